@@ -1,0 +1,68 @@
+"""The tools that are compared, and how each is started."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import readers
+from benchmarks.agreement import Statistics
+from benchmarks.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    title: str
+    distribution: str
+    read: Callable[[Path], Statistics]
+    skips: tuple[str, ...] = ()
+
+    def command(self, python: str, workload: Workload, file: Path, model: Path) -> list[str]:
+        return [python, "-m", f"benchmarks.peers.with_{self.name}", workload.name, str(file), str(model)]
+
+
+@dataclass(frozen=True)
+class OwnCommand:
+    """A beam-nb command line. {flags} is what the workload needs for training, and {model} is what `train` wrote."""
+
+    title: str
+    arguments: str
+    only: tuple[str, ...] = ()
+
+    def command(self, workload: Workload, file: Path, model: Path, scratch: Path) -> list[str]:
+        flags = f"--target 1 --family {workload.family}" if workload.family else ""
+        # Split before the paths go in, since they may hold spaces.
+        words = self.arguments.replace("{flags}", flags).split()
+        filled = [word.format(file=file, model=model, scratch=scratch) for word in words]
+        return [sys.executable, "-m", "beam_nb", *filled, "--quiet"]
+
+
+LINE_COUNT = "wc -l"
+TRAIN = OwnCommand("beam-nb", "train {file} {flags} --model {model}")
+
+# Those that keep the most statistics come first, since the first model is the one that the others are held to.
+PEERS = (
+    Peer("duckdb", "DuckDB", "duckdb", readers.read_aggregates),
+    Peer("polars", "Polars", "polars", readers.read_aggregates),
+    Peer("sklearn", "scikit-learn", "scikit-learn", readers.read_sklearn),
+    Peer("spark", "Spark ML", "pyspark", readers.read_spark, skips=("mixed",)),
+)
+TOOL_NAMES = ("wc", "beam-nb", *(peer.name for peer in PEERS))
+
+# Timed with --commands, as ratios to TRAIN. A row here is a column in the report.
+OTHER_COMMANDS = {
+    "evaluate": OwnCommand("evaluate", "evaluate {file} --model {model}"),
+    "predict": OwnCommand("predict", "predict {file} --model {model} --output {scratch}/predictions.csv"),
+    "auto": OwnCommand("--family auto", "train {file} --target 1 --family auto --model {scratch}/m.nb", ("float",)),
+    "one-worker": OwnCommand("one worker", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 1"),
+}
+
+
+def installed_version(python: str, distribution: str) -> str | None:
+    program = f"from importlib.metadata import version; print(version({distribution!r}))"
+    try:
+        return subprocess.run([python, "-c", program], capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

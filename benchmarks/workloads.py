@@ -1,0 +1,62 @@
+"""The five benchmark files, and their cache on disk."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow.csv
+
+from benchmarks import generators
+
+SEED = 1
+ROWS_PER_DRAW = 40_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    suffix: str
+    full_rows: int
+    generator: Callable[[np.random.Generator], generators.Generator]
+    family: str | None = None
+    """Passed to beam-nb with `--target 1`. With None, beam-nb works out the target and the families itself."""
+    has_header: bool = False
+
+    def rows(self, scale: float) -> int:
+        return round(self.full_rows * scale)
+
+    def path(self, folder: Path, scale: float) -> Path:
+        return folder / f"scale-{scale:g}" / f"{self.name}{self.suffix}"
+
+    def write(self, path: Path, scale: float) -> None:
+        """The same scale gives the same bytes, for one version of NumPy."""
+        generator = self.generator(np.random.default_rng(SEED))
+        separator = "\t" if self.suffix == ".tsv" else ","
+        bare_cells = pyarrow.csv.WriteOptions(delimiter=separator, include_header=False, quoting_style="none")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # An interrupted run must not leave a short file that the next run takes for a cached one.
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            with draft.open("wb") as sink:
+                for remaining in range(self.rows(scale), 0, -ROWS_PER_DRAW):
+                    drawn = generator.draw(min(remaining, ROWS_PER_DRAW))
+                    if self.has_header and not sink.tell():
+                        sink.write(f"{separator.join(drawn.schema.names)}\n".encode())
+                    pyarrow.csv.write_csv(drawn, sink, bare_cells)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        Workload("dense", ".csv", 5_000_000, generators.Counts, family="multinomial"),
+        Workload("float", ".csv", 2_400_000, generators.Measurements, family="gaussian"),
+        Workload("text", ".tsv", 1_000_000, generators.Documents),
+        Workload("sparse", ".svm", 1_000_000, generators.SparseVectors),
+        Workload("mixed", ".csv", 5_000_000, generators.Customers, has_header=True),
+    )
+}
