@@ -1,0 +1,3 @@
+from beam_nb.cli.main import main
+
+main()

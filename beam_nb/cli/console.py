@@ -1,0 +1,67 @@
+"""Results to stdout; notes and progress to stderr. Users' text is never taken for markup or control codes."""
+
+import contextlib
+import json
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from beam_nb.errors import printable
+
+_PROGRESS_DELAY = 1.0  # seconds; shorter work shows no bar
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> None:
+    """The first `left` columns are text, and the rest figures."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell if len(cell) <= 100 else f"{cell[:97]}...") for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    print()
+    for number, row in enumerate(cells):
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        line = "  ".join(
+            cell + pad if n < left else pad + cell for n, (cell, pad) in enumerate(zip(row, pads, strict=True))
+        )
+        print(f"\x1b[1m{line.rstrip()}\x1b[0m" if number == 0 and sys.stdout.isatty() else line.rstrip())
+
+
+class Console:
+    def __init__(self, options: Namespace) -> None:
+        self._quiet, self._said = options.quiet, set[str]()
+
+    def note(self, text: str) -> None:
+        if not self._quiet and text not in self._said:
+            self._said.add(text)
+            print(printable(text), file=sys.stderr)
+
+    @contextlib.contextmanager
+    def progress(self, title: str, size: int | None) -> Iterator[None]:
+        if self._quiet or not sys.stderr.isatty():
+            yield
+            return
+        from rich import progress
+        from rich.console import Console as Terminal
+
+        from beam_nb.work.scan import progress_listeners
+
+        columns = [progress.TextColumn(title), progress.BarColumn(), progress.TimeElapsedColumn()]
+        columns += [progress.DownloadColumn(), progress.TransferSpeedColumn()] if size else []
+        bar = progress.Progress(*columns, console=Terminal(stderr=True), transient=True, redirect_stdout=False)
+        task, timer = bar.add_task(title, total=size), threading.Timer(_PROGRESS_DELAY, bar.start)
+        progress_listeners.append(lambda done: bar.advance(task, done))
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+            progress_listeners.pop()
+            if bar.live.is_started:
+                bar.stop()

@@ -1,0 +1,18 @@
+"""`beam-nb evaluate`."""
+
+from argparse import Namespace
+
+from beam_nb.cli.console import print_json
+from beam_nb.cli.job import Job
+from beam_nb.cli.tables import print_evaluation
+from beam_nb.model.file import load
+
+
+def run(options: Namespace) -> None:
+    job = Job(options)
+    source = job.input(options.files, "evaluate", load(options.model).schema)
+    with job.launcher() as launcher:
+        from beam_nb.launch import jobs
+
+        result = job.report(jobs.evaluate(launcher, source, options.model)).result
+    (print_json if options.json else print_evaluation)(result)

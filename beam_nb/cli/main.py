@@ -1,0 +1,70 @@
+"""The program's entry: runs a command, and turns whatever stops it into a message and an exit status."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+from beam_nb.cli.arguments import parse
+from beam_nb.errors import InputError, RunError, printable
+
+
+def _fail(status: int, message: str, debug: bool) -> int:
+    if debug:
+        traceback.print_exc()
+    print("beam-nb:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return status
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
+    last = (str(error).strip().splitlines() or [type(error).__name__])[-1]  # Beam puts a whole traceback in front
+    return f"{last[:500].partition(' [while running')[0]} (--debug shows more.)"
+
+
+def run(arguments: Sequence[str]) -> int:
+    debug, signals = "--debug" in arguments, []
+
+    def stop(number: int, _: FrameType | None) -> None:
+        signals.append(number)  # Beam turns KeyboardInterrupt into other errors, so remember it
+        if len(signals) == 1:  # a second one would cut the cleaning up short
+            raise KeyboardInterrupt
+
+    if debug:
+        logging.basicConfig(level=logging.INFO)
+    elif not logging.root.handlers:  # with a handler in place, Beam does not install one that prints
+        logging.root.addHandler(logging.NullHandler())
+    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        with warnings.catch_warnings(action="default" if debug else "ignore"):
+            options = parse(arguments)
+            importlib.import_module(f"beam_nb.cli.{options.command}").run(options)
+        sys.stdout.flush()
+    except (KeyboardInterrupt, Exception) as error:
+        if signals or isinstance(error, KeyboardInterrupt):
+            return _fail(
+                128 + [*signals, signal.SIGINT][0], " ".join(["Stopped.", *getattr(error, "__notes__", [])]), False
+            )
+        if isinstance(error, BrokenPipeError):  # as under `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        if isinstance(error, InputError | RunError):
+            return _fail(2 if isinstance(error, InputError) else 1, str(error), debug)
+        return _fail(1, _cause(error), debug)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return 0
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,78 @@
+"""Results as tables for people."""
+
+from collections import defaultdict
+from typing import Any
+
+from beam_nb.cli.console import print_table
+from beam_nb.errors import counted
+
+_MOST_ROWS = 40
+_MOST_MATRIX = 12
+
+
+def _largest(sizes: dict[str, int]) -> list[str]:
+    shown = set(sorted(sizes, key=lambda label: -sizes[label])[:_MOST_ROWS])
+    return [label for label in sizes if label in shown]
+
+
+def _rest(shown: int, total: int) -> None:
+    if total > shown:
+        print(f"... and {total - shown:,} more; --json lists them all.")
+
+
+def print_model(summary: dict[str, Any]) -> None:
+    classes, total = summary["classes"], sum(summary["classes"].values())
+    labels = _largest(classes)
+    print_table(
+        ["Class", "Rows", "Share"],
+        [[label, f"{classes[label]:,}", f"{classes[label] / total:.1%}"] for label in labels],
+    )
+    _rest(len(labels), len(classes))
+    groups = defaultdict(list)
+    for column in summary["columns"]:
+        family = f"left out: {column['note']}" if column["family"] == "ignore" else column["family"]
+        family += f", {counted(column['width'], 'value')}" if "width" in column else ""
+        groups[family + ", text" * (column.get("kind") == "text")].append(column["name"])
+    if len(summary["columns"]) <= 20:
+        family_of = {name: family for family, names in groups.items() for name in names}
+        rows = [[column["name"], family_of[column["name"]]] for column in summary["columns"]]
+    else:
+        rows = [
+            [", ".join(names[:4]) + f" and {len(names) - 4:,} more" * (len(names) > 4), f]
+            for f, names in groups.items()
+        ]
+    print_table(["Column", "Family"], rows, left=2)
+
+
+def print_evaluation(result: dict[str, Any]) -> None:
+    print(
+        f"Accuracy {result['accuracy']:.2%}: {result['correct']:,} of {counted(result['rows'], 'test row')}. "
+        f"Always guessing their commonest class gets {result['baseline']:.2%}."
+    )
+    auc = "" if result.get("roc_auc") is None else f", ROC AUC {result['roc_auc']:.4f}"
+    print(f"Log loss {result['log_loss']:.4f}{auc}.")
+    classes, confusion = result["classes"], result["confusion"]
+    labels = _largest({label: scores["support"] for label, scores in classes.items()})
+    rows = [
+        [
+            label,
+            *(f"{classes[label][score]:.3f}" for score in ("precision", "recall", "f1")),
+            f"{classes[label]['support']:,}",
+        ]
+        for label in labels
+    ]
+    print_table(["Class", "Precision", "Recall", "F1", "Rows"], rows)
+    _rest(len(labels), len(classes))
+    if len(classes) <= _MOST_MATRIX:
+        rows = [[true, *(f"{confusion[true][guess]:,}" for guess in labels)] for true in labels]
+        print_table(["True \\ predicted", *labels], rows)
+        return
+    errors = [
+        (count, true, guess)
+        for true, row in confusion.items()
+        for guess, count in row.items()
+        if count and true != guess
+    ]
+    if errors:
+        rows = [[true, guess, f"{count:,}"] for count, true, guess in sorted(errors, key=lambda error: -error[0])[:15]]
+        print_table(["True", "Mistaken for", "Rows"], rows, left=2)

@@ -1,0 +1,151 @@
+"""Decides each column's kind from its profile and the flags."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from beam_nb import limits
+from beam_nb.detect.profile import Profile
+from beam_nb.errors import InputError
+from beam_nb.read.frame import ITEM
+from beam_nb.schema import MISSING_NUMBERS, Column
+
+_NOT_FINITE = re.compile(r"[-+]?(inf(inity)?|∞)", re.IGNORECASE)
+_SOFT_MISSING = {word.lower() for word in MISSING_NUMBERS}
+_LIST_ITEM = re.compile(r"[^\x00- ,\[\]]+")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\?|nan", re.IGNORECASE)
+_MEASURE = re.compile(r"[-+]?[\d.,]*\d(\s?)([^\W\d_][^\s\d]{0,9}|°[CF]?)")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?(\d\d)?)?"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}"
+    rf"|([a-z]{{3}}, )?\d\d?[- ]{_MONTH}[- ](\d\d){{1,2}}|{_MONTH}\.? \d\d?,? \d{{4}})([T ,]+{_TIME})?|\d\d?:\d\d:\d\d",
+    re.IGNORECASE,
+)
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|row|rowid|unnamed: 0|#|no\.?)|.*[a-z](Id|ID)")
+_DATE_NAME = re.compile(
+    r"(.*[\W_])?(date|day|when|timestamp|created|updated|joined)([\W_].*)?|.*(date|_at|_on)", re.IGNORECASE
+)
+_FEW_ROWS = 20  # below this, values that all differ are no sign of an id
+
+
+def is_soft_missing(word: str) -> bool:
+    """NA and its kin, which are missing among numbers but may be real among categories."""
+    return word.lower() in _SOFT_MISSING
+
+
+def _words(profile: Profile) -> Counter[str]:
+    return Counter({w: n for w, n in profile.words.items() if not (is_soft_missing(w) or _NOT_FINITE.fullmatch(w))})
+
+
+def _share(words: Counter[str], pattern: re.Pattern[str]) -> float:
+    some = list(words.items())[:: 1 + len(words) // 300]
+    return sum(count for word, count in some if pattern.fullmatch(word)) / max(1, sum(count for _, count in some))
+
+
+def unit_of(profile: Profile) -> str | None:
+    """What follows every number of a column such as `12 kg`."""
+    units, spaced = set(), True
+    words = _words(profile)
+    for word in words:
+        found = _MEASURE.fullmatch(word)
+        if not found or len(units | {found[2]}) > 1:
+            return None
+        units.add(found[2])
+        spaced &= bool(found[1])
+    return units.pop() if words.total() > len(profile.numbers) and (spaced or len(words) >= 10) else None
+
+
+def _is_number(profile: Profile, family: str) -> bool:
+    """A few words among measurements are bad cells. Among a few whole numbers they are categories, like `5more`."""
+    words, numbers = _words(profile), len(profile.numbers)
+    stray = words.total()
+    if profile.leading_zeros and family == "auto":
+        return False
+    if not stray or unit_of(profile):
+        return bool(numbers or stray)
+    if family not in ("auto", "categorical"):
+        return numbers >= stray
+    if stray == 1 and numbers > 1 and not next(iter(words))[:1].isdigit():
+        return True
+    return 10 * stray <= max(numbers, 10) and (len(profile.distinct_numbers) >= 10 or not profile.whole_numbers)
+
+
+def _list_width(profile: Profile, columns: int) -> int:
+    """The usual length of a column's lists of numbers, or 0. Bare `1 2 3` is a list only beside a lone label."""
+    lengths, numbers, items = Counter({1: len(profile.numbers)}), 0, 0
+    for word, count in list(profile.words.items())[:200]:
+        if not (profile.declared == "list" or columns <= 2 or word.startswith(("[", ITEM))):
+            return 0
+        parts = _LIST_ITEM.findall(word)
+        lengths[len(parts)] += count
+        numbers, items = numbers + sum(bool(_NUMBER.fullmatch(part)) for part in parts[:20]), items + len(parts[:20])
+    width = max(lengths, key=lambda length: (lengths[length], length))
+    if width > limits.COLUMNS and numbers == items:
+        raise InputError(f"column {profile.name} has more than {limits.COLUMNS:,} values in a row, which is the limit.")
+    return width if profile.declared == "list" or (width > 1 and numbers > 0.7 * items) else 0
+
+
+def _is_id(profile: Profile, numeric: bool) -> bool:
+    count = profile.filled
+    if profile.distinct < count or count < 0.95 * profile.rows or not profile.whole_numbers:
+        return False
+    if any(" " in word or not word.isascii() for word in profile.words):
+        return False
+    if _ID_NAME.fullmatch(profile.name) or profile.unnamed:
+        return count > 1
+    if count < _FEW_ROWS or not numeric:
+        return count >= _FEW_ROWS
+    # Measurements this dense would have repeated a value many times over.
+    dense = count * count >= 16 * np.ptp(profile.numbers)
+    return bool(dense or np.mean(np.diff(profile.numbers) == 1) > 0.5)
+
+
+def _is_serial_date(profile: Profile) -> bool:
+    """Days since 1900, as a spreadsheet exports a date that has lost its format."""
+    values = profile.distinct_numbers
+    return bool(_DATE_NAME.fullmatch(profile.name) and len(values) and values[0] > 20_000 and values[-1] < 80_000)
+
+
+def _natural(profile: Profile, family: str, columns: int) -> Column:
+    name = profile.name
+    if profile.declared == "sparse":
+        return Column(name, "sparse", "multinomial", pairs=True)
+    if profile.declared in ("number", "category"):
+        return Column(name, profile.declared)
+    if _is_number(profile, family) and profile.declared != "list":
+        return Column(name, "number")
+    if width := _list_width(profile, columns):
+        return Column(name, "number", "multinomial", width)
+    return Column(name, "category" if profile.filled else "number")
+
+
+def _with_family(column: Column, family: str, insist: bool) -> Column:
+    """`--family` reaches the columns that can take it. `--column` insists."""
+    if family == "categorical" or (column.kind == "category" and not insist):
+        return replace(column, kind="category", family="categorical")
+    if family == "auto":
+        return replace(column, family="categorical") if column.kind == "category" else column
+    counted = column.kind == "sparse" and family in ("multinomial", "bernoulli", "complement")
+    return replace(column, kind="sparse" if counted else "number", family=family)
+
+
+def column_of(profile: Profile, family: str, chosen: str | None, columns: int, whole: bool) -> Column:
+    """`chosen` is what --column says of it; `whole` is whether the sample is all the data."""
+    if chosen == "ignore":
+        return Column(profile.name, "ignored", note="--column")
+    column = _natural(profile, chosen or family, columns)
+    if chosen is None and not (column.pairs or column.width):
+        numeric = column.kind == "number"
+        if profile.unnamed and profile.filled <= 0.05 * profile.rows:
+            return Column(profile.name, "ignored", note="unnamed and nearly empty")
+        if not profile.filled and whole:
+            return Column(profile.name, "ignored", note="empty")
+        if _is_serial_date(profile) if numeric else _share(profile.words, _DATE) > 0.9:
+            return Column(profile.name, "ignored", note="dates")
+        asked_for = numeric and family != "auto" and not (_ID_NAME.fullmatch(profile.name) or profile.unnamed)
+        if not profile.declared and not asked_for and _is_id(profile, numeric):
+            return Column(profile.name, "id", note="an id")
+    return _with_family(column, chosen or family, insist=chosen is not None)

@@ -1,0 +1,69 @@
+"""What the sampled cells of one column are like."""
+
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.read.frame import Frame, NumberStyle, Source
+
+_FIRST = np.zeros(1, np.int32)
+
+
+class Profile:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.declared: str | None = None  # the kind, where the format says it
+        self.unnamed = False
+        self.rows = 0
+        self.words: Counter[str] = Counter()  # cells that are neither numbers nor missing, trimmed
+        self.leading_zeros = False
+        self._numbers: list[np.ndarray] = []
+
+    def add(self, frame: Frame, source: Source, index: int, missing: tuple[str, ...]) -> None:
+        good = np.ones(frame.rows, bool)
+        good[list(frame.faults)] = False
+        self.rows += int(good.sum())
+        if self.declared == "sparse" or not frame.rows:
+            return
+        cells, place = source.cells(index)
+        values, faults = np.empty((frame.rows, 1)), np.zeros(frame.rows, np.int32)
+        if cells.numbers(_FIRST + place, _FIRST, values, faults, *NumberStyle(frame.decimal, missing).packed):
+            vocabulary = Vocabulary()
+            ids, counts = np.unique(
+                vocabulary.add_cells(cells, _FIRST + place, _FIRST)[good & (faults > 0)], return_counts=True
+            )
+            for text, count in zip(vocabulary.take(ids).texts(), counts.tolist(), strict=True):
+                self.words[text.strip(" \t\r\n\xa0")] += count
+        is_number = good & ~np.isnan(values[:, 0])
+        self._numbers.append(values[is_number, 0])
+        offsets, data = cells.column(place)
+        starts = offsets[:-1][is_number]
+        starts = starts + (data[starts] == ord(" "))
+        starts = starts[offsets[1:][is_number] - starts > 1]
+        self.leading_zeros |= bool(((data[starts] == ord("0")) & (data[starts + 1] - ord("0") < 10)).any())
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return np.concatenate([np.zeros(0), *self._numbers])
+
+    @cached_property
+    def distinct_numbers(self) -> np.ndarray:
+        return np.unique(self.numbers)
+
+    @property
+    def whole_numbers(self) -> bool:
+        return bool((self.distinct_numbers == np.floor(self.distinct_numbers)).all())
+
+    @property
+    def filled(self) -> int:
+        return len(self.numbers) + self.words.total()
+
+    @property
+    def distinct(self) -> int:
+        return len(self.distinct_numbers) + len(self.words)
+
+    def examples(self, most: int = 6) -> list[str]:
+        numbers = [f"{value:.15g}" for value in self.distinct_numbers[:most]]
+        return (numbers + [word for word, _ in self.words.most_common(most)])[:most]

@@ -1,0 +1,33 @@
+"""The two ways in which a run fails, and how users' text is shown in a message."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class InputError(ValueError):
+    """Bad usage or bad input. The message says what is wrong, where, and what mends it."""
+
+
+class RunError(RuntimeError):
+    """The input was fine, but the run failed."""
+
+
+def printable(text: str) -> str:
+    """`text` with each character that a terminal would act on written as an escape."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def quoted(text: str, most: int = 60) -> str:
+    return f"'{printable(text[:most])}{'...' if len(text) > most else ''}'"
+
+
+def listed(texts: Iterable[str], most: int = 6) -> str:
+    items = list(texts)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(quoted(text, 30) for text in items[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

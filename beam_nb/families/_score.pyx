@@ -1,0 +1,153 @@
+"""The scoring kernels. Tables are read-only once built, so any number of threads may share one."""
+
+from libc.math cimport INFINITY, exp, fabs
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+from beam_nb.read._cells cimport nb_has_avx2
+
+
+cdef extern from "families/score.h" nogil:
+    ctypedef struct nb_table:
+        const int32_t* slots
+        int64_t count, padded, classes
+        const double* low
+        const double* high
+        const double* first
+        const double* second
+        const double* constant
+        int form, contiguous
+    ctypedef struct nb_term_table:
+        const int64_t* starts
+        const int32_t* listed
+        const int32_t* features
+        const double* deltas
+        const double* common
+        const double* base
+        int64_t classes
+    int NB_LINEAR, NB_PRESENCE, NB_SQUARE
+    int nb_score_rows(
+        int avx2, const nb_table* table, const double* rows, int64_t width, const int32_t* chosen, int64_t count,
+        double* x, double* present, double* out,
+    )
+    int nb_score_terms(
+        int avx2, const nb_term_table* table, const int64_t* starts, const int32_t* ids, const double* values,
+        const int32_t* known, const int32_t* chosen, int64_t count, double* out,
+    )
+
+LINEAR, PRESENCE, SQUARE = NB_LINEAR, NB_PRESENCE, NB_SQUARE
+
+
+cdef class NumberTable:
+    """Scores some slots of a batch's numbers by one of the forms in score.h. Tables are class by slot."""
+
+    cdef nb_table table
+    cdef object arrays
+
+    def __init__(self, int form, slots, first, second=0.0, constant=0.0, low=-1e290, high=1e290):
+        classes, count = first.shape
+        tables = np.zeros((3, -(-classes // 4) * 4, -(-count // 4) * 4))
+        for table, values in zip(tables, (first, second, constant)):
+            table[:classes, :count] = values
+        cdef const double[:, :, ::1] view = tables
+        cdef const double[::1] lows = np.zeros(count) + low, highs = np.zeros(count) + high
+        cdef const int32_t[::1] places = np.array(slots, np.int32)
+        self.arrays = (view, lows, highs, places)
+        self.table = nb_table(
+            &places[0], count, view.shape[2], classes, &lows[0], &highs[0], &view[0, 0, 0], &view[1, 0, 0],
+            &view[2, 0, 0], form, bool((np.diff(slots) == 1).all()),
+        )
+
+    def add(self, const double[:, ::1] rows, const int32_t[::1] chosen, double[:, ::1] out):
+        """Add the scores of rows[chosen] to `out`."""
+        cdef double[:, ::1] scratch = np.zeros((2, self.table.padded))
+        cdef int avx2 = nb_has_avx2()
+        with nogil:
+            nb_score_rows(
+                avx2, &self.table, &rows[0, 0], rows.shape[1], &chosen[0], chosen.shape[0], &scratch[0, 0],
+                &scratch[1, 0], &out[0, 0],
+            )
+
+
+cdef class TermTable:
+    """Scores the terms of a batch; see nb_term_table.
+
+    A term that a third of the classes list gets a full row, which is faster and at most three times the size.
+    """
+
+    cdef nb_term_table table
+    cdef readonly object starts, listed, deltas, features, common, base
+
+    def __init__(self, starts, listed, deltas, features, common, base):
+        cdef const int64_t[::1] old_starts = starts
+        cdef const int32_t[::1] old_listed = listed
+        cdef const double[::1] old_deltas = deltas
+        cdef int64_t classes = base.shape[1], term, i
+        sizes = np.diff(starts)
+        sizes[3 * sizes >= classes] = classes
+        self.starts = np.concatenate([[0], np.cumsum(sizes), [sizes.sum()]])  # a spare term, for an empty table
+        # The pages of `listed` that only full rows would use are never touched.
+        self.listed, self.deltas = np.empty(sizes.sum(), np.int32), np.empty(sizes.sum())
+        self.features, self.common, self.base = features, common, base
+        cdef const int64_t[::1] new_starts = self.starts
+        cdef int32_t[::1] new_listed = self.listed
+        cdef double[::1] new_deltas = self.deltas
+        cdef const int32_t[::1] feature_view = features
+        cdef const double[::1] common_view = common
+        cdef const double[:, ::1] base_view = base
+        with nogil:
+            for term in range(old_starts.shape[0] - 1):
+                if new_starts[term + 1] - new_starts[term] == classes:
+                    for i in range(classes):
+                        new_deltas[new_starts[term] + i] = base_view[feature_view[term], i] + common_view[term]
+                    for i in range(old_starts[term], old_starts[term + 1]):
+                        new_deltas[new_starts[term] + old_listed[i]] += old_deltas[i]
+                else:
+                    for i in range(old_starts[term], old_starts[term + 1]):
+                        new_listed[new_starts[term] + i - old_starts[term]] = old_listed[i]
+                        new_deltas[new_starts[term] + i - old_starts[term]] = old_deltas[i]
+        self.table = nb_term_table(
+            &new_starts[0], &new_listed[0], &feature_view[0], &new_deltas[0], &common_view[0], &base_view[0, 0], classes
+        )
+
+    def add(
+        self, const int64_t[::1] starts, const int32_t[::1] ids, const double[::1] values, const int32_t[::1] known,
+        const int32_t[::1] chosen, double[:, ::1] out,
+    ):
+        """Add the scores of the chosen rows' terms to `out`. The caller checked that `known` covers every id."""
+        cdef const double* value_pointer = NULL if values is None else &values[0]
+        cdef int avx2 = nb_has_avx2()
+        with nogil:
+            nb_score_terms(
+                avx2, &self.table, &starts[0], &ids[0], value_pointer, &known[0], &chosen[0], chosen.shape[0],
+                &out[0, 0],
+            )
+
+
+def decide(const double[:, ::1] scores, const int32_t[::1] preference, double temperature):
+    """Each row's best class, and the probabilities of all.
+
+    Scores that differ by rounding alone are a tie, which goes to the class that comes first in `preference`.
+    """
+    cdef int64_t rows = scores.shape[0], classes = scores.shape[1], row, k
+    best, probabilities = np.zeros(rows, np.int32), np.empty((rows, classes))
+    cdef int32_t[::1] winner = best
+    cdef double[:, ::1] out = probabilities
+    cdef double top, total, gap, sharpness = 1 / temperature
+    with nogil:
+        for row in range(rows):
+            top, total = -INFINITY, 0
+            for k in range(classes):
+                top = max(top, scores[row, k])
+            for k in range(classes - 1, -1, -1):
+                if scores[row, preference[k]] >= top - 1e-14 * fabs(top):
+                    winner[row] = preference[k]
+            for k in range(classes):
+                gap = (scores[row, k] - top) * sharpness
+                out[row, k] = exp(gap) if gap > -700 else 0
+                total += out[row, k]
+            total = 1 / total
+            for k in range(classes):
+                out[row, k] *= total
+    return best, probabilities

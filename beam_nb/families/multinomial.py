@@ -1,0 +1,14 @@
+"""P(feature | class) = (sum + alpha) / (class total + width * alpha)."""
+
+from beam_nb.families._score import LINEAR
+from beam_nb.families.weights import NumberWeights, Smoothing, TermSums, TermWeights
+from beam_nb.stats.moments import Moments
+
+
+def fit_numbers(moments: Moments, log: Smoothing) -> NumberWeights:
+    sums = moments.sum
+    return NumberWeights(LINEAR, log(sums) - log(sums.sum(axis=1, keepdims=True), sums.shape[1]))
+
+
+def fit_terms(terms: TermSums, log: Smoothing) -> TermWeights:
+    return TermWeights(log(0) - log(terms.by_class(terms.sums), terms.width), log(terms.sums) - log(0))

@@ -1,0 +1,93 @@
+"""What a family is given, and what it gives back."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.features.terms import Terms
+
+Values = np.ndarray | float
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """log(count + pseudo_counts * alpha): every counting family is a sum of such logs.
+
+    With alpha = 0 a zero count gives log(pseudo_counts) + log(alpha). The two parts are scored apart: the finite
+    one, and with `vanishing` how many times log(alpha) occurs, negated. That gives the limit as alpha goes to 0.
+    """
+
+    alpha: float
+    vanishing: bool = False
+
+    def __call__(self, count: Values, pseudo_counts: Values = 1) -> np.ndarray:
+        count, pseudo_counts = np.asarray(count, np.float64), np.maximum(pseudo_counts, 1)
+        if self.vanishing:
+            return np.where(count > 0, 0.0, -1.0)
+        if self.alpha:
+            return np.log(count + pseudo_counts * self.alpha)
+        return np.log(np.where(count > 0, count, pseudo_counts))
+
+
+def rest(whole: Values, part: Values) -> np.ndarray:
+    """whole - part, where a difference that is only rounding is zero."""
+    difference = np.subtract(whole, part, dtype=np.float64)
+    return np.where(difference > 1e-13 * np.asarray(whole), difference, 0)
+
+
+class NumberWeights(NamedTuple):
+    """The arguments of a NumberTable. Tables are class by feature; score.h gives the forms."""
+
+    form: int
+    first: np.ndarray
+    second: Values = 0.0
+    constant: Values = 0.0
+    low: Values = -1e290
+    high: Values = 1e290
+
+
+@dataclass(frozen=True, eq=False)
+class TermSums:
+    """One feature's terms. Term t has `listed[t]` entries, each with a class and a sum."""
+
+    terms: Terms
+    listed: np.ndarray
+    classes: np.ndarray
+    sums: np.ndarray
+    class_weights: np.ndarray
+    width: int  # the terms that the feature can have: more than were seen, where LIBSVM ids have gaps
+
+    def term_of_entries(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.listed), dtype=np.int32), self.listed)
+
+    def by_class(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.classes, values, len(self.class_weights))
+
+    def by_term(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.term_of_entries(), values, len(self.listed))
+
+    def renamed(self, terms: Terms) -> "TermSums":
+        return replace(self, terms=terms)
+
+    def regrouped(self, new_ids: np.ndarray, terms: Terms) -> "TermSums":
+        """With term t counted as terms[new_ids[t]]."""
+        classes = len(self.class_weights)
+        keys, places = np.unique(new_ids[self.term_of_entries()] * classes + self.classes, return_inverse=True)
+        listed = np.bincount(keys // classes, minlength=len(terms))
+        return TermSums(terms, listed, keys % classes, np.bincount(places, self.sums), self.class_weights, len(terms))
+
+    def dense(self) -> np.ndarray:
+        """Class by term."""
+        table = np.zeros((len(self.class_weights), len(self.listed)))
+        table[self.classes, self.term_of_entries()] = self.sums
+        return table
+
+
+class TermWeights(NamedTuple):
+    """A term adds base[class] + common[term], and its entry's delta if it has one. A row starts at `constant`."""
+
+    base: np.ndarray
+    deltas: np.ndarray
+    common: Values = 0.0
+    constant: Values = 0.0

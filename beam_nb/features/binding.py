@@ -1,0 +1,62 @@
+"""Finds a schema's columns among a frame's, by name."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.errors import InputError, listed
+from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
+
+# By purpose, the columns that an input must have besides the features.
+NEEDED = {"train": ("target", "weight"), "evaluate": ("target",), "predict": ()}
+
+
+class Group(NamedTuple):
+    """Columns of one kind in one source, which a kernel reads in one go."""
+
+    source: int
+    indexes: np.ndarray
+    features: np.ndarray
+    slots: np.ndarray
+
+
+class Single(NamedTuple):
+    """A column that is read by itself. `feature` and `slot` are those of its first feature."""
+
+    column: Column
+    source: int
+    place: int
+    feature: int
+    slot: int
+
+
+class Binding:
+    def __init__(self, schema: Schema, names: Sequence[Sequence[str]], needed: Sequence[str]) -> None:
+        self.places: dict[str, tuple[int, int]] = {}
+        for source, group in enumerate(names):
+            for index, name in enumerate(group):
+                self.places.setdefault(name_key(name), (source, index))
+        self.singles: list[Single] = []
+        self.roles: dict[str, tuple[int, int]] = {}
+        plain: dict[tuple[str, int], list[tuple[int, int, int]]] = defaultdict(list)
+        absent, feature, slot = [], 0, 0
+        for column in schema.columns:
+            place = self.places.get(name_key(column.name))
+            if place is None:
+                absent += [column.name] * (column.kind in FEATURE_KINDS or column.kind in needed)
+            elif column.kind not in FEATURE_KINDS:
+                self.roles[column.kind] = place
+            elif column.kind in ("number", "category") and not column.width:
+                plain[column.kind, place[0]].append((place[1], feature, slot))
+            else:
+                self.singles.append(Single(column, *place, feature, slot))
+            feature += (column.width or 1) * (column.kind in FEATURE_KINDS)
+            slot += (column.width or 1) * (column.kind == "number")
+        if absent:
+            found = listed(name for group in names for name in group)
+            raise InputError(f"there is no column {listed(absent)}. The columns are {found}.")
+        self.groups = [
+            (kind, Group(source, *np.array(members, np.int32).T.copy())) for (kind, source), members in plain.items()
+        ]

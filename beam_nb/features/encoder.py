@@ -1,0 +1,159 @@
+"""Turns frames into batches, by a schema. What does not fit becomes a fault of its row."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from beam_nb import limits
+from beam_nb.errors import InputError, printable, quoted
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.batch import Bag, Batch, TermMap
+from beam_nb.features.binding import NEEDED, Binding, Single
+from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
+from beam_nb.features.spelling import Spelling
+from beam_nb.features.terms import Terms
+from beam_nb.read.frame import Frame, NumberStyle, Source
+from beam_nb.schema import COUNTING_FAMILIES, Schema
+
+_FIRST = np.zeros(1, np.int32)
+_VOCABULARY_TERMS = 1 << 21  # past this the encoder starts afresh, so endless new words cost no memory here
+
+
+def check_class_count(count: int) -> None:
+    if count > limits.CLASSES:
+        raise InputError(f"there are more than {limits.CLASSES:,} classes, which is the limit. Is --target right?")
+
+
+class Encoder:
+    """For one thread. `purpose` is train, evaluate or predict."""
+
+    def __init__(self, schema: Schema, purpose: str) -> None:
+        self.schema = schema
+        self._needed = NEEDED[purpose]
+        self._largest = limits.MAGNITUDE if purpose == "train" else sys.float_info.max
+        self._styles = {mark: NumberStyle(mark, schema.missing_numbers, schema.units) for mark in ".,"}
+        self._spelling = Spelling(schema)
+        self._bound: tuple[object, Binding] | None = None
+        self._numbers = np.empty((0, len(schema.numbers)))
+        counting = [schema.features[feature].column.family in COUNTING_FAMILIES for feature in schema.numbers]
+        self._lowest = np.where(counting, 0, -self._largest)
+        self._missing_values = []  # as in --missing=-999
+        for word in schema.missing_numbers:
+            with contextlib.suppress(ValueError):
+                self._missing_values += [float(word)] * (word.lower() != "nan")
+        self._vocabulary, self._label_cells = Vocabulary(), Vocabulary()
+        self._label_ids: dict[str, int] = {}
+        self._label_names: list[str] = []
+        self._label_map = TermMap(self._number_labels)
+
+    def binding(self, frame: Frame) -> Binding:
+        if not self._bound or self._bound[0] != frame.names:
+            self._bound = frame.names, Binding(self.schema, frame.names, self._needed)
+        return self._bound[1]
+
+    def encode(self, frame: Frame, labels: bool = True) -> Batch:
+        """The batch shares the encoder's memory, and is good until the next call."""
+        binding = self.binding(frame)
+        if len(self._numbers) < frame.rows:
+            self._numbers = np.empty((frame.rows + frame.rows // 8, self._numbers.shape[1]))
+        if len(self._vocabulary) > _VOCABULARY_TERMS:
+            self._vocabulary = Vocabulary()
+        batch = Batch(frame, self._numbers[: frame.rows], [], self._vocabulary, self._label_names, None)
+        for kind, (number, indexes, features, slots) in binding.groups:
+            source = frame.sources[number]
+            if kind == "number":
+                self._read_numbers(batch, source, indexes, slots, frame.names[number].__getitem__)
+            else:
+                self._read_categories(batch, source, indexes, features)
+        for single in binding.singles:
+            self._read_single(batch, single)
+        self._check_numbers(batch)
+        if labels and "target" in binding.roles:
+            batch.labels = self._read_labels(frame, *binding.roles["target"])
+        if "weight" in self._needed and "weight" in binding.roles:
+            batch.weights = self._read_weights(frame, *binding.roles["weight"])
+        return batch
+
+    def _read_numbers(
+        self, batch: Batch, source: Source, indexes: np.ndarray, slots: np.ndarray, name_of: Callable[[int], str]
+    ) -> None:
+        for row, index in source.numbers(indexes, slots, batch.numbers, self._styles[batch.frame.decimal]):
+            text, name = source.text(row, index).strip(), printable(name_of(index))
+            if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
+                reason = "is not finite."
+            else:
+                reason = f"is not a number. Name it with --missing, or train with --column '{name}=categorical'."
+            batch.frame.faults.setdefault(row, f"column {name}: {quoted(text)} {reason}")
+
+    def _read_categories(self, batch: Batch, source: Source, indexes: np.ndarray, features: np.ndarray) -> None:
+        for cells, places, which in source.grids(indexes):
+            batch.bags.append(Bag.even(self._vocabulary.add_cells(cells, places, features[which]), cells.rows))
+
+    def _read_single(self, batch: Batch, single: Single) -> None:
+        column, source, faults = single.column, batch.frame.sources[single.source], batch.frame.faults
+        if column.pairs:
+            pairs = source.pairs(single.place)
+            for row, reason in pair_faults(pairs, source, single.place, column, self._largest):
+                faults.setdefault(row, reason)
+            if column.kind == "sparse":
+                values = (pairs.values > 0).astype(float) if column.family == "bernoulli" else pairs.values
+                ids = self._vocabulary.add_numbers(pairs.ids, single.feature)
+                batch.bags.append(Bag(pairs.starts, ids, None if (values == 1).all() else values))
+                return
+            from beam_nb.read.arrow import Matrix
+
+            source = Matrix(densified(pairs, column.width))
+        else:
+            source, lengths = source.listed(single.place, column.width)
+            for row in np.flatnonzero((lengths != column.width) & (lengths != 0)).tolist():
+                reason = f"column {printable(column.name)} has {lengths[row]:,} values where the others have {column.width:,}."
+                faults.setdefault(row, reason)
+        indexes = np.arange(column.width, dtype=np.int32)
+        if column.kind == "number":
+            self._read_numbers(batch, source, indexes, indexes + single.slot, lambda _: column.name)
+        else:
+            self._read_categories(batch, source, indexes, indexes + single.feature)
+
+    def _check_numbers(self, batch: Batch) -> None:
+        numbers = batch.numbers
+        if not numbers.size:
+            return
+        if self._missing_values:
+            numbers[np.isin(numbers, self._missing_values)] = np.nan
+        flat = numbers.reshape(-1)
+        if not (np.fmin.reduce(flat) < self._lowest.max() or np.fmax.reduce(flat) > self._largest):
+            return
+        outside = (numbers < self._lowest) | (numbers > self._largest)
+        for row in np.flatnonzero(outside.any(axis=1)).tolist():
+            slot = int(outside[row].argmax())
+            value, name = numbers[row, slot], self.schema.features[self.schema.numbers[slot]].name
+            if np.isinf(value):
+                reason = "is not finite."
+            else:
+                reason = NEGATIVE if abs(value) <= self._largest else f"is past the limit of {self._largest:g}."
+            batch.frame.faults.setdefault(row, f"column {printable(name)}: {value:g} {reason}")
+
+    def _number_labels(self, cells: Terms) -> np.ndarray:
+        ids = []
+        for label in map(self._spelling.label, cells.texts()):
+            if label is not None and label not in self._label_ids:
+                self._label_ids[label] = len(self._label_names)
+                self._label_names.append(label)
+            ids.append(-1 if label is None else self._label_ids[label])
+        check_class_count(len(self._label_names))
+        return np.array(ids, np.int32)
+
+    def _read_labels(self, frame: Frame, source: int, index: int) -> np.ndarray:
+        cells, place = frame.sources[source].cells(index)
+        ids = self._label_cells.add_cells(cells, _FIRST + place, _FIRST)
+        return self._label_map.of(self._label_cells)[ids]
+
+    def _read_weights(self, frame: Frame, number: int, index: int) -> np.ndarray:
+        source, out = frame.sources[number], np.empty((frame.rows, 1))
+        list(source.numbers(_FIRST + index, _FIRST, out, self._styles[frame.decimal]))  # a fault leaves NaN
+        for row in np.flatnonzero(~((out >= 0) & (out <= self._largest))).tolist():
+            name, text = printable(frame.names[number][index]), quoted(source.text(row, index))
+            frame.faults.setdefault(row, f"column {name}: {text} is not a weight, a number from 0 up.")
+        return out[:, 0]

@@ -1,0 +1,56 @@
+"""A packed list of terms: the words, categories and LIBSVM ids that are counted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+
+def narrowed(counts: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0 up, in the smallest type that holds them. Widen them before any arithmetic."""
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))), copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    data: np.ndarray  # the terms' bytes, end to end
+    sizes: np.ndarray
+    features: np.ndarray  # for each term, its place in Schema.features
+
+    @classmethod
+    def packed(cls, data: np.ndarray, sizes: np.ndarray, features: np.ndarray) -> "Terms":
+        return cls(data, narrowed(sizes), narrowed(features))
+
+    @classmethod
+    def of(cls, texts: Sequence[bytes], features: np.ndarray | int = 0) -> "Terms":
+        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+        return cls.packed(np.frombuffer(b"".join(texts), np.uint8), sizes, np.zeros(len(texts), np.int64) + features)
+
+    @classmethod
+    def of_numbers(cls, numbers: np.ndarray, features: np.ndarray | int = 0) -> "Terms":
+        """Unsigned numbers, highest byte first, so that the terms sort as the numbers do."""
+        data = numbers.astype(numbers.dtype.newbyteorder(">")).view(np.uint8)
+        return cls.packed(data, np.full(len(numbers), numbers.itemsize), np.zeros(len(numbers), np.int64) + features)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes + self.sizes.nbytes + self.features.nbytes
+
+    def offsets(self) -> np.ndarray:
+        offsets = np.zeros(len(self) + 1, np.int64)
+        np.cumsum(self.sizes, out=offsets[1:], dtype=np.int64)
+        return offsets
+
+    def where(self, wanted: np.ndarray) -> "Terms":
+        return Terms(self.data[np.repeat(wanted, self.sizes)], self.sizes[wanted], self.features[wanted])
+
+    def texts(self) -> list[str]:
+        data = self.data.tobytes()
+        return [data[start:end].decode(errors="replace") for start, end in pairwise(self.offsets().tolist())]
+
+    def numbers(self, size: int = 4) -> np.ndarray:
+        return self.data.view(f">u{size}").astype(f"u{size}")

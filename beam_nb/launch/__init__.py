@@ -1,0 +1,1 @@
+"""Runs the pipelines on a runner, checks what they left and publishes it."""

@@ -1,0 +1,74 @@
+"""The jobs behind the commands. Each leaves its files in the run folder, for the caller to publish."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+
+from beam_nb import limits
+from beam_nb.errors import InputError
+from beam_nb.launch.launcher import Launcher
+from beam_nb.model.file import load
+from beam_nb.model.settings import Settings
+from beam_nb.read.receipts import Ledger
+from beam_nb.transforms.model_io import ReadModel, WriteModel
+from beam_nb.transforms.score_files import EvaluateFiles, PredictFiles
+from beam_nb.transforms.train_files import TrainFiles
+from beam_nb.work.inputs import Input
+from beam_nb.work.parts import part_path
+from beam_nb.write.predictions import Output
+
+
+class Done(NamedTuple):
+    source: Input
+    ledger: Ledger
+    result: dict[str, Any]
+    paths: list[str]  # the model, or the parts of the predictions in order
+
+
+def _with_width(launcher: Launcher, source: Input) -> Input:
+    """A family that takes each LIBSVM id as a column must know the largest id, so a first pass finds it."""
+    schema = source.schema
+    if not any(column.pairs and column.kind != "sparse" and not column.width for column in schema.columns):
+        return source
+
+    def changed(**changes: Any) -> Input:
+        columns = tuple(replace(column, **changes) if column.pairs else column for column in schema.columns)
+        return replace(source, survey=replace(source.survey, schema=replace(schema, columns=columns)))
+
+    counted = train(launcher, changed(kind="sparse", family="bernoulli"), Settings(), "Finding the largest id")
+    width = load(counted.paths[0]).id_range.stop
+    if width > limits.COLUMNS + 1:
+        raise InputError(
+            f"This family takes each id as a column, and there are {width - 1:,}: the limit is {limits.COLUMNS:,}. "
+            "Use --family multinomial, bernoulli or complement."
+        )
+    return changed(width=width)
+
+
+def train(launcher: Launcher, source: Input, settings: Settings, title: str = "Training") -> Done:
+    source, path = _with_width(launcher, source), launcher.path("model.nb")
+
+    def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+        trained = pipeline | TrainFiles(source, settings)
+        trained.model | WriteModel(path)
+        return trained.outcome
+
+    return Done(source, *launcher.run(title, source, build), [path])
+
+
+def evaluate(launcher: Launcher, source: Input, model: str) -> Done:
+    def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+        return pipeline | ReadModel(model) | EvaluateFiles(source)
+
+    return Done(source, *launcher.run("Evaluating", source, build), [])
+
+
+def predict(launcher: Launcher, source: Input, model: str, output: Output) -> Done:
+    folder = launcher.path("predictions")
+
+    def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+        return pipeline | ReadModel(model) | PredictFiles(source, output, folder)
+
+    ledger, result = launcher.run("Predicting", source, build)
+    return Done(source, ledger, result, [part_path(folder, block.key) for block in ledger.blocks if block.used])

@@ -1,0 +1,10 @@
+"""The stated limits. Input past one is refused, by name."""
+
+ROW_BYTES = 64 << 20
+CLASSES = 100_000
+COLUMNS = 100_000
+FEATURE_ID = 2**31  # exclusive
+JSON_DEPTH = 64
+MODEL_BYTES = 1 << 30
+# The squares of training values, summed over any number of rows, must stay finite.
+MAGNITUDE = 1e100

@@ -1,0 +1,1 @@
+"""Statistics and settings as a classifier, and the file that holds them."""

@@ -1,0 +1,145 @@
+"""The model file: one zip of a JSON manifest and NumPy arrays. It holds statistics, and no pickle."""
+
+import io
+import json
+import os
+import zipfile
+from dataclasses import asdict
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from beam_nb import limits, storage
+from beam_nb.errors import InputError, printable
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.terms import Terms
+from beam_nb.model.model import Model
+from beam_nb.model.settings import Settings
+from beam_nb.schema import Schema
+from beam_nb.stats._moments import FIELDS
+from beam_nb.stats.moments import Moments
+from beam_nb.stats.totals import Totals
+
+FORMAT_VERSION = 1
+_MANIFEST = "manifest.json"
+_revived: dict[str, Model] = {}
+
+
+def write(model: Model, file: BinaryIO) -> None:
+    totals = model.totals
+    manifest = {
+        "format": "beam-nb",
+        "version": FORMAT_VERSION,
+        "labels": totals.labels,
+        "rows": model.rows,
+        "settings": asdict(model.settings),
+        "schema": model.schema.to_json(),
+    }
+    arrays = {
+        "rows": totals.rows.cells,
+        "moments": totals.moments.cells,
+        "term_bytes": totals.terms.data,
+        "term_sizes": totals.terms.sizes,
+        "term_features": totals.terms.features,
+        "term_entries": totals.listed,
+        "entry_classes": totals.classes,
+        "entry_counts": totals.counts,
+        "entry_sums": totals.packed_sums,
+    }
+    with zipfile.ZipFile(file, "w") as archive:  # members carry no date, so equal models are equal files
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+        for name, array in arrays.items():
+            if array is not None:
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _check(totals: Totals, schema: Schema) -> None:
+    """The kernels trust these sizes and ranges, so a damaged file must not get past here."""
+    terms, classes = totals.terms, len(totals.labels)
+    whole = (terms.data, terms.sizes, terms.features, totals.listed, totals.classes, totals.counts)
+    vocabulary = Vocabulary()
+    if not (
+        all(array.dtype.kind == "u" and array.ndim == 1 for array in whole)
+        and terms.data.itemsize == 1
+        and totals.rows.cells.shape == (classes, FIELDS)
+        and totals.moments.cells.shape == (classes, len(schema.numbers), FIELDS)
+        and totals.rows.cells.dtype == totals.moments.cells.dtype == np.float64
+        and classes > 0
+        and (totals.rows.weight > 0).all()
+        and len(terms) == len(terms.features) == len(totals.listed)
+        and terms.sizes.max(initial=0) <= len(terms.data) == terms.sizes.sum()
+        and terms.features.max(initial=0) < len(schema.features)
+        and totals.listed.max(initial=0) <= classes
+        and totals.listed.sum() == len(totals.classes) == len(totals.counts)
+        and totals.sums.shape == totals.counts.shape
+        and totals.classes.max(initial=0) < classes
+        and len(vocabulary.add(terms)) == len(vocabulary)
+    ):
+        raise ValueError("its arrays do not fit together")
+
+
+def _read(archive: zipfile.ZipFile) -> Model:
+    if sum(member.file_size for member in archive.infolist()) > 1.1 * limits.MODEL_BYTES:
+        raise InputError(f"it is larger than the limit of {limits.MODEL_BYTES >> 30} GB.")
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["version"] > FORMAT_VERSION:
+        raise InputError(f"its format is version {manifest['version']}, from a later beam-nb. Upgrade to open it.")
+
+    def array(name: str) -> Any:
+        with archive.open(f"{name}.npy") as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+
+    schema = Schema.from_json(manifest["schema"])
+    totals = Totals(
+        tuple(manifest["labels"]),
+        Moments(array("rows")),
+        Moments(array("moments")),
+        Terms(array("term_bytes"), array("term_sizes"), array("term_features")),
+        array("term_entries"),
+        array("entry_classes"),
+        array("entry_counts"),
+        array("entry_sums") if "entry_sums.npy" in archive.namelist() else None,
+    )
+    _check(totals, schema)
+    return Model(schema, totals, Settings(**manifest["settings"]), manifest["rows"])
+
+
+def read(file: BinaryIO, name: str) -> Model:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _read(archive)
+    except InputError as error:
+        raise InputError(f"{printable(name)}: {error}") from error
+    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, EOFError, NotImplementedError, OSError) as error:
+        raise InputError(
+            f"{printable(name)} is not a beam-nb model, or is damaged: {printable(str(error))}."
+        ) from error
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file, on the local disk or any Beam file system."""
+    path = os.fspath(path)
+    with storage.open_file(path) as file:
+        return read(io.BytesIO(file.read()) if storage.is_remote(path) else file, path)
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    with storage.replacing(os.fspath(path)) as file:
+        write(model, file)
+
+
+def to_bytes(model: Model) -> bytes:
+    write(model, file := io.BytesIO())
+    return file.getvalue()
+
+
+def revived(token: str, made: float, data: bytes) -> Model:
+    """Unpickle a model. Beam decodes a side input for each bundle; keeping the last few keeps their scorers."""
+    model = _revived.get(token)
+    if model is None:
+        model = _revived[token] = read(io.BytesIO(data), "the model")
+        model.token, model.made = token, made
+        for old in list(_revived)[:-2]:
+            _revived.pop(old, None)
+    return model

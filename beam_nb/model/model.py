@@ -1,0 +1,138 @@
+"""A trained classifier: a schema, the statistics of each class, and the settings."""
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from beam_nb.errors import InputError, quoted
+from beam_nb.features.encoder import Encoder
+from beam_nb.model.parts import CONSTANT, Part, TermPart, families_of, parts_of
+from beam_nb.model.scorer import Scorer, Scores, Session
+from beam_nb.model.settings import Settings
+from beam_nb.read.records import frames_of
+from beam_nb.schema import FEATURE_KINDS, Schema
+from beam_nb.stats.totals import Totals
+
+
+def check_case(labels: tuple[str, ...] | list[str], case: str | None) -> None:
+    seen: dict[str, str] = {}
+    for label in labels if case is None else ():
+        if (other := seen.setdefault(label.lower(), label)) != label:
+            raise InputError(
+                f"The labels {quoted(other)} and {quoted(label)} differ only in case. "
+                "Train with --case fold if they are one class, or --case keep if they are two."
+            )
+
+
+class Model:
+    """Never changes once made, and may be used from any number of threads."""
+
+    def __init__(self, schema: Schema, totals: Totals, settings: Settings, rows: Mapping[str, int]) -> None:
+        check_case(totals.labels, schema.case)
+        self.schema, self.totals, self.settings = schema, totals, settings
+        self.rows = dict(rows)  # how many were read, used and left out
+        self.log_prior = settings.log_prior(totals.labels, totals.rows.weight)
+        self.token = uuid.uuid4().hex  # tells copies of one model from another model
+        self.made = time.time()  # of several in one side input, the latest is used
+        self._threads = threading.local()
+
+    def __repr__(self) -> str:
+        return f"<beam_nb model: {len(self.labels):,} classes, {int(self.totals.rows.count.sum()):,} rows>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from beam_nb.model import file
+
+        return file.revived, (self.token, self.made, file.to_bytes(self))
+
+    @property
+    def labels(self) -> list[str]:
+        """Sorted. The columns of predict_proba are in this order."""
+        return list(self.totals.labels)
+
+    @property
+    def class_counts(self) -> dict[str, int]:
+        return self.totals.class_counts
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return parts_of(self.schema, self.totals)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.schema, self.parts, self.log_prior, self.settings.alpha)
+
+    @cached_property
+    def id_range(self) -> range:
+        """The LIBSVM ids that the columns of a matrix stand for."""
+        widths = [range(1, column.width) for column in self.schema.columns if column.pairs]
+        return next(
+            (p.ids for p in self.parts if isinstance(p, TermPart) and p.ids is not None), [*widths, range(0)][0]
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """As `train --json` prints it."""
+        families, columns = iter(families_of(self.schema, self.totals)), []
+        for column in self.schema.columns:
+            entry: dict[str, Any] = {"name": column.name}
+            if column.kind in FEATURE_KINDS:
+                found = sorted({next(families) for _ in range(column.width or 1)} - {CONSTANT})
+                entry |= (
+                    {"family": "+".join(found), "kind": column.kind}
+                    if found
+                    else {"family": "ignore", "note": CONSTANT}
+                )
+                entry |= {"width": column.width} if column.width else {}
+            elif column.kind in ("id", "ignored"):
+                entry |= {"family": "ignore", "note": column.note}
+            else:
+                continue
+            columns.append(entry)
+        return {
+            "rows": self.rows,
+            "classes": self.class_counts,
+            "target": self.schema.named("target"),
+            "columns": columns,
+        }
+
+    def tools(self) -> tuple[Encoder, Session]:
+        """This thread's encoder and scoring session."""
+        if not hasattr(self._threads, "tools"):
+            self._threads.tools = Encoder(self.schema, "predict"), Session(self.scorer)
+        return self._threads.tools
+
+    def _scores(self, rows: Any) -> Iterator[Scores]:
+        encoder, session = self.tools()
+        for frame in frames_of(rows, self.schema, self.id_range):
+            batch = encoder.encode(frame, labels=False)
+            if frame.faults:
+                raise InputError(f"Row {frame.lines[min(frame.faults)] + 1}: {frame.faults[min(frame.faults)]}")
+            yield from session.scores(batch, batch.good())
+
+    def predict(self, rows: Any) -> list[str]:
+        """The likeliest label of each row: dicts, an Arrow table, a DataFrame, an array or a sparse matrix."""
+        labels = self.totals.labels
+        return [labels[best] for scores in self._scores(rows) for best in scores.best.tolist()]
+
+    def predict_proba(self, rows: Any) -> np.ndarray:
+        """The probability of each class, row by class."""
+        return np.concatenate([np.zeros((0, len(self.log_prior))), *(s.probabilities for s in self._scores(rows))])
+
+    def predict_joint(self, rows: Any) -> np.ndarray:
+        """log P(class) + log P(row given class), row by class."""
+        return np.concatenate([np.zeros((0, len(self.log_prior))), *(s.joint for s in self._scores(rows))])
+
+    def to_arrow(self) -> Any:
+        """The statistics as a table, with a row for each feature and class that met."""
+        from beam_nb.model.table import statistics_table
+
+        return statistics_table(self.schema, self.totals)
+
+    def save(self, path: Any) -> None:
+        from beam_nb.model import file
+
+        file.save(self, path)

@@ -1,0 +1,61 @@
+"""What is applied to the statistics last, when they become a scorer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from beam_nb.errors import InputError, listed, quoted
+from beam_nb.features.spelling import tidy
+
+_PRIORS = "smoothed, empirical, uniform, a pseudo-count such as 2, or shares such as spam=0.1,ham=0.9"
+
+
+def _number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < 1e100:
+        raise InputError(f"--prior: {quoted(text)} will not do. Give {_PRIORS}.")
+    return value
+
+
+def _shares(prior: str) -> dict[str, float]:
+    shares, label = {}, ""
+    for piece in prior.split(","):
+        name, sign, share = piece.rpartition("=")
+        if sign and share.strip()[:1] in tuple("0123456789.-"):
+            shares[tidy(label + name)], label = _number(share), ""
+        else:
+            label += f"{piece},"  # a comma in a label
+    if label or not all(shares.values()):
+        raise InputError(f"--prior: in {quoted(prior)}, each class needs a share above 0.")
+    return shares
+
+
+@dataclass(frozen=True)
+class Settings:
+    alpha: float = 1.0
+    prior: str = "smoothed"
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.alpha < 1e100:
+            raise InputError(f"--alpha must be a number from 0 up, not {self.alpha}.")
+        if "=" in self.prior:
+            _shares(self.prior)
+        elif self.prior not in ("smoothed", "empirical", "uniform"):
+            _number(self.prior)
+
+    def log_prior(self, labels: Sequence[str], weights: np.ndarray) -> np.ndarray:
+        if "=" in self.prior:
+            shares = _shares(self.prior)
+            if set(shares) != set(labels):
+                raise InputError(f"--prior gives shares for {listed(shares)}, but the classes are {listed(labels)}.")
+            weights = np.array([shares[label] for label in labels])
+        elif self.prior == "uniform":
+            weights = np.ones(len(labels))
+        elif self.prior != "empirical":
+            weights = weights + (self.alpha if self.prior == "smoothed" else float(self.prior))
+        return np.log(weights) - np.log(weights.sum())

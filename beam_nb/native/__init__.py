@@ -1,0 +1,1 @@
+"""C headers that several kernels share."""

@@ -1,0 +1,1 @@
+"""Files to frames of cells: listing, blocks, formats and receipts."""

@@ -1,0 +1,136 @@
+"""Columns that are in memory already: Arrow arrays, NumPy matrices and sparse matrices."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_nb.read._cells import PADDING, Cells
+from beam_nb.read.frame import ITEM, Frame, NumberStyle, Pairs, Source
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def _doubles(array: pa.Array) -> np.ndarray:
+    return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _strings(array: pa.Array) -> pa.Array:
+    """Any array as the text that a CSV file would hold, with null for what is missing."""
+    kind = array.type
+    if pa.types.is_floating(kind):
+        array = pc.if_else(pc.is_nan(array), None, array)
+    if _is_list(kind):
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        items = pc.binary_join_element_wise("", _strings(array.flatten()).fill_null("?"), ITEM)
+        return pc.binary_join(pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), items), "")
+    try:
+        return array.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # maps, structs in lists, bytes that are not text
+        return pa.array([None if item is None else json.dumps(item, default=repr) for item in array.to_pylist()], "str")
+
+
+class ArrowColumn(Source):
+    def __init__(self, array: pa.Array) -> None:
+        self.array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        self.rows = len(array)
+
+    @cached_property
+    def _grid(self) -> Cells:
+        strings = _strings(self.array).fill_null("")
+        offsets = np.frombuffer(strings.buffers()[1], np.uint32, self.rows + 1, 4 * strings.offset)
+        data = np.frombuffer(strings.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+        # Copied, because Arrow does not promise the padding that the kernels read.
+        return Cells(np.concatenate([data, np.zeros(PADDING, np.uint8)]), offsets - offsets[0], self.rows, 1, 1, 0)
+
+    def cells(self, index: int) -> tuple[Cells, int]:
+        return self._grid, 0
+
+    def numbers(
+        self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
+    ) -> Iterator[tuple[int, int]]:
+        if _is_number(self.array.type) or pa.types.is_boolean(self.array.type):
+            out[:, slots[0]] = _doubles(self.array)
+        else:
+            yield from super().numbers(indexes, slots, out, style)
+
+    def listed(self, index: int, width: int) -> tuple[Source, np.ndarray]:
+        if _is_list(self.array.type) and _is_number(self.array.type.value_type):
+            lengths = pc.list_value_length(self.array).fill_null(0).to_numpy()
+            if (lengths == width).all():
+                return Matrix(_doubles(self.array.flatten()).reshape(-1, width)), lengths
+        return super().listed(index, width)
+
+    def arrow(self, index: int) -> pa.Array:
+        return self.array
+
+
+class Matrix(Source):
+    """Columns of doubles, with NaN for what is missing."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values, self.rows = values, len(values)
+
+    def cells(self, index: int) -> tuple[Cells, int]:
+        return ArrowColumn(self.arrow(index)).cells(0)
+
+    def numbers(
+        self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
+    ) -> Iterator[tuple[int, int]]:
+        out[:, slots] = self.values[:, indexes]
+        yield from ()
+
+    def arrow(self, index: int) -> pa.Array:
+        return pa.array(np.ascontiguousarray(self.values[:, index]), from_pandas=True)
+
+
+class MatrixAsList(Matrix):
+    """The same, as one column whose cells are lists."""
+
+    def listed(self, index: int, width: int) -> tuple[Source, np.ndarray]:
+        return Matrix(self.values), np.full(self.rows, self.values.shape[1])
+
+
+class SparseColumn(Source):
+    """A SciPy CSR matrix as one column of pairs, its first column having the id `first`."""
+
+    def __init__(self, matrix: Any, first: int) -> None:
+        self.rows = matrix.shape[0]
+        ids, values = (matrix.indices + first).astype(np.uint32), matrix.data.astype(np.float64)
+        unsorted = np.zeros(self.rows, bool)
+        self._pairs = Pairs(matrix.indptr.astype(np.int64), ids, values, np.zeros(self.rows, np.int32), unsorted)
+
+    def cells(self, index: int) -> tuple[Cells, int]:
+        starts, ids, values, _, _ = self._pairs
+        pairs = [b"%d:%r" % pair for pair in zip(ids.tolist(), values.tolist(), strict=True)]
+        return Cells.of([b" ".join(pairs[starts[row] : starts[row + 1]]) for row in range(self.rows)]), 0
+
+    def pairs(self, index: int) -> Pairs:
+        return self._pairs
+
+
+def flattened(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    """An array's leaves: a struct `a` gives `a.b` and `a.c`."""
+    if pa.types.is_struct(array.type):
+        for child, values in zip(array.type, array.flatten(), strict=True):
+            yield from flattened(f"{name}.{child.name}", values)
+    else:
+        yield name, array
+
+
+def frame_of(batch: pa.RecordBatch, first_line: int = 0) -> Frame:
+    leaves = [
+        leaf for name, array in zip(batch.schema.names, batch.columns, strict=True) for leaf in flattened(name, array)
+    ]
+    lines = np.arange(first_line, first_line + batch.num_rows)
+    return Frame(tuple((name,) for name, _ in leaves), [ArrowColumn(array) for _, array in leaves], lines)

@@ -1,0 +1,31 @@
+"""What must be known of one file to read its rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from beam_nb.schema import Dialect
+
+
+class File(NamedTuple):
+    number: int  # its place among the run's inputs
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    names: tuple[str, ...]
+    compression: str | None = None
+    start: int = 0  # where the data starts, in the text as UTF-8
+    skipped: int = 0  # the lines before that
+    title: tuple[str, ...] = ()  # those of them that are not the header
+    optional: int = 0  # how many of the last columns a row may leave out
+    unnamed: tuple[str, ...] = ()  # columns whose header cell is empty
+    kinds: tuple[str, ...] = ()  # of the columns, where the format declares them
+    multiline: bool = False  # the sample has line breaks inside quotes
+
+    @property
+    def whole(self) -> bool:
+        """Whether the file can only be read from its start."""
+        return bool(self.compression) or (self.dialect.encoding or "").startswith(("utf-16", "utf-32"))

@@ -1,0 +1,106 @@
+"""What each block reports of its reading, and the audit that no row was lost or read twice."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from beam_nb.errors import InputError, RunError, printable
+from beam_nb.read.rows import Misaligned
+
+ROW_COUNTS = ("read", "used", "held_out", "unlabelled", "rejected")
+
+
+class Span(NamedTuple):
+    """The bytes of one file that a block read."""
+
+    file: int
+    start: int
+    end: int
+    lines: int
+
+
+class BadRow(NamedTuple):
+    path: str
+    line: int  # from 0 at the start of its span
+    reason: str
+    text: str = ""
+    unit: str = "line"
+
+
+@dataclass
+class Receipt:
+    key: tuple[int, int]
+    spans: list[Span] = field(default_factory=list)
+    rows: Counter[str] = field(default_factory=Counter)
+    checksum: int = 0  # of the labels of the rows used
+    bad_row: BadRow | None = None  # where reading stopped
+    error: str | None = None
+    misaligned: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.bad_row or self.error or self.misaligned)
+
+
+class Listing(NamedTuple):
+    """The size of every input file, or why they could not be listed."""
+
+    sizes: Sequence[int]
+    error: str | None = None
+
+
+class Audited(NamedTuple):
+    key: tuple[int, int]
+    first_line: int
+    used: int
+    rejected: int
+
+
+@dataclass(frozen=True)
+class Ledger:
+    rows: Counter[str]
+    checksum: int
+    blocks: list[Audited]  # in the input's order
+
+
+def label_checksum(counts: Mapping[str, int]) -> int:
+    return sum(zlib.crc32(label.encode()) * count for label, count in counts.items())
+
+
+def lost(what: str) -> RunError:
+    return RunError(f"The runner lost or repeated part of the work: {what}. Nothing was written. Run the job again.")
+
+
+def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
+    """Raise the input's first fault, or check that the receipts tile every file."""
+    found = list(listings)
+    if not found:
+        raise lost("the list of files is missing")
+    if found[0].error:
+        raise InputError(found[0].error)
+    sizes = found[0].sizes
+    reached, lines = [0] * len(sizes), [1] * len(sizes)
+    rows: Counter[str] = Counter()
+    checksum, blocks = 0, []
+    for receipt in sorted(receipts, key=lambda receipt: receipt.key):
+        first_line = lines[receipt.key[0]]
+        blocks.append(Audited(receipt.key, first_line, receipt.rows["used"], receipt.rows["rejected"]))
+        if receipt.misaligned:
+            raise Misaligned
+        if receipt.error:
+            raise InputError(receipt.error)
+        if bad := receipt.bad_row:
+            raise InputError(f"{printable(bad.path)}, {bad.unit} {first_line + bad.line}: {bad.reason}")
+        for span in receipt.spans:
+            if span.start != reached[span.file]:
+                raise lost(f"input file {span.file + 1} was read to byte {reached[span.file]}, then from {span.start}")
+            reached[span.file] = span.end
+            lines[span.file] += span.lines
+        rows += receipt.rows
+        checksum += receipt.checksum
+    for number, (end, size) in enumerate(zip(reached, sizes, strict=True)):
+        if end != size:
+            raise lost(f"input file {number + 1} was read to byte {end} of {size}")
+    return Ledger(rows, checksum, blocks)

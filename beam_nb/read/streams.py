@@ -1,0 +1,72 @@
+"""A range of a file's bytes as a stream of UTF-8."""
+
+import codecs
+import re
+from typing import BinaryIO, Protocol
+
+from beam_nb import limits
+from beam_nb.errors import InputError
+
+_BREAK = re.compile(rb"\r\n?|\n")
+_MARK_UNDECODABLE = "beam_nb.mark"
+# A lone surrogate is not UTF-8, so the splitter will call its row undecodable.
+codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+
+
+class Stream(Protocol):
+    def readinto(self, buffer: memoryview, /) -> int: ...
+
+
+class Window:
+    """The bytes from `start` to `end` of a file."""
+
+    def __init__(self, file: BinaryIO, start: int, end: int) -> None:
+        file.seek(start)
+        self.file, self.left = file, end - start
+
+    def readinto(self, buffer: memoryview, /) -> int:
+        if not self.left:
+            return 0
+        size = self.file.readinto(buffer[: self.left])  # type: ignore[attr-defined]
+        if not size:
+            raise InputError("the file became shorter while it was being read.")
+        self.left -= size
+        return size
+
+
+class Transcoded:
+    def __init__(self, stream: Stream, encoding: str) -> None:
+        self.stream, self.decoder = stream, codecs.getincrementaldecoder(encoding)(_MARK_UNDECODABLE)
+        self.ready, self.ended = memoryview(b""), False
+
+    def readinto(self, buffer: memoryview, /) -> int:
+        while not self.ready and not self.ended:
+            size = self.stream.readinto(buffer)
+            self.ended = not size
+            text = self.decoder.decode(bytes(buffer[:size]), self.ended)
+            self.ready = memoryview(text.encode(errors="surrogatepass"))
+        size = min(len(buffer), len(self.ready))
+        buffer[:size], self.ready = self.ready[:size], self.ready[size:]
+        return size
+
+
+def as_utf8(stream: Stream, encoding: str | None) -> Stream:
+    return stream if encoding in (None, "utf-8") else Transcoded(stream, str(encoding))
+
+
+def to_utf8(data: bytes, encoding: str) -> bytes:
+    return data if encoding == "utf-8" else data.decode(encoding, _MARK_UNDECODABLE).encode(errors="surrogatepass")
+
+
+def line_start(file: BinaryIO, offset: int, size: int) -> int:
+    """The first start of a line at or after `offset`, or the file's size."""
+    if not 0 < offset < size:
+        return min(offset, size)
+    position, step = offset - 1, 4096
+    while position < size and position - offset <= limits.ROW_BYTES:
+        file.seek(position)
+        data = file.read(step + 1)  # one more, to see the LF of a CRLF
+        if (found := _BREAK.search(data)) and found.start() < step:
+            return position + found.end()
+        position, step = position + step, min(4 * step, 4 << 20)
+    return min(position, size)  # the block before holds too long a row, and will say so

@@ -1,0 +1,102 @@
+"""What a model knows of its input: the columns, their kinds, and how cells become labels and features."""
+
+import unicodedata
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+FAMILIES = ("multinomial", "bernoulli", "complement", "gaussian", "categorical")
+COUNTING_FAMILIES = ("multinomial", "complement")
+FEATURE_KINDS = ("number", "category", "sparse")
+
+ALWAYS_MISSING = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+MISSING_NUMBERS = ("NA", "N/A", "NaN", "null")
+
+
+def name_key(name: str) -> str:
+    """What two column names must share to be the same column."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of the input.
+
+    `kind` decides what is summed: one of FEATURE_KINDS, or target, weight, fold, id or ignored. A column with a
+    `width` holds that many features in each cell: as a list, or with `pairs` as LIBSVM's id:value pairs.
+    """
+
+    name: str
+    kind: str
+    family: str = "auto"
+    width: int = 0
+    pairs: bool = False
+    note: str = ""  # why it is left out
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column, or one position of a column that has a width."""
+
+    name: str
+    column: Column
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file is written. None stands for whatever detection finds."""
+
+    format: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    dialect: Dialect = Dialect()  # of the first training file
+    case: str | None = None  # fold or keep; with None, labels that differ only in case are an error
+    relabel: tuple[tuple[str, str], ...] = ()
+    missing_numbers: tuple[str, ...] = ALWAYS_MISSING + MISSING_NUMBERS
+    missing_categories: tuple[str, ...] = ALWAYS_MISSING
+    units: tuple[str, ...] = ()  # what may follow a number, as in "12 kg"
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        """A term carries the position of its feature in this tuple."""
+        found = []
+        for column in self.columns:
+            if column.kind in FEATURE_KINDS:
+                first = 0 if column.pairs else 1
+                names = [f"{column.name}.{first + i}" for i in range(column.width)] or [column.name]
+                found += [Feature(name, column) for name in names]
+        return tuple(found)
+
+    @cached_property
+    def numbers(self) -> tuple[int, ...]:
+        """The number features. A batch's matrix and a class's moments have a slot for each, in this order."""
+        return self.features_of("number")
+
+    def features_of(self, *kinds: str) -> tuple[int, ...]:
+        return tuple(i for i, feature in enumerate(self.features) if feature.column.kind in kinds)
+
+    def named(self, kind: str) -> str | None:
+        """The name of the target, weight or fold column."""
+        return next((column.name for column in self.columns if column.kind == kind), None)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Schema":
+        return cls(
+            columns=tuple(Column(**column) for column in fields["columns"]),
+            dialect=Dialect(**fields["dialect"]),
+            case=fields["case"],
+            relabel=tuple((old, new) for old, new in fields["relabel"]),
+            missing_numbers=tuple(fields["missing_numbers"]),
+            missing_categories=tuple(fields["missing_categories"]),
+            units=tuple(fields["units"]),
+        )

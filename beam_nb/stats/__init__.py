@@ -1,0 +1,1 @@
+"""The things that add up: moments, counts and evaluations."""

@@ -1,0 +1,93 @@
+/* The moments of one number feature in one class, carried in 106 bits so that they also subtract cleanly. */
+#ifndef NB_MOMENTS_H
+#define NB_MOMENTS_H
+#include <math.h>
+#include "native/wide.h"
+
+typedef struct {
+    double count, positives, others; /* cells that are not missing; above 0; neither 0 nor 1 */
+    nb_wide weight, positive_weight, sum, m2; /* m2 is the weighted sum of squared distances from the mean */
+    double slack; /* a bound on the rounding error of m2 */
+} nb_moments;
+
+/* What moving weight `b` to or from the mean of weight `a` adds to m2, and a bound on its error. */
+static inline nb_wide nb_between(const nb_moments *a, const nb_moments *b, nb_wide both, double *slack) {
+    nb_wide mean_a = nb_over(a->sum, a->weight), mean_b = nb_over(b->sum, b->weight), gap = nb_minus(mean_a, mean_b);
+    nb_wide pull = nb_times(gap, nb_times(a->weight, nb_over(b->weight, both)));
+    *slack += 0x1p-100 * fabs(pull.hi) * (fabs(mean_a.hi) + fabs(mean_b.hi));
+    return nb_times(gap, pull);
+}
+
+static void nb_moments_add(nb_moments *to, const nb_moments *more) {
+    nb_wide weight = nb_plus(to->weight, more->weight), m2 = nb_plus(to->m2, more->m2);
+    if (to->weight.hi > 0 && more->weight.hi > 0) m2 = nb_plus(m2, nb_between(to, more, weight, &to->slack));
+    to->count += more->count, to->positives += more->positives, to->others += more->others;
+    to->weight = weight, to->m2 = m2;
+    to->positive_weight = nb_plus(to->positive_weight, more->positive_weight);
+    to->sum = nb_plus(to->sum, more->sum);
+    to->slack += more->slack + 0x1p-100 * m2.hi;
+}
+
+static inline void nb_moments_add_value(nb_moments *to, double value, double weight) {
+    nb_moments one = {1, value > 0, value != 0 && value != 1, nb_widen(weight), nb_widen(value > 0 ? weight : 0),
+                      nb_exact_product(value, weight), nb_widen(0), 0};
+    nb_moments_add(to, &one);
+}
+
+/* Running sums for unweighted rows, one array per field so that a row is a few vector operations. Distances are
+   taken from the first value seen, which keeps a large offset from eating the precision. */
+enum { NB_COUNT, NB_POSITIVES, NB_OTHERS, NB_ORIGIN, NB_SUM_HI, NB_SUM_LO, NB_SQUARES_HI, NB_SQUARES_LO, NB_RUNNING };
+#define NB_RUN 4096 /* rows between two calls of nb_settle; the error of the running sums grows as its square */
+
+NB_INLINE void nb_run_row(const double *restrict row, int64_t width, double *restrict count, double *restrict positives,
+                          double *restrict others, double *restrict origin, double *restrict sum_hi,
+                          double *restrict sum_lo, double *restrict squares_hi, double *restrict squares_lo) {
+    for (int64_t i = 0; i < width; i++) {
+        double cell = row[i], first = origin[i], present = cell == cell ? 1.0 : 0.0;
+        double value = cell == cell ? cell : first, from = count[i] == 0 ? value : first;
+        origin[i] = from;
+        count[i] += present;
+        positives[i] += cell > 0 ? 1.0 : 0.0;
+        others[i] += (cell != 0) & (cell != 1) ? present : 0.0;
+        nb_wide gap = nb_exact_sum(value, -from), square = nb_exact_product(gap.hi, gap.hi);
+        nb_wide sum = nb_exact_sum(sum_hi[i], gap.hi), squares = nb_exact_sum(squares_hi[i], square.hi);
+        sum_hi[i] = sum.hi, sum_lo[i] += sum.lo + gap.lo;
+        squares_hi[i] = squares.hi, squares_lo[i] += squares.lo + (square.lo + 2 * gap.hi * gap.lo);
+    }
+}
+
+/* Moves the running sums into `to`. */
+static void nb_settle(double *running, nb_moments *to, int64_t width) {
+    for (int64_t i = 0; i < width; i++) {
+        const double *at = running + i;
+        double count = at[NB_COUNT * width], positives = at[NB_POSITIVES * width];
+        if (!count) continue;
+        nb_wide gaps = nb_exact_sum(at[NB_SUM_HI * width], at[NB_SUM_LO * width]);
+        nb_wide squares = nb_exact_sum(at[NB_SQUARES_HI * width], at[NB_SQUARES_LO * width]);
+        nb_moments run = {count, positives, at[NB_OTHERS * width], nb_widen(count), nb_widen(positives),
+                          nb_plus(gaps, nb_exact_product(at[NB_ORIGIN * width], count)),
+                          nb_minus(squares, nb_times(gaps, nb_over(gaps, nb_widen(count)))),
+                          0x1p-104 * (count * count + 64) * squares.hi};
+        nb_moments_add(to + i, &run);
+    }
+    memset(running, 0, NB_RUNNING * width * sizeof(double));
+}
+
+/* Adds each row to its group; a group below 0 skips the row. */
+NB_INLINE int nb_run_rows_body(int avx2, const double *rows, int64_t count, int64_t width, const int32_t *groups,
+                               double *running, int32_t *pending, nb_moments *moments) {
+    for (int64_t row = 0; row < count; row++) {
+        int64_t group = groups[row];
+        if (group < 0) continue;
+        double *at = running + group * NB_RUNNING * width;
+        nb_run_row(rows + row * width, width, at, at + width, at + 2 * width, at + 3 * width, at + 4 * width,
+                   at + 5 * width, at + 6 * width, at + 7 * width);
+        if (++pending[group] == NB_RUN) nb_settle(at, moments + group * width, width), pending[group] = 0;
+    }
+    return 0;
+}
+NB_BOTH_PATHS(int, nb_run_rows,
+              (const double *rows, int64_t count, int64_t width, const int32_t *groups, double *running,
+               int32_t *pending, nb_moments *moments),
+              (rows, count, width, groups, running, pending, moments))
+#endif

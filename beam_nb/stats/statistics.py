@@ -1,0 +1,68 @@
+"""What is known of one class: its count and its sums. Any two add up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from beam_nb import limits
+from beam_nb.errors import InputError
+from beam_nb.stats._moments import FIELDS, MomentSums, total
+from beam_nb.stats.counts import Counts
+from beam_nb.stats.moments import Moments
+
+
+def check_size(nbytes: int) -> None:
+    if nbytes > limits.MODEL_BYTES:
+        raise InputError(
+            f"the model would be larger than the limit of {limits.MODEL_BYTES >> 30} GB. "
+            "Leave out columns with very many values (--column NAME=ignore), or hash words with --hash-bits."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    rows: Moments  # of the value 1 in each row, which gives the class's count and weight
+    moments: Moments  # of each number feature
+    counts: Counts
+
+    @classmethod
+    def of_vectors(cls, vectors: np.ndarray) -> "Statistics":
+        """Of the rows of a matrix of doubles."""
+        rows, moments, groups = MomentSums(1), MomentSums(vectors.shape[1]), np.zeros(len(vectors), np.int32)
+        for sums, values in ((rows, np.ones((len(vectors), 1))), (moments, vectors)):
+            sums.reserve(1)
+            sums.add(values, groups)
+        return cls(Moments(rows.of(0)), Moments(moments.of(0)), Counts.empty())
+
+    @classmethod
+    def empty(cls, slots: int = 0) -> "Statistics":
+        return cls(Moments(np.zeros((1, FIELDS))), Moments(np.zeros((slots, FIELDS))), Counts.empty())
+
+    @classmethod
+    def total(cls, parts: Sequence["Statistics"]) -> "Statistics":
+        parts = [part for part in parts if part.count]
+        if len(parts) < 2:
+            return parts[0] if parts else cls.empty()
+        widths = sorted({len(part.moments.cells) for part in parts})
+        if len(widths) > 1:
+            raise InputError(f"vectors of {widths[0]} and of {widths[-1]} values cannot be added.")
+        return cls(
+            Moments(total([part.rows.cells for part in parts])),
+            Moments(total([part.moments.cells for part in parts])),
+            Counts.total([part.counts for part in parts]),
+        )
+
+    @property
+    def count(self) -> int:
+        """The number of rows."""
+        return int(self.rows.count[0])
+
+    @property
+    def sum(self) -> np.ndarray:
+        """The sum of the rows' vectors of numbers."""
+        return self.moments.sum
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.cells.nbytes + self.moments.cells.nbytes + self.counts.nbytes

@@ -1,0 +1,169 @@
+"""Paths on the local disk, or on any Beam file system. Beam is imported only when a path is remote."""
+
+import contextlib
+import glob
+import os
+import re
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from beam_nb.errors import InputError, printable
+
+_SCHEME = re.compile(r"[a-zA-Z][-a-zA-Z0-9+.]+://")
+
+
+def is_remote(path: str) -> bool:
+    return bool(_SCHEME.match(path))
+
+
+def _beam(path: str) -> Any:
+    from apache_beam.io.filesystems import FileSystems
+
+    try:
+        return FileSystems.get_filesystem(path)
+    except ValueError as error:
+        raise InputError(
+            f"{printable(path)}: Beam has no file system for this kind of path. "
+            "For gs:// install beam-nb's gcp extra; for s3:// install apache-beam[aws]."
+        ) from error
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder.rstrip('/')}/{name}"
+
+
+def absolute(path: str) -> str:
+    return path if is_remote(path) else os.path.abspath(path)
+
+
+def exists(path: str) -> bool:
+    return bool(_beam(path).exists(path)) if is_remote(path) else os.path.exists(path)
+
+
+def open_file(path: str) -> BinaryIO:
+    """The file's own bytes, seekable and never decompressed."""
+    if not is_remote(path):
+        try:
+            return open(path, "rb")
+        except OSError as error:
+            raise InputError(f"{printable(path)}: {error.strerror}.") from error
+    if not exists(path):
+        raise InputError(f"{printable(path)}: No such file.")
+    return _beam(path).open(path, compression_type="uncompressed")
+
+
+def read_bytes(path: str) -> bytes:
+    with open_file(path) as file:
+        return file.read()
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_", "~$"))  # the last is Excel's lock file
+
+
+def _walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, int]]:
+    real = os.path.realpath(folder)
+    if real in above:  # a link back to a parent
+        return
+    with os.scandir(folder) as found:
+        entries = sorted((entry for entry in found if not _is_hidden(entry.name)), key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(entry.path, above | {real})
+        elif stat.S_ISREG((status := entry.stat()).st_mode):
+            yield entry.path, status.st_size
+
+
+def _local_files(pattern: str) -> Iterator[tuple[str, int]]:
+    # A path that exists is never a glob, so d[1].csv is just a file.
+    literal = os.path.exists(pattern)
+    for path in [pattern] if literal else sorted(glob.glob(pattern, recursive=True)):
+        if not literal and _is_hidden(os.path.basename(path)) and not _is_hidden(os.path.basename(pattern)):
+            continue
+        if os.path.isdir(path):
+            yield from _walk(path)
+        elif os.path.isfile(path):
+            yield path, os.path.getsize(path)
+        else:
+            raise InputError(f"{printable(path)} is not a regular file. Save its content to a file first.")
+
+
+def _remote_files(pattern: str) -> Iterator[tuple[str, int]]:
+    system = _beam(pattern)
+    fixed = re.split(r"[*?\[]", pattern)[0]
+    if not pattern.endswith("/") and system.exists(pattern) and (size := system.size(pattern)):
+        yield pattern, size
+        return
+    # _list streams its pages, where Beam's public match() would hold a million names before giving the first.
+    if fixed == pattern:
+        fixed = pattern = pattern.rstrip("/") + "/"
+        wanted = re.compile("")
+    else:
+        wanted = re.compile(system.translate_pattern(pattern))
+        fixed = fixed if pattern.startswith(("gs:", "s3:", "azfs:")) else fixed.rpartition("/")[0]
+    below = fixed.rfind("/") + 1
+    for found in system._list(fixed):
+        parts = found.path[below:].split("/")
+        folders = (found.path[: below + len("/".join(parts[: n + 1]))] for n in range(len(parts)))
+        if parts[-1] and not any(map(_is_hidden, parts)) and any(map(wanted.match, folders)):
+            yield found.path, found.size_in_bytes
+
+
+def files(pattern: str) -> Iterator[tuple[str, int]]:
+    """The path and size of each file that a path, folder or glob names, in a fixed order."""
+    try:
+        yield from _remote_files(pattern) if is_remote(pattern) else _local_files(pattern)
+    except OSError as error:
+        raise InputError(f"{printable(str(error.filename or pattern))}: {error.strerror or error}.") from error
+
+
+def remove(path: str) -> None:
+    """Delete a file, or a folder and all in it, if it is there."""
+    if is_remote(path):
+        system = _beam(path)
+        paths = [found.path for found in system._list(path.rstrip("/") + "/")]
+        system.delete(paths + [path] * system.exists(path))
+    elif os.path.isdir(path):
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+@contextlib.contextmanager
+def replacing(path: str, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` when the block ends well, and otherwise leaves no trace."""
+    remote = is_remote(path)
+    if not remote and os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null
+        with open(path, "wb") as file:
+            yield file
+        return
+    path = path if remote else os.path.realpath(path)
+    draft = join(path.rpartition("/")[0], f".beam-nb-{uuid.uuid4().hex}.tmp")
+    try:
+        if remote:
+            with _beam(path).create(draft, compression_type="uncompressed") as file:
+                yield file
+            _beam(path).rename([draft], [path])
+            return
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(draft, "xb") as file:
+            if os.path.exists(path):
+                shutil.copymode(path, draft)
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            remove(draft)
+        raise
+
+
+def copy(source: str, destination: str) -> None:
+    with open_file(source) as old, replacing(destination) as new:
+        shutil.copyfileobj(old, new, 4 << 20)

@@ -1,0 +1,1 @@
+"""The Beam transforms, and the CombineFns behind them."""

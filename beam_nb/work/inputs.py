@@ -1,0 +1,75 @@
+"""The input of one pass, small enough to travel in the job graph, and how it becomes tasks."""
+
+import contextlib
+import math
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from beam_nb.detect.choices import Choices
+from beam_nb.detect.layouts import sight
+from beam_nb.detect.survey import Survey
+from beam_nb.errors import InputError
+from beam_nb.read.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped, list_files
+from beam_nb.read.layout import File, Layout
+from beam_nb.read.receipts import Listing
+from beam_nb.schema import Schema
+
+TASK_BYTES = 256 << 20  # on a cluster. Each task sends its own statistics, so larger tasks shuffle less
+
+
+@dataclass(frozen=True)
+class Holdout:
+    share: float
+    seed: int
+    testing: bool = False  # which side this pass uses
+
+
+@dataclass(frozen=True)
+class Input:
+    patterns: tuple[str, ...]
+    choices: Choices
+    survey: Survey
+    purpose: str  # train, evaluate or predict
+    holdout: Holdout | None = None
+    exact: bool = False  # cut files where rows are known to start, at the cost of reading them once more
+    block_bytes: int = BLOCK_BYTES
+    task_bytes: float = math.inf
+    threads: int = 1
+    rejects: str | None = None  # a folder for the bad rows; without one, the first stops the work
+
+    @property
+    def schema(self) -> Schema:
+        return self.survey.schema
+
+    def layout_of(self, file: File) -> Layout | None:
+        if file.path in self.survey.layouts or not file.size:
+            return self.survey.layouts.get(file.path)
+        sighting = sight(file, self.choices, self.schema, self.purpose != "predict")
+        return sighting.layout if sighting else None
+
+    def file_groups(self) -> Iterator[list[Block] | Listing]:
+        """Whole files, a task's worth at a time; and last the listing that the receipts must match."""
+        sizes = array("q")
+
+        def files() -> Iterator[File]:
+            for file in list_files(self.patterns):
+                sizes.append(file.size)
+                yield file
+
+        try:
+            yield from grouped(bundle(files(), self.block_bytes), self.task_bytes)
+            yield Listing(sizes)
+        except InputError as error:
+            yield Listing((), str(error))
+
+    def _blocks(self, whole: Block) -> list[Block]:
+        if len(whole.files) > 1 or whole.size <= self.block_bytes:
+            return [whole]
+        with contextlib.suppress(InputError):  # reading the file will fail alike, and say why in a receipt
+            if self.exact and (layout := self.layout_of(whole.files[0])):
+                return cut_at_rows(whole, self.block_bytes, layout)
+        return cut(whole, self.block_bytes)
+
+    def tasks(self, group: list[Block]) -> Iterator[list[Block]]:
+        return grouped((block for whole in group for block in self._blocks(whole)), self.task_bytes)

@@ -1,0 +1,129 @@
+"""Reads a task's blocks on a pool of threads, and writes each one's receipt."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.detect.layouts import located
+from beam_nb.errors import InputError
+from beam_nb.features._deal import holdout
+from beam_nb.features.batch import Batch
+from beam_nb.features.encoder import Encoder
+from beam_nb.read.blocks import Block
+from beam_nb.read.frame import rows_for
+from beam_nb.read.reader import BlockReader
+from beam_nb.read.receipts import Receipt
+from beam_nb.read.rows import Misaligned, RowTooLong
+from beam_nb.work.inputs import Input
+from beam_nb.work.parts import Part
+
+# Told the size of each block read in this process. A launcher that shows progress adds its own.
+progress_listeners: list[Callable[[int], None]] = []
+
+
+class Used(NamedTuple):
+    batch: Batch
+    rows: np.ndarray  # marks the rows that this pass is to use
+
+
+Consumer = Callable[[Iterator[Used], Receipt], None]
+
+
+def usable(batch: Batch, receipt: Receipt, labelled: bool) -> np.ndarray:
+    """Marks the rows that can be used, and counts the rest by their reason."""
+    used = batch.good()
+    receipt.rows.update(read=batch.frame.rows, rejected=len(batch.frame.faults), totals=batch.frame.totals)
+    for reason, values, least in (
+        ("unlabelled", batch.labels if labelled else None, 0),
+        ("weightless", batch.weights, 5e-324),
+    ):
+        if values is not None:
+            before = np.count_nonzero(used)
+            used &= values >= least
+            receipt.rows[reason] += int(before - np.count_nonzero(used))
+    return used
+
+
+class Scanner:
+    """One thread's reader."""
+
+    def __init__(self, source: Input, stopped: Callable[[Block], bool] = lambda _: False) -> None:
+        self._input, self._stopped = source, stopped
+        self._reader = BlockReader(source.layout_of, rows_for(len(source.schema.features)))
+        self._encoder = Encoder(source.schema, source.purpose)
+
+    def batches(self, block: Block, receipt: Receipt) -> Iterator[Used]:
+        """Ends early at a fault, which the receipt then holds."""
+        source, reader, position = self._input, self._reader, 0
+        with Part(source.rejects or "", block.key) as rejects:
+            try:
+                for frame in reader.frames(block, receipt.spans):
+                    if self._stopped(block):
+                        return
+                    batch = self._encoder.encode(frame)
+                    for row, reason in sorted(frame.faults.items()):
+                        if source.rejects is None:
+                            receipt.bad_row = reader.bad_row(int(frame.lines[row]), reason)
+                            return
+                        bad = reader.bad_row(int(frame.lines[row]), reason, frame.row_text(row))
+                        rejects.file.write(json.dumps(bad).encode() + b"\n")
+                    used = usable(batch, receipt, source.purpose != "predict")
+                    position = self._deal(block, used, position, receipt)
+                    receipt.rows["used"] += int(np.count_nonzero(used))
+                    yield Used(batch, used)
+            except Misaligned:
+                receipt.misaligned = True
+            except RowTooLong as error:
+                receipt.bad_row = reader.bad_row(error.line, str(error))
+            except InputError as error:
+                receipt.error = str(located(error, reader.path))
+
+    def _deal(self, block: Block, used: np.ndarray, position: int, receipt: Receipt) -> int:
+        """Unmark the rows of the other side, and return the position after this batch."""
+        if not (split := self._input.holdout):
+            return position
+        count = int(np.count_nonzero(used))
+        seed = (split.seed * 1_000_003 + block.key[0] * 999_983 + block.key[1]) % 2**64
+        held = holdout(seed, position, count, split.share, self._input.survey.rows if block.key == (0, 0) else 0)
+        used[used] = held == split.testing
+        receipt.rows["held_out"] += int(held.sum())
+        return position + count
+
+
+def scan(source: Input, blocks: Sequence[Block], new_consumer: Callable[[], Consumer]) -> list[Receipt]:
+    """Each thread makes one consumer, and gives it its blocks. Blocks after a failed one are not read."""
+    waiting, lock, receipts = iter(blocks), threading.Lock(), []
+    last = [max(block.key for block in blocks)]  # the last block that is still worth reading
+
+    def work() -> None:
+        scanner, consume = Scanner(source, lambda block: block.key > last[0]), new_consumer()
+        while True:
+            with lock:
+                block = next(waiting, None)
+            if block is None or block.key > last[0]:
+                return
+            receipt = Receipt(block.key)
+            try:
+                consume(scanner.batches(block, receipt), receipt)
+            except InputError as error:
+                receipt.error = str(error)
+            except BaseException:
+                last[0] = (-1, 0)
+                raise
+            with lock:
+                receipts.append(receipt)
+                last[0] = min(last[0], block.key) if receipt.failed else last[0]
+            for listener in progress_listeners:
+                listener(block.size)
+
+    with ThreadPoolExecutor(source.threads) as pool:
+        try:
+            for future in [pool.submit(work) for _ in range(min(source.threads, len(blocks)))]:
+                future.result()
+        finally:
+            last[0] = (-1, 0)  # on Ctrl-C, the threads stop at their next frame
+    return receipts

@@ -1,0 +1,74 @@
+"""Pass two: a task's blocks to an evaluation, or to parts that hold predictions."""
+
+from collections.abc import Iterator, Sequence
+
+from beam_nb.errors import InputError, RunError, listed
+from beam_nb.model.model import Model, check_case
+from beam_nb.model.scorer import Scorer, Session
+from beam_nb.read.blocks import Block
+from beam_nb.read.receipts import Ledger, Receipt, lost
+from beam_nb.stats.evaluation import Evaluation, Evaluator
+from beam_nb.work.inputs import Input
+from beam_nb.work.parts import Part
+from beam_nb.work.scan import Consumer, Used, scan
+from beam_nb.work.summing import no_usable_rows
+from beam_nb.write.predictions import Output, Predictions
+
+
+def _scorer(model: Model, source: Input) -> Scorer:
+    if model.schema.features != source.schema.features:
+        raise RunError("The model file was replaced while the job was starting. Run it again.")
+    return model.scorer
+
+
+def evaluate_blocks(source: Input, blocks: Sequence[Block], model: Model) -> tuple[list[Receipt], Evaluation]:
+    scorer, evaluators = _scorer(model, source), []
+
+    def new_consumer() -> Consumer:
+        session, evaluator = Session(scorer), Evaluator(model.totals.labels, fold_case=source.schema.case == "fold")
+        evaluators.append(evaluator)
+
+        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
+            for batch, used in batches:
+                assert batch.labels is not None
+                for scores in session.scores(batch, used):
+                    evaluator.add(
+                        batch.label_names, batch.labels[scores.rows], scores.best, scores.probabilities, scores.ranks
+                    )
+
+        return consume
+
+    receipts = scan(source, blocks, new_consumer)
+    return receipts, Evaluation.total([evaluator.evaluation() for evaluator in evaluators])
+
+
+def check_evaluation(evaluation: Evaluation, ledger: Ledger, source: Input) -> None:
+    if evaluation.rows != ledger.rows["used"]:
+        raise lost(f"{evaluation.rows:,} rows were scored of the {ledger.rows['used']:,} that were read")
+    if not evaluation.rows:
+        raise no_usable_rows(ledger.rows)
+    found = sorted(evaluation.support())
+    check_case([*evaluation.labels, *found], source.schema.case)
+    if set(found).isdisjoint(evaluation.labels) and not source.holdout:
+        raise InputError(
+            f"The model knows none of the labels in {listed(source.patterns)}.\n"
+            f"  the file has:  {listed(found)}\n  the model has: {listed(evaluation.labels)}\n"
+            "Map one spelling to the other with --relabel OLD=NEW."
+        )
+
+
+def predict_blocks(source: Input, blocks: Sequence[Block], model: Model, output: Output, folder: str) -> list[Receipt]:
+    scorer = _scorer(model, source)
+
+    def new_consumer() -> Consumer:
+        session, predictions = Session(scorer), Predictions(output, model.labels)
+
+        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
+            with Part(folder, receipt.key) as part:
+                for batch, used in batches:
+                    for scores in session.scores(batch, used):
+                        part.file.write(predictions.text(predictions.columns(batch, scores)))
+
+        return consume
+
+    return scan(source, blocks, new_consumer)

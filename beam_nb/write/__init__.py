@@ -1,0 +1,1 @@
+"""Predictions as CSV, JSON Lines and Parquet."""

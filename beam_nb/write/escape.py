@@ -1,0 +1,71 @@
+"""Whole columns as CSV or JSON text. Users' text stays text."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_nb.errors import printable
+
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]"
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+_NUMBER = r"^\s*[-+]?(\d+([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?%?\s*$"
+_RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def joined(*pieces: Any) -> pa.Array:
+    return pc.binary_join_element_wise(*pieces, "")
+
+
+def _rewritten(texts: pa.Array, rare: pa.Array, rewrite: Callable[[str], str], others: pa.Array) -> pa.Array:
+    """`others`, but for the few rows marked `rare`, which go through Python."""
+    if not rare.true_count:
+        return others
+    return pc.replace_with_mask(others, rare, pa.array([rewrite(text) for text in texts.filter(rare).to_pylist()]))
+
+
+def _is_number(array: pa.Array) -> bool:
+    return pa.types.is_floating(array.type) or pa.types.is_integer(array.type)
+
+
+def json_text(value: Any) -> str:
+    return _RAW_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False, default=str))
+
+
+def _strings(array: pa.Array) -> pa.Array:
+    if pa.types.is_nested(array.type) or pa.types.is_binary(array.type):
+        return pa.array([None if value is None else json_text(value) for value in array.to_pylist()], pa.string())
+    return array.cast(pa.string())
+
+
+def as_csv(array: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        return as_csv(array.dictionary).take(array.indices).fill_null("")
+    texts = _strings(array).fill_null("")
+    if _is_number(array) or not pc.match_substring_regex(texts, r"[^ !#-*.-<>?A-~]|^$").true_count:
+        return texts
+    lines = re.compile("[^\t\r\n]+")
+    texts = _rewritten(
+        texts, pc.match_substring_regex(texts, _CONTROL), lambda t: lines.sub(lambda m: printable(m[0]), t), texts
+    )
+    formula = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
+    texts = pc.if_else(formula, joined("'", texts), texts)
+    # A semicolon or a tab is quoted too, because a spreadsheet may split there.
+    return pc.if_else(
+        pc.match_substring_regex(texts, '[",;\t\r\n]'), joined('"', pc.replace_substring(texts, '"', '""'), '"'), texts
+    )
+
+
+def as_json(array: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        return as_json(array.dictionary).take(array.indices).fill_null("null")
+    if pa.types.is_floating(array.type):
+        array = pc.if_else(pc.is_finite(array), array, None)
+    texts = _strings(array)
+    if not (_is_number(array) or pa.types.is_boolean(array.type) or pa.types.is_nested(array.type)):
+        rare = pc.match_substring_regex(texts, rf"{_CONTROL}|[\t\r\n\\\x{{2028}}\x{{2029}}]").fill_null(False)
+        texts = _rewritten(texts, rare, json_text, joined('"', pc.replace_substring(texts, '"', '\\"'), '"'))
+    return texts.fill_null("null")

@@ -1,0 +1,104 @@
+"""The columns that `predict` writes, and their text in each format."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_nb.errors import InputError, listed, quoted
+from beam_nb.features.batch import Batch
+from beam_nb.model.scorer import Scores
+from beam_nb.schema import Schema, name_key
+from beam_nb.write.escape import as_csv, as_json, joined, json_text
+
+Columns = dict[str, Any]  # Arrow arrays, or for a value by class a dict of them
+_OWN = ("label", "prediction", "probability", "probabilities", "joint")
+_PREFIXES = {"probabilities": "p_", "joint": "joint_"}
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str = "csv"  # or jsonl or parquet
+    proba: bool = False
+    joint: bool = False
+    keep: tuple[str, ...] = ()  # columns of the input, as it names them
+    labelled: bool = False  # the input has the target column
+
+    @staticmethod
+    def kept(wanted: list[str], names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
+        """The id columns and those asked for, in the input's order."""
+        keys, present = {name_key(name) for name in wanted}, {name_key(name) for name in names}
+        for name in wanted:
+            if name_key(name) not in present and name != "all":
+                raise InputError(f"--keep: there is no column {quoted(name)}. The columns are {listed(names, 20)}.")
+        keys |= {name_key(column.name) for column in schema.columns if column.kind == "id"}
+        repeated = "label" if name_key(schema.named("target") or "") == "label" else None
+        return tuple(
+            name for name in names if ("all" in wanted or name_key(name) in keys) and name_key(name) != repeated
+        )
+
+
+class Predictions:
+    def __init__(self, output: Output, labels: list[str]) -> None:
+        self._output, self._labels = output, labels
+        self._label_array = pa.array(labels, pa.string())
+        taken = {*_OWN, *(prefix + label for prefix in _PREFIXES.values() for label in labels)}
+        self._kept = {name_key(name): f"input_{name}" if name in taken else name for name in output.keep}
+
+    def columns(self, batch: Batch | None, scores: Scores) -> Columns:
+        """Without a batch, the columns of no rows."""
+        count, output = len(scores.rows), self._output
+        columns: Columns = dict.fromkeys(self._kept.values(), pa.nulls(count, pa.string()))
+        for name, source, index in batch.frame.columns() if batch and self._kept else ():
+            if kept := self._kept.get(name_key(name)):
+                columns[kept] = source.arrow(index).take(scores.rows)
+        if output.labelled:
+            columns["label"] = pa.nulls(count, pa.string())
+            if batch and batch.labels is not None:
+                truth = batch.labels[scores.rows]
+                names = pa.array(batch.label_names, pa.string())
+                columns["label"] = pa.DictionaryArray.from_arrays(pa.array(truth, mask=truth < 0), names)
+        columns["prediction"] = pa.DictionaryArray.from_arrays(scores.best, self._label_array)
+        columns["probability"] = pa.array(scores.probabilities[np.arange(count), scores.best])
+        for name, wanted, table in (
+            ("probabilities", output.proba, scores.probabilities),
+            ("joint", output.joint, scores.joint),
+        ):
+            if wanted:
+                columns[name] = dict(zip(self._labels, map(pa.array, np.ascontiguousarray(table.T)), strict=True))
+        return columns
+
+    def no_rows(self) -> Columns:
+        rows, table = np.zeros(0, np.int32), np.zeros((0, len(self._labels)))
+        return self.columns(None, Scores(rows, rows, table, table, table))
+
+    def header(self) -> bytes:
+        if self._output.format != "csv":
+            return b""
+        return (",".join(as_csv(pa.array(list(flat(self.no_rows())))).to_pylist()) + "\n").encode()
+
+    def text(self, columns: Columns) -> memoryview:
+        if self._output.format == "csv":
+            pieces = [piece for array in flat(columns).values() for piece in (",", as_csv(array))][1:]
+        else:
+            pieces = _json_pieces(columns)
+        lines = joined(*pieces, "\n")
+        size = np.frombuffer(lines.buffers()[1], np.int32)[len(lines)]
+        return memoryview(lines.buffers()[2])[:size]
+
+
+def flat(columns: Columns) -> dict[str, pa.Array]:
+    arrays = {}
+    for name, value in columns.items():
+        by_class = isinstance(value, dict)
+        arrays |= {_PREFIXES[name] + label: array for label, array in value.items()} if by_class else {name: value}
+    return arrays
+
+
+def _json_pieces(columns: Columns) -> list[Any]:
+    pieces: list[Any] = []
+    for name, value in columns.items():
+        pieces.append(f"{', ' if pieces else '{'}{json_text(name)}: ")
+        pieces += _json_pieces(value) if isinstance(value, dict) else [as_json(value)]
+    return [*pieces, "}"]
