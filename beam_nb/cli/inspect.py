@@ -21,5 +21,5 @@ def run(options: Namespace) -> None:
         return
     settings = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in summary["settings"].items())
     rows = counted(sum(model.class_counts.values()), "row")
-    print(printable(f"Predicts {quoted(summary['target'])}, from {rows}, with {settings}."))
+    print(printable(f"Predicts {quoted(str(summary['target']))}, from {rows}, with {settings}."))
     print_model(summary)

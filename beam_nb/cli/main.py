@@ -1,5 +1,6 @@
 """The program's entry: runs a command, and turns whatever stops it into a message and an exit status."""
 
+import gc
 import importlib
 import logging
 import os
@@ -67,4 +68,9 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin
+    # Importing Beam makes half a million objects that all stay; looking for garbage among them is a fifth of it.
+    gc.set_threshold(1_000_000)
+    status = run(sys.argv[1:])
+    gc.freeze()  # nor need they be searched at exit
+    sys.exit(status)

@@ -18,9 +18,8 @@ from beam_nb.write.publish import check_outputs
 def _print(summary: dict[str, Any], options: Namespace) -> None:
     held = f", holding out {summary['rows']['held_out']:,} to test on" if options.holdout else ""
     wrote = f" Wrote {printable(options.model)}." if options.model else ""
-    print(
-        f"Trained on {counted(summary['rows']['used'], 'row')} of {counted(len(summary['classes']), 'class')}{held}.{wrote}"
-    )
+    rows, classes = counted(summary["rows"]["used"], "row"), counted(len(summary["classes"]), "class")
+    print(f"Trained on {rows} of {classes}{held}.{wrote}")
     print_model(summary)
     if "evaluation" in summary:
         print()

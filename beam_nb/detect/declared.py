@@ -15,17 +15,21 @@ from beam_nb.schema import COUNTING_FAMILIES, FAMILIES, Column, Schema, name_key
 Declaration = str | tuple[str, int]
 
 
-def declaration_of(kind: Any) -> str:
+def declaration_of(name: str, kind: Any) -> str:
     """For the type of a field in a Beam schema."""
     arguments = [
         argument for argument in typing.get_args(kind) or getattr(kind, "union_types", ()) if argument is not type(None)
     ]
     origin = typing.get_origin(kind)
+    if kind is Any or repr(kind) == "Any":
+        raise InputError(
+            f'The type of field {quoted(name)} is not known. Name the columns: columns={{"age": "gaussian"}}.'
+        )
     if hasattr(kind, "inner_type") or (isinstance(origin, type) and issubclass(origin, Sequence)):
-        item = declaration_of(getattr(kind, "inner_type", None) or arguments[0])
+        item = declaration_of(name, getattr(kind, "inner_type", None) or arguments[0])
         return "vector" if item == "auto" else "ignore"
     if len(arguments) == 1:  # optional
-        return declaration_of(arguments[0])
+        return declaration_of(name, arguments[0])
     if kind in (str, bool, np.bool_):
         return "categorical"
     return "auto" if isinstance(kind, type) and issubclass(kind, int | float | np.number) else "ignore"

@@ -47,7 +47,7 @@ def _share(words: Counter[str], pattern: re.Pattern[str]) -> float:
 
 def unit_of(profile: Profile) -> str | None:
     """What follows every number of a column such as `12 kg`."""
-    units, spaced = set(), True
+    units, spaced = set[str](), True
     words = _words(profile)
     for word in words:
         found = _MEASURE.fullmatch(word)

@@ -116,7 +116,9 @@ cdef class TermTable:
         const int32_t[::1] chosen, double[:, ::1] out,
     ):
         """Add the scores of the chosen rows' terms to `out`. The caller checked that `known` covers every id."""
-        cdef const double* value_pointer = NULL if values is None else &values[0]
+        cdef const double* value_pointer = NULL
+        if values is not None:
+            value_pointer = &values[0]
         cdef int avx2 = nb_has_avx2()
         with nogil:
             nb_score_terms(

@@ -15,10 +15,16 @@ cdef extern from "features/vocabulary.h" nogil:
     int nb_vocabulary_ids(nb_vocabulary* self, const nb_token* tokens, int64_t count, int32_t* ids, int add)
     uint64_t nb_first_bytes(const uint8_t* at, int64_t size)
     uint64_t nb_hash_bytes(const uint8_t* at, int64_t size)
+    int nb_vocabulary_keep(nb_vocabulary* self, nb_token token)
     int nb_resize(void* pointer, size_t size)
+    void* nb_zeros(size_t size)
+    void nb_free(void* array)
+    uint64_t swapped "__builtin_bswap64"(uint64_t)
 
 
 cdef class Vocabulary:
     cdef nb_vocabulary table
+    cdef int32_t* direct
+    cdef int64_t direct_feature
     cdef int ids(self, const nb_token* tokens, int64_t count, int32_t* out, bint add) except -1 nogil
     cdef void sort_run(self, int32_t* ids, int32_t* spare, int64_t count) noexcept nogil

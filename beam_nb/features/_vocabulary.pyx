@@ -10,6 +10,7 @@ from beam_nb.read._cells cimport Cells, cell_size, cell_start
 
 cdef enum:
     QUEUE = 256
+    DIRECT = 1 << 22
 
 
 cdef class Vocabulary:
@@ -21,6 +22,7 @@ cdef class Vocabulary:
 
     def __dealloc__(self):
         nb_vocabulary_free(&self.table)
+        nb_free(self.direct)
 
     def __len__(self):
         return self.table.count
@@ -77,20 +79,33 @@ cdef class Vocabulary:
         return result
 
     def add_numbers(self, const uint32_t[::1] numbers, uint32_t feature):
-        """The ids of LIBSVM ids, each as four bytes, highest first, so that the terms sort as the numbers do."""
+        """The ids of LIBSVM ids, each as four bytes, highest first, so that the terms sort as the numbers do.
+
+        One feature's small numbers are looked up in a plain array, so only this method finds them again.
+        """
+        if not self.direct:
+            self.direct, self.direct_feature = <int32_t*>nb_zeros(4 * DIRECT), feature
         result = np.empty(numbers.shape[0], np.int32)
         cdef int32_t[::1] out = result
-        cdef nb_token queue[QUEUE]
-        cdef uint64_t keys[QUEUE + 1]
-        cdef int64_t turn, first, i, some
+        cdef uint64_t key[2]
+        cdef int64_t i, direct = DIRECT if self.direct and feature == self.direct_feature else 0
+        cdef nb_token token = nb_token(<uint8_t*>key, 4, feature)
         with nogil:
-            for turn in range((numbers.shape[0] + QUEUE - 1) // QUEUE):
-                first = turn * QUEUE
-                some = min(<int64_t>QUEUE, numbers.shape[0] - first)
-                for i in range(some):
-                    keys[i] = swapped(numbers[first + i]) >> 32
-                    queue[i] = nb_token(<uint8_t*>&keys[i], 4, feature)
-                self.ids(queue, some, &out[first], True)
+            for i in range(numbers.shape[0]):
+                out[i] = self.direct[numbers[i]] - 1 if numbers[i] < direct else -1
+            for i in range(numbers.shape[0]):
+                if out[i] >= 0:
+                    continue
+                key[0] = swapped(numbers[i]) >> 32
+                if numbers[i] >= direct:
+                    self.ids(&token, 1, &out[i], True)
+                    continue
+                if not self.direct[numbers[i]]:
+                    if not nb_vocabulary_keep(&self.table, token):
+                        with gil:
+                            raise MemoryError
+                    self.direct[numbers[i]] = self.table.count
+                out[i] = self.direct[numbers[i]] - 1
         return result
 
     def take(self, ids):
@@ -155,10 +170,6 @@ cdef class Vocabulary:
                 ids[out] = spare[left]
                 left += 1
             out += 1
-
-
-cdef extern from * nogil:
-    uint64_t swapped "__builtin_bswap64"(uint64_t)
 
 
 cdef inline bint precedes(const nb_vocabulary* table, int32_t a, int32_t b) noexcept nogil:

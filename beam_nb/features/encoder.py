@@ -108,8 +108,8 @@ class Encoder:
         else:
             source, lengths = source.listed(single.place, column.width)
             for row in np.flatnonzero((lengths != column.width) & (lengths != 0)).tolist():
-                reason = f"column {printable(column.name)} has {lengths[row]:,} values where the others have {column.width:,}."
-                faults.setdefault(row, reason)
+                reason = f"has {lengths[row]:,} values where the others have {column.width:,}."
+                faults.setdefault(row, f"column {printable(column.name)} {reason}")
         indexes = np.arange(column.width, dtype=np.int32)
         if column.kind == "number":
             self._read_numbers(batch, source, indexes, indexes + single.slot, lambda _: column.name)

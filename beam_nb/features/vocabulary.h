@@ -1,7 +1,7 @@
 /* A hash table that numbers terms in the order they come. A term is a feature's position and some bytes. */
 #ifndef NB_VOCABULARY_H
 #define NB_VOCABULARY_H
-#include "native/cpu.h"
+#include "native/memory.h"
 
 typedef struct { const uint8_t *at; uint32_t size, feature; } nb_token; /* 16 bytes from `at` must be readable */
 
@@ -13,7 +13,7 @@ typedef struct {
     uint8_t *bytes;
     int64_t *offsets;
     uint32_t *features;
-    int64_t count, room, byte_room;
+    int64_t count, hashed, room, byte_room;
     int bits;
 } nb_vocabulary;
 
@@ -49,38 +49,36 @@ NB_INLINE uint64_t nb_hash(nb_slot key) {
 }
 
 static void nb_vocabulary_free(nb_vocabulary *self) {
-    free(self->slots), free(self->bytes), free(self->offsets), free(self->features);
-}
-
-static int nb_resize(void *pointer, size_t size) {
-    void *moved = realloc(*(void **)pointer, size);
-    if (moved) *(void **)pointer = moved;
-    return moved != NULL;
+    nb_free(self->slots), nb_free(self->bytes), nb_free(self->offsets), nb_free(self->features);
 }
 
 /* Doubles the table, which stays at most five eighths full. Returns 0 if memory ran out. */
 static int nb_vocabulary_grow(nb_vocabulary *self) {
     int bits = self->slots ? self->bits + 1 : 8;
-    int64_t room = (5LL << bits) / 8, mask = (1LL << bits) - 1;
-    if (bits > 31 || !nb_resize(&self->offsets, (room + 1) * 8) || !nb_resize(&self->features, room * 4)) return 0;
-    nb_slot *slots = calloc(mask + 1, sizeof(nb_slot));
-    if (!slots) return 0;
+    int64_t mask = (1LL << bits) - 1;
+    nb_slot *slots = bits > 31 ? NULL : nb_zeros((mask + 1) * sizeof(nb_slot));
+    if (!slots || (!self->offsets && !(self->offsets = nb_zeros(8)))) return nb_free(slots), 0;
     for (int64_t i = 0; self->slots && i < 1LL << self->bits; i++) {
         if (!self->slots[i].id) continue;
         int64_t place = nb_hash(self->slots[i]) >> (64 - bits);
         while (slots[place].id) place = (place + 1) & mask;
         slots[place] = self->slots[i];
     }
-    free(self->slots);
-    self->slots = slots, self->bits = bits, self->room = room, self->offsets[0] = 0;
+    nb_free(self->slots);
+    self->slots = slots, self->bits = bits;
     return 1;
 }
 
+/* Gives a token the next id, without entering it in the hash table. Returns 0 if memory ran out. */
 static int nb_vocabulary_keep(nb_vocabulary *self, nb_token token) {
-    int64_t used = self->offsets[self->count], needed = used + token.size + 16;
+    int64_t used = self->offsets[self->count], needed = used + token.size + 16, room = 2 * self->count + 64;
     if (needed > self->byte_room) {
         if (!nb_resize(&self->bytes, 2 * needed)) return 0;
         self->byte_room = 2 * needed;
+    }
+    if (self->count == self->room) {
+        if (!nb_resize(&self->offsets, (room + 1) * 8) || !nb_resize(&self->features, room * 4)) return 0;
+        self->room = room;
     }
     memcpy(self->bytes + used, token.at, token.size);
     self->features[self->count++] = token.feature;
@@ -91,7 +89,7 @@ static int nb_vocabulary_keep(nb_vocabulary *self, nb_token token) {
 /* The id of each token. A new one is added, or without `add` gets -1. Returns 0 if memory ran out. */
 static int nb_vocabulary_ids(nb_vocabulary *self, const nb_token *tokens, int64_t count, int32_t *ids, int add) {
     for (; count > 0; count -= NB_AHEAD, tokens += NB_AHEAD, ids += NB_AHEAD) {
-        if (add && self->count + NB_AHEAD > self->room && !nb_vocabulary_grow(self)) return 0;
+        if (add && 8 * (self->hashed + NB_AHEAD) > 5LL << self->bits && !nb_vocabulary_grow(self)) return 0;
         nb_slot keys[NB_AHEAD], *slots = self->slots;
         int64_t places[NB_AHEAD], mask = (1LL << self->bits) - 1, some = count < NB_AHEAD ? count : NB_AHEAD;
         for (int i = 0; i < some; i++) {
@@ -110,7 +108,7 @@ static int nb_vocabulary_ids(nb_vocabulary *self, const nb_token *tokens, int64_
             }
             if (!slot->id && add) {
                 if (!nb_vocabulary_keep(self, tokens[i])) return 0;
-                *slot = key;
+                *slot = key, self->hashed++;
                 slot->id = (uint32_t)self->count;
             }
             ids[i] = (int32_t)slot->id - 1;

@@ -73,7 +73,7 @@ def term_sums(totals: Totals, features: tuple[int, ...]) -> Iterator[tuple[int, 
     """Each feature's run of the sorted terms, and its entries' counts."""
     terms = totals.terms
     offsets, entries = terms.offsets(), np.append(0, np.cumsum(totals.listed, dtype=np.int64))
-    bounds = np.searchsorted(terms.features, [features, np.add(features, 1)]).T.tolist()
+    bounds = np.searchsorted(terms.features, np.add.outer([0, 1], features)).T.tolist()
     for feature, (first, end) in zip(features, bounds, strict=True):
         own = Terms(terms.data[offsets[first] : offsets[end]], terms.sizes[first:end], terms.features[first:end])
         at, listed = slice(entries[first], entries[end]), totals.listed[first:end].astype(np.int64)

@@ -57,8 +57,9 @@ class Tables:
         out[:] = self.start
         for table in self.numbers:
             table.add(batch.numbers, rows, out)
-        for bag in batch.bags if self.terms else ():
-            self.terms.add(*bag, known, rows, out)
+        if self.terms:
+            for bag in batch.bags:
+                self.terms.add(*bag, known, rows, out)
         return out
 
 
@@ -113,4 +114,5 @@ class Session:
                 top = orders.max(axis=1, keepdims=True)
                 ranks = np.where(orders >= top - 1e-12 * np.maximum(np.abs(top), 1), joint, -1e305)
                 joint = np.where(np.abs(orders) < 1e-12, joint, np.copysign(np.inf, orders))
-            yield Scores(rows, *decide(ranks, scorer.preference, 1.0), ranks, joint)
+            best, probabilities = decide(ranks, scorer.preference, 1.0)
+            yield Scores(rows, best, probabilities, ranks, joint)

@@ -77,7 +77,7 @@ class RowReader:
             while size < self.room and not ended:
                 more = stream.readinto(self.buffer.data[size : self.room])
                 size, ended = size + more, not more
-            if ended and size and self.buffer[size - 1] == ord("\r"):
+            if ended and size > skip and self.buffer[size - 1] == ord("\r"):
                 self.buffer[size], size = ord("\n"), size + 1
             position, skip = min(skip, size), max(0, skip - size)
             limit = size if ended else size - TAIL_BYTES

@@ -10,7 +10,7 @@ from beam_nb.errors import InputError
 _BREAK = re.compile(rb"\r\n?|\n")
 _MARK_UNDECODABLE = "beam_nb.mark"
 # A lone surrogate is not UTF-8, so the splitter will call its row undecodable.
-codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", error.end))
 
 
 class Stream(Protocol):

@@ -10,12 +10,11 @@ from cpython.pythread cimport (
     PyThread_type_lock,
 )
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from beam_nb.features._vocabulary cimport nb_resize
+from beam_nb.features._vocabulary cimport nb_free, nb_resize
 
 
 cdef struct Entries:
@@ -34,7 +33,7 @@ cdef struct Log:
 
 
 cdef int resize(void* pointer, size_t size) except -1 nogil:
-    if not nb_resize(pointer, max(size, <size_t>1)):
+    if not nb_resize(pointer, size):
         with gil:
             raise MemoryError
     return 0
@@ -49,9 +48,9 @@ cdef class Tally:
         self.entries.lock = PyThread_allocate_lock()
 
     def __dealloc__(self):
-        free(self.entries.ids)
-        free(self.entries.counts)
-        free(self.entries.sums)
+        nb_free(self.entries.ids)
+        nb_free(self.entries.counts)
+        nb_free(self.entries.sums)
         PyThread_free_lock(self.entries.lock)
 
     def arrays(self):
@@ -84,10 +83,10 @@ cdef class Logs:
     def __dealloc__(self):
         cdef int64_t group
         for group in range(self.groups):
-            free(self.logs[group].ids)
-            free(self.logs[group].values)
-        free(self.logs)
-        free(self.places)
+            nb_free(self.logs[group].ids)
+            nb_free(self.logs[group].values)
+        nb_free(self.logs)
+        nb_free(self.places)
 
     def __len__(self):
         return self.groups
@@ -151,7 +150,7 @@ cdef class Logs:
         return 0
 
     cdef int make_room(self, Log* log, int64_t more) except -1 nogil:
-        if log.size >= max(4096, log.entries.size // 2):  # a stale size only moves the moment of folding
+        if log.size >= max(4096, log.entries.size // 4):  # a stale size only moves the moment of folding
             self.fold(log)
         if log.size + more > log.room:
             log.room = log.size + more + log.size // 4
@@ -202,6 +201,6 @@ cdef class Logs:
             for group in range(self.groups):
                 if self.logs[group].size:
                     self.fold(self.logs + group)
-                free(self.logs[group].ids)
-                free(self.logs[group].values)
+                nb_free(self.logs[group].ids)
+                nb_free(self.logs[group].values)
                 self.logs[group] = Log(NULL, NULL, 0, 0, self.logs[group].entries)

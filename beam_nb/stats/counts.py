@@ -5,52 +5,56 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.features.terms import Terms, narrowed
+from beam_nb.features.terms import Terms
+from beam_nb.stats._packed import FRACTIONAL_SUMS, NO_SUMS, WHOLE_SUMS, merge, pack
 
 
-def compact(sums: np.ndarray | None, counts: np.ndarray) -> np.ndarray | None:
-    """Sums in the least room that keeps them exact: none at all if they equal the counts."""
+def sums_mode(sums: np.ndarray | None, counts: np.ndarray) -> int:
+    """The least that must be kept of these sums for them to stay exact."""
     if sums is None or np.array_equal(sums, counts):
-        return None
-    if sums.dtype.kind == "f" and 0 <= sums.min() <= sums.max() < 2**32 and (sums == np.floor(sums)).all():
-        return narrowed(sums)
-    return sums
+        return NO_SUMS
+    return WHOLE_SUMS if 0 <= sums.min() <= sums.max() < 2**53 and (sums == np.floor(sums)).all() else FRACTIONAL_SUMS
 
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """For each term, how often it was met and the sum of its values and weights.
+    """For each term, how often it was met and the sum of its values and weights, packed as _packed.pyx says.
 
-    The integer count alone says whether a term is there. Arrays are held in narrow types, to travel light.
+    The integer count alone says whether a term is there.
     """
 
-    terms: Terms
-    counts: np.ndarray
-    packed_sums: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, terms: Terms, counts: np.ndarray, sums: np.ndarray | None = None) -> "Counts":
-        return cls(terms, narrowed(counts), compact(sums, counts))
-
-    @classmethod
-    def empty(cls) -> "Counts":
-        return cls.of(Terms.of([]), np.zeros(0, np.int64))
-
-    @property
-    def sums(self) -> np.ndarray:
-        return (self.counts if self.packed_sums is None else self.packed_sums).astype(np.float64)
-
-    @property
-    def nbytes(self) -> int:
-        return self.terms.nbytes + self.counts.nbytes + (0 if self.packed_sums is None else self.packed_sums.nbytes)
+    data: bytes = b""
+    size: int = 0
+    mode: int = NO_SUMS
+    term_bytes: int = 0
+    longest: int = 0
+    largest_count: int = 0
+    largest_sum: float = 0
 
     @classmethod
     def total(cls, parts: Sequence["Counts"]) -> "Counts":
-        vocabulary = Vocabulary()
-        ids = [vocabulary.add(part.terms) for part in parts]
-        counts, sums = np.zeros(len(vocabulary), np.int64), np.zeros(len(vocabulary))
-        for places, part in zip(ids, parts, strict=True):
-            np.add.at(counts, places, part.counts.astype(np.int64))
-            np.add.at(sums, places, part.sums)
-        return cls.of(vocabulary.since(0), counts, sums)
+        if not any(part.size for part in parts):
+            return cls()
+        terms, listed, _, counts, sums = merge(parts)
+        starts = np.cumsum(listed, dtype=np.int64) - listed
+        sums = None if sums is None else np.add.reduceat(sums, starts, dtype=np.float64)
+        return Packer(terms).counts(np.arange(len(terms)), np.add.reduceat(counts, starts, dtype=np.int64), sums)
+
+
+class Packer:
+    """Makes Counts over one sorted list of terms."""
+
+    def __init__(self, terms: Terms) -> None:
+        self._sizes = terms.sizes
+        self._terms = np.append(terms.data, np.zeros(16, np.uint8)), terms.offsets(), terms.features.astype(np.uint32)
+
+    def counts(self, chosen: np.ndarray, counts: np.ndarray, sums: np.ndarray | None) -> Counts:
+        """`chosen` are rising places in the list."""
+        if not len(chosen):
+            return Counts()
+        mode = sums_mode(sums, counts)
+        data, term_bytes = pack(*self._terms, chosen, counts, sums, mode)
+        largest_sum = float((counts if sums is None else sums).max())
+        return Counts(
+            data, len(chosen), mode, term_bytes, int(self._sizes[chosen].max()), int(counts.max()), largest_sum
+        )

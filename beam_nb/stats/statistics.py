@@ -33,11 +33,11 @@ class Statistics:
         for sums, values in ((rows, np.ones((len(vectors), 1))), (moments, vectors)):
             sums.reserve(1)
             sums.add(values, groups)
-        return cls(Moments(rows.of(0)), Moments(moments.of(0)), Counts.empty())
+        return cls(Moments(rows.of(0)), Moments(moments.of(0)), Counts())
 
     @classmethod
     def empty(cls, slots: int = 0) -> "Statistics":
-        return cls(Moments(np.zeros((1, FIELDS))), Moments(np.zeros((slots, FIELDS))), Counts.empty())
+        return cls(Moments(np.zeros((1, FIELDS))), Moments(np.zeros((slots, FIELDS))), Counts())
 
     @classmethod
     def total(cls, parts: Sequence["Statistics"]) -> "Statistics":
@@ -65,4 +65,4 @@ class Statistics:
 
     @property
     def nbytes(self) -> int:
-        return self.rows.cells.nbytes + self.moments.cells.nbytes + self.counts.nbytes
+        return self.rows.cells.nbytes + self.moments.cells.nbytes + len(self.counts.data)

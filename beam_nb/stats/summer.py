@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from beam_nb.features.terms import Terms
 from beam_nb.schema import Schema
 from beam_nb.stats._moments import FIELDS, MomentSums, total
 from beam_nb.stats._tally import Logs, Tally
-from beam_nb.stats.counts import Counts
+from beam_nb.stats.counts import Counts, Packer
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.statistics import Statistics, check_size
 
@@ -55,16 +56,28 @@ class Summer:
             terms = self.vocabulary.nbytes + 6 * len(self.vocabulary)
         check_size(len(self.tallies) * len(self.schema.numbers) * FIELDS * 8 + terms + ENTRY_BYTES * entries)
 
-    def statistics(self) -> Iterator[tuple[Hashable, Statistics]]:
+    def statistics(self, threads: int = 1) -> Iterator[tuple[Hashable, Statistics]]:
         """Ends the summing, and frees each group's memory as it goes."""
-        moments = [lane.close() for lane in self._lanes]
-        self._lanes = []
-        for key, group in self._groups.items():
+        with ThreadPoolExecutor(threads) as pool:
+            sorting = pool.submit(self.vocabulary.order)
+            moments = list(pool.map(Lane.close, self._lanes))
+            order = sorting.result()
+            packer, ranks = Packer(self.vocabulary.take(order)), np.empty(len(order), np.int64)
+            ranks[order] = np.arange(len(order)) << 32
+            del self.vocabulary, self._lanes
+
+            def packed(group: int) -> Counts:
+                ids, counts, sums = self.tallies[group].arrays()
+                self.tallies[group] = None
+                keys = np.sort(ranks[ids] | np.arange(len(ids)))
+                places = keys & 0xFFFFFFFF
+                return packer.counts(keys >> 32, counts[places], None if sums is None else sums[places])
+
+            found = list(pool.map(packed, self._groups.values()))
+        for (key, group), counts in zip(self._groups.items(), found, strict=True):
             rows, numbers = (Moments(total([lane[n].of(group) for lane in moments])) for n in range(2))
-            ids, counts, sums = self.tallies[group].arrays()
-            self.tallies[group] = None
             if rows.count[0]:
-                yield key, Statistics(rows, numbers, Counts.of(self.vocabulary.take(ids), counts, sums))
+                yield key, Statistics(rows, numbers, counts)
 
 
 class Lane:

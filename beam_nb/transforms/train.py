@@ -1,7 +1,7 @@
 """Pipeline 1 on a PCollection of rows."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, get_type_hints
 
 import apache_beam as beam
 import numpy as np
@@ -143,9 +143,13 @@ class Train(beam.PTransform):
             raise InputError(
                 'These rows have no Beam schema. Name their columns: columns={"age": "gaussian"}.'
             ) from error
-        return declared_schema({name: declaration_of(kind) for name, kind in fields}, self._choices)
+        hints = get_type_hints(getattr(rows.element_type, "user_type", rows.element_type) or object)
+        declared = {
+            name: declaration_of(name, hints.get(name, kind)) for name, kind in fields if name != self._choices.target
+        }
+        return declared_schema(declared, self._choices)
 
-    def expand(self, rows: beam.PCollection) -> Trained:
+    def expand(self, rows: beam.PCollection) -> Any:
         schema, whole = self._schema(rows), rows.windowing.is_default()
         sum_rows = beam.ParDo(_SumRows(schema))
         summed = rows | "Parse and sum" >> sum_rows.with_outputs("rejects", main="statistics")

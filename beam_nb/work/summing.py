@@ -1,7 +1,6 @@
 """Pass one: a task's blocks to statistics by class, and all statistics to a model."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 
 import numpy as np
 
@@ -37,7 +36,7 @@ def sum_blocks(source: Input, blocks: Sequence[Block]) -> tuple[list[Receipt], I
         return consume
 
     receipts = scan(source, blocks, new_consumer)
-    return receipts, iter(()) if any(receipt.failed for receipt in receipts) else summer.statistics()
+    return receipts, iter(()) if any(receipt.failed for receipt in receipts) else summer.statistics(source.threads)
 
 
 def row_counts(rows: Mapping[str, int]) -> dict[str, int]:
@@ -53,11 +52,9 @@ def audited_model(pairs: Iterable[tuple[str, Statistics]], ledger: Ledger, schem
     """The model, if its class counts are those of the rows that the receipts say were used."""
     if not ledger.rows["used"]:
         raise no_usable_rows(ledger.rows)
-    rest = iter(pairs)
-    first = next(rest, None)
-    if first is None:
+    if not (classes := list(pairs)):
         raise lost("no statistics arrived")
-    totals = Totals.of(chain([first], rest))
+    totals = Totals.of(classes)
     counted = int(totals.rows.count.sum())
     if counted != ledger.rows["used"] or label_checksum(totals.class_counts) != ledger.checksum:
         raise lost(f"the {counted:,} rows in the statistics are not the {ledger.rows['used']:,} that were read")

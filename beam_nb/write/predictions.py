@@ -89,7 +89,7 @@ class Predictions:
 
 
 def flat(columns: Columns) -> dict[str, pa.Array]:
-    arrays = {}
+    arrays: dict[str, pa.Array] = {}
     for name, value in columns.items():
         by_class = isinstance(value, dict)
         arrays |= {_PREFIXES[name] + label: array for label, array in value.items()} if by_class else {name: value}

@@ -25,7 +25,7 @@ class TextFormat(ABC):
     def _frame(self, rows: Rows, source: Source) -> Frame:
         reasons = {
             OPEN_QUOTE: "a quote opens here and is never closed.",
-            UNDECODABLE: f"the row is not {self.layout.dialect.encoding} text. Name the file's encoding with --encoding.",
+            UNDECODABLE: f"the row is not {self.layout.dialect.encoding} text. Name its encoding with --encoding.",
         }
         faults = {row: reasons[rows.fields[row]] for row in np.flatnonzero(rows.fields < 0).tolist()}
         return Frame((self.layout.names,), [source], rows.lines, faults, self.layout.dialect.decimal or ".", rows.text)

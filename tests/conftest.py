@@ -1,0 +1,77 @@
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from beam_nb.cli.main import run
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+class Program:
+    """The command line, run in this process."""
+
+    def __init__(self, capture):
+        self._capture = capture
+
+    def __call__(self, *arguments):
+        self._capture.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Result(status, *self._capture.readouterr())
+
+    def ok(self, *arguments):
+        result = self(*arguments)
+        assert result.status == 0, result.err
+        return result
+
+    def json(self, *arguments):
+        return json.loads(self.ok(*arguments, "--json").out)
+
+    def lines(self, *arguments):
+        return [json.loads(line) for line in self.ok(*arguments, "--json").out.splitlines()]
+
+    def error(self, *arguments):
+        result = self(*arguments)
+        assert (result.status, result.out) == (2, ""), result
+        assert "Traceback" not in result.err
+        return result.err
+
+
+@pytest.fixture
+def nb(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Program(capsys)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes a file. In a one-line text, ` / ` separates rows."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            content = (content if "\n" in content else content.replace(" / ", "\n") + "\n").encode()
+        path.write_bytes(content)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def public():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside the checkout")
+    return folder

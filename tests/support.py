@@ -1,0 +1,81 @@
+"""Ways to train without a pipeline, and to compare what comes out."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from beam_nb.detect.choices import Choices
+from beam_nb.detect.survey import survey
+from beam_nb.model.settings import Settings
+from beam_nb.read.receipts import audit
+from beam_nb.read.rows import Misaligned
+from beam_nb.stats.statistics import Statistics
+from beam_nb.work.inputs import Input
+from beam_nb.work.summing import audited_model, sum_blocks
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def source_of(path, block_bytes=1 << 24, like=None, **choices):
+    """With a small `block_bytes`, each block is a task of its own."""
+    paths = tuple(map(str, path if isinstance(path, list) else [path]))
+    found = survey(paths, Choices(**choices), "train", like and like.schema)
+    return Input(
+        paths, Choices(**choices), found, "train", block_bytes=block_bytes, task_bytes=4 * block_bytes, threads=2
+    )
+
+
+def summed(source):
+    *groups, listing = source.file_groups()
+    receipts, pairs = [], []
+    for task in (task for group in groups for task in source.tasks(group)):
+        more, statistics = sum_blocks(source, task)
+        receipts, pairs = receipts + more, pairs + list(statistics)
+    return listing, receipts, pairs
+
+
+def assembled(source, listing, receipts, pairs, settings=None):
+    classes = defaultdict(list)
+    for label, statistics in pairs:
+        classes[label].append(statistics)
+    totals = [(label, Statistics.total(parts)) for label, parts in classes.items()]
+    return audited_model(totals, audit([listing], receipts), source.schema, settings or Settings())
+
+
+def fit(path, alpha=1.0, prior="smoothed", **options):
+    source = source_of(path, **options)
+    try:
+        return assembled(source, *summed(source), Settings(alpha, prior))
+    except Misaligned:
+        return assembled(source, *summed(replace(source, exact=True)), Settings(alpha, prior))
+
+
+def families(model):
+    return {column["name"]: column["family"] for column in model.summary()["columns"]}
+
+
+def assert_same_model(first, second, names=True):
+    """Counts exactly, sums within 1e-9."""
+    assert first.class_counts == second.class_counts
+    keys = ["column"] * names + ["value", "label"]
+    order = [(key, "ascending") for key in keys]
+    one, other = (model.to_arrow().sort_by(order).to_pydict() for model in (first, second))
+    for key in [*keys, "count"]:
+        assert one[key] == other[key], key
+    for key in ("sum", "variance"):
+        np.testing.assert_allclose(np.array(one[key], float), np.array(other[key], float), rtol=1e-9, atol=1e-12)
+
+
+def csv_text(labels, rows, separator=","):
+    return "".join(
+        f"{label},{separator.join(map(repr, row))}\n" for label, row in zip(labels, rows.tolist(), strict=True)
+    )
+
+
+def libsvm_text(labels, rows):
+    pairs = [
+        " ".join(f"{i}:{value!r}" for i, value in enumerate(row, 1) if value or i == len(row)) for row in rows.tolist()
+    ]
+    return "".join(f"{label} {text}\n" for label, text in zip(labels, pairs, strict=True))

@@ -1,0 +1,32 @@
+"""Runs the manual's `sh` blocks. A line that starts with `# ` is output to expect, up to any `...`."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```sh\n" in page.read_text()]
+PUBLIC_FILES = {"SPECT.train": "spect", "SPECT.test": "spect"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_print_what_the_page_says(page, tmp_path, request):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    shutil.copytree(ROOT / "pipelines", tmp_path / "pipelines")
+    program = f'python() {{ "{sys.executable}" "$@"; }}\nbeam-nb() {{ python -m beam_nb "$@"; }}\n'
+    for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
+        if block.startswith("make "):
+            continue  # that is how these tests are run
+        for name in (name for name in PUBLIC_FILES if name in block):
+            shutil.copyfile(request.getfixturevalue("public") / PUBLIC_FILES[name] / name, tmp_path / name)
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        ran = subprocess.run(
+            ["bash", "-ec", program + block], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert ran.returncode == 0, ran.stderr
+        for expected in re.findall(r"^# (.*?)(?:\.\.\..*)?$", block, re.MULTILINE):
+            assert expected in ran.stdout + ran.stderr
