@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BEAM := 2.79.0
 KERNELS := $(shell find beam_nb -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: demo test lint
+.PHONY: demo test test-runners lint
 
 demo: .venv/installed
 	$(BIN)/beam-nb train data/mllib.txt --holdout 0.2
 
 test: .venv/tools
 	$(BIN)/pytest -q -n auto
+
+# Installed as a user would, not in place, and apart: the gcp extra makes Beam slower to import.
+test-runners: .venv-runners/installed .venv-worker/installed .cache/prism
+	.venv-runners/bin/pytest -q -rs -o pythonpath=tests tests/runners
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -25,3 +30,17 @@ lint: .venv/tools
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[test,lint]'
 	touch .venv/installed $@
+
+.venv-runners/installed: setup.py $(KERNELS) $(shell find beam_nb -name '*.py')
+	test -x .venv-runners/bin/pip || $(PYTHON) -m venv .venv-runners
+	.venv-runners/bin/pip install --quiet '.[gcp,test]' 'apache-beam==$(BEAM)'
+	touch $@
+
+# What Beam's worker image has that matters to us, and no beam-nb.
+.venv-worker/installed:
+	$(PYTHON) -m venv .venv-worker
+	.venv-worker/bin/pip install --quiet --upgrade 'apache-beam[gcp]==$(BEAM)' Cython setuptools wheel
+	touch $@
+
+.cache/prism:
+	GOBIN=$(CURDIR)/.cache go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM)

@@ -17,6 +17,7 @@ _HOMES = {
     "Train": "transforms.train",
     "Classify": "transforms.classify",
     "Evaluate": "transforms.evaluate",
+    "NaiveBayesHandler": "transforms.handler",
 }
 __all__ = list(_HOMES)
 

@@ -29,5 +29,11 @@ def listed(texts: Iterable[str], most: int = 6) -> str:
     return ", ".join(quoted(text, 30) for text in items[:most]) + more
 
 
+def last_line(error: BaseException) -> str:
+    """Beam and the runners put a whole traceback in front of the reason."""
+    lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith(("\t", "  "))]
+    return (lines or [type(error).__name__])[-1].partition(" [while running")[0][:500]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

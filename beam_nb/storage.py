@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import io
 import os
 import re
 import shutil
@@ -31,6 +32,40 @@ def _beam(path: str) -> Any:
         ) from error
 
 
+class _Unbuffered(io.RawIOBase):
+    """Beam's readers fetch 16 MB after every seek, which would make a sample cost gigabytes."""
+
+    def __init__(self, file: Any) -> None:
+        self._opened, self._file = file, getattr(file, "raw", file)
+        if hasattr(file, "_chunk_size"):  # Cloud Storage's reader has no raw stream under it
+            file._chunk_size = 1
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self._file.read()
+
+    def close(self) -> None:
+        self._opened.close()
+        super().close()
+
+
+class RemoteFile(io.BufferedReader):
+    """A file where each read is a request, so that few and large ones are best."""
+
+
 def join(folder: str, name: str) -> str:
     return f"{folder.rstrip('/')}/{name}"
 
@@ -52,7 +87,7 @@ def open_file(path: str) -> BinaryIO:
             raise InputError(f"{printable(path)}: {error.strerror}.") from error
     if not exists(path):
         raise InputError(f"{printable(path)}: No such file.")
-    return _beam(path).open(path, compression_type="uncompressed")
+    return RemoteFile(_Unbuffered(_beam(path).open(path, compression_type="uncompressed")), 1 << 17)
 
 
 def read_bytes(path: str) -> bytes:
@@ -124,8 +159,8 @@ def remove(path: str) -> None:
     """Delete a file, or a folder and all in it, if it is there."""
     if is_remote(path):
         system = _beam(path)
-        paths = [found.path for found in system._list(path.rstrip("/") + "/")]
-        system.delete(paths + [path] * system.exists(path))
+        paths = [path] if system.exists(path) else [found.path for found in system._list(path.rstrip("/") + "/")]
+        system.delete(paths)
     elif os.path.isdir(path):
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -162,6 +197,23 @@ def replacing(path: str, durable: bool = True) -> Iterator[BinaryIO]:
         with contextlib.suppress(OSError):
             remove(draft)
         raise
+
+
+def names_in(folder: str) -> list[str]:
+    """Of what is in a folder, hidden or not."""
+    if not is_remote(folder):
+        return os.listdir(folder) if os.path.isdir(folder) else []
+    prefix = join(folder, "")
+    return [found.path[len(prefix) :] for found in _beam(folder)._list(prefix) if found.path != prefix]
+
+
+def move(sources: list[str], destinations: list[str]) -> None:
+    """Within one remote file system, the bytes do not pass through this machine."""
+    if sources and is_remote(sources[0]) and sources[0].partition(":")[0] == destinations[0].partition(":")[0]:
+        _beam(sources[0]).rename(sources, destinations)
+        return
+    for source, destination in zip(sources, destinations, strict=True):
+        copy(source, destination)
 
 
 def copy(source: str, destination: str) -> None:

@@ -13,7 +13,7 @@ from types import FrameType
 from typing import NoReturn
 
 from beam_nb.cli.arguments import parse
-from beam_nb.errors import InputError, RunError, printable
+from beam_nb.errors import InputError, RunError, last_line, printable
 
 
 def _fail(status: int, message: str, debug: bool) -> int:
@@ -26,8 +26,7 @@ def _fail(status: int, message: str, debug: bool) -> int:
 def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
-    last = (str(error).strip().splitlines() or [type(error).__name__])[-1]  # Beam puts a whole traceback in front
-    return f"{last[:500].partition(' [while running')[0]} (--debug shows more.)"
+    return f"{last_line(error)} (--debug shows more.)"
 
 
 def run(arguments: Sequence[str]) -> int:

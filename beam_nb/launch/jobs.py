@@ -58,6 +58,8 @@ def train(launcher: Launcher, source: Input, settings: Settings, title: str = "T
 
 
 def evaluate(launcher: Launcher, source: Input, model: str) -> Done:
+    model = launcher.shared(model)
+
     def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
         return pipeline | ReadModel(model) | EvaluateFiles(source)
 
@@ -65,7 +67,7 @@ def evaluate(launcher: Launcher, source: Input, model: str) -> Done:
 
 
 def predict(launcher: Launcher, source: Input, model: str, output: Output) -> Done:
-    folder = launcher.path("predictions")
+    model, folder = launcher.shared(model), launcher.path("predictions")
 
     def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
         return pipeline | ReadModel(model) | PredictFiles(source, output, folder)

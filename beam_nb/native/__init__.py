@@ -1,1 +1,1 @@
-"""C headers that several kernels share."""
+"""What the kernels share: C headers, and how they are built."""

@@ -13,7 +13,7 @@ from beam_nb.read.formats import FORMATS
 from beam_nb.read.frame import rows_for
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.rows import TAIL_BYTES, RowReader, RowTooLong
-from beam_nb.read.streams import Window
+from beam_nb.read.streams import window
 
 BLOCK_BYTES = 16 << 20
 BLOCK_FILES = 1000
@@ -85,7 +85,7 @@ def cut_at_rows(block: Block, block_bytes: int, layout: Layout) -> list[Block]:
     with storage.open_file(block.files[0].path) as file:
         try:
             for rows in reader.rows(
-                Window(file, 0, block.size),
+                window(file, 0, block.size),
                 form.splitter(rows_for(len(layout.names))),
                 skip,
                 layout.skipped if skip else 0,

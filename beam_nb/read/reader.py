@@ -12,7 +12,7 @@ from beam_nb.read.frame import Frame, rows_for
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.receipts import BadRow, Span
 from beam_nb.read.rows import RowReader
-from beam_nb.read.streams import Window, as_utf8, line_start
+from beam_nb.read.streams import as_utf8, line_start, window
 
 
 class BlockReader:
@@ -56,7 +56,7 @@ class BlockReader:
             form = FORMATS[str(layout.dialect.format)](layout)
             self._last = form, form.splitter(min(self._frame_rows, rows_for(len(layout.names))))
         form, splitter = self._last
-        stream = as_utf8(Window(opened, start, end), layout.dialect.encoding)
+        stream = as_utf8(window(opened, start, end), layout.dialect.encoding)
         skip, line = (0, 0) if start else (layout.start, layout.skipped)
         ends_file = end == file.size
         for rows in self._rows.rows(stream, splitter, skip, line, ends_file, exact or ends_file or not form.quoting):

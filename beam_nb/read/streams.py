@@ -1,10 +1,11 @@
 """A range of a file's bytes as a stream of UTF-8."""
 
 import codecs
+import io
 import re
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
-from beam_nb import limits
+from beam_nb import limits, storage
 from beam_nb.errors import InputError
 
 _BREAK = re.compile(rb"\r\n?|\n")
@@ -17,21 +18,28 @@ class Stream(Protocol):
     def readinto(self, buffer: memoryview, /) -> int: ...
 
 
-class Window:
-    """The bytes from `start` to `end` of a file."""
-
+class _Window(io.RawIOBase):
     def __init__(self, file: BinaryIO, start: int, end: int) -> None:
         file.seek(start)
         self.file, self.left = file, end - start
 
-    def readinto(self, buffer: memoryview, /) -> int:
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
         if not self.left:
             return 0
-        size = self.file.readinto(buffer[: self.left])  # type: ignore[attr-defined]
+        size = self.file.readinto(memoryview(buffer)[: self.left])  # type: ignore[attr-defined]
         if not size:
             raise InputError("the file became shorter while it was being read.")
         self.left -= size
         return size
+
+
+def window(file: BinaryIO, start: int, end: int) -> Any:
+    """The bytes from `start` to `end` of a file, as a stream."""
+    stream = _Window(file, start, end)
+    return io.BufferedReader(stream, 17 << 20) if isinstance(file, storage.RemoteFile) else stream
 
 
 class Transcoded:

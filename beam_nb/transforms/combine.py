@@ -1,5 +1,6 @@
 """The CombineFns. Each is a thin adapter: the arithmetic is in `stats`."""
 
+import random
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,6 +68,32 @@ class NaiveBayesCombineFn(beam.CombineFn):
 
     def extract_output(self, accumulator: _Pile) -> Statistics:
         return accumulator.total()
+
+
+def _scattered(pair: tuple[str, Statistics], fanout: int) -> tuple[str, Statistics]:
+    return f"{random.randrange(fanout)} {pair[0]}", pair[1]
+
+
+def _gathered(key: str, statistics: Statistics) -> tuple[str, Statistics]:
+    return key.partition(" ")[2], statistics
+
+
+class CombineByClass(beam.PTransform):
+    """CombinePerKey; with a fanout, in two rounds, so that two classes do not leave all the adding to two workers.
+
+    Beam's with_hot_key_fanout flattens before it groups, which fails on Flink (apache/beam#34647).
+    """
+
+    def __init__(self, fanout: int) -> None:
+        super().__init__()
+        self._fanout = fanout
+
+    def expand(self, pairs: beam.PCollection) -> beam.PCollection:
+        if self._fanout > 1:
+            pairs |= "Scatter" >> beam.Map(_scattered, self._fanout)
+            pairs |= "Combine some" >> beam.CombinePerKey(NaiveBayesCombineFn())
+            pairs |= "Gather" >> beam.MapTuple(_gathered)
+        return pairs | beam.CombinePerKey(NaiveBayesCombineFn())
 
 
 @beam.typehints.with_input_types(Evaluation)

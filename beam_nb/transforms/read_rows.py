@@ -16,7 +16,7 @@ from beam_nb.errors import InputError
 from beam_nb.read.receipts import Listing, Receipt, audit
 from beam_nb.schema import Dialect, Schema
 from beam_nb.transforms.tasks import Tasks
-from beam_nb.work.inputs import TASK_BYTES, Input
+from beam_nb.work.inputs import Input, task_bytes_for
 from beam_nb.work.tables import read_blocks
 
 Path = str | os.PathLike[str]
@@ -72,7 +72,9 @@ class ReadRows(beam.PTransform):
         columns = tuple(replace(column, family="auto") for column in found.schema.columns)
         found = replace(found, schema=replace(found.schema, columns=columns))
         # Rows are gone downstream before the audit, and cannot be read again: so cut where rows are known to start.
-        source = Input(self._patterns, self._choices, found, "predict", exact=True, task_bytes=TASK_BYTES)
+        source = Input(
+            self._patterns, self._choices, found, "predict", exact=True, task_bytes=task_bytes_for(found.size)
+        )
         tasks, listing = start | Tasks(source)
         read = tasks | "Parse" >> beam.FlatMap(_read, source).with_outputs("receipts", main="batches")
         start | "Once" >> beam.Impulse() | "Audit" >> beam.Map(_audit, AsIter(listing), AsIter(read.receipts))

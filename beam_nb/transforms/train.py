@@ -150,16 +150,18 @@ class Train(beam.PTransform):
         return declared_schema(declared, self._choices)
 
     def expand(self, rows: beam.PCollection) -> Any:
-        schema, whole = self._schema(rows), rows.windowing.is_default()
+        schema, whole = self._schema(rows), bool(rows.windowing.is_default())
         sum_rows = beam.ParDo(_SumRows(schema))
         summed = rows | "Parse and sum" >> sum_rows.with_outputs("rejects", main="statistics")
-        summed.statistics.element_type, summed.rejects.element_type = CLASS_STATISTICS, dict[str, Any]
+        summed.statistics.element_type, summed.rejects.element_type = CLASS_STATISTICS, RECORD
         classes = summed.statistics | "Combine by class" >> beam.CombinePerKey(NaiveBayesCombineFn())
         gather = beam.CombineGlobally(beam.combiners.ToListCombineFn())
         gathered = classes | "Gather" >> (gather if whole else gather.without_defaults())
         assemble = beam.FlatMap(_assemble, schema, self._settings, whole).with_outputs("model", main="summary")
         made = gathered | "Assemble" >> assemble
-        made.model.element_type, made.summary.element_type = Model, RECORD
-        trained = Trained(model=made.model, summary=made.summary, rejects=summed.rejects)
+        # The streaming direct runner mixes a step's other outputs into a side input, so the model gets its own step.
+        model = made.model | "Model" >> beam.Map(lambda model: model).with_output_types(Model)
+        made.summary.element_type = RECORD
+        trained = Trained(model=model, summary=made.summary, rejects=summed.rejects)
         trained.sum_rows = sum_rows
         return trained

@@ -9,7 +9,7 @@ from apache_beam.pvalue import AsIter, TaggedOutput
 from beam_nb.model.settings import Settings
 from beam_nb.read.receipts import Ledger, Listing, Receipt, audit
 from beam_nb.stats.statistics import Statistics
-from beam_nb.transforms.combine import CLASS_STATISTICS, NaiveBayesCombineFn
+from beam_nb.transforms.combine import CLASS_STATISTICS, CombineByClass
 from beam_nb.transforms.outcome import outcome_of
 from beam_nb.transforms.tasks import Tasks
 from beam_nb.work.inputs import Input
@@ -52,7 +52,7 @@ class TrainFiles(beam.PTransform):
         tasks, listing = start | Tasks(self._source)
         summed = tasks | "Parse and sum" >> beam.FlatMap(_sum, self._source).with_outputs("receipts", main="statistics")
         summed.statistics.element_type = CLASS_STATISTICS
-        classes = summed.statistics | "Combine by class" >> beam.CombinePerKey(NaiveBayesCombineFn())
+        classes = summed.statistics | CombineByClass(self._source.fanout)
         sides = AsIter(listing), AsIter(summed.receipts), AsIter(classes)
         assemble = beam.FlatMap(_assemble, self._source, self._settings, *sides).with_outputs("model", main="outcome")
         return start | "Once" >> beam.Impulse() | "Audit and assemble" >> assemble

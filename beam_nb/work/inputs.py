@@ -15,7 +15,10 @@ from beam_nb.read.layout import File, Layout
 from beam_nb.read.receipts import Listing
 from beam_nb.schema import Schema
 
-TASK_BYTES = 256 << 20  # on a cluster. Each task sends its own statistics, so larger tasks shuffle less
+
+def task_bytes_for(size: int | None) -> int:
+    """On a cluster. Each task sends its own statistics, so tasks are as large as still leaves a few hundred."""
+    return min(max((size or 1 << 40) // 256, BLOCK_BYTES), 1 << 30)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class Input:
     @property
     def schema(self) -> Schema:
         return self.survey.schema
+
+    @property
+    def fanout(self) -> int:
+        """Among how many workers the first adding up of one class is shared."""
+        tasks = (self.survey.size or 1 << 40) / self.task_bytes
+        return int(math.sqrt(tasks)) if tasks >= 64 else 1
 
     def layout_of(self, file: File) -> Layout | None:
         if file.path in self.survey.layouts or not file.size:

@@ -65,6 +65,8 @@ def predict_blocks(source: Input, blocks: Sequence[Block], model: Model, output:
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             with Part(folder, receipt.key) as part:
+                if output.parts:
+                    part.file.write(predictions.header())
                 for batch, used in batches:
                     for scores in session.scores(batch, used):
                         part.file.write(predictions.text(predictions.columns(batch, scores)))

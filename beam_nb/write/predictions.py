@@ -24,6 +24,7 @@ class Output:
     joint: bool = False
     keep: tuple[str, ...] = ()  # columns of the input, as it names them
     labelled: bool = False  # the input has the target column
+    parts: bool = False  # each block's predictions are to be a file by themselves
 
     @staticmethod
     def kept(wanted: list[str], names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Puts results where the user asked for them."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
@@ -8,6 +9,8 @@ from typing import BinaryIO
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
 from beam_nb.read.blocks import list_files
+
+_PART = re.compile(r"_SUCCESS|part-\d+\.(csv|jsonl|parquet)|\.beam-nb-\w+\.tmp")
 
 
 def _same(first: str, second: str) -> bool:
@@ -25,7 +28,11 @@ def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folder
         name = printable(path)
         if any(_same(path, other) for other in paths[:number]):
             raise InputError(f"{name} is named for two outputs.")
-        if storage.exists(path) and any(_same(path, file.path) for file in list_files(patterns)):
+        if (
+            storage.exists(path)
+            and not os.path.isdir(path)
+            and any(_same(path, file.path) for file in list_files(patterns))
+        ):
             raise InputError(f"{name} is one of the inputs, and writing there would replace it.")
         if storage.is_remote(path):
             continue
@@ -36,6 +43,32 @@ def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folder
             parent = os.path.dirname(parent)
         if not (os.path.isdir(parent) and os.access(parent, os.W_OK)):
             raise InputError(f"{name} cannot be written: {printable(parent)} is not a folder that you may write to.")
+
+
+def _old_parts(folder: str) -> list[str]:
+    """What an earlier run left, _SUCCESS first. Anything else in the folder is somebody's data."""
+    names = sorted(storage.names_in(folder))
+    foreign = [name for name in names if not _PART.fullmatch(name)]
+    if foreign or (not storage.is_remote(folder) and os.path.isfile(folder)):
+        raise InputError(
+            f"{printable(folder)} is to be a folder of predictions, but holds something else. Name a new one."
+        )
+    return [storage.join(folder, name) for name in names]
+
+
+def check_folder(folder: str, patterns: Sequence[str]) -> None:
+    if old := _old_parts(folder):
+        check_outputs(old[-1:], patterns)
+
+
+def publish_parts(parts: list[str], folder: str, extension: str) -> None:
+    """The folder has a _SUCCESS file only while it holds all the parts of one run."""
+    for path in _old_parts(folder):
+        storage.remove(path)
+    digits = max(5, len(str(len(parts))))
+    storage.move(parts, [storage.join(folder, f"part-{n:0{digits}d}.{extension}") for n in range(len(parts))])
+    with storage.replacing(storage.join(folder, "_SUCCESS")):
+        pass
 
 
 def concatenate(header: bytes, parts: Iterable[str], file: BinaryIO) -> None:

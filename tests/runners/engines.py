@@ -1,0 +1,135 @@
+"""Real engines on loopback, each with two workers in processes of their own."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+from support import ROOT
+
+FLINK, FLINK_LIBRARIES = "2.2", "2.2.1"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, what, seconds=120):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            if found := condition():
+                return found
+        time.sleep(0.05)
+    raise TimeoutError(what)
+
+
+def listening(port):
+    with socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+class Engine(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.flags = folder, [f"--temp_location={folder}/temp"]
+
+    def start(self, name, *command, **options):
+        log = self.enter_context((self.folder / f"{name}.log").open("w"))
+        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder, **options)
+        self.callback(lambda: (process.kill(), process.wait()))
+        return process
+
+
+class Prism(Engine):
+    """Prism has no workers of its own. It is given a pool, whose workers are processes apart from the launcher."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        port = free_port()
+        pool = "apache_beam.runners.worker.worker_pool_main"
+        script = f"import time, {pool} as pool; server = pool.BeamFnExternalWorkerPoolServicer.start(port={port}); time.sleep(3600)"
+        self.start("pool", sys.executable, "-c", script)
+        wait_for(lambda: listening(port), "the worker pool")
+        self.flags += ["--runner=PrismRunner", f"--prism_location={ROOT}/.cache/prism"]
+        self.flags += ["--environment_type=EXTERNAL", f"--environment_config=localhost:{port}"]
+
+
+def job_server_jar():
+    """Beam's Flink job server, fetched and cached as Beam itself would; None if the repository lacks it."""
+    from apache_beam.utils.subprocess_server import JavaJarServer
+
+    try:
+        return JavaJarServer.local_jar(JavaJarServer.path_to_beam_jar(f":runners:flink:{FLINK}:job-server:shadowJar"))
+    except RuntimeError as error:
+        if "404" not in str(error):
+            raise
+        return None
+
+
+class Flink(Engine):
+    """A standalone cluster: a JobManager and two TaskManagers of one slot each."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        home = ROOT / ".cache" / f"flink-{FLINK_LIBRARIES}"
+        if not home.exists():
+            package = f"apache-flink-libraries=={FLINK_LIBRARIES}"
+            subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--target", home, package], check=True)
+        self.jars, self.port = os.pathsep.join(map(str, home.glob("pyflink/lib/*.jar"))), free_port()
+        loopback = ("jobmanager.rpc.address", "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host")
+        settings = dict.fromkeys((*loopback, "rest.address", "rest.bind-address"), "127.0.0.1") | {
+            "jobmanager.rpc.port": free_port(),
+            "rest.port": self.port,
+            "io.tmp.dirs": folder,
+            "heartbeat.interval": "1s",
+            "heartbeat.timeout": "15s",
+            "taskmanager.numberOfTaskSlots": 1,
+            "taskmanager.cpu.cores": 1,
+        }
+        sizes = {"task.heap.size": 2048, "task.off-heap.size": 256, "managed.size": 512, "network.min": 256}
+        sizes |= {"network.max": 256, "framework.heap.size": 128, "framework.off-heap.size": 128}
+        sizes |= {"jvm-metaspace.size": 256, "jvm-overhead.min": 256, "jvm-overhead.max": 256}
+        settings |= {f"taskmanager.memory.{name}": f"{size}m" for name, size in sizes.items()}
+        (folder / "config.yaml").write_text("".join(f"{name}: {value}\n" for name, value in settings.items()))
+        self.java("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint")
+        self.task_managers = [self.task_manager(number) for number in range(2)]
+        wait_for(lambda: self.rest("overview")["slots-total"] == 2, "two TaskManagers")
+        self.flags += (ROOT / "pipelines/flink.args").read_text().split()
+        self.flags += [f"--flink_master=127.0.0.1:{self.port}", f"--flink_version={FLINK}"]
+
+    def java(self, name, entry):
+        opens = [
+            f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "util", "nio", "net", "io")
+        ]
+        entry = f"org.apache.flink.runtime.{entry}"
+        return self.start(name, "java", "-Xmx3g", *opens, "-cp", self.jars, entry, "--configDir", self.folder)
+
+    def task_manager(self, number):
+        return self.java(f"taskmanager-{number}", "taskexecutor.TaskManagerRunner")
+
+    def rest(self, path):
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/{path}", timeout=10) as answer:
+            return json.load(answer)
+
+    def parsing_subtasks(self):
+        """Of the latest job."""
+        job = max(self.rest("jobs/overview")["jobs"], key=lambda job: job["start-time"])["jid"]
+        vertices = [vertex for vertex in self.rest(f"jobs/{job}")["vertices"] if "Parse and sum" in vertex["name"]]
+        return [task for vertex in vertices for task in self.rest(f"jobs/{job}/vertices/{vertex['id']}")["subtasks"]]
+
+
+def program(*arguments):
+    return [Path(sys.executable).with_name("beam-nb"), *map(str, arguments)]
+
+
+def run(*arguments, status=0, **options):
+    done = subprocess.run(program(*arguments), capture_output=True, text=True, timeout=900, **options)
+    assert done.returncode == status, done.stderr
+    return done

@@ -1,0 +1,116 @@
+"""The whole client path, and gs:// paths, against mocks."""
+
+import io
+import json
+import signal
+import subprocess
+
+import pytest
+from engines import program, run, wait_for
+from mock_cloud import Cloud
+from mock_dataflow import WORKER_PYTHON
+from support import ROOT, assert_same_model
+
+import beam_nb
+from beam_nb.model.file import read
+
+SAMPLE = ROOT / "data/mllib.txt"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Cloud(tmp_path_factory.mktemp("cloud")) as cloud:
+        yield cloud
+        cloud.shutdown()
+
+
+@pytest.fixture
+def cloud(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    server.storage.objects.clear()
+    server.storage.put("my-bucket", "rows/a.txt", SAMPLE.read_bytes())
+    server.dataflow.behaviour = "run"
+    server.flags = [*(ROOT / "pipelines/dataflow.args").read_text().split(), f"--dataflow_endpoint={server.address}"]
+    return server
+
+
+def names(cloud, prefix=""):
+    return sorted(name for _, name in cloud.storage.objects if name.startswith(prefix))
+
+
+def test_train_and_predict(cloud, tmp_path):
+    assert subprocess.run([WORKER_PYTHON, "-I", "-c", "import beam_nb"], capture_output=True).returncode
+    rows, model = "gs://my-bucket/rows", "gs://my-bucket/m.nb"
+    there = run("train", rows, "--holdout", "0.2", "--model", model, "--json", *cloud.flags, env=cloud.environment)
+    here = run("train", SAMPLE, "--holdout", "0.2", "--model", "m.nb", "--json")
+    assert (there.stdout, there.stderr) == (here.stdout, here.stderr)
+    assert_same_model(read(io.BytesIO(cloud.storage.objects["my-bucket", "m.nb"]), model), beam_nb.load("m.nb"))
+
+    cloud.storage.put("my-bucket", "out/part-00007.csv", b"from an earlier run")
+    run("predict", rows, "--model", "m.nb", "--output", "gs://my-bucket/out", *cloud.flags, env=cloud.environment)
+    assert names(cloud, "out") == ["out/_SUCCESS", "out/part-00000.csv"]
+    assert cloud.storage.written[-1] == "out/_SUCCESS"
+    assert (
+        cloud.storage.objects["my-bucket", "out/part-00000.csv"].decode()
+        == run("predict", SAMPLE, "--model", "m.nb").stdout
+    )
+    assert not names(cloud, "tmp/beam-nb-")
+
+
+def test_bad_input_is_no_failed_job(cloud):
+    cloud.storage.put("my-bucket", "rows/b.txt", b"0,1 0 0\n1,0 -1 0\n")
+    done = run("train", "gs://my-bucket/rows/*.txt", "--model", "m.nb", *cloud.flags, env=cloud.environment, status=2)
+    assert "gs://my-bucket/rows/b.txt, line 2: column c2.2: -1 is negative" in done.stderr
+    assert cloud.dataflow.jobs[-1]["currentState"] == "JOB_STATE_DONE"
+
+
+def test_a_failed_job_is_reported(cloud, tmp_path):
+    cloud.dataflow.behaviour = "fail"
+    done = run("train", "gs://my-bucket/rows", "--model", "m.nb", *cloud.flags, env=cloud.environment, status=1)
+    assert f"The Dataflow job {cloud.dataflow.jobs[-1]['id']} failed" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_ctrl_c_cancels_the_job_and_says_so(cloud):
+    cloud.dataflow.behaviour, before = "hang", len(cloud.dataflow.jobs)
+    command = program("train", "gs://my-bucket/rows", "--model", "m.nb", *cloud.flags)
+    with subprocess.Popen(command, env=cloud.environment, stderr=subprocess.PIPE, text=True) as training:
+        wait_for(lambda: cloud.dataflow.jobs[before:] and cloud.dataflow.jobs[-1].get("polled"), "the job")
+        training.send_signal(signal.SIGINT)
+        assert f"Dataflow job job-{before} was cancelled" in training.stderr.read()
+    assert (training.returncode, cloud.dataflow.jobs[-1]["currentState"]) == (130, "JOB_STATE_CANCELLED")
+
+
+def test_what_dataflow_cannot_do_is_refused_before_any_job(cloud):
+    before = len(cloud.dataflow.jobs)
+    assert (
+        "Copy it to gs://"
+        in run("train", SAMPLE, "--model", "m.nb", *cloud.flags, env=cloud.environment, status=2).stderr
+    )
+    assert (
+        "--region" in run("train", SAMPLE, "--model", "m.nb", *cloud.flags[:2], env=cloud.environment, status=2).stderr
+    )
+    assert len(cloud.dataflow.jobs) == before
+
+
+def test_the_launcher_reads_only_samples(cloud):
+    cloud.dataflow.behaviour, cloud.storage.served = "fail", 0
+    cloud.storage.put("my-bucket", "rows/large.txt", SAMPLE.read_bytes() * 300_000)
+    for number in range(300):
+        cloud.storage.put("my-bucket", f"rows/day-{number}.txt", SAMPLE.read_bytes() * 600)
+    run("train", "gs://my-bucket/rows", "--model", "m.nb", *cloud.flags, env=cloud.environment, status=1)
+    assert 0 < cloud.storage.served < 0.15 * sum(map(len, cloud.storage.objects.values()))
+
+
+def test_a_local_run_on_cloud_storage(cloud):
+    cloud.storage.put("my-bucket", "rows/deep/large.txt", SAMPLE.read_bytes() * 150_000)
+    cloud.storage.put("my-bucket", "rows/_logs/not-data", b"junk")
+    done = run("train", "gs://my-bucket/rows/", "--model", "gs://my-bucket/m.nb", "--json", env=cloud.environment)
+    assert json.loads(done.stdout)["rows"]["used"] == 18 * 150_001
+    run("predict", SAMPLE, "--model", "gs://my-bucket/m.nb", "--output", "gs://my-bucket/p.csv", env=cloud.environment)
+    assert cloud.storage.objects["my-bucket", "p.csv"].count(b"\n") == 19
+    assert [name for name in names(cloud) if not name.startswith("rows/")] == ["m.nb", "p.csv"]
+    assert (
+        "no such file" in run("train", "gs://my-bucket/x*", "--model", "m.nb", env=cloud.environment, status=2).stderr
+    )
