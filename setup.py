@@ -18,6 +18,7 @@ setup(
         "charset-normalizer>=3.4",
         "numpy>=2",
         "pyarrow>=18",
+        "python-calamine>=0.3",
         "rich>=13",
     ],
     extras_require={

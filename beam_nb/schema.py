@@ -1,13 +1,14 @@
 """What a model knows of its input: the columns, their kinds, and how cells become labels and features."""
 
 import unicodedata
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 FAMILIES = ("multinomial", "bernoulli", "complement", "gaussian", "categorical")
 COUNTING_FAMILIES = ("multinomial", "complement")
-FEATURE_KINDS = ("number", "category", "sparse")
+TERM_FAMILIES = ("multinomial", "complement", "bernoulli")  # those for text and LIBSVM
+FEATURE_KINDS = ("number", "category", "text", "sparse")
 
 ALWAYS_MISSING = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 MISSING_NUMBERS = ("NA", "N/A", "NaN", "null")
@@ -16,6 +17,16 @@ MISSING_NUMBERS = ("NA", "N/A", "NaN", "null")
 def name_key(name: str) -> str:
     """What two column names must share to be the same column."""
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
+@dataclass(frozen=True)
+class Words:
+    """How text becomes terms."""
+
+    tokens: str = "words"  # or whitespace, or chars
+    ngrams: int = 1
+    binary: bool = False  # a term counts once in a row
+    hash_bits: int = 0  # 0 keeps the terms themselves
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,14 @@ class Column:
     family: str = "auto"
     width: int = 0
     pairs: bool = False
+    words: Words | None = None  # of a text column
+    gaps: bool = False  # of a JSON key: some training rows lacked it, so a whole file may
     note: str = ""  # why it is left out
+
+
+def text_column(name: str, family: str, words: Words | None) -> Column:
+    words, family = words or Words(), family if family in TERM_FAMILIES else "multinomial"
+    return Column(name, "text", family, words=replace(words, binary=words.binary or family == "bernoulli"))
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,7 @@ class Dialect:
     header: bool | None = None
     encoding: str | None = None
     decimal: str | None = None
+    sheet: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +111,7 @@ class Schema:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Schema":
         return cls(
-            columns=tuple(Column(**column) for column in fields["columns"]),
+            columns=tuple(Column(**c | {"words": c["words"] and Words(**c["words"])}) for c in fields["columns"]),
             dialect=Dialect(**fields["dialect"]),
             case=fields["case"],
             relabel=tuple((old, new) for old, new in fields["relabel"]),

@@ -10,7 +10,7 @@ from beam_nb import __version__
 from beam_nb.errors import InputError, printable
 from beam_nb.schema import FAMILIES
 
-FORMATS = ("csv", "mllib", "libsvm")
+FORMATS = ("csv", "mllib", "libsvm", "jsonl", "parquet", "arff", "fasttext", "xlsx", "lines")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
 _TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator")  # such as -1=no
 _BEAM = "Beam's own options, such as --runner and --direct_num_workers, pass through."
@@ -33,6 +33,10 @@ def _checked(convert: Callable[[str], float], fits: Callable[[float], bool], wan
     return parse
 
 
+def _whole(least: int, most: int) -> Callable[[str], float]:
+    return _checked(int, lambda value: least <= value <= most, f"a whole number from {least}" + f" to {most}" * (most < 10**6))
+
+
 def _separator(text: str) -> str:
     mark = _SEPARATORS.get(text.lower(), text)
     if len(mark) > 1 or not mark.isascii() or mark in ('"', "\n", "\r"):
@@ -50,7 +54,7 @@ def _encoding(text: str) -> str:
 
 def _column(text: str) -> tuple[str, str]:
     name, _, family = text.rpartition("=")
-    if not name or family not in (allowed := ("auto", *FAMILIES, "ignore")):
+    if not name or family not in (allowed := ("auto", *FAMILIES, "text", "ignore")):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=F, with F one of {', '.join(allowed)}")
     return name, family
 
@@ -66,23 +70,33 @@ def _relabel(text: str) -> list[tuple[str, str]]:
 def _reading(parser: Parser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILES", help="paths, folders or globs, on any Beam file system")
     add = parser.add_argument_group("reading, where detection is wrong").add_argument
-    add("--target", metavar="COL", help="the label column: a name, a number from 1, or 'last'")
+    add("--target", metavar="COL", help="the label column: a name, a number from 1 or last; or @folder, @stem or @suffix")
     add("--format", choices=FORMATS)
     add("--separator", type=_separator, metavar="CHAR", help="one character, or tab, space or none")
     add("--header", choices=("yes", "no"))
     add("--decimal", choices=("point", "comma"))
     add("--encoding", type=_encoding, metavar="NAME")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first with a table)")
     add("--missing", action="append", metavar="WORDS", help="what means missing besides an empty cell, as in NA,-999")
     add("--case", choices=("fold", "keep"), help="whether Spam and spam are one class")
     add("--relabel", type=_relabel, action="extend", default=[], metavar="OLD=NEW", help="rename a label; repeatable")
+    add("--rejects", metavar="PATH", help="set bad rows aside in this .csv or .jsonl file, instead of stopping")
 
 
 def _modelling(parser: Parser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--family", choices=("auto", *FAMILIES), help="for every column that can take it (default: auto)")
-    add("--column", type=_column, action="append", default=[], metavar="NAME=F", help="a family, or ignore; repeatable")
+    add("--column", type=_column, action="append", default=[], metavar="NAME=F", help="a family, text or ignore; repeatable")
     add("--alpha", type=float, metavar="A", help="additive smoothing (default: 1)")
     add("--prior", metavar="P", help="smoothed (default), empirical, uniform, a pseudo-count, or spam=0.1,ham=0.9")
+    add("--weight", metavar="COL", help="a column of row weights")
+    add("--like", metavar="M", help="take the columns and settings from this model")
+    add = parser.add_argument_group("text").add_argument
+    add("--tokens", choices=("words", "whitespace", "chars"), help="(default: words)")
+    add("--ngrams", type=_whole(1, 8), metavar="N", help="count runs of up to N tokens too")
+    add("--binary", action="store_true", help="count a term once in a row")
+    add("--min-count", type=_whole(1, 2**62), metavar="N", help="leave out terms met fewer than N times")
+    add("--hash-bits", type=_whole(1, 31), metavar="N", help="hash terms into 2^N buckets, for endless vocabularies")
 
 
 def _train(parser: Parser) -> None:
@@ -103,7 +117,8 @@ def _evaluate(parser: Parser) -> None:
 
 def _predict(parser: Parser) -> None:
     _evaluate(parser)
-    parser.add_argument("--output", metavar="PATH", help="a .csv or .jsonl file, in place of stdout")
+    parser.add_argument("--output", metavar="PATH", help="a .csv, .jsonl or .parquet file, in place of stdout")
+    parser.add_argument("--keep", action="append", default=[], metavar="COL", help="copy these columns, or all")
     parser.add_argument("--proba", action="store_true", help="add the probability of every class")
     parser.add_argument("--joint", action="store_true", help="add log P(class) + log P(row given class)")
 

@@ -6,10 +6,12 @@ from beam_nb.cli.console import print_json
 from beam_nb.cli.job import Job
 from beam_nb.cli.tables import print_evaluation
 from beam_nb.model.file import load
+from beam_nb.write.publish import check_outputs
 
 
 def run(options: Namespace) -> None:
     job = Job(options)
+    check_outputs([options.rejects], [*options.files, options.model])
     source = job.input(options.files, "evaluate", load(options.model).schema)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs

@@ -7,18 +7,22 @@ from dataclasses import replace
 from beam_nb.detect.choices import Choices
 from beam_nb.detect.survey import Survey
 from beam_nb.model.settings import Settings
-from beam_nb.schema import Dialect
+from beam_nb.schema import Dialect, Words
 
 
 def choices_of(options: Namespace) -> Choices:
     header = None if options.header is None else options.header == "yes"
     decimal = {"point": ".", "comma": ","}.get(options.decimal)
     missing = options.missing and tuple(word.strip() for words in options.missing for word in words.split(","))
+    words = {name: value for name in ("tokens", "ngrams", "binary", "hash_bits") if (value := getattr(options, name, None))}
     return Choices(
-        dialect=Dialect(options.format, options.separator, header, options.encoding, decimal),
+        dialect=Dialect(options.format, options.separator, header, options.encoding, decimal, options.sheet),
         target=options.target,
         family=getattr(options, "family", None) or "auto",
         columns=tuple(getattr(options, "column", ())),
+        weight=getattr(options, "weight", None),
+        words=Words(**words) if words else None,
+        keep=tuple(name for names in getattr(options, "keep", ()) for name in names.split(",")),
         case=options.case,
         relabel=tuple(options.relabel),
         missing=missing,
@@ -26,19 +30,22 @@ def choices_of(options: Namespace) -> Choices:
 
 
 def settings_of(options: Namespace, settings: Settings) -> Settings:
-    given = {name: getattr(options, name) for name in ("alpha", "prior")}
+    given = {name: getattr(options, name) for name in ("alpha", "prior", "min_count")}
     return replace(settings, **{name: value for name, value in given.items() if value is not None})
 
 
 def detected(survey: Survey) -> str:
     """The flags that would say what detection found."""
-    dialect = survey.schema.dialect
+    dialect, book = survey.schema.dialect, survey.schema.dialect.format == "xlsx"
+    dialect = replace(dialect, format=None) if dialect.format in ("lines", "documents") else dialect
+    dialect = replace(dialect, separator=None) if book or dialect.format == "arff" else dialect
+    encodings = {layout.dialect.encoding for layout in survey.layouts.values()}
     flags = {
         "--format": dialect.format,
         "--separator": {"\t": "tab", " ": "space", "": "none", None: None}.get(dialect.separator, dialect.separator),
         "--header": {True: "yes", False: "no", None: None}[dialect.header],
         "--decimal": "comma" if dialect.decimal == "," else None,
-        "--encoding": " or ".join(sorted({layout.dialect.encoding or "" for layout in survey.layouts.values()})),
+        "--encoding": None if book or len(encodings) > 1 else dialect.encoding,
         "--target": survey.schema.named("target"),
     }
-    return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in flags.items() if value and " or " not in value)
+    return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in flags.items() if value)

@@ -1,17 +1,20 @@
 """What the commands that read data share."""
 
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
+from beam_nb import storage
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import choices_of
 from beam_nb.detect.survey import survey
-from beam_nb.errors import counted, quoted
-from beam_nb.schema import Schema
+from beam_nb.errors import InputError, counted, listed, quoted
+from beam_nb.schema import Schema, name_key
 from beam_nb.work.inputs import Input
+from beam_nb.work.parts import part_path
 
 if TYPE_CHECKING:
     from beam_nb.launch.jobs import Done
@@ -22,6 +25,7 @@ _LEFT_OUT = {
     "unlabelled": "without a label",
     "weightless": "of weight 0",
     "totals": "of totals",
+    "headers": "repeating the header",
 }
 
 
@@ -29,6 +33,8 @@ class Job:
     def __init__(self, options: Namespace) -> None:
         self.options, self.console, self.choices = options, Console(options), choices_of(options)
         self.on_cluster = bool(options.beam_flags) and self._runner.remote
+        self._rejects: list[Iterable[tuple[str, int, str, str]]] = []
+        self._rejected, self._needs = 0, set[str]()
 
     @cached_property
     def _runner(self) -> "Local":
@@ -38,22 +44,51 @@ class Job:
 
     def input(self, patterns: Sequence[str], purpose: str, schema: Schema | None = None) -> Input:
         """Samples the files, which refuses most bad input before Beam is even imported."""
+        if "-" in patterns:
+            raise InputError("Only `predict -` reads stdin, and then nothing else. Save the rows to a file first.")
         patterns = tuple(map(self._runner.reachable, patterns) if self.on_cluster else patterns)
         found = survey(patterns, self.choices, purpose, schema)
+        known = {name_key(column.name) for column in found.schema.columns}
         for path, layout in found.layouts.items():
+            self._needs |= {"python-calamine"} if layout.container == "xlsx" else set()
             if layout.title:
-                lines = counted(len(layout.title), "title line")
-                self.console.note(f"{path}: skipped {lines}: {quoted(layout.title[0])}.")
-        return Input(patterns, self.choices, found, purpose)
+                self.console.note(f"{path}: skipped {counted(len(layout.title), 'title line')}: {quoted(layout.title[0])}.")
+            extra = [name for name in layout.columns if name_key(name) not in known and name not in layout.unnamed]
+            if extra and purpose == "train":
+                self.console.note(f"Left out {listed(extra)}, which the {'model' if schema else 'first file'} lacks.")
+        return Input(patterns, self.choices, found, purpose, rejects="" if self.options.rejects else None)
 
-    def launcher(self) -> AbstractContextManager["Launcher"]:
+    @contextmanager
+    def launcher(self) -> Iterator["Launcher"]:
         from beam_nb.launch.launcher import launching
 
-        return launching(self._runner, self.console.progress)
+        with launching(self._runner, self.console.progress, sorted(self._needs)) as launcher:
+            yield launcher
+            self.publish_rejects()
 
     def report(self, done: "Done") -> "Done":
         """Nothing is left out in silence."""
         for reason, words in _LEFT_OUT.items():
             if count := done.ledger.rows[reason]:
                 self.console.note(f"{', '.join(done.source.patterns)[:200]}: left out {counted(count, 'row')} {words}.")
+        if count := done.ledger.rows["rejected"]:
+            from beam_nb.write.rejects import bad_rows
+
+            blocks = [block for block in done.ledger.blocks if block.rejected]
+            parts = (bad_rows(part_path(str(done.source.rejects), block.key), block.first_line) for block in blocks)
+            self._rejects.append(chain.from_iterable(parts))
+            self._rejected += count
         return done
+
+    def set_aside(self, rows: list[tuple[str, int, str, str]]) -> None:
+        self._rejects += [rows] * bool(rows)
+        self._rejected += len(rows)
+
+    def publish_rejects(self) -> None:
+        if path := self.options.rejects:
+            from beam_nb.write.rejects import write_rejects
+
+            with storage.replacing(path) as file:
+                write_rejects(chain.from_iterable(self._rejects), file, path.lower().endswith((".jsonl", ".json")))
+            if self._rejected:
+                self.console.note(f"Set {counted(self._rejected, 'bad row')} aside in {path}.")

@@ -3,17 +3,29 @@
 import os
 import sys
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import BinaryIO
 
 from beam_nb import storage
 from beam_nb.cli.job import Job
+from beam_nb.detect.choices import Expected
+from beam_nb.detect.columns import adapted
+from beam_nb.detect.layouts import located
 from beam_nb.errors import InputError, counted
+from beam_nb.features.encoder import Encoder
 from beam_nb.model.file import load
-from beam_nb.schema import name_key
+from beam_nb.model.model import Model
+from beam_nb.model.scorer import Session
+from beam_nb.read.layout import Layout
+from beam_nb.schema import Schema, name_key
+from beam_nb.work import stdin
 from beam_nb.write.predictions import Output, Predictions
-from beam_nb.write.publish import check_folder, check_outputs, concatenate, publish_parts
+from beam_nb.write.publish import check_folder, check_outputs, publish_parts
+from beam_nb.write.sinks import join_parts, sink_for
 
-_FORMATS = {"csv": "csv", "txt": "csv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"}
+_FORMATS = {"csv": "csv", "txt": "csv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "parquet": "parquet"}
 
 
 def _format(options: Namespace) -> str:
@@ -21,25 +33,54 @@ def _format(options: Namespace) -> str:
     if "." not in name:
         return "jsonl" if options.json else "csv"
     if name.rpartition(".")[2] not in _FORMATS:
-        raise InputError("--output must end in .csv or .jsonl.")
+        raise InputError("--output must end in .csv, .jsonl or .parquet.")
     return _FORMATS[name.rpartition(".")[2]]
 
 
-def run(options: Namespace) -> None:
-    job, model = Job(options), load(options.model)
-    schema, labels, path = model.schema, model.labels, options.output
-    del model  # the pipeline reads it as its side input
+def _output(job: Job, layouts: Iterable[Layout], schema: Schema) -> Output:
+    names = {name_key(name): name for layout in layouts for name in layout.columns}
+    kept = Output.kept(job.choices.keep, tuple(names.values()), schema) if names else ()
+    labelled = name_key(schema.named("target") or "") in names
+    return Output(_format(job.options), job.options.proba, job.options.joint, kept, labelled)
+
+
+def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
+    return storage.replacing(path) if path else nullcontext(sys.stdout.buffer)
+
+
+def _answer_stdin(job: Job, model: Model) -> int:
+    schema, count = adapted(model.schema, job.choices), 0
+    encoder, session = Encoder(schema, "predict"), Session(model.scorer)
+    lines = stdin.LineStream(sys.stdin.buffer, Expected(job.choices, schema, labelled=False))
+    predictions = Predictions(_output(job, filter(None, [lines.layout]), schema), model.labels)
+    with _destination(job.options.output) as file:
+        sink = sink_for(predictions, file)
+        file.flush()
+        for frame in lines.frames():
+            batch = encoder.encode(frame)
+            good, first = frame.good(), min(frame.faults, default=None)
+            if first is not None and not job.options.rejects:
+                good[first:] = False  # answer what came before it
+            for scores in session.scores(batch, good):
+                sink.write(predictions.columns(batch, scores))
+            file.flush()
+            count += int(good.sum())
+            if first is not None and not job.options.rejects:
+                raise InputError(f"line {frame.lines[first] + 1}: {frame.faults[first]}")
+            job.set_aside([(stdin.NAME, int(frame.lines[r]) + 1, why, frame.row_text(r)) for r, why in sorted(frame.faults.items())])
+        sink.close()
+    job.publish_rejects()
+    return count
+
+
+def _run_pipeline(job: Job, schema: Schema, labels: list[str]) -> int:
+    options, path = job.options, job.options.output
     parts = bool(path) and (job.on_cluster or path.endswith("/") or os.path.isdir(path))
-    check_outputs([path], [*options.files, options.model], folders=parts)
+    check_outputs([path, options.rejects], [*options.files, options.model], folders=parts)
     if parts:
         check_folder(path, options.files)
     source = job.input(options.files, "predict", schema)
-    names = {name_key(name): name for layout in source.survey.layouts.values() for name in layout.names}
-    kept, labelled = (
-        Output.kept([], tuple(names.values()), source.schema),
-        name_key(source.schema.named("target") or "") in names,
-    )
-    output = Output(_format(options), options.proba, options.joint, kept, labelled, parts)
+    output = replace(_output(job, source.survey.layouts.values(), source.schema), parts=parts)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
@@ -47,7 +88,24 @@ def run(options: Namespace) -> None:
         if parts:
             publish_parts(done.paths, path, output.format)
         else:
-            with storage.replacing(path) if path else nullcontext(sys.stdout.buffer) as file:
-                concatenate(Predictions(output, labels).header(), done.paths, file)
-    if path:
-        job.console.note(f"Wrote {counted(done.ledger.rows['used'], 'prediction')} to {path}.")
+            with _destination(path) as file:
+                join_parts(Predictions(output, labels), done.paths, file)
+    return done.ledger.rows["used"]
+
+
+def run(options: Namespace) -> None:
+    job, model = Job(options), load(options.model)
+    job.choices = replace(job.choices, labels=frozenset(model.labels[:1000]))
+    _format(options)
+    if options.files == ["-"]:
+        check_outputs([options.output, options.rejects], [options.model])
+        try:
+            count = _answer_stdin(job, model)
+        except InputError as error:
+            raise located(error, stdin.NAME) from error
+    else:
+        schema, labels = model.schema, model.labels
+        del model  # the pipeline reads it as its side input
+        count = _run_pipeline(job, schema, labels)
+    if options.output:
+        job.console.note(f"Wrote {counted(count, 'prediction')} to {options.output}.")

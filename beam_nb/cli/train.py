@@ -10,8 +10,9 @@ from beam_nb.cli.flags import detected, settings_of
 from beam_nb.cli.job import Job
 from beam_nb.cli.tables import print_evaluation, print_model
 from beam_nb.errors import InputError, counted, printable, quoted
+from beam_nb.model.file import load
 from beam_nb.model.settings import Settings
-from beam_nb.work.inputs import Holdout
+from beam_nb.work.inputs import Holdout, Input
 from beam_nb.write.publish import check_outputs
 
 
@@ -26,15 +27,27 @@ def _print(summary: dict[str, Any], options: Namespace) -> None:
         print_evaluation(summary["evaluation"])
 
 
+def training_input(job: Job) -> tuple[Input, Settings]:
+    options, like = job.options, None
+    if options.like:
+        if options.family or options.column or job.choices.words:
+            raise InputError("--like takes the columns and their families from that model, so no flag may set them.")
+        like = load(options.like)
+    settings = settings_of(options, like.settings if like else Settings())
+    source = job.input(options.files, "train", like.schema if like else None)
+    if not like:
+        job.console.note(f"Read as: {detected(source.survey)}")
+    return source, settings
+
+
 def run(options: Namespace) -> None:
     if not (options.model or options.test or options.holdout):
         raise InputError(
             "Say what to do with the model: --model FILE keeps it; --holdout 0.2 or --test FILES tries it."
         )
-    job, settings = Job(options), settings_of(options, Settings())
-    check_outputs([options.model], [*options.files, *(options.test or ())])
-    source = job.input(options.files, "train")
-    job.console.note(f"Read as: {detected(source.survey)}")
+    job = Job(options)
+    check_outputs([options.model, options.rejects], [*options.files, *(options.test or ())])
+    source, settings = training_input(job)
     if options.holdout:
         source = replace(source, holdout=Holdout(options.holdout, options.seed))
     test = options.test and job.input(options.test, "evaluate", source.schema)
@@ -47,7 +60,8 @@ def run(options: Namespace) -> None:
             test = replace(source, holdout=replace(source.holdout, testing=True))
         if test:
             test = replace(test, survey=replace(test.survey, schema=source.schema))
-            summary["evaluation"] = job.report(jobs.evaluate(launcher, test, trained.paths[0])).result
+            tested = jobs.evaluate(launcher, test, trained.paths[0])
+            summary["evaluation"] = (tested if source.holdout else job.report(tested)).result
         if options.model:
             storage.copy(trained.paths[0], options.model)
     if len(summary["classes"]) == 1:

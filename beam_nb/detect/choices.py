@@ -1,20 +1,25 @@
-"""What the user has said of the input, which detection then need not find."""
+"""What is known of the input before a file is looked at."""
 
 from dataclasses import dataclass
 
-from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, Dialect
+from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, Dialect, Schema, Words
 
 
 @dataclass(frozen=True)
 class Choices:
+    """What the user has said, which detection then need not find."""
+
     dialect: Dialect = Dialect()
     target: str | None = None
     family: str = "auto"
     columns: tuple[tuple[str, str], ...] = ()  # name, and a family, "text" or "ignore"
     weight: str | None = None
+    words: Words | None = None  # None unless a flag speaks of text
     case: str | None = None
     relabel: tuple[tuple[str, str], ...] = ()
     missing: tuple[str, ...] | None = None
+    keep: tuple[str, ...] = ()
+    labels: frozenset[str] = frozenset()  # the model's
 
     @property
     def missing_numbers(self) -> tuple[str, ...]:
@@ -24,3 +29,16 @@ class Choices:
     def names(self) -> list[str]:
         """The columns that the flags speak of."""
         return [name for name in (self.target, self.weight, *(name for name, _ in self.columns)) if name]
+
+
+@dataclass(frozen=True)
+class Expected:
+    choices: Choices
+    schema: Schema | None = None  # the model's, or what an earlier file showed
+    labelled: bool = True  # otherwise the file may lack the target
+    decimal: str | None = None  # for a file whose numbers read either way
+
+    def name_of(self, kind: str, otherwise: str) -> str:
+        """For formats that do not name their columns."""
+        columns = self.schema.columns if self.schema else ()
+        return next((column.name for column in columns if kind in (column.kind, "sparse" * column.pairs)), otherwise)

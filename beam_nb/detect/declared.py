@@ -9,9 +9,9 @@ import numpy as np
 
 from beam_nb.detect.choices import Choices
 from beam_nb.errors import InputError, quoted
-from beam_nb.schema import COUNTING_FAMILIES, FAMILIES, Column, Schema, name_key
+from beam_nb.schema import COUNTING_FAMILIES, FAMILIES, Column, Schema, name_key, text_column
 
-# A family, "vector", "ignore", or a family and the length of the column's lists.
+# A family, "text", "vector", "ignore", or a family and the length of the column's lists.
 Declaration = str | tuple[str, int]
 
 
@@ -27,7 +27,7 @@ def declaration_of(name: str, kind: Any) -> str:
         )
     if hasattr(kind, "inner_type") or (isinstance(origin, type) and issubclass(origin, Sequence)):
         item = declaration_of(name, getattr(kind, "inner_type", None) or arguments[0])
-        return "vector" if item == "auto" else "ignore"
+        return {"auto": "vector", "categorical": "text"}.get(item, "ignore")
     if len(arguments) == 1:  # optional
         return declaration_of(name, arguments[0])
     if kind in (str, bool, np.bool_):
@@ -35,10 +35,13 @@ def declaration_of(name: str, kind: Any) -> str:
     return "auto" if isinstance(kind, type) and issubclass(kind, int | float | np.number) else "ignore"
 
 
-def _column(name: str, declared: Declaration, family: str, alone: bool) -> Column:
+def _column(name: str, declared: Declaration, choices: Choices, alone: bool) -> Column:
+    family = choices.family
     declared, width = (declared, 0) if isinstance(declared, str) else declared
     if declared == "ignore":
         return Column(name, "ignored", note="as asked")
+    if declared == "text":
+        return text_column(name, family, choices.words)
     if declared == "vector" or (declared in COUNTING_FAMILIES and alone and not width):
         # A lone multinomial column can only be a vector: one number by itself would say nothing.
         family = (
@@ -47,7 +50,7 @@ def _column(name: str, declared: Declaration, family: str, alone: bool) -> Colum
         return Column(name, "sparse", family, pairs=True)
     if declared not in ("auto", *FAMILIES):
         raise InputError(
-            f"columns: {quoted(str(declared))} is not one of auto, {', '.join(FAMILIES)}, vector or ignore."
+            f"columns: {quoted(str(declared))} is not one of auto, {', '.join(FAMILIES)}, text, vector or ignore."
         )
     family = family if declared == "auto" else declared
     return Column(name, "category" if family == "categorical" else "number", family, width)
@@ -64,7 +67,7 @@ def declared_schema(columns: Mapping[str, Declaration], choices: Choices) -> Sch
     schema = Schema(
         (
             *roles.values(),
-            *(_column(name, declared, choices.family, counting == 1) for name, declared in features.items()),
+            *(_column(name, declared, choices, counting == 1) for name, declared in features.items()),
         ),
         case=choices.case,
         relabel=choices.relabel,

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from beam_nb.detect.grid import Grid
-from beam_nb.schema import name_key
+from beam_nb.schema import Schema, name_key
 
 TARGET_NAMES = ("label", "class", "target", "y")
 LEADING_ROWS = 30
@@ -14,8 +14,10 @@ _NUMBERS = re.compile(r"[-+.,\de\s\[\]]*\d[\s\]]*|[-+]?inf(inity)?", re.IGNORECA
 
 
 class HeaderSearch:
-    def __init__(self, grid: Grid, width: int) -> None:
-        self.grid, self.width = grid, width
+    """`known` are names that the header would hold, and `schema` is the model's, if there is one."""
+
+    def __init__(self, grid: Grid, width: int, known: Collection[str], schema: Schema | None) -> None:
+        self.grid, self.width, self._known, self._schema = grid, width, known, schema
         self._missing = {"", *map(str.lower, grid.missing)}
         full = np.flatnonzero(grid.rows.fields >= width)
         self.first = int(full[0]) if len(full) else 0  # the first row that is wide enough
@@ -24,41 +26,65 @@ class HeaderSearch:
         self._busy = np.flatnonzero(2 * filled >= max(len(body), 1))
         self._numeric = np.flatnonzero((numbers > 0) & (2 * numbers > filled))
 
-    def _is_word(self, row: int, index: int, text: str) -> bool:
-        return not (self.grid.is_number[row, index] or text.lower() in self._missing or _NUMBERS.fullmatch(text))
+    def _words(self, row: int) -> dict[int, str]:
+        """The cells that are neither numbers nor missing."""
+        texts, is_number = self.grid.texts(row)[: self.width], self.grid.is_number[row].tolist()
+        return {
+            index: text
+            for index, text in enumerate(texts)
+            if not (is_number[index] or text.lower() in self._missing or _NUMBERS.fullmatch(text))
+        }
 
-    def _is_header(self, row: int, named: Collection[str], wary: bool) -> bool:
-        grid, texts = self.grid, self.grid.texts(row)[: self.width]
-        words = [index for index, text in enumerate(texts) if self._is_word(row, index, text)]
-        keys = {name_key(texts[index]) for index in words}
-        if not keys.isdisjoint(named):
+    def _stands_out(self, row: int, words: Collection[int]) -> bool:
+        """Whether the words occur nowhere else, in a column whose other values occur again and again."""
+        grid = self.grid
+        return not any(grid.recurs(row, i) for i in words) and any(5 * len(grid.ids(i)[1]) <= grid.cells.rows for i in words)
+
+    def _is_header(self, row: int) -> bool:
+        grid, words = self.grid, self._words(row)
+        keys = {name_key(text) for text in words.values()}
+        named = [index for index, text in words.items() if name_key(text) in self._known]
+        if len(named) > 1 or (named and not grid.recurs(row, named[0])):
             return True
         if len(self._numeric):
-            above = len(set(words).intersection(self._numeric.tolist()))
+            above = len(words.keys() & set(self._numeric.tolist()))
             values = grid.with_point[row, self._numeric[grid.is_number[row, self._numeric]]]
-            if len(values) > 1 and (np.diff(values) == 1).all() and not keys.isdisjoint(TARGET_NAMES):
-                return not any(grid.recurs(row, index) for index in words)  # 0,1,2,label
-            return above > len(values) and (above > 1 or not any(grid.recurs(row, index) for index in words))
-        if not words or any(text and index not in words for index, text in enumerate(texts)):
+            if above > len(values):
+                return above > 1 or not any(grid.recurs(row, index) for index in words)
+            # Columns may be named by numbers: label,2019,2020 or species,400,410,420.
+            if len(values) < 2 or not (np.diff(values) > 0).all() or (values % 1).any():
+                return False
+            if not keys.isdisjoint(TARGET_NAMES) and "y" not in keys:
+                return not any(grid.recurs(row, index) for index in words)
+            return len(values) > 2 and len(set(np.diff(values))) == 1 and not self._schema and self._stands_out(row, words)
+        if len(words) < grid.filled[row, : self.width].sum() or not words:
             return False
-        if any(grid.recurs(row, index) for index in words):
-            return False
-        # A few rows to predict are all different too, so then some column must show that its values do recur.
-        return not wary or any(5 * len(grid.ids(index)[1]) <= grid.cells.rows for index in words)
+        if self._schema:
+            # Rows to predict may all differ too. Where the model's file had no header, nor has this one.
+            return self._schema.dialect.header is not False and self._stands_out(row, words)
+        sentences = any(len(text.split()) > 8 for text in words.values()) and keys.isdisjoint(TARGET_NAMES)
+        return not (sentences and self.width == 2) and not any(grid.recurs(row, index) for index in words)
 
-    def header(self, named: Collection[str], wary: bool) -> int | None:
-        """The fullest row, among the first, that reads as names. `named` are names that it is known to hold."""
+    def header(self) -> int | None:
+        """The fullest row, among the first, that reads as names."""
         best, most = None, -1
         for row in range(self.first, min(self.first + LEADING_ROWS, self.grid.cells.rows)):
             filled = int(self.grid.filled[row, self._busy].sum())
-            if self._is_header(row, named, wary):
+            if self._is_header(row):
                 if filled > most:
                     best, most = row, filled
             elif filled > max(2, len(self._busy) // 2) or self._is_data(row):
                 break
             if filled == len(self._busy):
                 break
+        above = self.first - 1
+        if best is None and above >= 0 and 2 <= len(self._words(above)) == self.width - 1 and not self._is_data(above):
+            return above if len(self.grid.ids(0)[1]) == self.grid.cells.rows else None  # as R writes row names
         return best
+
+    def cells_of(self, header: int) -> list[str]:
+        texts = self.grid.texts(header)[: self.width]
+        return ["", *texts[:-1]] if header < self.first else texts
 
     def _is_data(self, row: int) -> bool:
         filled = self.grid.filled[row]

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb import limits
+from beam_nb.detect.choices import Choices
 from beam_nb.detect.profile import Profile
 from beam_nb.errors import InputError
 from beam_nb.read.frame import ITEM
-from beam_nb.schema import MISSING_NUMBERS, Column
+from beam_nb.schema import MISSING_NUMBERS, TERM_FAMILIES, Column, text_column
 
 _NOT_FINITE = re.compile(r"[-+]?(inf(inity)?|∞)", re.IGNORECASE)
 _SOFT_MISSING = {word.lower() for word in MISSING_NUMBERS}
@@ -25,9 +26,8 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|row|rowid|unnamed: 0|#|no\.?)|.*[a-z](Id|ID)")
-_DATE_NAME = re.compile(
-    r"(.*[\W_])?(date|day|when|timestamp|created|updated|joined)([\W_].*)?|.*(date|_at|_on)", re.IGNORECASE
-)
+_DATE_NAME = re.compile(r"day|when|created|updated|joined|(.*[\W_])?date[\W_].*|.*(date|_at|_on)", re.IGNORECASE)
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _FEW_ROWS = 20  # below this, values that all differ are no sign of an id
 
 
@@ -85,6 +85,8 @@ def _list_width(profile: Profile, columns: int) -> int:
     width = max(lengths, key=lambda length: (lengths[length], length))
     if width > limits.COLUMNS and numbers == items:
         raise InputError(f"column {profile.name} has more than {limits.COLUMNS:,} values in a row, which is the limit.")
+    if lengths[width] < 0.6 * lengths.total() and any(word.startswith(ITEM) for word in profile.words):
+        return 0  # lists of all lengths hold tokens, such as the ids of what was bought
     return width if profile.declared == "list" or (width > 1 and numbers > 0.7 * items) else 0
 
 
@@ -109,43 +111,66 @@ def _is_serial_date(profile: Profile) -> bool:
     return bool(_DATE_NAME.fullmatch(profile.name) and len(values) and values[0] > 20_000 and values[-1] < 80_000)
 
 
+def reads_as_words(profile: Profile, least: float) -> bool:
+    """Whether the cells average so many words. A Chinese, Japanese or Thai character counts as one."""
+    some = list(profile.words.items())[:: 1 + len(profile.words) // 500]
+    words = sum(count * len(_UNSPACED.sub(" x ", text[:1000]).split()) for text, count in some)
+    return bool(some) and words >= least * sum(count for _, count in some) and profile.words.total() > len(profile.numbers)
+
+
+def _is_text(profile: Profile) -> bool:
+    if any(word.startswith(ITEM) for word in profile.words):
+        return True  # lists of tokens
+    # Messages from a few templates, as in logs, repeat; but no category has so long a name.
+    return reads_as_words(profile, 3 if 2 * profile.distinct > profile.filled else 7)
+
+
 def _natural(profile: Profile, family: str, columns: int) -> Column:
     name = profile.name
     if profile.declared == "sparse":
         return Column(name, "sparse", "multinomial", pairs=True)
-    if profile.declared in ("number", "category"):
+    if profile.declared in ("number", "category", "text"):
         return Column(name, profile.declared)
     if _is_number(profile, family) and profile.declared != "list":
         return Column(name, "number")
     if width := _list_width(profile, columns):
         return Column(name, "number", "multinomial", width)
-    return Column(name, "category" if profile.filled else "number")
+    return Column(name, "text" if _is_text(profile) else "category" if profile.filled else "number")
 
 
-def _with_family(column: Column, family: str, insist: bool) -> Column:
+def _with_family(column: Column, choices: Choices, chosen: str | None) -> Column:
     """`--family` reaches the columns that can take it. `--column` insists."""
-    if family == "categorical" or (column.kind == "category" and not insist):
+    family = chosen if chosen and chosen != "text" else choices.family
+    if chosen == "text" or (column.kind == "text" and chosen in (None, "auto", *TERM_FAMILIES)):
+        return text_column(column.name, family, choices.words)
+    if family == "categorical" or (column.kind == "category" and chosen in (None, "auto")):
         return replace(column, kind="category", family="categorical")
     if family == "auto":
-        return replace(column, family="categorical") if column.kind == "category" else column
-    counted = column.kind == "sparse" and family in ("multinomial", "bernoulli", "complement")
-    return replace(column, kind="sparse" if counted else "number", family=family)
+        return column
+    return replace(column, kind="sparse" if column.pairs and family in TERM_FAMILIES else "number", family=family)
 
 
-def column_of(profile: Profile, family: str, chosen: str | None, columns: int, whole: bool) -> Column:
+def _reason_to_leave(profile: Profile, column: Column, family: str, whole: bool) -> str | None:
+    numeric = column.kind == "number"
+    if profile.declared in ("dates", "bytes", "id"):
+        return "an id" if profile.declared == "id" else profile.declared
+    if column.pairs or column.width or profile.declared == "text":
+        return None
+    if profile.unnamed and profile.filled <= 0.05 * profile.rows:
+        return "unnamed and nearly empty"
+    if not profile.filled and whole:
+        return "empty"
+    if _is_serial_date(profile) if numeric else _share(profile.words, _DATE) > 0.9:
+        return "dates"
+    asked_for = numeric and family != "auto" and not (_ID_NAME.fullmatch(profile.name) or profile.unnamed)
+    return "an id" if column.kind != "text" and profile.declared != "category" and not asked_for and _is_id(profile, numeric) else None
+
+
+def column_of(profile: Profile, choices: Choices, chosen: str | None, columns: int, whole: bool) -> Column:
     """`chosen` is what --column says of it; `whole` is whether the sample is all the data."""
     if chosen == "ignore":
         return Column(profile.name, "ignored", note="--column")
-    column = _natural(profile, chosen or family, columns)
-    if chosen is None and not (column.pairs or column.width):
-        numeric = column.kind == "number"
-        if profile.unnamed and profile.filled <= 0.05 * profile.rows:
-            return Column(profile.name, "ignored", note="unnamed and nearly empty")
-        if not profile.filled and whole:
-            return Column(profile.name, "ignored", note="empty")
-        if _is_serial_date(profile) if numeric else _share(profile.words, _DATE) > 0.9:
-            return Column(profile.name, "ignored", note="dates")
-        asked_for = numeric and family != "auto" and not (_ID_NAME.fullmatch(profile.name) or profile.unnamed)
-        if not profile.declared and not asked_for and _is_id(profile, numeric):
-            return Column(profile.name, "id", note="an id")
-    return _with_family(column, chosen or family, insist=chosen is not None)
+    column = _natural(profile, choices.family if chosen in (None, "text") else str(chosen), columns)
+    if chosen is None and (reason := _reason_to_leave(profile, column, choices.family, whole)):
+        return Column(profile.name, "id" if reason == "an id" else "ignored", note=reason)
+    return _with_family(column, choices, chosen)

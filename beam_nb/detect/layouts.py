@@ -1,85 +1,139 @@
-"""Works out one file's layout from its sample."""
+"""Works out one file's format and layout from its sample."""
 
 import codecs
 import re
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import islice
+from typing import BinaryIO, NamedTuple
 
-from beam_nb import storage
-from beam_nb.detect.choices import Choices
+from beam_nb import limits, storage
+from beam_nb.detect import lines
+from beam_nb.detect.choices import Expected
 from beam_nb.detect.grid import count_lines
 from beam_nb.detect.sample import SAMPLE_BYTES, Sample, sample_of
 from beam_nb.detect.table import head_lines, table_layout
 from beam_nb.errors import InputError, printable
-from beam_nb.read.formats import FORMATS
+from beam_nb.read.containers import container_of
+from beam_nb.read.formats import TEXT_FORMATS, fasttext, plain
 from beam_nb.read.frame import Frame
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.rows import split_text
-from beam_nb.schema import Schema
+from beam_nb.schema import Dialect, name_key
 
+_LAYOUTS = {
+    "libsvm": lines.libsvm_layout,
+    "fasttext": lines.fasttext_layout,
+    "lines": lines.plain_layout,
+    "jsonl": lines.json_layout,
+    "arff": lines.arff_layout,
+}
 _PAIR = re.compile(rb"(\d+|qid):[-+.\w]+")
+_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|arff)(\.\w+)?$", re.IGNORECASE)
+_PARQUET_ROWS = 50_000
 
 
 class Sighting(NamedTuple):
     layout: Layout
-    frame: Frame  # the sampled rows
+    frames: list[Frame]  # the sampled rows
     whole: bool
 
 
-def _is_libsvm(lines: list[bytes]) -> bool:
-    rows = [line.partition(b"#")[0].split(None, 12)[1:12] for line in lines]
-    pairs = [bool(_PAIR.fullmatch(word)) for row in rows for word in row]
-    return 2 * sum(pairs) > len(pairs)
+def _format(text: bytes, head: list[bytes], expected: Expected) -> str:
+    if re.match(rb"(\s*%.*)*\s*@relation\s", text[: 1 << 16], re.IGNORECASE):
+        return "arff"
+    if head[0].lstrip().startswith(fasttext.PREFIX):
+        return "fasttext"
+    objects = sum(bool(re.match(rb'\s*\{\s*("[^"]*"\s*:|\}|$)', line[:500])) for line in head)
+    if 2 * objects >= len(head) or re.match(rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:', text[:500]):
+        return "jsonl"
+    words = [word for line in head for word in line.partition(b"#")[0].split(None, 12)[1:12]]
+    sparse = expected.schema and expected.schema.dialect.format == "libsvm" and b"," not in head[0].partition(b"#")[0]
+    return "libsvm" if sparse or 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words) else "csv"
 
 
-def _libsvm_layout(lines: list[bytes], layout: Layout, schema: Schema | None, labelled: bool) -> Layout:
-    label, features = "label", "features"
-    if schema:
-        label = schema.named("target") or label
-        features = next((column.name for column in schema.columns if column.pairs), features)
-    if not labelled and all(b":" in line.split(None, 1)[0] for line in lines if not line.startswith(b"#")):
-        return replace(layout, names=(features,), kinds=("sparse",))
-    return replace(layout, names=(label, features), kinds=("target", "sparse"))
-
-
-def text_layout(sample: Sample, choices: Choices, schema: Schema | None, labelled: bool) -> Layout | None:
-    """None if the text is blank. Unless `labelled`, the file may lack the target."""
+def text_layout(sample: Sample, expected: Expected, form: str | None = None) -> Layout | None:
+    """None if the text is blank."""
     text = sample.text.removeprefix(codecs.BOM_UTF8)
-    lines = head_lines(text)
-    if not lines:
+    if not (head := head_lines(text)):
         return None
-    form = choices.dialect.format
-    if not form:
-        sparse = schema is not None and schema.dialect.format == "libsvm" and b"," not in lines[0].partition(b"#")[0]
-        form = "libsvm" if sparse or _is_libsvm(lines) else "csv"
-    dialect = replace(choices.dialect, format=form, encoding=sample.encoding)
-    layout = Layout(dialect, (), sample.compression, start=len(sample.text) - len(text))
-    if form == "libsvm":
-        return _libsvm_layout(lines, layout, schema, labelled)
-    if form == "mllib":
-        choices = replace(choices, dialect=replace(choices.dialect, separator=",", decimal="."))
-        layout = replace(layout, kinds=("target", "list"))
-    return table_layout(text, layout, choices, schema, labelled)
+    dialect = expected.choices.dialect
+    form = "xlsx" if sample.container == "xlsx" else form or dialect.format or _format(text, head, expected)
+    if form in ("parquet", "xlsx") and form != sample.container:
+        raise InputError(f"this is no {form} file.")
+    if form in ("mllib", "xlsx"):
+        dialect = replace(dialect, separator=",")
+    dialect = replace(dialect, format=form, encoding=sample.encoding)
+    layout = Layout(dialect, (), sample.container, len(sample.text) - len(text), kinds=("target", "list") * (form == "mllib"))
+    layout = _LAYOUTS.get(form, table_layout)(text, layout, expected)
+    return replace(layout, preamble=sample.text[: layout.start])
 
 
-def sight(
-    file: File, choices: Choices, schema: Schema | None, labelled: bool, budget: int = SAMPLE_BYTES
-) -> Sighting | None:
+def _place_target(file: File, expected: Expected) -> str | None:
+    """@folder, @stem or @suffix, if that is how this file is to be read."""
+    target = expected.choices.target or expected.name_of("target", "")
+    if target.startswith("@") and target not in plain.TARGETS and not expected.schema:
+        return None  # a column, such as @type
+    is_table = not expected.choices.target and (expected.choices.dialect.format or _TABLE_NAME.search(file.path))
+    return target if target in plain.TARGETS and not is_table else None
+
+
+def _documents(file: File, expected: Expected) -> Sighting:
+    labelled = expected.labelled or expected.choices.target is not None
+    names = (expected.name_of("text", "text"), plain.FILE, *["@folder"] * labelled)
+    dialect = Dialect("documents", encoding=expected.choices.dialect.encoding)
+    layout = Layout(dialect, names, kinds=("text", "id", "target"))
+    return Sighting(layout, [plain.documents_frame([file], [plain.document(file, dialect.encoding)], layout)], True)
+
+
+def _parquet(opened: BinaryIO, file: File, expected: Expected, budget: int) -> Sighting:
+    from beam_nb.read.formats.parquet import Parquet, partitions
+
+    parquet = Parquet(opened)
+    if len(parquet.kinds) > limits.COLUMNS:
+        raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
+    constants = tuple(pair for pair in partitions(file) if name_key(pair[0]) not in map(name_key, parquet.kinds))
+    layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()), constants=constants)
+    if expected.schema:  # nothing is left to find out, so no data is read
+        return Sighting(layout, [], False)
+    whole = parquet.rows <= _PARQUET_ROWS and file.size <= budget
+    count = parquet.groups if whole else min(parquet.groups, 8)
+    groups = [n * (parquet.groups - 1) // max(count - 1, 1) for n in range(count)]
+    ignored = {name_key(name) for name, family in expected.choices.columns if family == "ignore"}
+    wanted = {name_key(name) for name, kind in parquet.kinds.items() if kind != "bytes"} - ignored
+    frames = [frame for group in groups for frame in islice(parquet.frames([group], wanted, 4096), None if whole else 1)]
+    return Sighting(layout, [frame.with_constants(constants) for frame in frames], whole)
+
+
+def _sight(file: File, expected: Expected, budget: int) -> Sighting | None:
+    place = _place_target(file, expected)
+    if place == "@folder":
+        return _documents(file, expected)
+    with storage.open_file(file.path) as opened:
+        container = container_of(opened.read(16))
+        opened.seek(0)
+        if container == "parquet":
+            return _parquet(opened, file, expected, budget)
+        sample = sample_of(opened, file.size, container, expected.choices.dialect, budget)
+    if not (layout := text_layout(sample, expected, "lines" if place else None)):
+        return None
+    if place and (expected.labelled or expected.choices.target):
+        layout = replace(layout, constants=((place, plain.label_of(file.path, place)),))
+    form, text = TEXT_FORMATS[str(layout.dialect.format)](layout), sample.text[layout.start :]
+    most = min(count_lines(text), 100 + 4 * max(len(text), 1 << 20) // len(layout.names))
+    rows = split_text(text, form.splitter(most), layout.skipped)
+    frame = form.frame(rows._replace(last=len(rows.lines) > 0)).with_constants(layout.constants)
+    return Sighting(layout, [frame], sample.whole and rows.starts[-1] == len(text))
+
+
+def sight(file: File, expected: Expected, budget: int = SAMPLE_BYTES) -> Sighting | None:
     """None if the file is blank."""
     try:
-        with storage.open_file(file.path) as opened:
-            sample = sample_of(opened, file.size, choices.dialect.encoding, budget)
-        layout = text_layout(sample, choices, schema, labelled)
+        return _sight(file, expected, budget)
     except InputError as error:
         raise located(error, file.path) from error
-    if layout is None:
-        return None
-    form, text = FORMATS[str(layout.dialect.format)](layout), sample.text[layout.start :]
-    splitter = form.splitter(min(count_lines(text), 100 + 2 * len(text) // len(layout.names)))
-    rows = split_text(text, splitter, layout.skipped)
-    return Sighting(layout, form.frame(rows._replace(last=len(rows.lines) > 0)), sample.whole)
 
 
 def located(error: InputError, path: str) -> InputError:
     """The error, with the file that it is about in front."""
-    return error if str(error).startswith(printable(path)) else InputError(f"{printable(path)}: {error}")
+    message, name = str(error), printable(path)
+    return error if message.startswith(name) else InputError(f"{name}{',' if message.startswith('line ') else ':'} {message}")

@@ -18,14 +18,12 @@ class Profile:
         self.unnamed = False
         self.rows = 0
         self.words: Counter[str] = Counter()  # cells that are neither numbers nor missing, trimmed
-        self.leading_zeros = False
+        self._leading_zeros = False
         self._numbers: list[np.ndarray] = []
 
     def add(self, frame: Frame, source: Source, index: int, missing: tuple[str, ...]) -> None:
-        good = np.ones(frame.rows, bool)
-        good[list(frame.faults)] = False
-        self.rows += int(good.sum())
-        if self.declared == "sparse" or not frame.rows:
+        good = frame.good()
+        if self.declared in ("sparse", "text", "id", "dates", "bytes") or not frame.rows:
             return
         cells, place = source.cells(index)
         values, faults = np.empty((frame.rows, 1)), np.zeros(frame.rows, np.int32)
@@ -42,7 +40,7 @@ class Profile:
         starts = offsets[:-1][is_number]
         starts = starts + (data[starts] == ord(" "))
         starts = starts[offsets[1:][is_number] - starts > 1]
-        self.leading_zeros |= bool(((data[starts] == ord("0")) & (data[starts + 1] - ord("0") < 10)).any())
+        self._leading_zeros |= bool(((data[starts] == ord("0")) & (data[starts + 1] - ord("0") < 10)).any())
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -55,6 +53,11 @@ class Profile:
     @property
     def whole_numbers(self) -> bool:
         return bool((self.distinct_numbers == np.floor(self.distinct_numbers)).all())
+
+    @property
+    def leading_zeros(self) -> bool:
+        """As in postcodes. 05.23 is only a padded number."""
+        return self._leading_zeros and self.whole_numbers
 
     @property
     def filled(self) -> int:

@@ -1,31 +1,19 @@
 """Lines from all over a file, as UTF-8."""
 
 import codecs
+import io
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from charset_normalizer import from_bytes
-
 from beam_nb import limits
 from beam_nb.errors import InputError
-from beam_nb.read.streams import line_start, to_utf8
+from beam_nb.read.containers import unpacked
+from beam_nb.read.streams import encoding_of, line_start, to_utf8
+from beam_nb.schema import Dialect
 
 SAMPLE_BYTES = 4 << 20  # a file up to this size is read whole; of a larger one, a third as much
 _PIECES = 32
-# Left to choose among all code pages, the library reads Western text as Baltic or Central European.
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "cp1252",
-    "cp1251",
-    "gb18030",
-    "cp932",
-    "cp949",
-    "big5",
-]
+_UNPACKED = 16  # a compressed file cannot be entered midway, so its sample comes from this many budgets at its start
 
 
 @dataclass(frozen=True)
@@ -33,14 +21,7 @@ class Sample:
     text: bytes  # starts where the file does
     whole: bool
     encoding: str
-    compression: str | None = None
-
-
-def _encoding(data: bytes) -> str:
-    found = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if not found:
-        raise InputError("this is not text in an encoding that could be recognised. Name it with --encoding.")
-    return found.encoding
+    container: str | None = None
 
 
 def _spread(file: BinaryIO, size: int, budget: int) -> bytes:
@@ -62,14 +43,25 @@ def _spread(file: BinaryIO, size: int, budget: int) -> bytes:
     return b"".join(pieces)
 
 
-def sample_of(file: BinaryIO, size: int, encoding: str | None, budget: int = SAMPLE_BYTES) -> Sample:
-    whole = size <= budget
+def _whole_lines(text: bytes) -> bytes:
+    return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1] or text
+
+
+def sample_of(file: BinaryIO, size: int, container: str | None, dialect: Dialect, budget: int = SAMPLE_BYTES) -> Sample:
+    complete = True
+    if container:
+        stream = unpacked(file, container, dialect.sheet)
+        data = stream.read(-1 if container == "xlsx" else _UNPACKED * budget)
+        if not (complete := not stream.read(1)):
+            data = _whole_lines(data)
+        file, size = io.BytesIO(data), len(data)
+    whole = complete and size <= budget
     data = file.read(size if whole else 4096)
     wide = not whole and b"\0" in data[:64]  # lines cannot be found in UTF-16 by their bytes
     if not whole:
         data = data + file.read(budget // 8 * 4) if wide else _spread(file, size, budget)
     if wide and any(0xD8 <= byte <= 0xDB for byte in data[-2:]):
         data = data[:-2]  # half of a surrogate pair
-    encoding = codecs.lookup(encoding or _encoding(data)).name.removesuffix("-sig")
-    text = to_utf8(data, encoding)
-    return Sample(text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1] or text if wide else text, whole, encoding)
+    encoding = "utf-8" if container == "xlsx" else codecs.lookup(dialect.encoding or encoding_of(data)).name
+    text = to_utf8(data, encoding := encoding.removesuffix("-sig"))
+    return Sample(_whole_lines(text) if wide else text, whole, encoding, container)

@@ -70,6 +70,11 @@ class TermSums:
     def renamed(self, terms: Terms) -> "TermSums":
         return replace(self, terms=terms)
 
+    def only(self, wanted: np.ndarray) -> "TermSums":
+        entries = np.repeat(wanted, self.listed)
+        terms, listed = self.terms.where(wanted), self.listed[wanted]
+        return TermSums(terms, listed, self.classes[entries], self.sums[entries], self.class_weights, len(terms))
+
     def regrouped(self, new_ids: np.ndarray, terms: Terms) -> "TermSums":
         """With term t counted as terms[new_ids[t]]."""
         classes = len(self.class_weights)

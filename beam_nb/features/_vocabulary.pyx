@@ -6,6 +6,10 @@ from libc.string cimport memcmp, memcpy
 import numpy as np
 
 from beam_nb.features.terms import Terms
+from beam_nb.native.vocabulary cimport (
+    nb_first_bytes, nb_free, nb_vocabulary_free, nb_vocabulary_grow, nb_vocabulary_ids, nb_vocabulary_keep, nb_zeros,
+    swapped,
+)
 from beam_nb.read._cells cimport Cells, cell_size, cell_start
 
 cdef enum:

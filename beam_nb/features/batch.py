@@ -35,11 +35,6 @@ class Batch:
     labels: np.ndarray | None  # places in label_names, -1 if unlabelled; None without a target column
     weights: np.ndarray | None = None
 
-    def good(self) -> np.ndarray:
-        good = np.ones(self.frame.rows, bool)
-        good[list(self.frame.faults)] = False
-        return good
-
 
 class TermMap:
     """Follows a growing vocabulary, and translates each of its terms to some other id just once."""

@@ -9,13 +9,14 @@ import numpy as np
 from beam_nb import limits
 from beam_nb.errors import InputError, printable, quoted
 from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features._words import Tokenizer, once_each
 from beam_nb.features.batch import Bag, Batch, TermMap
 from beam_nb.features.binding import NEEDED, Binding, Single
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
 from beam_nb.read.frame import Frame, NumberStyle, Source
-from beam_nb.schema import COUNTING_FAMILIES, Schema
+from beam_nb.schema import COUNTING_FAMILIES, Schema, Words
 
 _FIRST = np.zeros(1, np.int32)
 _VOCABULARY_TERMS = 1 << 21  # past this the encoder starts afresh, so endless new words cost no memory here
@@ -44,6 +45,7 @@ class Encoder:
             with contextlib.suppress(ValueError):
                 self._missing_values += [float(word)] * (word.lower() != "nan")
         self._vocabulary, self._label_cells = Vocabulary(), Vocabulary()
+        self._tokenizers: dict[int, Tokenizer] = {}
         self._label_ids: dict[str, int] = {}
         self._label_names: list[str] = []
         self._label_map = TermMap(self._number_labels)
@@ -74,6 +76,8 @@ class Encoder:
             batch.labels = self._read_labels(frame, *binding.roles["target"])
         if "weight" in self._needed and "weight" in binding.roles:
             batch.weights = self._read_weights(frame, *binding.roles["weight"])
+        for row in frame.aside:
+            frame.faults.pop(row, None)
         return batch
 
     def _read_numbers(
@@ -91,8 +95,17 @@ class Encoder:
         for cells, places, which in source.grids(indexes):
             batch.bags.append(Bag.even(self._vocabulary.add_cells(cells, places, features[which]), cells.rows))
 
+    def _read_text(self, source: Source, single: Single, words: Words) -> Bag:
+        if single.feature not in self._tokenizers:
+            self._tokenizers[single.feature] = Tokenizer(words.tokens, words.ngrams, words.hash_bits, single.feature)
+        starts, ids = self._tokenizers[single.feature].terms(*source.cells(single.place), self._vocabulary)
+        return Bag(*once_each(starts, ids, len(self._vocabulary))) if words.binary else Bag(starts, ids)
+
     def _read_single(self, batch: Batch, single: Single) -> None:
         column, source, faults = single.column, batch.frame.sources[single.source], batch.frame.faults
+        if column.words:
+            batch.bags.append(self._read_text(source, single, column.words))
+            return
         if column.pairs:
             pairs = source.pairs(single.place)
             for row, reason in pair_faults(pairs, source, single.place, column, self._largest):

@@ -54,7 +54,7 @@ def train(launcher: Launcher, source: Input, settings: Settings, title: str = "T
         trained.model | WriteModel(path)
         return trained.outcome
 
-    return Done(source, *launcher.run(title, source, build), [path])
+    return Done(*launcher.run(title, source, build), [path])
 
 
 def evaluate(launcher: Launcher, source: Input, model: str) -> Done:
@@ -63,7 +63,7 @@ def evaluate(launcher: Launcher, source: Input, model: str) -> Done:
     def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
         return pipeline | ReadModel(model) | EvaluateFiles(source)
 
-    return Done(source, *launcher.run("Evaluating", source, build), [])
+    return Done(*launcher.run("Evaluating", source, build), [])
 
 
 def predict(launcher: Launcher, source: Input, model: str, output: Output) -> Done:
@@ -72,5 +72,5 @@ def predict(launcher: Launcher, source: Input, model: str, output: Output) -> Do
     def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
         return pipeline | ReadModel(model) | PredictFiles(source, output, folder)
 
-    ledger, result = launcher.run("Predicting", source, build)
+    source, ledger, result = launcher.run("Predicting", source, build)
     return Done(source, ledger, result, [part_path(folder, block.key) for block in ledger.blocks if block.used])

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,7 +36,9 @@ class Launcher:
         storage.copy(path, copy := self.path("model.nb"))
         return copy
 
-    def run(self, title: str, source: Input, build: Build) -> tuple[Ledger, dict[str, Any]]:
+    def run(self, title: str, source: Input, build: Build) -> tuple[Input, Ledger, dict[str, Any]]:
+        """Returns the input as it was read, the audit's figures, and the pipeline's result."""
+        source = replace(source, rejects=None if source.rejects is None else self.path("rejects"))
         multiline = any(layout.multiline for layout in source.survey.layouts.values())
         source = replace(self._runner.fitted(source), exact=source.exact or multiline)
         path, pipeline = self.path("outcome.json"), beam.Pipeline(options=self._runner.options)
@@ -44,15 +46,15 @@ class Launcher:
         with self._progress(title, None if self._runner.remote else source.survey.size):
             self._runner.execute(pipeline)
         try:
-            return read_outcome(path)
+            return source, *read_outcome(path)
         except Misaligned:  # a quoted line break that the sample missed
             return self.run(title, replace(source, exact=True), build)
 
 
 @contextlib.contextmanager
-def launching(runner: Local, progress: Progress) -> Iterator[Launcher]:
+def launching(runner: Local, progress: Progress, needs: Sequence[str]) -> Iterator[Launcher]:
     with tempfile.TemporaryDirectory(prefix="beam-nb-", ignore_cleanup_errors=True) as scratch:
-        folder = runner.prepare(scratch)
+        folder = runner.prepare(scratch, needs)
         try:
             yield Launcher(runner, folder, progress)
         finally:

@@ -39,8 +39,8 @@ class Local:
         """An input's path as the workers must be given it."""
         return path
 
-    def prepare(self, scratch: str) -> str:
-        """Get ready to run, given a local folder, and return the run folder."""
+    def prepare(self, scratch: str, needs: Sequence[str]) -> str:
+        """Get ready to run, given a local folder and the libraries that workers need, and return the run folder."""
         return scratch
 
     def fitted(self, source: Input) -> Input:
@@ -82,14 +82,14 @@ class Cluster(Local):
         here = self._name == "prism" or (self._name == "flink" and self._given["flink_master"] in ("[auto]", "[local]"))
         return (self._given["environment_type"] or ("LOOPBACK" if here else "DOCKER")).upper()
 
-    def prepare(self, scratch: str) -> str:
+    def prepare(self, scratch: str, needs: Sequence[str]) -> str:
         environment, location = self._environment(), self._given["temp_location"]
         own_image = self._given["sdk_container_image"] or (
             environment == "DOCKER" and self._given["environment_config"]
         )
         if environment != "LOOPBACK" and not own_image:
             setup = self.options.view_as(SetupOptions)
-            setup.extra_packages = [*(setup.extra_packages or ()), source_package(scratch)]
+            setup.extra_packages = [*(setup.extra_packages or ()), source_package(scratch, needs)]
         if not location and environment != "LOOPBACK":
             raise InputError(
                 "Workers leave their results under --temp_location. Name a folder that they and this machine share."

@@ -60,7 +60,7 @@ class Model:
 
     @cached_property
     def parts(self) -> list[Part]:
-        return parts_of(self.schema, self.totals)
+        return parts_of(self.schema, self.totals, self.settings)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -71,7 +71,7 @@ class Model:
         """The LIBSVM ids that the columns of a matrix stand for."""
         widths = [range(1, column.width) for column in self.schema.columns if column.pairs]
         return next(
-            (p.ids for p in self.parts if isinstance(p, TermPart) and p.ids is not None), [*widths, range(0)][0]
+            (p.ids for p in self.parts if isinstance(p, TermPart) and p.ids is not None), [*widths, range(1, 1)][0]
         )
 
     def summary(self) -> dict[str, Any]:
@@ -111,7 +111,7 @@ class Model:
             batch = encoder.encode(frame, labels=False)
             if frame.faults:
                 raise InputError(f"Row {frame.lines[min(frame.faults)] + 1}: {frame.faults[min(frame.faults)]}")
-            yield from session.scores(batch, batch.good())
+            yield from session.scores(batch, batch.frame.good())
 
     def predict(self, rows: Any) -> list[str]:
         """The likeliest label of each row: dicts, an Arrow table, a DataFrame, an array or a sparse matrix."""

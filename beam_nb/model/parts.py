@@ -10,6 +10,7 @@ from beam_nb.families.gaussian import varies
 from beam_nb.families.weights import TermSums
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
+from beam_nb.model.settings import Settings
 from beam_nb.schema import COUNTING_FAMILIES, Schema
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.totals import Totals
@@ -36,8 +37,11 @@ class TermPart:
     sums: TermSums
     spellings: list[str] | None = None  # of categories, as the user most often wrote them
     ids: range | None = None  # of a LIBSVM vector, whose last term stands for the ids that training never saw
+    hashed: bool = False
 
     def names(self) -> list[str]:
+        if self.hashed:
+            return [f"#{number}" for number in self.sums.terms.numbers().tolist()]
         if self.ids is not None:
             return [*map(str, self.sums.terms.numbers().tolist()), ""]
         return self.sums.terms.texts() if self.spellings is None else self.spellings
@@ -107,11 +111,14 @@ def _vector(family: str, feature: int, sums: TermSums) -> TermPart:
     return TermPart(family, feature, padded, ids=ids)
 
 
-def parts_of(schema: Schema, totals: Totals) -> list[Part]:
+def parts_of(schema: Schema, totals: Totals, settings: Settings) -> list[Part]:
     families, spelling = families_of(schema, totals), Spelling(schema)
     parts: list[Part] = [*_number_parts(schema, totals, families)]
-    for feature, sums, _ in term_sums(totals, schema.features_of("category", "sparse")):
-        if schema.features[feature].column.kind == "category":
+    for feature, sums, counts in term_sums(totals, schema.features_of("category", "text", "sparse")):
+        if (column := schema.features[feature].column).words:
+            sums = sums.only(sums.by_term(counts) >= settings.min_count) if settings.min_count > 1 else sums
+            parts.append(TermPart(column.family, feature, sums, hashed=bool(column.words.hash_bits)))
+        elif column.kind == "category":
             parts.append(_categories(feature, sums, spelling))
         else:
             parts.append(_vector(families[feature], feature, sums))

@@ -19,7 +19,7 @@ def _scored(model: Model, rows: Any) -> Iterator[tuple[Scores, list[str | None] 
         for row, reason in frame.faults.items():
             raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
         names = np.array([*batch.label_names, None], object)
-        for scores in session.scores(batch, batch.good()):
+        for scores in session.scores(batch, batch.frame.good()):
             yield scores, None if batch.labels is None else names[batch.labels[scores.rows]].tolist()
 
 

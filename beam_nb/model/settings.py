@@ -39,6 +39,7 @@ def _shares(prior: str) -> dict[str, float]:
 class Settings:
     alpha: float = 1.0
     prior: str = "smoothed"
+    min_count: int = 1  # words met less often are left out
 
     def __post_init__(self) -> None:
         if not 0 <= self.alpha < 1e100:

@@ -22,7 +22,8 @@ def statistics_table(schema: Schema, totals: Totals) -> pa.Table:
     ]
     counted = tuple(sorted(set(range(len(names))) - set(schema.numbers)))
     for feature, sums, counts in term_sums(totals, counted):
-        by_id = schema.features[feature].column.kind == "sparse"
+        own = schema.features[feature].column
+        by_id = own.kind == "sparse" or (own.words and own.words.hash_bits)
         values = pa.array(sums.terms.numbers()).cast("str") if by_id else pa.array(sums.terms.texts(), "str")
         column, variance = pa.repeat(names[feature], len(counts)), pa.nulls(len(counts))
         pieces.append(

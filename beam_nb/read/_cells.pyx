@@ -46,6 +46,11 @@ cdef class Cells:
         np.cumsum([len(text) for text in texts], out=offsets[1:])
         return Cells(b"".join([*texts, bytes(PADDING)]), offsets, len(texts), 1, 1, 0)
 
+    @staticmethod
+    def repeated(bytes text, int64_t rows):
+        """One column whose cells are all the same."""
+        return Cells(text + bytes(PADDING), np.array([0, len(text)], np.uint32), rows, 1, 0, 0)
+
     def get(self, int64_t row, int64_t index):
         if not (0 <= row < self.rows and 0 <= index < self.width):
             raise IndexError((row, index))
@@ -89,8 +94,13 @@ cdef class Cells:
             )
         return failed
 
-    def beheaded(self):
-        """A column of lines as two columns: each line's first word, and the rest."""
+    def beheaded(self, bytes prefix=b""):
+        """A column of lines as two: each line's first word without `prefix`, and the rest.
+
+        A line that does not start with the prefix has no first word.
+        """
+        cdef const char* wanted = prefix
+        cdef int64_t skip = len(prefix)
         offsets = np.empty(3 * self.rows + 1, np.uint32)
         cdef uint32_t[::1] out = offsets
         cdef int64_t row, at, end
@@ -100,6 +110,10 @@ cdef class Cells:
                 end = at + cell_size(self, row, 0)
                 while at < end and self.data[at] <= c' ':
                     at += 1
+                if end - at < skip or memcmp(self.data + at, wanted, skip):
+                    out[3 * row], out[3 * row + 1], out[3 * row + 2] = at, at, end + 1
+                    continue
+                at += skip
                 out[3 * row] = at
                 while at < end and self.data[at] > c' ':
                     at += 1

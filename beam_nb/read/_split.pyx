@@ -41,6 +41,11 @@ cdef inline bint is_space(uint8_t byte) noexcept nogil:
     return byte == c' ' or byte == c'\t'
 
 
+def is_utf8(bytes text):
+    cdef const uint8_t* start = text
+    return nb_is_utf8(start, start + len(text))
+
+
 cdef class Splitter:
     """Splits buffers into rows of `width` cells. What it returns is good until the next call.
 

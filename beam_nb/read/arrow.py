@@ -41,7 +41,9 @@ def _strings(array: pa.Array) -> pa.Array:
 
 
 class ArrowColumn(Source):
-    def __init__(self, array: pa.Array) -> None:
+    def __init__(self, array: pa.Array, first_id: int = 1) -> None:
+        """Where a list of numbers is read as pairs, its first has the id `first_id`."""
+        self._first_id = first_id
         self.array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
         self.rows = len(array)
 
@@ -70,6 +72,14 @@ class ArrowColumn(Source):
             if (lengths == width).all():
                 return Matrix(_doubles(self.array.flatten()).reshape(-1, width)), lengths
         return super().listed(index, width)
+
+    def pairs(self, index: int) -> Pairs:
+        if not (_is_list(self.array.type) and _is_number(self.array.type.value_type)):
+            return super().pairs(index)
+        lengths = pc.list_value_length(self.array).fill_null(0).to_numpy()
+        starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
+        ids = (np.arange(starts[-1]) - np.repeat(starts[:-1], lengths) + self._first_id).astype(np.uint32)
+        return Pairs(starts, ids, _doubles(self.array.flatten()), np.zeros(self.rows, np.int32), np.zeros(self.rows, bool))
 
     def arrow(self, index: int) -> pa.Array:
         return self.array
@@ -128,9 +138,9 @@ def flattened(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         yield name, array
 
 
-def frame_of(batch: pa.RecordBatch, first_line: int = 0) -> Frame:
+def frame_of(batch: pa.RecordBatch, first_line: int = 0, decimal: str = ".", first_id: int = 1) -> Frame:
     leaves = [
         leaf for name, array in zip(batch.schema.names, batch.columns, strict=True) for leaf in flattened(name, array)
     ]
     lines = np.arange(first_line, first_line + batch.num_rows)
-    return Frame(tuple((name,) for name, _ in leaves), [ArrowColumn(array) for _, array in leaves], lines)
+    return Frame(tuple((name,) for name, _ in leaves), [ArrowColumn(array, first_id) for _, array in leaves], lines, {}, decimal)

@@ -3,13 +3,14 @@
 Where blocks start depends on the files alone, never on the runner, so rows are dealt to folds alike everywhere.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
-from beam_nb.read.formats import FORMATS
+from beam_nb.read.formats import TEXT_FORMATS
 from beam_nb.read.frame import rows_for
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.rows import TAIL_BYTES, RowReader, RowTooLong
@@ -41,12 +42,13 @@ def list_files(patterns: Sequence[str]) -> Iterator[File]:
     """Each file once, however many of the patterns name it."""
     seen: set[str] = set()
     for pattern in patterns:
-        matched = False
+        matched, fixed = False, re.split(r"[*?\[]", pattern)[0]
+        root = len(fixed) if fixed == pattern else fixed.rfind("/") + 1
         for path, size in storage.files(pattern):
             matched, identity = True, storage.absolute(path) if len(patterns) > 1 else path
             if identity not in seen:
                 seen.add(identity)
-                yield File(len(seen) - 1, path, size)
+                yield File(len(seen) - 1, path, size, root)
         if not matched:
             raise InputError(f"{printable(pattern)}: no such file.")
 
@@ -76,9 +78,10 @@ def cut(block: Block, block_bytes: int) -> list[Block]:
 
 def cut_at_rows(block: Block, block_bytes: int, layout: Layout) -> list[Block]:
     """Ranges that start where rows do, found by splitting the whole file once."""
-    form = FORMATS[str(layout.dialect.format)](layout)
-    if layout.whole or not form.quoting:
+    kind = TEXT_FORMATS.get(str(layout.dialect.format))
+    if layout.whole or not (kind and kind.quoting):
         return cut(block, block_bytes)
+    form = kind(layout)
     # In another encoding the layout's offset is no guide, but the lines before the data split like any rows.
     skip = layout.start if layout.dialect.encoding == "utf-8" else 0
     marks, starts, reader = list(_marks(block.size, block_bytes))[::-1], [0], RowReader()

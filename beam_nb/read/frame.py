@@ -114,11 +114,28 @@ class Frame:
     faults: dict[int, str] = field(default_factory=dict)  # why a row is bad
     decimal: str = "."
     original: Callable[[int], str] | None = None  # a row as it stands in the file
-    totals: int = 0  # rows of totals that were left out
+    aside: dict[int, str] = field(default_factory=dict)  # rows that are no data: totals, or headers
 
     @property
     def rows(self) -> int:
         return len(self.lines)
+
+    def good(self) -> np.ndarray:
+        """Marks the rows of data that have no fault."""
+        good = np.ones(self.rows, bool)
+        if self.faults or self.aside:
+            good[[*self.faults, *self.aside]] = False
+        return good
+
+    def set_aside(self, row: int, what: str) -> None:
+        self.aside[row] = what
+        self.faults.pop(row, None)
+
+    def with_constants(self, constants: Sequence[tuple[str, str]]) -> "Frame":
+        for name, value in constants:
+            self.names += ((name,),)
+            self.sources.append(TextColumns(Cells.repeated(value.encode(errors="replace"), self.rows)))
+        return self
 
     def columns(self) -> Iterator[tuple[str, Source, int]]:
         for names, source in zip(self.names, self.sources, strict=True):

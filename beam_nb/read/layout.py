@@ -10,22 +10,30 @@ class File(NamedTuple):
     number: int  # its place among the run's inputs
     path: str
     size: int
+    root: int = 0  # how much of the path the user gave
 
 
 @dataclass(frozen=True)
 class Layout:
     dialect: Dialect
     names: tuple[str, ...]
-    compression: str | None = None
+    container: str | None = None  # gzip, bz2, zstd or xlsx
     start: int = 0  # where the data starts, in the text as UTF-8
     skipped: int = 0  # the lines before that
+    preamble: bytes = b""  # all that stands before the data
+    header: bytes = b""
     title: tuple[str, ...] = ()  # those of them that are not the header
     optional: int = 0  # how many of the last columns a row may leave out
     unnamed: tuple[str, ...] = ()  # columns whose header cell is empty
     kinds: tuple[str, ...] = ()  # of the columns, where the format declares them
+    constants: tuple[tuple[str, str], ...] = ()  # further columns that the file's path gives, with their values
     multiline: bool = False  # the sample has line breaks inside quotes
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.names, *(name for name, _ in self.constants))
 
     @property
     def whole(self) -> bool:
         """Whether the file can only be read from its start."""
-        return bool(self.compression) or (self.dialect.encoding or "").startswith(("utf-16", "utf-32"))
+        return bool(self.container) or (self.dialect.encoding or "").startswith(("utf-16", "utf-32"))

@@ -1,64 +1,119 @@
 """Reads a block's frames, and notes the bytes that they came from."""
 
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Callable, Collection, Iterator
 from typing import BinaryIO
 
 from beam_nb import storage
 from beam_nb.read._split import Splitter
 from beam_nb.read.blocks import Block
-from beam_nb.read.formats import FORMATS
+from beam_nb.read.containers import unpacked
+from beam_nb.read.formats import TEXT_FORMATS, plain
 from beam_nb.read.formats.text import TextFormat
 from beam_nb.read.frame import Frame, rows_for
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.receipts import BadRow, Span
-from beam_nb.read.rows import RowReader
-from beam_nb.read.streams import as_utf8, line_start, window
+from beam_nb.read.rows import CHUNK_BYTES, RowReader
+from beam_nb.read.shards import SMALL_BYTES, Shards
+from beam_nb.read.streams import Stream, as_utf8, line_start, window
 
 
 class BlockReader:
-    """For one thread. `layout_of` gives None for a file that holds no rows."""
+    """For one thread. `layout_of` gives None for a file that holds no rows; `usual` is the layout to expect."""
 
-    def __init__(self, layout_of: Callable[[File], Layout | None], frame_rows: int) -> None:
-        self._layout_of, self._frame_rows = layout_of, frame_rows
+    def __init__(
+        self, layout_of: Callable[[File], Layout | None], usual: Layout | None, wanted: Collection[str] | None, frame_rows: int
+    ) -> None:
+        self._layout_of, self._usual, self._wanted, self._frame_rows = layout_of, usual, wanted, frame_rows
         self._rows = RowReader()
         self._last: tuple[TextFormat, Splitter] | None = None
+        self._place: Callable[[int], tuple[str, int]] | None = None  # where a frame of several files has a line
+        self._unit = "line"
         self.path = ""  # of the file being read
 
     def bad_row(self, line: int, reason: str, text: str = "") -> BadRow:
         """A fault at a line of the latest frame."""
-        return BadRow(self.path, line, reason, text)
+        path, line = self._place(line) if self._place else (self.path, line)
+        return BadRow(path, line, reason, text, self._unit)
 
     def frames(self, block: Block, spans: list[Span]) -> Iterator[Frame]:
-        for file in block.files:
-            self.path = file.path
-            start, end = (block.start, block.end) if len(block.files) == 1 else (0, file.size)
-            layout = self._layout_of(file)
-            if layout is None or layout.whole:
-                if start:
-                    continue  # the file's first block reads it all
-                end = file.size
-            if layout is None:
-                spans.append(Span(file.number, 0, file.size, 0))
-                continue
-            with storage.open_file(file.path) as opened:
-                yield from self._text_frames(opened, file, layout, start, end, block.exact, spans)
+        if self._usual and self._usual.dialect.format == "documents":
+            yield from self._documents(block, self._usual, spans)
+        elif len(block.files) == 1:
+            yield from self._file(block.files[0], block.start, block.end, block.exact, spans)
+        else:
+            shards = Shards(self._usual)
+            for file in block.files:
+                if shards.add(file) and shards.size < 4 * SMALL_BYTES:
+                    continue
+                joined = bool(shards.files) and shards.files[-1] is file
+                yield from self._shards(shards, spans)
+                if not joined:
+                    yield from self._file(file, 0, file.size, False, spans)
+            yield from self._shards(shards, spans)
 
-    def _text_frames(
+    def _shards(self, shards: Shards, spans: list[Span]) -> Iterator[Frame]:
+        if shards.files and self._usual:
+            self._place, self._unit = shards.place, "line"
+            yield from self._text(io.BytesIO(b"".join(shards.bodies)), self._usual, 0, 0, False, True)
+            spans += [Span(file.number, 0, file.size, 0) for file in shards.files]
+            shards.clear()
+
+    def _documents(self, block: Block, layout: Layout, spans: list[Span]) -> Iterator[Frame]:
+        files, texts, size = list[File](), [], 0
+        self._place = lambda row: (files[row].path, 0)
+        for file in block.files if not block.start else ():
+            self.path = file.path
+            files.append(file)
+            texts.append(plain.document(file, layout.dialect.encoding))
+            spans.append(Span(file.number, 0, file.size, 0))
+            if (size := size + len(texts[-1])) >= CHUNK_BYTES or file is block.files[-1]:
+                yield plain.documents_frame(files, texts, layout)
+                files, texts, size = [], [], 0
+
+    def _file(self, file: File, start: int, end: int, exact: bool, spans: list[Span]) -> Iterator[Frame]:
+        self.path, self._place = file.path, None
+        layout = self._layout_of(file)
+        if layout is None or layout.whole:
+            if start:
+                return  # the file's first block reads it all
+            end, exact = file.size, True
+        if layout is None:
+            spans.append(Span(file.number, 0, file.size, 0))
+            return
+        self._unit = "row" if layout.dialect.format in ("parquet", "xlsx") else "line"
+        with storage.open_file(file.path) as opened:
+            if layout.dialect.format == "parquet":
+                frames = self._parquet(opened, file, start, end, spans)
+            else:
+                frames = self._range(opened, file, layout, start, end, exact, spans)
+            yield from (frame.with_constants(layout.constants) for frame in frames)
+
+    def _parquet(self, opened: BinaryIO, file: File, start: int, end: int, spans: list[Span]) -> Iterator[Frame]:
+        from beam_nb.read.formats.parquet import Parquet
+
+        parquet, rows = Parquet(opened), 0
+        for frame in parquet.frames(parquet.groups_in(start, end), self._wanted, self._frame_rows):
+            rows += frame.rows
+            yield frame
+        spans.append(Span(file.number, start, end, rows))
+
+    def _range(
         self, opened: BinaryIO, file: File, layout: Layout, start: int, end: int, exact: bool, spans: list[Span]
     ) -> Iterator[Frame]:
         if not exact:
             # The first block keeps the header, which no encoding makes more than twice as long as in UTF-8.
             header = layout.start * (1 if layout.dialect.encoding == "utf-8" else 2)
             start, end = (at and line_start(opened, max(at, header), file.size) for at in (start, end))
-        if start == end:
-            return
+        if start < end:
+            stream = as_utf8(unpacked(window(opened, start, end), layout.container, layout.dialect.sheet), layout.dialect.encoding)
+            skip, line = (0, 0) if start else (layout.start, layout.skipped)
+            yield from self._text(stream, layout, skip, line, end == file.size, exact or end == file.size)
+            spans.append(Span(file.number, start, end, self._rows.line))
+
+    def _text(self, stream: Stream, layout: Layout, skip: int, line: int, ends_file: bool, aligned: bool) -> Iterator[Frame]:
         if not self._last or self._last[0].layout != layout:
-            form = FORMATS[str(layout.dialect.format)](layout)
+            form = TEXT_FORMATS[str(layout.dialect.format)](layout)
             self._last = form, form.splitter(min(self._frame_rows, rows_for(len(layout.names))))
         form, splitter = self._last
-        stream = as_utf8(window(opened, start, end), layout.dialect.encoding)
-        skip, line = (0, 0) if start else (layout.start, layout.skipped)
-        ends_file = end == file.size
-        for rows in self._rows.rows(stream, splitter, skip, line, ends_file, exact or ends_file or not form.quoting):
-            yield form.frame(rows)
-        spans.append(Span(file.number, start, end, self._rows.line))
+        return map(form.frame, self._rows.rows(stream, splitter, skip, line, ends_file, aligned or not form.quoting))

@@ -34,7 +34,7 @@ def _flatten(fields: Mapping[str, Any], prefix: str, wanted: Mapping[str, Column
             _flatten(fields_of(value), f"{key}.", wanted, into)
 
 
-def cell_text(value: Any, column: Column) -> str:
+def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".") -> str:
     """A value as a file would hold it."""
     if isinstance(value, str):
         return value
@@ -43,30 +43,32 @@ def cell_text(value: Any, column: Column) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if column.pairs and hasattr(value, "__iter__"):
-        pairs = value.items() if isinstance(value, Mapping) else enumerate(value, 1)
+        pairs = value.items() if isinstance(value, Mapping) else enumerate(value, first_id)
         return " ".join(f"{number}:{cell_text(item, column)}" for number, item in pairs)
     if isinstance(value, list | tuple | np.ndarray):
         return "".join(ITEM + (cell_text(item, column) or "?") for item in value)
     text = "" if value is None else str(value)
+    if decimal != "." and column.kind in ("number", "weight"):  # strings are taken to be written as in training
+        text = text.replace(".", decimal)
     return "" if text in ("nan", "<NA>", "NaT") else text
 
 
-def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0) -> Frame:
+def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1) -> Frame:
     """A key that a row lacks is a missing cell."""
     wanted = {_key(column.name): column for column in schema.columns}
     records: list[dict[str, Any]] = [{} for _ in rows]
-    faults = {}
+    faults, decimal = {}, schema.dialect.decimal or "."
     for number, (row, record) in enumerate(zip(rows, records, strict=True)):
         _flatten(fields := fields_of(row), "", wanted, record)
-        if fields and not record:
+        if len(fields) > len(record) and not any(wanted[key].kind in FEATURE_KINDS for key in record):
             names = listed(column.name for column in schema.columns if column.kind in FEATURE_KINDS)
             faults[number] = f"the row has {listed(map(str, fields))}, and none of the model's columns: {names}."
     columns = {key: column for key, column in wanted.items() if column.kind not in ("ignored", "id")}
     sources: list[Source] = [
-        TextColumns.of([cell_text(record.get(key), column) for record in records]) for key, column in columns.items()
+        TextColumns.of([cell_text(record.get(key), column, first_id, decimal) for record in records]) for key, column in columns.items()
     ]
     names_by_source = tuple((column.name,) for column in columns.values())
-    return Frame(names_by_source, sources, np.arange(first, first + len(rows)), faults)
+    return Frame(names_by_source, sources, np.arange(first, first + len(rows)), faults, decimal)
 
 
 def _pandas_frames(table: Any, schema: Schema, step: int) -> Iterator[Frame]:
@@ -79,12 +81,12 @@ def _pandas_frames(table: Any, schema: Schema, step: int) -> Iterator[Frame]:
     for name, series in table.items():
         try:
             arrays[str(name)] = pa.array(series, from_pandas=True)
-        except (pa.ArrowException, TypeError):  # numbers and words in one column, or dicts of pairs
+        except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, or dicts of pairs
             column = wanted.get(_key(str(name)), Column("", "ignored"))
             arrays[str(name)] = pa.array([cell_text(value, column) for value in series], pa.string())
     first = 0
     for batch in pa.table(arrays).to_batches(step):
-        yield frame_of(batch, first)
+        yield frame_of(batch, first, schema.dialect.decimal or ".")
         first += batch.num_rows
 
 
@@ -111,7 +113,7 @@ def _positional_frames(rows: Any, schema: Schema, step: int) -> Iterator[Frame]:
                     f"Each row must hold {len(schema.features):,} values, one for each feature of the model."
                 )
         if isinstance(piece, np.ndarray) and piece.dtype.kind in "biuf":
-            values, lines = np.asarray(piece, np.float64), np.arange(first, first + len(piece))
+            values, lines = np.ma.filled(piece.astype(np.float64), np.nan), np.arange(first, first + len(piece))
             ends = np.cumsum([column.width or 1 for column in columns])
             if len(columns) == len(schema.features) and not any(column.width for column in columns):
                 yield Frame((tuple(column.name for column in columns),), [Matrix(values)], lines)
@@ -127,7 +129,7 @@ def _positional_frames(rows: Any, schema: Schema, step: int) -> Iterator[Frame]:
         yield frame_of_records(records, schema, first)
 
 
-def frames_of(rows: Any, schema: Schema, id_range: range = range(0)) -> Iterator[Frame]:
+def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Iterator[Frame]:
     """`id_range` are the ids of a LIBSVM model, which a matrix's columns stand for."""
     step = rows_for(len(schema.features))
     columns = [column for column in schema.columns if column.kind in FEATURE_KINDS]
@@ -137,7 +139,7 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(0)) -> Iterator
         first = 0
         for batch in rows.to_batches() if hasattr(rows, "to_batches") else [rows]:
             for start in range(0, batch.num_rows, step):
-                yield frame_of(batch.slice(start, step), first + start)
+                yield frame_of(batch.slice(start, step), first + start, schema.dialect.decimal or ".", id_range.start)
             first += batch.num_rows
         return
     if hasattr(rows, "iloc") and rows.ndim == 2:
@@ -164,4 +166,4 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(0)) -> Iterator
             return
         rows = [{columns[0].name: {id_range[i]: row[i] for i in np.flatnonzero(row)}} for row in rows]
     for first in range(0, len(rows), step):
-        yield frame_of_records(rows[first : first + step], schema, first)
+        yield frame_of_records(rows[first : first + step], schema, first, id_range.start)

@@ -37,11 +37,6 @@ class Rows(NamedTuple):
     def text(self, row: int) -> str:
         return bytes(self.cells.buffer[self.starts[row] : self.starts[row + 1]]).decode(errors="replace").rstrip()
 
-    def without_last(self) -> "Rows":
-        cells = self.cells
-        fewer = Cells(cells.buffer, cells.offsets, cells.rows - 1, cells.width, cells.width + 1, 1)
-        return Rows(fewer, self.fields[:-1], self.lines[:-1], self.starts[:-1])
-
 
 def _buffer(size: int) -> np.ndarray:
     return np.empty(2 * (size + 1 + PADDING), np.uint8)

@@ -9,9 +9,11 @@ from beam_nb import limits, storage
 from beam_nb.errors import InputError
 
 _BREAK = re.compile(rb"\r\n?|\n")
-_MARK_UNDECODABLE = "beam_nb.mark"
+# Left to choose among all code pages, the library reads Western text as Baltic or Central European.
+_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932 cp949 big5".split()  # noqa: SIM905
+MARK_UNDECODABLE = "beam_nb.mark"
 # A lone surrogate is not UTF-8, so the splitter will call its row undecodable.
-codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", error.end))
+codecs.register_error(MARK_UNDECODABLE, lambda error: ("\udcff", error.end))
 
 
 class Stream(Protocol):
@@ -44,7 +46,7 @@ def window(file: BinaryIO, start: int, end: int) -> Any:
 
 class Transcoded:
     def __init__(self, stream: Stream, encoding: str) -> None:
-        self.stream, self.decoder = stream, codecs.getincrementaldecoder(encoding)(_MARK_UNDECODABLE)
+        self.stream, self.decoder = stream, codecs.getincrementaldecoder(encoding)(MARK_UNDECODABLE)
         self.ready, self.ended = memoryview(b""), False
 
     def readinto(self, buffer: memoryview, /) -> int:
@@ -58,12 +60,21 @@ class Transcoded:
         return size
 
 
+def encoding_of(data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    found = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if not found:
+        raise InputError("this is not text in an encoding that could be recognised. Name it with --encoding.")
+    return codecs.lookup(found.encoding).name
+
+
 def as_utf8(stream: Stream, encoding: str | None) -> Stream:
     return stream if encoding in (None, "utf-8") else Transcoded(stream, str(encoding))
 
 
 def to_utf8(data: bytes, encoding: str) -> bytes:
-    return data if encoding == "utf-8" else data.decode(encoding, _MARK_UNDECODABLE).encode(errors="surrogatepass")
+    return data if encoding == "utf-8" else data.decode(encoding, MARK_UNDECODABLE).encode(errors="surrogatepass")
 
 
 def line_start(file: BinaryIO, offset: int, size: int) -> int:

@@ -12,7 +12,7 @@ from libc.string cimport memcmp, memcpy
 
 import numpy as np
 
-from beam_nb.features._vocabulary cimport nb_first_bytes, swapped
+from beam_nb.native.vocabulary cimport nb_first_bytes, swapped
 from beam_nb.features.terms import Terms
 
 cdef enum:

@@ -14,7 +14,7 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from beam_nb.features._vocabulary cimport nb_free, nb_resize
+from beam_nb.native.vocabulary cimport nb_free, nb_resize
 
 
 cdef struct Entries:

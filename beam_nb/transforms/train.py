@@ -11,13 +11,13 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_nb.detect.choices import Choices
 from beam_nb.detect.declared import Declaration, declaration_of, declared_schema
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, quoted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.read.receipts import Receipt
 from beam_nb.read.records import frames_of, is_arrow
-from beam_nb.schema import Schema
+from beam_nb.schema import Schema, Words
 from beam_nb.stats.statistics import Statistics
 from beam_nb.stats.summer import Lane, Summer
 from beam_nb.stats.totals import Totals
@@ -84,7 +84,7 @@ def _assemble(
         yield TaggedOutput("model", model)
         yield model.summary()
     elif whole:
-        raise no_usable_rows(rows)
+        raise InputError(f"{no_usable_rows(rows)} The labels were looked for in {quoted(str(schema.named('target')))}.")
     else:
         yield {"rows": rows, "classes": {}}  # one such window must not end a stream
 
@@ -112,7 +112,7 @@ class Trained(dict[str, beam.PCollection]):
 class Train(beam.PTransform):
     """From dicts, Beam rows or Arrow batches to one model for each window.
 
-    `columns` maps names to a family, "vector", "ignore", or (family, length) for lists of a fixed length.
+    `columns` maps names to a family, "text", "vector", "ignore", or (family, length) for lists of a fixed length.
     It may be left out where the rows have a Beam schema or come straight from ReadRows.
     """
 
@@ -124,13 +124,21 @@ class Train(beam.PTransform):
         family: str = "auto",
         alpha: float = 1.0,
         prior: str | float | Mapping[str, float] = "smoothed",
+        weight: str | None = None,
+        tokens: str = "words",
+        ngrams: int = 1,
+        binary: bool = False,
+        hash_bits: int = 0,
+        min_count: int = 1,
         case: str | None = None,
     ) -> None:
         super().__init__()
-        self._columns, self._choices = columns, Choices(target=target, family=family, case=case)
+        words = Words(tokens, ngrams, binary, hash_bits)
+        self._columns = columns
+        self._choices = Choices(target=target, family=family, weight=weight, words=None if words == Words() else words, case=case)
         if isinstance(prior, Mapping):
             prior = ",".join(f"{label}={share}" for label, share in prior.items())
-        self._settings = Settings(alpha, str(prior))
+        self._settings = Settings(alpha, str(prior), min_count)
 
     def _schema(self, rows: beam.PCollection) -> Schema:
         if self._columns is not None:

@@ -6,14 +6,14 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from beam_nb.detect.choices import Choices
+from beam_nb.detect.choices import Choices, Expected
 from beam_nb.detect.layouts import sight
 from beam_nb.detect.survey import Survey
 from beam_nb.errors import InputError
 from beam_nb.read.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped, list_files
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.receipts import Listing
-from beam_nb.schema import Schema
+from beam_nb.schema import Schema, name_key
 
 
 def task_bytes_for(size: int | None) -> int:
@@ -51,10 +51,20 @@ class Input:
         tasks = (self.survey.size or 1 << 40) / self.task_bytes
         return int(math.sqrt(tasks)) if tasks >= 64 else 1
 
+    @property
+    def usual_layout(self) -> Layout | None:
+        return next(iter(self.survey.layouts.values()), None)
+
+    @property
+    def wanted(self) -> set[str] | None:
+        """The columns that must be read, or None for all."""
+        used = [column.name for column in self.schema.columns if column.kind != "ignored"]
+        return None if "all" in self.choices.keep else {name_key(name) for name in (*used, *self.choices.keep)}
+
     def layout_of(self, file: File) -> Layout | None:
         if file.path in self.survey.layouts or not file.size:
             return self.survey.layouts.get(file.path)
-        sighting = sight(file, self.choices, self.schema, self.purpose != "predict")
+        sighting = sight(file, Expected(self.choices, self.schema, self.purpose != "predict"))
         return sighting.layout if sighting else None
 
     def file_groups(self) -> Iterator[list[Block] | Listing]:

@@ -35,8 +35,9 @@ Consumer = Callable[[Iterator[Used], Receipt], None]
 
 def usable(batch: Batch, receipt: Receipt, labelled: bool) -> np.ndarray:
     """Marks the rows that can be used, and counts the rest by their reason."""
-    used = batch.good()
-    receipt.rows.update(read=batch.frame.rows, rejected=len(batch.frame.faults), totals=batch.frame.totals)
+    used = batch.frame.good()
+    receipt.rows.update(read=batch.frame.rows - len(batch.frame.aside), rejected=len(batch.frame.faults))
+    receipt.rows.update(batch.frame.aside.values())
     for reason, values, least in (
         ("unlabelled", batch.labels if labelled else None, 0),
         ("weightless", batch.weights, 5e-324),
@@ -53,7 +54,7 @@ class Scanner:
 
     def __init__(self, source: Input, stopped: Callable[[Block], bool] = lambda _: False) -> None:
         self._input, self._stopped = source, stopped
-        self._reader = BlockReader(source.layout_of, rows_for(len(source.schema.features)))
+        self._reader = BlockReader(source.layout_of, source.usual_layout, source.wanted, rows_for(len(source.schema.features)))
         self._encoder = Encoder(source.schema, source.purpose)
 
     def batches(self, block: Block, receipt: Receipt) -> Iterator[Used]:

@@ -13,6 +13,7 @@ from beam_nb.work.parts import Part
 from beam_nb.work.scan import Consumer, Used, scan
 from beam_nb.work.summing import no_usable_rows
 from beam_nb.write.predictions import Output, Predictions
+from beam_nb.write.sinks import sink_for
 
 
 def _scorer(model: Model, source: Input) -> Scorer:
@@ -65,11 +66,11 @@ def predict_blocks(source: Input, blocks: Sequence[Block], model: Model, output:
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             with Part(folder, receipt.key) as part:
-                if output.parts:
-                    part.file.write(predictions.header())
+                sink = sink_for(predictions, part.file, header=output.parts)
                 for batch, used in batches:
                     for scores in session.scores(batch, used):
-                        part.file.write(predictions.text(predictions.columns(batch, scores)))
+                        sink.write(predictions.columns(batch, scores))
+                sink.close()
 
         return consume
 

@@ -27,7 +27,7 @@ class Output:
     parts: bool = False  # each block's predictions are to be a file by themselves
 
     @staticmethod
-    def kept(wanted: list[str], names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
+    def kept(wanted: tuple[str, ...], names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
         """The id columns and those asked for, in the input's order."""
         keys, present = {name_key(name) for name in wanted}, {name_key(name) for name in names}
         for name in wanted:
@@ -42,14 +42,14 @@ class Output:
 
 class Predictions:
     def __init__(self, output: Output, labels: list[str]) -> None:
-        self._output, self._labels = output, labels
+        self.output, self._labels = output, labels
         self._label_array = pa.array(labels, pa.string())
         taken = {*_OWN, *(prefix + label for prefix in _PREFIXES.values() for label in labels)}
         self._kept = {name_key(name): f"input_{name}" if name in taken else name for name in output.keep}
 
     def columns(self, batch: Batch | None, scores: Scores) -> Columns:
         """Without a batch, the columns of no rows."""
-        count, output = len(scores.rows), self._output
+        count, output = len(scores.rows), self.output
         columns: Columns = dict.fromkeys(self._kept.values(), pa.nulls(count, pa.string()))
         for name, source, index in batch.frame.columns() if batch and self._kept else ():
             if kept := self._kept.get(name_key(name)):
@@ -75,12 +75,12 @@ class Predictions:
         return self.columns(None, Scores(rows, rows, table, table, table))
 
     def header(self) -> bytes:
-        if self._output.format != "csv":
+        if self.output.format != "csv":
             return b""
         return (",".join(as_csv(pa.array(list(flat(self.no_rows())))).to_pylist()) + "\n").encode()
 
     def text(self, columns: Columns) -> memoryview:
-        if self._output.format == "csv":
+        if self.output.format == "csv":
             pieces = [piece for array in flat(columns).values() for piece in (",", as_csv(array))][1:]
         else:
             pieces = _json_pieces(columns)

@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
-from collections.abc import Iterable, Sequence
-from typing import BinaryIO
+from collections.abc import Sequence
 
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
@@ -69,10 +67,3 @@ def publish_parts(parts: list[str], folder: str, extension: str) -> None:
     storage.move(parts, [storage.join(folder, f"part-{n:0{digits}d}.{extension}") for n in range(len(parts))])
     with storage.replacing(storage.join(folder, "_SUCCESS")):
         pass
-
-
-def concatenate(header: bytes, parts: Iterable[str], file: BinaryIO) -> None:
-    file.write(header)
-    for path in parts:
-        with storage.open_file(path) as part:
-            shutil.copyfileobj(part, file, 4 << 20)

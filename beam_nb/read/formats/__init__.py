@@ -1,7 +1,21 @@
 """One module for each format: its rows as frames."""
 
-from beam_nb.read.formats.delimited import Delimited, Mllib
+from beam_nb.read.formats.arff import Arff
+from beam_nb.read.formats.delimited import Delimited
+from beam_nb.read.formats.fasttext import FastText
+from beam_nb.read.formats.json_lines import JsonLines
 from beam_nb.read.formats.libsvm import Libsvm
+from beam_nb.read.formats.plain import Lines
 from beam_nb.read.formats.text import TextFormat
 
-FORMATS: dict[str, type[TextFormat]] = {"csv": Delimited, "mllib": Mllib, "libsvm": Libsvm}
+# The formats that are split as text. Parquet and whole documents are not: see their modules.
+TEXT_FORMATS: dict[str, type[TextFormat]] = {
+    "csv": Delimited,
+    "mllib": Delimited,
+    "xlsx": Delimited,
+    "libsvm": Libsvm,
+    "jsonl": JsonLines,
+    "arff": Arff,
+    "fasttext": FastText,
+    "lines": Lines,
+}

@@ -7,22 +7,11 @@ import numpy as np
 from beam_nb.errors import counted
 from beam_nb.read._split import Splitter
 from beam_nb.read.formats.text import TextFormat
-from beam_nb.read.frame import Frame, TextColumns
+from beam_nb.read.frame import Frame, NumberStyle, TextColumns
 from beam_nb.read.rows import Rows
 
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|totaal|итого|合计|合計", re.IGNORECASE)
+TOTAL = re.compile(r"\b((grand |sub)?totals?|sum|summe|gesamt|totaal|итого|合计|合計)\b:?", re.IGNORECASE)
 _NO_WORD = re.compile(r"[\W\d]*(\de[-+]?\d+)?", re.IGNORECASE)
-
-
-def _closes_with_totals(rows: Rows) -> bool:
-    """Whether the last row is the word Total and numbers, where no row above has that word."""
-    cells, last = rows.cells, rows.cells.rows - 1
-    texts = [cells.get(last, index).decode(errors="replace").strip() for index in range(cells.width)]
-    words = [index for index, text in enumerate(texts) if not _NO_WORD.fullmatch(text)]
-    if cells.width == 1 or len(words) != 1 or any(texts[: words[0]]) or not _TOTAL.fullmatch(texts[words[0]]):
-        return False
-    word = cells.get(last, words[0]).strip()
-    return not any(cells.get(row, words[0]).strip() == word for row in range(last))
 
 
 class Delimited(TextFormat):
@@ -31,19 +20,37 @@ class Delimited(TextFormat):
     def splitter(self, most: int) -> Splitter:
         return Splitter(len(self.layout.names), self.layout.dialect.separator or "", '"', most=most)
 
+    def _closes_with_totals(self, rows: Rows) -> bool:
+        """Whether the last row is the word Total, which no row above has, and figures that could be sums."""
+        cells, last = rows.cells, rows.cells.rows - 1
+        texts = [cells.get(last, index).decode(errors="replace").strip() for index in range(cells.width)]
+        words = [index for index, text in enumerate(texts) if not _NO_WORD.fullmatch(text)]
+        if cells.width == 1 or not last or len(words) != 1 or not TOTAL.fullmatch(texts[words[0]]):
+            return False
+        if any(cells.get(row, words[0]) == cells.get(last, words[0]) for row in range(last)):
+            return False
+        values, every = np.empty((cells.rows, cells.width)), np.arange(cells.width, dtype=np.int32)
+        list(TextColumns(cells).numbers(every, every, values, NumberStyle(self.layout.dialect.decimal or ".", ())))
+        above, given = np.nan_to_num(values[:last]), ~np.isnan(values[last])
+        sums = (np.abs(values[last]) > np.abs(above).max(axis=0)) | (np.isclose(values[last], above.sum(axis=0)) & (last > 1))
+        return 2 * sums.sum() >= given.sum()
+
+    def _headers(self, rows: Rows) -> list[int]:
+        """Rows that repeat the header, as where files were joined end to end."""
+        header, starts = self.layout.header, rows.starts
+        if not header:
+            return []
+        likely = np.flatnonzero(rows.cells.buffer[starts[:-1]] == header[0])
+        for at in (len(header) // 2, len(header) - 1):
+            likely = likely[rows.cells.buffer.take(starts[likely] + at, mode="clip") == header[at]]
+        return [row for row in likely.tolist() if rows.text(row).encode() == header]
+
     def frame(self, rows: Rows) -> Frame:
-        totals = rows.last and _closes_with_totals(rows)
-        if totals:
-            rows = rows.without_last()
-        frame = self._frame(rows, TextColumns(rows.cells))
-        frame.totals = int(totals)
-        width = len(self.layout.names)
+        frame, width = self._frame(rows, TextColumns(rows.cells)), len(self.layout.names)
         for row in np.flatnonzero((rows.fields < width - self.layout.optional) | (rows.fields > width)).tolist():
-            frame.faults.setdefault(
-                row, f"the row has {counted(rows.fields[row], 'field')} where the others have {width:,}."
-            )
+            frame.faults.setdefault(row, f"the row has {counted(rows.fields[row], 'field')} where the others have {width:,}.")
+        for row in self._headers(rows):
+            frame.set_aside(row, "headers")
+        if rows.last and self._closes_with_totals(rows):
+            frame.set_aside(frame.rows - 1, "totals")
         return frame
-
-
-class Mllib(Delimited):
-    """Spark's `label,f1 f2 f3`: two fields, the second a list."""

@@ -1,0 +1,105 @@
+"""From the sampled files and the flags to a schema."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from beam_nb.detect.choices import Choices
+from beam_nb.detect.header import TARGET_NAMES
+from beam_nb.detect.kinds import column_of, is_soft_missing, reads_as_words, unit_of
+from beam_nb.detect.layouts import Sighting
+from beam_nb.detect.profile import Profile
+from beam_nb.detect.target import find_column, find_target
+from beam_nb.errors import InputError, printable
+from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Schema, name_key
+
+
+def _profiles(sightings: Sequence[Sighting], choices: Choices) -> list[Profile]:
+    """The first file says which columns there are; but in JSON, where keys come and go, every file does."""
+    first = sightings[0].layout
+    layouts = [sighting.layout for sighting in sightings] if first.dialect.format == "jsonl" else [first]
+    profiles = {name_key(name): Profile(name) for layout in layouts for name in layout.columns}
+    for name, kind in zip(first.names, first.kinds, strict=False):
+        profiles[name_key(name)].declared = kind or None
+    for name in first.unnamed:
+        profiles[name_key(name)].unnamed = True
+    frames = [frame for sighting in sightings for frame in sighting.frames]
+    for frame in frames:
+        for name, source, index in frame.columns():
+            if found := profiles.get(name_key(name)):
+                found.add(frame, source, index, ALWAYS_MISSING if choices.missing is None else choices.missing)
+    rows = sum(int(frame.good().sum()) for frame in frames)
+    for profile in profiles.values():
+        profile.rows = rows
+    return list(profiles.values())
+
+
+def _roles(profiles: Sequence[Profile], free: Sequence[bool], header: bool, choices: Choices, labelled: bool) -> dict[str, int]:
+    names, flags = [profile.name for profile in profiles], {"weight": choices.weight, "target": choices.target}
+    places = {role: find_column(name, names, f"--{role}") for role, name in flags.items() if name}
+    if "target" in places:
+        return places
+    if labelled:
+        can_be = [is_free and index not in places.values() for index, is_free in enumerate(free)]
+        return places | {"target": find_target(profiles, header, can_be)}
+    # None is needed, but labels must stay text.
+    likely = [i for i, p in enumerate(profiles) if p.declared == "target" or name_key(p.name) in TARGET_NAMES]
+    return places | {"target": likely[0]} if likely else places
+
+
+def _no_features(columns: Sequence[Column]) -> InputError:
+    notes = "".join(f" {printable(column.name)} is left out ({column.note})." for column in columns[:20] if column.note)
+    return InputError(
+        f"there is no column to learn from besides the labels.{notes} Check --separator and --column. "
+        "For plain text that is labelled by its file, give --target @folder, @stem or @suffix."
+    )
+
+
+def schema_of(sightings: Sequence[Sighting], choices: Choices, whole: bool, labelled: bool) -> Schema:
+    profiles, dialect = _profiles(sightings, choices), sightings[0].layout.dialect
+    chosen = {find_column(name, [p.name for p in profiles], "--column"): family for name, family in choices.columns}
+    columns = [column_of(profile, choices, chosen.get(i), len(profiles), whole) for i, profile in enumerate(profiles)]
+    free = [not (column.width or column.pairs or i in chosen) for i, column in enumerate(columns)]
+    roles = _roles(profiles, free, dialect.header is not False, choices, labelled)
+    if len({*roles.values(), *chosen}) < len(roles) + len(chosen):
+        raise InputError("two flags give one column different roles. Check --target, --weight and --column.")
+    for role, index in roles.items():
+        columns[index] = Column(profiles[index].name, role)
+    if not any(column.kind in FEATURE_KINDS for column in columns):
+        for index in (index for index, column in enumerate(columns) if column.kind == "id"):
+            columns[index] = column_of(profiles[index], choices, choices.family, len(profiles), whole)  # so no id
+    features = [index for index, column in enumerate(columns) if column.kind in FEATURE_KINDS]
+    if labelled and not features:
+        raise _no_features(columns)
+    if not any(columns[index].kind == "text" for index in features):
+        # Short phrases are text too, if they are all there is to learn from or a flag speaks of text.
+        for index in features:
+            open_to_it = index not in chosen and columns[index].kind == "category" and choices.family != "categorical"
+            alone = len(features) == 1
+            if open_to_it and (alone or choices.words) and (reads_as_words(profiles[index], 1.5) or (alone and choices.words)):
+                columns[index] = column_of(profiles[index], choices, "text", len(profiles), whole)
+        if choices.words and not any(column.kind == "text" for column in columns):
+            raise InputError("the flags speak of text, but no column was found to be text. Name one with --column NAME=text.")
+    numeric = [profile for profile, column in zip(profiles, columns, strict=True) if column.kind == "number"]
+    soft = sorted({word for profile in numeric for word in profile.words if is_soft_missing(word)})
+    return Schema(
+        tuple(replace(c, gaps=p.filled < p.rows) if dialect.format == "jsonl" else c for c, p in zip(columns, profiles, strict=True)),
+        dialect,
+        case=choices.case,
+        relabel=choices.relabel,
+        missing_numbers=choices.missing_numbers,
+        missing_categories=(*ALWAYS_MISSING, *soft) if choices.missing is None else choices.missing,
+        units=tuple(sorted({unit for profile in numeric if (unit := unit_of(profile))})),
+    )
+
+
+def adapted(schema: Schema, choices: Choices) -> Schema:
+    """A model's schema, with what the flags say of this input."""
+    if choices.missing is not None:
+        schema = replace(schema, missing_numbers=choices.missing, missing_categories=choices.missing)
+    columns, known = list(schema.columns), {name_key(column.name) for column in schema.columns}
+    for role, name in (("target", choices.target), ("weight", choices.weight)):
+        if name and name_key(name) not in known and not (name == "last" or name.isdecimal()):
+            place = next((i for i, column in enumerate(columns) if column.kind == role), len(columns))
+            columns[place : place + 1] = [Column(name, role)]
+    relabel = tuple({**dict(schema.relabel), **dict(choices.relabel)}.items())
+    return replace(schema, columns=tuple(columns), relabel=relabel, case=choices.case or schema.case)
