@@ -3,10 +3,10 @@ BIN := .venv/bin
 BEAM := 2.79.0
 KERNELS := $(shell find beam_nb -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: demo test test-runners lint
+.PHONY: demo test test-runners fuzz lint
 
 demo: .venv/installed
-	$(BIN)/beam-nb train data/mllib.txt --holdout 0.2
+	$(BIN)/beam-nb train data/penguins.csv --target species --holdout 0.2
 
 test: .venv/tools
 	$(BIN)/pytest -q -n auto
@@ -14,6 +14,12 @@ test: .venv/tools
 # Installed as a user would, not in place, and apart: the gcp extra makes Beam slower to import.
 test-runners: .venv-runners/installed .venv-worker/installed .cache/prism
 	.venv-runners/bin/pytest -q -rs -o pythonpath=tests tests/runners
+
+# The parsers, built with AddressSanitizer, on SECONDS of damaged files from SEED.
+SECONDS ?= 30
+SEED ?= 0
+fuzz: .venv/tools
+	$(BIN)/python tests/fuzz.py --seconds $(SECONDS) --seed $(SEED)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

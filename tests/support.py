@@ -18,12 +18,19 @@ from beam_nb.work.summing import audited_model, sum_blocks
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def source_of(path, block_bytes=1 << 24, like=None, **choices):
+def source_of(path, block_bytes=1 << 24, like=None, rejects=None, **choices):
     """With a small `block_bytes`, each block is a task of its own."""
     paths = tuple(map(str, path if isinstance(path, list) else [path]))
     found = survey(paths, Choices(**choices), "train", like and like.schema)
     return Input(
-        paths, Choices(**choices), found, "train", block_bytes=block_bytes, task_bytes=4 * block_bytes, threads=2
+        paths,
+        Choices(**choices),
+        found,
+        "train",
+        block_bytes=block_bytes,
+        task_bytes=4 * block_bytes,
+        rejects=rejects and str(rejects),
+        threads=2,
     )
 
 

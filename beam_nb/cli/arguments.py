@@ -34,7 +34,9 @@ def _checked(convert: Callable[[str], float], fits: Callable[[float], bool], wan
 
 
 def _whole(least: int, most: int) -> Callable[[str], float]:
-    return _checked(int, lambda value: least <= value <= most, f"a whole number from {least}" + f" to {most}" * (most < 10**6))
+    return _checked(
+        int, lambda value: least <= value <= most, f"a whole number from {least}" + f" to {most}" * (most < 10**6)
+    )
 
 
 def _separator(text: str) -> str:
@@ -70,7 +72,11 @@ def _relabel(text: str) -> list[tuple[str, str]]:
 def _reading(parser: Parser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILES", help="paths, folders or globs, on any Beam file system")
     add = parser.add_argument_group("reading, where detection is wrong").add_argument
-    add("--target", metavar="COL", help="the label column: a name, a number from 1 or last; or @folder, @stem or @suffix")
+    add(
+        "--target",
+        metavar="COL",
+        help="the label column: a name, a number from 1 or last; or @folder, @stem or @suffix",
+    )
     add("--format", choices=FORMATS)
     add("--separator", type=_separator, metavar="CHAR", help="one character, or tab, space or none")
     add("--header", choices=("yes", "no"))
@@ -86,7 +92,14 @@ def _reading(parser: Parser) -> None:
 def _modelling(parser: Parser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--family", choices=("auto", *FAMILIES), help="for every column that can take it (default: auto)")
-    add("--column", type=_column, action="append", default=[], metavar="NAME=F", help="a family, text or ignore; repeatable")
+    add(
+        "--column",
+        type=_column,
+        action="append",
+        default=[],
+        metavar="NAME=F",
+        help="a family, text or ignore; repeatable",
+    )
     add("--alpha", type=float, metavar="A", help="additive smoothing (default: 1)")
     add("--prior", metavar="P", help="smoothed (default), empirical, uniform, a pseudo-count, or spam=0.1,ham=0.9")
     add("--weight", metavar="COL", help="a column of row weights")

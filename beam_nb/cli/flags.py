@@ -14,7 +14,9 @@ def choices_of(options: Namespace) -> Choices:
     header = None if options.header is None else options.header == "yes"
     decimal = {"point": ".", "comma": ","}.get(options.decimal)
     missing = options.missing and tuple(word.strip() for words in options.missing for word in words.split(","))
-    words = {name: value for name in ("tokens", "ngrams", "binary", "hash_bits") if (value := getattr(options, name, None))}
+    words = {
+        name: value for name in ("tokens", "ngrams", "binary", "hash_bits") if (value := getattr(options, name, None))
+    }
     return Choices(
         dialect=Dialect(options.format, options.separator, header, options.encoding, decimal, options.sheet),
         target=options.target,

@@ -50,9 +50,11 @@ class Job:
         found = survey(patterns, self.choices, purpose, schema)
         known = {name_key(column.name) for column in found.schema.columns}
         for path, layout in found.layouts.items():
-            self._needs |= {"python-calamine"} if layout.container == "xlsx" else set()
+            self._needs |= {"python-calamine>=0.12"} if layout.container == "xlsx" else set()
             if layout.title:
-                self.console.note(f"{path}: skipped {counted(len(layout.title), 'title line')}: {quoted(layout.title[0])}.")
+                self.console.note(
+                    f"{path}: skipped {counted(len(layout.title), 'title line')}: {quoted(layout.title[0])}."
+                )
             extra = [name for name in layout.columns if name_key(name) not in known and name not in layout.unnamed]
             if extra and purpose == "train":
                 self.console.note(f"Left out {listed(extra)}, which the {'model' if schema else 'first file'} lacks.")

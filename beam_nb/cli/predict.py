@@ -67,7 +67,12 @@ def _answer_stdin(job: Job, model: Model) -> int:
             count += int(good.sum())
             if first is not None and not job.options.rejects:
                 raise InputError(f"line {frame.lines[first] + 1}: {frame.faults[first]}")
-            job.set_aside([(stdin.NAME, int(frame.lines[r]) + 1, why, frame.row_text(r)) for r, why in sorted(frame.faults.items())])
+            job.set_aside(
+                [
+                    (stdin.NAME, int(frame.lines[r]) + 1, why, frame.row_text(r))
+                    for r, why in sorted(frame.faults.items())
+                ]
+            )
         sink.close()
     job.publish_rejects()
     return count

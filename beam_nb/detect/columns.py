@@ -33,7 +33,9 @@ def _profiles(sightings: Sequence[Sighting], choices: Choices) -> list[Profile]:
     return list(profiles.values())
 
 
-def _roles(profiles: Sequence[Profile], free: Sequence[bool], header: bool, choices: Choices, labelled: bool) -> dict[str, int]:
+def _roles(
+    profiles: Sequence[Profile], free: Sequence[bool], header: bool, choices: Choices, labelled: bool
+) -> dict[str, int]:
     names, flags = [profile.name for profile in profiles], {"weight": choices.weight, "target": choices.target}
     places = {role: find_column(name, names, f"--{role}") for role, name in flags.items() if name}
     if "target" in places:
@@ -75,14 +77,23 @@ def schema_of(sightings: Sequence[Sighting], choices: Choices, whole: bool, labe
         for index in features:
             open_to_it = index not in chosen and columns[index].kind == "category" and choices.family != "categorical"
             alone = len(features) == 1
-            if open_to_it and (alone or choices.words) and (reads_as_words(profiles[index], 1.5) or (alone and choices.words)):
+            if (
+                open_to_it
+                and (alone or choices.words)
+                and (reads_as_words(profiles[index], 1.5) or (alone and choices.words))
+            ):
                 columns[index] = column_of(profiles[index], choices, "text", len(profiles), whole)
         if choices.words and not any(column.kind == "text" for column in columns):
-            raise InputError("the flags speak of text, but no column was found to be text. Name one with --column NAME=text.")
+            raise InputError(
+                "the flags speak of text, but no column was found to be text. Name one with --column NAME=text."
+            )
     numeric = [profile for profile, column in zip(profiles, columns, strict=True) if column.kind == "number"]
     soft = sorted({word for profile in numeric for word in profile.words if is_soft_missing(word)})
     return Schema(
-        tuple(replace(c, gaps=p.filled < p.rows) if dialect.format == "jsonl" else c for c, p in zip(columns, profiles, strict=True)),
+        tuple(
+            replace(c, gaps=p.filled < p.rows) if dialect.format == "jsonl" else c
+            for c, p in zip(columns, profiles, strict=True)
+        ),
         dialect,
         case=choices.case,
         relabel=choices.relabel,

@@ -38,7 +38,9 @@ class HeaderSearch:
     def _stands_out(self, row: int, words: Collection[int]) -> bool:
         """Whether the words occur nowhere else, in a column whose other values occur again and again."""
         grid = self.grid
-        return not any(grid.recurs(row, i) for i in words) and any(5 * len(grid.ids(i)[1]) <= grid.cells.rows for i in words)
+        return not any(grid.recurs(row, i) for i in words) and any(
+            5 * len(grid.ids(i)[1]) <= grid.cells.rows for i in words
+        )
 
     def _is_header(self, row: int) -> bool:
         grid, words = self.grid, self._words(row)
@@ -56,7 +58,9 @@ class HeaderSearch:
                 return False
             if not keys.isdisjoint(TARGET_NAMES) and "y" not in keys:
                 return not any(grid.recurs(row, index) for index in words)
-            return len(values) > 2 and len(set(np.diff(values))) == 1 and not self._schema and self._stands_out(row, words)
+            return (
+                len(values) > 2 and len(set(np.diff(values))) == 1 and not self._schema and self._stands_out(row, words)
+            )
         if len(words) < grid.filled[row, : self.width].sum() or not words:
             return False
         if self._schema:
@@ -81,6 +85,16 @@ class HeaderSearch:
         if best is None and above >= 0 and 2 <= len(self._words(above)) == self.width - 1 and not self._is_data(above):
             return above if len(self.grid.ids(0)[1]) == self.grid.cells.rows else None  # as R writes row names
         return best
+
+    def has_units(self, header: int) -> bool:
+        """Whether the next row has a few letters, and no number, in each of several number columns."""
+        row, grid = header + 1, self.grid
+        if row + 2 >= grid.cells.rows or len(self._numeric) < 2 or grid.is_number[row].any():
+            return False
+        words = self._words(row)
+        return not words.keys().isdisjoint(self._numeric.tolist()) and not any(
+            len(word) > 15 for word in words.values()
+        )
 
     def cells_of(self, header: int) -> list[str]:
         texts = self.grid.texts(header)[: self.width]

@@ -115,7 +115,9 @@ def reads_as_words(profile: Profile, least: float) -> bool:
     """Whether the cells average so many words. A Chinese, Japanese or Thai character counts as one."""
     some = list(profile.words.items())[:: 1 + len(profile.words) // 500]
     words = sum(count * len(_UNSPACED.sub(" x ", text[:1000]).split()) for text, count in some)
-    return bool(some) and words >= least * sum(count for _, count in some) and profile.words.total() > len(profile.numbers)
+    return (
+        bool(some) and words >= least * sum(count for _, count in some) and profile.words.total() > len(profile.numbers)
+    )
 
 
 def _is_text(profile: Profile) -> bool:
@@ -163,7 +165,11 @@ def _reason_to_leave(profile: Profile, column: Column, family: str, whole: bool)
     if _is_serial_date(profile) if numeric else _share(profile.words, _DATE) > 0.9:
         return "dates"
     asked_for = numeric and family != "auto" and not (_ID_NAME.fullmatch(profile.name) or profile.unnamed)
-    return "an id" if column.kind != "text" and profile.declared != "category" and not asked_for and _is_id(profile, numeric) else None
+    return (
+        "an id"
+        if column.kind != "text" and profile.declared != "category" and not asked_for and _is_id(profile, numeric)
+        else None
+    )
 
 
 def column_of(profile: Profile, choices: Choices, chosen: str | None, columns: int, whole: bool) -> Column:

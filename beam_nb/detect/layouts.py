@@ -63,7 +63,9 @@ def text_layout(sample: Sample, expected: Expected, form: str | None = None) -> 
     if form in ("mllib", "xlsx"):
         dialect = replace(dialect, separator=",")
     dialect = replace(dialect, format=form, encoding=sample.encoding)
-    layout = Layout(dialect, (), sample.container, len(sample.text) - len(text), kinds=("target", "list") * (form == "mllib"))
+    layout = Layout(
+        dialect, (), sample.container, len(sample.text) - len(text), kinds=("target", "list") * (form == "mllib")
+    )
     layout = _LAYOUTS.get(form, table_layout)(text, layout, expected)
     return replace(layout, preamble=sample.text[: layout.start])
 
@@ -100,7 +102,9 @@ def _parquet(opened: BinaryIO, file: File, expected: Expected, budget: int) -> S
     groups = [n * (parquet.groups - 1) // max(count - 1, 1) for n in range(count)]
     ignored = {name_key(name) for name, family in expected.choices.columns if family == "ignore"}
     wanted = {name_key(name) for name, kind in parquet.kinds.items() if kind != "bytes"} - ignored
-    frames = [frame for group in groups for frame in islice(parquet.frames([group], wanted, 4096), None if whole else 1)]
+    frames = [
+        frame for group in groups for frame in islice(parquet.frames([group], wanted, 4096), None if whole else 1)
+    ]
     return Sighting(layout, [frame.with_constants(constants) for frame in frames], whole)
 
 
@@ -136,4 +140,8 @@ def sight(file: File, expected: Expected, budget: int = SAMPLE_BYTES) -> Sightin
 def located(error: InputError, path: str) -> InputError:
     """The error, with the file that it is about in front."""
     message, name = str(error), printable(path)
-    return error if message.startswith(name) else InputError(f"{name}{',' if message.startswith('line ') else ':'} {message}")
+    return (
+        error
+        if message.startswith(name)
+        else InputError(f"{name}{',' if message.startswith('line ') else ':'} {message}")
+    )

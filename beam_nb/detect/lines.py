@@ -14,7 +14,14 @@ from beam_nb.read.rows import split_text
 from beam_nb.schema import FEATURE_KINDS, name_key
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'((?:\\.|[^'])*)'|"((?:\\.|[^"])*)"|([^\s{]+))\s*(\{|\w+)""", re.IGNORECASE)
-_ARFF_KINDS = {"{": "category", "numeric": "number", "real": "number", "integer": "number", "date": "dates", "string": ""}
+_ARFF_KINDS = {
+    "{": "category",
+    "numeric": "number",
+    "real": "number",
+    "integer": "number",
+    "date": "dates",
+    "string": "",
+}
 
 
 def libsvm_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
@@ -36,7 +43,9 @@ def plain_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
 
 def json_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     if re.match(rb"\s*(\[|\{\s*[\r\n])", text):
-        raise InputError("this is one JSON document, not an object a line. `jq -c '.[]'` turns an array into JSON Lines.")
+        raise InputError(
+            "this is one JSON document, not an object a line. `jq -c '.[]'` turns an array into JSON Lines."
+        )
     rows, flattener = split_text(text, Splitter(1, "", most=count_lines(text))), Flattener()
     outcomes = flattener.parse(rows.cells)
     if outcomes.all():
@@ -50,7 +59,9 @@ def json_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
         raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
     if expected.schema:
         # A key that the sample lacks is missing cells if training had gaps there too, or if there are few rows.
-        few = rows.cells.rows < 20 and any(name_key(c.name) in names for c in expected.schema.columns if c.kind in FEATURE_KINDS)
+        few = rows.cells.rows < 20 and any(
+            name_key(c.name) in names for c in expected.schema.columns if c.kind in FEATURE_KINDS
+        )
         absent = [column for column in expected.schema.columns if name_key(column.name) not in names]
         found += [column.name for column in absent if column.kind in FEATURE_KINDS and (column.gaps or few)]
     return replace(layout, names=tuple(found) or ("",))
@@ -65,7 +76,14 @@ def arff_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
             dialect = replace(layout.dialect, separator="," if not rows or b"," in rows[0] else " ", decimal=".")
             if not any(name.casefold() == (expected.choices.target or "").casefold() for name in names[:-1]):
                 kinds[-1] = "target" if expected.choices.target is None else kinds[-1]
-            return replace(layout, dialect=dialect, names=tuple(names), kinds=tuple(kinds), start=layout.start + start, skipped=number)
+            return replace(
+                layout,
+                dialect=dialect,
+                names=tuple(names),
+                kinds=tuple(kinds),
+                start=layout.start + start,
+                skipped=number,
+            )
         if line.lower().startswith("@attribute"):
             found = _ATTRIBUTE.match(line)
             if not found or found[4].lower() not in _ARFF_KINDS:

@@ -33,7 +33,9 @@ def _sightings(files: Sequence[File], expected: Expected) -> dict[File, Sighting
             seen[file], layout = sighting, sighting.layout
             if not expected.schema and layout.dialect.header is False and not layout.kinds:
                 # The first file sets the pattern: in a short later one, row 1 alone could pass for a header.
-                expected = replace(expected, schema=Schema(tuple(Column(n, "ignored") for n in layout.names), layout.dialect))
+                expected = replace(
+                    expected, schema=Schema(tuple(Column(n, "ignored") for n in layout.names), layout.dialect)
+                )
     return seen
 
 
@@ -41,7 +43,10 @@ def survey(patterns: Sequence[str], choices: Choices, purpose: str, schema: Sche
     """Without a model's schema, find one. Either way, refuse now what the sample shows will fail."""
     expected = Expected(choices, schema and adapted(schema, choices), labelled=purpose != "predict")
     listed = list(islice(list_files(patterns), LISTED_FILES + 1))
-    size, files = sum(file.size for file in listed) if len(listed) <= LISTED_FILES else None, [f for f in listed if f.size]
+    size, files = (
+        sum(file.size for file in listed) if len(listed) <= LISTED_FILES else None,
+        [f for f in listed if f.size],
+    )
     count = min(len(files), SAMPLED_FILES)
     chosen = [files[n * (len(files) - 1) // max(count - 1, 1)] for n in range(count)]
     seen = _sightings(chosen, expected)

@@ -39,7 +39,9 @@ def _is_bare_text(shape: Shape, schema: Schema, labels: frozenset[str]) -> bool:
     place, rows = kinds.index("target"), range(shape.rows.cells.rows)
     cells = [texts[place] for texts in map(shape.texts, rows) if len(texts) == shape.width]
     known = {label.lower() for label in labels} | {"", "?"}
-    return 2 * sum(tidy(cell).lower() in known for cell in cells) < len(rows) and (shape.separator != "\t" or shape.share < 0.9)
+    return 2 * sum(tidy(cell).lower() in known for cell in cells) < len(rows) and (
+        shape.separator != "\t" or shape.share < 0.9
+    )
 
 
 def _shape(head: list[bytes], expected: Expected) -> Shape:
@@ -109,7 +111,8 @@ def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     else:
         names = tuple(f"c{position + 1}" for position in range(width))
     above = search.first_data_row() if header is None else header
-    first, lines = above + (header is not None), grid.rows.lines
+    units = [above + 1] if header is not None and search.has_units(header) else []
+    first, lines = above + (header is not None) + len(units), grid.rows.lines
     usual = schema.dialect.decimal if schema and schema.dialect.separator == shape.separator else None
     decimal = dialect.decimal or grid.decimal(expected.decimal or usual)
     spanning = np.flatnonzero(np.diff(lines) > 1)[:100] if b'"' in text else ()
@@ -122,6 +125,6 @@ def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
         optional=next((n for n, name in enumerate(reversed(names)) if name not in unnamed), 0),
         start=layout.start + int(grid.rows.starts[first]),
         skipped=layout.skipped + (int(lines[first]) if first < len(lines) else 0),
-        title=tuple(grid.rows.text(row) for row in range(above)),
+        title=tuple(grid.rows.text(row) for row in (*range(above), *units)),
         multiline=any(len(grid.rows.text(row).splitlines()) > 1 for row in spanning),
     )

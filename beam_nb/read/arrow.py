@@ -79,7 +79,9 @@ class ArrowColumn(Source):
         lengths = pc.list_value_length(self.array).fill_null(0).to_numpy()
         starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
         ids = (np.arange(starts[-1]) - np.repeat(starts[:-1], lengths) + self._first_id).astype(np.uint32)
-        return Pairs(starts, ids, _doubles(self.array.flatten()), np.zeros(self.rows, np.int32), np.zeros(self.rows, bool))
+        return Pairs(
+            starts, ids, _doubles(self.array.flatten()), np.zeros(self.rows, np.int32), np.zeros(self.rows, bool)
+        )
 
     def arrow(self, index: int) -> pa.Array:
         return self.array
@@ -143,4 +145,6 @@ def frame_of(batch: pa.RecordBatch, first_line: int = 0, decimal: str = ".", fir
         leaf for name, array in zip(batch.schema.names, batch.columns, strict=True) for leaf in flattened(name, array)
     ]
     lines = np.arange(first_line, first_line + batch.num_rows)
-    return Frame(tuple((name,) for name, _ in leaves), [ArrowColumn(array, first_id) for _, array in leaves], lines, {}, decimal)
+    return Frame(
+        tuple((name,) for name, _ in leaves), [ArrowColumn(array, first_id) for _, array in leaves], lines, {}, decimal
+    )

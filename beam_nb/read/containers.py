@@ -56,11 +56,14 @@ def _sheet_as_csv(stream: BinaryIO, sheet: str | None) -> bytes:
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"--sheet: there is no sheet {quoted(sheet)}. The sheets are {listed(book.sheet_names)}.")
-        sheets = map(book.get_sheet_by_name, book.sheet_names if sheet is None else [sheet])
+        names = book.sheet_names if sheet is None else [sheet]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         # A cover sheet with a few lines of notes holds no table.
         found = next((one for one in sheets if sheet is not None or (one.width > 1 and one.height > 1)), None)
     except CalamineError as error:
-        raise InputError(f"this is a zip or Office file, but no workbook that can be read: {last_line(error)}") from error
+        raise InputError(
+            f"this is a zip or Office file, but no workbook that can be read: {last_line(error)}"
+        ) from error
     text = io.StringIO()
     if found and found.start:
         text.write("\n" * found.start[0])
@@ -73,5 +76,7 @@ def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> An
     if container == "xlsx":
         return io.BytesIO(_sheet_as_csv(stream, sheet))
     if container in ("xz", "parquet"):
-        raise InputError(f"this {container} file cannot be read as text. The compressions read are gzip, bzip2 and zstd.")
+        raise InputError(
+            f"this {container} file cannot be read as text. The compressions read are gzip, bzip2 and zstd."
+        )
     return io.BufferedReader(_Decompressed(stream, container)) if container else stream

@@ -22,7 +22,11 @@ class BlockReader:
     """For one thread. `layout_of` gives None for a file that holds no rows; `usual` is the layout to expect."""
 
     def __init__(
-        self, layout_of: Callable[[File], Layout | None], usual: Layout | None, wanted: Collection[str] | None, frame_rows: int
+        self,
+        layout_of: Callable[[File], Layout | None],
+        usual: Layout | None,
+        wanted: Collection[str] | None,
+        frame_rows: int,
     ) -> None:
         self._layout_of, self._usual, self._wanted, self._frame_rows = layout_of, usual, wanted, frame_rows
         self._rows = RowReader()
@@ -106,12 +110,16 @@ class BlockReader:
             header = layout.start * (1 if layout.dialect.encoding == "utf-8" else 2)
             start, end = (at and line_start(opened, max(at, header), file.size) for at in (start, end))
         if start < end:
-            stream = as_utf8(unpacked(window(opened, start, end), layout.container, layout.dialect.sheet), layout.dialect.encoding)
+            stream = as_utf8(
+                unpacked(window(opened, start, end), layout.container, layout.dialect.sheet), layout.dialect.encoding
+            )
             skip, line = (0, 0) if start else (layout.start, layout.skipped)
             yield from self._text(stream, layout, skip, line, end == file.size, exact or end == file.size)
             spans.append(Span(file.number, start, end, self._rows.line))
 
-    def _text(self, stream: Stream, layout: Layout, skip: int, line: int, ends_file: bool, aligned: bool) -> Iterator[Frame]:
+    def _text(
+        self, stream: Stream, layout: Layout, skip: int, line: int, ends_file: bool, aligned: bool
+    ) -> Iterator[Frame]:
         if not self._last or self._last[0].layout != layout:
             form = TEXT_FORMATS[str(layout.dialect.format)](layout)
             self._last = form, form.splitter(min(self._frame_rows, rows_for(len(layout.names))))

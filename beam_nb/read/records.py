@@ -65,7 +65,8 @@ def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_
             faults[number] = f"the row has {listed(map(str, fields))}, and none of the model's columns: {names}."
     columns = {key: column for key, column in wanted.items() if column.kind not in ("ignored", "id")}
     sources: list[Source] = [
-        TextColumns.of([cell_text(record.get(key), column, first_id, decimal) for record in records]) for key, column in columns.items()
+        TextColumns.of([cell_text(record.get(key), column, first_id, decimal) for record in records])
+        for key, column in columns.items()
     ]
     names_by_source = tuple((column.name,) for column in columns.values())
     return Frame(names_by_source, sources, np.arange(first, first + len(rows)), faults, decimal)

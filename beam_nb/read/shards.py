@@ -30,11 +30,17 @@ class Shards:
             return False
         if dialect.format in _FIRST_LINES:
             return bool(re.match(_FIRST_LINES[dialect.format], data))
-        if not dialect.separator or data.count(b'"') % 2 or TOTAL.search(data[-2000:].rstrip().rpartition(b"\n")[2].decode(errors="ignore")):
+        if (
+            not dialect.separator
+            or data.count(b'"') % 2
+            or TOTAL.search(data[-2000:].rstrip().rpartition(b"\n")[2].decode(errors="ignore"))
+        ):
             return False
         # Without a header to go by, the first row must have the usual fields, and a number as a header would not.
         first = data[: data.find(b"\n")].translate(_OUTLINE).split(dialect.separator.encode())
-        return bool(layout.header) or (len(first) == len(layout.names) and any(cell[:1] in b"0-" for cell in first if cell))
+        return bool(layout.header) or (
+            len(first) == len(layout.names) and any(cell[:1] in b"0-" for cell in first if cell)
+        )
 
     def add(self, file: File) -> bool:
         if not self._layout or file.size > SMALL_BYTES:

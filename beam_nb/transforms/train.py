@@ -135,7 +135,9 @@ class Train(beam.PTransform):
         super().__init__()
         words = Words(tokens, ngrams, binary, hash_bits)
         self._columns = columns
-        self._choices = Choices(target=target, family=family, weight=weight, words=None if words == Words() else words, case=case)
+        self._choices = Choices(
+            target=target, family=family, weight=weight, words=None if words == Words() else words, case=case
+        )
         if isinstance(prior, Mapping):
             prior = ",".join(f"{label}={share}" for label, share in prior.items())
         self._settings = Settings(alpha, str(prior), min_count)

@@ -54,7 +54,9 @@ class Scanner:
 
     def __init__(self, source: Input, stopped: Callable[[Block], bool] = lambda _: False) -> None:
         self._input, self._stopped = source, stopped
-        self._reader = BlockReader(source.layout_of, source.usual_layout, source.wanted, rows_for(len(source.schema.features)))
+        self._reader = BlockReader(
+            source.layout_of, source.usual_layout, source.wanted, rows_for(len(source.schema.features))
+        )
         self._encoder = Encoder(source.schema, source.purpose)
 
     def batches(self, block: Block, receipt: Receipt) -> Iterator[Used]:

@@ -50,7 +50,11 @@ class LineStream:
         for more in self._arrivals:
             self._text += more
             complete = self._text[: max(self._text.rfind(b"\n"), self._text.rfind(b"\r")) + 1] or self._text
-            if self._text.lstrip().lower().startswith((b"%", b"@relation")) and b"@data" not in complete.lower() and trained == "arff":
+            if (
+                self._text.lstrip().lower().startswith((b"%", b"@relation"))
+                and b"@data" not in complete.lower()
+                and trained == "arff"
+            ):
                 continue
             if layout := text_layout(Sample(complete, False, encoding), expected, form):
                 self.layout = replace(layout, header=b"")  # every line gets its answer
@@ -65,7 +69,9 @@ class LineStream:
         while True:
             buffer, position = np.empty(2 * (len(text) + PADDING), np.uint8), 0
             buffer[: len(text)] = np.frombuffer(text, np.uint8)
-            while (rows := Rows(*splitter.split(buffer, position, len(text), len(text), ended, line))).starts[-1] > position:
+            while (rows := Rows(*splitter.split(buffer, position, len(text), len(text), ended, line))).starts[
+                -1
+            ] > position:
                 position, line = int(rows.starts[-1]), splitter.line
                 if len(rows.lines):
                     yield form.frame(rows)

@@ -36,7 +36,9 @@ def read_blocks(source: Input, blocks: Sequence[Block]) -> Iterator[pa.RecordBat
     for block in blocks:
         receipt = Receipt(block.key)
         yield from (
-            _record_batch(batch, source.schema).filter(used) for batch, used in scanner.batches(block, receipt) if used.any()
+            _record_batch(batch, source.schema).filter(used)
+            for batch, used in scanner.batches(block, receipt)
+            if used.any()
         )
         yield receipt
         if receipt.failed:

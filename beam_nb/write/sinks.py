@@ -36,7 +36,9 @@ class ParquetSink:
         self._size = 0
 
     def write(self, columns: Columns) -> None:
-        arrays = {name: a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for name, a in flat(columns).items()}
+        arrays = {
+            name: a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for name, a in flat(columns).items()
+        }
         self._add(pa.table(arrays))
 
     def append(self, part: BinaryIO) -> None:

@@ -82,7 +82,12 @@ def test_the_flink_cluster_has_two_task_managers(cluster):
 
 @pytest.mark.parametrize(
     ("train", "test", "flags"),
-    [("spect/SPECT.train", "spect/SPECT.test", ["--target", "1"]), ("libsvm/a1a", "libsvm/a1a.t", [])],
+    [
+        ("spect/SPECT.train", "spect/SPECT.test", ["--target", "1"]),
+        ("libsvm/a1a", "libsvm/a1a.t", []),
+        ("sms/SMSSpamCollection", "sms/SMSSpamCollection", ["--ngrams", "2"]),
+        ("adult/adult.data", "adult/adult.test", ["--relabel", "<=50K.=<=50K", "--relabel", ">50K.=>50K"]),
+    ],
 )
 def test_public_data(engine, public, train, test, flags):
     assert_trains_alike(engine, public / train, "--test", public / test, *flags)

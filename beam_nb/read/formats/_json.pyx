@@ -191,7 +191,7 @@ cdef class Flattener:
                     if not nb_resize(&self.leaves, (2 * self.room + 1024) * sizeof(Leaf)):
                         return NO_MEMORY
                     self.room = 2 * self.room + 1024
-                token = nb_token(self.path, size, 0)
+                token = nb_token(&self.path[0], size, 0)
                 if not nb_vocabulary_ids(&self.keys, &token, 1, &self.leaves[self.count].key, True):
                     return NO_MEMORY
                 self.leaves[self.count].start, self.leaves[self.count].size = start - self.text, self.out - start

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from beam_nb.errors import counted
+from beam_nb.errors import counted, quoted
 from beam_nb.read._split import Splitter
 from beam_nb.read.formats.text import TextFormat
 from beam_nb.read.frame import Frame, NumberStyle, TextColumns
@@ -32,7 +32,9 @@ class Delimited(TextFormat):
         values, every = np.empty((cells.rows, cells.width)), np.arange(cells.width, dtype=np.int32)
         list(TextColumns(cells).numbers(every, every, values, NumberStyle(self.layout.dialect.decimal or ".", ())))
         above, given = np.nan_to_num(values[:last]), ~np.isnan(values[last])
-        sums = (np.abs(values[last]) > np.abs(above).max(axis=0)) | (np.isclose(values[last], above.sum(axis=0)) & (last > 1))
+        sums = (np.abs(values[last]) > np.abs(above).max(axis=0)) | (
+            np.isclose(values[last], above.sum(axis=0)) & (last > 1)
+        )
         return 2 * sums.sum() >= given.sum()
 
     def _headers(self, rows: Rows) -> list[int]:
@@ -48,7 +50,8 @@ class Delimited(TextFormat):
     def frame(self, rows: Rows) -> Frame:
         frame, width = self._frame(rows, TextColumns(rows.cells)), len(self.layout.names)
         for row in np.flatnonzero((rows.fields < width - self.layout.optional) | (rows.fields > width)).tolist():
-            frame.faults.setdefault(row, f"the row has {counted(rows.fields[row], 'field')} where the others have {width:,}.")
+            reason = f"the row has {counted(rows.fields[row], 'field')} where the others have {width:,}"
+            frame.faults.setdefault(row, f"{reason}: {quoted(rows.text(row), 40)}.")
         for row in self._headers(rows):
             frame.set_aside(row, "headers")
         if rows.last and self._closes_with_totals(rows):

@@ -23,7 +23,9 @@ class JsonLines(TextFormat):
             self._flattener, self._columns = Flattener(), np.zeros(0, np.int32)
         outcomes = self._flattener.parse(rows.cells)
         if keys := self._flattener.keys_since(len(self._columns)):
-            self._columns = np.append(self._columns, [self._places.get(name_key(key), -1) for key in keys]).astype(np.int32)
+            self._columns = np.append(self._columns, [self._places.get(name_key(key), -1) for key in keys]).astype(
+                np.int32
+            )
         frame = self._frame(rows, TextColumns(self._flattener.cells(self._columns, len(self.layout.names))))
         for row in np.flatnonzero(outcomes).tolist():
             frame.faults.setdefault(row, REASONS[outcomes[row]])

@@ -30,7 +30,9 @@ def _damage_reported() -> Iterator[None]:
 def partitions(file: File) -> tuple[tuple[str, str], ...]:
     """The columns that Hive-style folders, such as `day=3`, stand for. Only folders below the input count."""
     pairs = (folder.partition("=") for folder in file.path[file.root :].split("/")[:-1])
-    return tuple((name, "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)) for name, sign, value in pairs if sign)
+    return tuple(
+        (name, "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)) for name, sign, value in pairs if sign
+    )
 
 
 def _leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
@@ -58,7 +60,9 @@ class Parquet:
 
     def groups_in(self, start: int, end: int) -> list[int]:
         groups = (self._file.metadata.row_group(number) for number in range(self.groups))
-        return [n for n, group in enumerate(groups) if group.num_rows and start <= group.column(0).data_page_offset < end]
+        return [
+            n for n, group in enumerate(groups) if group.num_rows and start <= group.column(0).data_page_offset < end
+        ]
 
     def frames(self, groups: Sequence[int], wanted: Collection[str] | None, most: int) -> Iterator[Frame]:
         """Only the `wanted` columns are read."""
@@ -66,7 +70,9 @@ class Parquet:
         with _damage_reported():
             for number in groups:
                 group: Any = self._file.metadata.row_group(number)
-                rows = min(most, rows_for(len(columns)), 1 + _FRAME_BYTES * group.num_rows // (1 + group.total_byte_size))
+                rows = min(
+                    most, rows_for(len(columns)), 1 + _FRAME_BYTES * group.num_rows // (1 + group.total_byte_size)
+                )
                 for batch in self._file.iter_batches(rows, [number], columns, use_threads=False):
                     batch.validate(full=True)
                     yield frame_of(batch, line)

@@ -1,0 +1,122 @@
+"""Feeds damaged files to the parsers, in a copy of the package that is built with AddressSanitizer.
+
+Any out-of-bounds access ends the process. So does any exception but InputError, or a probability that is not one.
+"""
+
+import argparse
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SEEDS = [
+    'x,city,note,label\n1.5,"Zürich, CH","say ""hi"" to them\nall now",a\n"$1,200",Oslo,你好 world ok then,b\n12%,,İΣ é ทดสอบ x,a\n',
+    'a\tone two three four\nb\t"five six seven eight\na\tnine 10 eleven' + " twelve" * 90 + "\n",
+    "x;y;label\r\n1,5;1.200,5;a\r\n-2e3;NA;b\r\nTotal;9999;\r\n",
+    "0,1 2.5 3\n1,4 5 6e-3\n0,12345678901234567890 0.1234567890123456789 0\n",
+    "+1 qid:3 1:2 70:0.5 2147483647:1 # note\n-1 12345678:1e3 3:1\n",
+    '{"label":"a","n":{"x":1.5,"s":"\\u00e9\\ud83d\\ude00\\n"},"v":[1,2],"t":["p",null,{"k":[]}]}\n{"label":2,"v":[3,4],"n":null}\n',
+    "@relation r\n@attribute t string\n@attribute 'n' real\n@attribute c {a,b}\n@data\n% c\n'it\\'s a b c',1,a\n\"x\",?,b\n",
+    "__label__a some words here\n__label__b other words\n",
+]
+PIECES = [
+    *(bytes([byte]) for byte in b"\"',;\t\r\n :\\{}[]-.e09\0\x1f\xff\xc3\xe4\xf0"),
+    b"\\u",
+    b"\xe2\x80",
+    b"9" * 30,
+    b"[" * 70,
+]
+
+
+def damaged(rng):
+    data = bytearray(rng.choice(SEEDS).encode() * rng.choice([1, 1, 3]))
+    for _ in range(rng.choice([1, 2, 4, 12])):
+        at, size = rng.randrange(len(data) + 1), rng.choice([0, 1, 1, 3, 20, len(data)])
+        data[at : at + size] = rng.choice(
+            [b"", rng.choice(PIECES), rng.randbytes(2), data[at : at + size] * rng.choice([2, 9])]
+        )
+    return bytes(data[:50_000])
+
+
+def fuzz(seed, seconds, path):
+    import numpy as np
+    from support import fit
+
+    from beam_nb.errors import InputError
+    from beam_nb.read import rows
+    from beam_nb.schema import Dialect, Words
+
+    rng, deadline, files, models = random.Random(seed), time.monotonic() + seconds, 0, 0
+    while time.monotonic() < deadline:
+        path.write_bytes(data := damaged(rng))
+        rows.CHUNK_BYTES, rows.TAIL_BYTES = rng.choice([(16, 2), (200, 30), (1 << 16, 4096)])
+        os.environ.pop("BEAM_NB_PORTABLE", None)
+        os.environ.update({"BEAM_NB_PORTABLE": "1"} if rng.random() < 0.3 else {})
+        words = Words(
+            rng.choice(["words", "whitespace", "chars"]), rng.randint(1, 3), rng.random() < 0.3, rng.choice([0, 0, 4])
+        )
+        options = {
+            "dialect": Dialect(encoding=rng.choice([None, "utf-8", "latin-1"])),
+            "words": rng.choice([None, None, words]),
+        }
+        files += 1
+        try:
+            target = rng.choice([None, "1", "last", "@stem"])
+            model = fit(
+                path,
+                target=target,
+                block_bytes=rng.choice([90, 1 << 20, 1 << 20]),
+                rejects=path.parent / "bad",
+                **options,
+            )
+            models += 1
+            text = data.decode(errors="replace")[: rng.randrange(300)]
+            chances = model.predict_proba(
+                [{c.name: text for c in model.schema.columns if c.kind in ("text", "category")}]
+            )
+            assert np.isclose(chances.sum(), 1)
+        except InputError:
+            pass
+        except BaseException:
+            print(f"On {data!r} with {options} and target {target}:", file=sys.stderr)
+            raise
+    print(f"{files:,} damaged files, of which {models:,} gave a model; no fault.")
+    assert models
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--seed", type=int, default=0)
+    args, copy = parser.parse_args(), ROOT / ".cache/sanitized"
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        import beam_nb
+
+        assert Path(beam_nb.__file__).is_relative_to(copy)
+        with tempfile.TemporaryDirectory() as folder:
+            return fuzz(args.seed, args.seconds, Path(folder) / "rows")
+    shutil.copytree(ROOT / "beam_nb", copy / "beam_nb", ignore=shutil.ignore_patterns("*.so"), dirs_exist_ok=True)
+    for name in ("setup.py", "README.md"):
+        shutil.copy2(ROOT / name, copy)
+    flags = {"CFLAGS": "-fsanitize=address -fno-omit-frame-pointer", "LDFLAGS": "-fsanitize=address"}
+    subprocess.run([sys.executable, "setup.py", "-q", "build_ext", "-i"], cwd=copy, env=os.environ | flags, check=True)
+    runtime = [
+        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so.6")
+    ]
+    settings = {
+        "LD_PRELOAD": " ".join(runtime),
+        "ASAN_OPTIONS": "detect_leaks=0",
+        "PYTHONMALLOC": "malloc",
+        "PYTHONPATH": str(copy),
+    }
+    return subprocess.run([sys.executable, *sys.argv], env=os.environ | settings).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
