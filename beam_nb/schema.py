@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-FAMILIES = ("multinomial", "bernoulli", "complement", "gaussian", "categorical")
+FAMILIES = ("multinomial", "bernoulli", "complement", "gaussian", "categorical", "binned")
 COUNTING_FAMILIES = ("multinomial", "complement")
 TERM_FAMILIES = ("multinomial", "complement", "bernoulli")  # those for text and LIBSVM
 FEATURE_KINDS = ("number", "category", "text", "sparse")

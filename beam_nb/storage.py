@@ -20,7 +20,7 @@ def is_remote(path: str) -> bool:
     return bool(_SCHEME.match(path))
 
 
-def _beam(path: str) -> Any:
+def file_system(path: str) -> Any:
     from apache_beam.io.filesystems import FileSystems
 
     try:
@@ -75,7 +75,7 @@ def absolute(path: str) -> str:
 
 
 def exists(path: str) -> bool:
-    return bool(_beam(path).exists(path)) if is_remote(path) else os.path.exists(path)
+    return bool(file_system(path).exists(path)) if is_remote(path) else os.path.exists(path)
 
 
 def open_file(path: str) -> BinaryIO:
@@ -87,7 +87,7 @@ def open_file(path: str) -> BinaryIO:
             raise InputError(f"{printable(path)}: {error.strerror}.") from error
     if not exists(path):
         raise InputError(f"{printable(path)}: No such file.")
-    return RemoteFile(_Unbuffered(_beam(path).open(path, compression_type="uncompressed")), 1 << 17)
+    return RemoteFile(_Unbuffered(file_system(path).open(path, compression_type="uncompressed")), 1 << 17)
 
 
 def read_bytes(path: str) -> bytes:
@@ -127,7 +127,7 @@ def _local_files(pattern: str) -> Iterator[tuple[str, int]]:
 
 
 def _remote_files(pattern: str) -> Iterator[tuple[str, int]]:
-    system = _beam(pattern)
+    system = file_system(pattern)
     fixed = re.split(r"[*?\[]", pattern)[0]
     if not pattern.endswith("/") and system.exists(pattern) and (size := system.size(pattern)):
         yield pattern, size
@@ -158,7 +158,7 @@ def files(pattern: str) -> Iterator[tuple[str, int]]:
 def remove(path: str) -> None:
     """Delete a file, or a folder and all in it, if it is there."""
     if is_remote(path):
-        system = _beam(path)
+        system = file_system(path)
         paths = [path] if system.exists(path) else [found.path for found in system._list(path.rstrip("/") + "/")]
         system.delete(paths)
     elif os.path.isdir(path):
@@ -180,9 +180,9 @@ def replacing(path: str, durable: bool = True) -> Iterator[BinaryIO]:
     draft = join(path.rpartition("/")[0], f".beam-nb-{uuid.uuid4().hex}.tmp")
     try:
         if remote:
-            with _beam(path).create(draft, compression_type="uncompressed") as file:
+            with file_system(path).create(draft, compression_type="uncompressed") as file:
                 yield file
-            _beam(path).rename([draft], [path])
+            file_system(path).rename([draft], [path])
             return
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(draft, "xb") as file:
@@ -204,13 +204,13 @@ def names_in(folder: str) -> list[str]:
     if not is_remote(folder):
         return os.listdir(folder) if os.path.isdir(folder) else []
     prefix = join(folder, "")
-    return [found.path[len(prefix) :] for found in _beam(folder)._list(prefix) if found.path != prefix]
+    return [found.path[len(prefix) :] for found in file_system(folder)._list(prefix) if found.path != prefix]
 
 
 def move(sources: list[str], destinations: list[str]) -> None:
     """Within one remote file system, the bytes do not pass through this machine."""
     if sources and is_remote(sources[0]) and sources[0].partition(":")[0] == destinations[0].partition(":")[0]:
-        _beam(sources[0]).rename(sources, destinations)
+        file_system(sources[0]).rename(sources, destinations)
         return
     for source, destination in zip(sources, destinations, strict=True):
         copy(source, destination)

@@ -13,7 +13,7 @@ from beam_nb.read.receipts import audit
 from beam_nb.read.rows import Misaligned
 from beam_nb.stats.statistics import Statistics
 from beam_nb.work.inputs import Input
-from beam_nb.work.summing import audited_model, sum_blocks
+from beam_nb.work.summing import audited_totals, sum_blocks, trained_model
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -48,7 +48,8 @@ def assembled(source, listing, receipts, pairs, settings=None):
     for label, statistics in pairs:
         classes[label].append(statistics)
     totals = [(label, Statistics.total(parts)) for label, parts in classes.items()]
-    return audited_model(totals, audit([listing], receipts), source.schema, settings or Settings())
+    ledger = audit([listing], receipts)
+    return trained_model(audited_totals(totals, ledger), ledger, source, settings or Settings())[0]
 
 
 def fit(path, alpha=1.0, prior="smoothed", **options):
@@ -63,14 +64,18 @@ def families(model):
     return {column["name"]: column["family"] for column in model.summary()["columns"]}
 
 
-def assert_same_model(first, second, names=True):
+def assert_same_model(first, second, exact_buckets=True):
     """Counts exactly, sums within 1e-9."""
     assert first.class_counts == second.class_counts
-    keys = ["column"] * names + ["value", "label"]
+    keys = ["column", "value", "label"]
     order = [(key, "ascending") for key in keys]
     one, other = (model.to_arrow().sort_by(order).to_pydict() for model in (first, second))
     for key in [*keys, "count"]:
         assert one[key] == other[key], key
+    if first.schema.features == second.schema.features and exact_buckets:
+        one_histogram, other_histogram = first.totals.histograms, second.totals.histograms
+        assert one_histogram.keys.tolist() == other_histogram.keys.tolist()
+        assert one_histogram.entries.counts.tolist() == other_histogram.entries.counts.tolist()
     for key in ("sum", "variance"):
         np.testing.assert_allclose(np.array(one[key], float), np.array(other[key], float), rtol=1e-9, atol=1e-12)
 

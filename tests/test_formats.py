@@ -173,6 +173,13 @@ def test_one_file_shows_how_to_read_the_others_numbers(write):
     assert fit(files).to_arrow()["sum"].to_pylist() == [1202, 3250]
 
 
+def test_joined_files_of_text_alone(write):
+    assert fit(write("a.csv", "text,label\nwin cash right now,spam\nsee you at noon,ham\n" * 2)).class_counts == {
+        "ham": 2,
+        "spam": 2,
+    }
+
+
 def test_hive_folders(clean, tmp_path):
     pq.write_to_dataset(pa.Table.from_pylist(records()), tmp_path / "run=1", partition_cols=["label", "city"])
     assert_same_model(fit(tmp_path / "run=1"), clean)

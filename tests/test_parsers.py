@@ -93,7 +93,8 @@ def test_splitter_reads_what_csv_writes(table, ending, separator, quoting, porta
             for row in range(rows.cells.rows)
         ]
     starts = np.cumsum([0] + [len(line.encode().splitlines()) for line in lines])
-    assert found == [(start, row) for start, row in zip(starts, table, strict=False) if "".join(row).strip()]
+    kept = ["".join(row).strip() or (len(row) == 1 and '"' in line) for row, line in zip(table, lines, strict=True)]
+    assert found == [(start, row) for start, row, keep in zip(starts, table, kept, strict=False) if keep]
 
 
 @given(st.binary(max_size=6) | st.text(max_size=3).map(lambda text: text.encode()[:-1]), st.integers(0, 70))

@@ -35,6 +35,16 @@ def test_kept_text_stays_text(nb, write, spam):
     assert (table["ref"], set(table["prediction"]), table["probability"]) == (NASTY, {"spam"}, table["p_spam"])
 
 
+def test_kept_json_values_keep_their_types(nb, write, spam):
+    given = {"n": 7, "tags": ["a", "b"], "flag": True, "none": None}
+    [row] = nb.lines("predict", write("new.jsonl", json.dumps(given | {"text": "cash"})), *spam, "--keep", "all")
+    assert {key: row[key] for key in given} == given
+
+
+def test_a_header_with_other_names_is_no_row(nb, write, spam):
+    assert "no column 'text'" in nb.error("predict", write("new.csv", "id,message / 1,cash / 2,lunch"), *spam)
+
+
 def test_keep_all_and_unknown(nb, write, spam):
     write("new.csv", "prediction,text,label / x,cash,spam")
     assert nb.ok("predict", "new.csv", *spam, "--keep", "all").out.startswith("input_prediction,text,label,prediction,")

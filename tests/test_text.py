@@ -5,6 +5,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features._words import Tokenizer
+from beam_nb.read._cells import Cells
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
@@ -12,9 +15,6 @@ from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 from support import fit
 
 import beam_nb
-from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.features._words import Tokenizer
-from beam_nb.read._cells import Cells
 from beam_nb.schema import Words
 
 ORACLES = {"words": {}, "whitespace": {"tokenizer": str.split, "token_pattern": None}, "chars": {"analyzer": "char"}}

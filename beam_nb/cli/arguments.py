@@ -136,6 +136,36 @@ def _predict(parser: Parser) -> None:
     parser.add_argument("--joint", action="store_true", help="add log P(class) + log P(row given class)")
 
 
+def _cv(parser: Parser) -> None:
+    _reading(parser)
+    _modelling(parser)
+    parser.add_argument("--model", metavar="M", help="write the winner here, trained on all rows and calibrated")
+    dealt = parser.add_mutually_exclusive_group()
+    dealt.add_argument("--folds", type=_whole(2, 100_000), default=10, metavar="K", help="(default: 10)")
+    dealt.add_argument("--fold-column", metavar="COL", help="a column that names each row's fold")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")
+    parser.add_argument("--tune", action="store_true", help="compare the settings that no flag has set")
+
+
+def _changing(parser: Parser) -> None:
+    parser.add_argument("--again", action="store_true", help="even if this was done with the same rows before")
+    parser.add_argument("--alpha", type=float, metavar="A", help="change the smoothing too")
+    parser.add_argument("--prior", metavar="P", help="change the prior too")
+
+
+def _update(parser: Parser) -> None:
+    _evaluate(parser)
+    _changing(parser)
+    parser.add_argument("--weight", metavar="COL", help="a column of row weights")
+    parser.add_argument("--output", metavar="M", help="write a new file, instead of replacing the model")
+
+
+def _merge(parser: Parser) -> None:
+    parser.add_argument("models", nargs="+", metavar="M")
+    parser.add_argument("--output", required=True, metavar="M")
+    _changing(parser)
+
+
 def _inspect(parser: Parser) -> None:
     parser.add_argument("model", metavar="M")
     parser.add_argument("--parameters", action="store_true", help="print labels, pi and theta as JSON")
@@ -147,6 +177,10 @@ _COMMANDS = {
     "evaluate": ("Score a model on labelled rows.", _evaluate, True),
     "predict": ("Classify rows: one line out for each row in.", _predict, True),
     "inspect": ("Show what a model holds.", _inspect, False),
+    "cv": ("Cross-validate, and with --tune compare settings, in two passes.", _cv, True),
+    "update": ("Add rows to a model.", _update, True),
+    "forget": ("Take rows out of a model.", _update, True),
+    "merge": ("Make the model of the union of several models' rows.", _merge, False),
 }
 
 

@@ -23,6 +23,7 @@ def choices_of(options: Namespace) -> Choices:
         family=getattr(options, "family", None) or "auto",
         columns=tuple(getattr(options, "column", ())),
         weight=getattr(options, "weight", None),
+        fold=getattr(options, "fold_column", None),
         words=Words(**words) if words else None,
         keep=tuple(name for names in getattr(options, "keep", ()) for name in names.split(",")),
         case=options.case,
@@ -32,7 +33,7 @@ def choices_of(options: Namespace) -> Choices:
 
 
 def settings_of(options: Namespace, settings: Settings) -> Settings:
-    given = {name: getattr(options, name) for name in ("alpha", "prior", "min_count")}
+    given = {name: getattr(options, name, None) for name in ("alpha", "prior", "min_count")}
     return replace(settings, **{name: value for name, value in given.items() if value is not None})
 
 

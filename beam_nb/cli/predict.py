@@ -17,7 +17,6 @@ from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
-from beam_nb.model.scorer import Session
 from beam_nb.read.layout import Layout
 from beam_nb.schema import Schema, name_key
 from beam_nb.work import stdin
@@ -50,7 +49,7 @@ def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
 
 def _answer_stdin(job: Job, model: Model) -> int:
     schema, count = adapted(model.schema, job.choices), 0
-    encoder, session = Encoder(schema, "predict"), Session(model.scorer)
+    encoder, session = Encoder(schema, "predict"), model.session()
     lines = stdin.LineStream(sys.stdin.buffer, Expected(job.choices, schema, labelled=False))
     predictions = Predictions(_output(job, filter(None, [lines.layout]), schema), model.labels)
     with _destination(job.options.output) as file:

@@ -50,7 +50,7 @@ def print_evaluation(result: dict[str, Any]) -> None:
         f"Always guessing their commonest class gets {result['baseline']:.2%}."
     )
     auc = "" if result.get("roc_auc") is None else f", ROC AUC {result['roc_auc']:.4f}"
-    print(f"Log loss {result['log_loss']:.4f}{auc}.")
+    print(f"Log loss {result['log_loss']:.4f}{auc}, calibration error {result['calibration_error']:.4f}.")
     classes, confusion = result["classes"], result["confusion"]
     labels = _largest({label: scores["support"] for label, scores in classes.items()})
     rows = [

@@ -27,14 +27,14 @@ def _print(summary: dict[str, Any], options: Namespace) -> None:
         print_evaluation(summary["evaluation"])
 
 
-def training_input(job: Job) -> tuple[Input, Settings]:
+def training_input(job: Job, purpose: str = "train") -> tuple[Input, Settings]:
     options, like = job.options, None
     if options.like:
         if options.family or options.column or job.choices.words:
             raise InputError("--like takes the columns and their families from that model, so no flag may set them.")
         like = load(options.like)
-    settings = settings_of(options, like.settings if like else Settings())
-    source = job.input(options.files, "train", like.schema if like else None)
+    settings = settings_of(options, replace(like.settings, temperature=1.0) if like else Settings())
+    source = job.input(options.files, purpose, like.schema if like else None)
     if not like:
         job.console.note(f"Read as: {detected(source.survey)}")
     return source, settings
@@ -49,19 +49,19 @@ def run(options: Namespace) -> None:
     check_outputs([options.model, options.rejects], [*options.files, *(options.test or ())])
     source, settings = training_input(job)
     if options.holdout:
-        source = replace(source, holdout=Holdout(options.holdout, options.seed))
+        source = replace(source, split=Holdout(options.holdout, options.seed))
     test = options.test and job.input(options.test, "evaluate", source.schema)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
         trained = job.report(jobs.train(launcher, source, settings))
         summary, source = trained.result, trained.source
-        if source.holdout:
-            test = replace(source, holdout=replace(source.holdout, testing=True))
+        if options.holdout:
+            test = replace(source, split=Holdout(options.holdout, options.seed, testing=True))
         if test:
             test = replace(test, survey=replace(test.survey, schema=source.schema))
             tested = jobs.evaluate(launcher, test, trained.paths[0])
-            summary["evaluation"] = (tested if source.holdout else job.report(tested)).result
+            summary["evaluation"] = (tested if options.holdout else job.report(tested)).result
         if options.model:
             storage.copy(trained.paths[0], options.model)
     if len(summary["classes"]) == 1:

@@ -14,6 +14,7 @@ class Choices:
     family: str = "auto"
     columns: tuple[tuple[str, str], ...] = ()  # name, and a family, "text" or "ignore"
     weight: str | None = None
+    fold: str | None = None
     words: Words | None = None  # None unless a flag speaks of text
     case: str | None = None
     relabel: tuple[tuple[str, str], ...] = ()
@@ -28,7 +29,7 @@ class Choices:
     @property
     def names(self) -> list[str]:
         """The columns that the flags speak of."""
-        return [name for name in (self.target, self.weight, *(name for name, _ in self.columns)) if name]
+        return [name for name in (self.target, self.weight, self.fold, *(name for name, _ in self.columns)) if name]
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def _profiles(sightings: Sequence[Sighting], choices: Choices) -> list[Profile]:
             if found := profiles.get(name_key(name)):
                 found.add(frame, source, index, ALWAYS_MISSING if choices.missing is None else choices.missing)
     rows = sum(int(frame.good().sum()) for frame in frames)
-    for profile in profiles.values():
+    for profile in profiles.values() if first.dialect.format == "jsonl" else ():
         profile.rows = rows
     return list(profiles.values())
 
@@ -36,8 +36,15 @@ def _profiles(sightings: Sequence[Sighting], choices: Choices) -> list[Profile]:
 def _roles(
     profiles: Sequence[Profile], free: Sequence[bool], header: bool, choices: Choices, labelled: bool
 ) -> dict[str, int]:
-    names, flags = [profile.name for profile in profiles], {"weight": choices.weight, "target": choices.target}
-    places = {role: find_column(name, names, f"--{role}") for role, name in flags.items() if name}
+    names, flags = (
+        [profile.name for profile in profiles],
+        {"weight": choices.weight, "fold": choices.fold, "target": choices.target},
+    )
+    places = {
+        role: find_column(name, names, f"--{role}" + "-column" * (role == "fold"))
+        for role, name in flags.items()
+        if name
+    }
     if "target" in places:
         return places
     if labelled:
@@ -63,7 +70,9 @@ def schema_of(sightings: Sequence[Sighting], choices: Choices, whole: bool, labe
     free = [not (column.width or column.pairs or i in chosen) for i, column in enumerate(columns)]
     roles = _roles(profiles, free, dialect.header is not False, choices, labelled)
     if len({*roles.values(), *chosen}) < len(roles) + len(chosen):
-        raise InputError("two flags give one column different roles. Check --target, --weight and --column.")
+        raise InputError(
+            "two flags give one column different roles. Check --target, --weight, --fold-column and --column."
+        )
     for role, index in roles.items():
         columns[index] = Column(profiles[index].name, role)
     if not any(column.kind in FEATURE_KINDS for column in columns):
@@ -108,7 +117,7 @@ def adapted(schema: Schema, choices: Choices) -> Schema:
     if choices.missing is not None:
         schema = replace(schema, missing_numbers=choices.missing, missing_categories=choices.missing)
     columns, known = list(schema.columns), {name_key(column.name) for column in schema.columns}
-    for role, name in (("target", choices.target), ("weight", choices.weight)):
+    for role, name in (("target", choices.target), ("weight", choices.weight), ("fold", choices.fold)):
         if name and name_key(name) not in known and not (name == "last" or name.isdecimal()):
             place = next((i for i, column in enumerate(columns) if column.kind == role), len(columns))
             columns[place : place + 1] = [Column(name, role)]

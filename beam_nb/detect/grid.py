@@ -1,6 +1,7 @@
 """A sample split by one separator, before it is known which row is the header."""
 
 from collections import Counter
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -82,6 +83,11 @@ class Grid:
     def recurs(self, row: int, index: int) -> bool:
         ids, _ = self.ids(index)
         return bool((ids[row + 1 :] == ids[row]).any())
+
+    def recurs_in_other_rows(self, row: int, indexes: Collection[int]) -> bool:
+        """Whether any of these cells recurs, leaving aside rows that repeat them all."""
+        same = np.array([ids == ids[row] for ids, _ in map(self.ids, list(indexes)[:20])])
+        return bool((same.any(axis=0) & ~same.all(axis=0)).any())
 
     def decimal(self, otherwise: str | None) -> str:
         """The decimal mark that more cells of the number columns need."""

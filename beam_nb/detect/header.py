@@ -1,7 +1,9 @@
 """Finds a table's header, and the title above it."""
 
+import difflib
 import re
 from collections.abc import Collection
+from itertools import islice
 
 import numpy as np
 
@@ -9,8 +11,17 @@ from beam_nb.detect.grid import Grid
 from beam_nb.schema import Schema, name_key
 
 TARGET_NAMES = ("label", "class", "target", "y")
+_COMMON_NAMES = ("id", "label", "class", "target")
 LEADING_ROWS = 30
 _NUMBERS = re.compile(r"[-+.,\de\s\[\]]*\d[\s\]]*|[-+]?inf(inity)?", re.IGNORECASE)
+
+
+def has_names(texts: Collection[str], known: Collection[str]) -> bool:
+    """Whether some cell is a name that headers commonly have, or is much like a known one."""
+    keys, names = [name_key(text) for text in islice(texts, 20) if len(text) < 40], list(islice(known, 200))
+    return any(
+        key in _COMMON_NAMES or (len(key) > 3 and difflib.get_close_matches(key, names, 1, 0.85)) for key in keys
+    )
 
 
 class HeaderSearch:
@@ -48,6 +59,8 @@ class HeaderSearch:
         named = [index for index, text in words.items() if name_key(text) in self._known]
         if len(named) > 1 or (named and not grid.recurs(row, named[0])):
             return True
+        if len(words) > 1 and has_names(words.values(), self._known) and not grid.recurs_in_other_rows(row, words):
+            return True  # even if it comes again, where files were joined
         if len(self._numeric):
             above = len(words.keys() & set(self._numeric.tolist()))
             values = grid.with_point[row, self._numeric[grid.is_number[row, self._numeric]]]
@@ -92,6 +105,8 @@ class HeaderSearch:
         if row + 2 >= grid.cells.rows or len(self._numeric) < 2 or grid.is_number[row].any():
             return False
         words = self._words(row)
+        if any(grid.recurs(row, index) for index in words):
+            return False
         return not words.keys().isdisjoint(self._numeric.tolist()) and not any(
             len(word) > 15 for word in words.values()
         )

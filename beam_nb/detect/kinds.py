@@ -100,8 +100,9 @@ def _is_id(profile: Profile, numeric: bool) -> bool:
         return count > 1
     if count < _FEW_ROWS or not numeric:
         return count >= _FEW_ROWS
-    # Measurements this dense would have repeated a value many times over.
-    dense = count * count >= 16 * np.ptp(profile.numbers)
+    # Measurements this many and this dense would have repeated a value many times over.
+    span = np.ptp(profile.numbers)
+    dense = span < count or (count >= 100 and count * count >= 16 * span)
     return bool(dense or np.mean(np.diff(profile.numbers) == 1) > 0.5)
 
 

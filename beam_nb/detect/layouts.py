@@ -2,9 +2,11 @@
 
 import codecs
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 from typing import BinaryIO, NamedTuple
+from urllib.parse import unquote
 
 from beam_nb import limits, storage
 from beam_nb.detect import lines
@@ -79,6 +81,14 @@ def _place_target(file: File, expected: Expected) -> str | None:
     return target if target in plain.TARGETS and not is_table else None
 
 
+def _partitions(file: File, names: Collection[str]) -> tuple[tuple[str, str], ...]:
+    """The further columns that Hive-style folders, such as `day=3`, stand for. Only folders below the input count."""
+    folders = [folder.partition("=") for folder in file.path[file.root :].split("/")[:-1] if "=" in folder]
+    taken = set(map(name_key, names if folders else ()))
+    pairs = [(name, unquote(value)) for name, _, value in folders if name_key(name) not in taken]
+    return tuple((name, "" if value == "__HIVE_DEFAULT_PARTITION__" else value) for name, value in pairs)
+
+
 def _documents(file: File, expected: Expected) -> Sighting:
     labelled = expected.labelled or expected.choices.target is not None
     names = (expected.name_of("text", "text"), plain.FILE, *["@folder"] * labelled)
@@ -88,12 +98,12 @@ def _documents(file: File, expected: Expected) -> Sighting:
 
 
 def _parquet(opened: BinaryIO, file: File, expected: Expected, budget: int) -> Sighting:
-    from beam_nb.read.formats.parquet import Parquet, partitions
+    from beam_nb.read.formats.parquet import Parquet
 
     parquet = Parquet(opened)
     if len(parquet.kinds) > limits.COLUMNS:
         raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
-    constants = tuple(pair for pair in partitions(file) if name_key(pair[0]) not in map(name_key, parquet.kinds))
+    constants = _partitions(file, parquet.kinds)
     layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()), constants=constants)
     if expected.schema:  # nothing is left to find out, so no data is read
         return Sighting(layout, [], False)
@@ -122,6 +132,8 @@ def _sight(file: File, expected: Expected, budget: int) -> Sighting | None:
         return None
     if place and (expected.labelled or expected.choices.target):
         layout = replace(layout, constants=((place, plain.label_of(file.path, place)),))
+    elif layout.dialect.header or layout.dialect.format == "jsonl":
+        layout = replace(layout, constants=_partitions(file, layout.names))
     form, text = TEXT_FORMATS[str(layout.dialect.format)](layout), sample.text[layout.start :]
     most = min(count_lines(text), 100 + 4 * max(len(text), 1 << 20) // len(layout.names))
     rows = split_text(text, form.splitter(most), layout.skipped)

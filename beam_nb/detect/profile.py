@@ -23,6 +23,7 @@ class Profile:
 
     def add(self, frame: Frame, source: Source, index: int, missing: tuple[str, ...]) -> None:
         good = frame.good()
+        self.rows += int(good.sum())
         if self.declared in ("sparse", "text", "id", "dates", "bytes") or not frame.rows:
             return
         cells, place = source.cells(index)

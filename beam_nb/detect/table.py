@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_nb.detect.choices import Expected
 from beam_nb.detect.grid import HEAD_ROWS, Grid, Shape
-from beam_nb.detect.header import LEADING_ROWS, HeaderSearch, names_of
+from beam_nb.detect.header import LEADING_ROWS, HeaderSearch, has_names, names_of
 from beam_nb.errors import InputError, counted
 from beam_nb.features.spelling import tidy
 from beam_nb.read.layout import Layout
@@ -33,6 +33,8 @@ def _is_bare_text(shape: Shape, schema: Schema, labels: frozenset[str]) -> bool:
     """For a model of one text column: whether these lines are just texts, some of which hold the separator."""
     kinds = [column.kind for column in schema.columns if not column.name.startswith("@")]
     if [feature.column.kind for feature in schema.features] != ["text"] or shape.width == 1:
+        return False
+    if shape.share == 1 and has_names(shape.texts(0), ()):
         return False
     if "target" not in kinds or shape.width != len(kinds):
         return shape.width != len(kinds) - ("target" in kinds) or shape.share < 0.9
@@ -73,14 +75,17 @@ def _shape(head: list[bytes], expected: Expected) -> Shape:
 
 def _by_position(schema: Schema, target: str | None, least: int, most: int) -> tuple[str, ...]:
     """The model's names for a table that has `most` fields, of which those past `least` are empty."""
-    every = [column.name for column in schema.columns if not column.name.startswith("@")]
+    every = list(dict.fromkeys(column.name for column in schema.columns if not column.name.startswith("@")))
     label = schema.named("target")
     others = [name for name in every if name != label]
     if label and target and (target == "last" or target.isdecimal()):
         place = len(others) if target == "last" else int(target) - 1
         every = [*others[:place], label, *others[place:]]
     features = list(dict.fromkeys(feature.column.name for feature in schema.features))
-    for names in (every, others, *[features] * (len(features) == 1)):
+    # Rows to score need no weight and no fold.
+    roles = {schema.named("weight"), schema.named("fold")}
+    bare = [[name for name in names if name not in roles] for names in (every, others)]
+    for names in (every, others, *bare, *[features] * (len(features) == 1)):
         if least <= len(names) <= most:
             return tuple(names)
     raise InputError(

@@ -42,6 +42,8 @@ def find_target(profiles: Sequence[Profile], header: bool, can_be: Sequence[bool
     declared = [index for index in every if profiles[index].declared == "target"]
     if header:
         found = declared or [index for index in every if name_key(profiles[index].name) in TARGET_NAMES]
+        # Beside x, a column y of measurements is a coordinate.
+        found = [i for i in found if declared or profiles[i].whole_numbers or name_key(profiles[i].name) != "y"]
     else:
         ends = sorted({0, len(profiles) - 1}.intersection(every))
         found = declared or (every if len(every) == 1 else [i for i in ends if _looks_like_classes(profiles[i])])

@@ -31,6 +31,11 @@ cdef extern from "families/score.h" nogil:
         int avx2, const nb_table* table, const double* rows, int64_t width, const int32_t* chosen, int64_t count,
         double* x, double* present, double* out,
     )
+    int nb_score_bins(
+        int avx2, const int64_t* slots, const int64_t* starts, const int64_t* sizes, const int64_t* first_rows,
+        int64_t features, const double* cuts, const double* logs, int64_t classes, const double* rows, int64_t width,
+        const int32_t* chosen, int64_t count, double* out,
+    )
     int nb_score_terms(
         int avx2, const nb_term_table* table, const int64_t* starts, const int32_t* ids, const double* values,
         const int32_t* known, const int32_t* chosen, int64_t count, double* out,
@@ -67,6 +72,29 @@ cdef class NumberTable:
             nb_score_rows(
                 avx2, &self.table, &rows[0, 0], rows.shape[1], &chosen[0], chosen.shape[0], &scratch[0, 0],
                 &scratch[1, 0], &out[0, 0],
+            )
+
+
+cdef class BinTable:
+    """Scores some slots of a batch's numbers, each by its cuts and its table of class by bin."""
+
+    cdef const int64_t[:, ::1] places
+    cdef const double[::1] cuts
+    cdef const double[:, ::1] logs
+
+    def __init__(self, slots, cuts, logs):
+        sizes, bins = [1 << len(own).bit_length() for own in cuts], [len(own) + 1 for own in cuts]
+        self.places = np.array([slots, np.cumsum(sizes) - sizes, sizes, np.cumsum(bins) - bins], np.int64)
+        self.cuts = np.concatenate([np.append(own, [np.inf] * (size - len(own))) for own, size in zip(cuts, sizes)])
+        self.logs = np.ascontiguousarray(np.concatenate(logs, axis=1).T)
+
+    def add(self, const double[:, ::1] rows, const int32_t[::1] chosen, double[:, ::1] out):
+        cdef int avx2 = nb_has_avx2()
+        with nogil:
+            nb_score_bins(
+                avx2, &self.places[0, 0], &self.places[1, 0], &self.places[2, 0], &self.places[3, 0],
+                self.places.shape[1], &self.cuts[0], &self.logs[0, 0], self.logs.shape[1], &rows[0, 0], rows.shape[1],
+                &chosen[0], chosen.shape[0], &out[0, 0],
             )
 
 

@@ -68,6 +68,29 @@ NB_BOTH_PATHS(int, nb_score_rows,
                double *x, double *present, double *out),
               (table, rows, width, chosen, count, x, present, out))
 
+/* For feature f: cuts from starts[f] on, padded with infinities to one short of a power of two, sizes[f]. Its bins'
+   log probabilities are the rows of `logs` from first_rows[f] on. */
+NB_INLINE int nb_score_bins_body(int avx2, const int64_t *slots, const int64_t *starts, const int64_t *sizes,
+                                 const int64_t *first_rows, int64_t features, const double *cuts, const double *logs,
+                                 int64_t classes, const double *rows, int64_t width, const int32_t *chosen,
+                                 int64_t count, double *out) {
+    for (int64_t n = 0; n < count; n++, out += classes)
+        for (int64_t f = 0; f < features; f++) {
+            double value = rows[chosen[n] * width + slots[f]];
+            int64_t bin = 0;
+            if (value != value) continue;
+            for (int64_t step = sizes[f] / 2; step; step /= 2) bin += (cuts[starts[f] + bin + step - 1] < value) * step;
+            const double *restrict more = logs + (first_rows[f] + bin) * classes;
+            for (int64_t k = 0; k < classes; k++) out[k] += more[k];
+        }
+    return 0;
+}
+NB_BOTH_PATHS(int, nb_score_bins,
+              (const int64_t *slots, const int64_t *starts, const int64_t *sizes, const int64_t *first_rows,
+               int64_t features, const double *cuts, const double *logs, int64_t classes, const double *rows,
+               int64_t width, const int32_t *chosen, int64_t count, double *out),
+              (slots, starts, sizes, first_rows, features, cuts, logs, classes, rows, width, chosen, count, out))
+
 /* Each occurrence of a term adds, for every class, its feature's base and its own common part; and for the classes
    that it lists, their deltas. A term that lists every class has base and common part in its deltas already. */
 typedef struct {

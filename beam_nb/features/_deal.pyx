@@ -37,3 +37,20 @@ def holdout(uint64_t seed, int64_t first, int64_t count, double share, int64_t f
                 out[chosen] = held
             run += 1
     return result
+
+
+def folds(uint64_t seed, int64_t first, int64_t count, int64_t fold_count):
+    """The fold of each row from position `first`. Each run of `fold_count` rows is shared out in a seeded order."""
+    cdef int64_t skip = first % fold_count, runs = (skip + count + fold_count - 1) // fold_count, run, i, other
+    result = np.empty(runs * fold_count, np.int32)
+    cdef int32_t[::1] out = result
+    cdef int32_t* dealt
+    cdef uint64_t state
+    with nogil:
+        for run in range(runs):
+            dealt, state = &out[run * fold_count], scrambled(scrambled(seed) + first // fold_count + run)
+            for i in range(fold_count):
+                other = (scrambled(state + i) >> 32) * (i + 1) >> 32
+                dealt[i] = dealt[other]
+                dealt[other] = i
+    return result[skip:skip + count]

@@ -1,6 +1,6 @@
 """Some rows, as the statistics and the scorers take them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,6 +34,8 @@ class Batch:
     label_names: list[str]
     labels: np.ndarray | None  # places in label_names, -1 if unlabelled; None without a target column
     weights: np.ndarray | None = None
+    folds: np.ndarray | None = None  # places in fold_names
+    fold_names: Sequence[str] = ()
 
 
 class TermMap:

@@ -10,7 +10,7 @@ from beam_nb.errors import InputError, listed
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 
 # By purpose, the columns that an input must have besides the features.
-NEEDED = {"train": ("target", "weight"), "evaluate": ("target",), "predict": ()}
+NEEDED = {"train": ("target", "weight"), "cv": ("target", "weight", "fold"), "evaluate": ("target",), "predict": ()}
 
 
 class Group(NamedTuple):

@@ -7,14 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from beam_nb import limits
-from beam_nb.errors import InputError, printable, quoted
+from beam_nb.errors import printable, quoted
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features._words import Tokenizer, once_each
-from beam_nb.features.batch import Bag, Batch, TermMap
+from beam_nb.features.batch import Bag, Batch
 from beam_nb.features.binding import NEEDED, Binding, Single
+from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
-from beam_nb.features.terms import Terms
 from beam_nb.read.frame import Frame, NumberStyle, Source
 from beam_nb.schema import COUNTING_FAMILIES, Schema, Words
 
@@ -22,20 +22,15 @@ _FIRST = np.zeros(1, np.int32)
 _VOCABULARY_TERMS = 1 << 21  # past this the encoder starts afresh, so endless new words cost no memory here
 
 
-def check_class_count(count: int) -> None:
-    if count > limits.CLASSES:
-        raise InputError(f"there are more than {limits.CLASSES:,} classes, which is the limit. Is --target right?")
-
-
 class Encoder:
-    """For one thread. `purpose` is train, evaluate or predict."""
+    """For one thread. `purpose` is train, cv, evaluate or predict."""
 
     def __init__(self, schema: Schema, purpose: str) -> None:
         self.schema = schema
         self._needed = NEEDED[purpose]
-        self._largest = limits.MAGNITUDE if purpose == "train" else sys.float_info.max
         self._styles = {mark: NumberStyle(mark, schema.missing_numbers, schema.units) for mark in ".,"}
-        self._spelling = Spelling(schema)
+        self._training, spelling = purpose in ("train", "cv"), Spelling(schema)
+        self._largest = limits.MAGNITUDE if self._training else sys.float_info.max
         self._bound: tuple[object, Binding] | None = None
         self._numbers = np.empty((0, len(schema.numbers)))
         counting = [schema.features[feature].column.family in COUNTING_FAMILIES for feature in schema.numbers]
@@ -44,11 +39,8 @@ class Encoder:
         for word in schema.missing_numbers:
             with contextlib.suppress(ValueError):
                 self._missing_values += [float(word)] * (word.lower() != "nan")
-        self._vocabulary, self._label_cells = Vocabulary(), Vocabulary()
+        self._vocabulary, self._labels, self._folds = Vocabulary(), Labels(spelling.label), Labels(spelling.category)
         self._tokenizers: dict[int, Tokenizer] = {}
-        self._label_ids: dict[str, int] = {}
-        self._label_names: list[str] = []
-        self._label_map = TermMap(self._number_labels)
 
     def binding(self, frame: Frame) -> Binding:
         if not self._bound or self._bound[0] != frame.names:
@@ -62,7 +54,7 @@ class Encoder:
             self._numbers = np.empty((frame.rows + frame.rows // 8, self._numbers.shape[1]))
         if len(self._vocabulary) > _VOCABULARY_TERMS:
             self._vocabulary = Vocabulary()
-        batch = Batch(frame, self._numbers[: frame.rows], [], self._vocabulary, self._label_names, None)
+        batch = Batch(frame, self._numbers[: frame.rows], [], self._vocabulary, self._labels.names, None)
         for kind, (number, indexes, features, slots) in binding.groups:
             source = frame.sources[number]
             if kind == "number":
@@ -73,9 +65,14 @@ class Encoder:
             self._read_single(batch, single)
         self._check_numbers(batch)
         if labels and "target" in binding.roles:
-            batch.labels = self._read_labels(frame, *binding.roles["target"])
+            number, index = binding.roles["target"]
+            batch.labels = self._labels.read(frame.sources[number], index)
+            for row in np.flatnonzero(np.isin(batch.labels, self._labels.lists)).tolist() if self._labels.lists else ():
+                frame.faults.setdefault(row, "the label is a list, and a row can have only one.")
         if "weight" in self._needed and "weight" in binding.roles:
             batch.weights = self._read_weights(frame, *binding.roles["weight"])
+        if "fold" in self._needed and "fold" in binding.roles:
+            self._read_folds(batch, *binding.roles["fold"])
         for row in frame.aside:
             frame.faults.pop(row, None)
         return batch
@@ -117,6 +114,9 @@ class Encoder:
                 return
             from beam_nb.read.arrow import Matrix
 
+            for at in np.flatnonzero(pairs.ids >= column.width).tolist() if self._training else ():
+                reason = f"feature {pairs.ids[at]} is past this model's last column, {column.width - 1}."
+                faults.setdefault(int(pairs.starts.searchsorted(at, "right")) - 1, reason)
             source = Matrix(densified(pairs, column.width))
         else:
             source, lengths = source.listed(single.place, column.width)
@@ -148,20 +148,10 @@ class Encoder:
                 reason = NEGATIVE if abs(value) <= self._largest else f"is past the limit of {self._largest:g}."
             batch.frame.faults.setdefault(row, f"column {printable(name)}: {value:g} {reason}")
 
-    def _number_labels(self, cells: Terms) -> np.ndarray:
-        ids = []
-        for label in map(self._spelling.label, cells.texts()):
-            if label is not None and label not in self._label_ids:
-                self._label_ids[label] = len(self._label_names)
-                self._label_names.append(label)
-            ids.append(-1 if label is None else self._label_ids[label])
-        check_class_count(len(self._label_names))
-        return np.array(ids, np.int32)
-
-    def _read_labels(self, frame: Frame, source: int, index: int) -> np.ndarray:
-        cells, place = frame.sources[source].cells(index)
-        ids = self._label_cells.add_cells(cells, _FIRST + place, _FIRST)
-        return self._label_map.of(self._label_cells)[ids]
+    def _read_folds(self, batch: Batch, number: int, index: int) -> None:
+        batch.folds, batch.fold_names = self._folds.read(batch.frame.sources[number], index), self._folds.names
+        for row in np.flatnonzero(batch.folds < 0).tolist():
+            batch.frame.faults.setdefault(row, f"column {printable(batch.frame.names[number][index])} names no fold.")
 
     def _read_weights(self, frame: Frame, number: int, index: int) -> np.ndarray:
         source, out = frame.sources[number], np.empty((frame.rows, 1))

@@ -35,7 +35,10 @@ class Spelling:
     def category(self, text: str) -> str | None:
         """The spelling that is counted, or None if the cell is missing."""
         text = tidy(text)
-        return None if text.casefold() in self._missing else text
+        return None if self.is_missing(text) else text
+
+    def is_missing(self, spelling: str) -> bool:
+        return spelling.casefold() in self._missing
 
     def key(self, category: str) -> str:
         """What the spellings of one category share."""

@@ -1,6 +1,8 @@
 """The jobs behind the commands. Each leaves its files in the run folder, for the caller to publish."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -10,12 +12,16 @@ from beam_nb.errors import InputError
 from beam_nb.launch.launcher import Launcher
 from beam_nb.model.file import load
 from beam_nb.model.settings import Settings
+from beam_nb.model.tuning import Candidate, widened
 from beam_nb.read.receipts import Ledger
+from beam_nb.transforms.cross_files import CrossFiles
 from beam_nb.transforms.model_io import ReadModel, WriteModel
 from beam_nb.transforms.score_files import EvaluateFiles, PredictFiles
 from beam_nb.transforms.train_files import TrainFiles
+from beam_nb.work.crossing import Plan, summed_folds
 from beam_nb.work.inputs import Input
 from beam_nb.work.parts import part_path
+from beam_nb.work.summing import trained_model
 from beam_nb.write.predictions import Output
 
 
@@ -36,7 +42,9 @@ def _with_width(launcher: Launcher, source: Input) -> Input:
         columns = tuple(replace(column, **changes) if column.pairs else column for column in schema.columns)
         return replace(source, survey=replace(source.survey, schema=replace(schema, columns=columns)))
 
-    counted = train(launcher, changed(kind="sparse", family="bernoulli"), Settings(), "Finding the largest id")
+    sparse = changed(kind="sparse", family="bernoulli")
+    sparse = replace(sparse, purpose="train", split=None)
+    counted = train(launcher, sparse, Settings(), "Finding the largest id")
     width = load(counted.paths[0]).id_range.stop
     if width > limits.COLUMNS + 1:
         raise InputError(
@@ -50,11 +58,31 @@ def train(launcher: Launcher, source: Input, settings: Settings, title: str = "T
     source, path = _with_width(launcher, source), launcher.path("model.nb")
 
     def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
-        trained = pipeline | TrainFiles(source, settings)
+        trained = pipeline | TrainFiles(source, partial(trained_model, source=source, settings=settings))
         trained.model | WriteModel(path)
         return trained.outcome
 
     return Done(*launcher.run(title, source, build), [path])
+
+
+def cross_validate(launcher: Launcher, source: Input, tried: Sequence[Candidate], keep: bool) -> Done:
+    """If the winner is to be kept, it is calibrated too."""
+    source = _with_width(launcher, source)
+    plan, summed, path = Plan(source.schema, tried, keep), launcher.path("folds.nb"), launcher.path("model.nb")
+
+    def first(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+        trained = pipeline | TrainFiles(source, partial(summed_folds, source=source, plan=plan))
+        trained.model | WriteModel(summed)
+        return trained.outcome
+
+    def second(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+        crossed = pipeline | ReadModel(summed) | CrossFiles(source, plan)
+        crossed.model | WriteModel(path)
+        return crossed.outcome
+
+    wide = replace(source, survey=replace(source.survey, schema=widened(source.schema, tried)))
+    wide, _, _ = launcher.run("Summing the folds", wide, first)
+    return Done(*launcher.run("Scoring the folds", wide, second), [path])
 
 
 def evaluate(launcher: Launcher, source: Input, model: str) -> Done:

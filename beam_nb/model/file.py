@@ -11,17 +11,19 @@ import numpy as np
 
 from beam_nb import limits, storage
 from beam_nb.errors import InputError, printable
-from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.terms import Terms
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.schema import Schema
 from beam_nb.stats._moments import FIELDS
+from beam_nb.stats.entries import Entries
+from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.totals import Totals
 
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
+_ENTRY_NAMES = {"classes": "classes", "counts": "counts", "packed_sums": "sums", "slack": "slack"}
 _revived: dict[str, Model] = {}
 
 
@@ -32,6 +34,7 @@ def write(model: Model, file: BinaryIO) -> None:
         "version": FORMAT_VERSION,
         "labels": totals.labels,
         "rows": model.rows,
+        "batches": model.batches,
         "settings": asdict(model.settings),
         "schema": model.schema.to_json(),
     }
@@ -42,23 +45,31 @@ def write(model: Model, file: BinaryIO) -> None:
         "term_sizes": totals.terms.sizes,
         "term_features": totals.terms.features,
         "term_entries": totals.listed,
-        "entry_classes": totals.classes,
-        "entry_counts": totals.counts,
-        "entry_sums": totals.packed_sums,
+        "bucket_keys": totals.histograms.keys,
+        "bucket_shifts": totals.histograms.shifts,
     }
+    for prefix, entries in (("entry", totals.entries), ("bucket", totals.histograms.entries)):
+        arrays |= {f"{prefix}_{_ENTRY_NAMES[field]}": array for field, array in entries.arrays.items()}
     with zipfile.ZipFile(file, "w") as archive:  # members carry no date, so equal models are equal files
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
         for name, array in arrays.items():
-            if array is not None:
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _fits(entries: Entries, size: int, classes: int) -> bool:
+    return (
+        all(array.shape == (size,) for array in entries.arrays.values())
+        and entries.classes.dtype.kind == entries.counts.dtype.kind == "u"
+        and (entries.sums.dtype.kind == "u" or entries.sums.dtype == np.float64)
+        and entries.classes.max(initial=0) < classes
+    )
 
 
 def _check(totals: Totals, schema: Schema) -> None:
     """The kernels trust these sizes and ranges, so a damaged file must not get past here."""
-    terms, classes = totals.terms, len(totals.labels)
-    whole = (terms.data, terms.sizes, terms.features, totals.listed, totals.classes, totals.counts)
-    vocabulary = Vocabulary()
+    terms, classes, histograms = totals.terms, len(totals.labels), totals.histograms
+    whole = (terms.data, terms.sizes, terms.features, totals.listed, histograms.keys, histograms.shifts)
     if not (
         all(array.dtype.kind == "u" and array.ndim == 1 for array in whole)
         and terms.data.itemsize == 1
@@ -71,10 +82,9 @@ def _check(totals: Totals, schema: Schema) -> None:
         and terms.sizes.max(initial=0) <= len(terms.data) == terms.sizes.sum()
         and terms.features.max(initial=0) < len(schema.features)
         and totals.listed.max(initial=0) <= classes
-        and totals.listed.sum() == len(totals.classes) == len(totals.counts)
-        and totals.sums.shape == totals.counts.shape
-        and totals.classes.max(initial=0) < classes
-        and len(vocabulary.add(terms)) == len(vocabulary)
+        and _fits(totals.entries, int(totals.listed.sum()), classes)
+        and _fits(histograms.entries, len(histograms.keys), classes)
+        and len(histograms.shifts) == len(schema.numbers)
     ):
         raise ValueError("its arrays do not fit together")
 
@@ -90,6 +100,10 @@ def _read(archive: zipfile.ZipFile) -> Model:
         with archive.open(f"{name}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 
+    def entries(prefix: str) -> Entries:
+        names = {field: f"{prefix}_{name}" for field, name in _ENTRY_NAMES.items()}
+        return Entries(**{field: array(name) for field, name in names.items() if f"{name}.npy" in archive.namelist()})
+
     schema = Schema.from_json(manifest["schema"])
     totals = Totals(
         tuple(manifest["labels"]),
@@ -97,12 +111,11 @@ def _read(archive: zipfile.ZipFile) -> Model:
         Moments(array("moments")),
         Terms(array("term_bytes"), array("term_sizes"), array("term_features")),
         array("term_entries"),
-        array("entry_classes"),
-        array("entry_counts"),
-        array("entry_sums") if "entry_sums.npy" in archive.namelist() else None,
+        entries("entry"),
+        Histograms(array("bucket_keys"), entries("bucket"), array("bucket_shifts")),
     )
     _check(totals, schema)
-    return Model(schema, totals, Settings(**manifest["settings"]), manifest["rows"])
+    return Model(schema, totals, Settings(**manifest["settings"]), manifest["rows"], manifest["batches"])
 
 
 def read(file: BinaryIO, name: str) -> Model:

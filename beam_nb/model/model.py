@@ -3,16 +3,18 @@
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.features.encoder import Encoder
-from beam_nb.model.parts import CONSTANT, Part, TermPart, families_of, parts_of
-from beam_nb.model.scorer import Scorer, Scores, Session
+from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart, number_parts, term_parts
+from beam_nb.model.scorer import Scorer, Scores, Session, TermIndex, uses_prior
 from beam_nb.model.settings import Settings
 from beam_nb.read.records import frames_of
 from beam_nb.schema import FEATURE_KINDS, Schema
@@ -25,17 +27,25 @@ def check_case(labels: tuple[str, ...] | list[str], case: str | None) -> None:
         if (other := seen.setdefault(label.lower(), label)) != label:
             raise InputError(
                 f"The labels {quoted(other)} and {quoted(label)} differ only in case. "
-                "Train with --case fold if they are one class, or --case keep if they are two."
+                "Give --case fold if they are one class, or --case keep if they are two."
             )
 
 
 class Model:
     """Never changes once made, and may be used from any number of threads."""
 
-    def __init__(self, schema: Schema, totals: Totals, settings: Settings, rows: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        totals: Totals,
+        settings: Settings,
+        rows: Mapping[str, int],
+        batches: Mapping[str, str] | None = None,
+    ) -> None:
         check_case(totals.labels, schema.case)
         self.schema, self.totals, self.settings = schema, totals, settings
         self.rows = dict(rows)  # how many were read, used and left out
+        self.batches = {totals.digest(): "added"} if batches is None else dict(batches)  # or forgotten
         self.log_prior = settings.log_prior(totals.labels, totals.rows.weight)
         self.token = uuid.uuid4().hex  # tells copies of one model from another model
         self.made = time.time()  # of several in one side input, the latest is used
@@ -59,12 +69,23 @@ class Model:
         return self.totals.class_counts
 
     @cached_property
+    def _number_parts(self) -> list[NumberPart | BinPart]:
+        return number_parts(self.schema, self.totals, self.settings)
+
+    @cached_property
     def parts(self) -> list[Part]:
-        return parts_of(self.schema, self.totals, self.settings)
+        return [*self._number_parts, *term_parts(self.schema, self.totals, self.settings)]
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.schema, self.parts, self.log_prior, self.settings.alpha)
+        return Scorer(self.parts, self.log_prior * uses_prior(self.parts), self.settings.alpha)
+
+    @cached_property
+    def index(self) -> TermIndex:
+        return TermIndex(self.schema, self.parts)
+
+    def session(self) -> Session:
+        return Session(self.scorer, self.index, self.log_prior, self.settings.temperature)
 
     @cached_property
     def id_range(self) -> range:
@@ -76,22 +97,19 @@ class Model:
 
     def summary(self) -> dict[str, Any]:
         """As `train --json` prints it."""
-        families, columns = iter(families_of(self.schema, self.totals)), []
+        families = [
+            None if feature.column.kind == "number" else feature.column.family for feature in self.schema.features
+        ]
+        for part in self._number_parts:
+            for feature in part.features if isinstance(part, NumberPart) else [part.feature]:
+                families[feature] = part.family
+        rest, columns = iter(families), []
         for column in self.schema.columns:
-            entry: dict[str, Any] = {"name": column.name}
-            if column.kind in FEATURE_KINDS:
-                found = sorted({next(families) for _ in range(column.width or 1)} - {CONSTANT})
-                entry |= (
-                    {"family": "+".join(found), "kind": column.kind}
-                    if found
-                    else {"family": "ignore", "note": CONSTANT}
-                )
-                entry |= {"width": column.width} if column.width else {}
-            elif column.kind in ("id", "ignored"):
-                entry |= {"family": "ignore", "note": column.note}
-            else:
-                continue
-            columns.append(entry)
+            if column.kind in FEATURE_KINDS and (found := sorted(set(filter(None, islice(rest, column.width or 1))))):
+                width = {"width": column.width} if column.width else {}
+                columns.append({"name": column.name, "family": "+".join(found), "kind": column.kind, **width})
+            elif column.kind in (*FEATURE_KINDS, "id", "ignored"):
+                columns.append({"name": column.name, "family": "ignore", "note": column.note or "constant or empty"})
         return {
             "rows": self.rows,
             "classes": self.class_counts,
@@ -102,15 +120,14 @@ class Model:
     def tools(self) -> tuple[Encoder, Session]:
         """This thread's encoder and scoring session."""
         if not hasattr(self._threads, "tools"):
-            self._threads.tools = Encoder(self.schema, "predict"), Session(self.scorer)
+            self._threads.tools = Encoder(self.schema, "predict"), self.session()
         return self._threads.tools
 
     def _scores(self, rows: Any) -> Iterator[Scores]:
         encoder, session = self.tools()
         for frame in frames_of(rows, self.schema, self.id_range):
             batch = encoder.encode(frame, labels=False)
-            if frame.faults:
-                raise InputError(f"Row {frame.lines[min(frame.faults)] + 1}: {frame.faults[min(frame.faults)]}")
+            frame.raise_first_fault()
             yield from session.scores(batch, batch.frame.good())
 
     def predict(self, rows: Any) -> list[str]:
@@ -125,6 +142,38 @@ class Model:
     def predict_joint(self, rows: Any) -> np.ndarray:
         """log P(class) + log P(row given class), row by class."""
         return np.concatenate([np.zeros((0, len(self.log_prior))), *(s.joint for s in self._scores(rows))])
+
+    def _of_rows(self, rows: Any) -> "Model":
+        from beam_nb.model.learning import learned
+
+        return learned(frames_of(rows, self.schema, self.id_range), self.schema, Settings())
+
+    def _or_unchanged(self, changed: "Model | None", what: str) -> "Model":
+        if changed is None:
+            warnings.warn(
+                f"The model has {what} these rows already, so nothing changed. Pass again=True to insist.", stacklevel=3
+            )
+        return changed or self
+
+    def merge(self, other: "Model", again: bool = False) -> "Model":
+        """A new model, of the rows of both. It has this one's settings."""
+        from beam_nb.model.combining import merged
+
+        return self._or_unchanged(merged(self, other, again), "added")
+
+    def update(self, rows: Any, again: bool = False) -> "Model":
+        """A new model, with these labelled rows added."""
+        from beam_nb.model.combining import merged
+
+        return self._or_unchanged(merged(self, self._of_rows(rows), again), "added")
+
+    def forget(self, rows: Any, again: bool = False) -> "Model":
+        """A new model, without these labelled rows, or without the rows of another model."""
+        from beam_nb.model.combining import without
+
+        return self._or_unchanged(
+            without(self, rows if isinstance(rows, Model) else self._of_rows(rows), again), "forgotten"
+        )
 
     def to_arrow(self) -> Any:
         """The statistics as a table, with a row for each feature and class that met."""

@@ -7,7 +7,7 @@ import numpy as np
 from beam_nb.errors import InputError
 from beam_nb.families.gaussian import mean_and_variance
 from beam_nb.model.model import Model
-from beam_nb.model.parts import NumberPart, Part
+from beam_nb.model.parts import BinPart, NumberPart, Part
 
 _MOST_NUMBERS = 50_000_000
 
@@ -16,6 +16,8 @@ def dense_sums(part: Part) -> tuple[np.ndarray, np.ndarray]:
     """Class by feature: the sums, and the weight of the rows that they are over."""
     if isinstance(part, NumberPart):
         return part.moments.positive_weight if part.family == "bernoulli" else part.moments.sum, part.moments.weight
+    if isinstance(part, BinPart):
+        return part.bins.weights, part.bins.weights.sum(axis=1, keepdims=True)
     sums, rows = part.sums, part.sums.class_weights[:, None]
     if len(rows) * sums.width > _MOST_NUMBERS:
         raise InputError(f"The model's table would hold more than {_MOST_NUMBERS:,} numbers, which is the limit.")
@@ -53,6 +55,8 @@ def parameters(model: Model) -> dict[str, Any]:
             entry["features"] = [model.schema.features[feature].name for feature in part.features]
             if part.family == "gaussian":
                 entry["sigma"] = part.moments.variance.tolist()
+        elif isinstance(part, BinPart):
+            entry |= {"column": model.schema.features[part.feature].name, "cuts": part.bins.cuts.tolist()}
         else:
             entry["column"] = model.schema.features[part.feature].name
             entry |= {"features": part.names()} if part.ids is None else {"first_id": part.ids.start}

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from beam_nb.families.binned import Bins, bins_of, gaussian_is_better
 from beam_nb.families.gaussian import varies
 from beam_nb.families.weights import TermSums
 from beam_nb.features.spelling import Spelling
@@ -14,8 +16,6 @@ from beam_nb.model.settings import Settings
 from beam_nb.schema import COUNTING_FAMILIES, Schema
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.totals import Totals
-
-CONSTANT = "constant"  # in place of a family: the column says nothing, and is left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,19 @@ class NumberPart:
 
 
 @dataclass(frozen=True, eq=False)
+class BinPart:
+    feature: int
+    slot: int
+    bins: Bins
+    family: str = "binned"
+
+    def names(self) -> list[str]:
+        cuts = [f"{cut:.10g}" for cut in self.bins.cuts]
+        inner = [f"{low} to {high}" for low, high in pairwise(cuts)]
+        return [f"up to {cuts[0]}", *inner, f"over {cuts[-1]}"] if cuts else ["any value"]
+
+
+@dataclass(frozen=True, eq=False)
 class TermPart:
     """One feature that is counted by term."""
 
@@ -39,68 +52,70 @@ class TermPart:
     ids: range | None = None  # of a LIBSVM vector, whose last term stands for the ids that training never saw
     hashed: bool = False
 
-    def names(self) -> list[str]:
-        if self.hashed:
-            return [f"#{number}" for number in self.sums.terms.numbers().tolist()]
-        if self.ids is not None:
-            return [*map(str, self.sums.terms.numbers().tolist()), ""]
-        return self.sums.terms.texts() if self.spellings is None else self.spellings
+    def names(self, wanted: np.ndarray | None = None) -> list[str]:
+        """Of all the terms, or of those marked."""
+        terms = self.sums.terms if wanted is None else self.sums.terms.where(wanted)
+        if self.hashed or self.ids is not None:
+            names = [f"{'#' * self.hashed}{number}" for number in terms.numbers().tolist()]
+            return names + [""] * (len(terms) - len(names))
+        if self.spellings is None:
+            return terms.texts()
+        return self.spellings if wanted is None else [self.spellings[term] for term in np.flatnonzero(wanted)]
 
 
-Part = NumberPart | TermPart
+Part = NumberPart | BinPart | TermPart
 
 
-def families_of(schema: Schema, totals: Totals) -> list[str]:
-    """The family of each feature."""
-    families = [feature.column.family for feature in schema.features]
-    whole = totals.moments.total()
-    binary, varying = (whole.others == 0).tolist(), varies(totals.moments).tolist()
+def number_parts(schema: Schema, totals: Totals, settings: Settings) -> list[NumberPart | BinPart]:
+    """A column that never varies says nothing under gaussian or binned, and is in no part."""
+    whole, varying = totals.moments.total(), varies(totals.moments).tolist()
+    binary, groups = ((whole.others == 0) & (whole.count > 0)).tolist(), defaultdict(list)
+    parts: list[NumberPart | BinPart] = []
     for slot, feature in enumerate(schema.numbers):
-        if families[feature] == "auto":
-            families[feature] = "bernoulli" if binary[slot] and whole.count[slot] else "gaussian"
-        if families[feature] == "gaussian" and not varying[slot]:
-            families[feature] = CONSTANT
-    return families
-
-
-def _number_parts(schema: Schema, totals: Totals, families: list[str]) -> Iterator[NumberPart]:
-    groups = defaultdict(list)
-    for slot, feature in enumerate(schema.numbers):
-        column, family = schema.features[feature].column, families[feature]
-        if family != CONSTANT:
-            groups[family, column.name if column.width and family in COUNTING_FAMILIES else None].append(slot)
+        column = schema.features[feature].column
+        family = column.family if column.family != "auto" else "bernoulli" if binary[slot] else settings.numbers
+        if family in ("auto", "gaussian", "binned") and not varying[slot]:
+            continue
+        if family in ("auto", "binned"):
+            bins = bins_of(histogram := totals.histograms.column(slot), len(totals.labels))
+            if family == "binned" or not gaussian_is_better(histogram, bins, totals.moments[:, slot : slot + 1]):
+                parts.append(BinPart(feature, slot, bins))
+                continue
+            family = "gaussian"
+        groups[family, column.name if column.width and family in COUNTING_FAMILIES else None].append(slot)
     for (family, _), slots in groups.items():
-        yield NumberPart(family, [schema.numbers[slot] for slot in slots], slots, totals.moments[:, slots])
+        parts.append(NumberPart(family, [schema.numbers[slot] for slot in slots], slots, totals.moments[:, slots]))
+    return parts
 
 
 def term_sums(totals: Totals, features: tuple[int, ...]) -> Iterator[tuple[int, TermSums, np.ndarray]]:
     """Each feature's run of the sorted terms, and its entries' counts."""
     terms = totals.terms
-    offsets, entries = terms.offsets(), np.append(0, np.cumsum(totals.listed, dtype=np.int64))
+    offsets, starts = terms.offsets(), np.append(0, np.cumsum(totals.listed, dtype=np.int64))
     bounds = np.searchsorted(terms.features, np.add.outer([0, 1], features)).T.tolist()
     for feature, (first, end) in zip(features, bounds, strict=True):
         own = Terms(terms.data[offsets[first] : offsets[end]], terms.sizes[first:end], terms.features[first:end])
-        at, listed = slice(entries[first], entries[end]), totals.listed[first:end].astype(np.int64)
-        sums = TermSums(own, listed, totals.classes[at], totals.sums[at], totals.rows.weight, end - first)
-        yield feature, sums, totals.counts[at]
+        entries, listed = totals.entries[starts[first] : starts[end]], totals.listed[first:end].astype(np.int64)
+        yield (
+            feature,
+            TermSums(own, listed, entries.classes, entries.sums, totals.rows.weight, end - first),
+            entries.counts,
+        )
 
 
 def _categories(feature: int, sums: TermSums, spelling: Spelling) -> TermPart:
     """Statistics are kept by spelling, and folded only here."""
     spellings = sums.terms.texts()
+    if not all(present := [not spelling.is_missing(text) for text in spellings]):  # as a merged model may hold
+        return _categories(feature, sums.only(np.array(present)), spelling)
     keys: dict[str, int] = {}
     key_of = np.array([keys.setdefault(spelling.key(text), len(keys)) for text in spellings], np.int64)
-    if len(keys) < len(spellings):
-        commonest_last = np.argsort(sums.by_term(sums.sums), kind="stable").tolist()
-        shown = {key_of[term]: spellings[term] for term in commonest_last}
-        spellings = [shown[key] for key in range(len(keys))]
     terms = Terms.of([key.encode() for key in keys], feature)
-    return TermPart(
-        "categorical",
-        feature,
-        sums.regrouped(key_of, terms) if len(keys) < len(key_of) else sums.renamed(terms),
-        spellings,
-    )
+    if len(keys) == len(spellings):
+        return TermPart("categorical", feature, sums.renamed(terms), spellings)
+    commonest_last = np.argsort(sums.by_term(sums.sums), kind="stable").tolist()
+    shown = {key_of[term]: spellings[term] for term in commonest_last}
+    return TermPart("categorical", feature, sums.regrouped(key_of, terms), [shown[key] for key in range(len(keys))])
 
 
 def _vector(family: str, feature: int, sums: TermSums) -> TermPart:
@@ -111,15 +126,13 @@ def _vector(family: str, feature: int, sums: TermSums) -> TermPart:
     return TermPart(family, feature, padded, ids=ids)
 
 
-def parts_of(schema: Schema, totals: Totals, settings: Settings) -> list[Part]:
-    families, spelling = families_of(schema, totals), Spelling(schema)
-    parts: list[Part] = [*_number_parts(schema, totals, families)]
+def term_parts(schema: Schema, totals: Totals, settings: Settings) -> Iterator[TermPart]:
+    spelling = Spelling(schema)
     for feature, sums, counts in term_sums(totals, schema.features_of("category", "text", "sparse")):
         if (column := schema.features[feature].column).words:
             sums = sums.only(sums.by_term(counts) >= settings.min_count) if settings.min_count > 1 else sums
-            parts.append(TermPart(column.family, feature, sums, hashed=bool(column.words.hash_bits)))
+            yield TermPart(column.family, feature, sums, hashed=bool(column.words.hash_bits))
         elif column.kind == "category":
-            parts.append(_categories(feature, sums, spelling))
+            yield _categories(feature, sums, spelling)
         else:
-            parts.append(_vector(families[feature], feature, sums))
-    return parts
+            yield _vector(column.family, feature, sums)

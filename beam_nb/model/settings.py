@@ -40,6 +40,8 @@ class Settings:
     alpha: float = 1.0
     prior: str = "smoothed"
     min_count: int = 1  # words met less often are left out
+    numbers: str = "auto"  # or gaussian or binned, for every column whose family is auto
+    temperature: float = 1.0  # divides the log joint before it becomes probabilities
 
     def __post_init__(self) -> None:
         if not 0 <= self.alpha < 1e100:

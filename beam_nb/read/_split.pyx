@@ -138,13 +138,17 @@ cdef class Splitter:
                 unclosed = outcome == UNCLOSED
             if outcome != DONE:
                 while not (is_break(data[self.at]) or self.separates(data[self.at])):
+                    if data[self.at] == self.marks.comment and self.backslashes:  # ARFF's may end any line
+                        while not is_break(data[self.at]):
+                            self.at += 1
+                        break
                     self.put(data[self.at])
                     self.at += 1
             at = start
             while at < self.out and data[at] <= c' ':
                 at += 1
             has_text = at < self.out
-            filled |= has_text
+            filled |= has_text or (outcome == DONE and self.width == 1)  # "" is how one empty cell is written
             self.put(c'\n')
             cells += 1
             if cells <= self.width:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beam_nb.errors import InputError
 from beam_nb.read._cells import Cells
 
 # Stands before each item when a list is written as one cell.
@@ -88,6 +89,10 @@ class Source(ABC):
         cells, place = self.cells(index)
         return pa.Array.from_buffers(pa.string(), self.rows, [None, *map(pa.py_buffer, cells.column(place))])
 
+    def as_given(self, index: int) -> Any:
+        """The same, with the types that the input had, for copying to an output."""
+        return self.arrow(index)
+
 
 class TextColumns(Source):
     def __init__(self, grid: Cells) -> None:
@@ -126,6 +131,10 @@ class Frame:
         if self.faults or self.aside:
             good[[*self.faults, *self.aside]] = False
         return good
+
+    def raise_first_fault(self) -> None:
+        if self.faults:
+            raise InputError(f"Row {self.lines[min(self.faults)] + 1}: {self.faults[min(self.faults)]}")
 
     def set_aside(self, row: int, what: str) -> None:
         self.aside[row] = what

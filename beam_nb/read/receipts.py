@@ -69,6 +69,15 @@ def label_checksum(counts: Mapping[str, int]) -> int:
     return sum(zlib.crc32(label.encode()) * count for label, count in counts.items())
 
 
+def row_counts(rows: Mapping[str, int]) -> dict[str, int]:
+    return dict.fromkeys(ROW_COUNTS, 0) | dict(sorted((name, count) for name, count in rows.items() if count))
+
+
+def no_usable_rows(rows: Mapping[str, int]) -> InputError:
+    reasons = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in row_counts(rows).items() if count)
+    return InputError(f"No row can be used ({reasons or 'there are none'}).")
+
+
 def lost(what: str) -> RunError:
     return RunError(f"The runner lost or repeated part of the work: {what}. Nothing was written. Run the job again.")
 

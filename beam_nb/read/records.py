@@ -134,6 +134,8 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
     """`id_range` are the ids of a LIBSVM model, which a matrix's columns stand for."""
     step = rows_for(len(schema.features))
     columns = [column for column in schema.columns if column.kind in FEATURE_KINDS]
+    if hasattr(rows, "to_arrow"):  # as a Polars DataFrame has
+        rows = rows.to_arrow()
     if is_arrow(rows):
         from beam_nb.read.arrow import frame_of
 

@@ -10,7 +10,8 @@ from beam_nb.read._cells cimport nb_has_avx2
 cdef extern from "stats/moments.h" nogil:
     ctypedef struct nb_moments:
         pass
-    int NB_RUNNING
+    int NB_RUNNING, NB_NOT_HELD, NB_IMPRECISE
+    int nb_moments_take(nb_moments* whole, const nb_moments* part)
     void nb_moments_add(nb_moments* to, const nb_moments* more)
     void nb_moments_add_value(nb_moments* to, double value, double weight)
     void nb_settle(double* running, nb_moments* to, int64_t width)
@@ -20,6 +21,7 @@ cdef extern from "stats/moments.h" nogil:
     )
 
 FIELDS = sizeof(nb_moments) // sizeof(double)
+NOT_HELD, IMPRECISE = NB_NOT_HELD, NB_IMPRECISE
 
 
 def total(moments):
@@ -33,6 +35,17 @@ def total(moments):
             for slot in range(parts.shape[1]):
                 nb_moments_add(<nb_moments*>&out[slot, 0], <const nb_moments*>&parts[group, slot, 0])
     return result
+
+
+def difference(whole, const double[:, ::1] part):
+    """whole - part for two lists of moments, and for each 0, NOT_HELD or IMPRECISE."""
+    result, verdicts = np.array(whole), np.zeros(part.shape[0], np.int32)
+    cdef double[:, ::1] out = result
+    cdef int32_t[::1] verdict = verdicts
+    cdef int64_t i
+    for i in range(part.shape[0]):
+        verdict[i] = nb_moments_take(<nb_moments*>&out[i, 0], <const nb_moments*>&part[i, 0])
+    return result, verdicts
 
 
 cdef class MomentSums:

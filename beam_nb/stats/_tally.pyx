@@ -165,10 +165,10 @@ cdef class Logs:
     ):
         """Count each row's terms in its group; a group below 0 skips the row.
 
-        shared[id] is a term's id in the tallies, below `terms`, or -1 to leave it out. The caller has checked
-        that every id has a place in `shared` and every group a log.
+        shared[id] is a term's id in the tallies, below `terms`, or -1 to leave it out; None keeps the ids. The
+        caller has checked that every id has a place in `shared` and every group a log.
         """
-        cdef bint valued = values is not None, weighted = weights is not None
+        cdef bint valued = values is not None, weighted = weights is not None, same = shared is None
         cdef int64_t row, i, size
         cdef int32_t term
         cdef double weight
@@ -188,7 +188,7 @@ cdef class Logs:
                 size = log.size
                 weight = weights[row] if weighted else 1
                 for i in range(starts[row], starts[row + 1]):
-                    term = shared[ids[i]]
+                    term = ids[i] if same else shared[ids[i]]
                     log.ids[size] = term
                     if log.values:
                         log.values[size] = weight * values[i] if valued else weight

@@ -9,6 +9,7 @@ import numpy as np
 
 from beam_nb.stats.ranking import Ranking
 
+RELIABILITY_BINS = 15
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as scikit-learn's log loss, so one row cannot make it infinite
 
 
@@ -18,6 +19,8 @@ class Evaluation:
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter)  # by true and predicted label
     loss: float = 0.0
     rankings: dict[str, Ranking] = field(default_factory=dict)
+    # By the probability of the prediction: the rows, the sum of those probabilities, and how many were right.
+    reliability: np.ndarray = field(default_factory=lambda: np.zeros((3, RELIABILITY_BINS)))
 
     @classmethod
     def total(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
@@ -32,6 +35,7 @@ class Evaluation:
             confusion,
             sum(part.loss for part in parts),
             {label: Ranking.total(found) for label, found in rankings.items()},
+            sum((part.reliability for part in parts), cls().reliability),
         )
 
     @property
@@ -72,6 +76,7 @@ class Evaluation:
             "accuracy": self.correct / rows,
             "baseline": max(support.values(), default=0) / rows,
             "log_loss": self.loss / rows,
+            "calibration_error": float(np.abs(self.reliability[1] - self.reliability[2]).sum() / rows),
             "confusion": confusion,
             "classes": classes,
         }
@@ -87,39 +92,48 @@ class Evaluator:
         self._labels = labels
         self._class_of = {label.lower() if fold_case else label: number for number, label in enumerate(labels)}
         self._names: list[str] = []
-        self._classes = np.zeros(0, np.int64)
-        self._pairs: list[np.ndarray] = []
-        self._ranked: list[tuple[np.ndarray, np.ndarray]] = []
-        self._loss, self._waiting, self._total = 0.0, 0, Evaluation(labels)
+        self._classes = np.zeros(0, np.int32)
+        self._waiting: list[tuple[np.ndarray, ...]] = []
+        self._rows, self._total = 0, Evaluation(labels)
 
     def add(
         self, names: list[str], truth: np.ndarray, best: np.ndarray, probabilities: np.ndarray, scores: np.ndarray
-    ) -> None:
-        """`truth` holds places in `names`, a list that only grows from call to call."""
+    ) -> np.ndarray:
+        """`truth` holds places in `names`, a list that only grows. Returns the true classes, -1 where unknown."""
         if new := names[len(self._classes) :]:
-            self._classes = np.append(self._classes, [self._class_of.get(name, -1) for name in new])
+            self._classes = np.append(self._classes, [self._class_of.get(name, -1) for name in new]).astype(np.int32)
         self._names, classes = names, self._classes[truth]
-        chance = np.where(classes >= 0, probabilities[np.arange(len(truth)), classes], 0)
-        self._loss -= float(np.log(np.maximum(chance, LEAST_PROBABILITY)).sum())
-        self._pairs.append(truth.astype(np.int64) * len(self._labels) + best)
-        if len(self._labels) == 2:
-            self._ranked.append((scores[:, 1] - scores[:, 0], classes == 1))
-        self._waiting += len(truth)
-        if self._waiting > 1 << 18:
+        firsts, flat = np.arange(0, probabilities.size, len(self._labels)), probabilities.reshape(-1)
+        log_odds = scores[:, 1] - scores[:, 0] if len(self._labels) == 2 else np.zeros(0)
+        self._waiting.append((truth, best, flat[firsts + classes], flat[firsts + best], log_odds))
+        self._rows += len(truth)
+        if self._rows > 1 << 17:
             self.evaluation()
+        return classes
+
+    def _confusion(self, truth: np.ndarray, best: np.ndarray) -> Counter[tuple[str, str]]:
+        pairs, confusion = truth.astype(np.int64) * len(self._labels) + best, Counter[tuple[str, str]]()
+        for pair, count in zip(*(array.tolist() for array in np.unique(pairs, return_counts=True)), strict=True):
+            true, guess = divmod(pair, len(self._labels))
+            name = self._names[true] if self._classes[true] < 0 else self._labels[self._classes[true]]
+            confusion[name, self._labels[guess]] += count
+        return confusion
 
     def evaluation(self) -> Evaluation:
-        if self._waiting:
-            pairs, counts = np.unique(np.concatenate(self._pairs), return_counts=True)
-            confusion = Counter[tuple[str, str]]()
-            for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
-                true, best = divmod(pair, len(self._labels))
-                name = self._names[true] if self._classes[true] < 0 else self._labels[self._classes[true]]
-                confusion[name, self._labels[best]] += count
-            rankings = {}
-            if self._ranked:
-                log_odds, own = map(np.concatenate, zip(*self._ranked, strict=True))
-                rankings[self._labels[1]] = Ranking.of(log_odds, own)
-            self._total = Evaluation.total([self._total, Evaluation(self._labels, confusion, self._loss, rankings)])
-            self._pairs, self._ranked, self._loss, self._waiting = [], [], 0.0, 0
+        if self._rows:
+            truth, best, chance, confidence, log_odds = map(np.concatenate, zip(*self._waiting, strict=True))
+            classes, bins = (
+                self._classes[truth],
+                np.minimum(confidence * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(np.intp),
+            )
+            found = Evaluation(
+                self._labels,
+                self._confusion(truth, best),
+                -float(np.log(np.maximum(np.where(classes < 0, 0, chance), LEAST_PROBABILITY)).sum()),
+                {self._labels[1]: Ranking.of(log_odds, classes == 1)} if len(log_odds) else {},
+                np.array(
+                    [np.bincount(bins, weights, RELIABILITY_BINS) for weights in (None, confidence, classes == best)]
+                ),
+            )
+            self._total, self._waiting, self._rows = Evaluation.total([self._total, found]), [], 0
         return self._total

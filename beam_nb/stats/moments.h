@@ -28,6 +28,38 @@ static void nb_moments_add(nb_moments *to, const nb_moments *more) {
     to->slack += more->slack + 0x1p-100 * m2.hi;
 }
 
+enum { NB_EXACT, NB_NOT_HELD, NB_IMPRECISE };
+
+/* Takes `part` out of `from`. The whole-number counts decide what is gone, and `slack` what can be trusted. */
+static int nb_moments_take(nb_moments *from, const nb_moments *part) {
+    if (!part->count) return NB_EXACT;
+    nb_moments whole = *from, rest = {whole.count - part->count, whole.positives - part->positives, whole.others - part->others};
+    if (fmin(rest.positives, rest.others) < 0 || fmax(rest.positives, rest.others) > rest.count) return NB_NOT_HELD;
+    nb_wide weight = nb_minus(whole.weight, part->weight), sum = nb_minus(whole.sum, part->sum);
+    double size = sqrt(whole.m2.hi * whole.weight.hi) + fabs(whole.sum.hi), slack = whole.slack + part->slack;
+    *from = rest;
+    if (!rest.count && fabs(weight.hi) > 1e-12 * whole.weight.hi) return NB_NOT_HELD;
+    if (rest.count && !(weight.hi > 1e-18 * whole.weight.hi)) return weight.hi < 0 ? NB_NOT_HELD : NB_IMPRECISE;
+    if (rest.count) from->weight = weight;
+    if (!rest.positives && !rest.others) return fabs(sum.hi) > 1e-9 * size ? NB_NOT_HELD : NB_EXACT; /* only zeros */
+    from->sum = sum;
+    if (rest.positives) from->positive_weight = rest.positives == rest.count ? weight : nb_minus(whole.positive_weight, part->positive_weight);
+    if (!rest.others) { /* only zeros and ones, whose moments follow from the weights */
+        from->sum = from->positive_weight;
+        from->m2 = nb_times(from->sum, nb_over(nb_minus(weight, from->sum), weight));
+        return fabs(sum.hi - from->sum.hi) > 1e-9 * size ? NB_NOT_HELD : NB_EXACT;
+    }
+    /* The rest's mean carries the error of the whole's sum. */
+    double mean = sum.hi / weight.hi, mean_error = (0x1p-100 * size + (whole.m2.hi > 0 ? slack * sqrt(whole.weight.hi / whole.m2.hi) : 0)) / weight.hi;
+    nb_wide m2 = nb_minus(nb_minus(whole.m2, part->m2), nb_between(from, part, whole.weight, &slack));
+    slack += 0x1p-100 * whole.m2.hi + 2 * mean_error * weight.hi * fabs(mean - whole.sum.hi / whole.weight.hi);
+    from->slack = slack;
+    if (m2.hi < -8 * slack || (rest.count == 1 && m2.hi > 8 * slack)) return NB_NOT_HELD;
+    if (m2.hi > 1e9 * slack) return from->m2 = m2, NB_EXACT;
+    if (rest.count == 1) return from->slack = 0, mean_error > 1e-10 * fabs(mean) ? NB_IMPRECISE : NB_EXACT;
+    return m2.hi <= 8 * slack && slack <= 1e-18 * mean * sum.hi ? NB_EXACT : NB_IMPRECISE; /* one value, repeated */
+}
+
 static inline void nb_moments_add_value(nb_moments *to, double value, double weight) {
     nb_moments one = {1, value > 0, value != 0 && value != 1, nb_widen(weight), nb_widen(value > 0 ? weight : 0),
                       nb_exact_product(value, weight), nb_widen(0), 0};

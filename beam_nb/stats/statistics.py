@@ -9,6 +9,7 @@ from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.stats._moments import FIELDS, MomentSums, total
 from beam_nb.stats.counts import Counts
+from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.moments import Moments
 
 
@@ -25,6 +26,7 @@ class Statistics:
     rows: Moments  # of the value 1 in each row, which gives the class's count and weight
     moments: Moments  # of each number feature
     counts: Counts
+    histograms: Histograms
 
     @classmethod
     def of_vectors(cls, vectors: np.ndarray) -> "Statistics":
@@ -33,11 +35,11 @@ class Statistics:
         for sums, values in ((rows, np.ones((len(vectors), 1))), (moments, vectors)):
             sums.reserve(1)
             sums.add(values, groups)
-        return cls(Moments(rows.of(0)), Moments(moments.of(0)), Counts())
+        return cls(Moments(rows.of(0)), Moments(moments.of(0)), Counts(), Histograms.empty(vectors.shape[1]))
 
     @classmethod
-    def empty(cls, slots: int = 0) -> "Statistics":
-        return cls(Moments(np.zeros((1, FIELDS))), Moments(np.zeros((slots, FIELDS))), Counts())
+    def empty(cls) -> "Statistics":
+        return cls(Moments(np.zeros((1, FIELDS))), Moments(np.zeros((0, FIELDS))), Counts(), Histograms.empty(0))
 
     @classmethod
     def total(cls, parts: Sequence["Statistics"]) -> "Statistics":
@@ -51,6 +53,7 @@ class Statistics:
             Moments(total([part.rows.cells for part in parts])),
             Moments(total([part.moments.cells for part in parts])),
             Counts.total([part.counts for part in parts]),
+            Histograms.total([part.histograms for part in parts]),
         )
 
     @property
@@ -65,4 +68,4 @@ class Statistics:
 
     @property
     def nbytes(self) -> int:
-        return self.rows.cells.nbytes + self.moments.cells.nbytes + len(self.counts.data)
+        return self.rows.cells.nbytes + self.moments.cells.nbytes + len(self.counts.data) + self.histograms.nbytes

@@ -1,13 +1,16 @@
 """The statistics of all classes side by side, as a model holds them."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.features.encoder import check_class_count
+from beam_nb.features.labels import check_class_count
 from beam_nb.features.terms import Terms, narrowed
 from beam_nb.stats._packed import merge
+from beam_nb.stats.entries import Entries
+from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.statistics import Statistics, check_size
 
@@ -25,33 +28,51 @@ class Totals:
     moments: Moments  # by class and slot
     terms: Terms
     listed: np.ndarray
-    classes: np.ndarray
-    counts: np.ndarray
-    packed_sums: np.ndarray | None  # None if they equal the counts
+    entries: Entries
+    histograms: Histograms
+
+    def __post_init__(self) -> None:
+        check_class_count(len(self.labels))
+        check_size(self.nbytes)
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, Statistics]]) -> "Totals":
         """From one Statistics for each label."""
         labels, parts = zip(*sorted(pairs, key=lambda pair: pair[0]), strict=True)
-        check_class_count(len(labels))
-        terms, listed, classes, counts, sums = merge([part.counts for part in parts])
-        rows, moments = (
-            np.concatenate([part.rows.cells for part in parts]),
-            np.stack([part.moments.cells for part in parts]),
+        terms, listed, *entries = merge([part.counts for part in parts])
+        return cls(
+            labels,
+            Moments(np.concatenate([part.rows.cells for part in parts])),
+            Moments(np.stack([part.moments.cells for part in parts])),
+            terms,
+            narrowed(listed),
+            Entries(*entries),
+            Histograms.total([part.histograms.in_class(number) for number, part in enumerate(parts)]),
         )
-        totals = cls(labels, Moments(rows), Moments(moments), terms, narrowed(listed), classes, counts, sums)
-        check_size(totals.nbytes)
-        return totals
-
-    @property
-    def sums(self) -> np.ndarray:
-        return self.counts if self.packed_sums is None else self.packed_sums
 
     @property
     def nbytes(self) -> int:
-        arrays = (self.moments.cells, self.listed, self.classes, self.counts, self.packed_sums)
-        return self.terms.nbytes + sum(array.nbytes for array in arrays if array is not None)
+        arrays = (self.moments.cells, self.listed, *self.entries.arrays.values())
+        return self.terms.nbytes + self.histograms.nbytes + sum(array.nbytes for array in arrays)
 
     @property
     def class_counts(self) -> dict[str, int]:
         return dict(zip(self.labels, self.rows.count.astype(np.int64).tolist(), strict=True))
+
+    def term_of_entries(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.terms), dtype=np.int32), self.listed)
+
+    def digest(self) -> str:
+        """The same for the same rows, in whatever order they were added up."""
+        digest, entries = hashlib.sha256(repr(self.labels).encode()), self.entries
+        whole = [self.terms.data, self.terms.sizes, self.listed, entries.classes, entries.counts, self.histograms.keys]
+        whole += [self.rows.count, self.rows.weight, self.moments.count, self.moments.sum + 0.0, self.moments.variance]
+        if entries.packed_sums is not None and entries.packed_sums.dtype.kind == "f":
+            # Their last bits depend on that order, so they enter as a few rounded blends.
+            blend = entries.packed_sums * (1 + np.arange(len(entries)) * 0.6180339887 % 1)
+            digest.update(" ".join(f"{part.sum():.8e}" for part in np.array_split(blend, 4)).encode())
+        elif entries.packed_sums is not None:
+            whole.append(entries.packed_sums)
+        for array in whole:
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:32]

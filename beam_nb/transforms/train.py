@@ -1,5 +1,6 @@
 """Pipeline 1 on a PCollection of rows."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_type_hints
 
@@ -13,9 +14,10 @@ from beam_nb.detect.choices import Choices
 from beam_nb.detect.declared import Declaration, declaration_of, declared_schema
 from beam_nb.errors import InputError, quoted
 from beam_nb.features.encoder import Encoder
+from beam_nb.model.learning import usable
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
-from beam_nb.read.receipts import Receipt
+from beam_nb.read.receipts import no_usable_rows, row_counts
 from beam_nb.read.records import frames_of, is_arrow
 from beam_nb.schema import Schema, Words
 from beam_nb.stats.statistics import Statistics
@@ -24,8 +26,6 @@ from beam_nb.stats.totals import Totals
 from beam_nb.transforms.buffering import RECORD, BufferingDoFn, Waiting
 from beam_nb.transforms.combine import CLASS_STATISTICS, NaiveBayesCombineFn
 from beam_nb.transforms.read_rows import ReadRows
-from beam_nb.work.scan import usable
-from beam_nb.work.summing import no_usable_rows, row_counts
 
 # Rows that are left out are counted under keys that no label can be, since labels are trimmed.
 _LEFT_OUT = {f" {reason}": reason for reason in ("unlabelled", "weightless", "rejected")}
@@ -37,7 +37,7 @@ class _SumRows(BufferingDoFn):
 
     def start_bundle(self) -> None:
         super().start_bundle()
-        self._windows: dict[Any, tuple[Encoder, Summer, Lane, Receipt]] = {}
+        self._windows: dict[Any, tuple[Encoder, Summer, Lane, Counter[str]]] = {}
 
     def process(
         self, row: Any, timestamp: Any = beam.DoFn.TimestampParam, window: Any = beam.DoFn.WindowParam
@@ -47,8 +47,8 @@ class _SumRows(BufferingDoFn):
     def handle(self, waiting: Waiting, window: Any) -> Iterator[Any]:
         if window not in self._windows:
             summer = Summer(self.schema)
-            self._windows[window] = Encoder(self.schema, "train"), summer, summer.lane(), Receipt((0, 0))
-        encoder, _, lane, receipt = self._windows[window]
+            self._windows[window] = Encoder(self.schema, "train"), summer, summer.lane(), Counter()
+        encoder, _, lane, rows = self._windows[window]
         for frame in frames_of(waiting.rows, self.schema):
             batch = encoder.encode(frame)
             for row, reason in frame.faults.items():
@@ -58,15 +58,13 @@ class _SumRows(BufferingDoFn):
                     raise InputError(f"In {str(bad)[:200]}: {reason} To set such rows aside, read Train's .rejects.")
                 timestamp = waiting.timestamps[0 if arrow else place]
                 yield TaggedOutput("rejects", WindowedValue({"row": bad, "reason": reason}, timestamp, [window]))
-            lane.add(batch, usable(batch, receipt, labelled=True))
+            lane.add(batch, usable(batch, rows, labelled=True))
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from super().finish_bundle()
         while self._windows:
-            window, (_, summer, _, receipt) = self._windows.popitem()
-            left_out = [
-                (key, Statistics.of_vectors(np.zeros((receipt.rows[reason], 0)))) for key, reason in _LEFT_OUT.items()
-            ]
+            window, (_, summer, _, rows) = self._windows.popitem()
+            left_out = [(key, Statistics.of_vectors(np.zeros((rows[reason], 0)))) for key, reason in _LEFT_OUT.items()]
             for pair in (*summer.statistics(), *(pair for pair in left_out if pair[1].count)):
                 yield WindowedValue(pair, window.max_timestamp(), [window])
 

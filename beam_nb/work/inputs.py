@@ -5,6 +5,7 @@ import math
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from beam_nb.detect.choices import Choices, Expected
 from beam_nb.detect.layouts import sight
@@ -29,12 +30,22 @@ class Holdout:
 
 
 @dataclass(frozen=True)
+class Folds:
+    count: int
+    seed: int
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(fold) for fold in range(self.count)]
+
+
+@dataclass(frozen=True)
 class Input:
     patterns: tuple[str, ...]
     choices: Choices
     survey: Survey
-    purpose: str  # train, evaluate or predict
-    holdout: Holdout | None = None
+    purpose: str  # train, cv, evaluate or predict
+    split: Holdout | Folds | None = None
     exact: bool = False  # cut files where rows are known to start, at the cost of reading them once more
     block_bytes: int = BLOCK_BYTES
     task_bytes: float = math.inf

@@ -10,15 +10,16 @@ import numpy as np
 
 from beam_nb.detect.layouts import located
 from beam_nb.errors import InputError
-from beam_nb.features._deal import holdout
+from beam_nb.features._deal import folds, holdout
 from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
+from beam_nb.model.learning import usable
 from beam_nb.read.blocks import Block
 from beam_nb.read.frame import rows_for
 from beam_nb.read.reader import BlockReader
 from beam_nb.read.receipts import Receipt
 from beam_nb.read.rows import Misaligned, RowTooLong
-from beam_nb.work.inputs import Input
+from beam_nb.work.inputs import Folds, Input
 from beam_nb.work.parts import Part
 
 # Told the size of each block read in this process. A launcher that shows progress adds its own.
@@ -31,22 +32,6 @@ class Used(NamedTuple):
 
 
 Consumer = Callable[[Iterator[Used], Receipt], None]
-
-
-def usable(batch: Batch, receipt: Receipt, labelled: bool) -> np.ndarray:
-    """Marks the rows that can be used, and counts the rest by their reason."""
-    used = batch.frame.good()
-    receipt.rows.update(read=batch.frame.rows - len(batch.frame.aside), rejected=len(batch.frame.faults))
-    receipt.rows.update(batch.frame.aside.values())
-    for reason, values, least in (
-        ("unlabelled", batch.labels if labelled else None, 0),
-        ("weightless", batch.weights, 5e-324),
-    ):
-        if values is not None:
-            before = np.count_nonzero(used)
-            used &= values >= least
-            receipt.rows[reason] += int(before - np.count_nonzero(used))
-    return used
 
 
 class Scanner:
@@ -74,8 +59,8 @@ class Scanner:
                             return
                         bad = reader.bad_row(int(frame.lines[row]), reason, frame.row_text(row))
                         rejects.file.write(json.dumps(bad).encode() + b"\n")
-                    used = usable(batch, receipt, source.purpose != "predict")
-                    position = self._deal(block, used, position, receipt)
+                    used = usable(batch, receipt.rows, source.purpose != "predict")
+                    position = self._deal(block, batch, used, position, receipt)
                     receipt.rows["used"] += int(np.count_nonzero(used))
                     yield Used(batch, used)
             except Misaligned:
@@ -85,15 +70,19 @@ class Scanner:
             except InputError as error:
                 receipt.error = str(located(error, reader.path))
 
-    def _deal(self, block: Block, used: np.ndarray, position: int, receipt: Receipt) -> int:
-        """Unmark the rows of the other side, and return the position after this batch."""
-        if not (split := self._input.holdout):
+    def _deal(self, block: Block, batch: Batch, used: np.ndarray, position: int, receipt: Receipt) -> int:
+        """Give the rows their folds, or unmark those of the other side. Returns the position after this batch."""
+        if not (split := self._input.split):
             return position
         count = int(np.count_nonzero(used))
         seed = (split.seed * 1_000_003 + block.key[0] * 999_983 + block.key[1]) % 2**64
-        held = holdout(seed, position, count, split.share, self._input.survey.rows if block.key == (0, 0) else 0)
-        used[used] = held == split.testing
-        receipt.rows["held_out"] += int(held.sum())
+        if isinstance(split, Folds):
+            batch.folds, batch.fold_names = np.zeros(len(used), np.int32), split.names
+            batch.folds[used] = folds(seed, position, count, split.count)
+        else:
+            held = holdout(seed, position, count, split.share, self._input.survey.rows if block.key == (0, 0) else 0)
+            used[used] = held == split.testing
+            receipt.rows["held_out"] += int(held.sum())
         return position + count
 
 

@@ -4,29 +4,28 @@ from collections.abc import Iterator, Sequence
 
 from beam_nb.errors import InputError, RunError, listed
 from beam_nb.model.model import Model, check_case
-from beam_nb.model.scorer import Scorer, Session
 from beam_nb.read.blocks import Block
-from beam_nb.read.receipts import Ledger, Receipt, lost
+from beam_nb.read.receipts import Ledger, Receipt, lost, no_usable_rows
 from beam_nb.stats.evaluation import Evaluation, Evaluator
 from beam_nb.work.inputs import Input
 from beam_nb.work.parts import Part
 from beam_nb.work.scan import Consumer, Used, scan
-from beam_nb.work.summing import no_usable_rows
 from beam_nb.write.predictions import Output, Predictions
 from beam_nb.write.sinks import sink_for
 
 
-def _scorer(model: Model, source: Input) -> Scorer:
+def _prepare(model: Model, source: Input) -> None:
     if model.schema.features != source.schema.features:
         raise RunError("The model file was replaced while the job was starting. Run it again.")
-    return model.scorer
+    model.session()  # builds the tables once, before the threads ask for them
 
 
 def evaluate_blocks(source: Input, blocks: Sequence[Block], model: Model) -> tuple[list[Receipt], Evaluation]:
-    scorer, evaluators = _scorer(model, source), []
+    _prepare(model, source)
+    evaluators = []
 
     def new_consumer() -> Consumer:
-        session, evaluator = Session(scorer), Evaluator(model.totals.labels, fold_case=source.schema.case == "fold")
+        session, evaluator = model.session(), Evaluator(model.totals.labels, fold_case=source.schema.case == "fold")
         evaluators.append(evaluator)
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
@@ -50,7 +49,7 @@ def check_evaluation(evaluation: Evaluation, ledger: Ledger, source: Input) -> N
         raise no_usable_rows(ledger.rows)
     found = sorted(evaluation.support())
     check_case([*evaluation.labels, *found], source.schema.case)
-    if set(found).isdisjoint(evaluation.labels) and not source.holdout:
+    if set(found).isdisjoint(evaluation.labels) and not source.split:
         raise InputError(
             f"The model knows none of the labels in {listed(source.patterns)}.\n"
             f"  the file has:  {listed(found)}\n  the model has: {listed(evaluation.labels)}\n"
@@ -59,10 +58,10 @@ def check_evaluation(evaluation: Evaluation, ledger: Ledger, source: Input) -> N
 
 
 def predict_blocks(source: Input, blocks: Sequence[Block], model: Model, output: Output, folder: str) -> list[Receipt]:
-    scorer = _scorer(model, source)
+    _prepare(model, source)
 
     def new_consumer() -> Consumer:
-        session, predictions = Session(scorer), Predictions(output, model.labels)
+        session, predictions = model.session(), Predictions(output, model.labels)
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             with Part(folder, receipt.key) as part:

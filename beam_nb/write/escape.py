@@ -36,8 +36,13 @@ def json_text(value: Any) -> str:
 
 
 def _strings(array: pa.Array) -> pa.Array:
-    if pa.types.is_nested(array.type) or pa.types.is_binary(array.type):
+    kind = array.type
+    if pa.types.is_nested(kind):
         return pa.array([None if value is None else json_text(value) for value in array.to_pylist()], pa.string())
+    if isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):  # such as UUIDs
+        return pa.array(
+            [v if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in array.to_pylist()], pa.string()
+        )
     return array.cast(pa.string())
 
 

@@ -53,7 +53,7 @@ class Predictions:
         columns: Columns = dict.fromkeys(self._kept.values(), pa.nulls(count, pa.string()))
         for name, source, index in batch.frame.columns() if batch and self._kept else ():
             if kept := self._kept.get(name_key(name)):
-                columns[kept] = source.arrow(index).take(scores.rows)
+                columns[kept] = source.as_given(index).take(scores.rows)
         if output.labelled:
             columns["label"] = pa.nulls(count, pa.string())
             if batch and batch.labels is not None:

@@ -11,7 +11,7 @@ from beam_nb.read.blocks import list_files
 _PART = re.compile(r"_SUCCESS|part-\d+\.(csv|jsonl|parquet)|\.beam-nb-\w+\.tmp")
 
 
-def _same(first: str, second: str) -> bool:
+def same_file(first: str, second: str) -> bool:
     if storage.is_remote(first) or storage.is_remote(second):
         return first == second
     if os.path.exists(first) and os.path.exists(second):
@@ -21,15 +21,16 @@ def _same(first: str, second: str) -> bool:
 
 def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folders: bool = False) -> None:
     """Before any work is done, refuse outputs that would replace an input or each other, or cannot be written."""
+    patterns = [pattern for pattern in patterns if pattern != "-"]
     paths = [path for path in outputs if path and not path.startswith("/dev/")]
     for number, path in enumerate(paths):
         name = printable(path)
-        if any(_same(path, other) for other in paths[:number]):
+        if any(same_file(path, other) for other in paths[:number]):
             raise InputError(f"{name} is named for two outputs.")
         if (
             storage.exists(path)
             and not os.path.isdir(path)
-            and any(_same(path, file.path) for file in list_files(patterns))
+            and any(same_file(path, file.path) for file in list_files(patterns))
         ):
             raise InputError(f"{name} is one of the inputs, and writing there would replace it.")
         if storage.is_remote(path):

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from beam_nb import storage
+from beam_nb.errors import InputError
 from beam_nb.write.predictions import Columns, Predictions, flat
 
 
@@ -39,7 +40,9 @@ class ParquetSink:
         arrays = {
             name: a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for name, a in flat(columns).items()
         }
-        self._add(pa.table(arrays))
+        self._add(
+            pa.table({name: a.cast(pa.string()) if pa.types.is_null(a.type) else a for name, a in arrays.items()})
+        )
 
     def append(self, part: BinaryIO) -> None:
         import pyarrow.parquet as pq
@@ -52,7 +55,13 @@ class ParquetSink:
 
         writer: Any = self._writer or pq.ParquetWriter(self._file, table.schema)
         self._writer, self._size = writer, self._size + table.nbytes
-        self._tables.append(table.cast(writer.schema))
+        try:
+            self._tables.append(table.cast(writer.schema))
+        except pa.ArrowException as error:
+            writer.close()
+            raise InputError(
+                f"A kept column changes its type, which Parquet cannot hold: {error}. Write .jsonl or .csv."
+            ) from error
         if self._size >= self._GROUP_BYTES:
             self._flush(writer)
 

@@ -14,6 +14,7 @@ class Storage:
     def __init__(self, address):
         self.address, self.objects, self.uploads = address, {}, {}
         self.served = 0  # bytes of object data
+        self.conflicts = 0  # conditional writes that are to fail
         self.written = []  # names, in the order that they appeared
 
     def put(self, bucket, name, data):
@@ -46,6 +47,13 @@ class Storage:
                 return 308, b"", {"Range": f"bytes=0-{len(data) - 1}"}
             return 200, self.put(bucket, name, data), {}
         bucket, *rest = map(unquote, path.partition("/v1/b/")[2].split("/"))
+        if "ifGenerationMatch" in query and path.startswith("/upload"):
+            if self.conflicts:
+                self.conflicts -= 1
+                return 412, {"error": {"code": 412, "message": "Somebody else wrote first"}}, {}
+            form = message_from_bytes(f"Content-Type: {headers['Content-Type']}\n\n".encode() + body)
+            details, content = (part.get_payload(decode=True) for part in form.get_payload())
+            return 200, self.put(bucket, json.loads(details)["name"], content), {}
         if path.startswith("/upload"):
             session = f"/resume/{len(self.uploads)}"
             self.uploads[session] = bucket, query.get("name") or json.loads(body)["name"], bytearray()

@@ -112,6 +112,13 @@ def test_evaluate_and_predict_to_the_terminal(engine):
         assert run(*arguments, *engine.flags).stdout == run(*arguments).stdout
 
 
+def test_cross_validation(engine, large):
+    arguments = "cv", large, "--target", "1", "--folds", "3", "--json"
+    here, there = run(*arguments, "--model", "here.nb"), run(*arguments, "--model", "there.nb", *engine.flags)
+    assert_close(json.loads(here.stdout), json.loads(there.stdout))
+    assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
+
+
 def test_bad_input_reads_the_same(engine, write, tmp_path):
     arguments = "train", write("bad.txt", "a,1 2 / b,2 1 / a,1 -2"), "--model", "m.nb"
     here, there = run(*arguments, status=2), run(*arguments, *engine.flags, status=2)

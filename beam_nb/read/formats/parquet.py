@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, BinaryIO
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +10,6 @@ import pyarrow.parquet as pq
 from beam_nb.errors import InputError, last_line
 from beam_nb.read.arrow import frame_of
 from beam_nb.read.frame import Frame, rows_for
-from beam_nb.read.layout import File
 from beam_nb.schema import name_key
 
 _FRAME_BYTES = 4 << 20
@@ -25,14 +23,6 @@ def _damage_reported() -> Iterator[None]:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
         raise InputError(f"the Parquet file is cut off or damaged: {last_line(error)}") from error
-
-
-def partitions(file: File) -> tuple[tuple[str, str], ...]:
-    """The columns that Hive-style folders, such as `day=3`, stand for. Only folders below the input count."""
-    pairs = (folder.partition("=") for folder in file.path[file.root :].split("/")[:-1])
-    return tuple(
-        (name, "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)) for name, sign, value in pairs if sign
-    )
 
 
 def _leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:

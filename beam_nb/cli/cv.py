@@ -1,0 +1,85 @@
+"""`beam-nb cv`."""
+
+import statistics
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+from beam_nb import storage
+from beam_nb.cli.console import print_json, print_table
+from beam_nb.cli.job import Job
+from beam_nb.cli.tables import print_evaluation
+from beam_nb.cli.train import training_input
+from beam_nb.errors import printable
+from beam_nb.model.tuning import Candidate, candidates
+from beam_nb.work.inputs import Folds
+from beam_nb.write.publish import check_outputs
+
+_SHOWN_TRIALS = 12
+
+
+def _text(value: object) -> str:
+    return (
+        ("yes" if value else "no")
+        if isinstance(value, bool)
+        else f"{value:g}"
+        if isinstance(value, float)
+        else str(value)
+    )
+
+
+def _print_trials(result: dict[str, Any]) -> None:
+    names, trials = list(result["settings"]), result["trials"]
+    ranked = sorted(trials, key=lambda trial: -trial["accuracy"])
+    shown = [trial for place, trial in enumerate(ranked) if place < _SHOWN_TRIALS or trial is trials[0]]
+    rows = [
+        [
+            *(_text(trial[name]) for name in names),
+            f"{trial['accuracy']:.2%}",
+            f"{trial['log_loss']:.4f}",
+            "untuned" * (trial is trials[0]),
+        ]
+        for trial in shown
+    ]
+    print(f"Compared {len(trials)} settings. The best:")
+    print_table([*map(str.title, names), "Accuracy", "Log loss", ""], rows, left=len(names))
+    print("\nThe winner was picked on these same rows, so its score is slightly optimistic.\n")
+
+
+def _print(result: dict[str, Any], options: Namespace) -> None:
+    if "trials" in result:
+        _print_trials(result)
+    folds = result["folds"]
+    print(
+        f"{len(folds):,} folds, from {min(folds):.2%} to {max(folds):.2%}, standard deviation {statistics.stdev(folds):.2%}."
+    )
+    print_evaluation(result)
+    if options.model:
+        print(
+            f"\nWrote {printable(options.model)}, trained on all rows, with a temperature of {result['temperature']:.3g}."
+        )
+
+
+def run(options: Namespace) -> None:
+    job = Job(options)
+    check_outputs([options.model, options.rejects], options.files)
+    source, settings = training_input(job, "cv")
+    if not options.fold_column:
+        source = replace(source, purpose="train", split=Folds(options.folds, options.seed))
+    fixed = [
+        name
+        for name in ("alpha", "prior", "family", "ngrams", "binary")
+        if getattr(options, name) not in (None, False, "auto")
+    ]
+    fixed += ["alpha"] * (options.alpha == 0)
+    tried = candidates(source.schema, settings, fixed) if options.tune else [Candidate(settings)]
+    with job.launcher() as launcher:
+        from beam_nb.launch import jobs
+
+        done = job.report(jobs.cross_validate(launcher, source, tried, keep=bool(options.model)))
+        if options.model:
+            storage.copy(done.paths[0], options.model)
+    if options.json:
+        print_json(done.result)
+    else:
+        _print(done.result, options)

@@ -1,0 +1,10 @@
+"""`beam-nb update`."""
+
+from argparse import Namespace
+
+from beam_nb.cli.change import change_by_rows
+from beam_nb.model.combining import merged
+
+
+def run(options: Namespace) -> None:
+    change_by_rows(options, merged, "These rows were added already.")

@@ -1,0 +1,52 @@
+"""Changes a file in place so that two changes at once never lose one of them."""
+
+import fcntl
+import io
+import os
+from collections.abc import Callable
+from typing import BinaryIO
+
+from beam_nb import storage
+from beam_nb.errors import InputError, RunError, printable
+
+# Given the file as it is now, gives its new content, or None to leave it.
+Change = Callable[[BinaryIO], bytes | None]
+_TRIES = 20
+
+
+def check_changeable(path: str) -> None:
+    if storage.is_remote(path) and not path.startswith("gs://"):
+        raise InputError(f"{printable(path)} cannot be locked, so a change in place could lose another. Give --output.")
+
+
+def _change_local(path: str, change: Change) -> None:
+    while True:
+        with storage.open_file(path) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                continue  # whoever held the lock has replaced the file
+            if (data := change(file)) is not None:
+                with storage.replacing(path) as new:
+                    new.write(data)
+            return
+
+
+def _change_in_cloud_storage(path: str, change: Change) -> None:
+    from google.api_core.exceptions import PreconditionFailed
+
+    bucket, _, name = path.removeprefix("gs://").partition("/")
+    client = storage.file_system(path)._gcsIO().client  # Beam's own calls cannot make a write conditional
+    for _ in range(_TRIES):
+        blob = client.bucket(bucket).get_blob(name)
+        try:
+            if (data := change(io.BytesIO(storage.read_bytes(path)))) is not None:
+                blob.upload_from_string(data, "application/octet-stream", if_generation_match=blob.generation)
+            return
+        except PreconditionFailed:
+            continue
+    raise RunError(f"{printable(path)} kept being changed by others. This change was not made; run it again.")
+
+
+def change_in_place(path: str, change: Change) -> None:
+    check_changeable(path)
+    (_change_in_cloud_storage if storage.is_remote(path) else _change_local)(path, change)

@@ -1,0 +1,110 @@
+"""Merges models, and takes one out of another. Each batch of statistics counts once, unless asked for again."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from beam_nb.errors import InputError, listed, quoted
+from beam_nb.features.terms import Terms
+from beam_nb.model.model import Model
+from beam_nb.model.settings import Settings
+from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
+from beam_nb.stats.algebra import added, rearranged, subtracted
+from beam_nb.stats.totals import Totals
+
+ADDED, FORGOTTEN = "added", "forgotten"
+
+
+def _traits(column: Column) -> dict[str, object]:
+    words = (
+        {f"--{name.replace('_', '-')}": value for name, value in asdict(column.words).items()} if column.words else {}
+    )
+    return {"kind": column.kind, "family": column.family, "width": column.width, "LIBSVM form": column.pairs, **words}
+
+
+def _check_columns(first: Schema, second: Schema) -> None:
+    ours, theirs = ({name_key(c.name): c for c in s.columns if c.kind in FEATURE_KINDS} for s in (first, second))
+    differences = [
+        f"only the {which} has {listed(own[key].name for key in own if key not in other)}"
+        for which, own, other in (("first", ours, theirs), ("second", theirs, ours))
+        if own.keys() - other.keys()
+    ]
+    for key in (key for key in ours if key in theirs):
+        one, other = _traits(ours[key]), _traits(theirs[key])
+        for trait in [trait for trait in one if one[trait] != other.get(trait)][:1]:
+            differences.append(
+                f"in column {quoted(ours[key].name)} the {trait} is {one[trait]} against {other.get(trait)}"
+            )
+    if {first.case, second.case} in ({"fold", "keep"}, {"fold", None}, {"keep", None}):
+        differences.append(f"--case is {first.case or 'not given'} against {second.case or 'not given'}")
+    if differences:
+        raise InputError(
+            f"The models differ: {'; '.join(differences[:5])}. Train shards with --like to keep them alike."
+        )
+
+
+def _in_order_of(schema: Schema, other: Model) -> Totals:
+    _check_columns(schema, other.schema)
+    place_of = {name_key(feature.name): place for place, feature in enumerate(schema.features)}
+    features = np.array([place_of[name_key(feature.name)] for feature in other.schema.features])
+    return rearranged(other.totals, features, np.searchsorted(schema.numbers, features[list(other.schema.numbers)]))
+
+
+def _union(first: Schema, second: Schema) -> Schema:
+    """Each shard may have met other words for a missing cell."""
+    lists = {
+        name: tuple(dict.fromkeys(getattr(first, name) + getattr(second, name)))
+        for name in ("missing_numbers", "missing_categories", "units")
+    }
+    return replace(
+        first,
+        missing_numbers=lists["missing_numbers"],
+        missing_categories=lists["missing_categories"],
+        units=lists["units"],
+    )
+
+
+def _holds(batches: Mapping[str, str], others: Mapping[str, str]) -> bool:
+    return all(batches.get(digest) == state for digest, state in others.items())
+
+
+def merged(first: Model, second: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
+    """None if the first holds the second already. The settings are the first's, unless given."""
+    totals, settings = _in_order_of(first.schema, second), settings or first.settings
+    shared = [digest for digest, state in second.batches.items() if state == ADDED == first.batches.get(digest)]
+    if shared and not again:
+        if _holds(first.batches, second.batches):
+            return None
+        if _holds(second.batches, first.batches):
+            return Model(_union(first.schema, second.schema), totals, settings, second.rows, second.batches)
+        raise InputError("Some of the same rows were added to both models. Give --again to count them twice.")
+    # What one side holds is in the sum, even if the other forgot it.
+    batches = (
+        first.batches | second.batches | {digest: ADDED for digest, state in first.batches.items() if state == ADDED}
+    )
+    rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
+    return Model(_union(first.schema, second.schema), added([first.totals, totals]), settings, rows, batches)
+
+
+def without(model: Model, part: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
+    """None if the model has forgotten these rows already."""
+    schema, forgotten = model.schema, dict.fromkeys(part.batches, FORGOTTEN)
+    if _holds(model.batches, forgotten) and not again:
+        return None
+
+    def name_of_slot(slot: int) -> str:
+        return f"column {quoted(schema.features[schema.numbers[slot]].name)}"
+
+    def name_of_term(term: Terms) -> str:
+        feature = schema.features[term.features[0]]
+        by_id = feature.column.kind == "sparse" or (feature.column.words and feature.column.words.hash_bits)
+        return f"{term.numbers()[0] if by_id else quoted(term.texts()[0])} of column {quoted(feature.name)}"
+
+    totals = subtracted(model.totals, _in_order_of(schema, part), name_of_slot, name_of_term)
+    rows = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))
+    # A renaming would keep the name of a class that is gone.
+    gone = set(model.labels) - set(totals.labels)
+    schema = replace(schema, relabel=tuple(pair for pair in schema.relabel if pair[1] not in gone))
+    return Model(schema, totals, settings or model.settings, rows, model.batches | forgotten)

@@ -1,0 +1,98 @@
+"""The settings that `cv --tune` compares. All of them come from one set of statistics."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from beam_nb.model.settings import Settings
+from beam_nb.schema import COUNTING_FAMILIES, Column, Schema, Words
+from beam_nb.stats.algebra import rearranged, without_terms
+from beam_nb.stats.totals import Totals
+
+_ALPHAS = (1.0, 0.3, 0.03, 0.001)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: Settings
+    family: str | None = None  # for the columns that are multinomial or complement
+    ngrams: int | None = None
+    binary: bool | None = None
+
+    def column(self, column: Column) -> Column:
+        if self.family and column.family in COUNTING_FAMILIES:
+            column = replace(column, family=self.family)
+        if column.words and self.ngrams is not None and self.binary is not None:
+            binary = self.binary or column.family == "bernoulli"
+            column = replace(column, words=replace(column.words, ngrams=self.ngrams, binary=binary))
+        return column
+
+    def to_json(self, schema: Schema) -> dict[str, Any]:
+        """What can differ between the candidates for this schema."""
+        own = {name: value for name, value in asdict(self).items() if name != "settings" and value is not None}
+        numbers = (
+            {"numbers": self.settings.numbers}
+            if any(c.family == "auto" and c.kind == "number" for c in schema.columns)
+            else {}
+        )
+        return {"alpha": self.settings.alpha, "prior": self.settings.prior, **numbers, **own}
+
+
+def _choices(first: Any, others: Collection[Any], tuned: bool) -> list[Any]:
+    return list(dict.fromkeys([first, *(others if tuned else ())]))
+
+
+def candidates(schema: Schema, settings: Settings, fixed: Collection[str]) -> list[Candidate]:
+    """The first is the model that `train` would make. `fixed` names what flags have set."""
+    columns = [feature.column for feature in schema.features]
+    counting = next((column.family for column in columns if column.family in COUNTING_FAMILIES), None)
+    words = next((column.words for column in columns if column.words), None)
+    smoothed = any(column.family != "gaussian" for column in columns)
+    found = []
+    for family, ngrams, binary, numbers, alpha, prior in product(
+        _choices(counting, COUNTING_FAMILIES, counting is not None and "family" not in fixed),
+        _choices(words and words.ngrams, (1, 2), words is not None and "ngrams" not in fixed),
+        _choices(words and words.binary, (True,), words is not None and "binary" not in fixed),
+        _choices(settings.numbers, ("gaussian", "binned"), any(column.family == "auto" for column in columns)),
+        _choices(settings.alpha, _ALPHAS, smoothed and "alpha" not in fixed),
+        _choices(settings.prior, ("uniform",), "prior" not in fixed),
+    ):
+        has_prior = family != "complement" or any(column.family not in COUNTING_FAMILIES for column in columns)
+        if has_prior or prior == settings.prior:
+            found.append(
+                Candidate(replace(settings, alpha=alpha, prior=prior, numbers=numbers), family, ngrams, binary)
+            )
+    return found
+
+
+def widened(schema: Schema, tried: Collection[Candidate]) -> Schema:
+    """With each text column once more, at the end, for each other way in which a candidate counts it."""
+    twins: dict[tuple[str, Words | None], Column] = {}
+    for column, candidate in product([column for column in schema.columns if column.words], tried):
+        if (words := candidate.column(column).words) != column.words:
+            twins[column.name, words] = replace(column, words=words)
+    return replace(schema, columns=(*schema.columns, *twins.values()))
+
+
+def _places(schema: Schema, wide: Schema, candidate: Candidate) -> list[int]:
+    """For each feature of the schema, the one of the wide schema that holds it as the candidate counts it."""
+    place_of = {(feature.name, feature.column.words): place for place, feature in enumerate(wide.features)}
+    return [place_of[feature.name, candidate.column(feature.column).words] for feature in schema.features]
+
+
+def in_wide(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:
+    """The candidate's view of wide totals, in which the twins that it does not use have no terms."""
+    family = Candidate(candidate.settings, candidate.family)
+    unused = sorted(set(range(len(wide.features))) - set(_places(schema, wide, candidate)))
+    return replace(wide, columns=tuple(map(family.column, wide.columns))), without_terms(totals, unused)
+
+
+def by_itself(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:
+    """The schema and totals that training with the candidate's settings would have given."""
+    features = np.arange(len(wide.features))
+    features[_places(schema, wide, candidate)] = np.arange(len(schema.features))
+    totals = rearranged(in_wide(schema, wide, totals, candidate)[1], features, np.arange(len(schema.numbers)))
+    return replace(schema, columns=tuple(map(candidate.column, schema.columns))), totals

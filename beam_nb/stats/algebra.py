@@ -1,0 +1,197 @@
+"""Adds, subtracts and rearranges the totals of whole models."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from beam_nb.errors import InputError, quoted
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.terms import Terms, narrowed
+from beam_nb.stats._buckets import VALUE_BITS
+from beam_nb.stats._moments import FIELDS, IMPRECISE, NOT_HELD, difference, total
+from beam_nb.stats._regroup import regroup
+from beam_nb.stats.buckets import coarsened
+from beam_nb.stats.entries import Entries
+from beam_nb.stats.histograms import Histograms, slots_of
+from beam_nb.stats.moments import Moments
+from beam_nb.stats.totals import Totals
+
+_PRECISION = 1e-9
+
+
+class NotHeld(InputError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"The model was not trained on all of these rows: {what}. Nothing was changed.")
+
+
+def _imprecise(what: str) -> InputError:
+    return InputError(
+        f"These rows so outweigh the rest in {what} that taking them out would leave mostly rounding error. "
+        "Nothing was changed. Retrain without them."
+    )
+
+
+def _spread(moments: Moments, places: np.ndarray, classes: int) -> np.ndarray:
+    cells = np.zeros((classes, *moments.cells.shape[1:]))
+    cells[places] = moments.cells
+    return cells.reshape(-1, FIELDS)
+
+
+class _Aligned:
+    """Several totals, over the union of their labels and of their terms."""
+
+    def __init__(self, parts: Sequence[Totals]) -> None:
+        self.labels = tuple(sorted({label for part in parts for label in part.labels}))
+        number_of, vocabulary = {label: n for n, label in enumerate(self.labels)}, Vocabulary()
+        places = [np.array([number_of[label] for label in part.labels]) for part in parts]
+        ids = [vocabulary.add(part.terms) for part in parts]
+        order = vocabulary.order()
+        ranks = np.empty(len(order), np.int32)
+        ranks[order] = np.arange(len(order))
+        self.terms, self.slots = vocabulary.take(order), parts[0].moments.cells.shape[1]
+        self.term_keys = np.concatenate(
+            [np.repeat(ranks[own], part.listed) for own, part in zip(ids, parts, strict=True)]
+        )
+        self.bucket_keys = np.concatenate([part.histograms.keys for part in parts])
+        self.shifts = np.max([part.histograms.shifts for part in parts], axis=0)
+        placed = list(zip(parts, places, strict=True))
+        self.entries = [part.entries.with_classes(own[part.entries.classes]) for part, own in placed]
+        self.buckets = [p.histograms.entries.with_classes(own[p.histograms.entries.classes]) for p, own in placed]
+        self.rows = [_spread(part.rows, own, len(self.labels)) for part, own in placed]
+        self.moments = [_spread(part.moments, own, len(self.labels)) for part, own in placed]
+
+    def totals(
+        self, rows: np.ndarray, moments: np.ndarray, keys: np.ndarray, entries: Entries, histograms: Histograms
+    ) -> Totals:
+        """Without the classes and terms that have no count."""
+        kept, listed = Moments(rows).count > 0, np.bincount(keys, minlength=len(self.terms))
+        renumbered, terms = np.cumsum(kept) - 1, self.terms.where(listed > 0)
+        buckets = histograms.entries.with_classes(renumbered[histograms.entries.classes]).narrow()
+        return Totals(
+            tuple(label for label, keep in zip(self.labels, kept, strict=True) if keep),
+            Moments(rows[kept]),
+            Moments(moments.reshape(len(kept), self.slots, FIELDS)[kept]),
+            Terms.packed(terms.data, terms.sizes, terms.features),
+            narrowed(listed[listed > 0]),
+            entries.with_classes(renumbered[entries.classes]).narrow(),
+            replace(histograms, entries=buckets),
+        )
+
+
+def added(parts: Sequence[Totals]) -> Totals:
+    both = _Aligned(parts)
+    histograms = Histograms.of(both.bucket_keys, Entries.joined(both.buckets), both.shifts)
+    keys, entries = Entries.joined(both.entries).added(both.term_keys)
+    return both.totals(total(both.rows), total(both.moments), keys, entries, histograms)
+
+
+def _remaining(
+    keys: np.ndarray, parts: list[Entries], describe: Callable[[int, int], str]
+) -> tuple[np.ndarray, Entries]:
+    """The first part's entries less the second's. The count alone decides which are gone."""
+    signed = Entries.joined(parts, [1, -1])
+    if any(part.sums.dtype.kind == "f" for part in parts):
+        sums = np.abs(signed.sums)
+        signed = replace(
+            signed,
+            slack=(0 if signed.slack is None else signed.slack) + 2.0**-52 * np.sqrt(np.abs(signed.counts)) * sums,
+        )
+    keys, left = signed.added(keys)
+    slack = np.zeros(len(left)) if left.slack is None else left.slack
+    gone, wrong = left.counts == 0, (left.counts < 0) | (left.sums < -1000 * slack)
+    for at in np.flatnonzero(wrong | (gone & (left.sums > 1000 * slack)))[:1]:
+        raise NotHeld(f"its count of {describe(keys[at], left.classes[at])} does not cover theirs")
+    for at in np.flatnonzero(~gone & (slack > _PRECISION * left.sums))[:1]:
+        raise _imprecise(describe(keys[at], left.classes[at]))
+    return keys[~gone], left[~gone]
+
+
+def subtracted(
+    whole: Totals, part: Totals, name_of_slot: Callable[[int], str], name_of_term: Callable[[Terms], str]
+) -> Totals:
+    both = _Aligned([whole, part])
+
+    def in_class(what: str, number: int) -> str:
+        return f"{what} in class {quoted(both.labels[number])}"
+
+    def term(key: int, number: int) -> str:
+        return in_class(name_of_term(both.terms.where(np.arange(len(both.terms)) == key)), number)
+
+    def bucket(key: int, number: int) -> str:
+        return in_class(f"values of {name_of_slot(int(key) >> VALUE_BITS)}", number)
+
+    rows, verdicts = difference(*both.rows)
+    for number in np.flatnonzero(verdicts)[:1]:
+        raise NotHeld(f"its count of {in_class('rows', number)} does not cover theirs")
+    keys, entries = _remaining(both.term_keys, both.entries, term)
+    bucket_keys, buckets = _remaining(
+        coarsened(both.bucket_keys, both.shifts[slots_of(both.bucket_keys)]), both.buckets, bucket
+    )
+    moments, verdicts = difference(*both.moments)
+    verdicts[Moments(moments).count > np.repeat(Moments(rows).count, both.slots)] = NOT_HELD
+    for verdict in (NOT_HELD, IMPRECISE):
+        for at in np.flatnonzero(verdicts == verdict)[:1]:
+            what = in_class(name_of_slot(at % both.slots), at // both.slots)
+            raise NotHeld(f"its sums of {what} cannot hold theirs") if verdict == NOT_HELD else _imprecise(what)
+    for at in np.flatnonzero(Moments(rows).count[entries.classes] == 0)[:1]:
+        raise NotHeld(f"no row would be left to hold {term(keys[at], entries.classes[at])}")
+    if not Moments(rows).count.any():
+        raise InputError(
+            "These are all the rows that the model was trained on. Delete it instead. Nothing was changed."
+        )
+    return both.totals(rows, moments, keys, entries, Histograms(bucket_keys, buckets, both.shifts))
+
+
+def without_terms(totals: Totals, features: Sequence[int]) -> Totals:
+    kept = ~np.isin(totals.terms.features, features)
+    if kept.all():
+        return totals
+    entries = totals.entries[np.repeat(kept, totals.listed)]
+    return replace(totals, terms=totals.terms.where(kept), listed=totals.listed[kept], entries=entries)
+
+
+def rearranged(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Totals:
+    """With feature f as features[f], and slot s as slots[s]."""
+    if (features == np.arange(len(features))).all():
+        return totals
+    histograms, old_slots = totals.histograms, np.argsort(slots)
+    moves = (slots - np.arange(len(slots))).astype(np.uint64) << np.uint64(VALUE_BITS)
+    moved = replace(
+        totals,
+        moments=totals.moments[:, old_slots],
+        terms=Terms.packed(totals.terms.data, totals.terms.sizes, features[totals.terms.features]),
+        histograms=Histograms(
+            histograms.keys + moves[slots_of(histograms.keys)], histograms.entries, histograms.shifts[old_slots]
+        ),
+    )
+    return added([moved])  # which sorts it again
+
+
+def _regrouped(listed: np.ndarray, entries: Entries, class_of: np.ndarray) -> tuple[np.ndarray, Entries]:
+    listed, classes, counts, sums = regroup(
+        listed.astype(np.int64), entries.classes, entries.counts, entries.packed_sums, class_of.astype(np.int32)
+    )
+    return listed, Entries(classes, counts, sums)
+
+
+def pooled(totals: Totals, labels: Sequence[str | None]) -> Totals:
+    """With class n counted as labels[n], or left out for None. The classes of one label must be neighbours."""
+    names = tuple(sorted({label for label in labels if label is not None}))
+    number_of = {label: number for number, label in enumerate(names)}
+    class_of = np.array([-1 if label is None else number_of[label] for label in labels])
+    order = np.argsort(class_of, kind="stable")
+    members = np.split(order, np.searchsorted(class_of[order], np.arange(len(names))))[1:]
+    listed, entries = _regrouped(totals.listed, totals.entries, class_of)
+    keys = totals.histograms.keys
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))[: len(keys)]
+    in_bucket, buckets = _regrouped(np.diff(starts, append=len(keys)), totals.histograms.entries, class_of)
+    return Totals(
+        names,
+        Moments(np.concatenate([total(totals.rows.cells[own, None]) for own in members])),
+        Moments(np.stack([total(totals.moments.cells[own]) for own in members])),
+        totals.terms if listed.all() else totals.terms.where(listed > 0),
+        listed[listed > 0],
+        entries,
+        Histograms(np.repeat(keys[starts], in_bucket), buckets, totals.histograms.shifts),
+    )

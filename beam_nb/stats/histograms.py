@@ -1,0 +1,101 @@
+"""For each number feature, a histogram by class that merges exactly.
+
+A bucket's key is the feature's slot and then the top 47 bits of the double, in the doubles' order. Low bits are
+dropped until few enough buckets are occupied, so the buckets depend on the data alone, and not on its order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from beam_nb.stats._buckets import VALUE_BITS
+from beam_nb.stats.buckets import coarsened, shift_for, values_of
+from beam_nb.stats.entries import Entries
+
+_VALUE = np.uint64((1 << VALUE_BITS) - 1)
+_DROPPED = np.uint64(64 - VALUE_BITS)
+
+
+def most_buckets(slots: int) -> int:
+    """For each feature. Fewer in a wide table, so that its model stays small."""
+    return min(4096, max(64, (1 << 18) // max(slots, 1)))
+
+
+def slots_of(keys: np.ndarray) -> np.ndarray:
+    return (keys >> np.uint64(VALUE_BITS)).astype(np.intp)
+
+
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """Of keys that are sorted."""
+    return keys[np.append(True, keys[1:] != keys[:-1])] if len(keys) else keys
+
+
+def fitted_shifts(keys: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """The least shifts, none below these, that leave each feature of the sorted keys few enough buckets."""
+    keys, shifts, most = distinct(keys), shifts.copy(), most_buckets(len(shifts))
+    ends = np.searchsorted(slots_of(keys), np.arange(len(shifts) + 1))
+    for slot in np.flatnonzero(np.diff(ends) > most):
+        shifts[slot] = max(shifts[slot], shift_for(keys[ends[slot] : ends[slot + 1]], most))
+    return shifts
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    keys: np.ndarray  # of the entries, sorted
+    entries: Entries
+    shifts: np.ndarray  # by slot: how many bits are dropped
+
+    @classmethod
+    def empty(cls, slots: int) -> "Histograms":
+        nothing = np.zeros(0, np.uint8)
+        return cls(np.zeros(0, np.uint64), Entries(nothing, nothing), np.zeros(slots, np.uint8))
+
+    @classmethod
+    def of(cls, keys: np.ndarray, entries: Entries, shifts: np.ndarray) -> "Histograms":
+        """From entries in any order, of buckets that are no coarser than `shifts`."""
+        shifts = fitted_shifts(np.sort(keys), shifts)
+        keys, entries = entries.added(coarsened(keys, shifts[slots_of(keys)]))
+        return cls(keys, entries.narrow(), shifts)
+
+    @classmethod
+    def total(cls, parts: Sequence["Histograms"]) -> "Histograms":
+        shifts = np.max([part.shifts for part in parts], axis=0)
+        if not any(len(part.keys) for part in parts):
+            return cls.empty(len(shifts))
+        return cls.of(
+            np.concatenate([part.keys for part in parts]), Entries.joined([part.entries for part in parts]), shifts
+        )
+
+    def in_class(self, number: int) -> "Histograms":
+        return Histograms(self.keys, self.entries.with_classes(np.full(len(self.keys), number, np.int32)), self.shifts)
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + sum(array.nbytes for array in self.entries.arrays.values())
+
+    def column(self, slot: int) -> "Histogram":
+        first, end = np.searchsorted(self.keys, np.array([slot, slot + 1], np.uint64) << np.uint64(VALUE_BITS))
+        keys, entries = self.keys[first:end], self.entries[first:end]
+        starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))[: len(keys)]
+        lowest, span = (keys[starts] & _VALUE) << _DROPPED, np.uint64((1 << int(self.shifts[slot] + _DROPPED)) - 1)
+        low, high = (np.clip(np.nan_to_num(values_of(edge)), -1e101, 1e101) for edge in (lowest, lowest | span))
+        return Histogram(
+            low, high, np.append(starts, len(keys)), entries.classes.astype(np.int32), entries.sums.astype(float)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """One feature's. Bucket b spans low[b] to high[b], and has the entries from starts[b] to starts[b + 1]."""
+
+    low: np.ndarray
+    high: np.ndarray
+    starts: np.ndarray
+    classes: np.ndarray
+    weights: np.ndarray
+
+    def binned(self, bins: np.ndarray, count: int, classes: int) -> np.ndarray:
+        """Class by bin, given each bucket's bin."""
+        cells = self.classes * np.int64(count) + np.repeat(bins, np.diff(self.starts))
+        return np.bincount(cells, self.weights, classes * count).reshape(classes, count)

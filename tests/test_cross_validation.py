@@ -1,0 +1,181 @@
+"""cv, tuning, bins and calibration."""
+
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from beam_nb.features._deal import folds
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from support import ROOT, assert_same_model, csv_text, families, fit
+from test_reference_sets import RELABEL, split
+
+import beam_nb
+from beam_nb.model.model import Model
+
+
+def with_folds(write, rows, count):
+    path = write("folds.csv", b"")
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([n % count, *row] for n, row in enumerate(rows))
+    return path, "--fold-column", "1", "--header", "no"
+
+
+def test_each_row_is_scored_by_the_model_of_the_other_folds(nb, write):
+    rng = np.random.default_rng(0)
+    labels = [*rng.choice(list("ab"), 299), "rare"]
+    rows = [
+        [
+            label,
+            rng.lognormal(label == "a"),
+            f"k{rng.zipf(2)}",
+            " ".join(f"w{n}" for n in rng.zipf(1.5, 5) + (label == "a")),
+        ]
+        for label in labels
+    ]
+    found = nb.json("cv", *with_folds(write, rows, 3), "--target", "2", "--model", "all.nb")
+    scores = []
+    for fold in range(3):
+        for name, wanted in (("train.csv", False), ("test.csv", True)):
+            write(
+                name,
+                "".join(f"0,{','.join(map(str, row))}\n" for n, row in enumerate(rows) if (n % 3 == fold) == wanted),
+            )
+        scores.append(nb.json("train", "train.csv", "--like", "all.nb", "--test", "test.csv")["evaluation"])
+    assert found["folds"] == [score["accuracy"] for score in scores]
+    assert found["log_loss"] == pytest.approx(np.mean([score["log_loss"] for score in scores]))
+    assert found["classes"]["rare"] == {"precision": 0, "recall": 0, "f1": 0, "support": 1}
+
+
+@pytest.mark.parametrize("count", [2, 7, 150])
+def test_folds_are_even_however_the_rows_are_batched(count):
+    dealt = folds(3, 0, 1000, count)
+    assert np.ptp(np.bincount(dealt)) <= 1
+    assert [*folds(3, 0, 333, count), *folds(3, 333, 667, count)] == dealt.tolist() != folds(4, 0, 1000, count).tolist()
+
+
+def test_leave_one_out_and_too_many_folds(nb):
+    assert len(nb.json("cv", ROOT / "data/mllib.txt", "--folds", "18")["folds"]) == 18
+    assert "a row for each" in nb.error("cv", ROOT / "data/mllib.txt", "--folds", "19")
+
+
+@pytest.mark.parametrize("ngrams", [1, 2])
+@pytest.mark.parametrize("name", ["rt-polarity", "subj", "mpqa", "custrev"])
+def test_sentence_references(nb, public, write, name, ngrams):
+    suffixes, encoding = (("subjective", "objective"), "latin-1") if name == "subj" else (("pos", "neg"), "utf-8")
+    texts = {
+        suffix: (public / f"sentences/{name}.{suffix}").read_bytes().decode(encoding).removesuffix("\n")
+        for suffix in suffixes
+    }
+    rows = [[suffix, line] for suffix, text in texts.items() for line in text.split("\n")]
+    flags = "--target", "2", "--tokens", "whitespace", "--binary", "--ngrams", ngrams, "--prior", "empirical"
+    found = nb.json("cv", *with_folds(write, rows, 10), *flags)
+    expected = {"rt-polarity": (8324, 8394), "subj": (9231, 9303), "mpqa": (9043, 9028), "custrev": (3019, 3011)}
+    assert found["correct"] == pytest.approx(expected[name][ngrams - 1], abs=0.0005 * len(rows))
+
+
+def test_the_winner_is_what_train_gives_with_its_settings(nb, write):
+    rng = np.random.default_rng(0)
+    orders = {"a": ["up", "down"], "b": ["down", "up"]}  # only pairs tell these apart
+    write(
+        "a.csv",
+        "label,text,n\n"
+        + "".join(
+            f"{k},w{rng.integers(99)} {' '.join(orders[k])} w{rng.integers(99)},{rng.normal()}\n" for k in "ab" * 60
+        ),
+    )
+    found = nb.json("cv", "a.csv", "--tune", "--model", "won.nb")
+    assert (found["settings"]["ngrams"], found["accuracy"]) == (2, 1)
+    assert found["accuracy"] == max(trial["accuracy"] for trial in found["trials"])
+    assert found["trials"][0]["accuracy"] == nb.json("cv", "a.csv")["accuracy"] < 0.7
+    nb.ok("train", "a.csv", "--ngrams", "2", "--model", "trained.nb")
+    won, trained = beam_nb.load("won.nb"), beam_nb.load("trained.nb")
+    assert (won.schema, won.batches) == (trained.schema, trained.batches)
+    assert_same_model(won, trained)
+    out = nb.ok("cv", "a.csv", "--tune", "--alpha", "2", "--ngrams", "1").out
+    assert "slightly optimistic" in out
+    assert "Compared 24 settings" in out
+
+
+def test_tuning_mushroom(nb, public):
+    found = nb.json("cv", public / "mushroom/agaricus-lepiota.data", "--target", "1", "--tune")
+    assert found["trials"][0]["accuracy"] < 0.96 < 0.99 <= found["accuracy"]
+
+
+def test_mdl_cuts_of_iris_are_wekas(nb, public):
+    nb.ok("train", public / "arff/iris.arff", "--family", "binned", "--model", "m.nb")
+    parts = json.loads(nb.ok("inspect", "m.nb", "--parameters").out)["parts"]
+    assert [part["cuts"] for part in parts] == [[5.55, 6.15], [2.95, 3.35], [2.45, 4.75], [0.8, 1.75]]
+
+
+def test_bins_score_as_categories(write):
+    values = np.repeat([1.0, 2.0, 3.0], 40)
+    labels = np.where(np.arange(120) % 10 == 0, "c", np.repeat(list("aba"), 40))
+    path = write("a.csv", csv_text(labels, values[:, None]))
+    binned, categorical = (fit(path, family=family, target="1") for family in ("binned", "categorical"))
+    np.testing.assert_allclose(
+        binned.predict_joint([[-9], [1.5], [1.51], [9e9], [None]]),
+        categorical.predict_joint([[1], [1], [2], [3], [None]]),
+    )
+
+
+def test_auto_keeps_gaussians_where_they_fit(write):
+    rng = np.random.default_rng(0)
+    shift = rng.integers(0, 2, 5000)
+    values = np.column_stack(
+        [rng.normal(shift), rng.lognormal(shift, 2), rng.normal(6 * rng.integers(0, 3, 5000) + 2 * shift)]
+    )
+    assert list(families(fit(write("a.csv", csv_text(shift, values)), target="1")).values()) == [
+        "gaussian",
+        "binned",
+        "binned",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "separator", "least"), [("spambase/spambase.data", ",", 0.89), ("wine/winequality-red.csv", ";", 0.56)]
+)
+def test_auto_beats_the_textbook(nb, public, write, name, separator, least):
+    rows = list(csv.reader((public / name).read_text().splitlines(), delimiter=separator))[separator == ";" :]
+    assert nb.json("cv", *with_folds(write, rows, 5), "--target", "last")["accuracy"] >= least
+
+
+def test_auto_on_adult(nb, public):
+    found = nb.json("train", public / "adult/adult.data", "--test", public / "adult/adult.test", *RELABEL)
+    assert found["evaluation"]["accuracy"] >= 0.84
+
+
+@pytest.mark.parametrize("name", ["penguins", "iris", load_wine, load_breast_cancer, load_digits])
+def test_auto_is_never_far_behind_gaussian(nb, write, request, name):
+    if name == "penguins":
+        arguments = ROOT / "data/penguins.csv", "--target", "species"
+    elif name == "iris":
+        arguments = (request.getfixturevalue("public") / "arff/iris.arff",)
+    else:
+        arguments = write("a.csv", csv_text(name().target, name().data)), "--target", "1"
+    assert nb.json("cv", *arguments)["accuracy"] >= nb.json("cv", *arguments, "--family", "gaussian")["accuracy"] - 0.03
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "most"),
+    [
+        ("adult/adult.data", [], 0.9),
+        ("spambase/spambase.data", [], 0.9),
+        ("sms/SMSSpamCollection", [], 1.02),
+        ("mushroom/agaricus-lepiota.data", ["--target", "1"], 1.02),
+        ("votes/house-votes-84.data", ["--target", "1"], 1.02),
+        ("car/car.data", ["--target", "last"], 1.02),
+        ("wine/winequality-red.csv", ["--target", "last"], 1.02),
+        ("waimai/waimai_10k.csv", [], 1.02),
+    ],
+)
+def test_calibration_lowers_held_out_log_loss(nb, public, write, name, flags, most):
+    train, _, test = split(write, public / name, header=name.endswith(".csv"))
+    nb.ok("cv", train, *flags, "--model", "warm.nb")
+    model = beam_nb.load("warm.nb")
+    Model(model.schema, model.totals, replace(model.settings, temperature=1), model.rows).save(Path("plain.nb"))
+    warm, plain = (nb.json("evaluate", test, "--model", path) for path in ("warm.nb", "plain.nb"))
+    assert warm["confusion"] == plain["confusion"]
+    assert warm["log_loss"] <= most * plain["log_loss"]
