@@ -15,12 +15,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SEEDS = [
-    'x,city,note,label\n1.5,"Zürich, CH","say ""hi"" to them\nall now",a\n"$1,200",Oslo,你好 world ok then,b\n12%,,İΣ é ทดสอบ x,a\n',
+    'x,city,note,label\n1.5,"Zürich, CH","say ""hi"" to them\nall now",a\n'
+    '"$1,200",Oslo,你好 world ok then,b\n12%,,İΣ é ทดสอบ x,a\n',
     'a\tone two three four\nb\t"five six seven eight\na\tnine 10 eleven' + " twelve" * 90 + "\n",
     "x;y;label\r\n1,5;1.200,5;a\r\n-2e3;NA;b\r\nTotal;9999;\r\n",
     "0,1 2.5 3\n1,4 5 6e-3\n0,12345678901234567890 0.1234567890123456789 0\n",
     "+1 qid:3 1:2 70:0.5 2147483647:1 # note\n-1 12345678:1e3 3:1\n",
-    '{"label":"a","n":{"x":1.5,"s":"\\u00e9\\ud83d\\ude00\\n"},"v":[1,2],"t":["p",null,{"k":[]}]}\n{"label":2,"v":[3,4],"n":null}\n',
+    '{"label":"a","n":{"x":1.5,"s":"\\u00e9\\ud83d\\ude00\\n"},"v":[1,2],"t":["p",null,{"k":[]}]}\n'
+    '{"label":2,"v":[3,4],"n":null}\n',
     "@relation r\n@attribute t string\n@attribute 'n' real\n@attribute c {a,b}\n@data\n% c\n'it\\'s a b c',1,a\n\"x\",?,b\n",
     "__label__a some words here\n__label__b other words\n",
 ]

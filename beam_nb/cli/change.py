@@ -19,7 +19,7 @@ Combine = Callable[[Model, Model, bool, Settings], Model | None]
 
 def apply(options: Namespace, path: str, change: Callable[[Model], Model]) -> None:
     """A change that gives back the same model has found nothing new."""
-    output, models = options.output or path, []
+    output, models = options.output or path, list[Model]()
 
     def changed(opened: BinaryIO) -> bytes | None:
         models[:] = [old := file.read(opened, path), change(old)]

@@ -49,15 +49,12 @@ def _print_trials(result: dict[str, Any]) -> None:
 def _print(result: dict[str, Any], options: Namespace) -> None:
     if "trials" in result:
         _print_trials(result)
-    folds = result["folds"]
-    print(
-        f"{len(folds):,} folds, from {min(folds):.2%} to {max(folds):.2%}, standard deviation {statistics.stdev(folds):.2%}."
-    )
+    folds, spread = result["folds"], statistics.stdev(result["folds"])
+    print(f"{len(folds):,} folds, from {min(folds):.2%} to {max(folds):.2%}, standard deviation {spread:.2%}.")
     print_evaluation(result)
     if options.model:
-        print(
-            f"\nWrote {printable(options.model)}, trained on all rows, with a temperature of {result['temperature']:.3g}."
-        )
+        temperature = f"a temperature of {result['temperature']:.3g}"
+        print(f"\nWrote {printable(options.model)}, trained on all rows and calibrated with {temperature}.")
 
 
 def run(options: Namespace) -> None:

@@ -20,7 +20,8 @@ from beam_nb.model.model import Model
 from beam_nb.read.layout import Layout
 from beam_nb.schema import Schema, name_key
 from beam_nb.work import stdin
-from beam_nb.write.predictions import Output, Predictions
+from beam_nb.write.output import Output
+from beam_nb.write.predictions import Predictions
 from beam_nb.write.publish import check_folder, check_outputs, publish_parts
 from beam_nb.write.sinks import join_parts, sink_for
 

@@ -68,7 +68,7 @@ def json_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
 
 
 def arff_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
-    names, kinds, start = [], [], 0
+    names, kinds, start = list[str](), list[str](), 0
     for number, raw in enumerate(lines := text.splitlines(keepends=True), 1):
         line, start = raw.decode(errors="replace").strip(), start + len(raw)
         if line.lower().startswith("@data") and names:

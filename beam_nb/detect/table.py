@@ -32,8 +32,8 @@ def _known_names(expected: Expected) -> set[str]:
 def _is_bare_text(shape: Shape, schema: Schema, labels: frozenset[str]) -> bool:
     """For a model of one text column: whether these lines are just texts, some of which hold the separator."""
     kinds = [column.kind for column in schema.columns if not column.name.startswith("@")]
-    if [feature.column.kind for feature in schema.features] != ["text"] or shape.width == 1:
-        return False
+    if shape.width == 1:
+        return True
     if shape.share == 1 and has_names(shape.texts(0), ()):
         return False
     if "target" not in kinds or shape.width != len(kinds):
@@ -58,9 +58,9 @@ def _shape(head: list[bytes], expected: Expected) -> Shape:
         best = max([usual, *shapes], key=named)
         if named(best) > 1 or (named(best) and best.share == 1):
             return best
-        if not expected.labelled and all(_is_bare_text(shape, schema, expected.choices.labels) for shape in shapes):
-            if [feature.column.kind for feature in schema.features] == ["text"]:
-                return Shape(head, "")
+        text_alone = not expected.labelled and [feature.column.kind for feature in schema.features] == ["text"]
+        if text_alone and all(_is_bare_text(shape, schema, expected.choices.labels) for shape in shapes):
+            return Shape(head, "")
         if usual.share > 0.5 and len(schema.columns) - usual.width in (0, int(not expected.labelled)):
             return usual
     fitting = [shape for shape in shapes if shape.width > 1 and shape.share >= 0.5]

@@ -1,4 +1,7 @@
-"""Categorical over intervals that Fayyad and Irani's MDL rule cuts: P(bin | class) = (count + alpha) / (n + bins * alpha)."""
+"""Categorical over intervals that Fayyad and Irani's MDL rule cuts.
+
+P(bin | class) = (count + alpha) / (n + bins * alpha).
+"""
 
 from dataclasses import dataclass
 

@@ -11,4 +11,6 @@ def fit_numbers(moments: Moments, log: Smoothing) -> NumberWeights:
 
 
 def fit_terms(terms: TermSums, log: Smoothing) -> TermWeights:
-    return TermWeights(log(0) - log(terms.by_class(terms.sums), terms.width), log(terms.sums) - log(0))
+    deltas = log(terms.sums)
+    deltas -= log(0)
+    return TermWeights(log(0) - log(terms.by_class(terms.sums), terms.width), deltas)

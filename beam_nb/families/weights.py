@@ -8,6 +8,7 @@ import numpy as np
 from beam_nb.features.terms import Terms
 
 Values = np.ndarray | float
+_STEP = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Smoothing:
     vanishing: bool = False
 
     def __call__(self, count: Values, pseudo_counts: Values = 1) -> np.ndarray:
+        if (
+            isinstance(count, np.ndarray)
+            and count.dtype.kind == "u"
+            and count.size > 4 * (most := int(count.max(initial=0))) + 4
+        ):
+            return self(np.arange(most + 1.0), pseudo_counts)[count]  # far fewer logs
         count, pseudo_counts = np.asarray(count, np.float64), np.maximum(pseudo_counts, 1)
         if self.vanishing:
             return np.where(count > 0, 0.0, -1.0)
@@ -62,7 +69,10 @@ class TermSums:
         return np.repeat(np.arange(len(self.listed), dtype=np.int32), self.listed)
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.classes, values, len(self.class_weights))
+        totals = np.zeros(len(self.class_weights))
+        for first in range(0, len(values), _STEP):  # in steps, since bincount widens all that it is given
+            totals += np.bincount(self.classes[first : first + _STEP], values[first : first + _STEP], len(totals))
+        return totals
 
     def by_term(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.term_of_entries(), values, len(self.listed))

@@ -22,7 +22,7 @@ from beam_nb.work.crossing import Plan, summed_folds
 from beam_nb.work.inputs import Input
 from beam_nb.work.parts import part_path
 from beam_nb.work.summing import trained_model
-from beam_nb.write.predictions import Output
+from beam_nb.write.output import Output
 
 
 class Done(NamedTuple):
@@ -59,7 +59,7 @@ def train(launcher: Launcher, source: Input, settings: Settings, title: str = "T
 
     def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
         trained = pipeline | TrainFiles(source, partial(trained_model, source=source, settings=settings))
-        trained.model | WriteModel(path)
+        trained.model | WriteModel(path, durable=False)
         return trained.outcome
 
     return Done(*launcher.run(title, source, build), [path])
@@ -72,12 +72,12 @@ def cross_validate(launcher: Launcher, source: Input, tried: Sequence[Candidate]
 
     def first(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
         trained = pipeline | TrainFiles(source, partial(summed_folds, source=source, plan=plan))
-        trained.model | WriteModel(summed)
+        trained.model | WriteModel(summed, durable=False)
         return trained.outcome
 
     def second(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
         crossed = pipeline | ReadModel(summed) | CrossFiles(source, plan)
-        crossed.model | WriteModel(path)
+        crossed.model | WriteModel(path, durable=False)
         return crossed.outcome
 
     wide = replace(source, survey=replace(source.survey, schema=widened(source.schema, tried)))

@@ -72,9 +72,7 @@ class Cluster(Local):
 
     def reachable(self, path: str) -> str:
         if self._name == "dataflow" and not storage.is_remote(path):
-            raise InputError(
-                f"{printable(path)} is on this machine, where Dataflow's workers cannot read it. Copy it to gs://."
-            )
+            raise InputError(f"{printable(path)} is out of the reach of Dataflow's workers. Copy it to gs://.")
         return storage.absolute(path)
 
     def _environment(self) -> str:
@@ -115,7 +113,7 @@ class Cluster(Local):
     def _cancel(self, result: beam.runners.runner.PipelineResult | None) -> str:
         where = self._name.title()
         if result is None:
-            return f"The job was still being sent. If it reached {where}, it still runs there, and must be cancelled there."
+            return f"The job was being sent. If it reached {where}, it still runs, and must be cancelled there."
         job = f"{where} job {result.job_id() if hasattr(result, 'job_id') else result._job_id}"
         with contextlib.suppress(Exception):
             result.cancel()

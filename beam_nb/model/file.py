@@ -137,8 +137,8 @@ def load(path: str | os.PathLike[str]) -> Model:
         return read(io.BytesIO(file.read()) if storage.is_remote(path) else file, path)
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    with storage.replacing(os.fspath(path)) as file:
+def save(model: Model, path: str | os.PathLike[str], durable: bool = True) -> None:
+    with storage.replacing(os.fspath(path), durable) as file:
         write(model, file)
 
 

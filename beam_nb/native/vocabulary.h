@@ -17,7 +17,7 @@ typedef struct {
     int bits;
 } nb_vocabulary;
 
-#define NB_AHEAD 32 /* slots fetched before the first is looked at */
+#define NB_AHEAD 128 /* slots fetched before the first is looked at */
 #define NB_MIX 0x9e3779b97f4a7c15ULL
 
 NB_INLINE uint64_t nb_fold(uint64_t a, uint64_t b) {

@@ -17,6 +17,10 @@ import numpy as np
 from beam_nb.native.vocabulary cimport nb_free, nb_resize
 
 
+cdef enum:
+    LOG_BYTES = 40 << 20  # within this, one thread's logs grow longer still, since folding is then cheaper
+
+
 cdef struct Entries:
     uint32_t* ids
     int64_t* counts
@@ -150,7 +154,9 @@ cdef class Logs:
         return 0
 
     cdef int make_room(self, Log* log, int64_t more) except -1 nogil:
-        if log.size >= max(4096, log.entries.size // 4):  # a stale size only moves the moment of folding
+        cdef int64_t entries = log.entries.size  # if stale, it only moves the moment of folding
+        cdef int64_t share = LOG_BYTES // ((12 if log.values else 4) * self.groups)
+        if log.size >= max(4096, entries // 4, min(4 * entries, share)):
             self.fold(log)
         if log.size + more > log.room:
             log.room = log.size + more + log.size // 4

@@ -66,17 +66,16 @@ class _Aligned:
     ) -> Totals:
         """Without the classes and terms that have no count."""
         kept, listed = Moments(rows).count > 0, np.bincount(keys, minlength=len(self.terms))
-        renumbered, terms = np.cumsum(kept) - 1, self.terms.where(listed > 0)
-        buckets = histograms.entries.with_classes(renumbered[histograms.entries.classes]).narrow()
+        renumbered = np.cumsum(kept) - 1
         return Totals(
             tuple(label for label, keep in zip(self.labels, kept, strict=True) if keep),
             Moments(rows[kept]),
             Moments(moments.reshape(len(kept), self.slots, FIELDS)[kept]),
-            Terms.packed(terms.data, terms.sizes, terms.features),
+            self.terms.where(listed > 0),
             narrowed(listed[listed > 0]),
             entries.with_classes(renumbered[entries.classes]).narrow(),
-            replace(histograms, entries=buckets),
-        )
+            replace(histograms, entries=histograms.entries.with_classes(renumbered[histograms.entries.classes])),
+        ).narrow()
 
 
 def added(parts: Sequence[Totals]) -> Totals:

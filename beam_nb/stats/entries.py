@@ -59,7 +59,14 @@ class Entries:
         """Sorted by key and class, with the entries that share both added up; and the keys."""
         if not len(keys):
             return keys, self
-        order = np.lexsort((self.classes, keys)) if self.classes.any() else np.argsort(keys, kind="stable")
+        if not np.ptp(self.classes):
+            order = np.argsort(keys)
+        elif (self.classes[1:] >= self.classes[:-1]).all():
+            order = np.argsort(keys, kind="stable")
+        elif keys.dtype == np.int32:
+            order = np.argsort(keys.astype(np.int64) << 32 | self.classes, kind="stable")
+        else:
+            order = np.lexsort((self.classes, keys))
         keys, ordered = keys[order], self[order]
         firsts = np.flatnonzero(
             np.append(True, (keys[1:] != keys[:-1]) | (ordered.classes[1:] != ordered.classes[:-1]))

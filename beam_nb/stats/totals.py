@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,8 +59,12 @@ class Totals:
     def class_counts(self) -> dict[str, int]:
         return dict(zip(self.labels, self.rows.count.astype(np.int64).tolist(), strict=True))
 
-    def term_of_entries(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.terms), dtype=np.int32), self.listed)
+    def narrow(self) -> "Totals":
+        terms = Terms.packed(self.terms.data, self.terms.sizes, self.terms.features)
+        histograms = replace(self.histograms, entries=self.histograms.entries.narrow())
+        return replace(
+            self, terms=terms, listed=narrowed(self.listed), entries=self.entries.narrow(), histograms=histograms
+        )
 
     def digest(self) -> str:
         """The same for the same rows, in whatever order they were added up."""

@@ -54,4 +54,6 @@ class CrossFiles(beam.PTransform):
         scored = tasks | "Parse and classify" >> cross.with_outputs("receipts", main="trials")
         total = scored.trials | "Combine scores" >> beam.CombineGlobally(_add_trials)
         conclude = beam.FlatMap(_conclude, self._plan, AsIter(listing), AsIter(scored.receipts), AsIter(summed))
-        return total | "Audit and conclude" >> conclude.with_outputs("model", main="outcome")
+        made = total | "Audit and conclude" >> conclude.with_outputs("model", main="outcome")
+        made.model.element_type = Model
+        return made

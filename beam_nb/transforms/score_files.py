@@ -15,7 +15,7 @@ from beam_nb.transforms.outcome import outcome_of
 from beam_nb.transforms.tasks import Tasks
 from beam_nb.work.inputs import Input
 from beam_nb.work.scoring import check_evaluation, evaluate_blocks, predict_blocks
-from beam_nb.write.predictions import Output
+from beam_nb.write.output import Output
 
 
 def _model(shared: Shared, models: Iterable[Model]) -> Model:

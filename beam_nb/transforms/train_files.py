@@ -56,4 +56,6 @@ class TrainFiles(beam.PTransform):
         classes = summed.statistics | CombineByClass(self._source.fanout)
         sides = AsIter(listing), AsIter(summed.receipts), AsIter(classes)
         assemble = beam.FlatMap(_assemble, self._make, *sides).with_outputs("model", main="outcome")
-        return start | "Once" >> beam.Impulse() | "Audit and assemble" >> assemble
+        made = start | "Once" >> beam.Impulse() | "Audit and assemble" >> assemble
+        made.model.element_type = Model
+        return made

@@ -20,7 +20,6 @@ from beam_nb.model.tuning import Candidate, by_itself, in_wide, widened
 from beam_nb.read.blocks import Block
 from beam_nb.read.receipts import Ledger, Receipt, lost, row_counts
 from beam_nb.schema import Schema
-from beam_nb.stats.algebra import added
 from beam_nb.stats.calibration import Calibration
 from beam_nb.stats.evaluation import Evaluation, Evaluator
 from beam_nb.stats.totals import Totals
@@ -73,8 +72,9 @@ def summed_folds(summed: Totals, ledger: Ledger, source: Input, plan: Plan) -> t
     needed = 16 * (len(whole.entries) + len(whole.terms)) * len(totals.folds) * len(plan.groups()) // ways
     if needed > limits.FOLD_MODELS_BYTES:
         raise InputError(
-            f"The models of all the folds would take {needed / 2**30:.0f} GB, and the limit is {limits.FOLD_MODELS_BYTES >> 30} GB. "
-            "Use fewer folds, or a sample of the rows; with --tune, set some of --alpha, --family, --ngrams and --binary."
+            f"The models of all the folds would take {needed / 2**30:.0f} GB, and the limit is "
+            f"{limits.FOLD_MODELS_BYTES >> 30} GB. Use fewer folds, or a sample of the rows; "
+            "with --tune, set some of --alpha, --family, --ngrams and --binary."
         )
     return Model(
         replace(source.schema, case=source.schema.case or "keep"), summed, Settings(), row_counts(ledger.rows), {}
@@ -182,10 +182,9 @@ class _Trials:
 
     def trials(self) -> list[Trial]:
         self._calibrate()
-        return [
-            Trial(e.evaluation(), *rest)
-            for e, *rest in zip(self._evaluators, self._folds, self._calibrations, strict=True)
-        ]
+        return list(
+            map(Trial, (evaluator.evaluation() for evaluator in self._evaluators), self._folds, self._calibrations)
+        )
 
 
 def cross_blocks(source: Input, blocks: Sequence[Block], models: FoldModels) -> tuple[list[Receipt], list[Trial]]:
@@ -228,4 +227,4 @@ def winning_model(summed: Model, plan: Plan, winner: Candidate) -> Model:
     schema, totals = by_itself(
         plan.schema, widened(plan.schema, plan.candidates), FoldTotals(summed.totals).without(None), winner
     )
-    return Model(schema, added([totals]), winner.settings, summed.rows)  # adding puts it in the form that train gives
+    return Model(schema, totals.narrow(), winner.settings, summed.rows)

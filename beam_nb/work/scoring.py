@@ -10,8 +10,7 @@ from beam_nb.stats.evaluation import Evaluation, Evaluator
 from beam_nb.work.inputs import Input
 from beam_nb.work.parts import Part
 from beam_nb.work.scan import Consumer, Used, scan
-from beam_nb.write.predictions import Output, Predictions
-from beam_nb.write.sinks import sink_for
+from beam_nb.write.output import Output
 
 
 def _prepare(model: Model, source: Input) -> None:
@@ -58,6 +57,10 @@ def check_evaluation(evaluation: Evaluation, ledger: Ledger, source: Input) -> N
 
 
 def predict_blocks(source: Input, blocks: Sequence[Block], model: Model, output: Output, folder: str) -> list[Receipt]:
+    # Here, because Arrow's compute module takes a tenth of a second to import.
+    from beam_nb.write.predictions import Predictions
+    from beam_nb.write.sinks import sink_for
+
     _prepare(model, source)
 
     def new_consumer() -> Consumer:

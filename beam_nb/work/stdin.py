@@ -25,7 +25,7 @@ NAME = "stdin"
 
 def _arrivals(read: Callable[[int], bytes], encoding: str) -> Iterator[bytes]:
     """Whatever has come, as UTF-8, each time that it ends a line."""
-    decoder, waiting, size = codecs.getincrementaldecoder(encoding)(MARK_UNDECODABLE), [], 0
+    decoder, waiting, size = codecs.getincrementaldecoder(encoding)(MARK_UNDECODABLE), list[bytes](), 0
     while data := read(1 << 20):
         if not (waiting or size) and container_of(data):
             raise InputError(f"{NAME} must be plain text. Decompress it first, or name the file.")

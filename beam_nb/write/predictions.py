@@ -1,43 +1,19 @@
 """The columns that `predict` writes, and their text in each format."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from beam_nb.errors import InputError, listed, quoted
 from beam_nb.features.batch import Batch
 from beam_nb.model.scorer import Scores
-from beam_nb.schema import Schema, name_key
+from beam_nb.schema import name_key
 from beam_nb.write.escape import as_csv, as_json, joined, json_text
+from beam_nb.write.output import Output
 
 Columns = dict[str, Any]  # Arrow arrays, or for a value by class a dict of them
 _OWN = ("label", "prediction", "probability", "probabilities", "joint")
 _PREFIXES = {"probabilities": "p_", "joint": "joint_"}
-
-
-@dataclass(frozen=True)
-class Output:
-    format: str = "csv"  # or jsonl or parquet
-    proba: bool = False
-    joint: bool = False
-    keep: tuple[str, ...] = ()  # columns of the input, as it names them
-    labelled: bool = False  # the input has the target column
-    parts: bool = False  # each block's predictions are to be a file by themselves
-
-    @staticmethod
-    def kept(wanted: tuple[str, ...], names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
-        """The id columns and those asked for, in the input's order."""
-        keys, present = {name_key(name) for name in wanted}, {name_key(name) for name in names}
-        for name in wanted:
-            if name_key(name) not in present and name != "all":
-                raise InputError(f"--keep: there is no column {quoted(name)}. The columns are {listed(names, 20)}.")
-        keys |= {name_key(column.name) for column in schema.columns if column.kind == "id"}
-        repeated = "label" if name_key(schema.named("target") or "") == "label" else None
-        return tuple(
-            name for name in names if ("all" in wanted or name_key(name) in keys) and name_key(name) != repeated
-        )
 
 
 class Predictions:

@@ -54,7 +54,8 @@ class Prism(Engine):
         super().__init__(folder)
         port = free_port()
         pool = "apache_beam.runners.worker.worker_pool_main"
-        script = f"import time, {pool} as pool; server = pool.BeamFnExternalWorkerPoolServicer.start(port={port}); time.sleep(3600)"
+        script = f"from {pool} import BeamFnExternalWorkerPoolServicer as Pool; "
+        script += f"Pool.start(port={port})[1].wait_for_termination()"
         self.start("pool", sys.executable, "-c", script)
         wait_for(lambda: listening(port), "the worker pool")
         self.flags += ["--runner=PrismRunner", f"--prism_location={ROOT}/.cache/prism"]
