@@ -16,12 +16,14 @@ setup(
     install_requires=[
         "apache-beam>=2.79,<3",
         "charset-normalizer>=3.4",
+        "jinja2>=3.1",
         "numpy>=2",
         "pyarrow>=18",
         "python-calamine>=0.12",
         "rich>=13",
     ],
     extras_require={
+        "export": ["scikit-learn>=1.6", "sqlglot>=25"],
         "gcp": ["apache-beam[gcp]"],
         "test": ["Cython", "hypothesis", "openpyxl", "pytest", "pytest-xdist", "scikit-learn", "setuptools>=70"],
         "lint": ["import-linter", "mypy", "ruff"],

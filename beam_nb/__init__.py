@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "load": "model.file",
     "Model": "model.model",
+    "NaiveBayesClassifier": "estimator",
     "InputError": "errors",
     "Statistics": "stats.statistics",
     "NaiveBayesCombineFn": "transforms.combine",

@@ -42,9 +42,15 @@ class Column:
     family: str = "auto"
     width: int = 0
     pairs: bool = False
+    last_id: int = 0  # of pairs: the vector reaches at least this far
     words: Words | None = None  # of a text column
     gaps: bool = False  # of a JSON key: some training rows lacked it, so a whole file may
     note: str = ""  # why it is left out
+
+    @property
+    def counts_ids(self) -> bool:
+        """Whether its terms are numbers: LIBSVM ids, or the hashes of words."""
+        return self.kind == "sparse" or bool(self.words and self.words.hash_bits)
 
 
 def text_column(name: str, family: str, words: Words | None) -> Column:

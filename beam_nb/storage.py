@@ -78,6 +78,10 @@ def exists(path: str) -> bool:
     return bool(file_system(path).exists(path)) if is_remote(path) else os.path.exists(path)
 
 
+def is_file(path: str) -> bool:
+    return exists(path) if is_remote(path) else os.path.isfile(path)
+
+
 def open_file(path: str) -> BinaryIO:
     """The file's own bytes, seekable and never decompressed."""
     if not is_remote(path):

@@ -8,11 +8,12 @@ from typing import NoReturn
 
 from beam_nb import __version__
 from beam_nb.errors import InputError, printable
+from beam_nb.export import SQL_DIALECTS, TARGETS
 from beam_nb.schema import FAMILIES
 
 FORMATS = ("csv", "mllib", "libsvm", "jsonl", "parquet", "arff", "fasttext", "xlsx", "lines")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
-_TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator")  # such as -1=no
+_TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator", "--threshold")  # such as -1=no
 _BEAM = "Beam's own options, such as --runner and --direct_num_workers, pass through."
 
 
@@ -112,7 +113,12 @@ def _modelling(parser: Parser) -> None:
     add("--hash-bits", type=_whole(1, 31), metavar="N", help="hash terms into 2^N buckets, for endless vocabularies")
 
 
+def _reporting(parser: Parser) -> None:
+    parser.add_argument("--report", metavar="FILE.html", help="also write a self-contained page")
+
+
 def _train(parser: Parser) -> None:
+    _reporting(parser)
     _reading(parser)
     _modelling(parser)
     parser.add_argument("--model", metavar="M", help="the model file to write")
@@ -123,20 +129,30 @@ def _train(parser: Parser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the holdout (default: 0)")
 
 
-def _evaluate(parser: Parser) -> None:
+def _with_model(parser: Parser) -> None:
     _reading(parser)
     parser.add_argument("--model", required=True, metavar="M")
 
 
+def _evaluate(parser: Parser) -> None:
+    _with_model(parser)
+    _reporting(parser)
+
+
 def _predict(parser: Parser) -> None:
-    _evaluate(parser)
+    _with_model(parser)
     parser.add_argument("--output", metavar="PATH", help="a .csv, .jsonl or .parquet file, in place of stdout")
     parser.add_argument("--keep", action="append", default=[], metavar="COL", help="copy these columns, or all")
     parser.add_argument("--proba", action="store_true", help="add the probability of every class")
     parser.add_argument("--joint", action="store_true", help="add log P(class) + log P(row given class)")
+    parser.add_argument(
+        "--explain", type=_whole(1, 10**9), default=0, metavar="N", help="add the N features that weighed most"
+    )
+    parser.add_argument("--threshold", metavar="[LABEL=]P", help="predict that class, or the second of two, from P up")
 
 
 def _cv(parser: Parser) -> None:
+    _reporting(parser)
     _reading(parser)
     _modelling(parser)
     parser.add_argument("--model", metavar="M", help="write the winner here, trained on all rows and calibrated")
@@ -154,7 +170,7 @@ def _changing(parser: Parser) -> None:
 
 
 def _update(parser: Parser) -> None:
-    _evaluate(parser)
+    _with_model(parser)
     _changing(parser)
     parser.add_argument("--weight", metavar="COL", help="a column of row weights")
     parser.add_argument("--output", metavar="M", help="write a new file, instead of replacing the model")
@@ -169,6 +185,20 @@ def _merge(parser: Parser) -> None:
 def _inspect(parser: Parser) -> None:
     parser.add_argument("model", metavar="M")
     parser.add_argument("--parameters", action="store_true", help="print labels, pi and theta as JSON")
+    parser.add_argument(
+        "--top", type=_whole(1, 10**6), default=10, metavar="N", help="values for each class (default: 10)"
+    )
+    _reporting(parser)
+
+
+def _export(parser: Parser) -> None:
+    parser.add_argument("model", metavar="M")
+    parser.add_argument("--to", required=True, choices=TARGETS)
+    parser.add_argument("--output", required=True, metavar="PATH")
+    parser.add_argument(
+        "--dialect", type=lambda name: name.removesuffix("ql"), choices=SQL_DIALECTS, help="(default: duckdb)"
+    )
+    parser.add_argument("--table", metavar="NAME", help="the table to score (default: data)")
 
 
 # For each command: what it does, its flags, and whether it runs a pipeline.
@@ -181,6 +211,7 @@ _COMMANDS = {
     "update": ("Add rows to a model.", _update, True),
     "forget": ("Take rows out of a model.", _update, True),
     "merge": ("Make the model of the union of several models' rows.", _merge, False),
+    "export": ("Write the model for scikit-learn, Spark ML or SQL.", _export, False),
 }
 
 

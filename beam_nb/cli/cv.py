@@ -59,7 +59,7 @@ def _print(result: dict[str, Any], options: Namespace) -> None:
 
 def run(options: Namespace) -> None:
     job = Job(options)
-    check_outputs([options.model, options.rejects], options.files)
+    check_outputs([options.model, options.rejects, options.report], options.files)
     source, settings = training_input(job, "cv")
     if not options.fold_column:
         source = replace(source, purpose="train", split=Folds(options.folds, options.seed))
@@ -74,6 +74,7 @@ def run(options: Namespace) -> None:
         from beam_nb.launch import jobs
 
         done = job.report(jobs.cross_validate(launcher, source, tried, keep=bool(options.model)))
+        job.write_report(done.paths[0], f"{', '.join(options.files[:3])}, cross-validated", done.result)
         if options.model:
             storage.copy(done.paths[0], options.model)
     if options.json:

@@ -11,10 +11,11 @@ from beam_nb.write.publish import check_outputs
 
 def run(options: Namespace) -> None:
     job = Job(options)
-    check_outputs([options.rejects], [*options.files, options.model])
+    check_outputs([options.rejects, options.report], [*options.files, options.model])
     source = job.input(options.files, "evaluate", load(options.model).schema)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
         result = job.report(jobs.evaluate(launcher, source, options.model)).result
+        job.write_report(options.model, f"{options.model} on {', '.join(options.files[:3])}", result)
     (print_json if options.json else print_evaluation)(result)

@@ -2,24 +2,58 @@
 
 from argparse import Namespace
 from dataclasses import asdict
+from typing import Any
 
-from beam_nb.cli.console import print_json
+from beam_nb.cli.console import print_json, print_table
 from beam_nb.cli.tables import print_model
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.model.file import load
 from beam_nb.model.parameters import parameters
+from beam_nb.report.charts import largest
+from beam_nb.report.evidence import evidence_of
+from beam_nb.report.insight import insight
+from beam_nb.write.publish import check_outputs
+
+_SHOWN_CLASSES = 20
+_SHOWN_COLUMNS = 20
+
+
+def _print(found: dict[str, Any]) -> None:
+    settings, rows = found["settings"], counted(sum(found["classes"].values()), "row")
+    calibrated = f", temperature {settings['temperature']:.3g}" * (settings["temperature"] != 1)
+    print(
+        printable(
+            f"Predicts {quoted(found['target'])}, from {rows}: alpha {settings['alpha']:g}, prior {settings['prior']}{calibrated}."
+        )
+    )
+    print_model(found)
+    columns = found["information"]
+    shown = [[c["column"], f"{c['bits']:.3f}", f"{c['share']:.1%}"] for c in columns[:_SHOWN_COLUMNS]]
+    print_table(["Most informative", "Bits", "Of the uncertainty"], shown)
+    for column in (column for column in columns if column["gives_away_label"]):
+        print(
+            f"Column {quoted(column['column'])} all but gives away the label. If it is not known when you predict, leave it out."
+        )
+    for label in largest(found["classes"], _SHOWN_CLASSES):
+        telling = [
+            [f"{e['column']}: " * (len(columns) > 1) + e["value"], f"{e['times_likelier']:,.1f}", f"{e['seen']:,}"]
+            for e in found["telling"][label]
+        ]
+        if telling:
+            print_table([f"Most telling for {label}", "Times likelier", "Seen"], telling)
 
 
 def run(options: Namespace) -> None:
     model = load(options.model)
+    if options.report:
+        from beam_nb.report.page import write_report
+
+        check_outputs([options.report], [options.model])
+        write_report(options.report, model, options.model, None)
     if options.parameters:
         print_json(parameters(model))
         return
-    summary = model.summary() | {"settings": asdict(model.settings)}
-    if options.json:
-        print_json(summary)
-        return
-    settings = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in summary["settings"].items())
-    rows = counted(sum(model.class_counts.values()), "row")
-    print(printable(f"Predicts {quoted(str(summary['target']))}, from {rows}, with {settings}."))
-    print_model(summary)
+    found = (
+        model.summary() | {"settings": asdict(model.settings)} | insight(model, list(evidence_of(model)), options.top)
+    )
+    (print_json if options.json else _print)(found)

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from beam_nb import storage
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import choices_of
 from beam_nb.detect.survey import survey
 from beam_nb.errors import InputError, counted, listed, quoted
+from beam_nb.model.file import load
 from beam_nb.schema import Schema, name_key
 from beam_nb.work.inputs import Input
 from beam_nb.work.parts import part_path
@@ -58,7 +59,14 @@ class Job:
             extra = [name for name in layout.columns if name_key(name) not in known and name not in layout.unnamed]
             if extra and purpose == "train":
                 self.console.note(f"Left out {listed(extra)}, which the {'model' if schema else 'first file'} lacks.")
-        return Input(patterns, self.choices, found, purpose, rejects="" if self.options.rejects else None)
+        return Input(
+            patterns,
+            self.choices,
+            found,
+            purpose,
+            detail=bool(getattr(self.options, "report", None)),
+            rejects="" if self.options.rejects else None,
+        )
 
     @contextmanager
     def launcher(self) -> Iterator["Launcher"]:
@@ -81,6 +89,15 @@ class Job:
             self._rejects.append(chain.from_iterable(parts))
             self._rejected += count
         return done
+
+    def write_report(self, model: str, title: str, result: dict[str, Any] | None) -> None:
+        """If one is asked for. Takes the detail that is only for it out of the result."""
+        if self.options.report:
+            from beam_nb.report.page import write_report
+
+            write_report(self.options.report, load(model), title, result)
+            (result or {}).pop("detail", None)
+            self.console.note(f"Wrote the report {self.options.report}.")
 
     def set_aside(self, rows: list[tuple[str, int, str, str]]) -> None:
         self._rejects += [rows] * bool(rows)

@@ -17,6 +17,8 @@ from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
+from beam_nb.model.threshold import Threshold
+from beam_nb.work.answering import Answerer
 from beam_nb.read.layout import Layout
 from beam_nb.schema import Schema, name_key
 from beam_nb.work import stdin
@@ -37,11 +39,13 @@ def _format(options: Namespace) -> str:
     return _FORMATS[name.rpartition(".")[2]]
 
 
-def _output(job: Job, layouts: Iterable[Layout], schema: Schema) -> Output:
+def _output(job: Job, layouts: Iterable[Layout], schema: Schema, labels: list[str]) -> Output:
     names = {name_key(name): name for layout in layouts for name in layout.columns}
     kept = Output.kept(job.choices.keep, tuple(names.values()), schema) if names else ()
     labelled = name_key(schema.named("target") or "") in names
-    return Output(_format(job.options), job.options.proba, job.options.joint, kept, labelled)
+    options = job.options
+    threshold = None if options.threshold is None else Threshold.parse(options.threshold, labels)
+    return Output(_format(options), options.proba, options.joint, kept, labelled, options.explain, threshold)
 
 
 def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
@@ -50,19 +54,19 @@ def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
 
 def _answer_stdin(job: Job, model: Model) -> int:
     schema, count = adapted(model.schema, job.choices), 0
-    encoder, session = Encoder(schema, "predict"), model.session()
+    encoder = Encoder(schema, "predict")
     lines = stdin.LineStream(sys.stdin.buffer, Expected(job.choices, schema, labelled=False))
-    predictions = Predictions(_output(job, filter(None, [lines.layout]), schema), model.labels)
+    answerer = Answerer(model, _output(job, filter(None, [lines.layout]), schema, model.labels))
     with _destination(job.options.output) as file:
-        sink = sink_for(predictions, file)
+        sink = sink_for(answerer.predictions, file)
         file.flush()
         for frame in lines.frames():
             batch = encoder.encode(frame)
             good, first = frame.good(), min(frame.faults, default=None)
             if first is not None and not job.options.rejects:
                 good[first:] = False  # answer what came before it
-            for scores in session.scores(batch, good):
-                sink.write(predictions.columns(batch, scores))
+            for columns in answerer.answers(batch, good):
+                sink.write(columns)
             file.flush()
             count += int(good.sum())
             if first is not None and not job.options.rejects:
@@ -85,7 +89,7 @@ def _run_pipeline(job: Job, schema: Schema, labels: list[str]) -> int:
     if parts:
         check_folder(path, options.files)
     source = job.input(options.files, "predict", schema)
-    output = replace(_output(job, source.survey.layouts.values(), source.schema), parts=parts)
+    output = replace(_output(job, source.survey.layouts.values(), source.schema, labels), parts=parts)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 

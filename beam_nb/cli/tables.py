@@ -5,14 +5,10 @@ from typing import Any
 
 from beam_nb.cli.console import print_table
 from beam_nb.errors import counted
+from beam_nb.report.charts import largest
 
 _MOST_ROWS = 40
 _MOST_MATRIX = 12
-
-
-def _largest(sizes: dict[str, int]) -> list[str]:
-    shown = set(sorted(sizes, key=lambda label: -sizes[label])[:_MOST_ROWS])
-    return [label for label in sizes if label in shown]
 
 
 def _rest(shown: int, total: int) -> None:
@@ -22,7 +18,7 @@ def _rest(shown: int, total: int) -> None:
 
 def print_model(summary: dict[str, Any]) -> None:
     classes, total = summary["classes"], sum(summary["classes"].values())
-    labels = _largest(classes)
+    labels = largest(classes, _MOST_ROWS)
     print_table(
         ["Class", "Rows", "Share"],
         [[label, f"{classes[label]:,}", f"{classes[label] / total:.1%}"] for label in labels],
@@ -52,7 +48,7 @@ def print_evaluation(result: dict[str, Any]) -> None:
     auc = "" if result.get("roc_auc") is None else f", ROC AUC {result['roc_auc']:.4f}"
     print(f"Log loss {result['log_loss']:.4f}{auc}, calibration error {result['calibration_error']:.4f}.")
     classes, confusion = result["classes"], result["confusion"]
-    labels = _largest({label: scores["support"] for label, scores in classes.items()})
+    labels = largest({label: scores["support"] for label, scores in classes.items()}, _MOST_ROWS)
     rows = [
         [
             label,

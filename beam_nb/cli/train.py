@@ -41,12 +41,12 @@ def training_input(job: Job, purpose: str = "train") -> tuple[Input, Settings]:
 
 
 def run(options: Namespace) -> None:
-    if not (options.model or options.test or options.holdout):
+    if not (options.model or options.test or options.holdout or options.report):
         raise InputError(
             "Say what to do with the model: --model FILE keeps it; --holdout 0.2 or --test FILES tries it."
         )
     job = Job(options)
-    check_outputs([options.model, options.rejects], [*options.files, *(options.test or ())])
+    check_outputs([options.model, options.rejects, options.report], [*options.files, *(options.test or ())])
     source, settings = training_input(job)
     if options.holdout:
         source = replace(source, split=Holdout(options.holdout, options.seed))
@@ -62,6 +62,7 @@ def run(options: Namespace) -> None:
             test = replace(test, survey=replace(test.survey, schema=source.schema))
             tested = jobs.evaluate(launcher, test, trained.paths[0])
             summary["evaluation"] = (tested if options.holdout else job.report(tested)).result
+        job.write_report(trained.paths[0], ", ".join(options.files[:3]), summary.get("evaluation"))
         if options.model:
             storage.copy(trained.paths[0], options.model)
     if len(summary["classes"]) == 1:

@@ -19,6 +19,7 @@ class Choices:
     case: str | None = None
     relabel: tuple[tuple[str, str], ...] = ()
     missing: tuple[str, ...] | None = None
+    unlabelled: bool = False  # no column is the target, whatever its name
     keep: tuple[str, ...] = ()
     labels: frozenset[str] = frozenset()  # the model's
 

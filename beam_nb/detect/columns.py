@@ -45,7 +45,7 @@ def _roles(
         for role, name in flags.items()
         if name
     }
-    if "target" in places:
+    if "target" in places or choices.unlabelled:
         return places
     if labelled:
         can_be = [is_free and index not in places.values() for index, is_free in enumerate(free)]

@@ -26,6 +26,7 @@ cdef extern from "families/score.h" nogil:
         const double* common
         const double* base
         int64_t classes
+        int full
     int NB_LINEAR, NB_PRESENCE, NB_SQUARE
     int nb_score_rows(
         int avx2, const nb_table* table, const double* rows, int64_t width, const int32_t* chosen, int64_t count,
@@ -105,7 +106,7 @@ cdef class TermTable:
     """
 
     cdef nb_term_table table
-    cdef readonly object starts, listed, deltas, features, common, base
+    cdef object starts, listed, deltas, features, common, base
 
     def __init__(self, starts, listed, deltas, features, common, base):
         cdef const int64_t[::1] old_starts = starts
@@ -113,7 +114,8 @@ cdef class TermTable:
         cdef const double[::1] old_deltas = deltas
         cdef int64_t classes = base.shape[1], term, i
         sizes = np.diff(starts)
-        sizes[3 * sizes >= classes] = classes
+        full = 2 * sizes.sum() >= classes * len(sizes)
+        sizes[(3 * sizes >= classes) | full] = classes
         self.starts = np.concatenate([[0], np.cumsum(sizes), [sizes.sum()]])  # a spare term, for an empty table
         # The pages of `listed` that only full rows would use are never touched.
         self.listed, self.deltas = np.empty(sizes.sum(), np.int32), np.empty(sizes.sum())
@@ -136,7 +138,8 @@ cdef class TermTable:
                         new_listed[new_starts[term] + i - old_starts[term]] = old_listed[i]
                         new_deltas[new_starts[term] + i - old_starts[term]] = old_deltas[i]
         self.table = nb_term_table(
-            &new_starts[0], &new_listed[0], &feature_view[0], &new_deltas[0], &common_view[0], &base_view[0, 0], classes
+            &new_starts[0], &new_listed[0], &feature_view[0], &new_deltas[0], &common_view[0], &base_view[0, 0],
+            classes, full,
         )
 
     def add(
@@ -153,6 +156,35 @@ cdef class TermTable:
                 avx2, &self.table, &starts[0], &ids[0], value_pointer, &known[0], &chosen[0], chosen.shape[0],
                 &out[0, 0],
             )
+
+    def add_row(self, bytes ids, list scores):
+        """Add one row's terms, given as packed 32-bit numbers of this table or -1, to a list of scores."""
+        cdef int64_t starts[2]
+        cdef int32_t row = 0
+        cdef int64_t k
+        packed = bytearray(8 * self.table.classes)
+        cdef double* out = <double*><char*>packed
+        starts[0], starts[1] = 0, len(ids) // 4
+        nb_score_terms(0, &self.table, starts, <const int32_t*><const char*>ids, NULL, NULL, &row, 1, out)
+        return [scores[k] + out[k] for k in range(self.table.classes)]
+
+    def gaps(self, const int32_t[::1] terms, int32_t first, int32_t second):
+        """How much more one occurrence of each term adds for the first class than for the second."""
+        result = np.empty(terms.shape[0])
+        cdef double[::1] out = result
+        cdef const nb_term_table* table = &self.table
+        cdef const double* base
+        cdef int64_t i, at, start, end
+        for i in range(terms.shape[0]):
+            start, end = table.starts[terms[i]], table.starts[terms[i] + 1]
+            if end - start == table.classes:
+                out[i] = table.deltas[start + first] - table.deltas[start + second]
+                continue
+            base = table.base + table.features[terms[i]] * table.classes
+            out[i] = base[first] - base[second]
+            for at in range(start, end):
+                out[i] += table.deltas[at] * (<int>(table.listed[at] == first) - <int>(table.listed[at] == second))
+        return result
 
 
 def decide(const double[:, ::1] scores, const int32_t[::1] preference, double temperature):

@@ -98,13 +98,14 @@ typedef struct {
     const int32_t *listed, *features;
     const double *deltas, *common, *base;
     int64_t classes;
+    int full; /* every term lists every class */
 } nb_term_table;
 
 NB_INLINE void nb_add_scaled(double *restrict out, const double *restrict more, double scale, int64_t count) {
     for (int64_t i = 0; i < count; i++) out[i] += scale * more[i];
 }
 
-/* `known[id]` is the table's number for a term of the batch, or -1. */
+/* `known[id]` is the table's number for a term of the batch, or -1. Without `known`, the ids are such numbers. */
 NB_INLINE int nb_score_terms_body(int avx2, const nb_term_table *table, const int64_t *starts, const int32_t *ids,
                                   const double *values, const int32_t *known, const int32_t *chosen, int64_t count,
                                   double *out) {
@@ -115,10 +116,11 @@ NB_INLINE int nb_score_terms_body(int avx2, const nb_term_table *table, const in
         for (int64_t at = starts[chosen[n]], end = starts[chosen[n] + 1]; at < end; at += 64) {
             int32_t terms[64];
             int64_t some = end - at < 64 ? end - at : 64, firsts[64], sizes[64];
-            for (int i = 0; i < some; i++) terms[i] = known[ids[at + i]];
+            for (int i = 0; i < some; i++) terms[i] = known ? known[ids[at + i]] : ids[at + i];
             for (int i = 0; i < some; i++) {
                 int32_t term = terms[i] < 0 ? 0 : terms[i];
-                firsts[i] = table->starts[term], sizes[i] = table->starts[term + 1] - firsts[i];
+                firsts[i] = table->full ? term * classes : table->starts[term];
+                sizes[i] = table->full ? classes : table->starts[term + 1] - firsts[i];
                 __builtin_prefetch(table->deltas + firsts[i]);
                 __builtin_prefetch(table->deltas + firsts[i] + sizes[i] / 2);
                 __builtin_prefetch(table->deltas + firsts[i] + sizes[i] - 1);

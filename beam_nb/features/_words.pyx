@@ -36,7 +36,7 @@ cdef enum Mode:
 
 cdef uint32_t TRAITS[0x110000]  # filled as characters are met
 
-_UNSPACED = (
+UNSPACED_RANGES = (
     (0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3005, 0x3007), (0x3040, 0x30FF), (0x31F0, 0x31FF),
     (0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0xFF66, 0xFF9F), (0x20000, 0x3FFFF),
 )
@@ -47,7 +47,7 @@ cdef uint32_t learn(uint32_t code) except 0 with gil:
     lower, mark = character.lower(), unicodedata.category(character).startswith("M")
     cdef uint32_t traits = KNOWN | ord(lower[0])
     traits |= MARK if mark else SPACE if character.isspace() else WORD if character.isalnum() or code == 95 else 0
-    if traits & WORD and any([first <= code <= last for first, last in _UNSPACED]):
+    if traits & WORD and any([first <= code <= last for first, last in UNSPACED_RANGES]):
         traits |= UNSPACED
     jamo, sigma = 0x1100 <= code < 0x1200, code == 0x3A3
     if mark or jamo or sigma or len(lower) > 1 or unicodedata.normalize("NFC", character) != character:
@@ -92,6 +92,7 @@ cdef class Tokenizer:
 
     cdef Mode mode
     cdef int ngrams, avx2
+    cdef bint adds
     cdef uint32_t feature, hash_mask
     cdef Vocabulary vocabulary
     cdef nb_token queue[QUEUE + 64]
@@ -120,7 +121,7 @@ cdef class Tokenizer:
             for i in range(self.queued):
                 self.ids[self.count + i] = nb_hash_bytes(self.queue[i].at, self.queue[i].size) & self.hash_mask
         else:
-            self.vocabulary.ids(self.queue, self.queued, self.ids + self.count, True)
+            self.vocabulary.ids(self.queue, self.queued, self.ids + self.count, self.adds)
         self.count += self.queued
         self.queued = self.joined_size = 0
         return 0
@@ -238,6 +239,7 @@ cdef class Tokenizer:
         cdef int64_t[::1] ends = starts
         cdef int64_t row
         self.vocabulary, self.avx2, self.count, self.queued = vocabulary, nb_has_avx2(), 0, 0
+        self.adds = True
         with nogil:
             for row in range(cells.rows):
                 self.row(cell_start(cells, row, index), cell_size(cells, row, index))
@@ -247,6 +249,13 @@ cdef class Tokenizer:
         if self.count:
             memcpy(&out[0], self.ids, 4 * self.count)
         return starts, vocabulary.add_numbers(ids.view(np.uint32), self.feature) if self.hash_mask else ids
+
+    def known(self, bytes text, Vocabulary vocabulary):
+        """One text's terms as packed 32-bit ids, -1 for those that the vocabulary lacks. Not for hashed terms."""
+        padded = text + bytes(64)
+        self.vocabulary, self.count, self.queued, self.adds = vocabulary, 0, 0, False
+        self.row(<bytes>padded, len(text))
+        return (<char*>self.ids)[:4 * self.count] if self.count else b""
 
 
 def once_each(const int64_t[::1] starts, const int32_t[::1] ids, int64_t terms):

@@ -68,7 +68,11 @@ def train(launcher: Launcher, source: Input, settings: Settings, title: str = "T
 def cross_validate(launcher: Launcher, source: Input, tried: Sequence[Candidate], keep: bool) -> Done:
     """If the winner is to be kept, it is calibrated too."""
     source = _with_width(launcher, source)
-    plan, summed, path = Plan(source.schema, tried, keep), launcher.path("folds.nb"), launcher.path("model.nb")
+    plan, summed, path = (
+        Plan(source.schema, tried, keep, source.detail),
+        launcher.path("folds.nb"),
+        launcher.path("model.nb"),
+    )
 
     def first(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
         trained = pipeline | TrainFiles(source, partial(summed_folds, source=source, plan=plan))

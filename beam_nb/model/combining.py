@@ -99,7 +99,7 @@ def without(model: Model, part: Model, again: bool = False, settings: Settings |
 
     def name_of_term(term: Terms) -> str:
         feature = schema.features[term.features[0]]
-        by_id = feature.column.kind == "sparse" or (feature.column.words and feature.column.words.hash_bits)
+        by_id = feature.column.counts_ids
         return f"{term.numbers()[0] if by_id else quoted(term.texts()[0])} of column {quoted(feature.name)}"
 
     totals = subtracted(model.totals, _in_order_of(schema, part), name_of_slot, name_of_term)

@@ -46,7 +46,10 @@ class FoldTotals:
         self._totals, self._pairs = totals, [label.rpartition(_JOINT)[::2] for label in totals.labels]
         self.folds = sorted({fold for _, fold in self._pairs}, key=lambda fold: (len(fold), fold))
         self.labels = tuple(sorted({label for label, _ in self._pairs}))
-        self.rows = int(totals.rows.count.sum())
+        self.class_counts = dict.fromkeys(self.labels, 0)
+        for (label, _), count in zip(self._pairs, totals.class_counts.values(), strict=True):
+            self.class_counts[label] += count
+        self.rows = sum(self.class_counts.values())
 
     def without(self, fold: str | None) -> Totals:
         """By class, of every other fold."""

@@ -13,6 +13,8 @@ import numpy as np
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.features.encoder import Encoder
+from beam_nb.model.explaining import Explainer
+from beam_nb.model.quick import MOST_ROWS, Messages
 from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart, number_parts, term_parts
 from beam_nb.model.scorer import Scorer, Scores, Session, TermIndex, uses_prior
 from beam_nb.model.settings import Settings
@@ -84,6 +86,10 @@ class Model:
     def index(self) -> TermIndex:
         return TermIndex(self.schema, self.parts)
 
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self)
+
     def session(self) -> Session:
         return Session(self.scorer, self.index, self.log_prior, self.settings.temperature)
 
@@ -130,14 +136,46 @@ class Model:
             frame.raise_first_fault()
             yield from session.scores(batch, batch.frame.good())
 
+    def _quickly(self, rows: Any) -> tuple[Messages, list[list[float]]] | None:
+        """The scores of a few messages, if the model is of one text column."""
+        if type(rows) is not list or not 0 < len(rows) <= MOST_ROWS:
+            return None
+        if not hasattr(self._threads, "messages"):
+            column, settings = self.schema.features[0].column, self.settings
+            self._threads.messages = None
+            if len(self.schema.features) == 1 and column.words and not column.words.hash_bits and settings.alpha:
+                tools = self.scorer.tables, self.index.vocabulary, self.log_prior, settings.temperature
+                self._threads.messages = Messages(column, column.words, *tools)
+        messages = self._threads.messages
+        return (messages, scores) if messages and (scores := messages.scores(rows)) else None
+
     def predict(self, rows: Any) -> list[str]:
         """The likeliest label of each row: dicts, an Arrow table, a DataFrame, an array or a sparse matrix."""
         labels = self.totals.labels
+        if quick := self._quickly(rows):
+            return [labels[quick[0].best(scores)] for scores in quick[1]]
         return [labels[best] for scores in self._scores(rows) for best in scores.best.tolist()]
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """The probability of each class, row by class."""
+        if quick := self._quickly(rows):
+            return np.array([quick[0].probabilities(scores) for scores in quick[1]])
         return np.concatenate([np.zeros((0, len(self.log_prior))), *(s.probabilities for s in self._scores(rows))])
+
+    def explain(self, row: Any) -> dict[str, Any]:
+        """Why one row gets its class: `prior` and the `features`' weights add up to `log_odds` over `against`."""
+        encoder, session = self.tools()
+        frames = list(
+            frames_of(row if hasattr(row, "columns") or hasattr(row, "tocsr") else [row], self.schema, self.id_range)
+        )
+        if sum(frame.rows for frame in frames) != 1:
+            raise InputError("explain takes one row.")
+        batch = encoder.encode(frames[0], labels=False)
+        batch.frame.raise_first_fault()
+        [scores] = session.scores(batch, batch.frame.good())
+        return self.explainer.explain(
+            batch, session.terms.of(batch.vocabulary), 0, int(scores.best[0]), scores.ranks[0]
+        )
 
     def predict_joint(self, rows: Any) -> np.ndarray:
         """log P(class) + log P(row given class), row by class."""

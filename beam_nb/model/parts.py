@@ -13,7 +13,7 @@ from beam_nb.families.weights import TermSums
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
 from beam_nb.model.settings import Settings
-from beam_nb.schema import COUNTING_FAMILIES, Schema
+from beam_nb.schema import COUNTING_FAMILIES, Column, Schema
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.totals import Totals
 
@@ -118,12 +118,12 @@ def _categories(feature: int, sums: TermSums, spelling: Spelling) -> TermPart:
     return TermPart("categorical", feature, sums.regrouped(key_of, terms), [shown[key] for key in range(len(keys))])
 
 
-def _vector(family: str, feature: int, sums: TermSums) -> TermPart:
+def _vector(column: Column, feature: int, sums: TermSums) -> TermPart:
     seen = sums.terms.numbers()
-    ids = range(min(int(seen[0]), 1), int(seen[-1]) + 1) if len(seen) else range(1, 1)
+    ids = range(int(seen.min(initial=1)), max(int(seen.max(initial=0)), column.last_id) + 1)
     terms = Terms(sums.terms.data, np.append(sums.terms.sizes, np.uint8(0)), np.full(len(seen) + 1, feature))
     padded = TermSums(terms, np.append(sums.listed, 0), sums.classes, sums.sums, sums.class_weights, len(ids))
-    return TermPart(family, feature, padded, ids=ids)
+    return TermPart(column.family, feature, padded, ids=ids)
 
 
 def term_parts(schema: Schema, totals: Totals, settings: Settings) -> Iterator[TermPart]:
@@ -135,4 +135,4 @@ def term_parts(schema: Schema, totals: Totals, settings: Settings) -> Iterator[T
         elif column.kind == "category":
             yield _categories(feature, sums, spelling)
         else:
-            yield _vector(column.family, feature, sums)
+            yield _vector(column, feature, sums)

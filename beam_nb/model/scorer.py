@@ -48,6 +48,7 @@ class Tables:
 
     def __init__(self, parts: Sequence[Part], log: Smoothing, start: np.ndarray) -> None:
         self.start, self.numbers, self.terms = start.copy(), [], None
+        self.absent: dict[int, np.ndarray] = {}  # by feature: the score of a row that has none of its terms
         for part in (part for part in parts if isinstance(part, NumberPart)):
             form, *tables = FIT_NUMBERS[part.family](part.moments, log)
             self.numbers.append(NumberTable(form, part.slots, *tables))
@@ -57,7 +58,12 @@ class Tables:
         if counted := [part for part in parts if isinstance(part, TermPart)]:
             fits = [FIT_TERMS[part.family](part.sums, log) for part in counted]
             sizes = [len(part.sums.listed) for part in counted]
-            self.start += sum(fit.constant for fit in fits)
+            self.absent = {
+                part.feature: np.asarray(fit.constant)
+                for part, fit in zip(counted, fits, strict=True)
+                if np.ndim(fit.constant)
+            }
+            self.start += sum(self.absent.values())
             self.terms = TermTable(
                 np.append(0, np.cumsum(np.concatenate([part.sums.listed for part in counted]))),
                 np.concatenate([part.sums.classes for part in counted], dtype=np.int32, casting="unsafe"),

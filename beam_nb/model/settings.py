@@ -1,8 +1,9 @@
 """What is applied to the statistics last, when they become a scorer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,11 @@ def _shares(prior: str) -> dict[str, float]:
     if label or not all(shares.values()):
         raise InputError(f"--prior: in {quoted(prior)}, each class needs a share above 0.")
     return shares
+
+
+def prior_text(prior: str | float | Mapping[Any, float]) -> str:
+    """A prior that a program gives, as the flag would say it."""
+    return ",".join(f"{label}={share}" for label, share in prior.items()) if isinstance(prior, Mapping) else str(prior)
 
 
 @dataclass(frozen=True)

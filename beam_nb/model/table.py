@@ -22,8 +22,7 @@ def statistics_table(schema: Schema, totals: Totals) -> pa.Table:
     ]
     counted = tuple(sorted(set(range(len(names))) - set(schema.numbers)))
     for feature, sums, counts in term_sums(totals, counted):
-        own = schema.features[feature].column
-        by_id = own.kind == "sparse" or (own.words and own.words.hash_bits)
+        by_id = schema.features[feature].column.counts_ids
         values = pa.array(sums.terms.numbers()).cast("str") if by_id else pa.array(sums.terms.texts(), "str")
         column, variance = pa.repeat(names[feature], len(counts)), pa.nulls(len(counts))
         pieces.append(

@@ -32,7 +32,7 @@ def package() -> dict[str, Any]:
         "name": "beam-nb",
         "packages": find_packages(include=["beam_nb", "beam_nb.*"]),
         # A wheel carries its sources, so that a launch from any machine can stage them for Linux workers.
-        "package_data": {"": ["*.pyx", "*.pxd", "*.h", "py.typed"]},
+        "package_data": {"": ["*.pyx", "*.pxd", "*.h", "*.html", "py.typed"]},
         "ext_modules": cythonize(kernels, build_dir="build/cython", compiler_directives=_DIRECTIVES),
         "options": {"build_ext": {"parallel": os.cpu_count()}},
     }

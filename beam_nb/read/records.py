@@ -72,23 +72,20 @@ def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_
     return Frame(names_by_source, sources, np.arange(first, first + len(rows)), faults, decimal)
 
 
-def _pandas_frames(table: Any, schema: Schema, step: int) -> Iterator[Frame]:
+def arrow_table(table: Any, schema: Schema | None) -> Any:
+    """A pandas or Polars DataFrame as an Arrow table."""
     import pyarrow as pa
 
-    from beam_nb.read.arrow import frame_of
-
-    wanted = {_key(column.name): column for column in schema.columns}
-    arrays = {}
+    if not hasattr(table, "iloc"):
+        return table if is_arrow(table) else table.to_arrow()
+    wanted, arrays = {_key(column.name): column for column in (schema.columns if schema else ())}, {}
     for name, series in table.items():
         try:
             arrays[str(name)] = pa.array(series, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, or dicts of pairs
             column = wanted.get(_key(str(name)), Column("", "ignored"))
             arrays[str(name)] = pa.array([cell_text(value, column) for value in series], pa.string())
-    first = 0
-    for batch in pa.table(arrays).to_batches(step):
-        yield frame_of(batch, first, schema.dialect.decimal or ".")
-        first += batch.num_rows
+    return pa.table(arrays)
 
 
 def _sparse_frames(matrix: Any, column: Column, first_id: int, step: int) -> Iterator[Frame]:
@@ -134,8 +131,8 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
     """`id_range` are the ids of a LIBSVM model, which a matrix's columns stand for."""
     step = rows_for(len(schema.features))
     columns = [column for column in schema.columns if column.kind in FEATURE_KINDS]
-    if hasattr(rows, "to_arrow"):  # as a Polars DataFrame has
-        rows = rows.to_arrow()
+    if hasattr(rows, "columns") and not is_arrow(rows):
+        rows = arrow_table(rows, schema) if any(isinstance(name, str) for name in rows.columns) else rows.to_numpy()
     if is_arrow(rows):
         from beam_nb.read.arrow import frame_of
 
@@ -145,11 +142,6 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
                 yield frame_of(batch.slice(start, step), first + start, schema.dialect.decimal or ".", id_range.start)
             first += batch.num_rows
         return
-    if hasattr(rows, "iloc") and rows.ndim == 2:
-        if any(isinstance(name, str) for name in rows.columns):
-            yield from _pandas_frames(rows, schema, step)
-            return
-        rows = rows.to_numpy()
     if isinstance(rows, Mapping | str):
         raise InputError("Pass a list of rows, even of one.")
     rows = rows.tocsr() if hasattr(rows, "tocsr") else rows if isinstance(rows, np.ndarray) else list(rows)

@@ -2,13 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from beam_nb.stats.buckets import coarsened, keys_of, shift_for
+from beam_nb.stats.buckets import coarsened, keys_of, shift_for, values_of
 
+PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 BUCKETS = 1 << 14
 _ROUNDING = 12  # low bits in which equal scores may differ
+
+
+def _probability(below: float, edge: float) -> float:
+    """In few digits: at most that of the log odds `edge`, and as far as can be told above that of `below`."""
+    low, high = (float(np.exp(-np.logaddexp(0, -log_odds))) for log_odds in (below, edge))
+    middle = (low + 3 * high) / 4
+    return next(
+        (short for digits in range(1, 17) if (low + high) / 2 < (short := float(f"{middle:.{digits}g}")) <= high), high
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,30 @@ class Ranking:
         keys, counts = np.concatenate([part.keys for part in parts]), np.concatenate([part.counts for part in parts])
         order = np.argsort(keys, kind="stable")
         return cls._of_sorted(keys[order], counts[order], max(part.shift for part in parts), most)
+
+    def curve(self) -> dict[str, Any]:
+        """From the strictest threshold to the loosest. Needs rows on both sides."""
+        others, own = np.cumsum(self.counts[::-1], axis=0).T
+        precision, recall, false_rate = own / (own + others), own / own[-1], others / others[-1]
+        log_odds, thresholds = np.nan_to_num(values_of(self.keys[::-1]), nan=-np.inf), []
+        for wanted in PRECISIONS:
+            # Past log odds of 36, a probability is 1 as a double, and no threshold tells rows apart.
+            reached = np.flatnonzero((precision >= wanted) & (np.append(log_odds[1:], -np.inf) < 36))
+            reached = reached[recall[reached] == recall[reached].max(initial=0)][:1] if len(reached) else reached
+            found = {"threshold": None, "recall": None}
+            for at in reached:
+                found = {
+                    "threshold": _probability(log_odds[at + 1] if at + 1 < len(own) else -np.inf, log_odds[at]),
+                    "recall": recall[at],
+                }
+            thresholds.append({"precision": wanted, **found})
+        moves = np.floor(300 * np.cumsum(np.abs(np.diff([precision, recall, false_rate], prepend=0)).sum(axis=0)))
+        shown = np.flatnonzero(np.diff(moves, append=np.inf))  # enough points to draw it
+        series = {"precision": precision, "recall": recall, "false_rate": false_rate}
+        return {name: values[shown].tolist() for name, values in series.items()} | {
+            "auc": self.auc(),
+            "thresholds": thresholds,
+        }
 
     def auc(self) -> float | None:
         """The chance that one of the class's rows outscores another row. None unless there are both."""

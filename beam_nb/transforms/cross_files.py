@@ -33,7 +33,7 @@ def _conclude(
 
     def finish() -> tuple[Ledger, dict[str, Any]]:
         winner, result = conclusion(trials, ledger := audit(listings, receipts), plan)
-        if plan.calibrate:
+        if plan.calibrate or plan.detail:
             models.append(winning_model(next(iter(summed)), plan, winner))
         return ledger, result
 
@@ -42,7 +42,7 @@ def _conclude(
 
 
 class CrossFiles(beam.PTransform):
-    """Gives `.outcome`, and if the plan is to calibrate, the winner as `.model`."""
+    """Gives `.outcome`, and if the plan is to calibrate or to report, the winner as `.model`."""
 
     def __init__(self, source: Input, plan: Plan) -> None:
         super().__init__()

@@ -41,7 +41,7 @@ def _evaluated(
     def finish() -> tuple[Ledger, dict[str, Any]]:
         ledger = audit(listings, receipts)
         check_evaluation(evaluation, ledger, source)
-        return ledger, evaluation.to_json()
+        return ledger, evaluation.to_json(source.detail)
 
     return outcome_of(finish)
 

@@ -16,7 +16,7 @@ from beam_nb.errors import InputError, quoted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.learning import usable
 from beam_nb.model.model import Model
-from beam_nb.model.settings import Settings
+from beam_nb.model.settings import Settings, prior_text
 from beam_nb.read.receipts import no_usable_rows, row_counts
 from beam_nb.read.records import frames_of, is_arrow
 from beam_nb.schema import Schema, Words
@@ -136,9 +136,7 @@ class Train(beam.PTransform):
         self._choices = Choices(
             target=target, family=family, weight=weight, words=None if words == Words() else words, case=case
         )
-        if isinstance(prior, Mapping):
-            prior = ",".join(f"{label}={share}" for label, share in prior.items())
-        self._settings = Settings(alpha, str(prior), min_count)
+        self._settings = Settings(alpha, prior_text(prior), min_count)
 
     def _schema(self, rows: beam.PCollection) -> Schema:
         if self._columns is not None:

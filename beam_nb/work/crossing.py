@@ -19,9 +19,11 @@ from beam_nb.model.settings import Settings
 from beam_nb.model.tuning import Candidate, by_itself, in_wide, widened
 from beam_nb.read.blocks import Block
 from beam_nb.read.receipts import Ledger, Receipt, lost, row_counts
+from beam_nb.report.charts import charted
 from beam_nb.schema import Schema
 from beam_nb.stats.calibration import Calibration
-from beam_nb.stats.evaluation import Evaluation, Evaluator
+from beam_nb.stats.evaluation import Evaluation
+from beam_nb.stats.evaluator import Evaluator
 from beam_nb.stats.totals import Totals
 from beam_nb.work.inputs import Folds, Input
 from beam_nb.work.scan import Consumer, Used, scan
@@ -34,6 +36,7 @@ class Plan:
     schema: Schema  # without the twins of text columns that pass one summed
     candidates: Sequence[Candidate]
     calibrate: bool
+    detail: bool = False  # for a report
 
     def groups(self) -> dict[Candidate, list[int]]:
         """Candidates that differ only in the prior share their scorers."""
@@ -131,7 +134,10 @@ class _Trials:
         self._fold_of = {name: number for number, name in enumerate(models.totals.folds)}
         self._log_priors = np.stack([fold.log_priors for fold in models.folds], axis=1)  # candidate, fold, class
         self._preferences = [preference_of(log_prior.mean(axis=0)) for log_prior in self._log_priors]
-        self._evaluators = [Evaluator(labels) for _ in range(count)]
+        self._evaluators = [
+            Evaluator(labels, curves=charted(models.totals.class_counts) if models.plan.detail else None)
+            for _ in range(count)
+        ]
         self._folds = np.zeros((count, 2, len(models.folds)), np.int64)
         self._calibrations = [Calibration()] * count
         self._samples: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in range(count)]
@@ -167,6 +173,7 @@ class _Trials:
                     scores = likelihoods + np.repeat(self._log_priors[number], sizes, axis=0)
                     best, probabilities = decide(scores, self._preferences[number], 1.0)
                     classes = self._evaluators[number].add(batch.label_names, truth, best, probabilities, scores)
+                    self._evaluators[number].note_mistakes(batch.frame, rows)
                     self._folds[number] += sizes, np.bincount(folds[best == classes], minlength=len(sizes))
                     if self._models.plan.calibrate:
                         self._samples[number].append((scores[sampled], classes[sampled]))
@@ -210,7 +217,7 @@ def conclusion(trials: Sequence[Trial], ledger: Ledger, plan: Plan) -> tuple[Can
         raise lost(f"the rows scored are not the {ledger.rows['used']:,} that were read")
     best = max(range(len(trials)), key=lambda number: trials[number].evaluation.correct)
     winner, trial = plan.candidates[best], trials[best]
-    result = trial.evaluation.to_json() | {"folds": (trial.folds[1] / trial.folds[0]).tolist()}
+    result = trial.evaluation.to_json(plan.detail) | {"folds": (trial.folds[1] / trial.folds[0]).tolist()}
     if len(trials) > 1:
         result["settings"] = winner.to_json(plan.schema)
         result["trials"] = [

@@ -50,6 +50,7 @@ class Input:
     block_bytes: int = BLOCK_BYTES
     task_bytes: float = math.inf
     threads: int = 1
+    detail: bool = False  # an evaluation is to gather the curves and mistakes of a report
     rejects: str | None = None  # a folder for the bad rows; without one, the first stops the work
 
     @property

@@ -6,7 +6,9 @@ from beam_nb.errors import InputError, RunError, listed
 from beam_nb.model.model import Model, check_case
 from beam_nb.read.blocks import Block
 from beam_nb.read.receipts import Ledger, Receipt, lost, no_usable_rows
-from beam_nb.stats.evaluation import Evaluation, Evaluator
+from beam_nb.report.charts import charted
+from beam_nb.stats.evaluation import Evaluation
+from beam_nb.stats.evaluator import Evaluator
 from beam_nb.work.inputs import Input
 from beam_nb.work.parts import Part
 from beam_nb.work.scan import Consumer, Used, scan
@@ -24,16 +26,17 @@ def evaluate_blocks(source: Input, blocks: Sequence[Block], model: Model) -> tup
     evaluators = []
 
     def new_consumer() -> Consumer:
-        session, evaluator = model.session(), Evaluator(model.totals.labels, fold_case=source.schema.case == "fold")
-        evaluators.append(evaluator)
+        curves = charted(model.class_counts) if source.detail else None
+        evaluators.append(evaluator := Evaluator(model.totals.labels, source.schema.case == "fold", curves))
+        session = model.session()
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             for batch, used in batches:
                 assert batch.labels is not None
-                for scores in session.scores(batch, used):
-                    evaluator.add(
-                        batch.label_names, batch.labels[scores.rows], scores.best, scores.probabilities, scores.ranks
-                    )
+                for rows, best, probabilities, ranks, _ in session.scores(batch, used):
+                    scores = ranks if model.settings.temperature == 1 else ranks / model.settings.temperature
+                    evaluator.add(batch.label_names, batch.labels[rows], best, probabilities, scores)
+                    evaluator.note_mistakes(batch.frame, rows)
 
         return consume
 
@@ -58,20 +61,20 @@ def check_evaluation(evaluation: Evaluation, ledger: Ledger, source: Input) -> N
 
 def predict_blocks(source: Input, blocks: Sequence[Block], model: Model, output: Output, folder: str) -> list[Receipt]:
     # Here, because Arrow's compute module takes a tenth of a second to import.
-    from beam_nb.write.predictions import Predictions
+    from beam_nb.work.answering import Answerer
     from beam_nb.write.sinks import sink_for
 
     _prepare(model, source)
 
     def new_consumer() -> Consumer:
-        session, predictions = model.session(), Predictions(output, model.labels)
+        answerer = Answerer(model, output)
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             with Part(folder, receipt.key) as part:
-                sink = sink_for(predictions, part.file, header=output.parts)
+                sink = sink_for(answerer.predictions, part.file, header=output.parts)
                 for batch, used in batches:
-                    for scores in session.scores(batch, used):
-                        sink.write(predictions.columns(batch, scores))
+                    for columns in answerer.answers(batch, used):
+                        sink.write(columns)
                 sink.close()
 
         return consume

@@ -1,6 +1,7 @@
 """Whole columns as CSV or JSON text. Users' text stays text."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -31,8 +32,19 @@ def _is_number(array: pa.Array) -> bool:
     return pa.types.is_floating(array.type) or pa.types.is_integer(array.type)
 
 
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def json_text(value: Any) -> str:
-    return _RAW_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False, default=str))
+    return _RAW_IN_JSON.sub(
+        lambda found: f"\\u{ord(found[0]):04x}", json.dumps(_finite(value), ensure_ascii=False, default=str)
+    )
 
 
 def _strings(array: pa.Array) -> pa.Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from beam_nb.errors import InputError, listed, quoted
+from beam_nb.model.threshold import Threshold
 from beam_nb.schema import Schema, name_key
 
 
@@ -13,6 +14,8 @@ class Output:
     joint: bool = False
     keep: tuple[str, ...] = ()  # columns of the input, as it names them
     labelled: bool = False  # the input has the target column
+    explain: int = 0  # how many features to list
+    threshold: Threshold | None = None
     parts: bool = False  # each block's predictions are to be a file by themselves
 
     @staticmethod

@@ -1,5 +1,6 @@
 """The columns that `predict` writes, and their text in each format."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,24 @@ from beam_nb.write.escape import as_csv, as_json, joined, json_text
 from beam_nb.write.output import Output
 
 Columns = dict[str, Any]  # Arrow arrays, or for a value by class a dict of them
-_OWN = ("label", "prediction", "probability", "probabilities", "joint")
+_OWN = ("label", "prediction", "probability", "probabilities", "joint", "explanation")
+_FEATURES = pa.list_(pa.struct({"column": pa.string(), "value": pa.string(), "weight": pa.float64()}))
+_EXPLANATION = pa.struct(
+    {
+        "against": pa.string(),
+        "log_odds": pa.float64(),
+        "prior": pa.float64(),
+        "features": _FEATURES,
+        "others": pa.float64(),
+    }
+)
 _PREFIXES = {"probabilities": "p_", "joint": "joint_"}
+
+
+def _in_words(explanation: dict[str, Any]) -> str:
+    moves = [f"{feature['column']}: {feature['value']} {feature['weight']:+.2f}" for feature in explanation["features"]]
+    moves += [f"{name} {explanation[name]:+.2f}" for name in ("others", "prior") if explanation[name]]
+    return f"log odds {explanation['log_odds']:.2f} against {explanation['against']}: {' | '.join(moves)}"
 
 
 class Predictions:
@@ -23,7 +40,7 @@ class Predictions:
         taken = {*_OWN, *(prefix + label for prefix in _PREFIXES.values() for label in labels)}
         self._kept = {name_key(name): f"input_{name}" if name in taken else name for name in output.keep}
 
-    def columns(self, batch: Batch | None, scores: Scores) -> Columns:
+    def columns(self, batch: Batch | None, scores: Scores, explanations: Sequence[dict[str, Any]] = ()) -> Columns:
         """Without a batch, the columns of no rows."""
         count, output = len(scores.rows), self.output
         columns: Columns = dict.fromkeys(self._kept.values(), pa.nulls(count, pa.string()))
@@ -36,14 +53,22 @@ class Predictions:
                 truth = batch.labels[scores.rows]
                 names = pa.array(batch.label_names, pa.string())
                 columns["label"] = pa.DictionaryArray.from_arrays(pa.array(truth, mask=truth < 0), names)
-        columns["prediction"] = pa.DictionaryArray.from_arrays(scores.best, self._label_array)
-        columns["probability"] = pa.array(scores.probabilities[np.arange(count), scores.best])
+        undecided = scores.best < 0 if output.threshold else None
+        columns["prediction"] = pa.DictionaryArray.from_arrays(pa.array(scores.best, mask=undecided), self._label_array)
+        chance = scores.probabilities[np.arange(count), scores.best]
+        columns["probability"] = pa.array(
+            chance if undecided is None else np.where(undecided, scores.probabilities.max(axis=1), chance)
+        )
         for name, wanted, table in (
             ("probabilities", output.proba, scores.probabilities),
             ("joint", output.joint, scores.joint),
         ):
             if wanted:
                 columns[name] = dict(zip(self._labels, map(pa.array, np.ascontiguousarray(table.T)), strict=True))
+        if output.explain and output.format == "csv":
+            columns["explanation"] = pa.array(map(_in_words, explanations), pa.string())
+        elif output.explain:
+            columns["explanation"] = pa.array(explanations, _EXPLANATION)
         return columns
 
     def no_rows(self) -> Columns:

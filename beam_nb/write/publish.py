@@ -48,7 +48,7 @@ def _old_parts(folder: str) -> list[str]:
     """What an earlier run left, _SUCCESS first. Anything else in the folder is somebody's data."""
     names = sorted(storage.names_in(folder))
     foreign = [name for name in names if not _PART.fullmatch(name)]
-    if foreign or (not storage.is_remote(folder) and os.path.isfile(folder)):
+    if foreign or storage.is_file(folder):
         raise InputError(
             f"{printable(folder)} is to be a folder of predictions, but holds something else. Name a new one."
         )

@@ -1,0 +1,214 @@
+"""A scikit-learn estimator on the same kernels, without Beam."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from beam_nb.detect.choices import Choices
+from beam_nb.detect.columns import schema_of
+from beam_nb.detect.layouts import Sighting
+from beam_nb.errors import InputError
+from beam_nb.features.spelling import Spelling
+from beam_nb.model.combining import merged
+from beam_nb.model.learning import learned
+from beam_nb.model.model import Model
+from beam_nb.model.settings import Settings, prior_text
+from beam_nb.read.arrow import ArrowColumn, Matrix
+from beam_nb.read.frame import Frame
+from beam_nb.read.layout import Layout
+from beam_nb.read.records import arrow_table, cell_text, frames_of
+from beam_nb.schema import FAMILIES, FEATURE_KINDS, TERM_FAMILIES, Column, Dialect, Schema, Words, name_key
+
+_SAMPLE_ROWS = 20_000
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"{name}_", taken) if name in map(name_key, taken) else name
+
+
+class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
+    """Takes DataFrames with numbers, categories, text and gaps; lists of texts; arrays; and sparse matrices.
+
+    The parameters are the command line's flags. `columns` maps names, or c1, c2, ... for an array, to a family,
+    "text" or "ignore". After fitting, `model_` is a beam_nb model, which can explain rows and be saved.
+    """
+
+    def __init__(
+        self,
+        family: str = "auto",
+        columns: Mapping[str, str] | None = None,
+        alpha: float = 1.0,
+        prior: str | float | Mapping[Any, float] = "smoothed",
+        tokens: str = "words",
+        ngrams: int = 1,
+        binary: bool = False,
+        min_count: int = 1,
+    ) -> None:
+        self.family, self.columns, self.alpha, self.prior = family, columns, alpha, prior
+        self.tokens, self.ngrams, self.binary, self.min_count = tokens, ngrams, binary, min_count
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs, counts = tags.input_tags, self.family in ("multinomial", "complement")
+        inputs.allow_nan = inputs.sparse = inputs.string = True
+        inputs.positive_only, tags.classifier_tags.poor_score = counts, self.family in (*TERM_FAMILIES, "categorical")
+        return tags
+
+    def _rows(self, X: Any, reset: bool) -> Any:
+        """A matrix of numbers, a sparse matrix, or an Arrow table."""
+        if hasattr(X, "columns") and not hasattr(X, "tocsr"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            named = hasattr(self, "feature_names_in_") and (
+                reset or all(isinstance(name, str) for name in getattr(X, "column_names", X.columns))
+            )
+            table = arrow_table(X, None if reset else self.model_.schema)
+            return table if named else table.rename_columns(self._names(table.num_columns))
+        if not hasattr(X, "tocsr") and isinstance(next(iter(X if hasattr(X, "__iter__") else ()), None), str):
+            X = np.array(list(X), object)[:, None]
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+        if X.dtype.kind in "biuf":
+            return X
+        text = Column("", "category")
+        return pa.table(
+            {
+                name: [cell_text(cell, text) for cell in cells]
+                for name, cells in zip(self._names(X.shape[1]), X.T, strict=True)
+            }
+        )
+
+    def _names(self, count: int) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"c{n + 1}" for n in range(count)]))
+
+    def _schema(self, rows: Any) -> Schema:
+        if self.family not in ("auto", *FAMILIES):
+            raise InputError(f"family must be auto or one of {', '.join(FAMILIES)}, not {self.family!r}.")
+        names, words = self._names(rows.shape[1]), Words(self.tokens, self.ngrams, self.binary)
+        chosen = dict(self.columns or {})
+        if isinstance(rows, pa.Table):
+            sample = rows.take(np.arange(0, len(rows), 1 + len(rows) // _SAMPLE_ROWS))
+            frames = list(frames_of(sample, Schema(())))
+            leaves = tuple(name for name, _, _ in frames[0].columns())
+            kinds = {
+                field.name: "dates"
+                if pa.types.is_temporal(field.type)
+                else "category" * pa.types.is_dictionary(field.type)
+                for field in rows.schema
+            }
+            layout = Layout(Dialect(), leaves, kinds=tuple(kinds.get(name, "") for name in leaves))
+            choices = Choices(
+                family=self.family,
+                columns=tuple(chosen.items()),
+                words=None if words == Words() else words,
+                unlabelled=True,
+            )
+            schema = schema_of([Sighting(layout, frames, False)], choices, whole=False, labelled=False)
+        elif hasattr(rows, "tocsr") and not chosen and self.family in ("auto", *TERM_FAMILIES):
+            family = "multinomial" if self.family == "auto" else self.family
+            schema = Schema((Column("features", "sparse", family, pairs=True, last_id=len(names)),))
+        else:
+            if unknown := chosen.keys() - set(names):
+                raise InputError(
+                    f"columns: there is no column {sorted(unknown)[0]!r}. An array's are c1, c2, and so on."
+                )
+            families = {name: chosen.get(name, self.family) for name in names}
+            kind_of = {"categorical": "category", "ignore": "ignored"}
+            schema = Schema(
+                tuple(Column(name, kind_of.get(family, "number"), family) for name, family in families.items())
+            )
+        roles = Column(_unused("label", names), "target"), Column(_unused("weight", names), "weight")
+        return replace(schema, columns=(*schema.columns, *roles))
+
+    def _for_model(self, rows: Any, schema: Schema) -> Any:
+        """A model takes a matrix of its features alone."""
+        used = [column.kind in FEATURE_KINDS for column in schema.columns[:-2]]
+        return rows if isinstance(rows, pa.Table) or all(used) else rows[:, np.flatnonzero(used)]
+
+    def _frames(self, rows: Any, codes: np.ndarray, weights: np.ndarray, schema: Schema) -> Iterator[Frame]:
+        labels = pa.array(self._labels)
+        for frame in frames_of(self._for_model(rows, schema), schema, range(1, self.n_features_in_ + 1)):
+            frame.names = (*((column.name,) for column in schema.columns[-2:]), *frame.names)
+            frame.sources[:0] = ArrowColumn(labels.take(codes[frame.lines])), Matrix(weights[frame.lines, None])
+            yield frame
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool) -> "NaiveBayesClassifier":
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        rows, y = (
+            self._rows(X, reset=first),
+            column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True),
+        )
+        check_consistent_length(np.empty(rows.shape[0]), y)
+        check_classification_targets(y)
+        if self.__sklearn_tags__().input_tags.positive_only and not isinstance(rows, pa.Table) and rows.min() < 0:
+            raise InputError(
+                f"Negative values in data passed to {type(self).__name__}: with family={self.family!r} they are counts."
+            )
+        weights = _check_sample_weight(sample_weight, np.empty((len(y), 0)), np.float64, ensure_non_negative=True)
+        known = np.unique(y if classes is None else classes) if first else self.classes_
+        if not np.isin(y, known).all():
+            raise InputError("y holds a class that the first call to partial_fit was not told of in `classes`.")
+        schema = self._schema(rows) if first else self.model_.schema
+        if first:
+            self.classes_, texts = known, [cell_text(label, Column("", "target")) for label in known.tolist()]
+            spelt = list(map(Spelling(schema).label, texts))
+            # Labels that the model would take for missing, or for each other, go by their places.
+            faithful = None not in spelt and len({str(label).lower() for label in spelt}) == len(spelt)
+            self._labels = [str(label) for label in spelt] if faithful else [f"{n:06d}" for n in range(len(known))]
+        prior = self.prior
+        if isinstance(prior, Mapping):
+            prior = {label: prior[own] for label, own in zip(self._labels, known.tolist(), strict=True)}
+        settings = Settings(self.alpha, prior_text(prior), self.min_count)
+        model = learned(
+            self._frames(rows, known.searchsorted(y), weights, schema), schema, settings if first else Settings()
+        )
+        self.model_: Model = model if first else merged(self.model_, model, again=True) or model
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayesClassifier":
+        return self._learn(X, y, sample_weight, None, first=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> "NaiveBayesClassifier":
+        """The first call fixes the columns' kinds, and must name every class in `classes` unless y has them all."""
+        return self._learn(X, y, sample_weight, classes, first=not hasattr(self, "model_"))
+
+    def _scored(self, X: Any, method: str) -> tuple[Any, list[int]]:
+        """What the model's method gives, and the place of each of its labels among `classes_`."""
+        check_is_fitted(self)
+        rows, place_of = self._rows(X, reset=False), {label: place for place, label in enumerate(self._labels)}
+        return getattr(self.model_, method)(self._for_model(rows, self.model_.schema)), [
+            place_of[label] for label in self.model_.labels
+        ]
+
+    def _by_class(self, X: Any, method: str, absent: float) -> np.ndarray:
+        table, places = self._scored(X, method)
+        full = np.full((len(table), len(self.classes_)), absent)
+        full[:, places] = table
+        return full
+
+    def predict(self, X: Any) -> np.ndarray:
+        labels, places = self._scored(X, "predict")
+        place_of = dict(zip(self.model_.labels, places, strict=True))
+        return self.classes_[[place_of[label] for label in labels]]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._by_class(X, "predict_proba", 0.0)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        return self._by_class(X, "predict_joint", -np.inf)

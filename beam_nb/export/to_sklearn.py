@@ -1,0 +1,145 @@
+"""A fitted scikit-learn estimator, which needs nothing of beam-nb to load."""
+
+import pickle
+import re
+import sys
+import unicodedata
+from functools import cache, partial
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import Binarizer, FunctionTransformer, KBinsDiscretizer, OneHotEncoder
+
+from beam_nb import storage
+from beam_nb.errors import InputError
+from beam_nb.export.spellings import spellings_of
+from beam_nb.export.weights import Native, intercept, linear, native, refusal
+from beam_nb.features._words import UNSPACED_RANGES
+from beam_nb.model.model import Model
+from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart
+
+_TARGET = "scikit-learn"
+
+
+@cache
+def _word_pattern() -> str:
+    """Our words as a regular expression. Between two characters that touch, it gives an empty token."""
+    marks = "".join(chr(code) for code in range(sys.maxunicode + 1) if unicodedata.category(chr(code))[0] == "M")
+    unspaced = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)
+    single, letter = rf"(?=\w)[{unspaced}]", rf"[^\W{unspaced}]"
+    return rf"(?<=[{unspaced}])(?<=[\w{marks}])(?={single})|{single}[{marks}]*|{letter}(?:{letter}|[{marks}])+"
+
+
+def _vectoriser(model: Model, part: TermPart) -> Any:
+    words, terms = model.schema.features[part.feature].column.words, part.names()
+    if words is None or words.hash_bits or not terms:
+        raise refusal(
+            model, part, _TARGET, "it has no words, or they are hashed, which scikit-learn does in another way."
+        )
+    options = {"binary": words.binary, "strip_accents": partial(unicodedata.normalize, "NFC")}  # which keeps them
+    if words.tokens == "chars":
+        counter = CountVectorizer(analyzer="char", ngram_range=(1, words.ngrams), vocabulary=terms, **options)
+        return make_pipeline(FunctionTransformer(partial(map, methodcaller("strip", " "))), counter.fit([""]))
+    pattern = _word_pattern() if words.tokens == "words" else r"\S+"
+    tokens = list(map(re.compile(pattern).findall, terms))
+    vocabulary = [" ".join(own) for own in tokens]
+    if any(
+        re.sub("  ", "", theirs) != ours or ours.count(" ") >= words.ngrams
+        for ours, theirs in zip(terms, vocabulary, strict=True)
+    ):
+        raise refusal(model, part, _TARGET, "its terms came from lists, and are not words.")
+    return CountVectorizer(
+        token_pattern=pattern, ngram_range=(1, max(map(len, tokens))), vocabulary=vocabulary, **options
+    ).fit([""])
+
+
+def _estimator(model: Model, found: Native) -> Any:
+    estimator = {"multinomial": MultinomialNB, "bernoulli": BernoulliNB, "gaussian": GaussianNB}[found.kind]()
+    estimator.classes_, estimator.class_count_ = np.array(model.labels, object), model.totals.rows.weight.copy()
+    estimator.n_features_in_ = found.theta.shape[1]
+    if found.kind != "gaussian":
+        estimator.class_log_prior_, estimator.feature_log_prob_ = found.pi, found.theta
+    elif found.pi.min() < -700:
+        raise refusal(model, model.parts[0], _TARGET, "under the model's temperature, a prior is too small for it.")
+    else:
+        estimator.class_prior_, estimator.theta_, estimator.var_, estimator.epsilon_ = (
+            np.exp(found.pi),
+            found.theta,
+            found.sigma,
+            0.0,
+        )
+    return estimator
+
+
+def _step(model: Model, part: Part) -> tuple[Any, Any, np.ndarray, np.ndarray]:
+    """A transformer, its columns, the weights of what it gives, and a constant."""
+    features = [model.schema.features[f] for f in (part.features if isinstance(part, NumberPart) else [part.feature])]
+    names = [feature.name for feature in features]
+    if part.family == "gaussian":
+        raise refusal(
+            model, part, _TARGET, "it is gaussian, beside other families. Train with --family binned, or export to sql."
+        )
+    if features[0].column.width or features[0].column.pairs:
+        raise refusal(
+            model,
+            part,
+            _TARGET,
+            f"it is a vector, and {'is ' + part.family if len(model.parts) == 1 else 'not alone'}.",
+        )
+    weights, constants = linear(model, part, _TARGET)
+    if isinstance(part, NumberPart):
+        step = (Binarizer() if part.family == "bernoulli" else FunctionTransformer(np.asarray)).fit(
+            np.zeros((1, len(names)))
+        )
+    elif isinstance(part, BinPart):
+        step = KBinsDiscretizer(max(2, weights.shape[1]), strategy="uniform").fit([[0.0], [1.0]])
+        # It gives a value on an edge to the bin above, and we give it to the one below.
+        step.bin_edges_[0] = np.array(
+            [-np.inf, *np.nextafter(part.bins.cuts, np.inf), *[np.inf] * (1 + (weights.shape[1] == 1))]
+        )
+        weights = np.repeat(weights, 2, axis=1) if weights.shape[1] == 1 else weights
+    elif part.spellings is None:
+        return _vectoriser(model, part), names[0], weights, constants.sum(axis=1)
+    else:
+        spellings = dict(sorted(spellings_of(model, part).items()))
+        tidying = [partial(np.asarray, dtype=str), np.char.strip, *[np.char.lower] * (model.schema.case != "keep")]
+        encoder = OneHotEncoder(handle_unknown="ignore").fit(np.array(list(spellings) or [""])[:, None])
+        step = make_pipeline(*map(FunctionTransformer, tidying), encoder)
+        weights = weights[:, list(spellings.values())] if spellings else np.zeros((len(weights), 1))
+    if not isinstance(step, Pipeline):
+        step = make_pipeline(FunctionTransformer(partial(np.asarray, dtype=float)), step)
+    return step, names, weights, constants.sum(axis=1)
+
+
+def _table_pipeline(model: Model) -> Pipeline:
+    """Every family but gaussian is linear in counts, so one MultinomialNB can hold them all."""
+    steps, columns, weights, constants = zip(*(_step(model, part) for part in model.parts), strict=True)
+    names = [[own] if isinstance(own, str) else own for own in columns]
+    table = ColumnTransformer([(f"part{n}", "passthrough", own) for n, own in enumerate(names)])
+    table.fit(pa.table({name: [0.0] for own in names for name in own}))  # so that it finds the columns by name
+    table.transformers_ = [(f"part{n}", step, own) for n, (step, own) in enumerate(zip(steps, columns, strict=True))]
+    table.sparse_output_ = any(not isinstance(part, NumberPart) for part in model.parts)
+    found = Native("multinomial", intercept(model) + sum(constants), np.concatenate(weights, axis=1))
+    return Pipeline([("columns", table), ("classifier", _estimator(model, found))])
+
+
+def to_sklearn(model: Model) -> Any:
+    if not model.parts:
+        raise InputError("The model has no column that says anything, so there is nothing to export.")
+    if (found := native(model, _TARGET)) is None:
+        return _table_pipeline(model)
+    if isinstance(part := model.parts[0], TermPart) and part.ids is None:
+        return Pipeline([("vectoriser", _vectoriser(model, part)), ("classifier", _estimator(model, found))])
+    return _estimator(model, found)
+
+
+def export(model: Model, path: str) -> None:
+    estimator = to_sklearn(model)
+    with storage.replacing(path) as file:
+        pickle.dump(estimator, file)

@@ -1,0 +1,91 @@
+"""A folder that Spark ML's NaiveBayesModel.load reads, with the labels beside it."""
+
+import io
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beam_nb import storage
+from beam_nb.errors import InputError, printable
+from beam_nb.export.weights import native, refusal
+from beam_nb.model.model import Model
+from beam_nb.model.parts import NumberPart, TermPart
+
+_TARGET = "Spark ML"
+_FILES = ("labels.json", "data/part-00000.parquet", "metadata/part-00000")
+_INTEGERS, _DOUBLES = (
+    pa.list_(pa.field("element", pa.int32(), False)),
+    pa.list_(pa.field("element", pa.float64(), False)),
+)
+_VECTOR = pa.struct({"type": pa.int8(), "size": pa.int32(), "indices": _INTEGERS, "values": _DOUBLES})
+_MATRIX = pa.struct(
+    {"type": pa.int8(), "numRows": pa.int32(), "numCols": pa.int32(), "colPtrs": _INTEGERS, "rowIndices": _INTEGERS}
+    | {"values": _DOUBLES, "isTransposed": pa.bool_()}
+)
+_DENSE = 1
+
+
+def _matrix(table: np.ndarray) -> pa.Array:
+    fields = {"type": _DENSE, "numRows": table.shape[0], "numCols": table.shape[1], "isTransposed": True}
+    return pa.array([fields | {"values": np.ascontiguousarray(table).reshape(-1)}], _MATRIX)
+
+
+def _spark_field(name: str, kind: str) -> dict[str, Any]:
+    udt = {"type": "udt", "class": f"org.apache.spark.ml.linalg.{kind}UDT", "pyClass": f"pyspark.ml.linalg.{kind}UDT"}
+    return {"name": name, "type": udt | {"sqlType": {"type": "struct", "fields": []}}, "nullable": True, "metadata": {}}
+
+
+def _check_folder(folder: str) -> None:
+    ours = {name for path in _FILES for name in (path, path.partition("/")[0])}
+    inner = [f"{own}/{name}" for own in ("data", "metadata") for name in storage.names_in(storage.join(folder, own))]
+    if not {*storage.names_in(folder), *inner} <= ours or storage.is_file(folder):
+        raise InputError(
+            f"{printable(folder)} is to be a Spark model's folder, but holds something else. Name a new one."
+        )
+
+
+def export(model: Model, folder: str) -> None:
+    for part in model.parts:
+        if part.family in ("binned", "categorical") or (isinstance(part, TermPart) and part.ids is None):
+            what = part.family if part.family in ("binned", "categorical") else "text"
+            raise refusal(model, part, _TARGET, f"it is {what}, and Spark takes one vector of numbers of one family.")
+    if (found := native(model, _TARGET)) is None:
+        if not model.parts:
+            raise InputError("The model has no column that says anything, so there is nothing to export.")
+        raise refusal(
+            model, model.parts[-1], _TARGET, "its family is not that of all columns. Train with one --family."
+        )
+    _check_folder(folder)
+    fields = [_spark_field("pi", "Vector"), _spark_field("theta", "Matrix"), _spark_field("sigma", "Matrix")]
+    table = pa.table(
+        {
+            "pi": pa.array([{"type": _DENSE, "values": found.pi}], _VECTOR),
+            "theta": _matrix(found.theta),
+            "sigma": _matrix(np.zeros((0, 0)) if found.sigma is None else found.sigma),
+        },
+        metadata={"org.apache.spark.sql.parquet.row.metadata": json.dumps({"type": "struct", "fields": fields})},
+    )
+    pq.write_table(table, data := io.BytesIO(), store_schema=True)
+    by_name = isinstance(model.parts[0], NumberPart) and not model.id_range
+    inputs = (
+        {"features": [feature.name for feature in model.schema.features]}
+        if by_name
+        else {"first_id": model.id_range.start}
+    )
+    metadata = {
+        "class": "org.apache.spark.ml.classification.NaiveBayesModel",
+        "timestamp": 0,
+        "sparkVersion": "3.5.0",  # the layout of this version, which later ones read
+        "uid": "beam_nb",
+        "paramMap": {"modelType": found.kind, "smoothing": model.settings.alpha},
+        "defaultParamMap": {},
+    }
+    labels = json.dumps({"labels": model.labels, "size": found.theta.shape[1], **inputs}, indent=1)
+    for name, content in zip(
+        _FILES, (labels.encode(), data.getvalue(), json.dumps(metadata).encode() + b"\n"), strict=True
+    ):
+        with storage.replacing(storage.join(folder, name)) as file:
+            file.write(content)

@@ -1,0 +1,211 @@
+"""One SQL query that scores a table where it lies. Names and values enter it only as sqlglot's nodes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+from sqlglot import exp
+
+from beam_nb import storage
+from beam_nb.errors import InputError
+from beam_nb.export.spellings import spellings_of
+from beam_nb.export.weights import intercept, linear, refusal
+from beam_nb.families.gaussian import fit_numbers
+from beam_nb.families.weights import Smoothing
+from beam_nb.model.model import Model
+from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart
+
+Node = exp.Expression
+_TARGET = "SQL"
+_MOST_COLUMNS = 1500  # PostgreSQL's select lists hold a few more
+
+
+def _number(value: float) -> Node:
+    """With an exponent, since DuckDB reads 0.5 as a decimal."""
+    literal = exp.Literal(this=np.format_float_scientific(abs(value), trim="-"), is_string=False)
+    return exp.paren(exp.Neg(this=literal)) if value < 0 else literal
+
+
+def _text(value: str) -> Node:
+    """Control characters go by their numbers, so that the query is safe to print."""
+    pieces = re.split("([\x00-\x1f\x7f-\x9f])", value)
+    nodes = [
+        exp.func("CHR", exp.Literal.number(ord(p))) if n % 2 else exp.Literal.string(p) for n, p in enumerate(pieces)
+    ]
+    return reduce(lambda left, right: exp.DPipe(this=left, expression=right), nodes)
+
+
+def _total(terms: Sequence[Node]) -> Node:
+    """As a balanced tree, since parsers limit the depth."""
+    if len(terms) == 1:
+        return terms[0]
+    return exp.paren(
+        exp.Add(this=_total(terms[: len(terms) // 2]), expression=_total(terms[len(terms) // 2 :])), copy=False
+    )
+
+
+def _case(branches: Sequence[tuple[Node, Node]], otherwise: Node) -> Node:
+    return (
+        exp.Case(ifs=[exp.If(this=when, true=then) for when, then in branches], default=otherwise)
+        if branches
+        else otherwise
+    )
+
+
+class _Query:
+    def __init__(self, model: Model, table: str, dialect: str) -> None:
+        self._model, self._dialect = model, dialect
+        names = [exp.to_identifier(name, quoted=True) for name in table.split(".")][::-1]
+        if len(names) > 3 or not all(name.name for name in names):
+            raise InputError("--table must be NAME, SCHEMA.NAME or CATALOG.SCHEMA.NAME.")
+        self.select = exp.select().from_(
+            exp.alias_(exp.Table(**dict(zip(("this", "db", "catalog"), names, strict=False))), "t", table=True)
+        )
+
+    def cell(self, feature: int) -> Node:
+        return exp.column(exp.to_identifier(self._model.schema.features[feature].name, quoted=True), "t")
+
+    def trimmed(self, feature: int, lower: bool) -> Node:
+        text = exp.Trim(this=exp.cast(self.cell(feature), "text"))
+        return exp.Lower(this=text) if lower else text
+
+    def let(self, alias: str, values: Sequence[Node]) -> list[Node]:
+        """Give each row further values, which later steps can use and the result does not show."""
+        names = [f"v{number}" for number in range(len(values))]
+        if self._dialect == "bigquery":
+            row = exp.Struct(
+                expressions=[
+                    exp.PropertyEQ(this=exp.to_identifier(n), expression=v) for n, v in zip(names, values, strict=True)
+                ]
+            )
+            step: Node = exp.Unnest(
+                expressions=[exp.Array(expressions=[row])], alias=exp.TableAlias(columns=[exp.to_identifier(alias)])
+            )
+        else:
+            inner = exp.Select(
+                expressions=[exp.alias_(value, name, copy=False) for name, value in zip(names, values, strict=True)]
+            )
+            # OFFSET 0 keeps PostgreSQL from pasting each value into every place that uses it.
+            inner = inner.offset(0, copy=False) if self._dialect == "postgres" else inner
+            step = exp.Lateral(this=exp.Subquery(this=inner), alias=exp.TableAlias(this=exp.to_identifier(alias)))
+        self.select.append("joins", exp.Join(this=step, kind="CROSS"))
+        return [exp.column(name, alias) for name in names]
+
+    def look_up(self, part: TermPart) -> list[Node]:
+        """What a category adds to each class. One that training never saw adds nothing."""
+        weights, alias = linear(self._model, part, _TARGET).weights, f"c{part.feature}"
+        names = [f"v{number}" for number in range(len(weights))]
+        spellings = {text: number for text, number in spellings_of(self._model, part).items() if "\0" not in text}
+        rows = [
+            exp.Tuple(expressions=[_text(text), *map(_number, weights[:, number])])
+            for text, number in spellings.items()
+        ]
+        columns = [exp.to_identifier(name) for name in ("spelling", *names)]
+        values = exp.Values(expressions=rows, alias=exp.TableAlias(this=exp.to_identifier(alias), columns=columns))
+        matches = exp.column("spelling", alias).eq(self.trimmed(part.feature, self._model.schema.case != "keep"))
+        self.select.append("joins", exp.Join(this=values, side="LEFT", on=matches))
+        return [exp.Coalesce(this=exp.column(name, alias), expressions=[_number(0)]) for name in names]
+
+
+def _number_scores(
+    model: Model, part: NumberPart | BinPart, cells: dict[int, Node]
+) -> Iterator[tuple[Node, list[Node]]]:
+    """For each column: its cell, and what that adds to each class unless it is missing."""
+    if isinstance(part, BinPart):
+        x, weights = cells[part.feature], linear(model, part, _TARGET).weights
+        yield (
+            x,
+            [
+                _case(
+                    [(x <= _number(cut), _number(w)) for cut, w in zip(part.bins.cuts, own, strict=False)],
+                    _number(own[-1]),
+                )
+                for own in weights
+            ],
+        )
+    elif part.family == "gaussian":
+        fit, temperature = fit_numbers(part.moments, Smoothing(1)), model.settings.temperature
+        scales, constants = np.asarray(fit.second) / np.sqrt(temperature), np.asarray(fit.constant) / temperature
+        for n, x in enumerate(cells[feature] for feature in part.features):
+            clipped = exp.func(
+                "LEAST",
+                exp.func("GREATEST", x.copy(), _number(np.asarray(fit.low)[n])),
+                _number(np.asarray(fit.high)[n]),
+            )
+            gaps = [
+                exp.paren(clipped - _number(mean)) * _number(scale)
+                for mean, scale in zip(fit.first[:, n], scales[:, n], strict=True)
+            ]
+            yield (
+                x,
+                [_number(c) - exp.func("POWER", gap, _number(2)) for c, gap in zip(constants[:, n], gaps, strict=True)],
+            )
+    else:
+        weights, constants = linear(model, part, _TARGET)
+        for n, x in enumerate(cells[feature] for feature in part.features):
+            pairs = zip(weights[:, n], constants[:, n], strict=True)
+            yield (
+                x,
+                [
+                    _case([(x > 0, _number(w + c))], _number(c)) if part.family == "bernoulli" else x * _number(w)
+                    for w, c in pairs
+                ],
+            )
+
+
+def _features(part: Part) -> list[int]:
+    return part.features if isinstance(part, NumberPart) else [part.feature]
+
+
+def to_sql(model: Model, table: str, dialect: str) -> str:
+    for part in model.parts:
+        column = model.schema.features[_features(part)[0]].column
+        if column.words or column.width or column.pairs:
+            what = "text, and each database splits words in its own way" if column.words else "a vector"
+            raise refusal(
+                model, part, _TARGET, f"it is {what}. Train with it as --column NAME=ignore, or export to sklearn."
+            )
+    if max(len(model.labels), len(model.schema.numbers)) > _MOST_COLUMNS:
+        raise InputError(f"SQL takes a column for each class and each number, and the limit is {_MOST_COLUMNS:,}.")
+    query, terms = _Query(model, table, dialect), [[_number(start)] for start in intercept(model)]
+    numbers = [part for part in model.parts if not isinstance(part, TermPart)]
+    if features := [feature for part in numbers for feature in _features(part)]:
+        missing = sorted({"", "nan", *map(str.lower, model.schema.missing_numbers)})
+        missing += [f"{word}.0" for word in missing if re.fullmatch(r"-?\d+", word)]
+        values = [
+            _case([(query.trimmed(f, True).isin(*map(_text, missing)), exp.null())], exp.cast(query.cell(f), "double"))
+            for f in features
+        ]
+        cells = dict(zip(features, query.let("x", values), strict=True))
+        for x, scores in (found for part in numbers for found in _number_scores(model, part, cells)):
+            for own, score in zip(terms, scores, strict=True):
+                own.append(_case([(x.is_(exp.null()), _number(0))], score))
+    for part in model.parts:
+        if isinstance(part, TermPart) and part.spellings:
+            for own, score in zip(terms, query.look_up(part), strict=True):
+                own.append(score)
+    scores = query.let("s", [exp.cast(_total(own), "double", copy=False) for own in terms])
+    [top] = query.let("m", [exp.func("GREATEST", *scores) if len(scores) > 1 else scores[0].copy()])
+    prediction = _case(
+        [(score.eq(top), _text(label)) for score, label in zip(scores, model.labels, strict=True)], exp.null()
+    )
+    shares = [
+        exp.func("EXP", exp.func("GREATEST", score - top, _number(-700))) for score in scores
+    ]  # PostgreSQL stops at underflow
+    probability = exp.Div(this=_number(1), expression=_total(shares), typed=True)
+    query.select.set(
+        "expressions",
+        [
+            exp.Column(this=exp.Star(), table=exp.to_identifier("t")),
+            prediction.as_("prediction"),
+            probability.as_("probability"),
+        ],
+    )
+    return query.select.sql(dialect, pretty=True, copy=False)
+
+
+def export(model: Model, path: str, table: str, dialect: str) -> None:
+    text = to_sql(model, table, dialect)
+    with storage.replacing(path) as file:
+        file.write(f"{text}\n".encode())

@@ -1,0 +1,88 @@
+"""The figures of the report, as plain numbers for the template to draw."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from beam_nb.report.evidence import Evidence
+
+_SHOWN_CLASSES = 8
+_SHOWN_VALUES = 8
+_MATRIX_CLASSES = 200
+
+
+def points(xs: Any, ys: Any) -> str:
+    """A line through the unit square, for an SVG of 100 by 100."""
+    pairs = [f"{100 * x:.1f},{100 - 100 * y:.1f}" for x, y in zip(xs, ys, strict=True)]
+    return " ".join(pair for pair, before in zip(pairs, ["", *pairs], strict=False) if pair != before)
+
+
+def largest(sizes: dict[str, int], most: int) -> list[str]:
+    """In their own order."""
+    shown = set(sorted(sizes, key=lambda label: -sizes[label])[:most])
+    return [label for label in sizes if label in shown]
+
+
+def charted(sizes: dict[str, int]) -> list[str]:
+    """The classes that get a colour and curves."""
+    return largest(sizes, _SHOWN_CLASSES)
+
+
+def matrix(result: dict[str, Any]) -> dict[str, Any]:
+    """Cells are shaded by their share of the true class."""
+    support = {label: scores["support"] for label, scores in result["classes"].items()}
+    labels = largest(support, _MATRIX_CLASSES)
+    counts = [[result["confusion"][true].get(guess, 0) for guess in labels] for true in labels]
+    rows = [[(count, count / max(support[true], 1)) for count in row] for true, row in zip(labels, counts, strict=True)]
+    errors = [
+        (n, true, guess) for true, row in result["confusion"].items() for guess, n in row.items() if n and true != guess
+    ]
+    return {
+        "labels": labels,
+        "rows": rows,
+        "left_out": len(support) - len(labels),
+        "errors": sorted(errors, key=lambda e: -e[0])[:10],
+    }
+
+
+def distribution(evidence: Evidence, classes: Sequence[int], count: int) -> dict[str, Any]:
+    """For a Gaussian column, each shown class's curve; for others, the share of each of the commonest values."""
+    chart: dict[str, Any] = {"column": evidence.column, "family": evidence.family}
+    if evidence.normal:
+        means, deviations = (table[list(classes), None] for table in evidence.normal)
+        low, high = (means - 3 * deviations).min(), (means + 3 * deviations).max()
+        deviations = np.maximum(deviations, (high - low) / 200)  # a spike must still show
+        across = np.linspace(0, 1, 241)
+        heights = np.exp(-0.5 * ((low + across * (high - low) - means) / deviations) ** 2) / deviations
+        curves = [points(across, 0.97 * own / heights.max()) for own in heights]
+        return chart | {"curves": curves, "ticks": [f"{low + step * (high - low) / 2:.4g}" for step in range(3)]}
+    sizes = np.bincount(evidence.values, evidence.sums)
+    if evidence.family == "binned":  # neighbours are joined, so that the whole range stays in view
+        names, groups = (
+            evidence.names(np.arange(len(sizes))),
+            np.array_split(np.arange(len(sizes)), min(len(sizes), _SHOWN_VALUES)),
+        )
+        labels = [_joined(names[group[0]], names[group[-1]]) for group in groups]
+    else:
+        shown = np.sort(np.argsort(-sizes, kind="stable")[:_SHOWN_VALUES])
+        labels, groups = evidence.names(shown[sizes[shown] > 0]), list(shown[sizes[shown] > 0, None])
+    totals = np.maximum(np.bincount(evidence.classes, evidence.sums, count), 1e-300)
+    inside = [np.isin(evidence.values, group) for group in groups]
+    shares = [
+        (np.bincount(evidence.classes[own], evidence.sums[own], count) / totals)[list(classes)].tolist()
+        for own in inside
+    ]
+    rows = list(zip(labels, shares, strict=True))
+    if evidence.family not in ("binned", "bernoulli") or evidence.many:
+        rows.sort(key=lambda row: -sum(row[1]))
+    more = int(np.count_nonzero(sizes)) - sum(map(len, groups))
+    return chart | {"rows": rows, "top": max((max(own) for own in shares), default=1) or 1, "more": max(more, 0)}
+
+
+def _joined(first: str, last: str) -> str:
+    """Two bins' names, as one range."""
+    if first == last:
+        return first
+    low, high = first.split()[0], last.split()[-1]
+    return f"up to {high}" if low == "up" else f"over {low}" if last.startswith("over") else f"{low} to {high}"

@@ -1,0 +1,52 @@
+"""One self-contained HTML page about a model, and how it did."""
+
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from beam_nb import storage
+from beam_nb.errors import printable
+from beam_nb.model.model import Model
+from beam_nb.report import charts
+from beam_nb.report.evidence import evidence_of
+from beam_nb.report.insight import insight
+
+_SHOWN_COLUMNS = 18
+_TELLING_CLASSES = 200
+
+
+def page(model: Model, title: str, result: dict[str, Any] | None) -> str:
+    """`result` is an evaluation with its "detail"."""
+    evidence, sizes = list(evidence_of(model)), model.class_counts
+    found, by_column = insight(model, evidence), {one.column: one for one in evidence}
+    shown = charts.charted(sizes)
+    numbers = [model.labels.index(label) for label in shown]
+    columns = [by_column[entry["column"]] for entry in found["information"][:_SHOWN_COLUMNS]]
+    # Every value is escaped as HTML, and has its control characters spelt out first.
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"percent": "{:.1%}".format, "commas": "{:,.0f}".format, "score": "{:.3f}".format}
+    return environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8")).render(
+        title=title,
+        summary=model.summary(),
+        settings=model.settings,
+        result=result,
+        matrix=result and charts.matrix(result),
+        shown=shown,
+        telling={label: found["telling"][label] for label in charts.largest(sizes, _TELLING_CLASSES)},
+        information=found["information"],
+        distributions=[charts.distribution(one, numbers, len(sizes)) for one in columns],
+        points=charts.points,
+    )
+
+
+def write_report(path: str, model: Model, title: str, result: dict[str, Any] | None) -> None:
+    text = page(model, title, result)
+    with storage.replacing(path) as file:
+        file.write(text.encode())
