@@ -37,9 +37,9 @@ lint: .venv/tools
 	$(BIN)/pip install --quiet --editable '.[test,lint]'
 	touch .venv/installed $@
 
-.venv-runners/installed: setup.py $(KERNELS) $(shell find beam_nb -name '*.py')
+.venv-runners/installed: setup.py $(KERNELS) $(shell find beam_nb -name '*.py' -o -name '*.html')
 	test -x .venv-runners/bin/pip || $(PYTHON) -m venv .venv-runners
-	.venv-runners/bin/pip install --quiet '.[gcp,test]' 'apache-beam==$(BEAM)'
+	.venv-runners/bin/pip install --quiet '.[gcp,test]' 'apache-beam==$(BEAM)' -r tests/runners/requirements.txt
 	touch $@
 
 # What Beam's worker image has that matters to us, and no beam-nb.

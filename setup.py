@@ -25,7 +25,17 @@ setup(
     extras_require={
         "export": ["scikit-learn>=1.6", "sqlglot>=25"],
         "gcp": ["apache-beam[gcp]"],
-        "test": ["Cython", "hypothesis", "openpyxl", "pytest", "pytest-xdist", "scikit-learn", "setuptools>=70"],
+        "test": [
+            "Cython",
+            "duckdb",
+            "hypothesis",
+            "openpyxl",
+            "pytest",
+            "pytest-xdist",
+            "scikit-learn",
+            "setuptools>=70",
+            "sqlglot",
+        ],
         "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={"console_scripts": ["beam-nb = beam_nb.cli.main:main"]},

@@ -156,7 +156,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"Negative values in data passed to {type(self).__name__}: with family={self.family!r} they are counts."
             )
-        weights = _check_sample_weight(sample_weight, np.empty((len(y), 0)), np.float64, ensure_non_negative=True)
+        weights = _check_sample_weight(sample_weight, np.empty((len(y), 0)), dtype=np.float64, ensure_non_negative=True)
         known = np.unique(y if classes is None else classes) if first else self.classes_
         if not np.isin(y, known).all():
             raise InputError("y holds a class that the first call to partial_fit was not told of in `classes`.")

@@ -74,7 +74,7 @@ def run(options: Namespace) -> None:
         from beam_nb.launch import jobs
 
         done = job.report(jobs.cross_validate(launcher, source, tried, keep=bool(options.model)))
-        job.write_report(done.paths[0], f"{', '.join(options.files[:3])}, cross-validated", done.result)
+        job.write_report(done.paths[0], "Cross-validation on {}", done.result)
         if options.model:
             storage.copy(done.paths[0], options.model)
     if options.json:

@@ -17,5 +17,5 @@ def run(options: Namespace) -> None:
         from beam_nb.launch import jobs
 
         result = job.report(jobs.evaluate(launcher, source, options.model)).result
-        job.write_report(options.model, f"{options.model} on {', '.join(options.files[:3])}", result)
+        job.write_report(options.model, "Evaluation on {}", result)
     (print_json if options.json else print_evaluation)(result)

@@ -28,7 +28,9 @@ def _print(found: dict[str, Any]) -> None:
     )
     print_model(found)
     columns = found["information"]
-    shown = [[c["column"], f"{c['bits']:.3f}", f"{c['share']:.1%}"] for c in columns[:_SHOWN_COLUMNS]]
+    shown = [
+        [c["column"], "about " * c["rough"] + f"{c['bits']:.3f}", f"{c['share']:.1%}"] for c in columns[:_SHOWN_COLUMNS]
+    ]
     print_table(["Most informative", "Bits", "Of the uncertainty"], shown)
     for column in (column for column in columns if column["gives_away_label"]):
         print(
@@ -46,10 +48,10 @@ def _print(found: dict[str, Any]) -> None:
 def run(options: Namespace) -> None:
     model = load(options.model)
     if options.report:
-        from beam_nb.report.page import write_report
+        from beam_nb.report.page import short_names, write_report
 
         check_outputs([options.report], [options.model])
-        write_report(options.report, model, options.model, None)
+        write_report(options.report, model, short_names([options.model]), None)
     if options.parameters:
         print_json(parameters(model))
         return

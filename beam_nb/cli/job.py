@@ -91,11 +91,11 @@ class Job:
         return done
 
     def write_report(self, model: str, title: str, result: dict[str, Any] | None) -> None:
-        """If one is asked for. Takes the detail that is only for it out of the result."""
+        """If one is asked for. Its `title` has {} for the files. Takes the report's detail out of the result."""
         if self.options.report:
-            from beam_nb.report.page import write_report
+            from beam_nb.report.page import short_names, write_report
 
-            write_report(self.options.report, load(model), title, result)
+            write_report(self.options.report, load(model), title.format(short_names(self.options.files)), result)
             (result or {}).pop("detail", None)
             self.console.note(f"Wrote the report {self.options.report}.")
 

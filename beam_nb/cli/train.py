@@ -62,7 +62,7 @@ def run(options: Namespace) -> None:
             test = replace(test, survey=replace(test.survey, schema=source.schema))
             tested = jobs.evaluate(launcher, test, trained.paths[0])
             summary["evaluation"] = (tested if options.holdout else job.report(tested)).result
-        job.write_report(trained.paths[0], ", ".join(options.files[:3]), summary.get("evaluation"))
+        job.write_report(trained.paths[0], "A model of {}", summary.get("evaluation"))
         if options.model:
             storage.copy(trained.paths[0], options.model)
     if len(summary["classes"]) == 1:

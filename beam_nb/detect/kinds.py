@@ -67,7 +67,7 @@ def _is_number(profile: Profile, family: str) -> bool:
     if not stray or unit_of(profile):
         return bool(numbers or stray)
     if family not in ("auto", "categorical"):
-        return numbers >= stray
+        return numbers >= stray and (stray <= 2 or 10 * stray <= numbers)
     if stray == 1 and numbers > 1 and not next(iter(words))[:1].isdigit():
         return True
     return 10 * stray <= max(numbers, 10) and (len(profile.distinct_numbers) >= 10 or not profile.whole_numbers)

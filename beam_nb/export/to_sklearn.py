@@ -9,7 +9,6 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
@@ -33,7 +32,8 @@ def _word_pattern() -> str:
     marks = "".join(chr(code) for code in range(sys.maxunicode + 1) if unicodedata.category(chr(code))[0] == "M")
     unspaced = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)
     single, letter = rf"(?=\w)[{unspaced}]", rf"[^\W{unspaced}]"
-    return rf"(?<=[{unspaced}])(?<=[\w{marks}])(?={single})|{single}[{marks}]*|{letter}(?:{letter}|[{marks}])+"
+    after = "|".join(rf"(?<={single}[{marks}]{{{count}}})" for count in range(4))
+    return rf"(?={single})(?:{after})|{single}[{marks}]*|{letter}(?:{letter}|[{marks}])+"
 
 
 def _vectoriser(model: Model, part: TermPart) -> Any:
@@ -121,8 +121,10 @@ def _table_pipeline(model: Model) -> Pipeline:
     """Every family but gaussian is linear in counts, so one MultinomialNB can hold them all."""
     steps, columns, weights, constants = zip(*(_step(model, part) for part in model.parts), strict=True)
     names = [[own] if isinstance(own, str) else own for own in columns]
-    table = ColumnTransformer([(f"part{n}", "passthrough", own) for n, own in enumerate(names)])
-    table.fit(pa.table({name: [0.0] for own in names for name in own}))  # so that it finds the columns by name
+    every = [name for own in names for name in own]
+    table = ColumnTransformer([(f"part{n}", "passthrough", list(map(every.index, own))) for n, own in enumerate(names)])
+    table.fit(np.zeros((1, len(every))))
+    table.feature_names_in_ = np.array(every, object)  # from here on, it finds the columns by name
     table.transformers_ = [(f"part{n}", step, own) for n, (step, own) in enumerate(zip(steps, columns, strict=True))]
     table.sparse_output_ = any(not isinstance(part, NumberPart) for part in model.parts)
     found = Native("multinomial", intercept(model) + sum(constants), np.concatenate(weights, axis=1))

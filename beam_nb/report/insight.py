@@ -70,15 +70,22 @@ def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[
     rows = model.totals.rows.weight / model.totals.rows.weight.sum() * model.totals.rows.count.sum()
     uncertainty = -float(rows @ np.log2(rows / rows.sum()) / rows.sum())
     found: list[list[tuple[float, dict[str, Any]]]] = [[] for _ in rows]
-    columns = []
+    columns, each = [], max(-(-most // 3), -(-most // max(len(evidence), 1)))  # so that one column cannot fill the list
     for one in evidence:
-        for number, bound, entry in _telling(one, len(rows), most):
+        for number, bound, entry in _telling(one, len(rows), each):
             found[number].append((bound, entry))
         bits = _information(one, rows, uncertainty)
         share = bits / uncertainty if uncertainty else 0.0
         leak = bool(share >= GIVES_AWAY and not one.many and rows.sum() >= _FEW_ROWS)
         columns.append(
-            {"column": one.column, "family": one.family, "bits": bits, "share": share, "gives_away_label": leak}
+            {
+                "column": one.column,
+                "family": one.family,
+                "bits": bits,
+                "share": share,
+                "rough": one.many,
+                "gives_away_label": leak,
+            }
         )
     ranked = [[entry for _, entry in sorted(own, key=lambda pair: -pair[0])[:most]] for own in found]
     return {

@@ -1,5 +1,6 @@
 """One self-contained HTML page about a model, and how it did."""
 
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -14,6 +15,11 @@ from beam_nb.report.insight import insight
 
 _SHOWN_COLUMNS = 18
 _TELLING_CLASSES = 200
+
+
+def short_names(paths: Sequence[str]) -> str:
+    """A page gets passed on, so it does not say where on a machine the files are."""
+    return ", ".join(path.rstrip("/").rpartition("/")[2] for path in paths[:3]) + " and more" * (len(paths) > 3)
 
 
 def page(model: Model, title: str, result: dict[str, Any] | None) -> str:

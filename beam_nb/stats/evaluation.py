@@ -64,7 +64,8 @@ class Evaluation:
             support[true] += count
         return support
 
-    def to_json(self, detail: bool = False) -> dict[str, Any]:
+    def to_json(self, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
+        """`temperature` is one that was fitted after the scoring. Between two classes, thresholds can allow for it."""
         support, predicted = self.support(), Counter[str]()
         labels = sorted({*self.labels, *support})
         # Zeros are spelt out while the matrix is small; with many classes it would be nearly all zeros.
@@ -97,7 +98,10 @@ class Evaluation:
         if detail:
             ranked = sorted((label, ranking) for label, ranking in self.rankings.items() if ranking.auc() is not None)
             result["detail"] = {
-                "curves": {label: ranking.curve() for label, ranking in ranked},
+                "curves": {
+                    label: ranking.curve(temperature if temperature == 1 or len(self.labels) == 2 else None)
+                    for label, ranking in ranked
+                },
                 "reliability": [(n, said / n, right / n) for n, said, right in self.reliability.T.tolist() if n],
                 "mistakes": [mistake._asdict() for mistake in self.mistakes],
             }

@@ -47,12 +47,15 @@ class Ranking:
         order = np.argsort(keys, kind="stable")
         return cls._of_sorted(keys[order], counts[order], max(part.shift for part in parts), most)
 
-    def curve(self) -> dict[str, Any]:
-        """From the strictest threshold to the loosest. Needs rows on both sides."""
+    def curve(self, temperature: float | None) -> dict[str, Any]:
+        """From the strictest threshold to the loosest. Needs rows on both sides.
+
+        The thresholds are for log odds divided by `temperature`. With None, there are none.
+        """
         others, own = np.cumsum(self.counts[::-1], axis=0).T
         precision, recall, false_rate = own / (own + others), own / own[-1], others / others[-1]
-        log_odds, thresholds = np.nan_to_num(values_of(self.keys[::-1]), nan=-np.inf), []
-        for wanted in PRECISIONS:
+        log_odds, thresholds = np.nan_to_num(values_of(self.keys[::-1]), nan=-np.inf) / (temperature or 1), []
+        for wanted in PRECISIONS if temperature else ():
             # Past log odds of 36, a probability is 1 as a double, and no threshold tells rows apart.
             reached = np.flatnonzero((precision >= wanted) & (np.append(log_odds[1:], -np.inf) < 36))
             reached = reached[recall[reached] == recall[reached].max(initial=0)][:1] if len(reached) else reached

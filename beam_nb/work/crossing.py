@@ -217,7 +217,8 @@ def conclusion(trials: Sequence[Trial], ledger: Ledger, plan: Plan) -> tuple[Can
         raise lost(f"the rows scored are not the {ledger.rows['used']:,} that were read")
     best = max(range(len(trials)), key=lambda number: trials[number].evaluation.correct)
     winner, trial = plan.candidates[best], trials[best]
-    result = trial.evaluation.to_json(plan.detail) | {"folds": (trial.folds[1] / trial.folds[0]).tolist()}
+    temperature = trial.calibration.temperature()
+    result = trial.evaluation.to_json(plan.detail, temperature) | {"folds": (trial.folds[1] / trial.folds[0]).tolist()}
     if len(trials) > 1:
         result["settings"] = winner.to_json(plan.schema)
         result["trials"] = [
@@ -225,9 +226,8 @@ def conclusion(trials: Sequence[Trial], ledger: Ledger, plan: Plan) -> tuple[Can
             for candidate, e in zip(plan.candidates, (trial.evaluation for trial in trials), strict=True)
         ]
     if plan.calibrate:
-        result["temperature"] = trial.calibration.temperature()
-    settings: Settings = replace(winner.settings, temperature=result.get("temperature", 1.0))
-    return replace(winner, settings=settings), result
+        result["temperature"] = temperature
+    return replace(winner, settings=replace(winner.settings, temperature=temperature)), result
 
 
 def winning_model(summed: Model, plan: Plan, winner: Candidate) -> Model:

@@ -1,0 +1,51 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.sparse import csr_matrix
+from sklearn.datasets import load_iris
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from beam_nb import NaiveBayesClassifier
+
+TEXTS, LABELS = ["win cash now", "see you at lunch", "cash prize now", "lunch at noon"] * 3, [True, False] * 6
+
+
+@parametrize_with_checks([NaiveBayesClassifier(family=family) for family in ("auto", "gaussian", "multinomial")])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_in_a_pipeline_and_a_grid_search():
+    pipeline = make_pipeline(TfidfVectorizer(), NaiveBayesClassifier(prior="empirical"))
+    search = GridSearchCV(pipeline, {"naivebayesclassifier__alpha": [0.5, 2]}, cv=2).fit(TEXTS, LABELS)
+    oracle = make_pipeline(TfidfVectorizer(), MultinomialNB(alpha=0.5)).fit(TEXTS, LABELS)
+    np.testing.assert_allclose(search.predict_proba(TEXTS), oracle.predict_proba(TEXTS), atol=1e-12)
+
+
+def test_texts_and_tables_with_gaps():
+    assert NaiveBayesClassifier().fit(TEXTS, LABELS).predict(["cash", "noon"]).tolist() == [True, False]
+    table = pa.table({"note": TEXTS, "label": ["x", None] * 6, "n": [1.5, None, 2.5, 9] * 3})
+    fitted = NaiveBayesClassifier(columns={"note": "text"}).fit(table, LABELS)
+    assert [column["name"] for column in fitted.model_.summary()["columns"]] == ["note", "label", "n"]
+    assert fitted.predict(table).tolist() == LABELS
+
+
+def test_partial_fit_with_weights_is_fit():
+    values, labels = load_iris(return_X_y=True)
+    weights, parts = np.random.default_rng(0).uniform(0.5, 2, 150), NaiveBayesClassifier()
+    for rows in np.split(np.arange(150), 3):
+        parts.partial_fit(values[rows], labels[rows], [0, 1, 2], weights[rows])
+    whole = NaiveBayesClassifier().fit(values, labels, weights)
+    np.testing.assert_allclose(parts.predict_proba(values), whole.predict_proba(values), atol=1e-9)
+
+
+@pytest.mark.parametrize("labels", [["?", ""], ["a", "A"], [10, 9], ["1", "1.0"]])
+def test_any_labels_and_a_last_column_of_zeros(labels):
+    values = csr_matrix([[3, 0, 0], [0, 3, 0]])
+    fitted = NaiveBayesClassifier().fit(values, labels)
+    assert fitted.predict(values).tolist() == labels
+    np.testing.assert_allclose(fitted.predict_proba(values), MultinomialNB().fit(values, labels).predict_proba(values))
