@@ -16,7 +16,7 @@ class Peer:
     name: str
     title: str
     distribution: str
-    read: Callable[[Path], Statistics]
+    read: Callable[[Path], Statistics] | None
     skips: tuple[str, ...] = ()
 
     def command(self, python: str, workload: Workload, file: Path, model: Path) -> list[str]:
@@ -48,6 +48,7 @@ PEERS = (
     Peer("polars", "Polars", "polars", readers.read_aggregates),
     Peer("sklearn", "scikit-learn", "scikit-learn", readers.read_sklearn),
     Peer("spark", "Spark ML", "pyspark", readers.read_spark, skips=("mixed",)),
+    Peer("sklearn_cv", "scikit-learn cv", "scikit-learn", None, skips=("float", "sparse", "mixed")),
 )
 TOOL_NAMES = ("wc", "beam-nb", *(peer.name for peer in PEERS))
 
@@ -57,6 +58,8 @@ OTHER_COMMANDS = {
     "predict": OwnCommand("predict", "predict {file} --model {model} --output {scratch}/predictions.csv"),
     "auto": OwnCommand("--family auto", "train {file} --target 1 --family auto --model {scratch}/m.nb", ("float",)),
     "one-worker": OwnCommand("one worker", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 1"),
+    "cv": OwnCommand("cv", "cv {file} {flags}"),
+    "tune": OwnCommand("cv --tune", "cv {file} {flags} --tune", ("dense", "float", "mixed")),
 }
 
 

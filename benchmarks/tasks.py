@@ -1,0 +1,39 @@
+"""What one cluster task costs on one core, and how many bytes it sends on: the inputs of an estimate at scale.
+
+python -m benchmarks.tasks FILE...
+"""
+
+import pickle
+import sys
+import time
+
+from beam_nb.detect.choices import Choices
+from beam_nb.detect.survey import survey
+from beam_nb.stats.statistics import Statistics
+from beam_nb.work.inputs import Input
+from beam_nb.work.summing import sum_blocks
+from benchmarks.workloads import WORKLOADS
+
+
+def main() -> None:
+    print("| File | Rows per core-second | MB per core-second | MB shuffled | Seconds to add them to others |")
+    print("| --- | ---: | ---: | ---: | ---: |")
+    for path in sys.argv[1:]:
+        workload = next(one for one in WORKLOADS.values() if path.endswith(one.name + one.suffix))
+        choices = Choices(target="1", family=workload.family) if workload.family else Choices()
+        source = Input((path,), choices, survey([path], choices, "train"), "train")
+        [task] = source.tasks(next(iter(source.file_groups())))  # type: ignore[arg-type]
+        start = time.process_time()
+        receipts, statistics = sum_blocks(source, task)
+        parts = [part for _, part in statistics]
+        summed = time.process_time()
+        for part in parts:
+            Statistics.total([part, part])
+        added, seconds, size = time.process_time() - summed, summed - start, sum(block.size for block in task)
+        rows, sent = sum(receipt.rows["used"] for receipt in receipts), len(pickle.dumps(parts))
+        rates = f"{rows / seconds:,.0f} | {size / 1e6 / seconds:,.0f}"
+        print(f"| {workload.name}, {size / 1e6:,.0f} MB | {rates} | {sent / 1e6:.2f} | {added:.2f} |")
+
+
+if __name__ == "__main__":
+    main()
