@@ -46,6 +46,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     "text" or "ignore". After fitting, `model_` is a beam_nb model, which can explain rows and be saved.
     """
 
+    classes_: np.ndarray
+
     def __init__(
         self,
         family: str = "auto",

@@ -23,7 +23,8 @@ SEEDS = [
     "+1 qid:3 1:2 70:0.5 2147483647:1 # note\n-1 12345678:1e3 3:1\n",
     '{"label":"a","n":{"x":1.5,"s":"\\u00e9\\ud83d\\ude00\\n"},"v":[1,2],"t":["p",null,{"k":[]}]}\n'
     '{"label":2,"v":[3,4],"n":null}\n',
-    "@relation r\n@attribute t string\n@attribute 'n' real\n@attribute c {a,b}\n@data\n% c\n'it\\'s a b c',1,a\n\"x\",?,b\n",
+    "@relation r\n@attribute t string\n@attribute 'n' real\n@attribute c {a,b}\n@data\n"
+    "% c\n'it\\'s a b c',1,a\n\"x\",?,b\n",
     "__label__a some words here\n__label__b other words\n",
 ]
 PIECES = [

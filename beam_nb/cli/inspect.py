@@ -21,11 +21,8 @@ _SHOWN_COLUMNS = 20
 def _print(found: dict[str, Any]) -> None:
     settings, rows = found["settings"], counted(sum(found["classes"].values()), "row")
     calibrated = f", temperature {settings['temperature']:.3g}" * (settings["temperature"] != 1)
-    print(
-        printable(
-            f"Predicts {quoted(found['target'])}, from {rows}: alpha {settings['alpha']:g}, prior {settings['prior']}{calibrated}."
-        )
-    )
+    smoothing = f"alpha {settings['alpha']:g}, prior {settings['prior']}{calibrated}"
+    print(printable(f"Predicts {quoted(found['target'])}, from {rows}: {smoothing}."))
     print_model(found)
     columns = found["information"]
     shown = [
@@ -33,9 +30,7 @@ def _print(found: dict[str, Any]) -> None:
     ]
     print_table(["Most informative", "Bits", "Of the uncertainty"], shown)
     for column in (column for column in columns if column["gives_away_label"]):
-        print(
-            f"Column {quoted(column['column'])} all but gives away the label. If it is not known when you predict, leave it out."
-        )
+        print(f"{quoted(column['column'])} all but gives away the label. Leave it out unless it is known in time.")
     for label in largest(found["classes"], _SHOWN_CLASSES):
         telling = [
             [f"{e['column']}: " * (len(columns) > 1) + e["value"], f"{e['times_likelier']:,.1f}", f"{e['seen']:,}"]

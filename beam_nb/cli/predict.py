@@ -18,10 +18,10 @@ from beam_nb.features.encoder import Encoder
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.model.threshold import Threshold
-from beam_nb.work.answering import Answerer
 from beam_nb.read.layout import Layout
 from beam_nb.schema import Schema, name_key
 from beam_nb.work import stdin
+from beam_nb.work.answering import Answerer
 from beam_nb.write.output import Output
 from beam_nb.write.predictions import Predictions
 from beam_nb.write.publish import check_folder, check_outputs, publish_parts

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from sqlglot import exp
@@ -16,7 +17,7 @@ from beam_nb.families.weights import Smoothing
 from beam_nb.model.model import Model
 from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart
 
-Node = exp.Expression
+Node = Any  # of sqlglot, whose versions differ in what their base class is
 _TARGET = "SQL"
 _MOST_COLUMNS = 1500  # PostgreSQL's select lists hold a few more
 

@@ -67,7 +67,7 @@ class Cluster(Local):
             create_runner(self._given["runner"])
         except ValueError as error:
             raise InputError(
-                f"There is no runner {printable(self._given['runner'])}. Try FlinkRunner, DataflowRunner or PrismRunner."
+                f"There is no runner {printable(self._given['runner'])}. Try FlinkRunner or DataflowRunner."
             ) from error
 
     def reachable(self, path: str) -> str:

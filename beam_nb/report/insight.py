@@ -90,5 +90,5 @@ def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[
     ranked = [[entry for _, entry in sorted(own, key=lambda pair: -pair[0])[:most]] for own in found]
     return {
         "telling": dict(zip(model.labels, ranked, strict=True)),
-        "information": sorted(columns, key=lambda column: -column["bits"]),  # type: ignore[operator]
+        "information": sorted(columns, key=lambda column: -column["bits"]),
     }

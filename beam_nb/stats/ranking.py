@@ -59,7 +59,7 @@ class Ranking:
             # Past log odds of 36, a probability is 1 as a double, and no threshold tells rows apart.
             reached = np.flatnonzero((precision >= wanted) & (np.append(log_odds[1:], -np.inf) < 36))
             reached = reached[recall[reached] == recall[reached].max(initial=0)][:1] if len(reached) else reached
-            found = {"threshold": None, "recall": None}
+            found: dict[str, float | None] = {"threshold": None, "recall": None}
             for at in reached:
                 found = {
                     "threshold": _probability(log_odds[at + 1] if at + 1 < len(own) else -np.inf, log_odds[at]),
