@@ -128,3 +128,11 @@ def test_what_a_target_cannot_express_is_refused(nb, flags, target, column):
     nb.ok("train", ROOT / "data/penguins.csv", "--target", "species", "--model", "m.nb", *flags, *others)
     assert f"column '{column}'" in nb.error("export", "m.nb", "--to", target, "--output", "out")
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("cells", [("İzmir", "Van"), ("red\t", "blue"), ("1.10", "2.50"), ("10:30", "09:15")])
+def test_sql_knows_categories_as_duckdb_reads_them(write, cells):
+    path = write("a.csv", "c,n,label\n" + f"{cells[0]},1,a\n{cells[1]},1,b\n" * 3)
+    model = fit(path, family="categorical")
+    predictions, _ = scored_by_duckdb(to_sql(model, "rows", "duckdb"), duckdb.read_csv(str(path)).to_arrow_table())
+    assert predictions == ["a", "b"] * 3

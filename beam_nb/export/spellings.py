@@ -13,6 +13,15 @@ def _ascii_lower(text: str) -> str:
     return text.encode().lower().decode()
 
 
+def _retyped(text: str) -> set[str]:
+    """How it prints once a reader of CSV has taken it for a number or a time."""
+    if re.fullmatch(r"-?[0-9]{1,15}", text):
+        return {str(int(text)), f"{int(text)}.0", f"+{text}"}
+    if re.fullmatch(r"-?[0-9]{0,15}\.[0-9]+", text):
+        return {str(float(text)), str(float(text)).removesuffix(".0")}
+    return {f"{text:0>5}:00"} if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}", text) else set()
+
+
 def spellings_of(model: Model, part: TermPart) -> dict[str, int]:
     """From each to its category's number."""
     keys, folds = {key: number for number, key in enumerate(part.sums.terms.texts())}, model.schema.case != "keep"
@@ -22,10 +31,10 @@ def spellings_of(model: Model, part: TermPart) -> dict[str, int]:
         if (number := keys.get(text.casefold() if folds else text)) is None:
             continue
         forms = {text, unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")}
-        if re.fullmatch(r"-?\d+", text):
-            forms |= {f"{text}.0", f"+{text}"}
+        forms |= _retyped(text)
         if folds:  # some databases lower-case ASCII alone
             cased = {change(form) for form in forms for change in (str, str.upper, str.lower, str.title)}
+            cased |= {form.replace("İ", "i") for form in cased}  # and some drop this dot, which Python keeps
             forms = {lower(form) for form in cased for lower in (str.lower, _ascii_lower)}
         for form in sorted(forms):
             found.setdefault(form, number)

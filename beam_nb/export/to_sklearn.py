@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import Binarizer, FunctionTransformer, KBinsDiscretizer, OneHotEncoder
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.utils import column_or_1d
 
 from beam_nb import storage
 from beam_nb.errors import InputError
@@ -36,7 +38,11 @@ def _word_pattern() -> str:
     return rf"(?={single})(?:{after})|{single}[{marks}]*|{letter}(?:{letter}|[{marks}])+"
 
 
-def _vectoriser(model: Model, part: TermPart) -> Any:
+def _replacing(old: object, new: object, example: np.ndarray) -> Any:
+    return SimpleImputer(missing_values=old, strategy="constant", fill_value=new, keep_empty_features=True).fit(example)
+
+
+def _counter(model: Model, part: TermPart) -> Any:
     words, terms = model.schema.features[part.feature].column.words, part.names()
     if words is None or words.hash_bits or not terms:
         raise refusal(
@@ -57,6 +63,26 @@ def _vectoriser(model: Model, part: TermPart) -> Any:
     return CountVectorizer(
         token_pattern=pattern, ngram_range=(1, max(map(len, tokens))), vocabulary=vocabulary, **options
     ).fit([""])
+
+
+def _vectoriser(model: Model, part: TermPart) -> Any:
+    """From a list, a Series or a table of one column. A gap is an empty text."""
+    column = map(FunctionTransformer, (partial(np.asarray, dtype=object), column_or_1d, methodcaller("reshape", -1, 1)))
+    gaps = [_replacing(gap, "", np.array([["x"]], object)) for gap in (np.nan, None)]
+    return make_pipeline(*column, *gaps, FunctionTransformer(np.ravel), _counter(model, part))
+
+
+def _markers(model: Model) -> list[float]:
+    """The numbers, such as -999, that stand for a missing one."""
+    return sorted({float(word) for word in model.schema.missing_numbers if re.fullmatch(r"-?\d+(\.\d+)?", word)})
+
+
+def _numbers(model: Model, width: int, *steps: Any) -> Any:
+    """The steps get NaN for every missing number. An imputer of a marker takes no NaN, so that goes round."""
+    markers = _markers(model)
+    swaps = [(old, markers[0]) for old in (np.nan, *markers[1:])] + [(markers[0], np.nan)] if markers else []
+    imputers = [_replacing(old, new, np.full((1, width), 0.123)) for old, new in swaps]
+    return make_pipeline(FunctionTransformer(partial(np.asarray, dtype=float)), *imputers, *steps)
 
 
 def _estimator(model: Model, found: Native) -> Any:
@@ -93,27 +119,24 @@ def _step(model: Model, part: Part) -> tuple[Any, Any, np.ndarray, np.ndarray]:
             f"it is a vector, and {'is ' + part.family if len(model.parts) == 1 else 'not alone'}.",
         )
     weights, constants = linear(model, part, _TARGET)
-    if isinstance(part, NumberPart):
-        step = (Binarizer() if part.family == "bernoulli" else FunctionTransformer(np.asarray)).fit(
-            np.zeros((1, len(names)))
-        )
-    elif isinstance(part, BinPart):
-        step = KBinsDiscretizer(max(2, weights.shape[1]), strategy="uniform").fit([[0.0], [1.0]])
-        # It gives a value on an edge to the bin above, and we give it to the one below.
-        step.bin_edges_[0] = np.array(
-            [-np.inf, *np.nextafter(part.bins.cuts, np.inf), *[np.inf] * (1 + (weights.shape[1] == 1))]
-        )
-        weights = np.repeat(weights, 2, axis=1) if weights.shape[1] == 1 else weights
+    if isinstance(part, NumberPart) and part.family == "bernoulli":  # the constant is for cells that are there
+        both = make_union(FunctionTransformer(partial(np.less, 0)), FunctionTransformer(np.isfinite))
+        step = _numbers(model, len(names), both.fit(np.zeros((1, len(names)))))
+        weights, constants = np.hstack([weights, constants]), 0 * constants
+    elif isinstance(part, NumberPart):
+        step = _numbers(model, len(names), FunctionTransformer(np.nan_to_num))
+    elif isinstance(part, BinPart):  # NaN sorts past the last bin, where the encoder knows nothing
+        place = FunctionTransformer(partial(np.searchsorted, np.append(part.bins.cuts, np.inf)))
+        step = _numbers(model, 1, place, OneHotEncoder(handle_unknown="ignore").fit(np.c_[: weights.shape[1]]))
     elif part.spellings is None:
         return _vectoriser(model, part), names[0], weights, constants.sum(axis=1)
     else:
         spellings = dict(sorted(spellings_of(model, part).items()))
-        tidying = [partial(np.asarray, dtype=str), np.char.strip, *[np.char.lower] * (model.schema.case != "keep")]
-        encoder = OneHotEncoder(handle_unknown="ignore").fit(np.array(list(spellings) or [""])[:, None])
+        lower = [np.vectorize(str.lower, otypes=[object])] * (model.schema.case != "keep")  # it may grow longer
+        tidying = [partial(np.asarray, dtype=str), np.char.strip, *lower]
+        encoder = OneHotEncoder(handle_unknown="ignore").fit(np.array(list(spellings) or [""], object)[:, None])
         step = make_pipeline(*map(FunctionTransformer, tidying), encoder)
         weights = weights[:, list(spellings.values())] if spellings else np.zeros((len(weights), 1))
-    if not isinstance(step, Pipeline):
-        step = make_pipeline(FunctionTransformer(partial(np.asarray, dtype=float)), step)
     return step, names, weights, constants.sum(axis=1)
 
 
@@ -138,7 +161,14 @@ def to_sklearn(model: Model) -> Any:
         return _table_pipeline(model)
     if isinstance(part := model.parts[0], TermPart) and part.ids is None:
         return Pipeline([("vectoriser", _vectoriser(model, part)), ("classifier", _estimator(model, found))])
-    return _estimator(model, found)
+    if isinstance(part, NumberPart) and _markers(model):
+        if part.family == "gaussian":
+            raise refusal(model, part, _TARGET, "GaussianNB cannot skip a missing number. Train with --family binned.")
+        return _table_pipeline(model)
+    estimator, features = _estimator(model, found), [model.schema.features[f] for f in model.schema.numbers]
+    if features and model.schema.dialect.header is not False and not any(f.column.width for f in features):
+        estimator.feature_names_in_ = np.array([f.name for f in features], object)  # it checks a DataFrame's order
+    return estimator
 
 
 def export(model: Model, path: str) -> None:

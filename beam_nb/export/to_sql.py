@@ -32,7 +32,9 @@ def _text(value: str) -> Node:
     """Control characters go by their numbers, so that the query is safe to print."""
     pieces = re.split("([\x00-\x1f\x7f-\x9f])", value)
     nodes = [
-        exp.func("CHR", exp.Literal.number(ord(p))) if n % 2 else exp.Literal.string(p) for n, p in enumerate(pieces)
+        exp.func("CHR", exp.Literal.number(ord(p))) if n % 2 else exp.Literal.string(p)
+        for n, p in enumerate(pieces)
+        if p or not n
     ]
     return reduce(lambda left, right: exp.DPipe(this=left, expression=right), nodes)
 
@@ -67,8 +69,8 @@ class _Query:
     def cell(self, feature: int) -> Node:
         return exp.column(exp.to_identifier(self._model.schema.features[feature].name, quoted=True), "t")
 
-    def trimmed(self, feature: int, lower: bool) -> Node:
-        text = exp.Trim(this=exp.cast(self.cell(feature), "text"))
+    def trimmed(self, feature: int, lower: bool, blanks: Node = None) -> Node:
+        text = exp.Trim(this=exp.cast(self.cell(feature), "text"), expression=blanks)
         return exp.Lower(this=text) if lower else text
 
     def let(self, alias: str, values: Sequence[Node]) -> list[Node]:
@@ -104,7 +106,8 @@ class _Query:
         ]
         columns = [exp.to_identifier(name) for name in ("spelling", *names)]
         values = exp.Values(expressions=rows, alias=exp.TableAlias(this=exp.to_identifier(alias), columns=columns))
-        matches = exp.column("spelling", alias).eq(self.trimmed(part.feature, self._model.schema.case != "keep"))
+        cell = self.trimmed(part.feature, self._model.schema.case != "keep", _text(" \t\r\n"))
+        matches = exp.column("spelling", alias).eq(cell)
         self.select.append("joins", exp.Join(this=values, side="LEFT", on=matches))
         return [exp.Coalesce(this=exp.column(name, alias), expressions=[_number(0)]) for name in names]
 
