@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,11 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             )
             table = arrow_table(X, None if reset else self.model_.schema)
             return table if named else table.rename_columns(self._names(table.num_columns))
-        if not hasattr(X, "tocsr") and isinstance(next(iter(X if hasattr(X, "__iter__") else ()), None), str):
+        if (
+            not hasattr(X, "tocsr")
+            and hasattr(X, "__iter__")
+            and any(isinstance(row, str) for row in islice(X, _SAMPLE_ROWS))
+        ):
             X = np.array(list(X), object)[:, None]
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         if X.dtype.kind in "biuf":
@@ -171,12 +176,16 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             self._labels = [str(label) for label in spelt] if faithful else [f"{n:06d}" for n in range(len(known))]
         prior = self.prior
         if isinstance(prior, Mapping):
+            if lacking := [own for own in known.tolist() if own not in prior]:
+                raise InputError(f"prior has no share for the class {lacking[0]!r}.")
             prior = {label: prior[own] for label, own in zip(self._labels, known.tolist(), strict=True)}
         settings = Settings(self.alpha, prior_text(prior), self.min_count)
-        model = learned(
-            self._frames(rows, known.searchsorted(y), weights, schema), schema, settings if first else Settings()
-        )
-        self.model_: Model = model if first else merged(self.model_, model, again=True) or model
+        part = learned(self._frames(rows, known.searchsorted(y), weights, schema), schema, Settings())
+        settings = settings.without(set(self._labels) - {*part.labels, *([] if first else self.model_.labels)})
+        if first:
+            self.model_: Model = Model(part.schema, part.totals, settings, part.rows, part.batches)
+        else:
+            self.model_ = merged(self.model_, part, again=True, settings=settings) or part
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayesClassifier":

@@ -179,3 +179,13 @@ def test_calibration_lowers_held_out_log_loss(nb, public, write, name, flags, mo
     warm, plain = (nb.json("evaluate", test, "--model", path) for path in ("warm.nb", "plain.nb"))
     assert warm["confusion"] == plain["confusion"]
     assert warm["log_loss"] <= most * plain["log_loss"]
+
+
+def test_folds_with_like(nb, write):
+    path = write("a.csv", "c,k,label\n" + "".join(f"{'uv'[n % 2]},{'pqr'[n % 3]},{'ab'[n % 2]}\n" for n in range(30)))
+    nb.ok("cv", path, "--fold-column", "k", "--model", "m.nb")
+    assert "uses the column 'c'" in nb.error("cv", path, "--like", "m.nb", "--fold-column", "c")
+    bare = write("b.csv", "c,label\n" + "u,a\nv,b\n" * 9)
+    assert nb.json("cv", bare, "--like", "m.nb", "--folds", "3")["folds"] == [1, 1, 1]
+    nb.ok("train", path, "--column", "k=ignore", "--model", "m.nb")
+    assert nb.json("cv", path, "--like", "m.nb", "--fold-column", "k")["folds"] == [1, 1, 1]

@@ -49,3 +49,12 @@ def test_any_labels_and_a_last_column_of_zeros(labels):
     fitted = NaiveBayesClassifier().fit(values, labels)
     assert fitted.predict(values).tolist() == labels
     np.testing.assert_allclose(fitted.predict_proba(values), MultinomialNB().fit(values, labels).predict_proba(values))
+
+
+def test_a_named_prior_waits_for_its_classes():
+    estimator = NaiveBayesClassifier(prior={0: 0.1, 1: 0.3, 2: 0.6})
+    estimator.partial_fit([None, *TEXTS[1:]], [0, 1] * 6, classes=[0, 1, 2])
+    assert estimator.predict_proba(["unseen"])[0] == pytest.approx([0.25, 0.75, 0])
+    assert estimator.partial_fit(["other words"], [2]).predict_proba(["unseen"])[0] == pytest.approx([0.1, 0.3, 0.6])
+    with pytest.raises(ValueError, match="no share for the class 1"):
+        NaiveBayesClassifier(prior={0: 0.5}).fit(TEXTS, [0, 1] * 6)

@@ -158,3 +158,18 @@ def test_a_repeat_in_python_warns(days):
     with pytest.warns(UserWarning, match="already"):
         assert model.update(row) is model
     assert model.update(row, again=True).class_counts["ham"] == 4
+
+
+def test_labels_in_another_case_can_be_folded_into_a_model(nb, write, days):
+    path = write("b.csv", "label,text,n / HAM,see you there,2")
+    assert "--case fold" in nb.error("update", path, "--model", days)
+    assert nb.json("update", path, "--model", days, "--case", "fold")["classes"] == {"ham": 3, "spam": 1}
+    nb.ok("train", path, "--like", days, "--case", "keep", "--model", "kept.nb")
+    assert "fold against keep" in nb.error("merge", days, "kept.nb", "--output", "no.nb")
+
+
+def test_a_forgotten_class_takes_its_share_of_the_prior_along(nb, days):
+    nb.ok("update", "tue.csv", "--model", days, "--prior", "ham=0.2,spam=0.6,secret=0.2")
+    nb.ok("forget", "tue.csv", "--model", days)
+    assert np.exp(beam_nb.load(days).log_prior) == pytest.approx([0.25, 0.75])
+    assert b"secret" not in days.read_bytes()

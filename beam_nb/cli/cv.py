@@ -10,7 +10,7 @@ from beam_nb.cli.console import print_json, print_table
 from beam_nb.cli.job import Job
 from beam_nb.cli.tables import print_evaluation
 from beam_nb.cli.train import training_input
-from beam_nb.errors import printable
+from beam_nb.errors import InputError, printable
 from beam_nb.model.tuning import Candidate, candidates
 from beam_nb.work.inputs import Folds
 from beam_nb.write.publish import check_outputs
@@ -60,9 +60,11 @@ def _print(result: dict[str, Any], options: Namespace) -> None:
 def run(options: Namespace) -> None:
     job = Job(options)
     check_outputs([options.model, options.rejects, options.report], options.files)
-    source, settings = training_input(job, "cv")
+    source, settings = training_input(job, "cv" if options.fold_column else "train")
     if not options.fold_column:
-        source = replace(source, purpose="train", split=Folds(options.folds, options.seed))
+        source = replace(source, split=Folds(options.folds, options.seed))
+    elif not source.schema.named("fold"):
+        raise InputError("With --like, --fold-column takes the column's name.")
     fixed = [
         name
         for name in ("alpha", "prior", "family", "ngrams", "binary")

@@ -7,4 +7,4 @@ from beam_nb.model.combining import without
 
 
 def run(options: Namespace) -> None:
-    change_by_rows(options, without, "These rows were forgotten already.")
+    change_by_rows(options, without, "These rows, or others with the very same sums, were forgotten already.")

@@ -7,4 +7,4 @@ from beam_nb.model.combining import merged
 
 
 def run(options: Namespace) -> None:
-    change_by_rows(options, merged, "These rows were added already.")
+    change_by_rows(options, merged, "These rows, or others with the very same sums, were added already.")

@@ -106,7 +106,7 @@ cdef class TermTable:
     """
 
     cdef nb_term_table table
-    cdef object starts, listed, deltas, features, common, base
+    cdef readonly object starts, listed, deltas, features, common, base
 
     def __init__(self, starts, listed, deltas, features, common, base):
         cdef const int64_t[::1] old_starts = starts

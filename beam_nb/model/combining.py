@@ -37,8 +37,8 @@ def _check_columns(first: Schema, second: Schema) -> None:
             differences.append(
                 f"in column {quoted(ours[key].name)} the {trait} is {one[trait]} against {other.get(trait)}"
             )
-    if {first.case, second.case} in ({"fold", "keep"}, {"fold", None}, {"keep", None}):
-        differences.append(f"--case is {first.case or 'not given'} against {second.case or 'not given'}")
+    if {first.case, second.case} == {"fold", "keep"}:
+        differences.append(f"--case is {first.case} against {second.case}")
     if differences:
         raise InputError(
             f"The models differ: {'; '.join(differences[:5])}. Train shards with --like to keep them alike."
@@ -63,7 +63,18 @@ def _union(first: Schema, second: Schema) -> Schema:
         missing_numbers=lists["missing_numbers"],
         missing_categories=lists["missing_categories"],
         units=lists["units"],
+        case=first.case or second.case,
     )
+
+
+def _check_folding(*models: Model) -> None:
+    """A model without --case goes with one that folds, if it has nothing to fold."""
+    capitals = [label for model in models if not model.schema.case for label in model.labels if label != label.lower()]
+    if capitals and any(model.schema.case == "fold" for model in models):
+        raise InputError(
+            f"The models differ: one has --case fold, and the other the class {quoted(capitals[0])}. "
+            "Train both with --case fold, or give the new rows the model's spelling with --relabel."
+        )
 
 
 def _holds(batches: Mapping[str, str], others: Mapping[str, str]) -> bool:
@@ -72,6 +83,7 @@ def _holds(batches: Mapping[str, str], others: Mapping[str, str]) -> bool:
 
 def merged(first: Model, second: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
     """None if the first holds the second already. The settings are the first's, unless given."""
+    _check_folding(first, second)
     totals, settings = _in_order_of(first.schema, second), settings or first.settings
     shared = [digest for digest, state in second.batches.items() if state == ADDED == first.batches.get(digest)]
     if shared and not again:
@@ -90,6 +102,7 @@ def merged(first: Model, second: Model, again: bool = False, settings: Settings 
 
 def without(model: Model, part: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
     """None if the model has forgotten these rows already."""
+    _check_folding(model, part)
     schema, forgotten = model.schema, dict.fromkeys(part.batches, FORGOTTEN)
     if _holds(model.batches, forgotten) and not again:
         return None
@@ -104,7 +117,8 @@ def without(model: Model, part: Model, again: bool = False, settings: Settings |
 
     totals = subtracted(model.totals, _in_order_of(schema, part), name_of_slot, name_of_term)
     rows = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))
-    # A renaming would keep the name of a class that is gone.
+    # A renaming or a prior's share would keep the name of a class that is gone.
     gone = set(model.labels) - set(totals.labels)
+    settings = (settings or model.settings).without(gone)
     schema = replace(schema, relabel=tuple(pair for pair in schema.relabel if pair[1] not in gone))
-    return Model(schema, totals, settings or model.settings, rows, model.batches | forgotten)
+    return Model(schema, totals, settings, rows, model.batches | forgotten)

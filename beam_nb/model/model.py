@@ -29,7 +29,7 @@ def check_case(labels: tuple[str, ...] | list[str], case: str | None) -> None:
         if (other := seen.setdefault(label.lower(), label)) != label:
             raise InputError(
                 f"The labels {quoted(other)} and {quoted(label)} differ only in case. "
-                "Give --case fold if they are one class, or --case keep if they are two."
+                "Read the rows with --case fold if they are one class, or --case keep if they are two."
             )
 
 

@@ -1,8 +1,8 @@
 """What is applied to the statistics last, when they become a scorer."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,11 +57,21 @@ class Settings:
         elif self.prior not in ("smoothed", "empirical", "uniform"):
             _number(self.prior)
 
+    def without(self, labels: Collection[str]) -> "Settings":
+        """With no share of the prior for these classes."""
+        if "=" not in self.prior or not labels:
+            return self
+        shares = {label: share for label, share in _shares(self.prior).items() if label not in labels}
+        return replace(self, prior=prior_text(shares))
+
     def log_prior(self, labels: Sequence[str], weights: np.ndarray) -> np.ndarray:
         if "=" in self.prior:
             shares = _shares(self.prior)
             if set(shares) != set(labels):
-                raise InputError(f"--prior gives shares for {listed(shares)}, but the classes are {listed(labels)}.")
+                raise InputError(
+                    f"The prior has shares for {listed(shares)}, but the classes are {listed(labels)}. "
+                    "Give --prior with a share for each, or --prior smoothed."
+                )
             weights = np.array([shares[label] for label in labels])
         elif self.prior == "uniform":
             weights = np.ones(len(labels))

@@ -14,12 +14,11 @@ _ROUNDING = 12  # low bits in which equal scores may differ
 
 
 def _probability(below: float, edge: float) -> float:
-    """In few digits: at most that of the log odds `edge`, and as far as can be told above that of `below`."""
+    """In few digits: at most that of the log odds `edge`, and above that of `below` unless they all but touch."""
     low, high = (float(np.exp(-np.logaddexp(0, -log_odds))) for log_odds in (below, edge))
-    middle = (low + 3 * high) / 4
-    return next(
-        (short for digits in range(1, 17) if (low + high) / 2 < (short := float(f"{middle:.{digits}g}")) <= high), high
-    )
+    low = min(low, high - 1e-6 * high * (1 - high))
+    shorts = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 17))
+    return next((short for short in shorts if low < short <= high), high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +54,7 @@ class Ranking:
         others, own = np.cumsum(self.counts[::-1], axis=0).T
         precision, recall, false_rate = own / (own + others), own / own[-1], others / others[-1]
         log_odds, thresholds = np.nan_to_num(values_of(self.keys[::-1]), nan=-np.inf) / (temperature or 1), []
+        tops = values_of(self.keys[::-1] | np.uint64((1 << self.shift) - 1)) / (temperature or 1)
         for wanted in PRECISIONS if temperature else ():
             # Past log odds of 36, a probability is 1 as a double, and no threshold tells rows apart.
             reached = np.flatnonzero((precision >= wanted) & (np.append(log_odds[1:], -np.inf) < 36))
@@ -62,7 +62,7 @@ class Ranking:
             found: dict[str, float | None] = {"threshold": None, "recall": None}
             for at in reached:
                 found = {
-                    "threshold": _probability(log_odds[at + 1] if at + 1 < len(own) else -np.inf, log_odds[at]),
+                    "threshold": _probability(tops[at + 1] if at + 1 < len(own) else -np.inf, log_odds[at]),
                     "recall": recall[at],
                 }
             thresholds.append({"precision": wanted, **found})

@@ -28,6 +28,8 @@ _PREFIXES = {"probabilities": "p_", "joint": "joint_"}
 
 
 def _in_words(explanation: dict[str, Any]) -> str:
+    if explanation["against"] == explanation.get("prediction"):
+        return "the only class"
     moves = [f"{feature['column']}: {feature['value']} {feature['weight']:+.2f}" for feature in explanation["features"]]
     moves += [f"{name} {explanation[name]:+.2f}" for name in ("others", "prior") if explanation[name]]
     return f"log odds {explanation['log_odds']:.2f} against {explanation['against']}: {' | '.join(moves)}"
