@@ -31,7 +31,7 @@ def _number(value: float) -> Node:
 def _text(value: str) -> Node:
     """Control characters go by their numbers, so that the query is safe to print."""
     pieces = re.split("([\x00-\x1f\x7f-\x9f])", value)
-    nodes = [
+    nodes: list[Node] = [
         exp.func("CHR", exp.Literal.number(ord(p))) if n % 2 else exp.Literal.string(p)
         for n, p in enumerate(pieces)
         if p or not n
