@@ -19,13 +19,9 @@ _SHOWN_TRIALS = 12
 
 
 def _text(value: object) -> str:
-    return (
-        ("yes" if value else "no")
-        if isinstance(value, bool)
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _print_trials(result: dict[str, Any]) -> None:

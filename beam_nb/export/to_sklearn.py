@@ -20,7 +20,7 @@ from sklearn.utils import column_or_1d
 from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.export.spellings import spellings_of
-from beam_nb.export.weights import Native, intercept, linear, native, refusal
+from beam_nb.export.weights import Native, features_of, intercept, linear, native, refusal
 from beam_nb.features._words import UNSPACED_RANGES
 from beam_nb.model.model import Model
 from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart
@@ -105,7 +105,7 @@ def _estimator(model: Model, found: Native) -> Any:
 
 def _step(model: Model, part: Part) -> tuple[Any, Any, np.ndarray, np.ndarray]:
     """A transformer, its columns, the weights of what it gives, and a constant."""
-    features = [model.schema.features[f] for f in (part.features if isinstance(part, NumberPart) else [part.feature])]
+    features = [model.schema.features[f] for f in features_of(part)]
     names = [feature.name for feature in features]
     if part.family == "gaussian":
         raise refusal(

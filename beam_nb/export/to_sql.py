@@ -11,11 +11,11 @@ from sqlglot import exp
 from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.export.spellings import spellings_of
-from beam_nb.export.weights import intercept, linear, refusal
+from beam_nb.export.weights import features_of, intercept, linear, refusal
 from beam_nb.families.gaussian import fit_numbers
 from beam_nb.families.weights import Smoothing
 from beam_nb.model.model import Model
-from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart
+from beam_nb.model.parts import BinPart, NumberPart, TermPart
 
 Node = Any  # of sqlglot, whose versions differ in what their base class is
 _TARGET = "SQL"
@@ -158,13 +158,9 @@ def _number_scores(
             )
 
 
-def _features(part: Part) -> list[int]:
-    return part.features if isinstance(part, NumberPart) else [part.feature]
-
-
 def to_sql(model: Model, table: str, dialect: str) -> str:
     for part in model.parts:
-        column = model.schema.features[_features(part)[0]].column
+        column = model.schema.features[features_of(part)[0]].column
         if column.words or column.width or column.pairs:
             what = "text, and each database splits words in its own way" if column.words else "a vector"
             raise refusal(
@@ -174,7 +170,7 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
         raise InputError(f"SQL takes a column for each class and each number, and the limit is {_MOST_COLUMNS:,}.")
     query, terms = _Query(model, table, dialect), [[_number(start)] for start in intercept(model)]
     numbers = [part for part in model.parts if not isinstance(part, TermPart)]
-    if features := [feature for part in numbers for feature in _features(part)]:
+    if features := [feature for part in numbers for feature in features_of(part)]:
         missing = sorted({"", "nan", *map(str.lower, model.schema.missing_numbers)})
         missing += [f"{word}.0" for word in missing if re.fullmatch(r"-?\d+", word)]
         values = [

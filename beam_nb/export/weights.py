@@ -23,8 +23,12 @@ class Linear(NamedTuple):
     constant: np.ndarray  # class by input, for inputs that are not missing; or one column for them all
 
 
+def features_of(part: Part) -> list[int]:
+    return part.features if isinstance(part, NumberPart) else [part.feature]
+
+
 def name_of(model: Model, part: Part) -> str:
-    return model.schema.features[part.features[0] if isinstance(part, NumberPart) else part.feature].column.name
+    return model.schema.features[features_of(part)[0]].column.name
 
 
 def refusal(model: Model, part: Part, target: str, why: str) -> InputError:

@@ -27,12 +27,6 @@ class Terms:
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))
         return cls.packed(np.frombuffer(b"".join(texts), np.uint8), sizes, np.zeros(len(texts), np.int64) + features)
 
-    @classmethod
-    def of_numbers(cls, numbers: np.ndarray, features: np.ndarray | int = 0) -> "Terms":
-        """Unsigned numbers, highest byte first, so that the terms sort as the numbers do."""
-        data = numbers.astype(numbers.dtype.newbyteorder(">")).view(np.uint8)
-        return cls.packed(data, np.full(len(numbers), numbers.itemsize), np.zeros(len(numbers), np.int64) + features)
-
     def __len__(self) -> int:
         return len(self.sizes)
 

@@ -45,7 +45,9 @@ def _check_columns(first: Schema, second: Schema) -> None:
         )
 
 
-def _in_order_of(schema: Schema, other: Model) -> Totals:
+def _in_order_of(model: Model, other: Model) -> Totals:
+    schema = model.schema
+    _check_folding(model, other)
     _check_columns(schema, other.schema)
     place_of = {name_key(feature.name): place for place, feature in enumerate(schema.features)}
     features = np.array([place_of[name_key(feature.name)] for feature in other.schema.features])
@@ -83,8 +85,7 @@ def _holds(batches: Mapping[str, str], others: Mapping[str, str]) -> bool:
 
 def merged(first: Model, second: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
     """None if the first holds the second already. The settings are the first's, unless given."""
-    _check_folding(first, second)
-    totals, settings = _in_order_of(first.schema, second), settings or first.settings
+    totals, settings = _in_order_of(first, second), settings or first.settings
     shared = [digest for digest, state in second.batches.items() if state == ADDED == first.batches.get(digest)]
     if shared and not again:
         if _holds(first.batches, second.batches):
@@ -102,7 +103,6 @@ def merged(first: Model, second: Model, again: bool = False, settings: Settings 
 
 def without(model: Model, part: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
     """None if the model has forgotten these rows already."""
-    _check_folding(model, part)
     schema, forgotten = model.schema, dict.fromkeys(part.batches, FORGOTTEN)
     if _holds(model.batches, forgotten) and not again:
         return None
@@ -115,7 +115,7 @@ def without(model: Model, part: Model, again: bool = False, settings: Settings |
         by_id = feature.column.counts_ids
         return f"{term.numbers()[0] if by_id else quoted(term.texts()[0])} of column {quoted(feature.name)}"
 
-    totals = subtracted(model.totals, _in_order_of(schema, part), name_of_slot, name_of_term)
+    totals = subtracted(model.totals, _in_order_of(model, part), name_of_slot, name_of_term)
     rows = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))
     # A renaming or a prior's share would keep the name of a class that is gone.
     gone = set(model.labels) - set(totals.labels)

@@ -24,10 +24,6 @@ class Moments:
         return self.cells[..., COUNT]
 
     @property
-    def positives(self) -> np.ndarray:
-        return self.cells[..., POSITIVES]
-
-    @property
     def others(self) -> np.ndarray:
         """How many cells are neither 0 nor 1."""
         return self.cells[..., OTHERS]
