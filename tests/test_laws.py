@@ -7,14 +7,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.stats._packed import merge
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assembled, assert_same_model, csv_text, fit, libsvm_text, source_of, summed
 
 from beam_nb.errors import RunError
 from beam_nb.features.terms import Terms
-from beam_nb.stats.counts import Counts, Packer
+from beam_nb.stats.counts import Counts, side_by_side
 from beam_nb.stats.ranking import Ranking
 from beam_nb.stats.statistics import Statistics
 
@@ -31,14 +30,14 @@ def counts_of(items):
     )
     order = vocabulary.order()
     counts, sums = np.bincount(ids)[order], np.bincount(ids, [value for _, value in items])[order]
-    return Packer(vocabulary.take(order)).counts(np.arange(len(order)), counts, sums)
+    return Counts.of(vocabulary.take(order), counts, sums)
 
 
 def read_counts(counts):
-    terms, _, _, tallies, sums = merge([counts])
+    terms, _, entries = side_by_side([counts])
     offsets = terms.offsets()
     keys = [(int(terms.features[n]), terms.data[offsets[n] : offsets[n + 1]].tobytes()) for n in range(len(terms))]
-    return (keys, tallies.tolist()), tallies if sums is None else sums
+    return (keys, entries.counts.tolist()), entries.sums
 
 
 KINDS = {

@@ -208,6 +208,11 @@ cdef class Tokenizer:
             if not traits:
                 return 0
 
+    cdef int normalised_words(self, const uint8_t* text, int64_t size) except -1 with gil:
+        """By itself, because a function that has Python variables takes the GIL on every call."""
+        normal = unicodedata.normalize("NFC", (<const char*>text)[:size].decode("utf-8", "replace")).lower().encode()
+        return self.any_words(<bytes>normal, len(normal))
+
     cdef int row(self, const uint8_t* text, int64_t size) except -1 nogil:
         cdef int64_t at = 0
         cdef uint32_t seen = 0
@@ -226,9 +231,7 @@ cdef class Tokenizer:
         while at < size:
             seen |= traits_at(text, &at, size)
         if seen & UNSTABLE:
-            with gil:
-                normal = unicodedata.normalize("NFC", (<const char*>text)[:size].decode("utf-8", "replace")).lower().encode()
-                self.any_words(<bytes>normal, len(normal))
+            self.normalised_words(text, size)
         else:
             self.any_words(text, size)
         return self.flush()

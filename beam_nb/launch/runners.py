@@ -14,6 +14,7 @@ from apache_beam.runners.runner import create_runner
 
 from beam_nb import storage
 from beam_nb.errors import InputError, RunError, last_line, printable
+from beam_nb.launch.in_process import passing_references
 from beam_nb.launch.options import cores, runner_name
 from beam_nb.launch.staging import source_package
 from beam_nb.work.inputs import Input, task_bytes_for
@@ -47,7 +48,8 @@ class Local:
         return replace(source, threads=self._threads, task_bytes=math.inf)
 
     def execute(self, pipeline: beam.Pipeline) -> None:
-        pipeline.run().wait_until_finish()
+        with passing_references():
+            pipeline.run().wait_until_finish()
 
 
 class Cluster(Local):

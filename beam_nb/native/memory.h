@@ -39,14 +39,22 @@ static int nb_resize(void *pointer, size_t size) {
     return 1;
 }
 
+/* Grows an array that has never shrunk, with zeros. Pages of a mapped one take memory only once written to. */
+static int nb_extend(void *pointer, size_t size) {
+    char **array = pointer;
+    size_t old = *array ? ((size_t *)(*array - NB_HEADER))[1] : 0;
+    if (!nb_resize(array, size)) return 0;
+    if (!((size_t *)(*array - NB_HEADER))[0]) memset(*array + old, 0, size - old);
+    return 1;
+}
+
 /* A new array of zeros that is read at random, and so gains from huge pages. */
 static void *nb_zeros(size_t size) {
     char *array = NULL;
-    if (!nb_resize(&array, size)) return NULL;
-    size_t *block = (size_t *)(array - NB_HEADER);
-    if (!block[0]) memset(array, 0, size);
+    if (!nb_extend(&array, size)) return NULL;
 #ifdef MADV_HUGEPAGE
-    else madvise(block, block[0], MADV_HUGEPAGE);
+    size_t *block = (size_t *)(array - NB_HEADER);
+    if (block[0]) madvise(block, block[0], MADV_HUGEPAGE);
 #endif
     return array;
 }

@@ -9,12 +9,12 @@ import numpy as np
 PADDING = 128
 
 
-cdef extern from "read/number.h" nogil:
+cdef extern from "read/numbers.h" nogil:
     ctypedef struct nb_style:
         uint8_t point
         const char* missing
         const char* units
-    int64_t nb_numbers(
+    bint nb_numbers(
         int avx2, const uint8_t* data, const uint32_t* bounds, int64_t stride, int gap, int64_t rows,
         const int32_t* indexes, const int32_t* slots, int64_t count, nb_style style, double* out, int64_t width,
         int32_t* faults,
@@ -80,13 +80,13 @@ cdef class Cells:
         self, const int32_t[::1] indexes, const int32_t[::1] slots, double[:, ::1] out, int32_t[::1] faults,
         bytes point, bytes missing, bytes units,
     ):
-        """Parse cells `indexes` into `slots` of `out`, and return how many were neither numbers nor missing.
+        """Parse cells `indexes` into `slots` of `out`, and return whether any was neither a number nor missing.
 
         A row with such a cell gets 1 + its index in `faults`. The caller checked the indexes and slots.
         """
         cdef nb_style style = nb_style(point[0], missing, units)
         cdef int avx2 = nb_has_avx2()
-        cdef int64_t failed
+        cdef bint failed
         with nogil:
             failed = nb_numbers(
                 avx2, self.data, self.bounds, self.stride, self.gap, self.rows, &indexes[0], &slots[0],

@@ -155,29 +155,6 @@ NB_INLINE int nb_number(const uint8_t *at, int64_t size, const nb_style *style, 
     return nb_short_number(at, size, style->point, out) || nb_long_number(at, size, style, out);
 }
 
-/* Cells `indexes` of each row into `slots` of that row of `out`. faults[row] is 1 + the first index that failed. */
-NB_INLINE int64_t nb_numbers_body(int avx2, const uint8_t *data, const uint32_t *bounds, int64_t stride, int gap,
-                                  int64_t rows, const int32_t *indexes, const int32_t *slots, int64_t count,
-                                  nb_style style, double *out, int64_t width, int32_t *faults) {
-    int64_t failed = 0;
-    for (int64_t row = 0; row < rows; row++, bounds += stride, out += width)
-        for (int64_t i = 0; i < count; i++) {
-            const uint32_t *cell = bounds + indexes[i];
-            int64_t size = (int64_t)cell[1] - cell[0] - gap;
-            if (size <= 0) out[slots[i]] = NAN;
-            else if (!nb_number(data + cell[0], size, &style, out + slots[i])) {
-                failed++;
-                if (!faults[row]) faults[row] = indexes[i] + 1;
-            }
-        }
-    return failed;
-}
-NB_BOTH_PATHS(int64_t, nb_numbers,
-              (const uint8_t *data, const uint32_t *bounds, int64_t stride, int gap, int64_t rows,
-               const int32_t *indexes, const int32_t *slots, int64_t count, nb_style style, double *out,
-               int64_t width, int32_t *faults),
-              (data, bounds, stride, gap, rows, indexes, slots, count, style, out, width, faults))
-
 /* One LIBSVM pair at `at`. Returns its end, or NULL if it is not id:value with an id below 2^31. */
 NB_INLINE const uint8_t *nb_pair(const uint8_t *at, const uint8_t *end, const nb_style *style, uint32_t *id, double *value) {
     uint64_t digits = nb_load8(at) ^ NB_ONES * '0', odd = nb_not_digits(digits), number;

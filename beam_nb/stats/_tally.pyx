@@ -1,15 +1,15 @@
-"""Counts terms by group, in memory that follows the non-zero counts.
+"""Counts terms by group, from several threads at once.
 
 Each thread appends term ids to a log per group, which is cheap and needs no lock. A full log is folded into the
-group's one shared list of counts through an array indexed by id, which stays in cache where a table of
-groups by terms would not. A log grows with its list, so folding costs a constant per term.
+group's one shared tally, which stays in cache meanwhile where a table of groups by terms would not. A log grows
+with its tally, so folding costs a constant per term.
 """
 
 from cpython.pythread cimport (
     WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock, PyThread_release_lock,
     PyThread_type_lock,
 )
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -17,68 +17,115 @@ import numpy as np
 from beam_nb.native.vocabulary cimport nb_free, nb_resize
 
 
+cdef extern from "stats/tally.h" nogil:
+    ctypedef struct nb_log:
+        uint32_t* ids
+        double* values
+        int64_t size, room
+    ctypedef struct nb_list:
+        uint32_t* ids
+        int64_t* counts
+        double* sums
+        int64_t size
+    ctypedef struct nb_scratch:
+        uint32_t* places
+    ctypedef struct nb_array:
+        uint8_t* bytes
+        int64_t span, used
+    ctypedef struct nb_tally:
+        nb_array array
+        nb_list rest, valued
+        int64_t terms
+    void nb_log_free(nb_log* log)
+    void nb_tally_free(nb_tally* tally)
+    int nb_log_reserve(nb_log* log, int64_t more, int valued)
+    void nb_log_ids(nb_log* log, const int32_t* ids, int64_t count, const int32_t* shared)
+    void nb_log_values(
+        nb_log* log, const int32_t* ids, const double* values, double weight, int64_t count, const int32_t* shared
+    )
+    int nb_list_add(nb_list* list, nb_log* log, nb_scratch* scratch, int64_t terms)
+    int nb_array_add(nb_array* array, nb_log* log)
+    int64_t nb_array_count(const nb_array* array, uint32_t id)
+    int64_t nb_tally_size(const nb_tally* tally)
+    int nb_tally_spread(nb_tally* tally)
+
+
 cdef enum:
-    LOG_BYTES = 40 << 20  # within this, one thread's logs grow longer still, since folding is then cheaper
+    LOG_BYTES = 16 << 20  # within this, one thread's logs grow longer still, since folding is then cheaper
 
 
-cdef struct Entries:
-    uint32_t* ids
-    int64_t* counts
-    double* sums  # NULL for as long as every sum equals its count
-    int64_t size, room, terms  # every id is below `terms`
+cdef struct Way:
+    nb_log met, valued
+    nb_tally* tally
     PyThread_type_lock lock
 
 
-cdef struct Log:
-    uint32_t* ids
-    double* values  # NULL for as long as every value is 1
-    int64_t size, room
-    Entries* entries
-
-
-cdef int resize(void* pointer, size_t size) except -1 nogil:
-    if not nb_resize(pointer, size):
-        with gil:
-            raise MemoryError
-    return 0
+cdef object copied(const void* source, int64_t size, kind):
+    array = np.empty(size, kind)
+    cdef uint8_t[::1] view = array.view(np.uint8)
+    if size:
+        memcpy(&view[0], source, view.shape[0])
+    return array
 
 
 cdef class Tally:
-    """One group's counts, shared by the threads."""
+    """One group's counts, shared by the threads. Every Logs must be flushed before it is read."""
 
-    cdef Entries entries
+    cdef nb_tally tally
+    cdef PyThread_type_lock lock
 
     def __cinit__(self):
-        self.entries.lock = PyThread_allocate_lock()
+        self.lock = PyThread_allocate_lock()
 
     def __dealloc__(self):
-        nb_free(self.entries.ids)
-        nb_free(self.entries.counts)
-        nb_free(self.entries.sums)
-        PyThread_free_lock(self.entries.lock)
+        nb_tally_free(&self.tally)
+        PyThread_free_lock(self.lock)
 
-    def arrays(self):
-        """The ids, their counts, and their sums or None. Every Logs must have been flushed."""
-        cdef int64_t size = self.entries.size
-        ids, counts, sums = np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size)
-        cdef int32_t[::1] id_view = ids
-        cdef int64_t[::1] count_view = counts
-        cdef double[::1] sum_view = sums
-        memcpy(&id_view[0], self.entries.ids, 4 * size)
-        memcpy(&count_view[0], self.entries.counts, 8 * size)
-        if not self.entries.sums:
-            return ids, counts, None
-        memcpy(&sum_view[0], self.entries.sums, 8 * size)
-        return ids, counts, sums
+    def counts(self, const int32_t[::1] order, const uint32_t[::1] ranks):
+        """The ranks of the ids that were met, rising, and their counts. order[ranks[id]] is id, for every id."""
+        cdef nb_array* array = &self.tally.array
+        cdef nb_list* rest = &self.tally.rest
+        self.tally.terms = order.shape[0]
+        if not nb_tally_spread(&self.tally):
+            raise MemoryError
+        cdef int64_t i, size = 0
+        found, counts = np.empty(nb_tally_size(&self.tally) + 1, np.uint32), np.empty(nb_tally_size(&self.tally) + 1, np.int64)
+        cdef uint32_t[::1] rank_out = found
+        cdef int64_t[::1] count_out = counts
+        if array.span == order.shape[0]:
+            with nogil:
+                for i in range(array.span):
+                    rank_out[size], count_out[size] = i, nb_array_count(array, order[i])
+                    size += count_out[size] > 0
+            return found[:size], counts[:size]
+        with nogil:
+            for i in range(array.span):
+                rank_out[size], count_out[size] = ranks[i], nb_array_count(array, i)
+                size += count_out[size] > 0
+            for i in range(rest.size):
+                rank_out[size], count_out[size] = ranks[rest.ids[i]], rest.counts[i]
+                size += 1
+        places = np.argsort(found[:size])
+        return found[places], counts[places]
+
+    def valued(self):
+        """The ids that were met with a value other than 1, how often, and the sums of those values."""
+        cdef nb_list* found = &self.tally.valued
+        size = found.size
+        return copied(found.ids, size, np.int32), copied(found.counts, size, np.int64), copied(found.sums, size, float)
+
+
+cdef inline bint is_full(const nb_log* log, int64_t entries, int64_t share) noexcept nogil:
+    return log.size >= max(4096, entries // 4, min(4 * entries, share))
 
 
 cdef class Logs:
     """One thread's way into the tallies."""
 
     cdef list tallies
-    cdef Log* logs
-    cdef uint32_t* places
-    cdef int64_t groups, terms, place_room
+    cdef Way* ways
+    cdef nb_scratch scratch
+    cdef int64_t groups, terms
     cdef readonly int64_t added  # entries that this thread gave the tallies
 
     def __cinit__(self):
@@ -87,10 +134,10 @@ cdef class Logs:
     def __dealloc__(self):
         cdef int64_t group
         for group in range(self.groups):
-            nb_free(self.logs[group].ids)
-            nb_free(self.logs[group].values)
-        nb_free(self.logs)
-        nb_free(self.places)
+            nb_log_free(&self.ways[group].met)
+            nb_log_free(&self.ways[group].valued)
+        nb_free(self.ways)
+        nb_free(self.scratch.places)
 
     def __len__(self):
         return self.groups
@@ -98,72 +145,39 @@ cdef class Logs:
     def follow(self, list tallies):
         """Open a log for each of these further groups."""
         cdef Tally tally
-        resize(&self.logs, (self.groups + len(tallies)) * sizeof(Log))
+        if not nb_resize(&self.ways, (self.groups + len(tallies)) * sizeof(Way)):
+            raise MemoryError
         for tally in tallies:
             self.tallies.append(tally)
-            self.logs[self.groups] = Log(NULL, NULL, 0, 0, &tally.entries)
+            memset(self.ways + self.groups, 0, sizeof(Way))
+            self.ways[self.groups].tally, self.ways[self.groups].lock = &tally.tally, tally.lock
             self.groups += 1
 
-    cdef int fold(self, Log* log) except -1 nogil:
-        cdef Entries* entries = log.entries
-        cdef int64_t i, size, first
-        cdef uint32_t term
-        PyThread_acquire_lock(entries.lock, WAIT_LOCK)
-        try:
-            entries.terms = max(entries.terms, self.terms)
-            if entries.terms > self.place_room:
-                resize(&self.places, 8 * entries.terms)
-                self.place_room = 2 * entries.terms
-                memset(self.places, 0, 8 * entries.terms)
-            size = first = entries.size
-            if min(size + log.size, entries.terms) > entries.room:
-                entries.room = min(size + log.size, entries.terms)
-                resize(&entries.ids, 4 * entries.room)
-                resize(&entries.counts, 8 * entries.room)
-                if entries.sums:
-                    resize(&entries.sums, 8 * entries.room)
-            if log.values and not entries.sums:
-                resize(&entries.sums, 8 * entries.room)
-                for i in range(size):
-                    entries.sums[i] = entries.counts[i]
-            for i in range(size):
-                self.places[entries.ids[i]] = i + 1
-            for i in range(log.size):  # first find each term's place, in a loop that memory can run ahead of
-                term = log.ids[i]
-                if not self.places[term]:
-                    entries.ids[size] = term
-                    size += 1
-                    self.places[term] = size
-                log.ids[i] = self.places[term] - 1
-            memset(entries.counts + first, 0, 8 * (size - first))
-            for i in range(log.size):
-                entries.counts[log.ids[i]] += 1
-            if entries.sums:
-                memset(entries.sums + first, 0, 8 * (size - first))
-                for i in range(log.size):
-                    entries.sums[log.ids[i]] += log.values[i] if log.values else 1
-            if size * 16 > entries.terms:
-                memset(self.places, 0, 4 * entries.terms)
-            else:
-                for i in range(size):
-                    self.places[entries.ids[i]] = 0
-            self.added += size - first
-            entries.size, log.size = size, 0
-        finally:
-            PyThread_release_lock(entries.lock)
-        return 0
+    cdef bint fold(self, Way* way, bint met, bint valued) noexcept nogil:
+        cdef nb_tally* tally = way.tally
+        PyThread_acquire_lock(way.lock, WAIT_LOCK)
+        cdef int64_t before = nb_tally_size(tally)
+        tally.terms = max(tally.terms, self.terms)
+        cdef bint done = not met or (
+            nb_tally_spread(tally)
+            and nb_array_add(&tally.array, &way.met)
+            and nb_list_add(&tally.rest, &way.met, &self.scratch, tally.terms)
+        )
+        done = done and (not valued or nb_list_add(&tally.valued, &way.valued, &self.scratch, tally.terms))
+        self.added += nb_tally_size(tally) - before
+        PyThread_release_lock(way.lock)
+        return done
 
-    cdef int make_room(self, Log* log, int64_t more) except -1 nogil:
-        cdef int64_t entries = log.entries.size  # if stale, it only moves the moment of folding
-        cdef int64_t share = LOG_BYTES // ((12 if log.values else 4) * self.groups)
-        if log.size >= max(4096, entries // 4, min(4 * entries, share)):
-            self.fold(log)
-        if log.size + more > log.room:
-            log.room = log.size + more + log.size // 4
-            resize(&log.ids, 4 * log.room)
-            if log.values:
-                resize(&log.values, 8 * log.room)
-        return 0
+    cdef bint make_room(self, Way* way, int64_t more, bint valued) noexcept nogil:
+        # The tally's sizes are read without its lock. If they are stale, that only moves the moment of folding.
+        cdef int64_t share = LOG_BYTES // (4 * self.groups)
+        cdef bint met_full = is_full(&way.met, way.tally.rest.size + way.tally.array.span // 32, share)
+        cdef bint valued_full = is_full(&way.valued, way.tally.valued.size, share // 2)
+        return (
+            (not (met_full or valued_full) or self.fold(way, met_full, valued_full))
+            and nb_log_reserve(&way.met, more, False)
+            and nb_log_reserve(&way.valued, more * valued, True)
+        )
 
     def add(
         self, const int64_t[::1] starts, const int32_t[::1] ids, const double[::1] values,
@@ -174,39 +188,39 @@ cdef class Logs:
         shared[id] is a term's id in the tallies, below `terms`, or -1 to leave it out; None keeps the ids. The
         caller has checked that every id has a place in `shared` and every group a log.
         """
-        cdef bint valued = values is not None, weighted = weights is not None, same = shared is None
-        cdef int64_t row, i, size
-        cdef int32_t term
-        cdef double weight
-        cdef Log* log
+        cdef bint has_values = values is not None, weighted = weights is not None, done = True
+        cdef const int32_t* id_of = NULL
+        cdef int64_t row, first, end
+        cdef Way* way
+        if shared is not None:
+            id_of = &shared[0]
         self.terms = max(self.terms, terms)
         with nogil:
             for row in range(groups.shape[0]):
                 if groups[row] < 0:
                     continue
-                log = self.logs + groups[row]
-                if log.size + starts[row + 1] - starts[row] > log.room:
-                    self.make_room(log, starts[row + 1] - starts[row])
-                if (valued or weighted) and not log.values:
-                    resize(&log.values, 8 * log.room)
-                    for i in range(log.size):
-                        log.values[i] = 1
-                size = log.size
-                weight = weights[row] if weighted else 1
-                for i in range(starts[row], starts[row + 1]):
-                    term = ids[i] if same else shared[ids[i]]
-                    log.ids[size] = term
-                    if log.values:
-                        log.values[size] = weight * values[i] if valued else weight
-                    size += term >= 0
-                log.size = size
+                way, first, end = self.ways + groups[row], starts[row], starts[row + 1]
+                if way.met.size + end - first > way.met.room or (
+                    (has_values or weighted) and way.valued.size + end - first > way.valued.room
+                ):
+                    done = self.make_room(way, end - first, has_values or weighted)
+                    if not done:
+                        break
+                nb_log_ids(&way.met, &ids[first], end - first, id_of)
+                if has_values:
+                    nb_log_values(&way.valued, &ids[first], &values[first], weights[row] if weighted else 1, end - first, id_of)
+                elif weighted:
+                    nb_log_values(&way.valued, &ids[first], NULL, weights[row], end - first, id_of)
+        if not done:
+            raise MemoryError
 
     def flush(self):
         cdef int64_t group
+        cdef bint done = True
         with nogil:
             for group in range(self.groups):
-                if self.logs[group].size:
-                    self.fold(self.logs + group)
-                nb_free(self.logs[group].ids)
-                nb_free(self.logs[group].values)
-                self.logs[group] = Log(NULL, NULL, 0, 0, self.logs[group].entries)
+                done = done and self.fold(self.ways + group, True, True)
+                nb_log_free(&self.ways[group].met)
+                nb_log_free(&self.ways[group].valued)
+        if not done:
+            raise MemoryError

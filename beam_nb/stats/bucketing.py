@@ -22,9 +22,11 @@ class Buckets:
         self._keys, self._live = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
         self._occupied, self._ids, self._lock = np.zeros(len(families), np.int64), KeyCache(), threading.Lock()
 
-    def keys(self) -> np.ndarray:
-        """By id."""
-        return np.concatenate(self._keys)
+    def sorted_keys(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The keys in order, their ids, and for each id its place in that order."""
+        keys = np.concatenate(self._keys)
+        order = np.argsort(keys).astype(np.int32)
+        return keys[order], order, np.argsort(order).astype(np.uint32)
 
     def _coarse(self, keys: np.ndarray) -> np.ndarray:
         return coarsened(keys, self.shifts[slots_of(keys)])

@@ -2,59 +2,113 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from beam_nb.features.terms import Terms
-from beam_nb.stats._packed import FRACTIONAL_SUMS, NO_SUMS, WHOLE_SUMS, merge, pack
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.terms import Terms, narrowed
+from beam_nb.stats._interleave import interleave
+from beam_nb.stats._packed import pack_numbers, pack_terms, unpack_numbers, unpack_terms
+from beam_nb.stats.entries import Entries, compact
 
 
-def sums_mode(sums: np.ndarray | None, counts: np.ndarray) -> int:
-    """The least that must be kept of these sums for them to stay exact."""
-    if sums is None or np.array_equal(sums, counts):
-        return NO_SUMS
-    return WHOLE_SUMS if 0 <= sums.min() <= sums.max() < 2**53 and (sums == np.floor(sums)).all() else FRACTIONAL_SUMS
+def sorted_terms(vocabulary: Vocabulary) -> tuple[Terms, np.ndarray, np.ndarray]:
+    """Its terms in order, their ids, and for each id its place in that order."""
+    order = vocabulary.order()
+    ranks = np.empty(len(order), np.uint32)
+    ranks[order] = np.arange(len(order), dtype=np.uint32)
+    return vocabulary.take(order), order, ranks
+
+
+def union(lists: Sequence[Terms]) -> tuple[Terms, list[np.ndarray]]:
+    """All the terms in order, and for each list the places that its terms have there."""
+    vocabulary = Vocabulary()
+    ids = [vocabulary.add(terms) for terms in lists]
+    terms, _, ranks = sorted_terms(vocabulary)
+    return terms, [ranks[own] for own in ids]
+
+
+@dataclass(frozen=True, eq=False)
+class TermList:
+    """Sorted terms, which the classes of one task share."""
+
+    terms: Terms
+
+    @cached_property
+    def for_packing(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.terms.data, self.terms.offsets(), self.terms.features.astype(np.uint32)
 
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """For each term, how often it was met and the sum of its values and weights, packed as _packed.pyx says.
+    """For each term, how often it was met and the sum of its values and weights.
 
     The integer count alone says whether a term is there.
     """
 
-    data: bytes = b""
-    size: int = 0
-    mode: int = NO_SUMS
-    term_bytes: int = 0
-    longest: int = 0
-    largest_count: int = 0
-    largest_sum: float = 0
+    among: TermList
+    places: np.ndarray  # in that list, rising
+    counts: np.ndarray  # narrowed
+    sums: np.ndarray | None = None  # compact
+
+    @classmethod
+    def of(cls, terms: Terms, counts: np.ndarray, sums: np.ndarray | None = None) -> "Counts":
+        """With one count for each of the sorted terms."""
+        return cls(TermList(terms), np.arange(len(terms), dtype=np.uint32), narrowed(counts), compact(sums, counts))
+
+    @classmethod
+    def empty(cls) -> "Counts":
+        return _EMPTY
 
     @classmethod
     def total(cls, parts: Sequence["Counts"]) -> "Counts":
-        if not any(part.size for part in parts):
-            return cls()
-        terms, listed, _, counts, sums = merge(parts)
-        starts = np.cumsum(listed, dtype=np.int64) - listed
+        if not any(len(part.places) for part in parts):
+            return _EMPTY
+        terms, listed, entries = side_by_side(parts)
+        starts, sums = np.cumsum(listed, dtype=np.int64) - listed, entries.packed_sums
         sums = None if sums is None else np.add.reduceat(sums, starts, dtype=np.float64)
-        return Packer(terms).counts(np.arange(len(terms)), np.add.reduceat(counts, starts, dtype=np.int64), sums)
+        return cls.of(terms, np.add.reduceat(entries.counts, starts, dtype=np.int64), sums)
+
+    @property
+    def nbytes(self) -> int:
+        terms = self.among.terms
+        own = terms.nbytes * len(self.places) // max(len(terms), 1)
+        return own + self.places.nbytes + self.counts.nbytes + (0 if self.sums is None else self.sums.nbytes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Packed, with its own terms alone. Beam copies an element about a dozen times in a CombinePerKey."""
+        terms, whole = pack_terms(*self.among.for_packing, self.places), self.sums is not None and self.sums.dtype.kind == "u"
+        sums = pack_numbers(np.asarray(self.sums, np.uint64)) if whole else self.sums
+        return _unpacked, (terms, pack_numbers(self.counts.astype(np.uint64)), sums)
 
 
-class Packer:
-    """Makes Counts over one sorted list of terms."""
+_EMPTY = Counts.of(Terms.of([]), np.zeros(0, np.uint8))
 
-    def __init__(self, terms: Terms) -> None:
-        self._sizes = terms.sizes
-        self._terms = np.append(terms.data, np.zeros(16, np.uint8)), terms.offsets(), terms.features.astype(np.uint32)
 
-    def counts(self, chosen: np.ndarray, counts: np.ndarray, sums: np.ndarray | None) -> Counts:
-        """`chosen` are rising places in the list."""
-        if not len(chosen):
-            return Counts()
-        mode = sums_mode(sums, counts)
-        data, term_bytes = pack(*self._terms, chosen, counts, sums, mode)
-        largest_sum = float((counts if sums is None else sums).max())
-        return Counts(
-            data, len(chosen), mode, term_bytes, int(self._sizes[chosen].max()), int(counts.max()), largest_sum
-        )
+def _unpacked(packed: tuple[bytes, int, int], counts: bytes, sums: bytes | np.ndarray | None) -> Counts:
+    terms = unpack_terms(*packed)
+    sums = unpack_numbers(sums, len(terms)) if isinstance(sums, bytes) else sums
+    return Counts.of(terms, unpack_numbers(counts, len(terms)), sums)
+
+
+def _in_one_type(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    kind = np.result_type(*{array.dtype for array in arrays})
+    return [np.ascontiguousarray(array, kind) for array in arrays]
+
+
+def side_by_side(parts: Sequence[Counts]) -> tuple[Terms, np.ndarray, Entries]:
+    """The terms that any part has, how many have each, and their entries term by term, with the part as class."""
+    lists = list(dict.fromkeys(part.among for part in parts))
+    terms, places = lists[0].terms, [part.places for part in parts]
+    if len(lists) > 1:
+        terms, moves = union([among.terms for among in lists])
+        moves_of = dict(zip(lists, moves, strict=True))
+        places = [moves_of[part.among][part.places] for part in parts]
+    summed = any(part.sums is not None for part in parts)
+    sums = _in_one_type([part.counts if part.sums is None else part.sums for part in parts]) if summed else []
+    listed, *entries = interleave(places, _in_one_type([part.counts for part in parts]), sums, len(terms))
+    if not listed.all():  # the rows that held these terms were not used
+        terms, listed = terms.where(listed > 0), listed[listed > 0]
+    return Terms.packed(terms.data, terms.sizes, terms.features), narrowed(listed), Entries(*entries)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.features.terms import narrowed
-from beam_nb.stats._packed import NO_SUMS, WHOLE_SUMS
-from beam_nb.stats.counts import sums_mode
 
 
 def compact(sums: np.ndarray | None, counts: np.ndarray) -> np.ndarray | None:
     """Sums in the least room that keeps them exact: none at all if they equal the counts."""
-    mode = sums_mode(sums, counts)
-    return None if sums is None or mode == NO_SUMS else narrowed(sums) if mode == WHOLE_SUMS else sums
+    if sums is None or np.array_equal(sums, counts):
+        return None
+    whole = 0 <= sums.min() <= sums.max() < 2**53 and (sums.dtype.kind != "f" or (sums == np.floor(sums)).all())
+    return narrowed(sums) if whole else sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,11 +35,11 @@ class Statistics:
         for sums, values in ((rows, np.ones((len(vectors), 1))), (moments, vectors)):
             sums.reserve(1)
             sums.add(values, groups)
-        return cls(Moments(rows.of(0)), Moments(moments.of(0)), Counts(), Histograms.empty(vectors.shape[1]))
+        return cls(Moments(rows.of(0)), Moments(moments.of(0)), Counts.empty(), Histograms.empty(vectors.shape[1]))
 
     @classmethod
     def empty(cls) -> "Statistics":
-        return cls(Moments(np.zeros((1, FIELDS))), Moments(np.zeros((0, FIELDS))), Counts(), Histograms.empty(0))
+        return cls(Moments(np.zeros((1, FIELDS))), Moments(np.zeros((0, FIELDS))), Counts.empty(), Histograms.empty(0))
 
     @classmethod
     def total(cls, parts: Sequence["Statistics"]) -> "Statistics":
@@ -68,4 +68,4 @@ class Statistics:
 
     @property
     def nbytes(self) -> int:
-        return self.rows.cells.nbytes + self.moments.cells.nbytes + len(self.counts.data) + self.histograms.nbytes
+        return self.rows.cells.nbytes + self.moments.cells.nbytes + self.counts.nbytes + self.histograms.nbytes

@@ -3,24 +3,39 @@
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Batch, TermMap, translated
 from beam_nb.features.spelling import Spelling
-from beam_nb.features.terms import Terms
+from beam_nb.features.terms import Terms, narrowed
 from beam_nb.schema import Schema
 from beam_nb.stats._moments import FIELDS, MomentSums, total
 from beam_nb.stats._tally import Logs, Tally
 from beam_nb.stats.bucketing import BucketFinder, Buckets
-from beam_nb.stats.counts import Packer
-from beam_nb.stats.entries import Entries
+from beam_nb.stats.counts import Counts, TermList, sorted_terms
+from beam_nb.stats.entries import Entries, compact
 from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.statistics import Statistics, check_size
 
 ENTRY_BYTES = 8  # what one term in one class takes in a typical model file
+
+
+def _read(tally: Tally, order: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
+    """The ranks of the ids that it has, their narrowed counts and their compact sums."""
+    places, counts = tally.counts(order, ranks)
+    counts, (ids, valued, sums) = narrowed(counts), tally.valued()
+    rising = np.argsort(ranks[ids])
+    at = places.searchsorted(ranks[ids[rising]])
+    own = compact(counts[at] - valued[rising] + sums[rising], counts[at])  # each other occurrence adds 1
+    if own is None:
+        return places, counts, None
+    sums = counts.astype(np.result_type(counts, own))
+    sums[at] = own
+    return places, counts, sums if own.dtype.kind == "f" else narrowed(sums)
 
 
 class Summer:
@@ -63,25 +78,21 @@ class Summer:
     def statistics(self, threads: int = 1) -> Iterator[tuple[str, Statistics]]:
         """Ends the summing, and frees each group's memory as it goes."""
         with ThreadPoolExecutor(threads) as pool:
-            sorting = pool.submit(self.vocabulary.order)
+            sorting = pool.submit(sorted_terms, self.vocabulary)
             moments = list(pool.map(Lane.close, self._lanes))
-            order, bucket_keys = sorting.result(), self.buckets.keys()
-            packer, ranks = Packer(self.vocabulary.take(order)), np.empty(len(order), np.int64)
-            ranks[order] = np.arange(len(order)) << 32
+            (terms, *term_order), (bucket_keys, *bucket_order) = sorting.result(), self.buckets.sorted_keys()
+            among = TermList(terms)
             for sums in (sums for lane in moments for sums in lane):
                 sums.reserve(len(self._groups))
             del self.vocabulary, self._lanes
 
             def finished(group: int) -> Statistics:
                 rows, numbers = (Moments(total([lane[n].of(group) for lane in moments])) for n in range(2))
-                ids, counts, sums = self.term_tallies[group].arrays()
-                keys = np.sort(ranks[ids] | np.arange(len(ids)))
-                places = keys & 0xFFFFFFFF
-                terms = packer.counts(keys >> 32, counts[places], None if sums is None else sums[places])
-                ids, counts, sums = self.bucket_tallies[group].arrays()
+                counts = Counts(among, *_read(self.term_tallies[group], *term_order))
+                places, *buckets = _read(self.bucket_tallies[group], *bucket_order)
                 self.term_tallies[group] = self.bucket_tallies[group] = None
-                entries = Entries(np.zeros(len(ids), np.uint8), counts, sums)
-                return Statistics(rows, numbers, terms, Histograms.of(bucket_keys[ids], entries, self.buckets.shifts))
+                entries = Entries(np.zeros(len(places), np.uint8), *buckets)
+                return Statistics(rows, numbers, counts, Histograms.of(bucket_keys[places], entries, self.buckets.shifts))
 
             found = list((pool.map if threads > 1 else map)(finished, self._groups.values()))
         return (pair for pair in zip(self._groups, found, strict=True) if pair[1].count)

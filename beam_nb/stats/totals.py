@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_nb.features.labels import check_class_count
 from beam_nb.features.terms import Terms, narrowed
-from beam_nb.stats._packed import merge
+from beam_nb.stats.counts import side_by_side
 from beam_nb.stats.entries import Entries
 from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.moments import Moments
@@ -39,14 +39,11 @@ class Totals:
     def of(cls, pairs: Iterable[tuple[str, Statistics]]) -> "Totals":
         """From one Statistics for each label."""
         labels, parts = zip(*sorted(pairs, key=lambda pair: pair[0]), strict=True)
-        terms, listed, *entries = merge([part.counts for part in parts])
         return cls(
             labels,
             Moments(np.concatenate([part.rows.cells for part in parts])),
             Moments(np.stack([part.moments.cells for part in parts])),
-            terms,
-            narrowed(listed),
-            Entries(*entries),
+            *side_by_side([part.counts for part in parts]),
             Histograms.total([part.histograms.in_class(number) for number, part in enumerate(parts)]),
         )
 
