@@ -12,6 +12,7 @@ from beam_nb.cli.console import Console
 from beam_nb.cli.flags import choices_of
 from beam_nb.detect.survey import survey
 from beam_nb.errors import InputError, counted, listed, quoted
+from beam_nb.launch.importing import import_beam_lightly
 from beam_nb.model.file import load
 from beam_nb.schema import Schema, name_key
 from beam_nb.work.inputs import Input
@@ -70,6 +71,7 @@ class Job:
 
     @contextmanager
     def launcher(self) -> Iterator["Launcher"]:
+        import_beam_lightly()
         from beam_nb.launch.launcher import launching
 
         with launching(self._runner, self.console.progress, sorted(self._needs)) as launcher:

@@ -25,12 +25,12 @@ def mdl_cuts(const int64_t[::1] starts, const int32_t[::1] classes, const double
 
     A range is cut where the classes' entropy falls most, if that saves more bits than describing the cut takes.
     """
-    cdef int64_t buckets = starts.shape[0] - 1, first, end, bucket, best, i, waiting = 1, found = 0, direction
+    cdef int64_t buckets = starts.shape[0] - 1, first, end, bucket, best, i, waiting = 1, found = 0, direction, known
     cdef double[:, ::1] held = np.zeros((2, class_count))  # each class's weight so far, and its xlog
     sides = np.zeros((2, buckets + 1, 3))
     cdef Side* left = <Side*><size_t>sides[0].ctypes.data
     cdef Side* right = <Side*><size_t>sides[1].ctypes.data
-    cdef int64_t[:, ::1] ranges = np.zeros((buckets + 2, 2), np.int64)
+    cdef int64_t[:, ::1] ranges = np.zeros((buckets + 2, 3), np.int64)
     cuts = np.zeros(buckets + 1, np.int64)
     cdef int64_t[::1] out = cuts
     cdef Side side, a, b
@@ -39,10 +39,12 @@ def mdl_cuts(const int64_t[::1] starts, const int32_t[::1] classes, const double
     with nogil:
         while waiting:
             waiting -= 1
-            first, end = ranges[waiting, 0], ranges[waiting, 1]
+            first, end, known = ranges[waiting, 0], ranges[waiting, 1], ranges[waiting, 2]
             if end - first < 2:
                 continue
             for direction in range(2):
+                if direction + 1 == known:  # the range that this one was cut from has the same sums on that side
+                    continue
                 side = Side(0, 0, 0)
                 for bucket in range(first, end):
                     bucket = first + end - 1 - bucket if direction else bucket
@@ -58,6 +60,7 @@ def mdl_cuts(const int64_t[::1] starts, const int32_t[::1] classes, const double
                         left[bucket + 1] = side
                 for i in range(starts[first], starts[end]):
                     held[0, classes[i]] = held[1, classes[i]] = 0
+            side = right[first]
             best, least = 0, entropy(side)
             for bucket in range(first + 1, end):
                 cost = entropy(left[bucket]) + entropy(right[bucket])
@@ -70,7 +73,8 @@ def mdl_cuts(const int64_t[::1] starts, const int32_t[::1] classes, const double
             cost -= side.classes * entropy(side) / side.weight - a.classes * entropy(a) / a.weight - b.classes * entropy(b) / b.weight
             if entropy(side) - least > cost:
                 out[found] = best
-                ranges[waiting, 0], ranges[waiting, 1], ranges[waiting + 1, 0], ranges[waiting + 1, 1] = first, best, best, end
+                ranges[waiting, 0], ranges[waiting, 1], ranges[waiting, 2] = first, best, 1
+                ranges[waiting + 1, 0], ranges[waiting + 1, 1], ranges[waiting + 1, 2] = best, end, 2
                 found, waiting = found + 1, waiting + 2
     return np.sort(cuts[:found])
 

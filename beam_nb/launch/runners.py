@@ -14,7 +14,7 @@ from apache_beam.runners.runner import create_runner
 
 from beam_nb import storage
 from beam_nb.errors import InputError, RunError, last_line, printable
-from beam_nb.launch.in_process import passing_references
+from beam_nb.launch.in_process import in_one_process
 from beam_nb.launch.options import cores, runner_name
 from beam_nb.launch.staging import source_package
 from beam_nb.work.inputs import Input, task_bytes_for
@@ -48,7 +48,7 @@ class Local:
         return replace(source, threads=self._threads, task_bytes=math.inf)
 
     def execute(self, pipeline: beam.Pipeline) -> None:
-        with passing_references():
+        with in_one_process():
             pipeline.run().wait_until_finish()
 
 

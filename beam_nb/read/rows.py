@@ -11,7 +11,7 @@ from beam_nb.read._cells import PADDING, Cells
 from beam_nb.read._split import Splitter
 from beam_nb.read.streams import Stream
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 4 << 20
 TAIL_BYTES = 4096  # held back until a file ends, so that its last row is known to be the last
 
 

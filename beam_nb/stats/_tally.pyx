@@ -185,8 +185,8 @@ cdef class Logs:
     ):
         """Count each row's terms in its group; a group below 0 skips the row.
 
-        shared[id] is a term's id in the tallies, below `terms`, or -1 to leave it out; None keeps the ids. The
-        caller has checked that every id has a place in `shared` and every group a log.
+        shared[id] is a term's id in the tallies, below `terms`; None keeps the ids. Those that come to -1 are left out.
+        The caller has checked that every id has a place in `shared` and every group a log.
         """
         cdef bint has_values = values is not None, weighted = weights is not None, done = True
         cdef const int32_t* id_of = NULL

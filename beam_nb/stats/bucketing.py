@@ -6,7 +6,7 @@ import numpy as np
 
 from beam_nb.features.batch import Bag
 from beam_nb.schema import Schema
-from beam_nb.stats._buckets import KeyCache, bucket_keys
+from beam_nb.stats._buckets import KeyCache, RecentBuckets
 from beam_nb.stats.buckets import coarsened
 from beam_nb.stats.histograms import distinct, fitted_shifts, most_buckets, slots_of
 
@@ -23,9 +23,9 @@ class Buckets:
         self._occupied, self._ids, self._lock = np.zeros(len(families), np.int64), KeyCache(), threading.Lock()
 
     def sorted_keys(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The keys in order, their ids, and for each id its place in that order."""
+        """Coarsens for the last time. The keys in order, their ids, and for each id its place in that order."""
         keys = np.concatenate(self._keys)
-        order = np.argsort(keys).astype(np.int32)
+        self.shifts, order = fitted_shifts(np.sort(keys), self.shifts), np.argsort(keys).astype(np.int32)
         return keys[order], order, np.argsort(order).astype(np.uint32)
 
     def _coarse(self, keys: np.ndarray) -> np.ndarray:
@@ -55,15 +55,26 @@ class BucketFinder:
     """For one thread."""
 
     def __init__(self, buckets: Buckets) -> None:
-        self._buckets, self._shifts, self._cache = buckets, buckets.shifts, KeyCache()
+        self._buckets = buckets
+        self._start_afresh()
 
-    def bag(self, numbers: np.ndarray, groups: np.ndarray) -> Bag:
-        if self._shifts is not self._buckets.shifts:
-            self._shifts, self._cache = self._buckets.shifts, KeyCache()
-        starts, keys = bucket_keys(numbers, groups, self._buckets.slots, self._shifts)
+    def _start_afresh(self) -> None:
+        self._shifts, self._cache = self._buckets.shifts, KeyCache()
+        self._recent = RecentBuckets(self._buckets.slots, self._shifts, most_buckets(len(self._shifts)))
+
+    def _ids(self, keys: np.ndarray) -> np.ndarray:
         ids = self._cache.find(keys)
         if len(unknown := np.flatnonzero(ids < 0)):
             new = distinct(np.sort(keys[unknown]))
             self._cache.add(new, self._buckets.ids(new))
             ids[unknown] = self._cache.find(keys[unknown])
-        return Bag(starts, ids)
+        return ids
+
+    def bag(self, numbers: np.ndarray, groups: np.ndarray) -> Bag:
+        if self._shifts is not self._buckets.shifts:
+            self._start_afresh()
+        ids, lacking, keys = self._recent.find(numbers, groups)
+        if len(keys):
+            ids[lacking] = found = self._ids(keys)
+            self._recent.remember(numbers, lacking, found)
+        return Bag.even(ids, len(groups))

@@ -9,7 +9,6 @@ import numpy as np
 
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.terms import Terms, narrowed
-from beam_nb.stats._interleave import interleave
 from beam_nb.stats._packed import pack_numbers, pack_terms, unpack_numbers, unpack_terms
 from beam_nb.stats.entries import Entries, compact
 
@@ -93,11 +92,6 @@ def _unpacked(packed: tuple[bytes, int, int], counts: bytes, sums: bytes | np.nd
     return Counts.of(terms, unpack_numbers(counts, len(terms)), sums)
 
 
-def _in_one_type(arrays: list[np.ndarray]) -> list[np.ndarray]:
-    kind = np.result_type(*{array.dtype for array in arrays})
-    return [np.ascontiguousarray(array, kind) for array in arrays]
-
-
 def side_by_side(parts: Sequence[Counts]) -> tuple[Terms, np.ndarray, Entries]:
     """The terms that any part has, how many have each, and their entries term by term, with the part as class."""
     lists = list(dict.fromkeys(part.among for part in parts))
@@ -106,9 +100,7 @@ def side_by_side(parts: Sequence[Counts]) -> tuple[Terms, np.ndarray, Entries]:
         terms, moves = union([among.terms for among in lists])
         moves_of = dict(zip(lists, moves, strict=True))
         places = [moves_of[part.among][part.places] for part in parts]
-    summed = any(part.sums is not None for part in parts)
-    sums = _in_one_type([part.counts if part.sums is None else part.sums for part in parts]) if summed else []
-    listed, *entries = interleave(places, _in_one_type([part.counts for part in parts]), sums, len(terms))
+    listed, entries = Entries.interleaved(places, [(part.counts, part.sums) for part in parts], len(terms))
     if not listed.all():  # the rows that held these terms were not used
         terms, listed = terms.where(listed > 0), listed[listed > 0]
-    return Terms.packed(terms.data, terms.sizes, terms.features), narrowed(listed), Entries(*entries)
+    return Terms.packed(terms.data, terms.sizes, terms.features), narrowed(listed), entries

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.features.terms import narrowed
+from beam_nb.stats._interleave import interleave
 
 
 def compact(sums: np.ndarray | None, counts: np.ndarray) -> np.ndarray | None:
@@ -14,6 +15,11 @@ def compact(sums: np.ndarray | None, counts: np.ndarray) -> np.ndarray | None:
         return None
     whole = 0 <= sums.min() <= sums.max() < 2**53 and (sums.dtype.kind != "f" or (sums == np.floor(sums)).all())
     return narrowed(sums) if whole else sums
+
+
+def _in_one_type(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    kind = np.result_type(*{array.dtype for array in arrays})
+    return [np.ascontiguousarray(array, kind) for array in arrays]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +61,26 @@ class Entries:
             None if exact else np.concatenate([np.zeros(len(p)) if p.slack is None else p.slack for p in parts]),
         )
 
+    @classmethod
+    def interleaved(
+        cls, places: Sequence[np.ndarray], parts: Sequence[tuple[np.ndarray, np.ndarray | None]], keys: int
+    ) -> tuple[np.ndarray, "Entries"]:
+        """From each class's rising places below `keys`, and its counts and sums: how many entries each place has,
+        and the entries place by place.
+        """
+        counts = _in_one_type([counts for counts, _ in parts])
+        summed = any(sums is not None for _, sums in parts)
+        sums = _in_one_type([counts if sums is None else sums for counts, sums in parts]) if summed else []
+        listed, *columns = interleave([np.ascontiguousarray(own, np.uint32) for own in places], counts, sums, keys)
+        return listed, cls(*columns)
+
     def added(self, keys: np.ndarray) -> tuple[np.ndarray, "Entries"]:
         """Sorted by key and class, with the entries that share both added up; and the keys."""
         if not len(keys):
             return keys, self
+        order: np.ndarray | slice
         if not np.ptp(self.classes):
-            order = np.argsort(keys)
+            order = slice(None) if (keys[1:] >= keys[:-1]).all() else np.argsort(keys)
         elif (self.classes[1:] >= self.classes[:-1]).all():
             order = np.argsort(keys, kind="stable")
         elif keys.dtype == np.int32:

@@ -67,8 +67,22 @@ class Histograms:
             np.concatenate([part.keys for part in parts]), Entries.joined([part.entries for part in parts]), shifts
         )
 
-    def in_class(self, number: int) -> "Histograms":
-        return Histograms(self.keys, self.entries.with_classes(np.full(len(self.keys), number, np.int32)), self.shifts)
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Histograms"]) -> "Histograms":
+        """From one for each class."""
+        shifts = np.max([part.shifts for part in parts], axis=0)
+        keys = distinct(np.sort(np.concatenate([part.keys for part in parts])))
+        if not len(keys):
+            return cls.empty(len(shifts))
+        shifts = fitted_shifts(keys, shifts)
+        keys = distinct(coarsened(keys, shifts[slots_of(keys)]))
+        parts = [part if (part.shifts == shifts).all() else cls.of(part.keys, part.entries, shifts) for part in parts]
+        listed, entries = Entries.interleaved(
+            [keys.searchsorted(part.keys) for part in parts],
+            [(part.entries.counts, part.entries.packed_sums) for part in parts],
+            len(keys),
+        )
+        return cls(np.repeat(keys, listed), entries, shifts)
 
     @property
     def nbytes(self) -> int:

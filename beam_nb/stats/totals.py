@@ -44,7 +44,7 @@ class Totals:
             Moments(np.concatenate([part.rows.cells for part in parts])),
             Moments(np.stack([part.moments.cells for part in parts])),
             *side_by_side([part.counts for part in parts]),
-            Histograms.total([part.histograms.in_class(number) for number, part in enumerate(parts)]),
+            Histograms.side_by_side([part.histograms for part in parts]),
         )
 
     @property
