@@ -17,7 +17,7 @@ ITEM = "\x1f"
 
 def rows_for(columns: int) -> int:
     """How many rows a frame should hold, so that it stays near the processor's caches."""
-    return max(1, min(1 << 15, (1 << 18) // max(columns, 1)))
+    return max(1, min(1 << 15, (1 << 19) // max(columns, 1)))
 
 
 @dataclass(frozen=True)

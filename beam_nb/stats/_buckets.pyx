@@ -1,7 +1,7 @@
 """Numbers to the keys of their histogram buckets, and the ids of those keys. See histograms.py for the keys."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -55,11 +55,11 @@ cdef class RecentBuckets:
 
     cdef uint64_t* places
     cdef const int32_t[::1] slots
-    cdef const uint8_t[::1] shifts
+    cdef uint8_t[::1] shifts  # for each of the slots
     cdef int bits
 
-    def __cinit__(self, slots, shifts, int64_t buckets):
-        self.slots, self.shifts, self.bits = slots, shifts, int(buckets).bit_length()
+    def __cinit__(self, slots, int64_t buckets):
+        self.slots, self.shifts, self.bits = slots, np.zeros(len(slots), np.uint8), int(buckets).bit_length()
         self.places = <uint64_t*>nb_zeros(8 * len(slots) << self.bits)
         if not self.places:
             raise MemoryError
@@ -67,7 +67,7 @@ cdef class RecentBuckets:
     def __dealloc__(self):
         nb_free(self.places)
 
-    def find(self, const double[:, ::1] numbers, const int32_t[::1] groups):
+    def find(self, const double[:, ::1] numbers, const int32_t[::1] groups, const uint8_t[::1] shift_of_slot):
         """The id of each cell in the slots, row by row, or -1 for NaN; and the positions and keys of those it lacks.
 
         Rows of a group below 0 are not looked at.
@@ -86,12 +86,16 @@ cdef class RecentBuckets:
         cdef Lookup queue[QUEUE]
         cdef double value
         with nogil:
+            for i in range(width):
+                if shifts[i] != shift_of_slot[slots[i]]:
+                    self.shifts[i] = shift_of_slot[slots[i]]
+                    memset(self.places + (i << place_bits), 0, 8 << place_bits)
             for row in range(numbers.shape[0]):
                 for i in range(width if groups[row] >= 0 else 0):
                     value = numbers[row, slots[i]] + 0.0  # -0 becomes 0
                     if value == value:
                         memcpy(&bits, &value, 8)
-                        bits = bucket_of(bits, shifts[slots[i]])
+                        bits = bucket_of(bits, shifts[i])
                         queue[queued] = Lookup(places + place_of(i, bits, place_bits), bits >> place_bits << id_bits, row * width + i)
                         prefetch(queue[queued].place)
                         queued += 1
@@ -101,11 +105,11 @@ cdef class RecentBuckets:
                         lacking, queued = lacking + look_up(queue, queued, no_id, &out[0], &position_out[lacking]), 0
             lacking += look_up(queue, queued, no_id, &out[0], &position_out[lacking])
             for n in range(lacking):
-                i = slots[position_out[n] % width]
-                value = numbers[position_out[n] // width, i] + 0.0
+                i = position_out[n] % width
+                value = numbers[position_out[n] // width, slots[i]] + 0.0
                 memcpy(&bits, &value, 8)
                 bits = (bits ^ (<uint64_t>(<int64_t>bits >> 63) | SIGN)) >> SLOT_BITS
-                key_out[n] = <uint64_t>i << 64 - SLOT_BITS | bits >> shifts[i] << shifts[i]
+                key_out[n] = <uint64_t>slots[i] << 64 - SLOT_BITS | bits >> shifts[i] << shifts[i]
         return ids, positions[:lacking], keys[:lacking]
 
     def remember(self, const double[:, ::1] numbers, const int64_t[::1] positions, const int32_t[::1] ids):
@@ -119,7 +123,7 @@ cdef class RecentBuckets:
                 i = positions[n] % width
                 value = numbers[positions[n] // width, self.slots[i]] + 0.0
                 memcpy(&bits, &value, 8)
-                bucket = bucket_of(bits, self.shifts[self.slots[i]])
+                bucket = bucket_of(bits, self.shifts[i])
                 if not ids[n] + 1 >> id_bits:
                     self.places[place_of(i, bucket, self.bits)] = bucket >> self.bits << id_bits | ids[n] + 1
 
@@ -129,8 +133,8 @@ cdef struct Slot:
     int64_t id
 
 
-cdef class KeyCache:
-    """One thread's memory of the ids that keys were given."""
+cdef class KeyIds:
+    """The ids that keys were given."""
 
     cdef Slot* slots
     cdef int64_t bits, count
