@@ -9,11 +9,13 @@ import shutil
 import stat
 import uuid
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, BinaryIO
 
 from beam_nb.errors import InputError, printable
 
 _SCHEME = re.compile(r"[a-zA-Z][-a-zA-Z0-9+.]+://")
+_HIDDEN = (".", "_", "~$")  # the last is Excel's lock file
 
 
 def is_remote(path: str) -> bool:
@@ -100,7 +102,7 @@ def read_bytes(path: str) -> bytes:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "_", "~$"))  # the last is Excel's lock file
+    return name.startswith(_HIDDEN)
 
 
 def _walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, int]]:
@@ -108,7 +110,7 @@ def _walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[st
     if real in above:  # a link back to a parent
         return
     with os.scandir(folder) as found:
-        entries = sorted((entry for entry in found if not _is_hidden(entry.name)), key=lambda entry: entry.name)
+        entries = sorted([entry for entry in found if not entry.name.startswith(_HIDDEN)], key=attrgetter("name"))
     for entry in entries:
         if entry.is_dir():
             yield from _walk(entry.path, above | {real})

@@ -15,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SEEDS = [
+    "a,1,0,3,2,-1.25,,77.5,1e3,9\nb,0,0,1,5,12345.678,-4,.5,2,1\n" * 4,
     'x,city,note,label\n1.5,"Zürich, CH","say ""hi"" to them\nall now",a\n'
     '"$1,200",Oslo,你好 world ok then,b\n12%,,İΣ é ทดสอบ x,a\n',
     'a\tone two three four\nb\t"five six seven eight\na\tnine 10 eleven' + " twelve" * 90 + "\n",

@@ -1,5 +1,6 @@
 """Ways to train without a pipeline, and to compare what comes out."""
 
+import pickle
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +40,8 @@ def summed(source):
     receipts, pairs = [], []
     for task in (task for group in groups for task in source.tasks(group)):
         more, statistics = sum_blocks(source, task)
-        receipts, pairs = receipts + more, pairs + list(statistics)
+        more, statistics = pickle.loads(pickle.dumps((more, list(statistics))))  # as between machines
+        receipts, pairs = receipts + more, pairs + statistics
     return listing, receipts, pairs
 
 

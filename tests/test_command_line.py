@@ -125,6 +125,14 @@ def test_loading_and_inspecting_do_not_import_beam(nb):
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
+def test_a_local_run_leaves_beams_optional_modules_unimported_but_importable():
+    script = (
+        f"import sys; from beam_nb.cli.main import run; assert run(['train', {str(SAMPLE)!r}, '--holdout', '0.2']) == 0;"
+        "assert 'apache_beam' in sys.modules and 'pymongo' not in sys.modules; import pymongo"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
 def test_a_quiet_run_prints_nothing_but_its_result():
     command = [sys.executable, "-m", "beam_nb", "train", SAMPLE, "--holdout", "0.2", "--quiet", "--json"]
     result = subprocess.run(command, capture_output=True, check=True)

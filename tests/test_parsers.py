@@ -44,11 +44,36 @@ def test_numbers_are_correctly_rounded():
 @settings(max_examples=500)
 @given(st.text("0123456789.-+e ", max_size=10).filter(str.strip))
 def test_what_float_refuses_is_refused(text):
+    assert parsed([text]) == [float_or_none(text)]
+
+
+def float_or_none(text):
     try:
-        expected = float(text)
+        return float(text) if text.strip() else math.nan
     except ValueError:
-        expected = None
-    assert parsed([text]) == [expected]
+        return None
+
+
+@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("point", ".,")
+def test_neighbouring_cells_are_read_as_float_reads_each(monkeypatch, portable, point):
+    monkeypatch.setenv("BEAM_NB_PORTABLE", "1") if portable else monkeypatch.delenv("BEAM_NB_PORTABLE", raising=False)
+    rng, width = np.random.default_rng(0), 11
+    alphabets, sizes = ["0123456789", "0123456789.-", "0123456789" * 3 + ".-+e/:"], [(1, 2), (0, 4), (0, 12), (7, 11)]
+    table = [
+        ["".join(rng.choice(list(alphabets[row % 3]), rng.integers(*sizes[row % 4]))) for _ in range(width)]
+        for row in range(6000)
+    ]
+    table += [[f"{value:.{row % 9}f}" for value in rng.normal(size=width) * 10.0 ** (row % 7)] for row in range(3000)]
+    text = "".join(f"x;{';'.join(row)}\n" for row in table).replace(".", point)
+    cells = split_text(text.encode(), Splitter(width + 1, ";", most=len(table))).cells
+    indexes = np.array([1, 2, 3, 4, 5, 6, 8, 9, 10, 11], np.int32)
+    out, faults = np.empty((len(table), len(indexes))), np.zeros(len(table), np.int32)
+    cells.numbers(indexes, np.arange(len(indexes), dtype=np.int32), out, faults, *NumberStyle(point, ()).packed)
+    for row, values, fault in zip(table, out.tolist(), faults.tolist(), strict=True):
+        expected = [float_or_none(row[index - 1]) for index in indexes]
+        assert fault == (1 + indexes[expected.index(None)] if None in expected else 0), row
+        assert list(map(repr, values)) == [repr(math.nan if value is None else value) for value in expected], row
 
 
 def test_numbers_as_people_write_them():

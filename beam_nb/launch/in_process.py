@@ -8,9 +8,10 @@ from typing import Any
 from apache_beam.runners.worker import statesampler
 
 from beam_nb.model.model import Model
+from beam_nb.read.blocks import Block
 from beam_nb.stats.statistics import Statistics
 
-_KINDS = (Model, Statistics)  # neither changes once made, so the steps may share one
+_KINDS = (Block, Model, Statistics)  # none changes once made, so the steps may share one
 _held: dict[int, object] = {}
 
 
@@ -30,7 +31,7 @@ def _reference(element: object) -> tuple[Any, ...]:
 
 @contextlib.contextmanager
 def in_one_process() -> Iterator[None]:
-    """Meanwhile, models and statistics are pickled as references to themselves, and so are never copied."""
+    """Meanwhile, the large elements are pickled as references to themselves, and so are never copied."""
     copyreg.dispatch_table.update(dict.fromkeys(_KINDS, _reference))
     # Each stage ends by waiting for the thread that times its steps, which by default naps for up to 200 ms.
     sampler = statesampler.StateSampler

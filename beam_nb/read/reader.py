@@ -12,7 +12,7 @@ from beam_nb.read.formats import TEXT_FORMATS, plain
 from beam_nb.read.formats.text import TextFormat
 from beam_nb.read.frame import Frame, rows_for
 from beam_nb.read.layout import File, Layout
-from beam_nb.read.receipts import BadRow, Span
+from beam_nb.read.receipts import BadRow, Spans
 from beam_nb.read.rows import CHUNK_BYTES, RowReader
 from beam_nb.read.shards import SMALL_BYTES, Shards
 from beam_nb.read.streams import Stream, as_utf8, line_start, window
@@ -40,15 +40,15 @@ class BlockReader:
         path, line = self._place(line) if self._place else (self.path, line)
         return BadRow(path, line, reason, text, self._unit)
 
-    def frames(self, block: Block, spans: list[Span]) -> Iterator[Frame]:
+    def frames(self, block: Block, spans: Spans) -> Iterator[Frame]:
         if self._usual and self._usual.dialect.format == "documents":
             yield from self._documents(block, self._usual, spans)
         elif len(block.files) == 1:
             yield from self._file(block.files[0], block.start, block.end, block.exact, spans)
         else:
             shards = Shards(self._usual)
-            for file in block.files:
-                if shards.add(file) and shards.size < 4 * SMALL_BYTES:
+            for file, data in zip(block.files, shards.contents(block.files), strict=True):
+                if shards.add(file, data) and shards.size < CHUNK_BYTES - SMALL_BYTES:
                     continue
                 joined = bool(shards.files) and shards.files[-1] is file
                 yield from self._shards(shards, spans)
@@ -56,26 +56,27 @@ class BlockReader:
                     yield from self._file(file, 0, file.size, False, spans)
             yield from self._shards(shards, spans)
 
-    def _shards(self, shards: Shards, spans: list[Span]) -> Iterator[Frame]:
+    def _shards(self, shards: Shards, spans: Spans) -> Iterator[Frame]:
         if shards.files and self._usual:
             self._place, self._unit = shards.place, "line"
             yield from self._text(io.BytesIO(b"".join(shards.bodies)), self._usual, 0, 0, False, True)
-            spans += [Span(file.number, 0, file.size, 0) for file in shards.files]
+            for file in shards.files:
+                spans.add(file.number, 0, file.size)
             shards.clear()
 
-    def _documents(self, block: Block, layout: Layout, spans: list[Span]) -> Iterator[Frame]:
+    def _documents(self, block: Block, layout: Layout, spans: Spans) -> Iterator[Frame]:
         files, texts, size = list[File](), [], 0
         self._place = lambda row: (files[row].path, 0)
         for file in block.files if not block.start else ():
             self.path = file.path
             files.append(file)
             texts.append(plain.document(file, layout.dialect.encoding))
-            spans.append(Span(file.number, 0, file.size, 0))
+            spans.add(file.number, 0, file.size)
             if (size := size + len(texts[-1])) >= CHUNK_BYTES or file is block.files[-1]:
                 yield plain.documents_frame(files, texts, layout)
                 files, texts, size = [], [], 0
 
-    def _file(self, file: File, start: int, end: int, exact: bool, spans: list[Span]) -> Iterator[Frame]:
+    def _file(self, file: File, start: int, end: int, exact: bool, spans: Spans) -> Iterator[Frame]:
         self.path, self._place = file.path, None
         layout = self._layout_of(file)
         if layout is None or layout.whole:
@@ -83,7 +84,7 @@ class BlockReader:
                 return  # the file's first block reads it all
             end, exact = file.size, True
         if layout is None:
-            spans.append(Span(file.number, 0, file.size, 0))
+            spans.add(file.number, 0, file.size)
             return
         self._unit = "row" if layout.dialect.format in ("parquet", "xlsx") else "line"
         with storage.open_file(file.path) as opened:
@@ -93,17 +94,17 @@ class BlockReader:
                 frames = self._range(opened, file, layout, start, end, exact, spans)
             yield from (frame.with_constants(layout.constants) for frame in frames)
 
-    def _parquet(self, opened: BinaryIO, file: File, start: int, end: int, spans: list[Span]) -> Iterator[Frame]:
+    def _parquet(self, opened: BinaryIO, file: File, start: int, end: int, spans: Spans) -> Iterator[Frame]:
         from beam_nb.read.formats.parquet import Parquet
 
         parquet, rows = Parquet(opened), 0
         for frame in parquet.frames(parquet.groups_in(start, end), self._wanted, self._frame_rows):
             rows += frame.rows
             yield frame
-        spans.append(Span(file.number, start, end, rows))
+        spans.add(file.number, start, end, rows)
 
     def _range(
-        self, opened: BinaryIO, file: File, layout: Layout, start: int, end: int, exact: bool, spans: list[Span]
+        self, opened: BinaryIO, file: File, layout: Layout, start: int, end: int, exact: bool, spans: Spans
     ) -> Iterator[Frame]:
         if not exact:
             # The first block keeps the header, which no encoding makes more than twice as long as in UTF-8.
@@ -115,7 +116,7 @@ class BlockReader:
             )
             skip, line = (0, 0) if start else (layout.start, layout.skipped)
             yield from self._text(stream, layout, skip, line, end == file.size, exact or end == file.size)
-            spans.append(Span(file.number, start, end, self._rows.line))
+            spans.add(file.number, start, end, self._rows.line)
 
     def _text(
         self, stream: Stream, layout: Layout, skip: int, line: int, ends_file: bool, aligned: bool

@@ -1,8 +1,9 @@
 """What each block reports of its reading, and the audit that no row was lost or read twice."""
 
 import zlib
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,13 +13,18 @@ from beam_nb.read.rows import Misaligned
 ROW_COUNTS = ("read", "used", "held_out", "unlabelled", "rejected")
 
 
-class Span(NamedTuple):
-    """The bytes of one file that a block read."""
+class Spans:
+    """In one array, since Beam walks every object of a side input, and there is a span for each small file."""
 
-    file: int
-    start: int
-    end: int
-    lines: int
+    def __init__(self) -> None:
+        self._fields = array("q")
+
+    def add(self, file: int, start: int, end: int, lines: int = 0) -> None:
+        """The bytes of one file that a block read."""
+        self._fields.extend((file, start, end, lines))
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        return zip(*(self._fields[n::4] for n in range(4)), strict=True)
 
 
 class BadRow(NamedTuple):
@@ -32,7 +38,7 @@ class BadRow(NamedTuple):
 @dataclass
 class Receipt:
     key: tuple[int, int]
-    spans: list[Span] = field(default_factory=list)
+    spans: Spans = field(default_factory=Spans)
     rows: Counter[str] = field(default_factory=Counter)
     checksum: int = 0  # of the labels of the rows used
     bad_row: BadRow | None = None  # where reading stopped
@@ -102,11 +108,11 @@ def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
             raise InputError(receipt.error)
         if bad := receipt.bad_row:
             raise InputError(f"{printable(bad.path)}, {bad.unit} {first_line + bad.line}: {bad.reason}")
-        for span in receipt.spans:
-            if span.start != reached[span.file]:
-                raise lost(f"input file {span.file + 1} was read to byte {reached[span.file]}, then from {span.start}")
-            reached[span.file] = span.end
-            lines[span.file] += span.lines
+        for file, start, end, count in receipt.spans:
+            if start != reached[file]:
+                raise lost(f"input file {file + 1} was read to byte {reached[file]}, then from {start}")
+            reached[file] = end
+            lines[file] += count
         rows += receipt.rows
         checksum += receipt.checksum
     for number, (end, size) in enumerate(zip(reached, sizes, strict=True)):

@@ -2,11 +2,13 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from beam_nb import storage
+from beam_nb.read._small_files import contents
 from beam_nb.read._split import is_utf8
-from beam_nb.read.formats.delimited import TOTAL
+from beam_nb.read.formats.delimited import names_a_total
 from beam_nb.read.layout import File, Layout
 
 SMALL_BYTES = 1 << 18
@@ -30,23 +32,25 @@ class Shards:
             return False
         if dialect.format in _FIRST_LINES:
             return bool(re.match(_FIRST_LINES[dialect.format], data))
-        if (
-            not dialect.separator
-            or data.count(b'"') % 2
-            or TOTAL.search(data[-2000:].rstrip().rpartition(b"\n")[2].decode(errors="ignore"))
-        ):
+        last_line = data[-2000:].rstrip().rpartition(b"\n")[2].decode(errors="ignore")
+        if not dialect.separator or data.count(b'"') % 2 or names_a_total(last_line):
             return False
+        if layout.header:
+            return True
         # Without a header to go by, the first row must have the usual fields, and a number as a header would not.
         first = data[: data.find(b"\n")].translate(_OUTLINE).split(dialect.separator.encode())
-        return bool(layout.header) or (
-            len(first) == len(layout.names) and any(cell[:1] in b"0-" for cell in first if cell)
-        )
+        return len(first) == len(layout.names) and any(cell[:1] in b"0-" for cell in first if cell)
 
-    def add(self, file: File) -> bool:
-        if not self._layout or file.size > SMALL_BYTES:
-            return False
-        data = storage.read_bytes(file.path)
-        if len(data) != file.size or not self._is_like(data, self._layout):
+    def contents(self, files: Sequence[File]) -> Iterator[bytes | None]:
+        """Of those files that might be joined."""
+        wanted = [file for file in files if self._layout and file.size <= SMALL_BYTES]
+        local = [file for file in wanted if not storage.is_remote(file.path)]
+        found = dict(zip(local, contents([file.path for file in local], [file.size for file in local]), strict=True))
+        remote = set(wanted).difference(found)
+        return (storage.read_bytes(file.path) if file in remote else found.pop(file, None) for file in files)
+
+    def add(self, file: File, data: bytes | None) -> bool:
+        if not self._layout or data is None or len(data) != file.size or not self._is_like(data, self._layout):
             return False
         body = data[self._layout.start :]
         self.files.append(file)

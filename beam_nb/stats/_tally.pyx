@@ -14,7 +14,9 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from beam_nb.features.terms import narrowed
 from beam_nb.native.vocabulary cimport nb_free, nb_resize
+from beam_nb.stats.entries import compact
 
 
 cdef extern from "stats/tally.h" nogil:
@@ -81,15 +83,14 @@ cdef class Tally:
         nb_tally_free(&self.tally)
         PyThread_free_lock(self.lock)
 
-    def counts(self, const int32_t[::1] order, const uint32_t[::1] ranks):
-        """The ranks of the ids that were met, rising, and their counts. order[ranks[id]] is id, for every id."""
+    cdef tuple counts(self, const int32_t[::1] order, const uint32_t[::1] ranks):
         cdef nb_array* array = &self.tally.array
         cdef nb_list* rest = &self.tally.rest
         self.tally.terms = order.shape[0]
         if not nb_tally_spread(&self.tally):
             raise MemoryError
-        cdef int64_t i, size = 0
-        found, counts = np.empty(nb_tally_size(&self.tally) + 1, np.uint32), np.empty(nb_tally_size(&self.tally) + 1, np.int64)
+        cdef int64_t i, size = 0, room = nb_tally_size(&self.tally) + 1
+        found, counts = np.empty(room, np.uint32), np.empty(room, np.int64)
         cdef uint32_t[::1] rank_out = found
         cdef int64_t[::1] count_out = counts
         if array.span == order.shape[0]:
@@ -108,11 +109,26 @@ cdef class Tally:
         places = np.argsort(found[:size])
         return found[places], counts[places]
 
-    def valued(self):
-        """The ids that were met with a value other than 1, how often, and the sums of those values."""
-        cdef nb_list* found = &self.tally.valued
-        size = found.size
-        return copied(found.ids, size, np.int32), copied(found.counts, size, np.int64), copied(found.sums, size, float)
+    def read(self, order, ranks):
+        """The ranks of the ids that were met, rising, their narrowed counts and their compact sums.
+
+        order[ranks[id]] is id, for every id.
+        """
+        places, counts = self.counts(order, ranks)
+        cdef nb_list* valued = &self.tally.valued
+        counts = narrowed(counts)
+        if not valued.size:
+            return places, counts, None
+        keys = ranks[copied(valued.ids, valued.size, np.int32)]
+        rising = np.argsort(keys)
+        at = places.searchsorted(keys[rising])
+        ones = counts[at] - copied(valued.counts, valued.size, np.int64)[rising]
+        own = compact(ones + copied(valued.sums, valued.size, float)[rising], counts[at])
+        if own is None:
+            return places, counts, None
+        sums = counts.astype(np.result_type(counts, own))
+        sums[at] = own
+        return places, counts, sums if own.dtype.kind == "f" else narrowed(sums)
 
 
 cdef inline bint is_full(const nb_log* log, int64_t entries, int64_t share) noexcept nogil:

@@ -78,7 +78,10 @@ class Counts:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Packed, with its own terms alone. Beam copies an element about a dozen times in a CombinePerKey."""
-        terms, whole = pack_terms(*self.among.for_packing, self.places), self.sums is not None and self.sums.dtype.kind == "u"
+        terms, whole = (
+            pack_terms(*self.among.for_packing, self.places),
+            self.sums is not None and self.sums.dtype.kind == "u",
+        )
         sums = pack_numbers(np.asarray(self.sums, np.uint64)) if whole else self.sums
         return _unpacked, (terms, pack_numbers(self.counts.astype(np.uint64)), sums)
 

@@ -3,39 +3,24 @@
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Batch, TermMap, translated
 from beam_nb.features.spelling import Spelling
-from beam_nb.features.terms import Terms, narrowed
+from beam_nb.features.terms import Terms
 from beam_nb.schema import Schema
 from beam_nb.stats._moments import FIELDS, MomentSums, total
 from beam_nb.stats._tally import Logs, Tally
 from beam_nb.stats.bucketing import BucketFinder, Buckets
 from beam_nb.stats.counts import Counts, TermList, sorted_terms
-from beam_nb.stats.entries import Entries, compact
+from beam_nb.stats.entries import Entries
 from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.statistics import Statistics, check_size
 
 ENTRY_BYTES = 8  # what one term in one class takes in a typical model file
-
-
-def _read(tally: Tally, order: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
-    """The ranks of the ids that it has, their narrowed counts and their compact sums."""
-    places, counts = tally.counts(order, ranks)
-    counts, (ids, valued, sums) = narrowed(counts), tally.valued()
-    rising = np.argsort(ranks[ids])
-    at = places.searchsorted(ranks[ids[rising]])
-    own = compact(counts[at] - valued[rising] + sums[rising], counts[at])  # each other occurrence adds 1
-    if own is None:
-        return places, counts, None
-    sums = counts.astype(np.result_type(counts, own))
-    sums[at] = own
-    return places, counts, sums if own.dtype.kind == "f" else narrowed(sums)
 
 
 class Summer:
@@ -88,11 +73,13 @@ class Summer:
 
             def finished(group: int) -> Statistics:
                 rows, numbers = (Moments(total([lane[n].of(group) for lane in moments])) for n in range(2))
-                counts = Counts(among, *_read(self.term_tallies[group], *term_order))
-                places, *buckets = _read(self.bucket_tallies[group], *bucket_order)
+                counts = Counts(among, *self.term_tallies[group].read(*term_order))
+                places, *buckets = self.bucket_tallies[group].read(*bucket_order)
                 self.term_tallies[group] = self.bucket_tallies[group] = None
                 entries = Entries(np.zeros(len(places), np.uint8), *buckets)
-                return Statistics(rows, numbers, counts, Histograms.of(bucket_keys[places], entries, self.buckets.shifts))
+                return Statistics(
+                    rows, numbers, counts, Histograms.of(bucket_keys[places], entries, self.buckets.shifts)
+                )
 
             found = list((pool.map if threads > 1 else map)(finished, self._groups.values()))
         return (pair for pair in zip(self._groups, found, strict=True) if pair[1].count)

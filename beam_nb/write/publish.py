@@ -19,6 +19,11 @@ def same_file(first: str, second: str) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 
 
+def _is_input(path: str, patterns: Sequence[str]) -> bool:
+    size = None if storage.is_remote(path) else os.path.getsize(path)  # which spares asking about each of many files
+    return any(size in (None, file.size) and same_file(path, file.path) for file in list_files(patterns))
+
+
 def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folders: bool = False) -> None:
     """Before any work is done, refuse outputs that would replace an input or each other, or cannot be written."""
     patterns = [pattern for pattern in patterns if pattern != "-"]
@@ -27,11 +32,7 @@ def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folder
         name = printable(path)
         if any(same_file(path, other) for other in paths[:number]):
             raise InputError(f"{name} is named for two outputs.")
-        if (
-            storage.exists(path)
-            and not os.path.isdir(path)
-            and any(same_file(path, file.path) for file in list_files(patterns))
-        ):
+        if storage.is_file(path) and _is_input(path, patterns):
             raise InputError(f"{name} is one of the inputs, and writing there would replace it.")
         if storage.is_remote(path):
             continue

@@ -10,8 +10,14 @@ from beam_nb.read.formats.text import TextFormat
 from beam_nb.read.frame import Frame, NumberStyle, TextColumns
 from beam_nb.read.rows import Rows
 
-TOTAL = re.compile(r"\b((grand |sub)?totals?|sum|summe|gesamt|totaal|итого|合计|合計)\b:?", re.IGNORECASE)
+_TOTAL = re.compile(r"\b((grand |sub)?totals?|sum|summe|gesamt|totaal|итого|合计|合計)\b:?", re.IGNORECASE)
 _NO_WORD = re.compile(r"[\W\d]*(\de[-+]?\d+)?", re.IGNORECASE)
+
+
+def names_a_total(line: str) -> bool:
+    """Whether a search finds _TOTAL, which on most lines is far quicker to rule out by hand."""
+    lower = line.lower()
+    return ("tota" in lower or "sum" in lower or "gesamt" in lower or not line.isascii()) and bool(_TOTAL.search(line))
 
 
 class Delimited(TextFormat):
@@ -25,7 +31,7 @@ class Delimited(TextFormat):
         cells, last = rows.cells, rows.cells.rows - 1
         texts = [cells.get(last, index).decode(errors="replace").strip() for index in range(cells.width)]
         words = [index for index, text in enumerate(texts) if not _NO_WORD.fullmatch(text)]
-        if cells.width == 1 or not last or len(words) != 1 or not TOTAL.fullmatch(texts[words[0]]):
+        if cells.width == 1 or not last or len(words) != 1 or not _TOTAL.fullmatch(texts[words[0]]):
             return False
         if any(cells.get(row, words[0]) == cells.get(last, words[0]) for row in range(last)):
             return False
