@@ -1,5 +1,7 @@
 """What a model knows of its input: the columns, their kinds, and how cells become labels and features."""
 
+import contextlib
+import math
 import unicodedata
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -106,6 +108,15 @@ class Schema:
 
     def features_of(self, *kinds: str) -> tuple[int, ...]:
         return tuple(i for i, feature in enumerate(self.features) if feature.column.kind in kinds)
+
+    @cached_property
+    def missing_values(self) -> list[float]:
+        """The numbers, such as -999, that stand for a missing one however they are written."""
+        values = set()
+        for word in self.missing_numbers:
+            with contextlib.suppress(ValueError):
+                values.add(float(word))
+        return sorted(value for value in values if not math.isnan(value))
 
     def named(self, kind: str) -> str | None:
         """The name of the target, weight or fold column."""

@@ -15,10 +15,7 @@ from benchmarks.contest import Plan, hold_contest
 from benchmarks.hardware import describe_hardware
 from benchmarks.report import Report
 from benchmarks.tools import OTHER_COMMANDS, PEERS, TOOL_NAMES, installed_version
-from benchmarks.workloads import WORKLOADS
-
-# Below this a class may have no rows, and Spark's unnamed classes could not be matched to labels.
-SMALLEST_SCALE = 0.001
+from benchmarks.workloads import SMALLEST_SCALE, WORKLOADS
 
 
 def main() -> int:

@@ -12,7 +12,7 @@ from benchmarks.agreement import Statistics, differences
 from benchmarks.readers import read_beam_nb
 from benchmarks.timing import CommandError, Timing, time_command, warm_page_cache
 from benchmarks.tools import LINE_COUNT, OTHER_COMMANDS, PEERS, TRAIN
-from benchmarks.workloads import Workload
+from benchmarks.workloads import SMALLEST_SCALE, Workload
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,16 @@ class Outcome:
         return max(run.peak_bytes for run in self.timings[title]) if title in self.timings else None
 
 
-def hold_contest(workload: Workload, plan: Plan) -> Outcome:
-    file = workload.path(plan.folder, plan.scale)
+def _cached(workload: Workload, folder: Path, scale: float) -> Path:
+    file = workload.path(folder, scale)
     if not file.exists():
         _progress(f"writing {file}")
-        workload.write(file, plan.scale)
+        workload.write(file, scale)
+    return file
+
+
+def hold_contest(workload: Workload, plan: Plan) -> Outcome:
+    file = _cached(workload, plan.folder, plan.scale)
     outcome = Outcome(workload.name, workload.rows(plan.scale), file.stat().st_size)
     with tempfile.TemporaryDirectory(dir=plan.folder, prefix="models-") as scratch:
         entrants = list(_entrants(workload, plan, file, Path(scratch)))
@@ -73,12 +78,12 @@ def _entrants(workload: Workload, plan: Plan, file: Path, scratch: Path) -> Iter
     if "wc" in plan.tools:
         yield Entrant(LINE_COUNT, ["wc", "-l", str(file)], scratch / "wc")
     if "beam-nb" in plan.tools:
-        model = scratch / "beam-nb" / "model"
-        yield Entrant(TRAIN.title, TRAIN.command(workload, file, model, model.parent), model.parent, read_beam_nb)
+        model, tiny = scratch / "beam-nb" / "model", _cached(workload, plan.folder, SMALLEST_SCALE)
+        yield Entrant(TRAIN.title, TRAIN.command(workload, file, tiny, model, model.parent), model.parent, read_beam_nb)
         for name in plan.commands:
             other = OTHER_COMMANDS[name]
             if not other.only or workload.name in other.only:
-                yield Entrant(other.title, other.command(workload, file, model, scratch / name), scratch / name)
+                yield Entrant(other.title, other.command(workload, file, tiny, model, scratch / name), scratch / name)
     for peer in PEERS:
         if peer.name in plan.tools and workload.name not in peer.skips:
             model = scratch / peer.name / "model"

@@ -9,6 +9,7 @@ from benchmarks.contest import Outcome
 from benchmarks.tools import LINE_COUNT, OTHER_COMMANDS, PEERS, TRAIN
 
 BASELINES = ("DuckDB", "Polars")
+THREAD_COMMANDS = ("one-worker", "two-workers", "start-up")
 TOOL_TITLES = [LINE_COUNT, TRAIN.title, *(peer.title for peer in PEERS)]
 COMMAND_TITLES = [command.title for command in OTHER_COMMANDS.values()]
 
@@ -28,6 +29,7 @@ class Report:
             f"Whole processes at scale {self.scale:g}, file in the page cache. Median of {self.runs}, taking turns.",
             self._table("Seconds, and as a multiple of the faster of DuckDB and Polars:", TOOL_TITLES, _against_peers),
             self._table("Other beam-nb commands: seconds, and as a multiple of `train`:", COMMAND_TITLES, _against_own),
+            self._threads(),
             self._table("Peak resident memory of the largest process, in MB:", TOOL_TITLES + COMMAND_TITLES, _memory),
             f"Models compared (counts exactly, sums within {TOLERANCES['sum']:g} and variances within "
             f"{TOLERANCES['variance']:g}, relatively; Spark ML by its probabilities):",
@@ -40,6 +42,14 @@ class Report:
         for outcome, entry in zip(self.outcomes, record["outcomes"], strict=True):
             entry["median_seconds"] = {title: outcome.seconds(title) for title in outcome.timings}
         return json.dumps(record, indent=2) + "\n"
+
+    def _threads(self) -> str:
+        gains = []
+        for outcome in self.outcomes:
+            one, two, start = (outcome.seconds(OTHER_COMMANDS[name].title) for name in THREAD_COMMANDS)
+            if one and two and start and two > start:
+                gains.append(f"{outcome.file} {(one - start) / (two - start):.2f}x")
+        return f"Two workers against one, start-up aside: {', '.join(gains)}." if gains else ""
 
     def _table(self, caption: str, titles: list[str], cell: Callable[[Outcome, str], str]) -> str:
         shown = [title for title in titles if any(title in {*each.timings, *each.failures} for each in self.outcomes)]

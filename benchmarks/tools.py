@@ -25,17 +25,21 @@ class Peer:
 
 @dataclass(frozen=True)
 class OwnCommand:
-    """A beam-nb command line. {flags} is what the workload needs for training, and {model} is what `train` wrote."""
+    """A beam-nb command line.
+
+    {flags} is what the workload needs for training, {model} is what `train` wrote, and {tiny} is the workload at the
+    smallest scale.
+    """
 
     title: str
     arguments: str
     only: tuple[str, ...] = ()
 
-    def command(self, workload: Workload, file: Path, model: Path, scratch: Path) -> list[str]:
+    def command(self, workload: Workload, file: Path, tiny: Path, model: Path, scratch: Path) -> list[str]:
         flags = f"--target 1 --family {workload.family}" if workload.family else ""
         # Split before the paths go in, since they may hold spaces.
         words = self.arguments.replace("{flags}", flags).split()
-        filled = [word.format(file=file, model=model, scratch=scratch) for word in words]
+        filled = [word.format(file=file, tiny=tiny, model=model, scratch=scratch) for word in words]
         return [sys.executable, "-m", "beam_nb", *filled, "--quiet"]
 
 
@@ -58,6 +62,8 @@ OTHER_COMMANDS = {
     "predict": OwnCommand("predict", "predict {file} --model {model} --output {scratch}/predictions.csv"),
     "auto": OwnCommand("--family auto", "train {file} --target 1 --family auto --model {scratch}/m.nb", ("float",)),
     "one-worker": OwnCommand("one worker", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 1"),
+    "two-workers": OwnCommand("two workers", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 2"),
+    "start-up": OwnCommand("start-up", "train {tiny} {flags} --model {scratch}/m.nb --direct_num_workers 1"),
     "cv": OwnCommand("cv", "cv {file} {flags}"),
     "tune": OwnCommand("cv --tune", "cv {file} {flags} --tune", ("dense", "float", "mixed")),
 }

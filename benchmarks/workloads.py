@@ -12,6 +12,8 @@ from benchmarks import generators
 
 SEED = 1
 ROWS_PER_DRAW = 40_000
+# Below this a class may have no rows, and Spark's unnamed classes could not be matched to labels.
+SMALLEST_SCALE = 0.001
 
 
 @dataclass(frozen=True)

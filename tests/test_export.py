@@ -49,6 +49,16 @@ def test_duckdb_on_the_types_that_it_gives_a_csv(nb, write):
     )
 
 
+def test_a_number_that_means_missing_does_so_however_it_is_written(write):
+    path = write("a.csv", "x,label\n" + "-5,a\n1,a\n2,a\n3e30,b\n4e30,b\n" * 20)
+    model, cells = fit(path, family="binned", missing=("-999", "1e30")), ["-999.00", "1.0e+30", "-9.99e2", "1", "4e30"]
+    rows = [{"x": cell} for cell in cells]
+    assert model.predict_proba(rows)[:3].tolist() == model.predict_proba([{"x": None}] * 3).tolist()
+    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), pa.Table.from_pylist(rows)))
+    estimator, table = to_sklearn(model), pa.table({"x": list(map(float, cells))})
+    assert_agrees(model, rows, estimator.predict(table), estimator.predict_proba(table))
+
+
 def test_awkward_text_stays_text_in_sql(write):
     rows = nasty_rows()
     model = fit(write("a.jsonl", "".join(json.dumps(row) + "\n" for row in rows)), family="categorical")

@@ -1,5 +1,6 @@
-"""The spellings of each category that another system must match, since it only trims and lower-cases."""
+"""The forms of each category and gap that another system must match, since it only trims and lower-cases."""
 
+import math
 import re
 import unicodedata
 
@@ -20,6 +21,11 @@ def _retyped(text: str) -> set[str]:
     if re.fullmatch(r"-?[0-9]{0,15}\.[0-9]+", text):
         return {str(float(text)), str(float(text)).removesuffix(".0")}
     return {f"{text:0>5}:00"} if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}", text) else set()
+
+
+def finite_markers(model: Model) -> list[float]:
+    """Those of the numbers that mean missing which every target can hold."""
+    return list(filter(math.isfinite, model.schema.missing_values))
 
 
 def spellings_of(model: Model, part: TermPart) -> dict[str, int]:

@@ -19,7 +19,7 @@ from sklearn.utils import column_or_1d
 
 from beam_nb import storage
 from beam_nb.errors import InputError
-from beam_nb.export.spellings import spellings_of
+from beam_nb.export.spellings import finite_markers, spellings_of
 from beam_nb.export.weights import Native, features_of, intercept, linear, native, refusal
 from beam_nb.features._words import UNSPACED_RANGES
 from beam_nb.model.model import Model
@@ -72,14 +72,9 @@ def _vectoriser(model: Model, part: TermPart) -> Any:
     return make_pipeline(*column, *gaps, FunctionTransformer(np.ravel), _counter(model, part))
 
 
-def _markers(model: Model) -> list[float]:
-    """The numbers, such as -999, that stand for a missing one."""
-    return sorted({float(word) for word in model.schema.missing_numbers if re.fullmatch(r"-?\d+(\.\d+)?", word)})
-
-
 def _numbers(model: Model, width: int, *steps: Any) -> Any:
     """The steps get NaN for every missing number. An imputer of a marker takes no NaN, so that goes round."""
-    markers = _markers(model)
+    markers = finite_markers(model)
     swaps = [(old, markers[0]) for old in (np.nan, *markers[1:])] + [(markers[0], np.nan)] if markers else []
     imputers = [_replacing(old, new, np.full((1, width), 0.123)) for old, new in swaps]
     return make_pipeline(FunctionTransformer(partial(np.asarray, dtype=float)), *imputers, *steps)
@@ -161,7 +156,7 @@ def to_sklearn(model: Model) -> Any:
         return _table_pipeline(model)
     if isinstance(part := model.parts[0], TermPart) and part.ids is None:
         return Pipeline([("vectoriser", _vectoriser(model, part)), ("classifier", _estimator(model, found))])
-    if isinstance(part, NumberPart) and _markers(model):
+    if isinstance(part, NumberPart) and finite_markers(model):
         if part.family == "gaussian":
             raise refusal(model, part, _TARGET, "GaussianNB cannot skip a missing number. Train with --family binned.")
         return _table_pipeline(model)

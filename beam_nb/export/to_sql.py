@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from beam_nb import storage
 from beam_nb.errors import InputError
-from beam_nb.export.spellings import spellings_of
+from beam_nb.export.spellings import finite_markers, spellings_of
 from beam_nb.export.weights import features_of, intercept, linear, refusal
 from beam_nb.families.gaussian import fit_numbers
 from beam_nb.families.weights import Smoothing
@@ -172,11 +172,12 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     numbers = [part for part in model.parts if not isinstance(part, TermPart)]
     if features := [feature for part in numbers for feature in features_of(part)]:
         missing = sorted({"", "nan", *map(str.lower, model.schema.missing_numbers)})
-        missing += [f"{word}.0" for word in missing if re.fullmatch(r"-?\d+", word)]
-        values = [
-            _case([(query.trimmed(f, True).isin(*map(_text, missing)), exp.null())], exp.cast(query.cell(f), "double"))
-            for f in features
-        ]
+        markers, values = finite_markers(model), []
+        for feature in features:
+            number = exp.cast(query.cell(feature), "double")
+            gaps = [query.trimmed(feature, True).isin(*map(_text, missing))]
+            gaps += [number.isin(*map(_number, markers))] if markers else []
+            values.append(_case([(gap, exp.null()) for gap in gaps], number))
         cells = dict(zip(features, query.let("x", values), strict=True))
         for x, scores in (found for part in numbers for found in _number_scores(model, part, cells)):
             for own, score in zip(terms, scores, strict=True):

@@ -68,21 +68,34 @@ NB_BOTH_PATHS(int, nb_score_rows,
                double *x, double *present, double *out),
               (table, rows, width, chosen, count, x, present, out))
 
+NB_INLINE void nb_add_scaled(double *restrict out, const double *restrict more, double scale, int64_t count) {
+    if (count == 2) out[0] += scale * more[0], out[1] += scale * more[1];
+    else for (int64_t i = 0; i < count; i++) out[i] += scale * more[i];
+}
+
 /* For feature f: cuts from starts[f] on, padded with infinities to one short of a power of two, sizes[f]. Its bins'
    log probabilities are the rows of `logs` from first_rows[f] on. */
 NB_INLINE int nb_score_bins_body(int avx2, const int64_t *slots, const int64_t *starts, const int64_t *sizes,
                                  const int64_t *first_rows, int64_t features, const double *cuts, const double *logs,
                                  int64_t classes, const double *rows, int64_t width, const int32_t *chosen,
                                  int64_t count, double *out) {
-    for (int64_t n = 0; n < count; n++, out += classes)
+    enum { TOGETHER = 8 }; /* rows searched in step, since each search waits on its own comparisons */
+    for (int64_t first = 0; first < count; first += TOGETHER) {
+        int64_t some = count - first < TOGETHER ? count - first : TOGETHER;
+        const double *row[TOGETHER];
+        for (int n = 0; n < TOGETHER; n++) row[n] = rows + chosen[first + (n < some ? n : 0)] * width;
         for (int64_t f = 0; f < features; f++) {
-            double value = rows[chosen[n] * width + slots[f]];
-            int64_t bin = 0;
-            if (value != value) continue;
-            for (int64_t step = sizes[f] / 2; step; step /= 2) bin += (cuts[starts[f] + bin + step - 1] < value) * step;
-            const double *restrict more = logs + (first_rows[f] + bin) * classes;
-            for (int64_t k = 0; k < classes; k++) out[k] += more[k];
+            const double *own = cuts + starts[f];
+            double values[TOGETHER];
+            int64_t bins[TOGETHER] = {0};
+            for (int n = 0; n < TOGETHER; n++) values[n] = row[n][slots[f]];
+            for (int64_t step = sizes[f] / 2; step; step /= 2)
+                for (int n = 0; n < TOGETHER; n++) bins[n] += -(int64_t)(own[bins[n] + step - 1] < values[n]) & step;
+            for (int n = 0; n < some; n++)
+                if (values[n] == values[n])
+                    nb_add_scaled(out + (first + n) * classes, logs + (first_rows[f] + bins[n]) * classes, 1, classes);
         }
+    }
     return 0;
 }
 NB_BOTH_PATHS(int, nb_score_bins,
@@ -101,8 +114,17 @@ typedef struct {
     int full; /* every term lists every class */
 } nb_term_table;
 
-NB_INLINE void nb_add_scaled(double *restrict out, const double *restrict more, double scale, int64_t count) {
-    for (int64_t i = 0; i < count; i++) out[i] += scale * more[i];
+NB_INLINE double nb_value(const double *values, int64_t at) { return !values ? 1 : values[at] > 1e290 ? 1e290 : values[at]; }
+
+/* The usual table: two classes, and every term lists both. The row's scores stay in registers. */
+NB_INLINE void nb_score_two(const double *deltas, const int32_t *ids, const double *values, const int32_t *known,
+                            int64_t first, int64_t end, double *out) {
+    double scores[2] = {out[0], out[1]};
+    for (int64_t at = first; at < end; at++) {
+        int32_t term = known ? known[ids[at]] : ids[at];
+        if (term >= 0) nb_add_scaled(scores, deltas + 2 * (int64_t)term, nb_value(values, at), 2);
+    }
+    out[0] = scores[0], out[1] = scores[1];
 }
 
 /* `known[id]` is the table's number for a term of the batch, or -1. Without `known`, the ids are such numbers. */
@@ -111,6 +133,10 @@ NB_INLINE int nb_score_terms_body(int avx2, const nb_term_table *table, const in
                                   double *out) {
     int64_t classes = table->classes;
     for (int64_t n = 0; n < count; n++, out += classes) {
+        if (classes == 2 && table->full) {
+            nb_score_two(table->deltas, ids, values, known, starts[chosen[n]], starts[chosen[n] + 1], out);
+            continue;
+        }
         double mass = 0, common = 0;
         int32_t feature = 0;
         for (int64_t at = starts[chosen[n]], end = starts[chosen[n] + 1]; at < end; at += 64) {
@@ -127,7 +153,7 @@ NB_INLINE int nb_score_terms_body(int avx2, const nb_term_table *table, const in
             }
             for (int i = 0; i < some; i++) {
                 if (terms[i] < 0) continue;
-                double value = !values ? 1 : values[at + i] > 1e290 ? 1e290 : values[at + i];
+                double value = nb_value(values, at + i);
                 const double *deltas = table->deltas + firsts[i];
                 if (sizes[i] == classes) {
                     nb_add_scaled(out, deltas, value, classes);

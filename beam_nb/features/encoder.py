@@ -1,6 +1,5 @@
 """Turns frames into batches, by a schema. What does not fit becomes a fault of its row."""
 
-import contextlib
 import sys
 from collections.abc import Callable
 
@@ -35,10 +34,6 @@ class Encoder:
         self._numbers = np.empty((0, len(schema.numbers)))
         counting = [schema.features[feature].column.family in COUNTING_FAMILIES for feature in schema.numbers]
         self._lowest = np.where(counting, 0, -self._largest)
-        self._missing_values = []  # as in --missing=-999
-        for word in schema.missing_numbers:
-            with contextlib.suppress(ValueError):
-                self._missing_values += [float(word)] * (word.lower() != "nan")
         self._vocabulary, self._labels, self._folds = Vocabulary(), Labels(spelling.label), Labels(spelling.category)
         self._tokenizers: dict[int, Tokenizer] = {}
 
@@ -133,8 +128,8 @@ class Encoder:
         numbers = batch.numbers
         if not numbers.size:
             return
-        if self._missing_values:
-            numbers[np.isin(numbers, self._missing_values)] = np.nan
+        if self.schema.missing_values:
+            numbers[np.isin(numbers, self.schema.missing_values)] = np.nan
         flat = numbers.reshape(-1)
         if not (np.fmin.reduce(flat) < self._lowest.max() or np.fmax.reduce(flat) > self._largest):
             return

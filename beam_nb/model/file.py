@@ -54,7 +54,9 @@ def write(model: Model, file: BinaryIO) -> None:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                array = np.ascontiguousarray(array)  # NumPy's write_array would copy it
+                np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
+                member.write(array.reshape(-1).view(np.uint8))
 
 
 def _fits(entries: Entries, size: int, classes: int) -> bool:

@@ -35,6 +35,7 @@ class Summer:
         self._lock = threading.Lock()
         self._is_category = np.array([feature.column.kind == "category" for feature in schema.features])
         self._spelling = Spelling(schema)
+        self._only_ids = [feature.column.counts_ids for feature in schema.features] == [True]  # which need no hashing
 
     def lane(self) -> "Lane":
         lane = Lane(self)
@@ -52,6 +53,8 @@ class Summer:
 
     def term_ids(self, terms: Terms) -> np.ndarray:
         with self._lock:
+            if self._only_ids:
+                return self.vocabulary.add_numbers(terms.numbers(), 0)
             return translated(terms, self._is_category, self._spelling.category, self.vocabulary.add)
 
     def check_size(self) -> None:

@@ -14,7 +14,7 @@ from beam_nb.features.batch import Batch, TermMap
 from beam_nb.model.folds import FoldTotals
 from beam_nb.model.model import Model
 from beam_nb.model.parts import Part, number_parts, term_parts
-from beam_nb.model.scorer import RULED_OUT, Scorer, TermIndex, preference_of, slices, uses_prior
+from beam_nb.model.scorer import RULED_OUT, Scorer, SharedTerms, TermIndex, preference_of, slices, uses_prior
 from beam_nb.model.settings import Settings
 from beam_nb.model.tuning import Candidate, by_itself, in_wide, widened
 from beam_nb.read.blocks import Block
@@ -86,7 +86,7 @@ def summed_folds(summed: Totals, ledger: Ledger, source: Input, plan: Plan) -> t
 
 class _Fold(NamedTuple):
     classes: np.ndarray  # those that the other folds have
-    scorers: list[tuple[Scorer, TermIndex]]  # for each group of candidates
+    scorers: list[tuple[Scorer, SharedTerms, TermIndex]]  # for each group of candidates
     log_priors: np.ndarray  # for each candidate, over all classes
 
 
@@ -98,6 +98,7 @@ class FoldModels:
             FoldTotals(summed.totals),
             widened(plan.schema, plan.candidates),
         )
+        self._terms = SharedTerms()
         with ThreadPoolExecutor(threads) as pool:
             self.folds = list(pool.map(self._fold, self.totals.folds))
 
@@ -118,7 +119,7 @@ class FoldModels:
                 numbers[number_key] = number_parts(schema, view, group.settings)
             if term_key not in terms:
                 counted = list(term_parts(schema, view, group.settings))
-                terms[term_key] = counted, TermIndex(schema, counted)
+                terms[term_key] = counted, TermIndex(schema, counted, self._terms)
             parts: list[Part] = numbers[number_key] + terms[term_key][0]
             scorers.append((Scorer(parts, np.zeros(len(classes)), group.settings.alpha), terms[term_key][1]))
             log_priors[members] *= uses_prior(parts)
