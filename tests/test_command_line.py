@@ -127,10 +127,10 @@ def test_loading_and_inspecting_do_not_import_beam(nb):
 
 def test_a_local_run_leaves_beams_optional_modules_unimported_but_importable():
     script = (
-        f"import sys; from beam_nb.cli.main import run; assert run(['train', {str(SAMPLE)!r}, '--holdout', '0.2']) == 0;"
+        "import sys; from beam_nb.cli.main import run; assert run(sys.argv[1:]) == 0;"
         "assert 'apache_beam' in sys.modules and 'pymongo' not in sys.modules; import pymongo"
     )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+    subprocess.run([sys.executable, "-c", script, "train", SAMPLE, "--holdout", "0.2"], check=True)
 
 
 def test_a_quiet_run_prints_nothing_but_its_result():

@@ -8,7 +8,7 @@ import numpy as np
 from beam_nb.features.terms import Terms
 from beam_nb.native.vocabulary cimport (
     nb_first_bytes, nb_free, nb_vocabulary_free, nb_vocabulary_grow, nb_vocabulary_ids, nb_vocabulary_keep, nb_zeros,
-    swapped,
+    prefetch, swapped,
 )
 from beam_nb.read._cells cimport Cells, cell_size, cell_start
 
@@ -75,6 +75,7 @@ cdef class Vocabulary:
                     queue[queued] = nb_token(
                         cell_start(cells, row, indexes[i]), cell_size(cells, row, indexes[i]), features[i]
                     )
+                    prefetch(queue[queued].at)
                     queued += 1
                     if queued == QUEUE:
                         self.ids(queue, queued, &out[done], True)

@@ -56,7 +56,7 @@ def write(model: Model, file: BinaryIO) -> None:
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
                 array = np.ascontiguousarray(array)  # NumPy's write_array would copy it
                 np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
-                member.write(array.reshape(-1).view(np.uint8))
+                member.write(array.reshape(-1).view(np.uint8).data)
 
 
 def _fits(entries: Entries, size: int, classes: int) -> bool:

@@ -19,4 +19,5 @@ cdef extern from "native/vocabulary.h" nogil:
     int nb_resize(void* pointer, size_t size)
     void* nb_zeros(size_t size)
     void nb_free(void* array)
+    void prefetch "__builtin_prefetch"(const void*)
     uint64_t swapped "__builtin_bswap64"(uint64_t)

@@ -12,6 +12,7 @@ cdef class Cells:
     cdef const uint32_t* bounds
     cdef int64_t stride
     cdef int gap
+    cdef int met  # of numbers.h, in all the numbers read
 
 
 cdef inline const uint8_t* cell_start(Cells cells, int64_t row, int64_t index) noexcept nogil:

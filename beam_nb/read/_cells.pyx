@@ -14,7 +14,8 @@ cdef extern from "read/numbers.h" nogil:
         uint8_t point
         const char* missing
         const char* units
-    bint nb_numbers(
+    int NB_FAILED, NB_NEGATIVE, NB_LARGE
+    int nb_numbers(
         int avx2, const uint8_t* data, const uint32_t* bounds, int64_t stride, int gap, int64_t rows,
         const int32_t* indexes, const int32_t* slots, int64_t count, nb_style style, double* out, int64_t width,
         int32_t* faults,
@@ -86,13 +87,20 @@ cdef class Cells:
         """
         cdef nb_style style = nb_style(point[0], missing, units)
         cdef int avx2 = nb_has_avx2()
-        cdef bint failed
+        cdef int met
         with nogil:
-            failed = nb_numbers(
+            met = nb_numbers(
                 avx2, self.data, self.bounds, self.stride, self.gap, self.rows, &indexes[0], &slots[0],
                 indexes.shape[0], style, &out[0, 0], out.shape[1], &faults[0],
             )
-        return failed
+        self.met |= met
+        return bool(met & NB_FAILED)
+
+    @property
+    def extent(self):
+        """Two numbers between which all those lie that have been read from these cells."""
+        largest = np.inf if self.met & NB_LARGE else 1e18
+        return -largest if self.met & NB_NEGATIVE else 0, largest
 
     def beheaded(self, bytes prefix=b""):
         """A column of lines as two: each line's first word without `prefix`, and the rest.

@@ -68,6 +68,11 @@ class Source(ABC):
                 index_of = dict(zip(places.tolist(), indexes[which].tolist(), strict=True))
                 yield from ((row, index_of[faults[row] - 1]) for row in np.flatnonzero(faults).tolist())
 
+    @property
+    def extent(self) -> tuple[float, float]:
+        """What is known, without a look, of how low and how high the numbers are that it has given."""
+        return -np.inf, np.inf
+
     def listed(self, index: int, width: int) -> tuple["Source", np.ndarray]:
         """A column of lists as `width` columns, and each list's own length."""
         cells, place = self.cells(index)
@@ -107,6 +112,10 @@ class TextColumns(Source):
 
     def grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
         yield self.grid, indexes, slice(None)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return self.grid.extent
 
 
 @dataclass

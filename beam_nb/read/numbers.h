@@ -51,12 +51,14 @@ NB_INLINE int nb_read_cell(const uint8_t *data, const uint32_t *bounds, int32_t 
     return 1;
 }
 
+enum { NB_FAILED = 1, NB_NEGATIVE = 2, NB_LARGE = 4 /* further than 1e18 from 0 */ };
+
 /* Cells `indexes` of each row into `slots` of that row of `out`. faults[row] is 1 + the first index that failed.
-   Returns whether any did. */
+   Returns which of the three it met: a later look would find the numbers out of the cache. */
 NB_INLINE int nb_numbers_body(int avx2, const uint8_t *data, const uint32_t *bounds, int64_t stride, int gap,
                               int64_t rows, const int32_t *indexes, const int32_t *slots, int64_t count,
                               nb_style style, double *out, int64_t width, int32_t *faults) {
-    int failed = 0;
+    int64_t failed = 0, negative = 0, large = 0;
     for (int64_t first = 0, run; first < count; first += run) { /* a run of neighbours, in the row and in `out` */
         int32_t index = indexes[first], slot = slots[first];
         for (run = 1; first + run < count && indexes[first + run] == index + run && slots[first + run] == slot + run;) run++;
@@ -74,9 +76,10 @@ NB_INLINE int nb_numbers_body(int avx2, const uint8_t *data, const uint32_t *bou
             }
 #endif
             for (; i < run; i++) failed |= nb_read_cell(data, cells, index + i, gap, &style, values + i, faults + row);
+            for (i = 0; i < run; i++) negative |= values[i] < 0, large |= fabs(values[i]) > 1e18;
         }
     }
-    return failed;
+    return failed * NB_FAILED | negative * NB_NEGATIVE | large * NB_LARGE;
 }
 NB_BOTH_PATHS(int, nb_numbers,
               (const uint8_t *data, const uint32_t *bounds, int64_t stride, int gap, int64_t rows,

@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from beam_nb.native.vocabulary cimport nb_free, nb_zeros
+from beam_nb.native.vocabulary cimport nb_free, nb_zeros, prefetch
 
 cdef enum:
     SLOT_BITS = 17
@@ -181,7 +181,3 @@ cdef class KeyIds:
                 prefetch(self.slots + ((ahead ^ ahead >> 29) * 0x9e3779b97f4a7c15ULL >> 64 - self.bits))
                 out[i] = self.place(keys[i] + 1).id - 1
         return result
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)

@@ -86,7 +86,7 @@ def summed_folds(summed: Totals, ledger: Ledger, source: Input, plan: Plan) -> t
 
 class _Fold(NamedTuple):
     classes: np.ndarray  # those that the other folds have
-    scorers: list[tuple[Scorer, SharedTerms, TermIndex]]  # for each group of candidates
+    scorers: list[tuple[Scorer, TermIndex]]  # for each group of candidates
     log_priors: np.ndarray  # for each candidate, over all classes
 
 
