@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks.contest import Plan, hold_contest
 from benchmarks.hardware import describe_hardware
 from benchmarks.report import Report
+from benchmarks.resaving import SUFFIXES
 from benchmarks.tools import OTHER_COMMANDS, PEERS, TOOL_NAMES, installed_version
 from benchmarks.workloads import SMALLEST_SCALE, WORKLOADS
 
@@ -59,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PYTHON",
         help="an interpreter that has benchmarks/requirements.txt (default: this one)",
     )
+    parser.add_argument("--saved-as", choices=SUFFIXES, help="convert the files first; for beam-nb, DuckDB and Polars")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every run's figures to FILE")
     return parser
 
@@ -72,9 +74,19 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Plan:
         parser.error(f"--runs must be at least 1, and --scale at least {SMALLEST_SCALE}")
     if commands and "beam-nb" not in options.tools:
         parser.error("--commands needs beam-nb among --tools")
+    if options.saved_as and not set(options.tools) <= {"wc", "beam-nb", "duckdb", "polars"}:
+        parser.error("--saved-as needs --tools, from wc, beam-nb, duckdb and polars")
+    if options.saved_as == "parquet" and "sparse" in options.files:
+        parser.error("the sparse file is no table: leave it out of --files")
     # Absolute because commands start in the checkout; not resolved, since that would leave a virtual environment.
     return Plan(
-        options.folder.absolute(), options.scale, options.runs, options.tools, commands, os.path.abspath(python)
+        options.folder.absolute(),
+        options.scale,
+        options.runs,
+        options.tools,
+        commands,
+        os.path.abspath(python),
+        options.saved_as,
     )
 
 

@@ -10,6 +10,7 @@ from statistics import median
 
 from benchmarks.agreement import Statistics, differences
 from benchmarks.readers import read_beam_nb
+from benchmarks.resaving import resaved
 from benchmarks.timing import CommandError, Timing, time_command, warm_page_cache
 from benchmarks.tools import LINE_COUNT, OTHER_COMMANDS, PEERS, TRAIN
 from benchmarks.workloads import SMALLEST_SCALE, Workload
@@ -23,6 +24,7 @@ class Plan:
     tools: list[str]
     commands: list[str]
     peers_python: str
+    saved_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ def _cached(workload: Workload, folder: Path, scale: float) -> Path:
 
 def hold_contest(workload: Workload, plan: Plan) -> Outcome:
     file = _cached(workload, plan.folder, plan.scale)
+    file = resaved(workload, file, plan.saved_as) if plan.saved_as else file
     outcome = Outcome(workload.name, workload.rows(plan.scale), file.stat().st_size)
     with tempfile.TemporaryDirectory(dir=plan.folder, prefix="models-") as scratch:
         entrants = list(_entrants(workload, plan, file, Path(scratch)))

@@ -25,14 +25,14 @@ def main() -> None:
         [task] = source.tasks(next(iter(source.file_groups())))  # type: ignore[arg-type]
         start = time.process_time()
         receipts, statistics = sum_blocks(source, task)
-        parts = [part for _, part in statistics]
+        sent = [pickle.dumps(part) for _, part in statistics]
         summed = time.process_time()
-        for part in parts:
-            Statistics.total([part, part])
+        for part in sent:
+            pickle.dumps(Statistics.total([pickle.loads(part), pickle.loads(part)]))
         added, seconds, size = time.process_time() - summed, summed - start, sum(block.size for block in task)
-        rows, sent = sum(receipt.rows["used"] for receipt in receipts), len(pickle.dumps(parts))
+        rows = sum(receipt.rows["used"] for receipt in receipts)
         rates = f"{rows / seconds:,.0f} | {size / 1e6 / seconds:,.0f}"
-        print(f"| {workload.name}, {size / 1e6:,.0f} MB | {rates} | {sent / 1e6:.2f} | {added:.2f} |")
+        print(f"| {workload.name}, {size / 1e6:,.0f} MB | {rates} | {sum(map(len, sent)) / 1e6:.2f} | {added:.2f} |")
 
 
 if __name__ == "__main__":

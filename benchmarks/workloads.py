@@ -26,6 +26,10 @@ class Workload:
     """Passed to beam-nb with `--target 1`. With None, beam-nb works out the target and the families itself."""
     has_header: bool = False
 
+    @property
+    def separator(self) -> str:
+        return "\t" if self.suffix == ".tsv" else ","
+
     def rows(self, scale: float) -> int:
         return round(self.full_rows * scale)
 
@@ -35,8 +39,7 @@ class Workload:
     def write(self, path: Path, scale: float) -> None:
         """The same scale gives the same bytes, for one version of NumPy."""
         generator = self.generator(np.random.default_rng(SEED))
-        separator = "\t" if self.suffix == ".tsv" else ","
-        bare_cells = pyarrow.csv.WriteOptions(delimiter=separator, include_header=False, quoting_style="none")
+        bare_cells = pyarrow.csv.WriteOptions(delimiter=self.separator, include_header=False, quoting_style="none")
         path.parent.mkdir(parents=True, exist_ok=True)
         # An interrupted run must not leave a short file that the next run takes for a cached one.
         draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -45,7 +48,7 @@ class Workload:
                 for remaining in range(self.rows(scale), 0, -ROWS_PER_DRAW):
                     drawn = generator.draw(min(remaining, ROWS_PER_DRAW))
                     if self.has_header and not sink.tell():
-                        sink.write(f"{separator.join(drawn.schema.names)}\n".encode())
+                        sink.write(f"{self.separator.join(drawn.schema.names)}\n".encode())
                     pyarrow.csv.write_csv(drawn, sink, bare_cells)
             draft.replace(path)
         finally:

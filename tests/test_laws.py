@@ -28,9 +28,9 @@ def counts_of(items):
     ids = vocabulary.add(
         Terms.of([word for (_, word), _ in items], np.array([feature for (feature, _), _ in items], int))
     )
-    order = vocabulary.order()
+    terms, order, _ = vocabulary.sorted()
     counts, sums = np.bincount(ids)[order], np.bincount(ids, [value for _, value in items])[order]
-    return Counts.of(vocabulary.take(order), counts, sums)
+    return Counts.of(terms, counts, sums)
 
 
 def read_counts(counts):

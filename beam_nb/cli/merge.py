@@ -9,7 +9,7 @@ from beam_nb.errors import InputError, printable
 from beam_nb.model.combining import merged
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
-from beam_nb.read.blocks import list_files
+from beam_nb.read.listing import list_files
 from beam_nb.write.publish import check_outputs, same_file
 
 

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from beam_nb import storage
 from beam_nb.cli.job import Job
+from beam_nb.detect.adapting import adapted
 from beam_nb.detect.choices import Expected
-from beam_nb.detect.columns import adapted
 from beam_nb.detect.layouts import located
 from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder

@@ -9,7 +9,7 @@ from beam_nb.detect.kinds import column_of, is_soft_missing, reads_as_words, uni
 from beam_nb.detect.layouts import Sighting
 from beam_nb.detect.profile import Profile
 from beam_nb.detect.target import find_column, find_target
-from beam_nb.errors import InputError, printable, quoted
+from beam_nb.errors import InputError, printable
 from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Schema, name_key
 
 
@@ -110,22 +110,3 @@ def schema_of(sightings: Sequence[Sighting], choices: Choices, whole: bool, labe
         missing_categories=(*ALWAYS_MISSING, *soft) if choices.missing is None else choices.missing,
         units=tuple(sorted({unit for profile in numeric if (unit := unit_of(profile))})),
     )
-
-
-def adapted(schema: Schema, choices: Choices) -> Schema:
-    """A model's schema, with what the flags say of this input."""
-    if choices.missing is not None:
-        schema = replace(schema, missing_numbers=choices.missing, missing_categories=choices.missing)
-    columns = list(schema.columns)
-    for role, name in (("target", choices.target), ("weight", choices.weight), ("fold", choices.fold)):
-        own = next((c for c in columns if name and name_key(c.name) == name_key(name)), None)
-        if own and role != "target" and own.kind != role:
-            if own.kind not in ("id", "ignored"):
-                raise InputError(f"The model uses the column {quoted(own.name)}, so it cannot give the {role} too.")
-            columns = [replace(c, kind="ignored") if c.kind == role else c for c in columns]
-            columns[columns.index(own)] = Column(own.name, role)
-        elif name and not own and not (name == "last" or name.isdecimal()):
-            place = next((i for i, column in enumerate(columns) if column.kind == role), len(columns))
-            columns[place : place + 1] = [Column(name, role)]
-    relabel = tuple({**dict(schema.relabel), **dict(choices.relabel)}.items())
-    return replace(schema, columns=tuple(columns), relabel=relabel, case=choices.case or schema.case)

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from beam_nb.detect.adapting import adapted
 from beam_nb.detect.choices import Choices, Expected
-from beam_nb.detect.columns import adapted, schema_of
+from beam_nb.detect.columns import schema_of
 from beam_nb.detect.layouts import Sighting, located, sight
 from beam_nb.detect.sample import SAMPLE_BYTES
 from beam_nb.errors import InputError, printable
 from beam_nb.features.binding import NEEDED, Binding
-from beam_nb.read.blocks import list_files
 from beam_nb.read.layout import File, Layout
+from beam_nb.read.listing import list_files
 from beam_nb.schema import Column, Schema
 
 SAMPLED_FILES = 32

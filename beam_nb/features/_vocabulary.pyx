@@ -138,6 +138,13 @@ cdef class Vocabulary:
         """The Terms from id `first` on."""
         return self.take(np.arange(first, self.table.count, dtype=np.int32))
 
+    def sorted(self):
+        """The Terms in order, their ids, and for each id its place in that order."""
+        order = self.order()
+        ranks = np.empty(len(order), np.uint32)
+        ranks[order] = np.arange(len(order), dtype=np.uint32)
+        return self.take(order), order, ranks
+
     def order(self):
         """Every id, sorted by feature and then by bytes."""
         cdef int64_t count = self.table.count, i, first = 0

@@ -14,9 +14,10 @@ import numpy as np
 from beam_nb.errors import InputError, quoted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.explaining import Explainer
+from beam_nb.model.index import TermIndex
 from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart, number_parts, term_parts
 from beam_nb.model.quick import MOST_ROWS, Messages
-from beam_nb.model.scorer import Scorer, Scores, Session, TermIndex, uses_prior
+from beam_nb.model.scorer import Scorer, Scores, Session, uses_prior
 from beam_nb.model.settings import Settings
 from beam_nb.read.records import frames_of
 from beam_nb.schema import FEATURE_KINDS, Schema

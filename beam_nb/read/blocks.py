@@ -1,15 +1,13 @@
-"""Lists the input files and cuts them into blocks.
+"""Cuts the input files into blocks.
 
 Where blocks start depends on the files alone, never on the runner, so rows are dealt to folds alike everywhere.
 """
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from beam_nb import storage
-from beam_nb.errors import InputError, printable
 from beam_nb.read.formats import TEXT_FORMATS
 from beam_nb.read.frame import rows_for
 from beam_nb.read.layout import File, Layout
@@ -36,21 +34,6 @@ class Block(NamedTuple):
     @property
     def size(self) -> int:
         return self.end - self.start
-
-
-def list_files(patterns: Sequence[str]) -> Iterator[File]:
-    """Each file once, however many of the patterns name it."""
-    seen: set[str] = set()
-    for pattern in patterns:
-        matched, fixed = False, re.split(r"[*?\[]", pattern)[0]
-        root = len(fixed) if fixed == pattern else fixed.rfind("/") + 1
-        for path, size in storage.files(pattern):
-            matched, identity = True, storage.absolute(path) if len(patterns) > 1 else path
-            if identity not in seen:
-                seen.add(identity)
-                yield File(len(seen) - 1, path, size, root)
-        if not matched:
-            raise InputError(f"{printable(pattern)}: no such file.")
 
 
 def bundle(files: Iterable[File], block_bytes: int) -> Iterator[Block]:

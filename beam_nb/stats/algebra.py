@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.errors import InputError, quoted
+from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.terms import Terms, narrowed
 from beam_nb.stats._buckets import VALUE_BITS
 from beam_nb.stats._moments import FIELDS, IMPRECISE, NOT_HELD, difference, total
 from beam_nb.stats._regroup import regroup
 from beam_nb.stats.buckets import coarsened
-from beam_nb.stats.counts import union
 from beam_nb.stats.entries import Entries
 from beam_nb.stats.histograms import Histograms, slots_of
 from beam_nb.stats.moments import Moments
@@ -43,12 +43,13 @@ class _Aligned:
 
     def __init__(self, parts: Sequence[Totals]) -> None:
         self.labels = tuple(sorted({label for part in parts for label in part.labels}))
-        number_of = {label: n for n, label in enumerate(self.labels)}
+        number_of, vocabulary = {label: n for n, label in enumerate(self.labels)}, Vocabulary()
         places = [np.array([number_of[label] for label in part.labels]) for part in parts]
-        self.terms, ranks = union([part.terms for part in parts])
+        ids = [vocabulary.add(part.terms) for part in parts]
+        self.terms, _, ranks = vocabulary.sorted()
         self.slots = parts[0].moments.cells.shape[1]
         self.term_keys = np.concatenate(
-            [np.repeat(own.astype(np.int32), part.listed) for own, part in zip(ranks, parts, strict=True)]
+            [np.repeat(ranks[own].astype(np.int32), part.listed) for own, part in zip(ids, parts, strict=True)]
         )
         self.bucket_keys = np.concatenate([part.histograms.keys for part in parts])
         self.shifts = np.max([part.histograms.shifts for part in parts], axis=0)

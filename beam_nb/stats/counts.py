@@ -7,26 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.terms import Terms, narrowed
 from beam_nb.stats._packed import pack_numbers, pack_terms, unpack_numbers, unpack_terms
+from beam_nb.stats._union import union
 from beam_nb.stats.entries import Entries, compact
 
 
-def sorted_terms(vocabulary: Vocabulary) -> tuple[Terms, np.ndarray, np.ndarray]:
-    """Its terms in order, their ids, and for each id its place in that order."""
-    order = vocabulary.order()
-    ranks = np.empty(len(order), np.uint32)
-    ranks[order] = np.arange(len(order), dtype=np.uint32)
-    return vocabulary.take(order), order, ranks
-
-
-def union(lists: Sequence[Terms]) -> tuple[Terms, list[np.ndarray]]:
-    """All the terms in order, and for each list the places that its terms have there."""
-    vocabulary = Vocabulary()
-    ids = [vocabulary.add(terms) for terms in lists]
-    terms, _, ranks = sorted_terms(vocabulary)
-    return terms, [ranks[own] for own in ids]
+def _united(lists: Sequence[Terms]) -> tuple[Terms, list[np.ndarray]]:
+    """All the terms of some sorted lists, and for each list the places that its terms have there."""
+    if len(lists) == 1:
+        return lists[0], [np.arange(len(lists[0]), dtype=np.uint32)]
+    (first, before), (second, after) = _united(lists[: len(lists) // 2]), _united(lists[len(lists) // 2 :])
+    terms, of_first, of_second = union(first, second)
+    return terms, [*(of_first[places] for places in before), *(of_second[places] for places in after)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +93,7 @@ def side_by_side(parts: Sequence[Counts]) -> tuple[Terms, np.ndarray, Entries]:
     lists = list(dict.fromkeys(part.among for part in parts))
     terms, places = lists[0].terms, [part.places for part in parts]
     if len(lists) > 1:
-        terms, moves = union([among.terms for among in lists])
+        terms, moves = _united([among.terms for among in lists])
         moves_of = dict(zip(lists, moves, strict=True))
         places = [moves_of[part.among][part.places] for part in parts]
     listed, entries = Entries.interleaved(places, [(part.counts, part.sums) for part in parts], len(terms))

@@ -14,7 +14,7 @@ from beam_nb.schema import Schema
 from beam_nb.stats._moments import FIELDS, MomentSums, total
 from beam_nb.stats._tally import Logs, Tally
 from beam_nb.stats.bucketing import BucketFinder, Buckets
-from beam_nb.stats.counts import Counts, TermList, sorted_terms
+from beam_nb.stats.counts import Counts, TermList
 from beam_nb.stats.entries import Entries
 from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.moments import Moments
@@ -66,7 +66,7 @@ class Summer:
     def statistics(self, threads: int = 1) -> Iterator[tuple[str, Statistics]]:
         """Ends the summing, and frees each group's memory as it goes."""
         with ThreadPoolExecutor(threads) as pool:
-            sorting = pool.submit(sorted_terms, self.vocabulary)
+            sorting = pool.submit(self.vocabulary.sorted)
             moments = list(pool.map(Lane.close, self._lanes))
             (terms, *term_order), (bucket_keys, *bucket_order) = sorting.result(), self.buckets.sorted_keys()
             among = TermList(terms)

@@ -12,9 +12,10 @@ from beam_nb.errors import InputError
 from beam_nb.families._score import decide
 from beam_nb.features.batch import Batch, TermMap
 from beam_nb.model.folds import FoldTotals
+from beam_nb.model.index import SharedTerms, TermIndex
 from beam_nb.model.model import Model
 from beam_nb.model.parts import Part, number_parts, term_parts
-from beam_nb.model.scorer import RULED_OUT, Scorer, SharedTerms, TermIndex, preference_of, slices, uses_prior
+from beam_nb.model.scorer import RULED_OUT, Scorer, preference_of, slices, uses_prior
 from beam_nb.model.settings import Settings
 from beam_nb.model.tuning import Candidate, by_itself, in_wide, widened
 from beam_nb.read.blocks import Block

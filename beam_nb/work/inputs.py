@@ -11,8 +11,9 @@ from beam_nb.detect.choices import Choices, Expected
 from beam_nb.detect.layouts import sight
 from beam_nb.detect.survey import Survey
 from beam_nb.errors import InputError
-from beam_nb.read.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped, list_files
+from beam_nb.read.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped
 from beam_nb.read.layout import File, Layout
+from beam_nb.read.listing import list_files
 from beam_nb.read.receipts import Listing
 from beam_nb.schema import Schema, name_key
 

@@ -57,6 +57,8 @@ def mixed(file: str, model: Path) -> None:
 
 
 def _scan(file: str, types: dict[str, str], separator: str = ",", header: bool = False) -> str:
+    if file.endswith(".parquet"):
+        return f"read_parquet({_literal(file)}) AS _({', '.join(types)})"
     return f"""read_csv({_literal(file)}, columns = {types}, delim = '{separator}', header = {header},
                         quote = '', escape = '', auto_detect = false)"""
 

@@ -55,6 +55,8 @@ def mixed(file: str, model: Path) -> None:
 
 
 def _scan(file: str, types: dict[str, Any], separator: str = ",", header: bool = False) -> pl.LazyFrame:
+    if file.endswith(".parquet"):
+        return pl.scan_parquet(file, glob=False).select(pl.nth(n).alias(name) for n, name in enumerate(types))
     return pl.scan_csv(file, schema=types, separator=separator, has_header=header, quote_char=None, glob=False)
 
 
