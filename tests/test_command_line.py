@@ -10,6 +10,7 @@ from beam_nb.features._deal import holdout
 from support import ROOT
 
 import beam_nb
+from beam_nb.cli.arguments import parse
 
 SAMPLE = ROOT / "data/mllib.txt"
 
@@ -131,6 +132,18 @@ def test_a_local_run_leaves_beams_optional_modules_unimported_but_importable():
         "assert 'apache_beam' in sys.modules and 'pymongo' not in sys.modules; import pymongo"
     )
     subprocess.run([sys.executable, "-c", script, "train", SAMPLE, "--holdout", "0.2"], check=True)
+
+
+@pytest.mark.parametrize("runner", ["flink", "dataflow"])
+def test_every_flag_of_an_options_file_reaches_beam(runner):
+    flags = (ROOT / f"pipelines/{runner}.args").read_text().split()
+    options = parse(["train", *flags, "a.csv", "--model", "m.nb"])
+    assert (options.beam_flags, options.files) == (flags, ["a.csv"])
+
+
+def test_measurements_with_gaps_are_not_offered_as_labels(nb):
+    message = nb.error("train", ROOT / "data/penguins.csv", "--holdout", "0.2")
+    assert [line.split()[1] for line in message.splitlines()[1:]] == ["species", "island", "sex", "year"]
 
 
 def test_a_quiet_run_prints_nothing_but_its_result():

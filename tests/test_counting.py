@@ -2,10 +2,15 @@
 
 import numpy as np
 import pytest
+from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.stats._tally import Logs, Tally
-from support import csv_text, fit
+from beam_nb.stats._union import union
+from support import csv_text, fit, source_of
 
+from beam_nb.stats import counts as counts_module
 from beam_nb.stats.buckets import keys_of
+from beam_nb.stats.statistics import Statistics
+from beam_nb.work.summing import sum_blocks
 
 
 @pytest.mark.parametrize("valued", [0, 0.1, 1])
@@ -37,6 +42,25 @@ def test_tallies_as_the_vocabulary_grows(seed, valued):
         assert ranks.tolist() == np.flatnonzero(own_counts).tolist()
         assert found_counts.tolist() == own_counts[ranks].tolist()
         assert (found_counts if found_sums is None else found_sums).tolist() == own_sums[ranks].tolist()
+
+
+def test_numbers_keep_their_ids_as_they_grow_many():
+    rng, vocabulary = np.random.default_rng(0), Vocabulary()
+    numbers = [(2 ** rng.uniform(0, 31, size)).astype(np.uint32) for size in (50, 5000, 50_000, 5000)]
+    ids = np.concatenate([vocabulary.add_numbers(some, 0) for some in numbers])
+    assert vocabulary.take(ids).numbers().tolist() == np.concatenate(numbers).tolist()
+    assert len(vocabulary) == len(np.unique(np.concatenate(numbers)))
+
+
+def test_a_class_is_added_up_without_the_terms_of_the_others(write, monkeypatch):
+    text = "label\ttext\n" + "".join(f"c{n % 50}\tw{n} x{n} y{n} and so on\n" for n in range(2000))
+    source = source_of(write("a.tsv", text), block_bytes=5000)
+    *groups, _ = source.file_groups()
+    tasks = [task for group in groups for task in source.tasks(group)]
+    parts, sizes = [dict(sum_blocks(source, task)[1])["c7"] for task in tasks], []
+    monkeypatch.setattr(counts_module, "union", lambda a, b: sizes.append(len(a) + len(b)) or union(a, b))
+    assert len(Statistics.total(parts).counts.places) == 3 * 40 + 3
+    assert max(sizes) <= 3 * 40 + 6
 
 
 @pytest.mark.parametrize("block_bytes", [20_000, 1 << 24])

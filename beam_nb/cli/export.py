@@ -18,7 +18,7 @@ def run(options: Namespace) -> None:
         exporter = importlib.import_module(f"beam_nb.export.to_{options.to}")
     except ModuleNotFoundError as error:
         raise InputError(
-            f"--to {options.to} needs {error.name}. Install beam-nb's export extra: pip install '.[export]'."
+            f"--to {options.to} needs {error.name}. Install beam-nb's export extra: pip install -e '.[export]'."
         ) from error
     sql = {"table": options.table or "data", "dialect": options.dialect or "duckdb"} if options.to == "sql" else {}
     exporter.export(model, options.output, **sql)

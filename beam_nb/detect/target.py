@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from beam_nb.detect.header import TARGET_NAMES
+from beam_nb.detect.kinds import is_soft_missing
 from beam_nb.detect.profile import Profile
 from beam_nb.errors import InputError, listed, printable, quoted
 from beam_nb.schema import name_key
@@ -28,7 +29,7 @@ def _looks_like_classes(profile: Profile) -> bool:
     count, distinct = profile.filled, profile.distinct
     if not count or not profile.whole_numbers:
         return False
-    if profile.words:
+    if profile.words and not (len(profile.distinct_numbers) and all(map(is_soft_missing, profile.words))):
         sentences = 2 * sum(word.count(" ") > 2 for word in profile.words) > len(profile.words)
         return not sentences and 2 * distinct <= max(count, 6)
     values = profile.distinct_numbers

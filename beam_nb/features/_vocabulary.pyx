@@ -15,6 +15,7 @@ from beam_nb.read._cells cimport Cells, cell_size, cell_start
 cdef enum:
     QUEUE = 256
     DIRECT = 1 << 22
+    DIRECT_FROM = 1 << 14
 
 
 cdef class Vocabulary:
@@ -86,9 +87,9 @@ cdef class Vocabulary:
     def add_numbers(self, const uint32_t[::1] numbers, uint32_t feature):
         """The ids of LIBSVM ids, each as four bytes, highest first, so that the terms sort as the numbers do.
 
-        One feature's small numbers are looked up in a plain array, so only this method finds them again.
+        Once there are many, one feature's small numbers go in a plain array, where only this method finds them again.
         """
-        if not self.direct:
+        if not self.direct and self.table.count + numbers.shape[0] >= DIRECT_FROM:
             self.direct, self.direct_feature = <int32_t*>nb_zeros(4 * DIRECT), feature
         result = np.empty(numbers.shape[0], np.int32)
         cdef int32_t[::1] out = result
@@ -106,10 +107,12 @@ cdef class Vocabulary:
                     self.ids(&token, 1, &out[i], True)
                     continue
                 if not self.direct[numbers[i]]:
-                    if not nb_vocabulary_keep(&self.table, token):
+                    if self.table.hashed:  # it may have come before the array did
+                        self.ids(&token, 1, &out[i], False)
+                    if out[i] < 0 and not nb_vocabulary_keep(&self.table, token):
                         with gil:
                             raise MemoryError
-                    self.direct[numbers[i]] = self.table.count
+                    self.direct[numbers[i]] = self.table.count if out[i] < 0 else out[i] + 1
                 out[i] = self.direct[numbers[i]] - 1
         return result
 

@@ -11,6 +11,17 @@ from beam_nb.errors import InputError
 
 _LOCAL_RUNNERS = ("", "direct", "switchingdirect", "bundlebaseddirect", "fnapi")
 
+# Flink's job server declares these once it is reached, so Beam's Python lacks them. These few bear on a batch job.
+_FLINK_VALUES = (
+    "--execution_mode_for_batch",
+    "--execution_retry_delay",
+    "--flink_conf_dir",
+    "--max_bundle_size",
+    "--max_bundle_time_mills",
+    "--number_of_execution_retries",
+)
+_FLINK_SWITCHES = ("--disable_metrics", "--faster_copy", "--object_reuse")
+
 
 class _Parser(argparse.ArgumentParser):
     def add_value_provider_argument(self, *args: str, **kwargs: object) -> None:
@@ -22,6 +33,8 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> _Parser:
     parser = _Parser(allow_abbrev=False, add_help=False, conflict_handler="resolve")
+    for flag in (*_FLINK_VALUES, *_FLINK_SWITCHES):
+        parser.add_argument(flag, action="store" if flag in _FLINK_VALUES else "store_true")
     for group in PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)
     return parser

@@ -61,7 +61,7 @@ class Cluster(Local):
         self.options, self._name, self._given = options, name, options.get_all_options()
         if name == "dataflow":
             if not (importlib.util.find_spec("google.cloud") and importlib.util.find_spec("google.cloud.storage")):
-                raise InputError("Dataflow needs beam-nb's gcp extra: pip install '.[gcp]' in a checkout.")
+                raise InputError("Dataflow needs beam-nb's gcp extra: pip install -e '.[gcp]' in a checkout.")
             absent = [f"--{flag}" for flag in ("project", "region", "temp_location") if not self._given[flag]]
             if absent or not self._given["temp_location"].startswith("gs://"):
                 raise InputError(f"Dataflow needs {', '.join(absent) or '--temp_location gs://BUCKET/FOLDER'}.")

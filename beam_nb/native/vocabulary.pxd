@@ -9,7 +9,7 @@ cdef extern from "native/vocabulary.h" nogil:
         uint8_t* bytes
         int64_t* offsets
         uint32_t* features
-        int64_t count
+        int64_t count, hashed
     int nb_vocabulary_grow(nb_vocabulary* self)
     void nb_vocabulary_free(nb_vocabulary* self)
     int nb_vocabulary_ids(nb_vocabulary* self, const nb_token* tokens, int64_t count, int32_t* ids, int add)

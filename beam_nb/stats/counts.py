@@ -58,10 +58,16 @@ class Counts:
     def total(cls, parts: Sequence["Counts"]) -> "Counts":
         if not any(len(part.places) for part in parts):
             return _EMPTY
-        terms, listed, entries = side_by_side(parts)
+        terms, listed, entries = side_by_side([part.alone() for part in parts])
         starts, sums = np.cumsum(listed, dtype=np.int64) - listed, entries.packed_sums
         sums = None if sums is None else np.add.reduceat(sums, starts, dtype=np.float64)
         return cls.of(terms, np.add.reduceat(entries.counts, starts, dtype=np.int64), sums)
+
+    def alone(self) -> "Counts":
+        """Cut loose from a list that is mostly of other classes' terms, which would cost each class its length."""
+        if 2 * len(self.places) >= len(self.among.terms):
+            return self
+        return Counts.of(unpack_terms(*pack_terms(*self.among.for_packing, self.places)), self.counts, self.sums)
 
     @property
     def nbytes(self) -> int:
@@ -71,10 +77,8 @@ class Counts:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Packed, with its own terms alone. Beam copies an element about a dozen times in a CombinePerKey."""
-        terms, whole = (
-            pack_terms(*self.among.for_packing, self.places),
-            self.sums is not None and self.sums.dtype.kind == "u",
-        )
+        terms = pack_terms(*self.among.for_packing, self.places)
+        whole = self.sums is not None and self.sums.dtype.kind == "u"
         sums = pack_numbers(np.asarray(self.sums, np.uint64)) if whole else self.sums
         return _unpacked, (terms, pack_numbers(self.counts.astype(np.uint64)), sums)
 

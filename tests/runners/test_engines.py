@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from engines import Flink, Prism, job_server_jar, program, run, wait_for
+from engines import Engine, Flink, Prism, free_port, job_server_jar, listening, program, run, wait_for
 from support import ROOT, assert_same_model
 
 import beam_nb
@@ -146,3 +146,13 @@ def test_a_killed_task_manager_changes_nothing(flink, large):
         flink.task_managers[0] = flink.task_manager("again")
     assert training.returncode == 0
     assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
+
+
+def test_the_flink_command_runs_with_prism_as_its_job_server(tmp_path):
+    """All of the launch that is Python: the options file, Beam's FlinkRunner and the LOOPBACK workers."""
+    with Engine(tmp_path) as engine:
+        port = free_port()
+        engine.start("prism", ROOT / ".cache/prism", f"--job_port={port}", "--serve_http=false")
+        wait_for(lambda: listening(port), "Prism")
+        engine.flags = [*(ROOT / "pipelines/flink.args").read_text().split(), f"--job_endpoint=localhost:{port}"]
+        assert_trains_alike(engine, ROOT / "data/penguins.csv", "--target", "species", "--holdout", "0.2")
