@@ -60,12 +60,13 @@ class BucketFinder:
     """For one thread."""
 
     def __init__(self, buckets: Buckets) -> None:
-        self._buckets, self._rows, self._room, self._recent = buckets, 0, 0, None
+        self._buckets, self._rows, self._room = buckets, 0, 1
+        self._recent = RecentBuckets(buckets.slots, self._room)
 
     def bag(self, numbers: np.ndarray, groups: np.ndarray) -> Bag:
         self._rows += len(groups)
         room = min(1 << self._rows.bit_length(), most_buckets(len(self._buckets.shifts)))
-        if self._recent is None or room > self._room:  # a stream has many windows open, each with few rows
+        if room > self._room:  # a stream has many windows open, each with few rows
             self._room, self._recent = room, RecentBuckets(self._buckets.slots, room)
         ids, lacking, keys = self._recent.find(numbers, groups, self._buckets.shifts)
         if len(keys):
