@@ -34,6 +34,7 @@ class Encoder:
         self._numbers = np.empty((0, len(schema.numbers)))
         counting = [schema.features[feature].column.family in COUNTING_FAMILIES for feature in schema.numbers]
         self._lowest = np.where(counting, 0, -self._largest)
+        self._floor = self._lowest.max(initial=-self._largest)  # no number from here up is too low for any column
         self._in_doubt = False  # whether any number of the batch could be out of range
         self._vocabulary, self._labels, self._folds = Vocabulary(), Labels(spelling.label), Labels(spelling.category)
         self._tokenizers: dict[int, Tokenizer] = {}
@@ -85,7 +86,7 @@ class Encoder:
                 reason = f"is not a number. Name it with --missing, or train with --column '{name}=categorical'."
             batch.frame.faults.setdefault(row, f"column {name}: {quoted(text)} {reason}")
         lowest, highest = source.extent
-        self._in_doubt |= lowest < self._lowest.max() or highest > self._largest
+        self._in_doubt |= lowest < self._floor or highest > self._largest
 
     def _read_categories(self, batch: Batch, source: Source, indexes: np.ndarray, features: np.ndarray) -> None:
         for cells, places, which in source.grids(indexes):
@@ -135,9 +136,7 @@ class Encoder:
         if self.schema.missing_values:
             numbers[np.isin(numbers, self.schema.missing_values)] = np.nan
         flat = numbers.reshape(-1)
-        if not self._in_doubt or not (
-            np.fmin.reduce(flat) < self._lowest.max() or np.fmax.reduce(flat) > self._largest
-        ):
+        if not self._in_doubt or not (np.fmin.reduce(flat) < self._floor or np.fmax.reduce(flat) > self._largest):
             return
         outside = (numbers < self._lowest) | (numbers > self._largest)
         for row in np.flatnonzero(outside.any(axis=1)).tolist():

@@ -11,11 +11,9 @@ from beam_nb import storage
 from beam_nb.errors import InputError, printable
 from beam_nb.read.layout import File
 
-_HIDDEN = (".", "_", "~$")  # the last is Excel's lock file
-
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(_HIDDEN)
+    return name.startswith((".", "_", "~$"))  # the last is Excel's lock file
 
 
 def _walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, int]]:
@@ -23,7 +21,7 @@ def _walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[st
     if real in above:  # a link back to a parent
         return
     with os.scandir(folder) as found:
-        entries = sorted([entry for entry in found if not entry.name.startswith(_HIDDEN)], key=attrgetter("name"))
+        entries = sorted([entry for entry in found if not _is_hidden(entry.name)], key=attrgetter("name"))
     for entry in entries:
         if entry.is_dir():
             yield from _walk(entry.path, above | {real})

@@ -26,8 +26,11 @@ class Buckets:
     def sorted_keys(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Coarsens for the last time. The keys in order, their ids, and for each id its place in that order."""
         keys = np.concatenate(self._keys)
-        self.shifts, order = fitted_shifts(np.sort(keys), self.shifts), np.argsort(keys).astype(np.int32)
-        return keys[order], order, np.argsort(order).astype(np.uint32)
+        order, ranks = np.argsort(keys).astype(np.int32), np.empty(len(keys), np.uint32)
+        ranks[order] = np.arange(len(keys), dtype=np.uint32)
+        keys = keys[order]
+        self.shifts = fitted_shifts(keys, self.shifts)
+        return keys, order, ranks
 
     def _coarse(self, keys: np.ndarray) -> np.ndarray:
         return coarsened(keys, self.shifts[slots_of(keys)])
