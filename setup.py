@@ -15,6 +15,7 @@ setup(
     python_requires=">=3.11",
     install_requires=[
         "apache-beam>=2.79,<3",
+        "chardet>=7.8",
         "charset-normalizer>=3.4",
         "jinja2>=3.1",
         "numpy>=2",
@@ -23,13 +24,17 @@ setup(
         "rich>=13",
     ],
     extras_require={
+        "delta": ["deltalake>=1"],
         "export": ["scikit-learn>=1.6", "sqlglot>=25"],
         "gcp": ["apache-beam[gcp]"],
         "test": [
             "Cython",
+            "deltalake",
             "duckdb",
             "hypothesis",
             "openpyxl",
+            "pandas",
+            "polars",
             "pytest",
             "pytest-xdist",
             "scikit-learn",

@@ -1,6 +1,7 @@
-"""The two ways in which a run fails, and how users' text is shown in a message."""
+"""The two ways in which a run fails, warnings, and how users' text is shown in a message."""
 
 import re
+import warnings
 from collections.abc import Iterable
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -12,6 +13,19 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was fine, but the run failed."""
+
+
+class InputWarning(UserWarning):
+    """Input that is ambiguous, or legal but very likely a mistake. The message names the flag that settles it."""
+
+    def __init__(self, message: str, column: str | None = None) -> None:
+        super().__init__(message)
+        self.column = column
+
+
+def warn(message: str, column: str | None = None) -> None:
+    """Issue an InputWarning. The command line prints each one once, and puts it into --json and the report."""
+    warnings.warn(InputWarning(message, column), stacklevel=3)
 
 
 def printable(text: str) -> str:

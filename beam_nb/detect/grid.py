@@ -88,15 +88,3 @@ class Grid:
         """Whether any of these cells recurs, leaving aside rows that repeat them all."""
         same = np.array([ids == ids[row] for ids, _ in map(self.ids, list(indexes)[:20])])
         return bool((same.any(axis=0) & ~same.all(axis=0)).any())
-
-    def decimal(self, otherwise: str | None) -> str:
-        """The decimal mark that more cells of the number columns need."""
-        columns = 2 * self.is_number.sum(axis=0) >= self.filled.sum(axis=0)
-        point, comma = self.with_point[:, columns], self.with_comma[:, columns]
-        needs_point, needs_comma = (
-            int((np.isnan(a) & ~np.isnan(b)).sum()) for a, b in ((comma, point), (point, comma))
-        )
-        if needs_point != needs_comma:
-            return "." if needs_point > needs_comma else ","
-        # 1,250 reads either way. Semicolons are what spreadsheets write where the comma is the decimal mark.
-        return otherwise or ("," if self.separator == ";" and (np.abs(comma) < np.abs(point)).any() else ".")

@@ -25,6 +25,7 @@ class Survey:
     layouts: dict[str, Layout]  # of the sampled files, by path
     rows: int  # in the sample, so the input has at least about as many
     size: int | None  # of all the files, if all were listed
+    expected: Expected  # what is known of a file that was not sampled
 
 
 def _sightings(files: Sequence[File], expected: Expected) -> dict[File, Sighting]:
@@ -70,4 +71,4 @@ def survey(patterns: Sequence[str], choices: Choices, purpose: str, schema: Sche
         except InputError as error:
             raise located(error, file.path) from error
     layouts = {file.path: sighting.layout for file, sighting in seen.items()}
-    return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size)
+    return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size, expected)

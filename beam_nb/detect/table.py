@@ -8,6 +8,7 @@ import numpy as np
 from beam_nb.detect.choices import Expected
 from beam_nb.detect.grid import HEAD_ROWS, Grid, Shape
 from beam_nb.detect.header import LEADING_ROWS, HeaderSearch, has_names, names_of
+from beam_nb.detect.notation import with_notation
 from beam_nb.errors import InputError, counted
 from beam_nb.features.spelling import tidy
 from beam_nb.read.layout import Layout
@@ -118,12 +119,10 @@ def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     above = search.first_data_row() if header is None else header
     units = [above + 1] if header is not None and search.has_units(header) else []
     first, lines = above + (header is not None) + len(units), grid.rows.lines
-    usual = schema.dialect.decimal if schema and schema.dialect.separator == shape.separator else None
-    decimal = dialect.decimal or grid.decimal(expected.decimal or usual)
     spanning = np.flatnonzero(np.diff(lines) > 1)[:100] if b'"' in text else ()
-    return replace(
+    layout = replace(
         layout,
-        dialect=replace(dialect, separator=shape.separator, header=header is not None, decimal=decimal),
+        dialect=replace(dialect, separator=shape.separator, header=header is not None),
         names=names,
         header=b"" if header is None else grid.rows.text(header).encode(),
         unnamed=unnamed,
@@ -133,3 +132,4 @@ def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
         title=tuple(grid.rows.text(row) for row in (*range(above), *units)),
         multiline=any(len(grid.rows.text(row).splitlines()) > 1 for row in spanning),
     )
+    return with_notation(layout, grid, expected)

@@ -129,6 +129,7 @@ class Frame:
     decimal: str = "."
     original: Callable[[int], str] | None = None  # a row as it stands in the file
     aside: dict[int, str] = field(default_factory=dict)  # rows that are no data: totals, or headers
+    thousands: bool = True  # whether its numbers may have thousands separators
 
     @property
     def rows(self) -> int:

@@ -11,6 +11,7 @@ class File(NamedTuple):
     path: str
     size: int
     root: int = 0  # how much of the path the user gave
+    modified: int = 0  # when it was last written, in nanoseconds
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Layout:
     unnamed: tuple[str, ...] = ()  # columns whose header cell is empty
     kinds: tuple[str, ...] = ()  # of the columns, where the format declares them
     constants: tuple[tuple[str, str], ...] = ()  # further columns that the file's path gives, with their values
+    thousands: bool = True  # whether its numbers may have thousands separators
     multiline: bool = False  # the sample has line breaks inside quotes
 
     @property

@@ -4,10 +4,10 @@ import contextlib
 import math
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from beam_nb.detect.choices import Choices, Expected
+from beam_nb.detect.choices import Choices
 from beam_nb.detect.layouts import sight
 from beam_nb.detect.survey import Survey
 from beam_nb.errors import InputError
@@ -77,7 +77,7 @@ class Input:
     def layout_of(self, file: File) -> Layout | None:
         if file.path in self.survey.layouts or not file.size:
             return self.survey.layouts.get(file.path)
-        sighting = sight(file, Expected(self.choices, self.schema, self.purpose != "predict"))
+        sighting = sight(file, replace(self.survey.expected, schema=self.schema))
         return sighting.layout if sighting else None
 
     def file_groups(self) -> Iterator[list[Block] | Listing]:

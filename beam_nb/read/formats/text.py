@@ -28,4 +28,5 @@ class TextFormat(ABC):
             UNDECODABLE: f"the row is not {self.layout.dialect.encoding} text. Name its encoding with --encoding.",
         }
         faults = {row: reasons[rows.fields[row]] for row in np.flatnonzero(rows.fields < 0).tolist()}
-        return Frame((self.layout.names,), [source], rows.lines, faults, self.layout.dialect.decimal or ".", rows.text)
+        layout, decimal = self.layout, self.layout.dialect.decimal or "."
+        return Frame((layout.names,), [source], rows.lines, faults, decimal, rows.text, thousands=layout.thousands)
