@@ -22,6 +22,9 @@ class InputWarning(UserWarning):
         super().__init__(message)
         self.column = column
 
+    def to_json(self) -> dict[str, str | None]:
+        return {"column": self.column, "message": str(self)}
+
 
 def warn(message: str, column: str | None = None) -> None:
     """Issue an InputWarning. The command line prints each one once, and puts it into --json and the report."""
@@ -37,10 +40,10 @@ def quoted(text: str, most: int = 60) -> str:
     return f"'{printable(text[:most])}{'...' if len(text) > most else ''}'"
 
 
-def listed(texts: Iterable[str], most: int = 6) -> str:
+def listed(texts: Iterable[str], most: int = 6, longest: int = 30) -> str:
     items = list(texts)
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(quoted(text, 30) for text in items[:most]) + more
+    return ", ".join(quoted(text, longest) for text in items[:most]) + more
 
 
 def last_line(error: BaseException) -> str:

@@ -183,7 +183,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         part = learned(self._frames(rows, known.searchsorted(y), weights, schema), schema, Settings())
         settings = settings.without(set(self._labels) - {*part.labels, *([] if first else self.model_.labels)})
         if first:
-            self.model_: Model = Model(part.schema, part.totals, settings, part.rows, part.batches)
+            self.model_: Model = Model(part.schema, part.totals, settings, part.rows, part.history)
         else:
             self.model_ = merged(self.model_, part, again=True, settings=settings) or part
         return self

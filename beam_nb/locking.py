@@ -34,10 +34,8 @@ def _change_local(path: str, change: Change) -> None:
 def _change_in_cloud_storage(path: str, change: Change) -> None:
     from google.api_core.exceptions import PreconditionFailed
 
-    bucket, _, name = path.removeprefix("gs://").partition("/")
-    client = storage.file_system(path)._gcsIO().client  # Beam's own calls cannot make a write conditional
     for _ in range(_TRIES):
-        blob = client.bucket(bucket).get_blob(name)
+        blob = storage.cloud_storage_object(path)
         try:
             if (data := change(io.BytesIO(storage.read_bytes(path)))) is not None:
                 blob.upload_from_string(data, "application/octet-stream", if_generation_match=blob.generation)

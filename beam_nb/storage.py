@@ -1,17 +1,19 @@
 """Paths on the local disk, or on any Beam file system. Beam is imported only when a path is remote."""
 
 import contextlib
+import contextvars
 import io
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from beam_nb.errors import InputError, printable
 
 _SCHEME = re.compile(r"[a-zA-Z][-a-zA-Z0-9+.]+://")
+_allowed_mode = contextvars.ContextVar("allowed_mode", default=0o7777)
 
 
 def is_remote(path: str) -> bool:
@@ -80,6 +82,22 @@ def is_file(path: str) -> bool:
     return exists(path) if is_remote(path) else os.path.isfile(path)
 
 
+def version(path: str) -> str:
+    """Describe when a file was last written, so exactly that new content under the same name differs."""
+    if not is_remote(path):
+        status = os.stat(path)
+        return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    if path.startswith("gs://"):
+        return str(cloud_storage_object(path).generation)
+    return repr(file_system(path).last_updated(path))
+
+
+def cloud_storage_object(path: str) -> Any:
+    """Return the Cloud Storage client's own view of an object, since Beam's has no generation."""
+    bucket, _, name = path.removeprefix("gs://").partition("/")
+    return file_system(path)._gcsIO().client.bucket(bucket).get_blob(name)
+
+
 def open_file(path: str) -> BinaryIO:
     """The file's own bytes, seekable and never decompressed."""
     if not is_remote(path):
@@ -111,6 +129,19 @@ def remove(path: str) -> None:
 
 
 @contextlib.contextmanager
+def as_private_as(sources: Iterable[str]) -> Iterator[None]:
+    """Meanwhile, give group and others no right to a written file that they lack on one of the sources."""
+    mode = 0o7777
+    for source in sources:
+        mode &= os.stat(source).st_mode | 0o700 if os.path.isfile(source) else mode
+    token = _allowed_mode.set(mode)
+    try:
+        yield
+    finally:
+        _allowed_mode.reset(token)
+
+
+@contextlib.contextmanager
 def replacing(path: str, durable: bool = True) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends well, and otherwise leaves no trace."""
     remote = is_remote(path)
@@ -127,9 +158,11 @@ def replacing(path: str, durable: bool = True) -> Iterator[BinaryIO]:
             file_system(path).rename([draft], [path])
             return
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(draft, "xb") as file:
-            if os.path.exists(path):
-                shutil.copymode(path, draft)
+        existing = os.stat(path).st_mode if os.path.exists(path) else None
+        mode = _allowed_mode.get() & (0o666 if existing is None else existing)
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if existing is not None:
+                os.chmod(draft, mode)  # whatever the umask
             yield file
             if durable:
                 file.flush()

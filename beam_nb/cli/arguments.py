@@ -83,7 +83,7 @@ def _reading(parser: Parser) -> None:
     add("--header", choices=("yes", "no"))
     add("--decimal", choices=("point", "comma"))
     add("--encoding", type=_encoding, metavar="NAME")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the first with a table)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the one that holds the data)")
     add("--missing", action="append", metavar="WORDS", help="what means missing besides an empty cell, as in NA,-999")
     add("--case", choices=("fold", "keep"), help="whether Spam and spam are one class")
     add("--relabel", type=_relabel, action="extend", default=[], metavar="OLD=NEW", help="rename a label; repeatable")
@@ -117,8 +117,13 @@ def _reporting(parser: Parser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="also write a self-contained page")
 
 
-def _train(parser: Parser) -> None:
+def _reporting_mistakes(parser: Parser) -> None:
     _reporting(parser)
+    parser.add_argument("--show-rows", action="store_true", help="put the cells of the worst mistakes into the report")
+
+
+def _train(parser: Parser) -> None:
+    _reporting_mistakes(parser)
     _reading(parser)
     _modelling(parser)
     parser.add_argument("--model", metavar="M", help="the model file to write")
@@ -136,7 +141,7 @@ def _with_model(parser: Parser) -> None:
 
 def _evaluate(parser: Parser) -> None:
     _with_model(parser)
-    _reporting(parser)
+    _reporting_mistakes(parser)
 
 
 def _predict(parser: Parser) -> None:
@@ -152,7 +157,7 @@ def _predict(parser: Parser) -> None:
 
 
 def _cv(parser: Parser) -> None:
-    _reporting(parser)
+    _reporting_mistakes(parser)
     _reading(parser)
     _modelling(parser)
     parser.add_argument("--model", metavar="M", help="write the winner here, trained on all rows and calibrated")
@@ -164,16 +169,26 @@ def _cv(parser: Parser) -> None:
 
 
 def _changing(parser: Parser) -> None:
-    parser.add_argument("--again", action="store_true", help="even if this was done with the same rows before")
+    parser.add_argument("--again", action="store_true", help="even if this was done with the same files before")
     parser.add_argument("--alpha", type=float, metavar="A", help="change the smoothing too")
     parser.add_argument("--prior", metavar="P", help="change the prior too")
 
 
-def _update(parser: Parser) -> None:
+def _changing_by_rows(parser: Parser) -> None:
     _with_model(parser)
     _changing(parser)
     parser.add_argument("--weight", metavar="COL", help="a column of row weights")
     parser.add_argument("--output", metavar="M", help="write a new file, instead of replacing the model")
+
+
+def _update(parser: Parser) -> None:
+    _changing_by_rows(parser)
+    parser.add_argument("--new-classes", action="store_true", help="even if the model knows none of the labels")
+
+
+def _forget(parser: Parser) -> None:
+    _changing_by_rows(parser)
+    parser.add_argument("--batch", metavar="NAME", help="name this request, so that a retry from a copy is harmless")
 
 
 def _merge(parser: Parser) -> None:
@@ -209,7 +224,7 @@ _COMMANDS = {
     "inspect": ("Show what a model holds.", _inspect, False),
     "cv": ("Cross-validate, and with --tune compare settings, in two passes.", _cv, True),
     "update": ("Add rows to a model.", _update, True),
-    "forget": ("Take rows out of a model.", _update, True),
+    "forget": ("Take rows out of a model.", _forget, True),
     "merge": ("Make the model of the union of several models' rows.", _merge, False),
     "export": ("Write the model for scikit-learn, Spark ML or SQL.", _export, False),
 }

@@ -1,65 +1,69 @@
 """What `merge`, `update` and `forget` share: one model changed by others, in place or into a new file."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import BinaryIO
 
-from beam_nb.cli.console import Console, print_json
-from beam_nb.cli.flags import settings_of
+from beam_nb import storage
+from beam_nb.cli.console import Console
 from beam_nb.cli.job import Job
 from beam_nb.errors import counted, printable
 from beam_nb.locking import change_in_place, check_changeable
 from beam_nb.model import file
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
+from beam_nb.read.receipts import Progress
+from beam_nb.work.inputs import Input
 from beam_nb.write.publish import check_outputs, same_file
 
-Combine = Callable[[Model, Model, bool, Settings], Model | None]
 
-
-def apply(options: Namespace, path: str, change: Callable[[Model], Model]) -> None:
-    """A change that gives back the same model has found nothing new."""
-    output, models = options.output or path, list[Model]()
+def apply(console: Console, options: Namespace, path: str, change: Callable[[Model], Model]) -> None:
+    """Change the model at `path` and report it. A change that gives back the same model has found nothing new."""
+    output = options.output or path
+    models: list[Model] = []
 
     def changed(opened: BinaryIO) -> bytes | None:
         models[:] = [old := file.read(opened, path), change(old)]
         return None if models[1] is old else file.to_bytes(models[1])
 
-    if same_file(output, path):
-        change_in_place(path, changed)
-    else:
-        models[:] = [old := file.load(path), change(old)]
-        file.save(models[1], output)
+    with storage.as_private_as(getattr(options, "models", [path])):
+        if same_file(output, path):
+            change_in_place(path, changed)
+        else:
+            models[:] = [old := file.load(path), change(old)]
+            file.save(models[1], output)
     old, new = models
     if options.json:
-        print_json(new.summary() | {"changed": new is not old})
+        console.print_json(new.summary() | {"changed": new is not old})
         return
-    rows, before = sum(new.class_counts.values()), sum(old.class_counts.values())
+    rows = sum(new.class_counts.values())
+    added = rows - sum(old.class_counts.values())
     difference = (
-        "Nothing changed"
-        if new is old
-        else f"{'Added' if rows > before else 'Forgot'} {counted(abs(rows - before), 'row')}"
+        "Nothing changed" if new is old else f"{'Added' if added > 0 else 'Forgot'} {counted(abs(added), 'row')}"
     )
     print(f"{difference}: {printable(output)} holds {counted(rows, 'row')} of {counted(len(new.labels), 'class')}.")
 
 
-def combined(options: Namespace, combine: Combine, model: Model, other: Model, repeat: str) -> Model:
-    new = combine(model, other, options.again, settings_of(options, model.settings))
-    if new is None:
-        Console(options).note(f"{repeat} Give --again to do it once more.")
-    return new or model
-
-
-def change_by_rows(options: Namespace, combine: Combine, repeat: str) -> None:
-    job, path = Job(options), options.model
+def start_change(options: Namespace) -> tuple[Job, Model, Input]:
+    """Check the outputs, open the model and sample the files of an `update` or a `forget`."""
+    job = Job(options)
+    path = options.model
     check_outputs([options.output or path, options.rejects], options.files)
     check_outputs([options.rejects], [path])
     if same_file(options.output or path, path):
         check_changeable(path)
-    source = job.input(options.files, "train", file.load(path).schema)
+    model = file.load(path)
+    return job, model, job.input(options.files, "train", model.schema)
+
+
+def change_by_rows(
+    job: Job, source: Input, held: Mapping[int, Progress], change: Callable[[Model, Model], Model]
+) -> None:
+    """Count the rows that are not `held`, and change the model by them."""
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
         # The pass runs without the lock, and the model is read again under it.
-        part = file.load(job.report(jobs.train(launcher, source, Settings())).paths[0])
-        apply(options, path, lambda model: combined(options, combine, model, part, repeat))
+        part = file.load(job.report(jobs.train(launcher, replace(source, held=held), Settings())).paths[0])
+        apply(job.console, job.options, job.options.model, lambda model: change(model, part))

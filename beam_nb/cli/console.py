@@ -4,11 +4,12 @@ import contextlib
 import json
 import sys
 import threading
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from beam_nb.errors import printable
+from beam_nb.errors import InputWarning, printable
 
 _PROGRESS_DELAY = 1.0  # seconds; shorter work shows no bar
 
@@ -33,8 +34,26 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: in
 
 
 class Console:
+    """Shows notes and progress, and every InputWarning from its making on. `main` restores the warning hook."""
+
     def __init__(self, options: Namespace) -> None:
-        self._quiet, self._said = options.quiet, set[str]()
+        self._quiet = options.quiet
+        self._said: set[str] = set()
+        self.warnings: dict[str, InputWarning] = {}  # by message
+        self._show_other_warning = warnings.showwarning
+        warnings.showwarning = self._show_warning
+        warnings.simplefilter("always", InputWarning)
+
+    def _show_warning(self, message: Warning | str, *details: Any, **more: Any) -> None:
+        if not isinstance(message, InputWarning):
+            self._show_other_warning(message, *details, **more)
+        elif str(message) not in self.warnings:
+            self.warnings[str(message)] = message
+            print(f"Warning: {printable(str(message))}", file=sys.stderr)
+
+    def print_json(self, result: dict[str, Any]) -> None:
+        """Print a command's result with its warnings."""
+        print_json(result | {"warnings": [warning.to_json() for warning in self.warnings.values()]})
 
     def note(self, text: str) -> None:
         if not self._quiet and text not in self._said:

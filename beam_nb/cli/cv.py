@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from beam_nb import storage
-from beam_nb.cli.console import print_json, print_table
+from beam_nb.cli.console import print_table
 from beam_nb.cli.job import Job
 from beam_nb.cli.tables import print_evaluation
 from beam_nb.cli.train import training_input
@@ -76,6 +76,6 @@ def run(options: Namespace) -> None:
         if options.model:
             storage.copy(done.paths[0], options.model)
     if options.json:
-        print_json(done.result)
+        job.console.print_json(done.result)
     else:
         _print(done.result, options)

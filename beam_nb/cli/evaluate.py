@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 
-from beam_nb.cli.console import print_json
 from beam_nb.cli.job import Job
 from beam_nb.cli.tables import print_evaluation
 from beam_nb.model.file import load
@@ -18,4 +17,4 @@ def run(options: Namespace) -> None:
 
         result = job.report(jobs.evaluate(launcher, source, options.model)).result
         job.write_report(options.model, "Evaluation on {}", result)
-    (print_json if options.json else print_evaluation)(result)
+    (job.console.print_json if options.json else print_evaluation)(result)

@@ -3,6 +3,7 @@
 import importlib
 from argparse import Namespace
 
+from beam_nb import storage
 from beam_nb.cli.console import print_json
 from beam_nb.errors import InputError, printable
 from beam_nb.model.file import load
@@ -21,7 +22,8 @@ def run(options: Namespace) -> None:
             f"--to {options.to} needs {error.name}. Install beam-nb's export extra: pip install -e '.[export]'."
         ) from error
     sql = {"table": options.table or "data", "dialect": options.dialect or "duckdb"} if options.to == "sql" else {}
-    exporter.export(model, options.output, **sql)
+    with storage.as_private_as([options.model]):
+        exporter.export(model, options.output, **sql)
     if options.json:
         print_json({"to": options.to, "output": options.output, "labels": model.labels, **sql})
     else:

@@ -4,6 +4,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
+from beam_nb import storage
 from beam_nb.cli.console import print_json, print_table
 from beam_nb.cli.tables import print_model
 from beam_nb.errors import counted, printable, quoted
@@ -46,7 +47,8 @@ def run(options: Namespace) -> None:
         from beam_nb.report.page import short_names, write_report
 
         check_outputs([options.report], [options.model])
-        write_report(options.report, model, short_names([options.model]), None)
+        with storage.as_private_as([options.model]):
+            write_report(options.report, model, short_names([options.model]), None)
     if options.parameters:
         print_json(parameters(model))
         return

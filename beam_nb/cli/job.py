@@ -11,7 +11,7 @@ from beam_nb import storage
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import choices_of
 from beam_nb.detect.survey import survey
-from beam_nb.errors import InputError, counted, listed, quoted
+from beam_nb.errors import InputError, counted, listed, quoted, warn
 from beam_nb.launch.importing import import_beam_lightly
 from beam_nb.model.file import load
 from beam_nb.schema import Schema, name_key
@@ -66,6 +66,7 @@ class Job:
             found,
             purpose,
             detail=bool(getattr(self.options, "report", None)),
+            show_rows=getattr(self.options, "show_rows", False),
             rejects="" if self.options.rejects else None,
         )
 
@@ -80,6 +81,8 @@ class Job:
 
     def report(self, done: "Done") -> "Done":
         """Nothing is left out in silence."""
+        for warning in done.result.pop("warnings", ()):
+            warn(**warning)
         for reason, words in _LEFT_OUT.items():
             if count := done.ledger.rows[reason]:
                 self.console.note(f"{', '.join(done.source.patterns)[:200]}: left out {counted(count, 'row')} {words}.")
@@ -97,7 +100,8 @@ class Job:
         if self.options.report:
             from beam_nb.report.page import short_names, write_report
 
-            write_report(self.options.report, load(model), title.format(short_names(self.options.files)), result)
+            title = title.format(short_names(self.options.files))
+            write_report(self.options.report, load(model), title, result, list(self.console.warnings))
             (result or {}).pop("detail", None)
             self.console.note(f"Wrote the report {self.options.report}.")
 

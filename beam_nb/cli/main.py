@@ -41,7 +41,10 @@ def run(arguments: Sequence[str]) -> int:
         logging.basicConfig(level=logging.INFO)
     elif not logging.root.handlers:  # with a handler in place, Beam does not install one that prints
         logging.root.addHandler(logging.NullHandler())
-    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    stoppers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        stoppers.append(signal.SIGHUP)
+    handlers = {number: signal.signal(number, stop) for number in stoppers}
     try:
         with warnings.catch_warnings(action="default" if debug else "ignore"):
             options = parse(arguments)

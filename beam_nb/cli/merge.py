@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from beam_nb.cli.change import apply, combined
+from beam_nb.cli.change import apply
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import settings_of
 from beam_nb.errors import InputError, printable
@@ -21,15 +21,21 @@ def run(options: Namespace) -> None:
     # If the output is among the inputs, it is the one to lock and change.
     first = paths.pop(next((n for n, path in enumerate(paths) if same_file(path, options.output)), 0))
 
+    console = Console(options)
+
     def change(model: Model) -> Model:
         for path in paths:
             other = load(path)
             if settings_of(options, other.settings) != settings_of(options, model.settings):
-                Console(options).note(f"{path} has other settings, such as alpha. Those of {first} are kept.")
+                console.note(f"{path} has other settings, such as alpha. Those of {first} are kept.")
             try:
-                model = combined(options, merged, model, other, f"The rows of {path} were added already.")
+                both = merged(model, other, options.again, settings_of(options, model.settings))
             except InputError as error:
                 raise InputError(f"{printable(first)} and {printable(path)}: {error}") from error
+            if both is None:
+                console.note(f"The rows of {path} were added already. Give --again to count them twice.")
+            model = both or model
         return model
 
-    apply(options, first, change)
+    options.models = [first, *paths]
+    apply(console, options, first, change)

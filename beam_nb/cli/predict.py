@@ -18,6 +18,7 @@ from beam_nb.features.encoder import Encoder
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.model.threshold import Threshold
+from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.read.layout import Layout
 from beam_nb.schema import Schema, name_key
 from beam_nb.work import stdin
@@ -57,6 +58,7 @@ def _answer_stdin(job: Job, model: Model) -> int:
     encoder = Encoder(schema, "predict")
     lines = stdin.LineStream(sys.stdin.buffer, Expected(job.choices, schema, labelled=False))
     answerer = Answerer(model, _output(job, filter(None, [lines.layout]), schema, model.labels))
+    counter, unseen = UnseenCounter(model), UnseenValues()
     with _destination(job.options.output) as file:
         sink = sink_for(answerer.predictions, file)
         file.flush()
@@ -65,6 +67,7 @@ def _answer_stdin(job: Job, model: Model) -> int:
             good, first = frame.good(), min(frame.faults, default=None)
             if first is not None and not job.options.rejects:
                 good[first:] = False  # answer what came before it
+            counter.count(batch, good, unseen)
             for columns in answerer.answers(batch, good):
                 sink.write(columns)
             file.flush()
@@ -78,6 +81,7 @@ def _answer_stdin(job: Job, model: Model) -> int:
                 ]
             )
         sink.close()
+    unseen.warn(model)
     job.publish_rejects()
     return count
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from beam_nb import storage
-from beam_nb.cli.console import print_json
 from beam_nb.cli.flags import detected, settings_of
 from beam_nb.cli.job import Job
 from beam_nb.cli.tables import print_evaluation, print_model
@@ -70,6 +69,6 @@ def run(options: Namespace) -> None:
             f"Every row has the label {quoted(*summary['classes'])}, so the model can only predict that class."
         )
     if options.json:
-        print_json(summary)
+        job.console.print_json(summary)
     else:
         _print(summary, options)

@@ -85,8 +85,9 @@ def cross_validate(launcher: Launcher, source: Input, tried: Sequence[Candidate]
         return crossed.outcome
 
     wide = replace(source, survey=replace(source.survey, schema=widened(source.schema, tried)))
-    wide, _, _ = launcher.run("Summing the folds", wide, first)
-    return Done(*launcher.run("Scoring the folds", wide, second), [path])
+    wide, _, summing = launcher.run("Summing the folds", wide, first)
+    wide, ledger, result = launcher.run("Scoring the folds", wide, second)
+    return Done(wide, ledger, result | summing, [path])
 
 
 def evaluate(launcher: Launcher, source: Input, model: str) -> Done:

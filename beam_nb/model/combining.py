@@ -1,20 +1,19 @@
-"""Merges models, and takes one out of another. Each batch of statistics counts once, unless asked for again."""
+"""Merges models, and takes one out of another. Each input counts once, unless asked for again."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import asdict, replace
 
 import numpy as np
 
 from beam_nb.errors import InputError, listed, quoted
 from beam_nb.features.terms import Terms
+from beam_nb.model.history import History
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 from beam_nb.stats.algebra import added, rearranged, subtracted
 from beam_nb.stats.totals import Totals
-
-ADDED, FORGOTTEN = "added", "forgotten"
 
 
 def _traits(column: Column) -> dict[str, object]:
@@ -79,33 +78,44 @@ def _check_folding(*models: Model) -> None:
         )
 
 
-def _holds(batches: Mapping[str, str], others: Mapping[str, str]) -> bool:
-    return all(batches.get(digest) == state for digest, state in others.items())
+def summed(first: Model, second: Model, history: History, settings: Settings | None = None) -> Model:
+    """Return the model of the rows of both. The settings are the first's, unless given."""
+    totals = added([first.totals, _in_order_of(first, second)])
+    rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
+    return Model(_union(first.schema, second.schema), totals, settings or first.settings, rows, history)
 
 
 def merged(first: Model, second: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
-    """None if the first holds the second already. The settings are the first's, unless given."""
-    totals, settings = _in_order_of(first, second), settings or first.settings
-    shared = [digest for digest, state in second.batches.items() if state == ADDED == first.batches.get(digest)]
-    if shared and not again:
-        if _holds(first.batches, second.batches):
+    """Add two models, but no input twice unless `again`. Return None if the first holds the second already."""
+    totals = _in_order_of(first, second)
+    ours, theirs = first.history.inputs(), second.history.inputs()
+    if ours and theirs and not again:
+        # The one that has served more requests to forget is the later state of the same rows.
+        served = [sum(map(len, model.history.requests.values())) for model in (first, second)]
+        if theirs <= ours and served[1] <= served[0]:
             return None
-        if _holds(second.batches, first.batches):
-            return Model(_union(first.schema, second.schema), totals, settings, second.rows, second.batches)
-        raise InputError("Some of the same rows were added to both models. Give --again to count them twice.")
-    # What one side holds is in the sum, even if the other forgot it.
-    batches = (
-        first.batches | second.batches | {digest: ADDED for digest, state in first.batches.items() if state == ADDED}
-    )
-    rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
-    return Model(_union(first.schema, second.schema), added([first.totals, totals]), settings, rows, batches)
+        if ours <= theirs and served[0] <= served[1]:
+            schema = _union(first.schema, second.schema)
+            return Model(schema, totals, settings or first.settings, second.rows, second.history)
+        if first.history.overlaps(second.history):
+            raise InputError("Some of the same rows were added to both models. Give --again to count them twice.")
+    return summed(first, second, first.history.joined(second.history), settings)
 
 
-def without(model: Model, part: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
-    """None if the model has forgotten these rows already."""
-    schema, forgotten = model.schema, dict.fromkeys(part.batches, FORGOTTEN)
-    if _holds(model.batches, forgotten) and not again:
-        return None
+def named_request(name: str) -> str:
+    """Describe a request to forget by the name that its sender gave it."""
+    return f"batch {name}"
+
+
+def without(
+    model: Model,
+    part: Model,
+    requests: Collection[str],
+    settings: Settings | None = None,
+    digests: Collection[int] = (),
+) -> Model:
+    """Take the rows of `part` out of a model, with the records of its files and of any further `digests`."""
+    schema = model.schema
 
     def name_of_slot(slot: int) -> str:
         return f"column {quoted(schema.features[schema.numbers[slot]].name)}"
@@ -121,4 +131,8 @@ def without(model: Model, part: Model, again: bool = False, settings: Settings |
     gone = set(model.labels) - set(totals.labels)
     settings = (settings or model.settings).without(gone)
     schema = replace(schema, relabel=tuple(pair for pair in schema.relabel if pair[1] not in gone))
-    return Model(schema, totals, settings, rows, model.batches | forgotten)
+    met = [record.digest for record in part.history.files] + [-1] * len(part.history.batches)
+    history = model.history.without_files([*met, *digests]).with_requests(requests)
+    # Beside the counts that are left, a digest of earlier sums would confirm a guess at what was taken out.
+    batches = frozenset([totals.digest()] if history.batches else [])
+    return Model(schema, totals, settings, rows, replace(history, batches=batches))

@@ -12,8 +12,10 @@ import numpy as np
 from beam_nb import limits, storage
 from beam_nb.errors import InputError, printable
 from beam_nb.features.terms import Terms
+from beam_nb.model.history import History
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
+from beam_nb.read.identity import FileRecord
 from beam_nb.schema import Schema
 from beam_nb.stats._moments import FIELDS
 from beam_nb.stats.entries import Entries
@@ -21,7 +23,7 @@ from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.totals import Totals
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
 _ENTRY_NAMES = {"classes": "classes", "counts": "counts", "packed_sums": "sums", "slack": "slack"}
 _revived: dict[str, Model] = {}
@@ -34,11 +36,13 @@ def write(model: Model, file: BinaryIO) -> None:
         "version": FORMAT_VERSION,
         "labels": totals.labels,
         "rows": model.rows,
-        "batches": model.batches,
+        "batches": sorted(model.history.batches),
+        "requests": {salt: sorted(hashes) for salt, hashes in model.history.requests.items()},
         "settings": asdict(model.settings),
         "schema": model.schema.to_json(),
     }
     arrays = {
+        "files": np.array(model.history.files, np.uint64).reshape(-1, len(FileRecord._fields)),
         "rows": totals.rows.cells,
         "moments": totals.moments.cells,
         "term_bytes": totals.terms.data,
@@ -91,6 +95,11 @@ def _check(totals: Totals, schema: Schema) -> None:
         raise ValueError("its arrays do not fit together")
 
 
+def _history_of_format_1(batches: dict[str, str], totals: Totals) -> History:
+    """Format 1 knew every input by a digest of its sums, which gives forgotten rows away. Then none is kept."""
+    return History(batches=frozenset([totals.digest()] if "forgotten" in batches.values() else batches))
+
+
 def _read(archive: zipfile.ZipFile) -> Model:
     if sum(member.file_size for member in archive.infolist()) > 1.1 * limits.MODEL_BYTES:
         raise InputError(f"it is larger than the limit of {limits.MODEL_BYTES >> 30} GB.")
@@ -117,7 +126,14 @@ def _read(archive: zipfile.ZipFile) -> Model:
         Histograms(array("bucket_keys"), entries("bucket"), array("bucket_shifts")),
     )
     _check(totals, schema)
-    return Model(schema, totals, Settings(**manifest["settings"]), manifest["rows"], manifest["batches"])
+    if manifest["version"] == 1:
+        history = _history_of_format_1(manifest["batches"], totals)
+    else:
+        requests = {salt: frozenset(hashes) for salt, hashes in manifest["requests"].items()}
+        history = History(
+            tuple(map(FileRecord._make, array("files").tolist())), frozenset(manifest["batches"]), requests
+        )
+    return Model(schema, totals, Settings(**manifest["settings"]), manifest["rows"], history)
 
 
 def read(file: BinaryIO, name: str) -> Model:

@@ -14,11 +14,13 @@ import numpy as np
 from beam_nb.errors import InputError, quoted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.explaining import Explainer
+from beam_nb.model.history import History
 from beam_nb.model.index import TermIndex
 from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart, number_parts, term_parts
 from beam_nb.model.quick import MOST_ROWS, Messages
 from beam_nb.model.scorer import Scorer, Scores, Session, uses_prior
 from beam_nb.model.settings import Settings
+from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.read.records import frames_of
 from beam_nb.schema import FEATURE_KINDS, Schema
 from beam_nb.stats.totals import Totals
@@ -43,12 +45,12 @@ class Model:
         totals: Totals,
         settings: Settings,
         rows: Mapping[str, int],
-        batches: Mapping[str, str] | None = None,
+        history: History | None = None,
     ) -> None:
         check_case(totals.labels, schema.case)
         self.schema, self.totals, self.settings = schema, totals, settings
         self.rows = dict(rows)  # how many were read, used and left out
-        self.batches = {totals.digest(): "added"} if batches is None else dict(batches)  # or forgotten
+        self.history = History(batches=frozenset([totals.digest()])) if history is None else history
         self.log_prior = settings.log_prior(totals.labels, totals.rows.weight)
         self.token = uuid.uuid4().hex  # tells copies of one model from another model
         self.made = time.time()  # of several in one side input, the latest is used
@@ -72,12 +74,12 @@ class Model:
         return self.totals.class_counts
 
     @cached_property
-    def _number_parts(self) -> list[NumberPart | BinPart]:
+    def number_parts(self) -> list[NumberPart | BinPart]:
         return number_parts(self.schema, self.totals, self.settings)
 
     @cached_property
     def parts(self) -> list[Part]:
-        return [*self._number_parts, *term_parts(self.schema, self.totals, self.settings)]
+        return [*self.number_parts, *term_parts(self.schema, self.totals, self.settings)]
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -107,7 +109,7 @@ class Model:
         families = [
             None if feature.column.kind == "number" else feature.column.family for feature in self.schema.features
         ]
-        for part in self._number_parts:
+        for part in self.number_parts:
             for feature in part.features if isinstance(part, NumberPart) else [part.feature]:
                 families[feature] = part.family
         rest, columns = iter(families), []
@@ -128,14 +130,18 @@ class Model:
         """This thread's encoder and scoring session."""
         if not hasattr(self._threads, "tools"):
             self._threads.tools = Encoder(self.schema, "predict"), self.session()
+            self._threads.unseen = UnseenCounter(self)
         return self._threads.tools
 
     def _scores(self, rows: Any) -> Iterator[Scores]:
         encoder, session = self.tools()
+        unseen = UnseenValues()
         for frame in frames_of(rows, self.schema, self.id_range):
             batch = encoder.encode(frame, labels=False)
             frame.raise_first_fault()
-            yield from session.scores(batch, batch.frame.good())
+            self._threads.unseen.count(batch, frame.good(), unseen)
+            yield from session.scores(batch, frame.good())
+        unseen.warn(self)
 
     def _quickly(self, rows: Any) -> tuple[Messages, list[list[float]]] | None:
         """The scores of a few messages, if the model is of one text column."""
@@ -204,15 +210,21 @@ class Model:
         """A new model, with these labelled rows added."""
         from beam_nb.model.combining import merged
 
-        return self._or_unchanged(merged(self, self._of_rows(rows), again), "added")
+        part = self._of_rows(rows)
+        UnseenValues.among(part, self).warn(self)
+        return self._or_unchanged(merged(self, part, again), "added")
 
-    def forget(self, rows: Any, again: bool = False) -> "Model":
-        """A new model, without these labelled rows, or without the rows of another model."""
-        from beam_nb.model.combining import without
+    def forget(self, rows: Any, again: bool = False, batch: str | None = None) -> "Model":
+        """A new model, without these labelled rows, or without the rows of another model.
 
-        return self._or_unchanged(
-            without(self, rows if isinstance(rows, Model) else self._of_rows(rows), again), "forgotten"
-        )
+        Each call is a new request, unless `batch` gives it the name of an earlier one.
+        """
+        from beam_nb.model.combining import named_request, without
+
+        requests = [named_request(batch)] if batch else []
+        if not again and any(map(self.history.has_served, requests)):
+            return self._or_unchanged(None, "forgotten")
+        return without(self, rows if isinstance(rows, Model) else self._of_rows(rows), requests)
 
     def to_arrow(self) -> Any:
         """The statistics as a table, with a row for each feature and class that met."""

@@ -1,21 +1,46 @@
 """Reads a block's frames, and notes the bytes that they came from."""
 
 import io
+import os
 from collections.abc import Callable, Collection, Iterator
 from typing import BinaryIO
 
 from beam_nb import storage
+from beam_nb.errors import InputError
+from beam_nb.read._byte_sum import byte_sum
 from beam_nb.read._split import Splitter
 from beam_nb.read.blocks import Block
 from beam_nb.read.containers import unpacked
 from beam_nb.read.formats import TEXT_FORMATS, plain
 from beam_nb.read.formats.text import TextFormat
 from beam_nb.read.frame import Frame, rows_for
+from beam_nb.read.identity import HEAD_BYTES, SummedStream, head_sum
 from beam_nb.read.layout import File, Layout
+from beam_nb.read.listing import list_files
 from beam_nb.read.receipts import BadRow, Spans
 from beam_nb.read.rows import CHUNK_BYTES, RowReader
 from beam_nb.read.shards import SMALL_BYTES, Shards
-from beam_nb.read.streams import Stream, as_utf8, line_start, window
+from beam_nb.read.streams import Stream, as_utf8, line_start
+
+
+def _check_unchanged(file: File, opened: BinaryIO) -> None:
+    """Raise if what was just read may not be the file that was listed."""
+    if storage.is_remote(file.path):
+        [now] = list_files([file.path])
+        found = now.size, now.modified
+    else:
+        status = os.fstat(opened.fileno())
+        found = status.st_size, status.st_mtime_ns
+    if found != (file.size, file.modified):
+        raise InputError("the file changed while it was being read. Run again once it is complete, or on a copy.")
+
+
+def _note_unparsed(file: File, lines: int, spans: Spans) -> None:
+    """Note a whole file whose bytes did not pass through a SummedStream."""
+    with storage.open_file(file.path) as opened:
+        spans.add(
+            file.number, 0, file.size, lines, SummedStream(opened, 0, file.size).total(), head_sum(opened, file.size)
+        )
 
 
 class BlockReader:
@@ -35,10 +60,13 @@ class BlockReader:
         self._unit = "line"
         self.path = ""  # of the file being read
 
+    def place(self, line: int) -> tuple[str, int]:
+        """Return the file of a line of the latest frame, and the line counted from the start of its span."""
+        return self._place(line) if self._place else (self.path, line)
+
     def bad_row(self, line: int, reason: str, text: str = "") -> BadRow:
         """A fault at a line of the latest frame."""
-        path, line = self._place(line) if self._place else (self.path, line)
-        return BadRow(path, line, reason, text, self._unit)
+        return BadRow(*self.place(line), reason, text, self._unit)
 
     def frames(self, block: Block, spans: Spans) -> Iterator[Frame]:
         if self._usual and self._usual.dialect.format == "documents":
@@ -48,20 +76,21 @@ class BlockReader:
         else:
             shards = Shards(self._usual)
             for file, data in zip(block.files, shards.contents(block.files), strict=True):
-                if shards.add(file, data) and shards.size < CHUNK_BYTES - SMALL_BYTES:
-                    continue
-                joined = bool(shards.files) and shards.files[-1] is file
-                yield from self._shards(shards, spans)
+                if joined := shards.add(file, data):
+                    assert data is not None
+                    head = byte_sum(data[:HEAD_BYTES], 0) if file.size > HEAD_BYTES else 0
+                    spans.add(file.number, 0, file.size, data.count(b"\n"), byte_sum(data, 0), head)
+                    if shards.size < CHUNK_BYTES - SMALL_BYTES:
+                        continue
+                yield from self._shards(shards)
                 if not joined:
                     yield from self._file(file, 0, file.size, False, spans)
-            yield from self._shards(shards, spans)
+            yield from self._shards(shards)
 
-    def _shards(self, shards: Shards, spans: Spans) -> Iterator[Frame]:
+    def _shards(self, shards: Shards) -> Iterator[Frame]:
         if shards.files and self._usual:
             self._place, self._unit = shards.place, "line"
             yield from self._text(io.BytesIO(b"".join(shards.bodies)), self._usual, 0, 0, False, True)
-            for file in shards.files:
-                spans.add(file.number, 0, file.size)
             shards.clear()
 
     def _documents(self, block: Block, layout: Layout, spans: Spans) -> Iterator[Frame]:
@@ -71,7 +100,7 @@ class BlockReader:
             self.path = file.path
             files.append(file)
             texts.append(plain.document(file, layout.dialect.encoding))
-            spans.add(file.number, 0, file.size)
+            _note_unparsed(file, 1, spans)
             if (size := size + len(texts[-1])) >= CHUNK_BYTES or file is block.files[-1]:
                 yield plain.documents_frame(files, texts, layout)
                 files, texts, size = [], [], 0
@@ -84,7 +113,7 @@ class BlockReader:
                 return  # the file's first block reads it all
             end, exact = file.size, True
         if layout is None:
-            spans.add(file.number, 0, file.size)
+            _note_unparsed(file, 0, spans)
             return
         self._unit = "row" if layout.dialect.format in ("parquet", "xlsx") else "line"
         with storage.open_file(file.path) as opened:
@@ -92,7 +121,11 @@ class BlockReader:
                 frames = self._parquet(opened, file, start, end, spans)
             else:
                 frames = self._range(opened, file, layout, start, end, exact, spans)
-            yield from (frame.with_constants(layout.constants) for frame in frames)
+            for frame in frames:
+                if frame.faults:  # which may come of the change
+                    _check_unchanged(file, opened)
+                yield frame.with_constants(layout.constants)
+            _check_unchanged(file, opened)
 
     def _parquet(self, opened: BinaryIO, file: File, start: int, end: int, spans: Spans) -> Iterator[Frame]:
         from beam_nb.read.formats.parquet import Parquet
@@ -101,7 +134,8 @@ class BlockReader:
         for frame in parquet.frames(parquet.groups_in(start, end), self._wanted, self._frame_rows):
             rows += frame.rows
             yield frame
-        spans.add(file.number, start, end, rows)
+        total = SummedStream(opened, start, end).total()
+        spans.add(file.number, start, end, rows, total, 0 if start else head_sum(opened, file.size))
 
     def _range(
         self, opened: BinaryIO, file: File, layout: Layout, start: int, end: int, exact: bool, spans: Spans
@@ -111,12 +145,12 @@ class BlockReader:
             header = layout.start * (1 if layout.dialect.encoding == "utf-8" else 2)
             start, end = (at and line_start(opened, max(at, header), file.size) for at in (start, end))
         if start < end:
-            stream = as_utf8(
-                unpacked(window(opened, start, end), layout.container, layout.dialect.sheet), layout.dialect.encoding
-            )
+            head = 0 if start else head_sum(opened, file.size)
+            summed = SummedStream(opened, start, end)
+            stream = as_utf8(unpacked(summed, layout.container, layout.dialect.sheet), layout.dialect.encoding)
             skip, line = (0, 0) if start else (layout.start, layout.skipped)
             yield from self._text(stream, layout, skip, line, end == file.size, exact or end == file.size)
-            spans.add(file.number, start, end, self._rows.line)
+            spans.add(file.number, start, end, self._rows.line, summed.total(), head)
 
     def _text(
         self, stream: Stream, layout: Layout, skip: int, line: int, ends_file: bool, aligned: bool

@@ -5,9 +5,10 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beam_nb.errors import InputError, RunError, printable
+from beam_nb.read.identity import HEAD_BYTES, FileRecord, digest_of
 from beam_nb.read.rows import Misaligned
 
 ROW_COUNTS = ("read", "used", "held_out", "unlabelled", "rejected")
@@ -19,12 +20,21 @@ class Spans:
     def __init__(self) -> None:
         self._fields = array("q")
 
-    def add(self, file: int, start: int, end: int, lines: int = 0) -> None:
-        """The bytes of one file that a block read."""
-        self._fields.extend((file, start, end, lines))
+    def add(self, file: int, start: int, end: int, lines: int, total: int, head: int = 0) -> None:
+        """Note the bytes of one file that a block read, their byte sum, and that of the file's head if it has one."""
+        self._fields.extend((file, start, end, lines, total, head))
 
     def __iter__(self) -> Iterator[tuple[int, ...]]:
-        return zip(*(self._fields[n::4] for n in range(4)), strict=True)
+        return zip(*(self._fields[n::6] for n in range(6)), strict=True)
+
+
+class Progress(NamedTuple):
+    """How far a file has been read, and the byte sums so far."""
+
+    offset: int = 0
+    lines: int = 0
+    total: int = 0
+    head: int = 0
 
 
 class BadRow(NamedTuple):
@@ -44,6 +54,7 @@ class Receipt:
     bad_row: BadRow | None = None  # where reading stopped
     error: str | None = None
     misaligned: bool = False
+    unseen: Any = None  # the UnseenValues of a block that was scored
 
     @property
     def failed(self) -> bool:
@@ -51,9 +62,12 @@ class Receipt:
 
 
 class Listing(NamedTuple):
-    """The size of every input file, or why they could not be listed."""
+    """Every input file, or why they could not be listed."""
 
-    sizes: Sequence[int]
+    sizes: Sequence[int] = ()
+    stamps: Sequence[int] = ()
+    contexts: Sequence[int] = ()
+    resumed: Mapping[int, Progress] = {}  # the files whose start is passed over
     error: str | None = None
 
 
@@ -69,6 +83,11 @@ class Ledger:
     rows: Counter[str]
     checksum: int
     blocks: list[Audited]  # in the input's order
+    files: tuple[FileRecord, ...] = ()
+
+    @property
+    def first_lines(self) -> dict[tuple[int, int], int]:
+        return {block.key: block.first_line for block in self.blocks}
 
 
 def label_checksum(counts: Mapping[str, int]) -> int:
@@ -95,12 +114,12 @@ def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
         raise lost("the list of files is missing")
     if found[0].error:
         raise InputError(found[0].error)
-    sizes = found[0].sizes
-    reached, lines = [0] * len(sizes), [1] * len(sizes)
+    listing = found[0]
+    progress = [listing.resumed.get(number, Progress()) for number in range(len(listing.sizes))]
     rows: Counter[str] = Counter()
     checksum, blocks = 0, []
     for receipt in sorted(receipts, key=lambda receipt: receipt.key):
-        first_line = lines[receipt.key[0]]
+        first_line = 1 + progress[receipt.key[0]].lines
         blocks.append(Audited(receipt.key, first_line, receipt.rows["used"], receipt.rows["rejected"]))
         if receipt.misaligned:
             raise Misaligned
@@ -108,14 +127,17 @@ def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
             raise InputError(receipt.error)
         if bad := receipt.bad_row:
             raise InputError(f"{printable(bad.path)}, {bad.unit} {first_line + bad.line}: {bad.reason}")
-        for file, start, end, count in receipt.spans:
-            if start != reached[file]:
-                raise lost(f"input file {file + 1} was read to byte {reached[file]}, then from {start}")
-            reached[file] = end
-            lines[file] += count
+        for file, start, end, lines, total, head in receipt.spans:
+            before = progress[file]
+            if start != before.offset:
+                raise lost(f"input file {file + 1} was read to byte {before.offset}, then from {start}")
+            progress[file] = Progress(end, before.lines + lines, before.total + total, before.head or head)
         rows += receipt.rows
         checksum += receipt.checksum
-    for number, (end, size) in enumerate(zip(reached, sizes, strict=True)):
-        if end != size:
-            raise lost(f"input file {number + 1} was read to byte {end} of {size}")
-    return Ledger(rows, checksum, blocks)
+    records = []
+    for done, size, stamp, context in zip(progress, listing.sizes, listing.stamps, listing.contexts, strict=True):
+        if done.offset != size:
+            raise lost(f"input file {len(records) + 1} was read to byte {done.offset} of {size}")
+        head = digest_of(done.head, HEAD_BYTES, context) if size > HEAD_BYTES else 0
+        records.append(FileRecord(stamp, size, done.lines, digest_of(done.total, size, context), head))
+    return Ledger(rows, checksum, blocks, tuple(record for record in records if record.size))

@@ -49,12 +49,14 @@ def _gaussian(name: str, rows: np.ndarray, means: np.ndarray, deviations: np.nda
     return Evidence.of_table(name, "gaussian", [], table, normal=(means, deviations))
 
 
-def _of_numbers(part: NumberPart, names: list[str], vector: str, scale: float) -> Iterator[Evidence]:
+def _of_numbers(
+    part: NumberPart, names: list[str], vector: str, scale: float, curves: np.ndarray
+) -> Iterator[Evidence]:
     moments = part.moments
     if part.family == "gaussian":
         means, variances = mean_and_variance(moments)
-        for n, name in enumerate(names):
-            yield _gaussian(name, scale * moments.weight[:, n], means[:, n], np.sqrt(variances[:, n]))
+        for n in np.flatnonzero(curves[part.slots]).tolist():
+            yield _gaussian(names[n], scale * moments.weight[:, n], means[:, n], np.sqrt(variances[:, n]))
     elif part.family == "bernoulli":
         tables = scale * np.stack(
             [np.maximum(moments.weight - moments.positive_weight, 0), moments.positive_weight], axis=2
@@ -76,14 +78,24 @@ def _of_terms(part: TermPart, name: str, scale: float) -> Evidence:
     )
 
 
-def evidence_of(model: Model) -> Iterator[Evidence]:
-    features, scale = model.schema.features, float(model.totals.rows.count.sum() / model.totals.rows.weight.sum())
-    for part in model.parts:
-        if isinstance(part, NumberPart):
-            first, last = (features[part.features[end]].column.name for end in (0, -1))
-            vector = first if first == last else f"{first} to {last}"
-            yield from _of_numbers(part, [features[feature].name for feature in part.features], vector, scale)
-        elif isinstance(part, BinPart):
+def _rows_per_weight(model: Model) -> float:
+    return float(model.totals.rows.count.sum() / model.totals.rows.weight.sum())
+
+
+def number_evidence(model: Model, curves: np.ndarray) -> Iterator[Evidence]:
+    """Describe the number columns; of the Gaussian ones, only the slots marked in `curves`."""
+    features, scale = model.schema.features, _rows_per_weight(model)
+    for part in model.number_parts:
+        if isinstance(part, BinPart):
             yield Evidence.of_table(features[part.feature].name, part.family, part.names(), scale * part.bins.weights)
-        else:
-            yield _of_terms(part, features[part.feature].name, scale)
+            continue
+        first, last = (features[part.features[end]].column.name for end in (0, -1))
+        vector = first if first == last else f"{first} to {last}"
+        yield from _of_numbers(part, [features[feature].name for feature in part.features], vector, scale, curves)
+
+
+def evidence_of(model: Model) -> Iterator[Evidence]:
+    yield from number_evidence(model, np.ones(len(model.schema.numbers), bool))
+    for part in model.parts:
+        if isinstance(part, TermPart):
+            yield _of_terms(part, model.schema.features[part.feature].name, _rows_per_weight(model))

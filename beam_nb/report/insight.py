@@ -66,9 +66,21 @@ def _information(evidence: Evidence, rows: np.ndarray, uncertainty: float) -> fl
     return uncertainty * -float(np.expm1(-bits / uncertainty)) if evidence.many else min(bits, uncertainty)
 
 
-def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[str, Any]:
+def _rows_and_uncertainty(model: Model) -> tuple[np.ndarray, float]:
     rows = model.totals.rows.weight / model.totals.rows.weight.sum() * model.totals.rows.count.sum()
-    uncertainty = -float(rows @ np.log2(rows / rows.sum()) / rows.sum())
+    return rows, -float(rows @ np.log2(rows / rows.sum()) / rows.sum())
+
+
+def gives_away_label(evidence: Evidence, model: Model) -> bool:
+    """Tell whether one column removes nearly all the uncertainty about the class."""
+    rows, uncertainty = _rows_and_uncertainty(model)
+    if evidence.many or rows.sum() < _FEW_ROWS or not uncertainty:
+        return False
+    return _information(evidence, rows, uncertainty) >= GIVES_AWAY * uncertainty
+
+
+def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[str, Any]:
+    rows, uncertainty = _rows_and_uncertainty(model)
     found: list[list[tuple[float, dict[str, Any]]]] = [[] for _ in rows]
     columns, each = [], max(-(-most // 3), -(-most // max(len(evidence), 1)))  # so that one column cannot fill the list
     for one in evidence:
@@ -76,7 +88,6 @@ def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[
             found[number].append((bound, entry))
         bits = _information(one, rows, uncertainty)
         share = bits / uncertainty if uncertainty else 0.0
-        leak = bool(share >= GIVES_AWAY and not one.many and rows.sum() >= _FEW_ROWS)
         columns.append(
             {
                 "column": one.column,
@@ -84,7 +95,7 @@ def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[
                 "bits": bits,
                 "share": share,
                 "rough": one.many,
-                "gives_away_label": leak,
+                "gives_away_label": gives_away_label(one, model),
             }
         )
     ranked = [[entry for _, entry in sorted(own, key=lambda pair: -pair[0])[:most]] for own in found]

@@ -10,6 +10,7 @@ from beam_nb import storage
 from beam_nb.errors import printable
 from beam_nb.model.model import Model
 from beam_nb.report import charts
+from beam_nb.report.doubts import doubts_about
 from beam_nb.report.evidence import evidence_of
 from beam_nb.report.insight import insight
 
@@ -22,7 +23,7 @@ def short_names(paths: Sequence[str]) -> str:
     return ", ".join(path.rstrip("/").rpartition("/")[2] for path in paths[:3]) + " and more" * (len(paths) > 3)
 
 
-def page(model: Model, title: str, result: dict[str, Any] | None) -> str:
+def page(model: Model, title: str, result: dict[str, Any] | None, warnings: Sequence[str]) -> str:
     """`result` is an evaluation with its "detail"."""
     evidence, sizes = list(evidence_of(model)), model.class_counts
     found, by_column = insight(model, evidence), {one.column: one for one in evidence}
@@ -40,6 +41,7 @@ def page(model: Model, title: str, result: dict[str, Any] | None) -> str:
     environment.filters |= {"percent": "{:.1%}".format, "commas": "{:,.0f}".format, "score": "{:.3f}".format}
     return environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8")).render(
         title=title,
+        warnings=list(dict.fromkeys([*warnings, *map(str, doubts_about(model))])),
         summary=model.summary(),
         settings=model.settings,
         result=result,
@@ -52,7 +54,9 @@ def page(model: Model, title: str, result: dict[str, Any] | None) -> str:
     )
 
 
-def write_report(path: str, model: Model, title: str, result: dict[str, Any] | None) -> None:
-    text = page(model, title, result)
+def write_report(
+    path: str, model: Model, title: str, result: dict[str, Any] | None, warnings: Sequence[str] = ()
+) -> None:
+    text = page(model, title, result, warnings)
     with storage.replacing(path) as file:
         file.write(text.encode())

@@ -83,25 +83,41 @@ def added(parts: Sequence[Totals]) -> Totals:
     return both.totals(total(both.rows), total(both.moments), keys, entries, histograms)
 
 
+def _blurred(entries: Entries) -> Entries:
+    """Drop the low bits of every fractional sum, whose rounding errors would tell what was taken out and where.
+
+    As with the moments, there are two precisions, and only the coarse one leaves a bound on its error.
+    """
+    if entries.slack is None:
+        return entries
+    coarse = entries.slack > 2.0**-44 * entries.sums
+    fractions, exponents = np.frexp(entries.sums)
+    bits = np.where(coarse, 34, 42)
+    sums = np.ldexp(np.rint(np.ldexp(fractions, bits)), exponents - bits)
+    return replace(entries, packed_sums=sums, slack=np.where(coarse, 2.0**-35 * sums, 0))
+
+
 def _remaining(
     keys: np.ndarray, parts: list[Entries], describe: Callable[[int, int], str]
 ) -> tuple[np.ndarray, Entries]:
     """The first part's entries less the second's. The count alone decides which are gone."""
     signed = Entries.joined(parts, [1, -1])
-    if any(part.sums.dtype.kind == "f" for part in parts):
+    if fractional := any(part.sums.dtype.kind == "f" for part in parts):
         sums = np.abs(signed.sums)
         signed = replace(
             signed,
             slack=(0 if signed.slack is None else signed.slack) + 2.0**-52 * np.sqrt(np.abs(signed.counts)) * sums,
         )
+    magnitudes = replace(signed, packed_sums=np.abs(signed.sums), slack=None).added(keys)[1].sums if fractional else 0
     keys, left = signed.added(keys)
     slack = np.zeros(len(left)) if left.slack is None else left.slack
-    gone, wrong = left.counts == 0, (left.counts < 0) | (left.sums < -1000 * slack)
-    for at in np.flatnonzero(wrong | (gone & (left.sums > 1000 * slack)))[:1]:
+    gone = left.counts == 0
+    noise = 8 * slack + 1e-8 * magnitudes  # the fine roundings of earlier subtractions are in no slack
+    for at in np.flatnonzero((left.counts < 0) | (left.sums < -noise) | (gone & (left.sums > noise)))[:1]:
         raise NotHeld(f"its count of {describe(keys[at], left.classes[at])} does not cover theirs")
     for at in np.flatnonzero(~gone & (slack > _PRECISION * left.sums))[:1]:
         raise _imprecise(describe(keys[at], left.classes[at]))
-    return keys[~gone], left[~gone]
+    return keys[~gone], _blurred(left[~gone])
 
 
 def subtracted(

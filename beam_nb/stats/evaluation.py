@@ -2,8 +2,8 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,16 @@ RELIABILITY_BINS = 15
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as scikit-learn's log loss, so one row cannot make it infinite
 
 
+class RowPlace(NamedTuple):
+    block: tuple[int, int]
+    file: str  # its name alone, since a report gets passed on
+    line: int  # from 0 at the start of its block, until the evaluation is located
+    cells: str  # of the columns that the model uses, if they were asked for
+
+
 class Mistake(NamedTuple):
     margin: float  # of the prediction's score over the true class's
-    row: str
+    place: RowPlace
     label: str
     prediction: str
     probability: float
@@ -57,6 +64,11 @@ class Evaluation:
     @property
     def correct(self) -> int:
         return sum(count for (true, predicted), count in self.confusion.items() if true == predicted)
+
+    def located(self, first_lines: Mapping[tuple[int, int], int]) -> "Evaluation":
+        """Count the mistakes' lines from the start of their files, given each block's first line."""
+        places = [m.place._replace(line=m.place.line + first_lines[m.place.block]) for m in self.mistakes]
+        return replace(self, mistakes=tuple(m._replace(place=p) for m, p in zip(self.mistakes, places, strict=True)))
 
     def support(self) -> Counter[str]:
         support: Counter[str] = Counter()
@@ -103,6 +115,6 @@ class Evaluation:
                     for label, ranking in ranked
                 },
                 "reliability": [(n, said / n, right / n) for n, said, right in self.reliability.T.tolist() if n],
-                "mistakes": [mistake._asdict() for mistake in self.mistakes],
+                "mistakes": [mistake._asdict() | mistake.place._asdict() for mistake in self.mistakes],
             }
         return result

@@ -1,13 +1,14 @@
 """Gathers one thread's scored batches, and sums them into an Evaluation a good many rows at a time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from beam_nb.read.frame import Frame
-from beam_nb.stats.evaluation import LEAST_PROBABILITY, MISTAKES, RELIABILITY_BINS, Evaluation, Mistake
+from beam_nb.stats.evaluation import LEAST_PROBABILITY, MISTAKES, RELIABILITY_BINS, Evaluation, Mistake, RowPlace
 from beam_nb.stats.ranking import Ranking
+
+Locate = Callable[[int], RowPlace]  # finds a row of the latest batch
 
 
 def _log_odds(scores: np.ndarray, number: int) -> np.ndarray:
@@ -50,8 +51,8 @@ class Evaluator:
         self._latest = (classes, best, confidence, scores) if self._detail else ()
         return classes
 
-    def note_mistakes(self, frame: Frame, rows: np.ndarray) -> None:
-        """Of the rows just added, which are these of the frame."""
+    def note_mistakes(self, rows: np.ndarray, locate: Locate) -> None:
+        """Of the rows just added, which are these of the batch."""
         if not self._latest:
             return
         classes, best, confidence, scores = self._latest
@@ -60,8 +61,8 @@ class Evaluator:
         for place in np.argsort(-margins, kind="stable")[:MISTAKES].tolist():
             at = wrong[place]
             if len(self._mistakes) < MISTAKES or margins[place] >= self._mistakes[-1].margin:
-                labels, text = (self._labels[classes[at]], self._labels[best[at]]), frame.row_text(rows[at])[:300]
-                mistake = Mistake(float(margins[place]), " ".join(text.split()), *labels, float(confidence[at]))
+                labels = self._labels[classes[at]], self._labels[best[at]]
+                mistake = Mistake(float(margins[place]), locate(int(rows[at])), *labels, float(confidence[at]))
                 self._mistakes = sorted([*self._mistakes, mistake], reverse=True)[:MISTAKES]
 
     def _confusion(self, truth: np.ndarray, best: np.ndarray) -> Counter[tuple[str, str]]:

@@ -31,7 +31,7 @@ static void nb_moments_add(nb_moments *to, const nb_moments *more) {
 enum { NB_EXACT, NB_NOT_HELD, NB_IMPRECISE };
 
 /* Takes `part` out of `from`. The whole-number counts decide what is gone, and `slack` what can be trusted. */
-static int nb_moments_take(nb_moments *from, const nb_moments *part) {
+static int nb_moments_subtract(nb_moments *from, const nb_moments *part) {
     if (!part->count) return NB_EXACT;
     nb_moments whole = *from, rest = {whole.count - part->count, whole.positives - part->positives, whole.others - part->others};
     if (fmin(rest.positives, rest.others) < 0 || fmax(rest.positives, rest.others) > rest.count) return NB_NOT_HELD;
@@ -46,7 +46,6 @@ static int nb_moments_take(nb_moments *from, const nb_moments *part) {
     if (rest.positives) from->positive_weight = rest.positives == rest.count ? weight : nb_minus(whole.positive_weight, part->positive_weight);
     if (!rest.others) { /* only zeros and ones, whose moments follow from the weights */
         from->sum = from->positive_weight;
-        from->m2 = nb_times(from->sum, nb_over(nb_minus(weight, from->sum), weight));
         return fabs(sum.hi - from->sum.hi) > 1e-9 * size ? NB_NOT_HELD : NB_EXACT;
     }
     /* The rest's mean carries the error of the whole's sum. */
@@ -54,10 +53,49 @@ static int nb_moments_take(nb_moments *from, const nb_moments *part) {
     nb_wide m2 = nb_minus(nb_minus(whole.m2, part->m2), nb_between(from, part, whole.weight, &slack));
     slack += 0x1p-100 * whole.m2.hi + 2 * mean_error * weight.hi * fabs(mean - whole.sum.hi / whole.weight.hi);
     from->slack = slack;
-    if (m2.hi < -8 * slack || (rest.count == 1 && m2.hi > 8 * slack)) return NB_NOT_HELD;
+    double noise = 8 * slack + 0x1p-44 * whole.m2.hi; /* earlier roundings by nb_moments_blur are in no slack */
+    if (m2.hi < -noise || (rest.count == 1 && m2.hi > noise)) return NB_NOT_HELD;
+    if (rest.count == 1) return mean_error > 1e-9 * fabs(mean) ? NB_IMPRECISE : NB_EXACT;
     if (m2.hi > 1e9 * slack) return from->m2 = m2, NB_EXACT;
-    if (rest.count == 1) return from->slack = 0, mean_error > 1e-10 * fabs(mean) ? NB_IMPRECISE : NB_EXACT;
-    return m2.hi <= 8 * slack && slack <= 1e-18 * mean * sum.hi ? NB_EXACT : NB_IMPRECISE; /* one value, repeated */
+    double repeated = whole.slack > 0x1p-48 * whole.m2.hi ? 1e-9 : 1e-18; /* one value, within what is known */
+    return m2.hi <= noise && fabs(m2.hi) + slack <= repeated * mean * sum.hi ? NB_EXACT : NB_IMPRECISE;
+}
+
+/* The nearest multiple of a power of two that is about `step`. */
+static inline nb_wide nb_rounded(nb_wide value, double step) {
+    if (!(step > 1e-290)) return value;
+    step = ldexp(1, ilogb(step));
+    double high = rint(value.hi / step) * step;
+    return nb_exact_sum(high, rint((value.hi - high + value.lo) / step) * step + 0.0);
+}
+
+/* Rounding errors and their bound grow with the values that were taken out, and would give their size away. So the
+   bits that could hold them are dropped, and the bound is set from what is left: there are just two precisions. */
+static void nb_moments_blur(nb_moments *cell, double m2_before) {
+    double m2 = cell->m2.hi;
+    if (!cell->others) { /* zeros and ones: the weights are all there is to know */
+        cell->slack = 0, cell->sum = cell->positive_weight;
+        if (cell->count) cell->m2 = nb_times(cell->sum, nb_over(nb_minus(cell->weight, cell->sum), cell->weight));
+        return;
+    }
+    if (!(m2 > 0)) {
+        cell->slack = 0;
+        cell->sum = nb_times(nb_widen(nb_over(cell->sum, cell->weight).hi), cell->weight);
+        return;
+    }
+    int coarse = m2_before > 0x1p14 * m2 || cell->slack > 0x1p-48 * m2;
+    double precision = coarse ? 0x1p-38 : 0x1p-84;
+    cell->m2 = nb_rounded(cell->m2, precision * m2);
+    cell->sum = nb_rounded(cell->sum, 0x1p-12 * precision * sqrt(cell->m2.hi * cell->weight.hi));
+    cell->slack = (coarse ? 0x1p-38 : 0x1p-76) * cell->m2.hi;
+}
+
+/* Cells that lose nothing are blurred too, or the others would show where the rows had values. */
+static int nb_moments_take(nb_moments *from, const nb_moments *part) {
+    double m2_before = from->m2.hi;
+    int verdict = nb_moments_subtract(from, part);
+    nb_moments_blur(from, m2_before);
+    return verdict;
 }
 
 static inline void nb_moments_add_value(nb_moments *to, double value, double weight) {

@@ -8,6 +8,7 @@ from apache_beam.pvalue import AsIter, TaggedOutput
 from apache_beam.utils.shared import Shared
 
 from beam_nb.model.model import Model
+from beam_nb.model.unseen import UnseenValues
 from beam_nb.read.receipts import Ledger, Listing, Receipt, audit
 from beam_nb.stats.evaluation import Evaluation
 from beam_nb.transforms.combine import EvaluationCombineFn
@@ -35,19 +36,31 @@ def _predict(
     return predict_blocks(source, task, _model(shared, models), output, folder)
 
 
+def _warnings(receipts: Iterable[Receipt], models: Iterable[Model]) -> dict[str, Any]:
+    unseen = UnseenValues.total([receipt.unseen for receipt in receipts if receipt.unseen])
+    return {"warnings": [warning.to_json() for warning in unseen.warnings(next(iter(models)))] if unseen.cells else []}
+
+
 def _evaluated(
-    evaluation: Evaluation, source: Input, listings: Iterable[Listing], receipts: Iterable[Receipt]
+    evaluation: Evaluation,
+    source: Input,
+    listings: Iterable[Listing],
+    receipts: Iterable[Receipt],
+    models: Iterable[Model],
 ) -> dict[str, Any]:
     def finish() -> tuple[Ledger, dict[str, Any]]:
         ledger = audit(listings, receipts)
         check_evaluation(evaluation, ledger, source)
-        return ledger, evaluation.to_json(source.detail)
+        result = evaluation.located(ledger.first_lines).to_json(source.detail)
+        return ledger, result if source.split else result | _warnings(receipts, models)
 
     return outcome_of(finish)
 
 
-def _predicted(_: Any, listings: Iterable[Listing], receipts: Iterable[Receipt]) -> dict[str, Any]:
-    return outcome_of(lambda: (audit(listings, receipts), {}))
+def _predicted(
+    _: Any, listings: Iterable[Listing], receipts: Iterable[Receipt], models: Iterable[Model]
+) -> dict[str, Any]:
+    return outcome_of(lambda: (audit(listings, receipts), _warnings(receipts, models)))
 
 
 class EvaluateFiles(beam.PTransform):
@@ -64,7 +77,9 @@ class EvaluateFiles(beam.PTransform):
         )
         scored = tasks | "Parse and classify" >> classify
         total = scored.scores | "Combine scores" >> beam.CombineGlobally(EvaluationCombineFn())
-        return total | "Audit" >> beam.Map(_evaluated, self._source, AsIter(listing), AsIter(scored.receipts))
+        return total | "Audit" >> beam.Map(
+            _evaluated, self._source, AsIter(listing), AsIter(scored.receipts), AsIter(model)
+        )
 
 
 class PredictFiles(beam.PTransform):
@@ -81,5 +96,5 @@ class PredictFiles(beam.PTransform):
         return (
             model.pipeline
             | "Once" >> beam.Impulse()
-            | "Audit" >> beam.Map(_predicted, AsIter(listing), AsIter(receipts))
+            | "Audit" >> beam.Map(_predicted, AsIter(listing), AsIter(receipts), AsIter(model))
         )

@@ -12,6 +12,7 @@ from beam_nb.errors import InputError
 from beam_nb.families._score import decide
 from beam_nb.features.batch import Batch, TermMap
 from beam_nb.model.folds import FoldTotals
+from beam_nb.model.history import History
 from beam_nb.model.index import SharedTerms, TermIndex
 from beam_nb.model.model import Model
 from beam_nb.model.parts import Part, number_parts, term_parts
@@ -21,10 +22,11 @@ from beam_nb.model.tuning import Candidate, by_itself, in_wide, widened
 from beam_nb.read.blocks import Block
 from beam_nb.read.receipts import Ledger, Receipt, lost, row_counts
 from beam_nb.report.charts import charted
+from beam_nb.report.doubts import doubts_about
 from beam_nb.schema import Schema
 from beam_nb.stats.calibration import Calibration
 from beam_nb.stats.evaluation import Evaluation
-from beam_nb.stats.evaluator import Evaluator
+from beam_nb.stats.evaluator import Evaluator, Locate
 from beam_nb.stats.totals import Totals
 from beam_nb.work.inputs import Folds, Input
 from beam_nb.work.scan import Consumer, Used, scan
@@ -71,7 +73,7 @@ def summed_folds(summed: Totals, ledger: Ledger, source: Input, plan: Plan) -> t
             "Cross-validation needs two folds or more, and a row for each. Check --folds or --fold-column."
         )
     whole = totals.without(None)
-    Model(plan.schema, whole, plan.candidates[0].settings, {}, {})  # checks the labels and the prior
+    model = Model(plan.schema, whole, plan.candidates[0].settings, {}, History())  # checks the labels and the prior
     ways = len({(candidate.ngrams, candidate.binary) for candidate in plan.candidates})
     needed = 16 * (len(whole.entries) + len(whole.terms)) * len(totals.folds) * len(plan.groups()) // ways
     if needed > limits.FOLD_MODELS_BYTES:
@@ -80,9 +82,9 @@ def summed_folds(summed: Totals, ledger: Ledger, source: Input, plan: Plan) -> t
             f"{limits.FOLD_MODELS_BYTES >> 30} GB. Use fewer folds, or a sample of the rows; "
             "with --tune, set some of --alpha, --family, --ngrams and --binary."
         )
-    return Model(
-        replace(source.schema, case=source.schema.case or "keep"), summed, Settings(), row_counts(ledger.rows), {}
-    ), {}
+    schema = replace(source.schema, case=source.schema.case or "keep")
+    carrier = Model(schema, summed, Settings(), row_counts(ledger.rows), History(ledger.files))
+    return carrier, {"warnings": [warning.to_json() for warning in doubts_about(model)]}
 
 
 class _Fold(NamedTuple):
@@ -158,7 +160,7 @@ class _Trials:
             out[own, classes] = scorer.ranks_and_joint(batch, self._maps[index].of(batch.vocabulary), rows[own])[0]
         return out
 
-    def add(self, batch: Batch, used: np.ndarray) -> None:
+    def add(self, batch: Batch, used: np.ndarray, locate: Locate) -> None:
         assert batch.labels is not None
         assert batch.folds is not None
         fold_of = np.array([self._fold_of.get(name, 0) for name in batch.fold_names], np.int32)
@@ -175,7 +177,7 @@ class _Trials:
                     scores = likelihoods + np.repeat(self._log_priors[number], sizes, axis=0)
                     best, probabilities = decide(scores, self._preferences[number], 1.0)
                     classes = self._evaluators[number].add(batch.label_names, truth, best, probabilities, scores)
-                    self._evaluators[number].note_mistakes(batch.frame, rows)
+                    self._evaluators[number].note_mistakes(rows, locate)
                     self._folds[number] += sizes, np.bincount(folds[best == classes], minlength=len(sizes))
                     if self._models.plan.calibrate:
                         self._samples[number].append((scores[sampled], classes[sampled]))
@@ -204,8 +206,8 @@ def cross_blocks(source: Input, blocks: Sequence[Block], models: FoldModels) -> 
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             trials.start_block()
-            for batch, used in batches:
-                trials.add(batch, used)
+            for batch, used, locate in batches:
+                trials.add(batch, used, locate)
 
         return consume
 
@@ -220,7 +222,9 @@ def conclusion(trials: Sequence[Trial], ledger: Ledger, plan: Plan) -> tuple[Can
     best = max(range(len(trials)), key=lambda number: trials[number].evaluation.correct)
     winner, trial = plan.candidates[best], trials[best]
     temperature = trial.calibration.temperature()
-    result = trial.evaluation.to_json(plan.detail, temperature) | {"folds": (trial.folds[1] / trial.folds[0]).tolist()}
+    result = trial.evaluation.located(ledger.first_lines).to_json(plan.detail, temperature) | {
+        "folds": (trial.folds[1] / trial.folds[0]).tolist()
+    }
     if len(trials) > 1:
         result["settings"] = winner.to_json(plan.schema)
         result["trials"] = [
@@ -236,4 +240,4 @@ def winning_model(summed: Model, plan: Plan, winner: Candidate) -> Model:
     schema, totals = by_itself(
         plan.schema, widened(plan.schema, plan.candidates), FoldTotals(summed.totals).without(None), winner
     )
-    return Model(schema, totals.narrow(), winner.settings, summed.rows)
+    return Model(schema, totals.narrow(), winner.settings, summed.rows, summed.history)

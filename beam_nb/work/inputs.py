@@ -3,8 +3,8 @@
 import contextlib
 import math
 from array import array
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from beam_nb.detect.choices import Choices
@@ -12,9 +12,10 @@ from beam_nb.detect.layouts import sight
 from beam_nb.detect.survey import Survey
 from beam_nb.errors import InputError
 from beam_nb.read.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped
+from beam_nb.read.identity import context_of, stamp_of
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.listing import list_files
-from beam_nb.read.receipts import Listing
+from beam_nb.read.receipts import Listing, Progress
 from beam_nb.schema import Schema, name_key
 
 
@@ -53,6 +54,8 @@ class Input:
     threads: int = 1
     detail: bool = False  # an evaluation is to gather the curves and mistakes of a report
     rejects: str | None = None  # a folder for the bad rows; without one, the first stops the work
+    held: Mapping[int, Progress] = field(default_factory=dict)  # by stamp: how much of a file to pass over
+    show_rows: bool = False  # a report's mistakes are to have their cells
 
     @property
     def schema(self) -> Schema:
@@ -82,21 +85,35 @@ class Input:
 
     def file_groups(self) -> Iterator[list[Block] | Listing]:
         """Whole files, a task's worth at a time; and last the listing that the receipts must match."""
-        sizes = array("q")
+        sizes, stamps, contexts = array("q"), array("Q"), array("Q")
+        resumed: dict[int, Progress] = {}
+        rests: list[Block] = []
+        target = self.schema.named("target")
 
-        def files() -> Iterator[File]:
+        def whole_files() -> Iterator[File]:
             for file in list_files(self.patterns):
+                held = self.held.get(stamp := stamp_of(file))
+                if held and held.offset >= file.size:
+                    continue
+                file = file._replace(number=len(sizes))
                 sizes.append(file.size)
-                yield file
+                stamps.append(stamp)
+                contexts.append(context_of(file, target))
+                if held:
+                    resumed[file.number] = held
+                    rests.append(Block((file,), held.offset, file.size, exact=True))
+                else:
+                    yield file
 
         try:
-            yield from grouped(bundle(files(), self.block_bytes), self.task_bytes)
-            yield Listing(sizes)
+            yield from grouped(bundle(whole_files(), self.block_bytes), self.task_bytes)
+            yield from grouped(rests, self.task_bytes)
+            yield Listing(sizes, stamps, contexts, resumed)
         except InputError as error:
-            yield Listing((), str(error))
+            yield Listing(error=str(error))
 
     def _blocks(self, whole: Block) -> list[Block]:
-        if len(whole.files) > 1 or whole.size <= self.block_bytes:
+        if len(whole.files) > 1 or whole.start or whole.size <= self.block_bytes:
             return [whole]
         with contextlib.suppress(InputError):  # reading the file will fail alike, and say why in a receipt
             if self.exact and (layout := self.layout_of(whole.files[0])):

@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,13 @@ from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.learning import usable
 from beam_nb.read.blocks import Block
-from beam_nb.read.frame import rows_for
+from beam_nb.read.frame import ITEM, Frame, rows_for
 from beam_nb.read.reader import BlockReader
 from beam_nb.read.receipts import Receipt
 from beam_nb.read.rows import Misaligned, RowTooLong
+from beam_nb.schema import name_key
+from beam_nb.stats.evaluation import RowPlace
+from beam_nb.stats.evaluator import Locate
 from beam_nb.work.inputs import Folds, Input
 from beam_nb.work.parts import Part
 
@@ -29,6 +33,7 @@ progress_listeners: list[Callable[[int], None]] = []
 class Used(NamedTuple):
     batch: Batch
     rows: np.ndarray  # marks the rows that this pass is to use
+    locate: Locate
 
 
 Consumer = Callable[[Iterator[Used], Receipt], None]
@@ -62,13 +67,22 @@ class Scanner:
                     used = usable(batch, receipt.rows, source.purpose != "predict")
                     position = self._deal(block, batch, used, position, receipt)
                     receipt.rows["used"] += int(np.count_nonzero(used))
-                    yield Used(batch, used)
+                    yield Used(batch, used, partial(self._locate, block, frame))
             except Misaligned:
                 receipt.misaligned = True
             except RowTooLong as error:
                 receipt.bad_row = reader.bad_row(error.line, str(error))
             except InputError as error:
                 receipt.error = str(located(error, reader.path))
+
+    def _locate(self, block: Block, frame: Frame, row: int) -> RowPlace:
+        path, line = self._reader.place(int(frame.lines[row]))
+        features = self._input.schema.features if self._input.show_rows else ()
+        shown = {name_key(feature.column.name) for feature in features}
+        cells = [source.text(row, index)[:300] for name, source, index in frame.columns() if name_key(name) in shown]
+        text = " ".join(", ".join(cells).replace(ITEM, " ").split())
+        below = path[block.files[0].root :].lstrip("/")
+        return RowPlace(block.key, below or path.rpartition("/")[2], line, text[:300])
 
     def _deal(self, block: Block, batch: Batch, used: np.ndarray, position: int, receipt: Receipt) -> int:
         """Give the rows their folds, or unmark those of the other side. Returns the position after this batch."""

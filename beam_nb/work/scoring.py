@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from beam_nb.errors import InputError, RunError, listed
 from beam_nb.model.model import Model, check_case
+from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.read.blocks import Block
 from beam_nb.read.receipts import Ledger, Receipt, lost, no_usable_rows
 from beam_nb.report.charts import charted
@@ -28,15 +29,17 @@ def evaluate_blocks(source: Input, blocks: Sequence[Block], model: Model) -> tup
     def new_consumer() -> Consumer:
         curves = charted(model.class_counts) if source.detail else None
         evaluators.append(evaluator := Evaluator(model.totals.labels, source.schema.case == "fold", curves))
-        session = model.session()
+        session, unseen = model.session(), UnseenCounter(model)
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
-            for batch, used in batches:
+            receipt.unseen = UnseenValues()
+            for batch, used, locate in batches:
                 assert batch.labels is not None
+                unseen.count(batch, used, receipt.unseen)
                 for rows, best, probabilities, ranks, _ in session.scores(batch, used):
                     scores = ranks if model.settings.temperature == 1 else ranks / model.settings.temperature
                     evaluator.add(batch.label_names, batch.labels[rows], best, probabilities, scores)
-                    evaluator.note_mistakes(batch.frame, rows)
+                    evaluator.note_mistakes(rows, locate)
 
         return consume
 
@@ -67,12 +70,14 @@ def predict_blocks(source: Input, blocks: Sequence[Block], model: Model, output:
     _prepare(model, source)
 
     def new_consumer() -> Consumer:
-        answerer = Answerer(model, output)
+        answerer, unseen = Answerer(model, output), UnseenCounter(model)
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             with Part(folder, receipt.key) as part:
                 sink = sink_for(answerer.predictions, part.file, header=output.parts)
-                for batch, used in batches:
+                receipt.unseen = UnseenValues()
+                for batch, used, _ in batches:
+                    unseen.count(batch, used, receipt.unseen)
                     for columns in answerer.answers(batch, used):
                         sink.write(columns)
                 sink.close()

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from beam_nb.model.folds import FoldLabels
+from beam_nb.model.history import History
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.read.blocks import Block
 from beam_nb.read.receipts import Ledger, Receipt, label_checksum, lost, no_usable_rows, row_counts
+from beam_nb.report.doubts import doubts_about
 from beam_nb.stats.statistics import Statistics
 from beam_nb.stats.summer import Summer
 from beam_nb.stats.totals import Totals
@@ -26,7 +28,7 @@ def sum_blocks(source: Input, blocks: Sequence[Block]) -> tuple[list[Receipt], I
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             counts, names = np.zeros(0, np.int64), []
-            for batch, used in batches:
+            for batch, used, _ in batches:
                 batch = batch if batch.folds is None else by_fold.relabelled(batch, used)
                 assert batch.labels is not None
                 lane.add(batch, used)
@@ -55,5 +57,5 @@ def audited_totals(pairs: Iterable[tuple[str, Statistics]], ledger: Ledger) -> T
 
 
 def trained_model(totals: Totals, ledger: Ledger, source: Input, settings: Settings) -> tuple[Model, dict[str, Any]]:
-    model = Model(source.schema, totals, settings, row_counts(ledger.rows))
-    return model, model.summary()
+    model = Model(source.schema, totals, settings, row_counts(ledger.rows), History(ledger.files))
+    return model, model.summary() | {"warnings": [warning.to_json() for warning in doubts_about(model)]}

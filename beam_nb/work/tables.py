@@ -37,7 +37,7 @@ def read_blocks(source: Input, blocks: Sequence[Block]) -> Iterator[pa.RecordBat
         receipt = Receipt(block.key)
         yield from (
             _record_batch(batch, source.schema).filter(used)
-            for batch, used in scanner.batches(block, receipt)
+            for batch, used, _ in scanner.batches(block, receipt)
             if used.any()
         )
         yield receipt

@@ -1,0 +1,111 @@
+"""Notices a column whose categories are new to the model far more often than training would lead one to expect."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from beam_nb.errors import InputWarning, listed, quoted, warn
+from beam_nb.features.batch import Batch, TermMap
+from beam_nb.features.spelling import Spelling
+from beam_nb.features.terms import Terms
+from beam_nb.model.parts import term_sums
+
+if TYPE_CHECKING:
+    from beam_nb.model.model import Model
+
+_EXAMPLES = 20  # kept for each column
+_LEAST_SHARE = 0.01
+
+
+def _is_unseen(model: "Model", terms: Terms) -> np.ndarray:
+    """Mark the terms that are categories, are not missing, and are not in the model."""
+    unseen = np.isin(terms.features, model.schema.features_of("category"))
+    unseen[unseen] = model.index.find(terms.where(unseen)) < 0
+    spelling = Spelling(model.schema)
+    unseen[unseen] = [spelling.category(text) is not None for text in terms.where(unseen).texts()]
+    return unseen
+
+
+@dataclass
+class UnseenValues:
+    """How many of some rows had an unseen value in each feature, with a few of the values."""
+
+    rows: int = 0
+    cells: Counter[int] = field(default_factory=Counter)
+    examples: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def add(self, terms: Terms, counts: np.ndarray) -> None:
+        for feature, text, count in zip(terms.features.tolist(), terms.texts(), counts.tolist(), strict=True):
+            self.cells[feature] += int(count)
+            if len(examples := self.examples[feature]) < _EXAMPLES or text in examples:
+                examples[text] += int(count)
+
+    @classmethod
+    def total(cls, parts: Sequence["UnseenValues"]) -> "UnseenValues":
+        total = cls()
+        for part in parts:
+            total.rows += part.rows
+            total.cells.update(part.cells)
+            for feature, examples in part.examples.items():
+                total.examples[feature] = Counter(dict((total.examples[feature] + examples).most_common(_EXAMPLES)))
+        return total
+
+    @classmethod
+    def among(cls, part: "Model", model: "Model") -> "UnseenValues":
+        """Find them among the rows that `part` counted, by the columns of `model`."""
+        unseen = cls(sum(part.class_counts.values()))
+        for _, sums, counts in term_sums(part.totals, part.schema.features_of("category")):
+            wanted = _is_unseen(model, sums.terms)
+            unseen.add(sums.terms.where(wanted), sums.by_term(counts)[wanted])
+        return unseen
+
+    def warnings(self, model: "Model") -> list[InputWarning]:
+        """The share of training rows whose value occurred just once is the share to expect (Good and Turing)."""
+        frequent = tuple(sorted(f for f, cells in self.cells.items() if cells >= _LEAST_SHARE * self.rows))
+        warnings = []
+        for feature, sums, counts in term_sums(model.totals, frequent) if frequent else ():
+            expected = self.rows * np.count_nonzero(sums.by_term(counts) == 1) / model.totals.rows.count.sum()
+            if self.cells[feature] > 2 * expected + 3 * math.sqrt(expected):
+                name = model.schema.features[feature].name
+                values = listed((text.strip() for text, _ in self.examples[feature].most_common()), 3)
+                common = np.argsort(-sums.by_term(counts), kind="stable")[:3]
+                known = listed(sums.terms.where(np.isin(np.arange(len(sums.terms)), common)).texts())
+                message = (
+                    f"In column {quoted(name)}, {self.cells[feature] / self.rows:.0%} of the rows have a value that "
+                    f"the model never saw: {values}. It knows values such as {known or 'none'}. "
+                    "Spell them as in training, or name them with --missing if they stand for gaps."
+                )
+                warnings.append(InputWarning(message, name))
+        return warnings
+
+    def warn(self, model: "Model") -> None:
+        for warning in self.warnings(model):
+            warn(str(warning), warning.column)
+
+
+class UnseenCounter:
+    """Counts the unseen values of one thread's batches."""
+
+    def __init__(self, model: "Model") -> None:
+        self._model = model
+        self._has_categories = bool(model.schema.features_of("category"))
+        self._marks = TermMap(self._mark)
+        self._met_any = False
+
+    def _mark(self, terms: Terms) -> np.ndarray:
+        unseen = _is_unseen(self._model, terms)
+        self._met_any |= bool(unseen.any())
+        return unseen
+
+    def count(self, batch: Batch, used: np.ndarray, into: UnseenValues) -> None:
+        into.rows += int(np.count_nonzero(used))
+        marks = self._marks.of(batch.vocabulary) if self._has_categories else None
+        for starts, ids, _ in batch.bags if marks is not None and self._met_any else ():
+            places = np.flatnonzero(marks[ids])  # type: ignore[index]
+            places = places[used[starts.searchsorted(places, "right") - 1]]
+            distinct, counts = np.unique(ids[places], return_counts=True)
+            into.add(batch.vocabulary.take(distinct), counts)

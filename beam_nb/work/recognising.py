@@ -1,0 +1,92 @@
+"""Tells which files of an `update` a model holds already, and which files of a `forget` it has forgotten."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+from beam_nb import storage
+from beam_nb.errors import InputError, printable
+from beam_nb.model.history import History
+from beam_nb.read._byte_sum import byte_sum
+from beam_nb.read.identity import HEAD_BYTES, FileRecord, SummedStream, context_of, digest_of, head_sum, stamp_of
+from beam_nb.read.layout import File
+from beam_nb.read.receipts import Progress
+from beam_nb.work.inputs import Input
+
+
+class Prefix(NamedTuple):
+    """The start of a file, or all of it, that is the same as a file in the model."""
+
+    record: FileRecord
+    progress: Progress
+
+
+def request_of(file: File) -> str:
+    """Describe the request to forget this very file, without a word of its content."""
+    return f"file {storage.absolute(file.path)} {file.size} {storage.version(file.path)}"
+
+
+class KnownFiles:
+    """Looks files up among those that a model has counted."""
+
+    def __init__(self, history: History, source: Input) -> None:
+        self._source = source
+        self._stamped = {record.stamp: record for record in history.files}
+        self._by_digest = {record.digest: record for record in history.files}
+        self._unclaimed = Counter(record.digest for record in history.files)
+        self._sizes: dict[int, set[int]] = defaultdict(set)  # by head
+        for record in history.files:
+            if record.size:
+                self._sizes[record.head].add(record.size)
+
+    def _sizes_to_try(self, opened: BinaryIO, head: bytes, file: File, context: int) -> list[int]:
+        sizes = {size for size in self._sizes[0] if size == file.size}
+        if self._source.schema.dialect.format != "documents":  # one document may well start as another does
+            ends = (b"\n", b"\r", b"\0", b"\x1f\x8b")  # of a line, also in UTF-16, or of a member of a gzip file
+            sizes |= {
+                n for n in self._sizes[0] if n < file.size and head.startswith(ends, n - 1) | head.startswith(ends, n)
+            }
+        if file.size > HEAD_BYTES:
+            alike = self._sizes[digest_of(head_sum(opened, file.size), HEAD_BYTES, context)]
+            sizes |= {size for size in alike if size <= file.size}
+        return sorted(sizes)
+
+    def prefixes(self, file: File) -> Iterator[Prefix]:
+        """Yield the known files that this one starts with or is, shortest first."""
+        context = context_of(file, self._source.schema.named("target"))
+        with storage.open_file(file.path) as opened:
+            head = opened.read(HEAD_BYTES + 2)
+            done = total = 0
+            for size in self._sizes_to_try(opened, head, file, context):
+                in_head = size <= len(head)
+                total += byte_sum(head[done:size], done) if in_head else SummedStream(opened, done, size).total()
+                done = size
+                if record := self._by_digest.get(digest_of(total, size, context)):
+                    yield Prefix(record, Progress(size, record.lines, total, head_sum(opened, file.size)))
+
+    def _check_resumable(self, file: File, prefix: Prefix) -> None:
+        layout = self._source.layout_of(file)
+        with storage.open_file(file.path) as opened:
+            opened.seek(prefix.record.size - 1)
+            at_a_line_break = bool(set(opened.read(2)) & set(b"\r\n"))
+        if not at_a_line_break or not layout or layout.whole or layout.dialect.format in ("parquet", "documents"):
+            raise InputError(
+                f"{printable(file.path)} has grown since the model counted its first {prefix.record.size:,} bytes, "
+                "and cannot be read from there. Give the new rows in a file of their own, or --again to count all."
+            )
+
+    def held_part(self, file: File) -> Progress | None:
+        """Return how much of a file the model holds. Each file in the model answers for one file of the input."""
+        stamped = self._stamped.get(stamp_of(file))
+        # A store sets an object's time itself. On a disk, new content can be given an old time.
+        if stamped and (not stamped.digest or (storage.is_remote(file.path) and stamped.size == file.size)):
+            self._unclaimed[stamped.digest] -= 1
+            return Progress(file.size)
+        for prefix in list(self.prefixes(file))[-1:]:
+            if prefix.record.size < file.size:
+                self._check_resumable(file, prefix)
+                return prefix.progress
+            if self._unclaimed[prefix.record.digest] > 0:
+                self._unclaimed[prefix.record.digest] -= 1
+                return prefix.progress
+        return None
