@@ -13,7 +13,10 @@ TERM_FAMILIES = ("multinomial", "complement", "bernoulli")  # those for text and
 FEATURE_KINDS = ("number", "category", "text", "sparse")
 
 ALWAYS_MISSING = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
-MISSING_NUMBERS = ("NA", "N/A", "NaN", "null")
+NA_WORDS = ("NA", "N/A", "NaN", "null")  # missing among categories too, in a file whose numbers use them
+MISSING_NUMBERS = (*NA_WORDS, "\\N", "None", "<NA>", "-", ".")
+TRUE_WORDS = ("true", "yes", "t", "y", "1")
+FALSE_WORDS = ("false", "no", "f", "n", "0")
 
 
 def name_key(name: str) -> str:
@@ -88,7 +91,12 @@ class Schema:
     relabel: tuple[tuple[str, str], ...] = ()
     missing_numbers: tuple[str, ...] = ALWAYS_MISSING + MISSING_NUMBERS
     missing_categories: tuple[str, ...] = ALWAYS_MISSING
-    units: tuple[str, ...] = ()  # what may follow a number, as in "12 kg"
+    units: tuple[str, ...] = ()  # what may stand beside a number, as in "12 kg" and "R$ 12"
+    missing_labels: tuple[str, ...] = ()  # besides ALWAYS_MISSING
+    boolean_labels: tuple[str, ...] = ()  # how the classes true and false are spelt
+    binary_columns: tuple[str, ...] = ()  # number columns whose sample held only 0 and 1
+    thousands: bool | None = None  # whether the sample had thousands separators; None if that is not known
+    fold_forms: bool = True  # whether a full-width category counts with the plain one, and true with yes
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
@@ -118,6 +126,11 @@ class Schema:
                 values.add(float(word))
         return sorted(value for value in values if not math.isnan(value))
 
+    def with_missing(self, words: tuple[str, ...]) -> "Schema":
+        """Apply --missing. A number such as 0 or -1 marks gaps among features only, since it is a common label."""
+        labels = tuple(word for word in words if not any(map(str.isdigit, word)))
+        return replace(self, missing_numbers=words, missing_categories=words, missing_labels=labels)
+
     def named(self, kind: str) -> str | None:
         """The name of the target, weight or fold column."""
         return next((column.name for column in self.columns if column.kind == kind), None)
@@ -135,4 +148,9 @@ class Schema:
             missing_numbers=tuple(fields["missing_numbers"]),
             missing_categories=tuple(fields["missing_categories"]),
             units=tuple(fields["units"]),
+            missing_labels=tuple(fields.get("missing_labels", ())),
+            boolean_labels=tuple(fields.get("boolean_labels", ())),
+            binary_columns=tuple(fields.get("binary_columns", ())),
+            thousands=fields.get("thousands"),
+            fold_forms=fields.get("fold_forms", False),
         )

@@ -9,7 +9,9 @@ from beam_nb.schema import Column, Schema, name_key
 
 def adapted(schema: Schema, choices: Choices) -> Schema:
     if choices.missing is not None:
-        schema = replace(schema, missing_numbers=choices.missing, missing_categories=choices.missing)
+        schema = schema.with_missing(choices.missing)
+    if choices.dialect.decimal:
+        schema = replace(schema, thousands=True)
     columns = list(schema.columns)
     for role, name in (("target", choices.target), ("weight", choices.weight), ("fold", choices.fold)):
         own = next((c for c in columns if name and name_key(c.name) == name_key(name)), None)

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from beam_nb.detect.choices import Choices
+from beam_nb.detect.gaps import with_gaps
 from beam_nb.detect.header import TARGET_NAMES
-from beam_nb.detect.kinds import column_of, is_soft_missing, reads_as_words, unit_of
+from beam_nb.detect.kinds import column_of, reads_as_words
 from beam_nb.detect.layouts import Sighting
+from beam_nb.detect.measures import measured
 from beam_nb.detect.profile import Profile
-from beam_nb.detect.target import find_column, find_target
+from beam_nb.detect.target import boolean_labels, find_column, find_target
 from beam_nb.errors import InputError, printable
 from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Schema, name_key
 
@@ -63,12 +65,27 @@ def _no_features(columns: Sequence[Column]) -> InputError:
     )
 
 
+def _with_notation(schema: Schema, profiles: Sequence[Profile], choices: Choices) -> Schema:
+    """Complete the schema with how the sample writes its numbers and booleans."""
+    plain = [(c.kind, p) for c, p in zip(schema.columns, profiles, strict=True) if not c.width and not c.pairs]
+    numeric = [profile for kind, profile in plain if kind == "number"]
+    return replace(
+        schema,
+        units=tuple(sorted({profile.unit for profile in numeric if profile.unit})),
+        thousands=bool(choices.dialect.decimal) or any(p.thousands for k, p in plain if k in ("number", "weight")),
+        binary_columns=tuple(p.name for p in numeric if p.distinct_numbers[:3].tolist() in ([0], [1], [0, 1])),
+        boolean_labels=next((boolean_labels(profile) for kind, profile in plain if kind == "target"), ()),
+    )
+
+
 def schema_of(sightings: Sequence[Sighting], choices: Choices, whole: bool, labelled: bool) -> Schema:
-    profiles, dialect = _profiles(sightings, choices), sightings[0].layout.dialect
+    as_written = _profiles(sightings, choices)
+    profiles = list(map(measured, as_written))
+    dialect = sightings[0].layout.dialect
     chosen = {find_column(name, [p.name for p in profiles], "--column"): family for name, family in choices.columns}
     columns = [column_of(profile, choices, chosen.get(i), len(profiles), whole) for i, profile in enumerate(profiles)]
     free = [not (column.width or column.pairs or i in chosen) for i, column in enumerate(columns)]
-    roles = _roles(profiles, free, dialect.header is not False, choices, labelled)
+    roles = _roles(as_written, free, dialect.header is not False, choices, labelled)
     if len({*roles.values(), *chosen}) < len(roles) + len(chosen):
         raise InputError(
             "two flags give one column different roles. Check --target, --weight, --fold-column and --column."
@@ -96,17 +113,8 @@ def schema_of(sightings: Sequence[Sighting], choices: Choices, whole: bool, labe
             raise InputError(
                 "the flags speak of text, but no column was found to be text. Name one with --column NAME=text."
             )
-    numeric = [profile for profile, column in zip(profiles, columns, strict=True) if column.kind == "number"]
-    soft = sorted({word for profile in numeric for word in profile.words if is_soft_missing(word)})
-    return Schema(
-        tuple(
-            replace(c, gaps=p.filled < p.rows) if dialect.format == "jsonl" else c
-            for c, p in zip(columns, profiles, strict=True)
-        ),
-        dialect,
-        case=choices.case,
-        relabel=choices.relabel,
-        missing_numbers=choices.missing_numbers,
-        missing_categories=(*ALWAYS_MISSING, *soft) if choices.missing is None else choices.missing,
-        units=tuple(sorted({unit for profile in numeric if (unit := unit_of(profile))})),
-    )
+    if dialect.format == "jsonl":
+        columns = [replace(c, gaps=p.filled < p.rows) for c, p in zip(columns, profiles, strict=True)]
+    schema = Schema(tuple(columns), dialect, case=choices.case, relabel=choices.relabel)
+    profiles = [plain if c.kind != "number" else p for c, p, plain in zip(columns, profiles, as_written, strict=True)]
+    return with_gaps(_with_notation(schema, profiles, choices), profiles, choices.missing)

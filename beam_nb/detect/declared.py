@@ -2,7 +2,6 @@
 
 import typing
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,6 +73,4 @@ def declared_schema(columns: Mapping[str, Declaration], choices: Choices) -> Sch
     )
     if not schema.features:
         raise InputError("There is no column to learn from.")
-    if choices.missing is not None:
-        return replace(schema, missing_numbers=choices.missing, missing_categories=choices.missing)
-    return schema
+    return schema if choices.missing is None else schema.with_missing(choices.missing)

@@ -4,20 +4,18 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-import numpy as np
-
 from beam_nb import limits
 from beam_nb.detect.choices import Choices
+from beam_nb.detect.ids import UNSPACED, has_id_name, is_id
+from beam_nb.detect.measures import is_number
 from beam_nb.detect.profile import Profile
 from beam_nb.errors import InputError
 from beam_nb.read.frame import ITEM
-from beam_nb.schema import MISSING_NUMBERS, TERM_FAMILIES, Column, text_column
+from beam_nb.schema import TERM_FAMILIES, Column, text_column
 
-_NOT_FINITE = re.compile(r"[-+]?(inf(inity)?|∞)", re.IGNORECASE)
-_SOFT_MISSING = {word.lower() for word in MISSING_NUMBERS}
 _LIST_ITEM = re.compile(r"[^\x00- ,\[\]]+")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\?|nan", re.IGNORECASE)
-_MEASURE = re.compile(r"[-+]?[\d.,]*\d(\s?)([^\W\d_][^\s\d]{0,9}|°[CF]?)")
+_NEGATIVE_ITEM = re.compile(r"(?<![\w.])-[0.]*[1-9]")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?(\d\d)?)?"
 _DATE = re.compile(
@@ -25,52 +23,12 @@ _DATE = re.compile(
     rf"|([a-z]{{3}}, )?\d\d?[- ]{_MONTH}[- ](\d\d){{1,2}}|{_MONTH}\.? \d\d?,? \d{{4}})([T ,]+{_TIME})?|\d\d?:\d\d:\d\d",
     re.IGNORECASE,
 )
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|row|rowid|unnamed: 0|#|no\.?)|.*[a-z](Id|ID)")
 _DATE_NAME = re.compile(r"day|when|created|updated|joined|(.*[\W_])?date[\W_].*|.*(date|_at|_on)", re.IGNORECASE)
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
-_FEW_ROWS = 20  # below this, values that all differ are no sign of an id
-
-
-def is_soft_missing(word: str) -> bool:
-    """NA and its kin, which are missing among numbers but may be real among categories."""
-    return word.lower() in _SOFT_MISSING
-
-
-def _words(profile: Profile) -> Counter[str]:
-    return Counter({w: n for w, n in profile.words.items() if not (is_soft_missing(w) or _NOT_FINITE.fullmatch(w))})
 
 
 def _share(words: Counter[str], pattern: re.Pattern[str]) -> float:
     some = list(words.items())[:: 1 + len(words) // 300]
     return sum(count for word, count in some if pattern.fullmatch(word)) / max(1, sum(count for _, count in some))
-
-
-def unit_of(profile: Profile) -> str | None:
-    """What follows every number of a column such as `12 kg`."""
-    units, spaced = set[str](), True
-    words = _words(profile)
-    for word in words:
-        found = _MEASURE.fullmatch(word)
-        if not found or len(units | {found[2]}) > 1:
-            return None
-        units.add(found[2])
-        spaced &= bool(found[1])
-    return units.pop() if words.total() > len(profile.numbers) and (spaced or len(words) >= 10) else None
-
-
-def _is_number(profile: Profile, family: str) -> bool:
-    """A few words among measurements are bad cells. Among a few whole numbers they are categories, like `5more`."""
-    words, numbers = _words(profile), len(profile.numbers)
-    stray = words.total()
-    if profile.leading_zeros and family == "auto":
-        return False
-    if not stray or unit_of(profile):
-        return bool(numbers or stray)
-    if family not in ("auto", "categorical"):
-        return numbers >= stray and (stray <= 2 or 10 * stray <= numbers)
-    if stray == 1 and numbers > 1 and not next(iter(words))[:1].isdigit():
-        return True
-    return 10 * stray <= max(numbers, 10) and (len(profile.distinct_numbers) >= 10 or not profile.whole_numbers)
 
 
 def _list_width(profile: Profile, columns: int) -> int:
@@ -90,22 +48,6 @@ def _list_width(profile: Profile, columns: int) -> int:
     return width if profile.declared == "list" or (width > 1 and numbers > 0.7 * items) else 0
 
 
-def _is_id(profile: Profile, numeric: bool) -> bool:
-    count = profile.filled
-    if profile.distinct < count or count < 0.95 * profile.rows or not profile.whole_numbers:
-        return False
-    if any(" " in word or not word.isascii() for word in profile.words):
-        return False
-    if _ID_NAME.fullmatch(profile.name) or profile.unnamed:
-        return count > 1
-    if count < _FEW_ROWS or not numeric:
-        return count >= _FEW_ROWS
-    # Measurements this many and this dense would have repeated a value many times over.
-    span = np.ptp(profile.numbers)
-    dense = span < count or (count >= 100 and count * count >= 16 * span)
-    return bool(dense or np.mean(np.diff(profile.numbers) == 1) > 0.5)
-
-
 def _is_serial_date(profile: Profile) -> bool:
     """Days since 1900, as a spreadsheet exports a date that has lost its format."""
     values = profile.distinct_numbers
@@ -115,7 +57,7 @@ def _is_serial_date(profile: Profile) -> bool:
 def reads_as_words(profile: Profile, least: float) -> bool:
     """Whether the cells average so many words. A Chinese, Japanese or Thai character counts as one."""
     some = list(profile.words.items())[:: 1 + len(profile.words) // 500]
-    words = sum(count * len(_UNSPACED.sub(" x ", text[:1000]).split()) for text, count in some)
+    words = sum(count * len(UNSPACED.sub(" x ", text[:1000]).split()) for text, count in some)
     return (
         bool(some) and words >= least * sum(count for _, count in some) and profile.words.total() > len(profile.numbers)
     )
@@ -134,10 +76,11 @@ def _natural(profile: Profile, family: str, columns: int) -> Column:
         return Column(name, "sparse", "multinomial", pairs=True)
     if profile.declared in ("number", "category", "text"):
         return Column(name, profile.declared)
-    if _is_number(profile, family) and profile.declared != "list":
+    if is_number(profile, family) and profile.declared != "list":
         return Column(name, "number")
     if width := _list_width(profile, columns):
-        return Column(name, "number", "multinomial", width)
+        are_counts = not any("-" in word and _NEGATIVE_ITEM.search(word) for word in profile.words)
+        return Column(name, "number", "multinomial" if are_counts else "auto", width)
     return Column(name, "text" if _is_text(profile) else "category" if profile.filled else "number")
 
 
@@ -165,12 +108,10 @@ def _reason_to_leave(profile: Profile, column: Column, family: str, whole: bool)
         return "empty"
     if _is_serial_date(profile) if numeric else _share(profile.words, _DATE) > 0.9:
         return "dates"
-    asked_for = numeric and family != "auto" and not (_ID_NAME.fullmatch(profile.name) or profile.unnamed)
-    return (
-        "an id"
-        if column.kind != "text" and profile.declared != "category" and not asked_for and _is_id(profile, numeric)
-        else None
-    )
+    asked_for = numeric and family != "auto" and not has_id_name(profile)
+    if column.kind == "text" or profile.declared == "category" or asked_for:
+        return None
+    return "an id" if is_id(profile, numeric, whole) else None
 
 
 def column_of(profile: Profile, choices: Choices, chosen: str | None, columns: int, whole: bool) -> Column:

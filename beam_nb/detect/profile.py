@@ -1,5 +1,6 @@
 """What the sampled cells of one column are like."""
 
+import re
 from collections import Counter
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.read.frame import Frame, NumberStyle, Source
 
 _FIRST = np.zeros(1, np.int32)
+_GROUPED = {".": re.compile(rb",\d{3}"), ",": re.compile(rb"\.\d{3}")}  # by decimal mark
 
 
 class Profile:
@@ -18,6 +20,9 @@ class Profile:
         self.unnamed = False
         self.rows = 0
         self.words: Counter[str] = Counter()  # cells that are neither numbers nor missing, trimmed
+        self.unit: str | None = None
+        self.thousands = False  # whether any cell has what would be a thousands separator in a number
+        self._decimal = "."
         self._leading_zeros = False
         self._numbers: list[np.ndarray] = []
 
@@ -38,10 +43,28 @@ class Profile:
         is_number = good & ~np.isnan(values[:, 0])
         self._numbers.append(values[is_number, 0])
         offsets, data = cells.column(place)
+        self._decimal = frame.decimal
+        self.thousands = self.thousands or bool(_GROUPED[frame.decimal].search(data[:-1].data))
         starts = offsets[:-1][is_number]
         starts = starts + (data[starts] == ord(" "))
         starts = starts[offsets[1:][is_number] - starts > 1]
         self._leading_zeros |= bool(((data[starts] == ord("0")) & (data[starts + 1] - ord("0") < 10)).any())
+
+    def with_measures(self, unit: str | None) -> "Profile":
+        """Return a copy in which limits such as `<35`, and numbers with this unit, are numbers and not words."""
+        words = list(self.words)
+        values = NumberStyle(self._decimal, (), (unit,) if unit else (), limits=True).values(words)
+        read = ~np.isnan(values)
+        copy = Profile(self.name)
+        copy.declared = self.declared
+        copy.unnamed = self.unnamed
+        copy.rows = self.rows
+        copy.words = Counter({words[place]: self.words[words[place]] for place in np.flatnonzero(~read).tolist()})
+        copy.unit = unit
+        copy.thousands = self.thousands
+        copy._leading_zeros = self._leading_zeros
+        copy._numbers = [self.numbers, np.repeat(values[read], np.array(list(self.words.values()))[read])]
+        return copy
 
     @cached_property
     def numbers(self) -> np.ndarray:

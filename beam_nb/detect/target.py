@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from beam_nb.detect.header import TARGET_NAMES
-from beam_nb.detect.kinds import is_soft_missing
+from beam_nb.detect.measures import is_na_word
 from beam_nb.detect.profile import Profile
 from beam_nb.errors import InputError, listed, printable, quoted
 from beam_nb.schema import name_key
@@ -29,7 +29,7 @@ def _looks_like_classes(profile: Profile) -> bool:
     count, distinct = profile.filled, profile.distinct
     if not count or not profile.whole_numbers:
         return False
-    if profile.words and not (len(profile.distinct_numbers) and all(map(is_soft_missing, profile.words))):
+    if profile.words and not (len(profile.distinct_numbers) and all(map(is_na_word, profile.words))):
         sentences = 2 * sum(word.count(" ") > 2 for word in profile.words) > len(profile.words)
         return not sentences and 2 * distinct <= max(count, 6)
     values = profile.distinct_numbers
@@ -58,3 +58,13 @@ def find_target(profiles: Sequence[Profile], header: bool, can_be: Sequence[bool
         more = ", ..." if profile.distinct > 6 else ""
         lines.append(f"  --target {printable(flag):<16} {listed(profile.examples())}{more}")
     raise InputError("\n".join(lines))
+
+
+def boolean_labels(target: Profile) -> tuple[str, ...]:
+    """Return the sample's commonest spellings of true and false, which programs write in different cases."""
+    spellings = {word.lower(): word for word, _ in reversed(target.words.most_common())}
+    seen = spellings.get("true") or spellings.get("false")
+    if not seen:
+        return ()
+    in_style = str.upper if seen.isupper() else str.title if seen.istitle() else str.lower
+    return tuple(spellings.get(truth) or in_style(truth) for truth in ("false", "true"))

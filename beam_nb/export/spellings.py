@@ -4,10 +4,10 @@ import math
 import re
 import unicodedata
 
+from beam_nb.features.spelling import Retyped, Spelling, narrow
 from beam_nb.model.model import Model
 from beam_nb.model.parts import TermPart, term_sums
-
-_TRUTHS = {"true": ("yes", "y", "t"), "false": ("no", "n", "f")}  # readers of CSV turn these into booleans
+from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
 
 
 def _ascii_lower(text: str) -> str:
@@ -33,10 +33,11 @@ def spellings_of(model: Model, part: TermPart) -> dict[str, int]:
     keys, folds = {key: number for number, key in enumerate(part.sums.terms.texts())}, model.schema.case != "keep"
     [(_, stored, _)] = term_sums(model.totals, (part.feature,))
     found = dict(keys)
-    for text in stored.terms.texts():
-        if (number := keys.get(text.casefold() if folds else text)) is None:
+    texts = stored.terms.texts()
+    for text, key in zip(texts, Spelling(model.schema).keys(texts), strict=True):
+        if (number := keys.get(key)) is None:
             continue
-        forms = {text, unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")}
+        forms = {text, narrow(text), unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")}
         forms |= _retyped(text)
         if folds:  # some databases lower-case ASCII alone
             cased = {change(form) for form in forms for change in (str, str.upper, str.lower, str.title)}
@@ -44,7 +45,8 @@ def spellings_of(model: Model, part: TermPart) -> dict[str, int]:
             forms = {lower(form) for form in cased for lower in (str.lower, _ascii_lower)}
         for form in sorted(forms):
             found.setdefault(form, number)
-    for truth, words in _TRUTHS.items():
-        if len(keys) <= 2 and (word := next((word for word in words if word in keys), None)):
-            found.setdefault(truth, keys[word])
+    retyped = Retyped(list(keys))
+    for word in (*TRUE_WORDS, *FALSE_WORDS):
+        if (number := retyped.find(word)) is not None:
+            found.setdefault(word, number)
     return found

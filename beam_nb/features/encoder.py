@@ -1,5 +1,6 @@
 """Turns frames into batches, by a schema. What does not fit becomes a fault of its row."""
 
+import re
 import sys
 from collections.abc import Callable
 
@@ -18,6 +19,7 @@ from beam_nb.read.frame import Frame, NumberStyle, Source
 from beam_nb.schema import COUNTING_FAMILIES, Schema, Words
 
 _FIRST = np.zeros(1, np.int32)
+_EITHER_WAY = re.compile(r"[^\w.,]*[1-9]\d{0,2}[.,]\d{3}[^\w.,]*")
 _VOCABULARY_TERMS = 1 << 21  # past this the encoder starts afresh, so endless new words cost no memory here
 
 
@@ -27,7 +29,10 @@ class Encoder:
     def __init__(self, schema: Schema, purpose: str) -> None:
         self.schema = schema
         self._needed = NEEDED[purpose]
-        self._styles = {mark: NumberStyle(mark, schema.missing_numbers, schema.units) for mark in ".,"}
+        self._styles: dict[tuple[str, bool, bool], NumberStyle] = {}
+        binary = set(schema.binary_columns)
+        number_columns = [schema.features[feature].column for feature in schema.numbers]
+        self._is_binary = np.array([c.name in binary or c.family == "bernoulli" for c in number_columns], bool)
         self._training, spelling = purpose in ("train", "cv"), Spelling(schema)
         self._largest = limits.MAGNITUDE if self._training else sys.float_info.max
         self._bound: tuple[object, Binding] | None = None
@@ -75,13 +80,41 @@ class Encoder:
             frame.faults.pop(row, None)
         return batch
 
+    def _style(self, frame: Frame, truths: bool = False) -> NumberStyle:
+        schema = self.schema
+        thousands = frame.thousands or schema.thousands is not False
+        key = (frame.decimal, thousands, truths)
+        if key not in self._styles:
+            self._styles[key] = NumberStyle(
+                frame.decimal, schema.missing_numbers, schema.units, thousands, limits=True, truths=truths
+            )
+        return self._styles[key]
+
+    def _parse(self, batch: Batch, source: Source, indexes: np.ndarray, slots: np.ndarray) -> list[tuple[int, int]]:
+        """Fill the slots, and return the row and index of bad cells. A column of 0 and 1 takes booleans too."""
+        faults = source.numbers(indexes, slots, batch.numbers, self._style(batch.frame))
+        first = next(faults, None)
+        if first is None:
+            return []
+        binary = self._is_binary[slots]
+        if not binary.any():
+            return [first, *faults]
+        return [
+            fault
+            for wanted, truths in ((binary, True), (~binary, False))
+            if wanted.any()
+            for fault in source.numbers(indexes[wanted], slots[wanted], batch.numbers, self._style(batch.frame, truths))
+        ]
+
     def _read_numbers(
         self, batch: Batch, source: Source, indexes: np.ndarray, slots: np.ndarray, name_of: Callable[[int], str]
     ) -> None:
-        for row, index in source.numbers(indexes, slots, batch.numbers, self._styles[batch.frame.decimal]):
+        for row, index in self._parse(batch, source, indexes, slots):
             text, name = source.text(row, index).strip(), printable(name_of(index))
             if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
                 reason = "is not finite."
+            elif _EITHER_WAY.fullmatch(text):
+                reason = "reads either way, and the sample had no thousands separator. Give --decimal point or comma."
             else:
                 reason = f"is not a number. Name it with --missing, or train with --column '{name}=categorical'."
             batch.frame.faults.setdefault(row, f"column {name}: {quoted(text)} {reason}")
@@ -155,7 +188,7 @@ class Encoder:
 
     def _read_weights(self, frame: Frame, number: int, index: int) -> np.ndarray:
         source, out = frame.sources[number], np.empty((frame.rows, 1))
-        list(source.numbers(_FIRST + index, _FIRST, out, self._styles[frame.decimal]))  # a fault leaves NaN
+        list(source.numbers(_FIRST + index, _FIRST, out, self._style(frame)))  # a fault leaves NaN
         for row in np.flatnonzero(~((out >= 0) & (out <= self._largest))).tolist():
             name, text = printable(frame.names[number][index]), quoted(source.text(row, index))
             frame.faults.setdefault(row, f"column {name}: {text} is not a weight, a number from 0 up.")

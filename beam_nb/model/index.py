@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import translated
-from beam_nb.features.spelling import Spelling
+from beam_nb.features.spelling import Retyped, Spelling, typed_value
 from beam_nb.features.terms import Terms
 from beam_nb.model.parts import Part, TermPart
 from beam_nb.schema import Schema
@@ -35,17 +35,38 @@ class TermIndex:
         self._numbers = np.full(ids.max(initial=-1) + 3, -1, np.int32)  # by id + 1, with a -1 at either end
         self._numbers[ids + 1] = np.arange(len(ids))
         self._is_category = np.array([feature.column.kind == "category" for feature in schema.features])
-        ends = accumulate(len(part.sums.terms) for part in counted)
+        ends = list(accumulate(len(part.sums.terms) for part in counted))
+        self._categories = {
+            part.feature: (part.sums.terms, end - len(part.sums.terms))
+            for part, end in zip(counted, ends, strict=True)
+            if self._is_category[part.feature]
+        }
+        self._retyped: dict[int, Retyped] = {}  # made when first needed; two threads would only make it twice
         self._vectors = [(p.feature, p.ids, end - 1) for p, end in zip(counted, ends, strict=True) if p.ids is not None]
 
     def _key(self, text: str) -> str | None:
         category = self._spelling.category(text)
         return category and self._spelling.key(category)
 
+    def _find_retyped(self, feature: int, text: str) -> int:
+        key = self._key(text)
+        if not key or feature not in self._categories or not typed_value(key, only_truths=True):
+            return -1
+        known, first = self._categories[feature]
+        if feature not in self._retyped:
+            self._retyped[feature] = Retyped(known.texts())
+        place = self._retyped[feature].find(key)
+        return -1 if place is None else first + place
+
     def find(self, terms: Terms) -> np.ndarray:
+        """Return each term's number, or -1 if the model does not know it."""
         found = self._numbers.take(
             translated(terms, self._is_category, self._key, self.vocabulary.find) + 1, mode="clip"
         )
+        unknown = (found < 0) & self._is_category[terms.features]
+        if unknown.any():
+            values = terms.where(unknown)
+            found[unknown] = list(map(self._find_retyped, values.features.tolist(), values.texts()))
         for feature, ids, unseen in self._vectors:
             wanted = (terms.features == feature) & (found < 0)
             numbers = terms.where(wanted).numbers()

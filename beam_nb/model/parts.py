@@ -109,7 +109,7 @@ def _categories(feature: int, sums: TermSums, spelling: Spelling) -> TermPart:
     if not all(present := [not spelling.is_missing(text) for text in spellings]):  # as a merged model may hold
         return _categories(feature, sums.only(np.array(present)), spelling)
     keys: dict[str, int] = {}
-    key_of = np.array([keys.setdefault(spelling.key(text), len(keys)) for text in spellings], np.int64)
+    key_of = np.array([keys.setdefault(key, len(keys)) for key in spelling.keys(spellings)], np.int64)
     terms = Terms.of([key.encode() for key in keys], feature)
     if len(keys) == len(spellings):
         return TermPart("categorical", feature, sums.renamed(terms), spellings)

@@ -14,6 +14,10 @@ cdef extern from "read/numbers.h" nogil:
         uint8_t point
         const char* missing
         const char* units
+        const char* ones
+        const char* zeros
+        int thousands
+        int limits
     int NB_FAILED, NB_NEGATIVE, NB_LARGE
     int nb_numbers(
         int avx2, const uint8_t* data, const uint32_t* bounds, int64_t stride, int gap, int64_t rows,
@@ -79,13 +83,13 @@ cdef class Cells:
 
     def numbers(
         self, const int32_t[::1] indexes, const int32_t[::1] slots, double[:, ::1] out, int32_t[::1] faults,
-        bytes point, bytes missing, bytes units,
+        bytes point, bytes missing, bytes units, bytes ones, bytes zeros, bint thousands, bint limits,
     ):
         """Parse cells `indexes` into `slots` of `out`, and return whether any was neither a number nor missing.
 
         A row with such a cell gets 1 + its index in `faults`. The caller checked the indexes and slots.
         """
-        cdef nb_style style = nb_style(point[0], missing, units)
+        cdef nb_style style = nb_style(point[0], missing, units, ones, zeros, thousands, limits)
         cdef int avx2 = nb_has_avx2()
         cdef int met
         with nogil:
@@ -174,7 +178,7 @@ cdef class Cells:
         cdef double[::1] value_view = values
         cdef int32_t[::1] fault_view = faults
         cdef uint8_t[::1] unsorted_view = unsorted
-        cdef nb_style style = nb_style(c'.', b"", b"")
+        cdef nb_style style = nb_style(c'.', b"", b"", b"", b"", True, False)
         cdef const uint8_t* at
         cdef const uint8_t* end
         cdef const uint8_t* past

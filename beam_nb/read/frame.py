@@ -10,6 +10,7 @@ import numpy as np
 
 from beam_nb.errors import InputError
 from beam_nb.read._cells import Cells
+from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
 
 # Stands before each item when a list is written as one cell.
 ITEM = "\x1f"
@@ -25,12 +26,24 @@ class NumberStyle:
     decimal: str
     missing: tuple[str, ...]
     units: tuple[str, ...] = ()
+    thousands: bool = True  # whether 4,512 is read, although the other decimal mark would read it too
+    limits: bool = False  # whether <35 is a number
+    truths: bool = False  # whether words such as true and no are 1 and 0
 
     @cached_property
-    def packed(self) -> tuple[bytes, bytes, bytes]:
-        """As number.h takes it."""
-        missing, units = (b"".join(w.encode().lower() + b"\0" for w in ws if w) for ws in (self.missing, self.units))
-        return self.decimal.encode(), missing, units
+    def packed(self) -> tuple[Any, ...]:
+        """The arguments that Cells.numbers takes for this style."""
+        lists = (self.missing, self.units, *((TRUE_WORDS, FALSE_WORDS) if self.truths else ((), ())))
+        joined = (b"".join(word.encode().lower() + b"\0" for word in words if word) for words in lists)
+        return self.decimal.encode(), *joined, self.thousands, self.limits
+
+    def values(self, texts: Sequence[str]) -> np.ndarray:
+        """Return the number in each text, or NaN where there is none."""
+        out = np.empty((len(texts), 1))
+        first = np.zeros(1, np.int32)
+        if texts:
+            TextColumns.of(texts).grid.numbers(first, first, out, np.zeros(len(texts), np.int32), *self.packed)
+        return out[:, 0]
 
 
 class Pairs(NamedTuple):
@@ -129,7 +142,7 @@ class Frame:
     decimal: str = "."
     original: Callable[[int], str] | None = None  # a row as it stands in the file
     aside: dict[int, str] = field(default_factory=dict)  # rows that are no data: totals, or headers
-    thousands: bool = True  # whether its numbers may have thousands separators
+    thousands: bool = False  # whether its numbers may have thousands separators, even if the schema's had none
 
     @property
     def rows(self) -> int:

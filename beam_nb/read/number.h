@@ -8,8 +8,9 @@
 static const double NB_POWERS[23] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
                                      1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
-/* `missing` and `units` are lists of lower-case words, each ended by a NUL, with an empty word last. */
-typedef struct { uint8_t point; const char *missing, *units; } nb_style;
+/* `missing`, `units`, `ones` and `zeros` are lists of lower-case words, each ended by a NUL, with an empty word last.
+   Without `thousands`, a number that the other decimal mark would read too, such as 4,512, is refused. */
+typedef struct { uint8_t point; const char *missing, *units, *ones, *zeros; int thousands, limits; } nb_style;
 
 NB_INLINE int nb_is_digit(uint8_t byte) { return (uint8_t)(byte - '0') < 10; }
 
@@ -68,6 +69,7 @@ static const uint8_t *nb_past_word(const uint8_t *at, const uint8_t *end, const 
 }
 
 #define NB_CURRENCIES "$\0€\0£\0¥\0₹\0₩\0₽\0"
+#define NB_NARROWED 128 /* the most bytes in a cell whose full-width characters are read */
 #define NB_DIGITS 780 /* more than any double needs to round correctly */
 
 static double nb_scaled(char *digits, int count, uint64_t mantissa, int64_t exponent) {
@@ -94,17 +96,22 @@ static inline int nb_group_mark(const uint8_t *at, const uint8_t *end, uint8_t p
     return past - at - size == 3 || pair ? size : 0;
 }
 
+static const uint8_t *nb_past_unit(const uint8_t *at, const uint8_t *end, const nb_style *style) {
+    const uint8_t *past = nb_past_word(at, end, style->units);
+    return past > at ? past : nb_past_word(at, end, NB_CURRENCIES);
+}
+
 /* A number as people write it: 1e-3, $1,200, (15.50), 12%. */
 static int nb_written_number(const uint8_t *at, const uint8_t *end, const nb_style *style, double *out) {
     char digits[NB_DIGITS + 32];
-    int count = 0, seen = 0, negative = 0, bracket = *at == '(', dropped = 0, fraction = 0, grouped = 0;
+    int count = 0, seen = 0, negative = 0, bracket = *at == '(', dropped = 0, fraction = 0, grouped = 0, doubtful = 0;
     int64_t exponent = 0;
     uint64_t mantissa = 0;
     at += bracket;
     for (int signs = 0, round = 0; round < 2 && at < end && !nb_is_digit(*at); round++) {
         if (!signs && (*at == '-' || *at == '+')) signs = 1, negative = *at++ == '-';
         else if (!signs && end - at >= 3 && !memcmp(at, "−", 3)) signs = negative = 1, at += 3;
-        if (!round && at < end && !nb_is_digit(*at)) at = nb_past_word(at, end, NB_CURRENCIES);
+        if (!round && at < end && !nb_is_digit(*at)) at = nb_past_unit(at, end, style);
     }
     for (int mark; at < end; at++) {
         if (nb_is_digit(*at)) {
@@ -115,13 +122,14 @@ static int nb_written_number(const uint8_t *at, const uint8_t *end, const nb_sty
         } else if (*at == style->point && !fraction) {
             fraction = 1;
         } else if (!fraction && count && (grouped || seen <= 3) && (mark = nb_group_mark(at, end, style->point))) {
+            doubtful = !grouped && (*at == ',' || *at == '.');
             grouped = 1;
             at += mark - 1;
         } else {
             break;
         }
     }
-    if (!seen) return 0;
+    if (!seen || (doubtful && !fraction && !style->thousands)) return 0;
     if (dropped) digits[count++] = '1', exponent--;
     if (at < end && (*at | 32) == 'e') {
         const uint8_t *next = at + 1 + (at + 1 < end && (at[1] == '-' || at[1] == '+'));
@@ -130,9 +138,8 @@ static int nb_written_number(const uint8_t *at, const uint8_t *end, const nb_sty
         exponent += sign * power;
     }
     if ((at = nb_past_blanks(at, end)) < end) {
-        const uint8_t *past = nb_past_word(at, end, style->units);
         if (*at == '%') exponent -= 2, at++;
-        else at = past > at ? past : nb_past_word(at, end, NB_CURRENCIES);
+        else at = nb_past_unit(at, end, style);
     }
     if (bracket && (negative || at >= end || *at++ != ')')) return 0;
     if (nb_past_blanks(at, end) != end) return 0;
@@ -141,12 +148,40 @@ static int nb_written_number(const uint8_t *at, const uint8_t *end, const nb_sty
     return 1;
 }
 
+/* A value past an instrument's range. <35 and >90 lie one percent beyond their limits; <=35 is 35. */
+static int nb_limit(const uint8_t *at, const uint8_t *end, const nb_style *style, double *out) {
+    const uint8_t *past = nb_past_word(at, end, "<\0>\0<=\0>=\0≤\0≥\0≦\0≧\0");
+    if (past == at || past == end || !nb_written_number(past, end, style, out)) return 0;
+    if (*at < 0x80 && at[1] != '=') *out += (*at == '<' ? -0.01 : 0.01) * (*out ? fabs(*out) : 1);
+    return 1;
+}
+
+/* Copies the text with plain characters in place of full-width ones, and returns the size of the copy. */
+static int64_t nb_narrowed(const uint8_t *at, const uint8_t *end, uint8_t *out) {
+    int64_t size = 0;
+    while (at < end) {
+        int code = end - at >= 3 && *at >> 4 == 14 ? (*at & 15) << 12 | (at[1] & 63) << 6 | (at[2] & 63) : 0;
+        if (code > 0xff00 && code < 0xff5f) out[size++] = code - 0xfee0, at += 3;
+        else if (code == 0x3000) out[size++] = ' ', at += 3;
+        else if (code == 0xffe5) out[size++] = 0xc2, out[size++] = 0xa5, at += 3; /* the yen sign */
+        else out[size++] = *at++;
+    }
+    return size;
+}
+
 static int nb_long_number(const uint8_t *at, int64_t size, const nb_style *style, double *out) {
     const uint8_t *end = at + size;
     at = nb_past_blanks(at, end);
     if (at < end && (nb_short_number(at, end - at, style->point, out) || nb_written_number(at, end, style, out))) return 1;
     *out = NAN;
-    return nb_past_word(at, end, style->missing) == end;
+    if (nb_past_word(at, end, style->missing) == end) return 1;
+    if (style->limits && nb_limit(at, end, style, out)) return 1;
+    if (nb_past_word(at, end, style->ones) == end) return *out = 1, 1;
+    if (nb_past_word(at, end, style->zeros) == end) return *out = 0, 1;
+    if (end - at > NB_NARROWED || !memchr(at, 0xef, end - at)) return 0;
+    uint8_t plain[NB_NARROWED + 16] = {0};
+    size = nb_narrowed(at, end, plain);
+    return size < end - at && nb_long_number(plain, size, style, out);
 }
 
 /* Whether the cell is a number or is missing, which gives NaN. Anything else gives NaN too. 1e999 gives infinity. */

@@ -69,7 +69,7 @@ def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_
         for key, column in columns.items()
     ]
     names_by_source = tuple((column.name,) for column in columns.values())
-    return Frame(names_by_source, sources, np.arange(first, first + len(rows)), faults, decimal)
+    return Frame(names_by_source, sources, np.arange(first, first + len(rows)), faults, decimal, thousands=True)
 
 
 def arrow_table(table: Any, schema: Schema | None) -> Any:
@@ -139,7 +139,9 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
         first = 0
         for batch in rows.to_batches() if hasattr(rows, "to_batches") else [rows]:
             for start in range(0, batch.num_rows, step):
-                yield frame_of(batch.slice(start, step), first + start, schema.dialect.decimal or ".", id_range.start)
+                frame = frame_of(batch.slice(start, step), first + start, schema.dialect.decimal or ".", id_range.start)
+                frame.thousands = True  # no sample was taken, so there is no guess to check
+                yield frame
             first += batch.num_rows
         return
     if isinstance(rows, Mapping | str):
