@@ -26,6 +26,9 @@ SEEDS = [
     '{"label":2,"v":[3,4],"n":null}\n',
     "@relation r\n@attribute t string\n@attribute 'n' real\n@attribute c {a,b}\n@data\n"
     "% c\n'it\\'s a b c',1,a\n\"x\",?,b\n",
+    "@relation r\n@attribute x real\n@attribute c {'a',b}\n@data\n{0 1.5,1 b},{2}\n{} % c\n2,a,{3}\n",
+    '\ufefflabel,t\na,"say \\"hi\\", go"\nb,"C:\\"\n,\n\ufeffLABEL,"t"\na,"one\nb,two\na,3"\n(3 rows)\n',
+    "__label__a,some words\n__label__b,words here\n",
     "__label__a some words here\n__label__b other words\n",
 ]
 PIECES = [

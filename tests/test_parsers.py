@@ -87,7 +87,7 @@ def test_numbers_as_people_write_them():
     assert all(map(math.isnan, parsed(["", "  ", " na "])))
 
 
-cells = st.text('ab ,"\n\r;é', max_size=6) | st.text("xy", min_size=60, max_size=140)
+cells = st.text('ab ,"\\\n\r;é', max_size=6) | st.text("xy", min_size=60, max_size=140)
 
 
 @settings(max_examples=300)

@@ -39,6 +39,8 @@ class Expected:
     schema: Schema | None = None  # the model's, or what an earlier file showed
     labelled: bool = True  # otherwise the file may lack the target
     decimal: str | None = None  # for a file whose numbers read either way
+    learning: bool = False  # the rows are to be trained on
+    detected: bool = False  # the schema comes from this input's own sample, and not from a model
 
     def name_of(self, kind: str, otherwise: str) -> str:
         """For formats that do not name their columns."""

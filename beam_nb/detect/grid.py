@@ -10,6 +10,7 @@ from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.read._split import Splitter
+from beam_nb.read.formats.non_data import header_keys
 from beam_nb.read.frame import NumberStyle
 from beam_nb.read.rows import split_text
 
@@ -50,7 +51,7 @@ class Grid:
         self.cells, self.missing, self.separator = self.rows.cells, missing, separator
 
     def texts(self, row: int) -> list[str]:
-        return [self.cells.get(row, i).decode(errors="replace").strip() for i in range(self.cells.width)]
+        return self.rows.texts(row)
 
     def _parsed(self, decimal: str) -> np.ndarray:
         out, every = np.empty((self.cells.rows, self.cells.width)), np.arange(self.cells.width, dtype=np.int32)
@@ -80,11 +81,23 @@ class Grid:
         vocabulary = Vocabulary()
         return vocabulary.add_cells(self.cells, _FIRST + index, _FIRST), vocabulary
 
+    def _are_copies(self, row: int, others: np.ndarray) -> bool:
+        """Whether the other rows are all this one, however they are spelt."""
+        keys = header_keys(self.texts(row))
+        return all(header_keys(self.texts(other)) == keys for other in others)
+
     def recurs(self, row: int, index: int) -> bool:
+        """Whether the cell comes again. A few copies of its whole row do not count, as joined files have them."""
         ids, _ = self.ids(index)
-        return bool((ids[row + 1 :] == ids[row]).any())
+        again = row + 1 + np.flatnonzero(ids[row + 1 :] == ids[row])
+        return bool(len(again)) and (10 * len(again) > self.cells.rows or not self._are_copies(row, again))
 
     def recurs_in_other_rows(self, row: int, indexes: Collection[int]) -> bool:
         """Whether any of these cells recurs, leaving aside rows that repeat them all."""
         same = np.array([ids == ids[row] for ids, _ in map(self.ids, list(indexes)[:20])])
-        return bool((same.any(axis=0) & ~same.all(axis=0)).any())
+        return not self._are_copies(row, np.flatnonzero(same.any(axis=0) & ~same.all(axis=0)))
+
+    def is_new_among_few(self, row: int, index: int, repeats: int) -> bool:
+        """Whether the cell never comes again, though the values below it come `repeats` times on average."""
+        below = self.ids(index)[0][row + 1 :][self.filled[row + 1 :, index]]
+        return 0 < repeats * len(np.unique(below)) <= len(below) and not self.recurs(row, index)

@@ -8,12 +8,15 @@ from itertools import islice
 import numpy as np
 
 from beam_nb.detect.grid import Grid
+from beam_nb.errors import quoted, warn
 from beam_nb.schema import Schema, name_key
 
 TARGET_NAMES = ("label", "class", "target", "y")
 _COMMON_NAMES = ("id", "label", "class", "target")
 LEADING_ROWS = 30
 _NUMBERS = re.compile(r"[-+.,\de\s\[\]]*\d[\s\]]*|[-+]?inf(inity)?", re.IGNORECASE)
+_RULER = re.compile(r"[-=+|:,;\s]*(---|===)[-=+|:,;\s]*")
+_MORE_HEADERS = 3  # the most rows that may stand between a header and the data
 
 
 def has_names(texts: Collection[str], known: Collection[str]) -> bool:
@@ -53,7 +56,47 @@ class HeaderSearch:
             5 * len(grid.ids(i)[1]) <= grid.cells.rows for i in words
         )
 
+    def _numbering(self, row: int) -> list[int]:
+        """Return the columns that the row numbers 0, 1, 2 or 1, 2, 3, if it holds no other number."""
+        texts = self.grid.texts(row)[: self.width]
+        columns = np.flatnonzero(self.grid.is_number[row, : self.width]).tolist()
+        numbers = [texts[index] for index in columns]
+        first = 0 if numbers[:1] == ["0"] else 1
+        counts_up = numbers == [str(first + n) for n in range(len(numbers))]
+        return columns if counts_up and len(numbers) >= 2 + first and len(numbers) > self.width // 2 else []
+
+    def _is_unlike_its_column(self, row: int, index: int, by_value: bool) -> bool:
+        """Whether a whole number stands above words, above decimals or, `by_value`, above a few other values."""
+        grid = self.grid
+        below = row + 1 + np.flatnonzero(grid.filled[row + 1 :, index])
+        own = grid.cells.get(row, index)
+        cells = [(other, cell) for other in below[:200].tolist() if (cell := grid.cells.get(other, index)) != own]
+        unlike = all(not grid.is_number[other, index] or b"." in cell or b"," in cell for other, cell in cells)
+        if len(cells) > 1 and unlike:
+            return not grid.recurs(row, index)
+        return by_value and grid.is_new_among_few(row, index, 4)
+
+    def is_numbered(self, row: int) -> bool:
+        """Whether the row is the header that pandas writes for columns without names."""
+        if not (columns := self._numbering(row)):
+            return False
+        texts = self.grid.texts(row)
+        if any(self.grid.recurs(row, index) for index in self._words(row)):
+            return False
+        if self._schema and self._schema.dialect.header and all(texts[index] in self._known for index in columns):
+            return True
+        from_zero = len(columns) > 2 and texts[columns[0]] == "0"
+        return any(self._is_unlike_its_column(row, index, from_zero) for index in {*columns[:20], columns[-1]})
+
+    def warn_if_numbered(self, row: int) -> None:
+        """Warn of a first row of data that could as well be a numbered header."""
+        texts = self.grid.texts(row)[: self.width]
+        if self.width > 2 and texts == [str(n) for n in range(self.width)]:
+            warn(f"The first row, {quoted(','.join(texts), 20)}, is read as data. Settle it with --header yes or no.")
+
     def _is_header(self, row: int) -> bool:
+        if row == self.first and self.is_numbered(row):
+            return True
         grid, words = self.grid, self._words(row)
         keys = {name_key(text) for text in words.values()}
         named = [index for index, text in words.items() if name_key(text) in self._known]
@@ -99,17 +142,44 @@ class HeaderSearch:
             return above if len(self.grid.ids(0)[1]) == self.grid.cells.rows else None  # as R writes row names
         return best
 
-    def has_units(self, header: int) -> bool:
-        """Whether the next row has a few letters, and no number, in each of several number columns."""
-        row, grid = header + 1, self.grid
-        if row + 2 >= grid.cells.rows or len(self._numeric) < 2 or grid.is_number[row].any():
+    def _continues_header(self, row: int) -> bool:
+        """Whether a row below the header holds further names, units, types or a ruler, and no data."""
+        grid = self.grid
+        if _RULER.fullmatch(grid.rows.text(row)) and (grid.rows.fields[row] == 1 or not grid.recurs(row, 0)):
+            return self.width > 1
+        if row + 2 >= grid.cells.rows or grid.is_number[row].any():
             return False
         words = self._words(row)
         if any(grid.recurs(row, index) for index in words):
             return False
-        return not words.keys().isdisjoint(self._numeric.tolist()) and not any(
-            len(word) > 15 for word in words.values()
-        )
+        if any(name_key(word) in self._known or name_key(word) in _COMMON_NAMES for word in words.values()):
+            named = [name_key(text) for text in grid.texts(row - 1)[: self.width]]
+            if len(set(named)) < len(named) or set(named).isdisjoint([*self._known, *TARGET_NAMES]):
+                return len(words) == self.width and any(grid.is_new_among_few(row, i, 2) for i in islice(words, 50))
+        if words.keys().isdisjoint(self._numeric.tolist()):
+            return False
+        if len(self._numeric) > 1 and all(len(word) <= 15 for word in words.values()):
+            return True
+        # One word above numbers may be a bad cell, so the columns of few values must disown the row too.
+        repetitive = [i for i in range(min(self.width, 50)) if 2 * len(grid.ids(i)[1]) <= grid.cells.rows + 2]
+        disowned = sum(index in words for index in repetitive)
+        return disowned > 0 or (bool(repetitive) and not self._schema and not grid.filled[row, repetitive].any())
+
+    def header_rows(self, header: int) -> range:
+        """Return the header with the rows below it that are no data either."""
+        end = header + 1
+        while end < min(header + 1 + _MORE_HEADERS, self.grid.cells.rows) and self._continues_header(end):
+            end += 1
+        return range(header, end)
+
+    def naming_row(self, rows: range) -> int:
+        """Return the one of several header rows that names the columns best, or the first of equals."""
+
+        def merit(row: int) -> tuple[int, int, bool]:
+            keys = {name_key(text) for text in self.grid.texts(row)[: self.width] if text.strip("-=")}
+            return sum(key in self._known for key in keys), len(keys), not keys.isdisjoint(_COMMON_NAMES)
+
+        return max(rows, key=merit)
 
     def cells_of(self, header: int) -> list[str]:
         texts = self.grid.texts(header)[: self.width]

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from beam_nb import limits, storage
 from beam_nb.detect import lines
+from beam_nb.detect.arff import arff_layout
 from beam_nb.detect.choices import Expected
 from beam_nb.detect.grid import count_lines
 from beam_nb.detect.sample import SAMPLE_BYTES, Sample, sample_of
@@ -27,7 +28,7 @@ _LAYOUTS = {
     "fasttext": lines.fasttext_layout,
     "lines": lines.plain_layout,
     "jsonl": lines.json_layout,
-    "arff": lines.arff_layout,
+    "arff": arff_layout,
 }
 _PAIR = re.compile(rb"(\d+|qid):[-+.\w]+")
 _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|arff)(\.\w+)?$", re.IGNORECASE)

@@ -1,27 +1,24 @@
-"""The layouts of the line formats other than delimited text."""
+"""The layouts of the line formats other than delimited text and ARFF."""
 
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from beam_nb import limits
 from beam_nb.detect.choices import Expected
 from beam_nb.detect.grid import count_lines
-from beam_nb.errors import InputError, quoted
+from beam_nb.errors import InputError
 from beam_nb.read._split import Splitter
+from beam_nb.read.formats import fasttext
 from beam_nb.read.formats._json import REASONS, Flattener
+from beam_nb.read.formats.json_lines import is_under
 from beam_nb.read.layout import Layout
 from beam_nb.read.rows import split_text
 from beam_nb.schema import FEATURE_KINDS, name_key
 
-_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'((?:\\.|[^'])*)'|"((?:\\.|[^"])*)"|([^\s{]+))\s*(\{|\w+)""", re.IGNORECASE)
-_ARFF_KINDS = {
-    "{": "category",
-    "numeric": "number",
-    "real": "number",
-    "integer": "number",
-    "date": "dates",
-    "string": "",
-}
+_LABEL_ENDS = ",;|"
+_PREFIX = fasttext.PREFIX.decode()
 
 
 def libsvm_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
@@ -32,13 +29,53 @@ def libsvm_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     return replace(layout, names=(label, features), kinds=("target", "sparse"))
 
 
+def _label_end(text: bytes, expected: Expected) -> str | None:
+    """Return the mark that stands between label and text, as in `__label__x,some text`, if there is one."""
+    lines = [line.decode(errors="replace").split() for line in text.splitlines()[:: 1 + count_lines(text) // 2000]]
+    labels = [words[0] for words in lines if words]
+    vocabulary = {word.lower() for words in lines for word in words[1:]}
+    trained = expected.schema.dialect if expected.schema else None
+    for mark in _LABEL_ENDS:
+        tails = [label.partition(mark)[2].lower() for label in labels if mark in label]
+        if not tails or len(tails) < 0.9 * len(labels):
+            continue
+        if trained and trained.format == "fasttext":
+            if trained.separator == mark or not expected.choices.labels.isdisjoint(_heads(labels, mark)):
+                return mark
+            if trained.separator is None and any(tails):
+                continue
+        # What follows the mark is text if it is like the other words, or hardly repeats. In `Paris,FR` it is neither.
+        wordy = sum(tail in vocabulary or not tail or tail.startswith(('"', _PREFIX)) for tail in tails)
+        if (
+            2 * wordy > len(tails)
+            or 2 * len(set(tails)) > len(tails)
+            or len(set(tails)) > 20 * len(_heads(labels, mark))
+        ):
+            return mark
+    return None
+
+
+def _heads(labels: list[str], mark: str) -> set[str]:
+    return {label.removeprefix(_PREFIX).partition(mark)[0] for label in labels}
+
+
 def fasttext_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     names = expected.name_of("target", "label"), expected.name_of("text", "text")
-    return replace(layout, names=names, kinds=("target", "text"))
+    dialect = replace(layout.dialect, separator=layout.dialect.separator or _label_end(text, expected))
+    return replace(layout, dialect=dialect, names=names, kinds=("target", "text"))
 
 
 def plain_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     return replace(layout, names=(expected.name_of("text", "text"),), kinds=("text",))
+
+
+def _empty_parents(keys: list[str], flattener: Flattener) -> set[str]:
+    """Return the keys that are no columns of their own, as `"a": null` is not beside `"a": {"b": 1}`."""
+    parents = {key[: dot.start()] for key in keys for dot in re.finditer(r"\.", key)}
+    empty = np.array([key in parents for key in keys], np.uint8)
+    while empty.any() and (filled := flattener.first_filled(empty)).max() >= 0:
+        empty[filled[filled >= 0]] = 0
+    return {key for key, mark in zip(keys, empty, strict=True) if mark}
 
 
 def json_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
@@ -51,10 +88,12 @@ def json_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     if outcomes.all():
         raise InputError(f"line {rows.lines[0] + 1}: {REASONS[outcomes[0]]}")
     keys = flattener.keys_since(0)
-    # `"a": null` in one row beside `"a": {"b": 1}` in another is no column of its own.
-    parents = {key[: dot.start()] for key in keys for dot in re.finditer(r"\.", key)}
     names = {name_key(key): key for key in reversed(keys)}
-    found = [key for key in keys if names[name_key(key)] is key and key not in parents]
+    ignored = [name for name, family in expected.choices.columns if family == "ignore"]
+    unread = _empty_parents(keys, flattener)
+    # An ignored object is one column, however many keys it has.
+    columns = [next((name for name in ignored if is_under(key, [name])), key) for key in keys if key not in unread]
+    found = list({name_key(column): names.get(name_key(column), column) for column in columns}.values())
     if len(found) > limits.COLUMNS:
         raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
     if expected.schema:
@@ -64,30 +103,7 @@ def json_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
         )
         absent = [column for column in expected.schema.columns if name_key(column.name) not in names]
         found += [column.name for column in absent if column.kind in FEATURE_KINDS and (column.gaps or few)]
-    return replace(layout, names=tuple(found) or ("",))
-
-
-def arff_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
-    names, kinds, start = list[str](), list[str](), 0
-    for number, raw in enumerate(lines := text.splitlines(keepends=True), 1):
-        line, start = raw.decode(errors="replace").strip(), start + len(raw)
-        if line.lower().startswith("@data") and names:
-            rows = [row for row in lines[number : number + 50] if row.strip() and not row.startswith(b"%")]
-            dialect = replace(layout.dialect, separator="," if not rows or b"," in rows[0] else " ", decimal=".")
-            if not any(name.casefold() == (expected.choices.target or "").casefold() for name in names[:-1]):
-                kinds[-1] = "target" if expected.choices.target is None else kinds[-1]
-            return replace(
-                layout,
-                dialect=dialect,
-                names=tuple(names),
-                kinds=tuple(kinds),
-                start=layout.start + start,
-                skipped=number,
-            )
-        if line.lower().startswith("@attribute"):
-            found = _ATTRIBUTE.match(line)
-            if not found or found[4].lower() not in _ARFF_KINDS:
-                raise InputError(f"line {number}: {quoted(line)} is not a numeric, nominal, string or date attribute.")
-            names.append(re.sub(r"\\(.)", r"\1", found[1] or found[2] or found[3] or f"c{len(names) + 1}"))
-            kinds.append(_ARFF_KINDS[found[4].lower()])
-    raise InputError("there is no @data line after the attributes.")
+        ignored += [column.name for column in absent if column.kind in ("ignored", "id")]
+        found += [column.name for column in absent if column.kind == "target" and column.gaps and expected.detected]
+    strict = expected.detected and expected.learning
+    return replace(layout, names=tuple(found) or ("",), strict=strict, ignored_keys=tuple(ignored))

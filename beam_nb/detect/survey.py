@@ -1,5 +1,6 @@
 """Samples the input once, before any pipeline runs, and fixes the schema."""
 
+import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -9,11 +10,12 @@ from beam_nb.detect.choices import Choices, Expected
 from beam_nb.detect.columns import schema_of
 from beam_nb.detect.layouts import Sighting, located, sight
 from beam_nb.detect.sample import SAMPLE_BYTES
-from beam_nb.errors import InputError, printable
+from beam_nb.errors import InputError, printable, quoted, warn
 from beam_nb.features.binding import NEEDED, Binding
+from beam_nb.read.formats.json_lines import is_under
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.listing import list_files
-from beam_nb.schema import Column, Schema
+from beam_nb.schema import Column, Schema, name_key
 
 SAMPLED_FILES = 32
 LISTED_FILES = 20_000  # the sampled files are spread over this many; workers list the rest
@@ -41,9 +43,42 @@ def _sightings(files: Sequence[File], expected: Expected) -> dict[File, Sighting
     return seen
 
 
+def _with_declared_weight(choices: Choices, layouts: Sequence[Layout]) -> Choices:
+    """Return the choices with the weight column that a file declares, unless a flag names one."""
+    layout = next((layout for layout in layouts if "weight" in layout.kinds), None)
+    if choices.weight or not layout:
+        return choices
+    # ARFF's weights are no attribute, so they are not the last one.
+    last = layout.dialect.format == "arff" and choices.target == "last"
+    target = layout.names[-2] if last else choices.target
+    return replace(choices, weight=layout.names[layout.kinds.index("weight")], target=target)
+
+
+def _with_named_keys(sightings: list[Sighting], choices: Choices, whole: bool) -> list[Sighting]:
+    """Return the sightings with a column for each JSON key that --column names and the sample lacks."""
+    keys = {name_key(name): name for sighting in sightings for name in sighting.layout.columns}
+    late = []
+    for name, _ in choices.columns:
+        if name_key(name) in keys or name == "last" or name.isdecimal():
+            continue
+        if whole or any(is_under(key, [name]) for key in keys):
+            continue  # it is no column, which is refused as in any table
+        if near := difflib.get_close_matches(name_key(name), list(keys)[:5000], 1, 0.8):
+            warn(f"--column names {quoted(name)}, which the sample lacks. Did you mean {quoted(keys[near[0]])}?", name)
+        late.append(name)
+    first = sightings[0]
+    return [first._replace(layout=replace(first.layout, names=(*first.layout.names, *late))), *sightings[1:]]
+
+
 def survey(patterns: Sequence[str], choices: Choices, purpose: str, schema: Schema | None = None) -> Survey:
     """Without a model's schema, find one. Either way, refuse now what the sample shows will fail."""
-    expected = Expected(choices, schema and adapted(schema, choices), labelled=purpose != "predict")
+    schema = schema and adapted(schema, choices)
+    expected = Expected(choices, schema, labelled=purpose != "predict", learning=purpose in ("train", "cv"))
+    return _survey(patterns, expected, purpose)
+
+
+def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey:
+    choices = expected.choices
     listed = list(islice(list_files(patterns), LISTED_FILES + 1))
     size, files = (
         sum(file.size for file in listed) if len(listed) <= LISTED_FILES else None,
@@ -59,12 +94,17 @@ def survey(patterns: Sequence[str], choices: Choices, purpose: str, schema: Sche
         if not any(frame.rows for frame in frames):
             raise InputError(f"{printable(', '.join(patterns))}: there are no rows.")
         whole = size is not None and count == len(files) and all(sighting.whole for sighting in seen.values())
+        sightings = list(seen.values())
+        if (weighted := _with_declared_weight(choices, [sighting.layout for sighting in sightings])) != choices:
+            return _survey(patterns, replace(expected, choices=weighted), purpose)
+        if sightings[0].layout.dialect.format == "jsonl":
+            sightings = _with_named_keys(sightings, choices, whole)
         try:
-            schema = schema_of(list(seen.values()), choices, whole, expected.labelled)
+            schema = schema_of(sightings, choices, whole, expected.labelled)
         except InputError as error:
             raise located(error, next(iter(seen)).path) from error
         if schema.dialect.format == "jsonl":  # now each file can be read for the keys of all
-            return survey(patterns, choices, purpose, schema)
+            return _survey(patterns, replace(expected, schema=schema, detected=True), purpose)
     for file, sighting in seen.items():
         try:
             Binding(schema, [sighting.layout.columns], NEEDED[purpose])

@@ -7,9 +7,10 @@ import numpy as np
 
 from beam_nb.detect.choices import Expected
 from beam_nb.detect.grid import HEAD_ROWS, Grid, Shape
-from beam_nb.detect.header import LEADING_ROWS, HeaderSearch, has_names, names_of
+from beam_nb.detect.header import LEADING_ROWS, TARGET_NAMES, HeaderSearch, has_names, names_of
 from beam_nb.detect.notation import with_notation
-from beam_nb.errors import InputError, counted
+from beam_nb.detect.orange import orange_header
+from beam_nb.errors import InputError, counted, quoted
 from beam_nb.features.spelling import tidy
 from beam_nb.read.layout import Layout
 from beam_nb.schema import Schema, name_key
@@ -95,6 +96,63 @@ def _by_position(schema: Schema, target: str | None, least: int, most: int) -> t
     )
 
 
+def _check_target_once(cells: list[str], names: tuple[str, ...], expected: Expected) -> None:
+    """Refuse a header that has the target's name twice, unless a flag or the model knows the second column."""
+    choices, schema = expected.choices, expected.schema
+    if schema and schema.features:
+        targets = {name_key(schema.named("target") or "")}
+    elif choices.target:
+        targets = {name_key(choices.target)}
+    else:
+        targets = set(TARGET_NAMES) if expected.labelled and not choices.unlabelled else set()
+    accounted = {*(name for name, _ in choices.columns), *(c.name for c in (schema.columns if schema else ()))}
+    keys = [name_key(cell) for cell in cells]
+    for place, key in enumerate(keys):
+        if key and key in targets and keys.index(key) < place and accounted.isdisjoint([names[place], str(place + 1)]):
+            first, second = keys.index(key) + 1, place + 1
+            remedy = "Rename one." if schema else f"Rename one, or give --target {first} --column {second}=ignore."
+            raise InputError(
+                f"columns {first} and {second} are both called {quoted(cells[place])}, "
+                f"so either could be the --target. {remedy}"
+            )
+
+
+def _with_header(
+    layout: Layout, search: HeaderSearch, header: int, fields: int, expected: Expected
+) -> tuple[Layout, int]:
+    """Return the layout with what the header rows say, and the first row of data."""
+    grid, schema = search.grid, expected.schema
+    rows, kinds = orange_header(grid, header, search.width) or (search.header_rows(header), ())
+    naming = header if kinds else search.naming_row(rows)
+    cells, numbered = search.cells_of(naming), search.is_numbered(naming)
+    names, unnamed = names_of(cells)
+    nameless_model = schema and schema.dialect.header is False and fields <= len(schema.columns)
+    if schema and (nameless_model or (numbered and _known_names(expected).isdisjoint(cells))):
+        names, unnamed = _by_position(schema, expected.choices.target, search.width, fields), ()
+    else:
+        _check_target_once(cells, names, expected)
+    # A header of numbers that only --header made one could equal a row of data.
+    repeatable = [row for row in rows[: 1 if kinds else None] if numbered or not grid.is_number[row].all()]
+    layout = replace(
+        layout,
+        names=names,
+        unnamed=unnamed,
+        kinds=kinds or layout.kinds,
+        headers=tuple(tuple(grid.texts(row)) for row in repeatable),
+        title=tuple(grid.rows.text(row) for row in range(rows.stop) if row != naming),
+    )
+    return layout, rows.stop
+
+
+def _before_empty_rows(text: bytes, start: int, separator: str) -> int:
+    """Return `start`, moved back over the lines of separators alone that end there."""
+    for line in reversed(text[:start].splitlines(keepends=True)):
+        if line.replace(b'""', b"").strip(b" \t\r\n" + separator.encode()):
+            break
+        start -= len(line)
+    return start
+
+
 def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     """Complete `layout`, whose data so far starts where `text` does."""
     dialect, schema, separator = layout.dialect, expected.schema, layout.dialect.separator
@@ -107,29 +165,30 @@ def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     width = int(np.flatnonzero(grid.filled.any(axis=0)).max(initial=0)) + 1
     search, header = HeaderSearch(grid, width, _known_names(expected), schema), None
     if dialect.header is not False and grid.cells.rows:
-        header = search.header()
+        header = 0 if orange_header(grid, 0, width) else search.header()
         header = search.first if header is None and dialect.header else header
-    unnamed: tuple[str, ...] = ()
-    if header is not None and not (schema and schema.dialect.header is False and shape.width <= len(schema.columns)):
-        names, unnamed = names_of(search.cells_of(header))
-    elif schema:
-        names = _by_position(schema, expected.choices.target, width, shape.width)
-    else:
+        if header is None and not schema:
+            search.warn_if_numbered(search.first)
+    if header is None:
+        first = search.first_data_row()
         names = tuple(f"c{position + 1}" for position in range(width))
-    above = search.first_data_row() if header is None else header
-    units = [above + 1] if header is not None and search.has_units(header) else []
-    first, lines = above + (header is not None) + len(units), grid.rows.lines
+        names = _by_position(schema, expected.choices.target, width, shape.width) if schema else names
+        layout = replace(layout, names=names, title=tuple(map(grid.rows.text, range(first))))
+    else:
+        layout, first = _with_header(layout, search, header, shape.width, expected)
+    lines, start = grid.rows.lines, int(grid.rows.starts[first])
+    # Whoever predicts pairs the answers with the rows by position.
+    empty_rows = bool(schema and schema.features) and not expected.labelled
+    if empty_rows and (header is not None or not first):
+        start = _before_empty_rows(text, start, shape.separator)
     spanning = np.flatnonzero(np.diff(lines) > 1)[:100] if b'"' in text else ()
     layout = replace(
         layout,
         dialect=replace(dialect, separator=shape.separator, header=header is not None),
-        names=names,
-        header=b"" if header is None else grid.rows.text(header).encode(),
-        unnamed=unnamed,
-        optional=next((n for n, name in enumerate(reversed(names)) if name not in unnamed), 0),
-        start=layout.start + int(grid.rows.starts[first]),
-        skipped=layout.skipped + (int(lines[first]) if first < len(lines) else 0),
-        title=tuple(grid.rows.text(row) for row in (*range(above), *units)),
+        optional=next((n for n, name in enumerate(reversed(layout.names)) if name not in layout.unnamed), 0),
+        start=layout.start + start,
+        skipped=layout.skipped + len(text[:start].splitlines()),
         multiline=any(len(grid.rows.text(row).splitlines()) > 1 for row in spanning),
+        empty_rows=empty_rows,
     )
     return with_notation(layout, grid, expected)

@@ -22,14 +22,19 @@ class Layout:
     start: int = 0  # where the data starts, in the text as UTF-8
     skipped: int = 0  # the lines before that
     preamble: bytes = b""  # all that stands before the data
-    header: bytes = b""
-    title: tuple[str, ...] = ()  # those of them that are not the header
+    headers: tuple[tuple[str, ...], ...] = ()  # the cells of header rows, which are no data if they come again
+    title: tuple[str, ...] = ()  # the lines before the data that do not name the columns
     optional: int = 0  # how many of the last columns a row may leave out
     unnamed: tuple[str, ...] = ()  # columns whose header cell is empty
     kinds: tuple[str, ...] = ()  # of the columns, where the format declares them
     constants: tuple[tuple[str, str], ...] = ()  # further columns that the file's path gives, with their values
     thousands: bool = True  # whether its numbers may have thousands separators
     multiline: bool = False  # the sample has line breaks inside quotes
+    empty_rows: bool = False  # a line of separators alone is a row, unless it is past the last filled one
+    strict: bool = False  # a JSON key or an ARFF weight that has no column makes its row a bad one
+    ignored_keys: tuple[str, ...] = ()  # JSON keys that need no column, nor do the keys nested in them
+    sparse: bool = False  # the sample has sparse ARFF rows
+    omitted: tuple[bytes, ...] = ()  # each attribute's value where such a row gives none
 
     @property
     def columns(self) -> tuple[str, ...]:

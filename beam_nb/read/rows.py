@@ -16,7 +16,7 @@ TAIL_BYTES = 4096  # held back until a file ends, so that its last row is known 
 
 
 class Misaligned(Exception):
-    """The range ends inside quotes, so the next one does not start at a row."""
+    """The range ends inside quotes, or in empty rows that may be past the table's end, so it must be cut anew."""
 
 
 class RowTooLong(InputError):
@@ -32,7 +32,11 @@ class Rows(NamedTuple):
     fields: np.ndarray  # how many each row has, or OPEN_QUOTE or UNDECODABLE
     lines: np.ndarray
     starts: np.ndarray  # in cells.buffer; one more than there are rows
+    row_like: np.ndarray  # the rows whose quoted lines have as many fields as rows do
     last: bool = False  # these end the file
+
+    def texts(self, row: int) -> list[str]:
+        return [self.cells.get(row, index).decode(errors="replace").strip() for index in range(self.cells.width)]
 
     def text(self, row: int) -> str:
         return bytes(self.cells.buffer[self.starts[row] : self.starts[row + 1]]).decode(errors="replace").rstrip()
@@ -76,8 +80,10 @@ class RowReader:
                 self.buffer[size], size = ord("\n"), size + 1
             position, skip = min(skip, size), max(0, skip - size)
             limit = size if ended else size - TAIL_BYTES
+            final = ended and aligned
+            continued = final and not ends_file
             while position < limit:
-                rows = Rows(*splitter.split(self.buffer, position, limit, size, ended and aligned, self.line))
+                rows = Rows(*splitter.split(self.buffer, position, limit, size, final, self.line, continued))
                 if rows.starts[-1] == position:
                     break
                 position, self.line = int(rows.starts[-1]), splitter.line

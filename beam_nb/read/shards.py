@@ -8,7 +8,7 @@ from itertools import accumulate
 from beam_nb import storage
 from beam_nb.read._small_files import contents
 from beam_nb.read._split import is_utf8
-from beam_nb.read.formats.delimited import names_a_total
+from beam_nb.read.formats.non_data import may_be_footer
 from beam_nb.read.layout import File, Layout
 
 SMALL_BYTES = 1 << 18
@@ -32,10 +32,10 @@ class Shards:
             return False
         if dialect.format in _FIRST_LINES:
             return bool(re.match(_FIRST_LINES[dialect.format], data))
-        last_line = data[-2000:].rstrip().rpartition(b"\n")[2].decode(errors="ignore")
-        if not dialect.separator or data.count(b'"') % 2 or names_a_total(last_line):
+        last_line = data[-2000:].rstrip(b" \r\n").rpartition(b"\n")[2].decode(errors="ignore")
+        if not dialect.separator or data.count(b'"') % 2 or may_be_footer(last_line):
             return False
-        if layout.header:
+        if layout.headers:
             return True
         # Without a header to go by, the first row must have the usual fields, and a number as a header would not.
         first = data[: data.find(b"\n")].translate(_OUTLINE).split(dialect.separator.encode())

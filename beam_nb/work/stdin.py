@@ -57,7 +57,7 @@ class LineStream:
             ):
                 continue
             if layout := text_layout(Sample(complete, False, encoding), expected, form):
-                self.layout = replace(layout, header=b"")  # every line gets its answer
+                self.layout = replace(layout, headers=())  # every line gets its answer
                 break
 
     def frames(self) -> Iterator[Frame]:

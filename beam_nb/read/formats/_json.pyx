@@ -223,6 +223,22 @@ cdef class Flattener:
                 ends[row + 1] = self.count
         return outcomes
 
+    def first_filled(self, const uint8_t[::1] wanted):
+        """Return for each parsed line the first key that is marked in `wanted` and has a value, or -1."""
+        if wanted.shape[0] < self.keys.count:
+            raise ValueError("every key needs a mark")
+        cdef const int64_t[::1] ends = self.ends
+        keys = np.full(ends.shape[0] - 1, -1, np.int32)
+        cdef int32_t[::1] key = keys
+        cdef int64_t row, i
+        with nogil:
+            for row in range(key.shape[0]):
+                for i in range(ends[row], ends[row + 1]):
+                    if wanted[self.leaves[i].key] and self.leaves[i].size:
+                        key[row] = self.leaves[i].key
+                        break
+        return keys
+
     def cells(self, const int32_t[::1] columns, int64_t width):
         """The parsed lines as a grid. columns[key] is below `width`, or -1 to leave the key out."""
         if columns.shape[0] < self.keys.count:

@@ -1,65 +1,57 @@
 """Delimited text: CSV, TSV and their kin."""
 
-import re
-
 import numpy as np
 
 from beam_nb.errors import counted, quoted
 from beam_nb.read._split import Splitter
+from beam_nb.read.formats.non_data import HeaderMatcher, closes_with_totals, row_counts
+from beam_nb.read.formats.stray_quotes import swallowed_lines
 from beam_nb.read.formats.text import TextFormat
-from beam_nb.read.frame import Frame, NumberStyle, TextColumns
+from beam_nb.read.frame import Frame, TextColumns
+from beam_nb.read.layout import Layout
 from beam_nb.read.rows import Rows
-
-_TOTAL = re.compile(r"\b((grand |sub)?totals?|sum|summe|gesamt|totaal|итого|合计|合計)\b:?", re.IGNORECASE)
-_NO_WORD = re.compile(r"[\W\d]*(\de[-+]?\d+)?", re.IGNORECASE)
-
-
-def names_a_total(line: str) -> bool:
-    """Whether a search finds _TOTAL, which on most lines is far quicker to rule out by hand."""
-    lower = line.lower()
-    return ("tota" in lower or "sum" in lower or "gesamt" in lower or not line.isascii()) and bool(_TOTAL.search(line))
 
 
 class Delimited(TextFormat):
     quoting = True
 
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self._separator = layout.dialect.separator or ""
+        self._headers = [HeaderMatcher(cells, self._separator) for cells in layout.headers]
+
     def splitter(self, most: int) -> Splitter:
-        return Splitter(len(self.layout.names), self.layout.dialect.separator or "", '"', most=most)
-
-    def _closes_with_totals(self, rows: Rows) -> bool:
-        """Whether the last row is the word Total, which no row above has, and figures that could be sums."""
-        cells, last = rows.cells, rows.cells.rows - 1
-        texts = [cells.get(last, index).decode(errors="replace").strip() for index in range(cells.width)]
-        words = [index for index, text in enumerate(texts) if not _NO_WORD.fullmatch(text)]
-        if cells.width == 1 or not last or len(words) != 1 or not _TOTAL.fullmatch(texts[words[0]]):
-            return False
-        if any(cells.get(row, words[0]) == cells.get(last, words[0]) for row in range(last)):
-            return False
-        values, every = np.empty((cells.rows, cells.width)), np.arange(cells.width, dtype=np.int32)
-        list(TextColumns(cells).numbers(every, every, values, NumberStyle(self.layout.dialect.decimal or ".", ())))
-        above, given = np.nan_to_num(values[:last]), ~np.isnan(values[last])
-        sums = (np.abs(values[last]) > np.abs(above).max(axis=0)) | (
-            np.isclose(values[last], above.sum(axis=0)) & (last > 1)
-        )
-        return 2 * sums.sum() >= given.sum()
-
-    def _headers(self, rows: Rows) -> list[int]:
-        """Rows that repeat the header, as where files were joined end to end."""
-        header, starts = self.layout.header, rows.starts
-        if not header:
-            return []
-        likely = np.flatnonzero(rows.cells.buffer[starts[:-1]] == header[0])
-        for at in (len(header) // 2, len(header) - 1):
-            likely = likely[rows.cells.buffer.take(starts[likely] + at, mode="clip") == header[at]]
-        return [row for row in likely.tolist() if rows.text(row).encode() == header]
+        return Splitter(len(self.layout.names), self._separator, '"', most=most, empty_rows=self.layout.empty_rows)
 
     def frame(self, rows: Rows) -> Frame:
         frame, width = self._frame(rows, TextColumns(rows.cells)), len(self.layout.names)
+        for row, lines in swallowed_lines(rows, self._separator):
+            frame.faults[row] = (
+                f"a quote opens here and runs over {lines:,} lines that read as rows of the table. "
+                "Remove the stray quote, or set those lines aside with --rejects."
+            )
         for row in np.flatnonzero((rows.fields < width - self.layout.optional) | (rows.fields > width)).tolist():
             reason = f"the row has {counted(rows.fields[row], 'field')} where the others have {width:,}"
             frame.faults.setdefault(row, f"{reason}: {quoted(rows.text(row), 40)}.")
-        for row in self._headers(rows):
-            frame.set_aside(row, "headers")
-        if rows.last and self._closes_with_totals(rows):
-            frame.set_aside(frame.rows - 1, "totals")
+        self._mark_headers(rows, frame)
+        self._mark_footers(rows, frame)
         return frame
+
+    def _mark_headers(self, rows: Rows, frame: Frame) -> None:
+        for header in self._headers:
+            for row, in_order in header.matches(rows):
+                if in_order:
+                    frame.set_aside(row, "headers")
+                else:
+                    frame.faults[row] = "the header comes again in another order. Give the two tables as two files."
+
+    def _mark_footers(self, rows: Rows, frame: Frame) -> None:
+        footers = row_counts(rows, bool(self.layout.dialect.header))
+        if rows.last and closes_with_totals(rows, frame.decimal):
+            footers.append(frame.rows - 1)
+        for footer in footers:
+            frame.set_aside(footer, "totals")
+            above = footer - 1
+            while self.layout.empty_rows and above >= 0 and rows.cells.width > 1 and not any(rows.texts(above)):
+                frame.set_aside(above, "totals")  # it sets the footer off, and is outside the table
+                above -= 1

@@ -1,12 +1,14 @@
 """JSON Lines: an object a line."""
 
 import json
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from beam_nb.errors import printable, quoted
 from beam_nb.read._cells import Cells
 from beam_nb.read.formats._json import REASONS, Flattener
 from beam_nb.read.formats.text import TextFormat
@@ -21,6 +23,19 @@ _MOST_KEYS = 1 << 18  # remembered at once, where keys are data and never end
 def _leaves(fields: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in fields.items():
         yield from _leaves(value, f"{above}{key}.") if isinstance(value, dict) else [(name_key(above + key), value)]
+
+
+def is_under(key: str, parents: Iterable[str]) -> bool:
+    """Whether a key is one of `parents`, or is nested in one."""
+    return f"{name_key(key)}.".startswith(tuple(f"{name_key(parent)}." for parent in parents))
+
+
+def _late_key(key: str) -> str:
+    flag = printable(shlex.quote(key))
+    return (
+        f"the key {quoted(key)} was not in the sample. "
+        f"Read it with --column {flag}=F, where F is a family or text, or leave it out with --column {flag}=ignore."
+    )
 
 
 class _JsonColumns(TextColumns):
@@ -59,19 +74,35 @@ class JsonLines(TextFormat):
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self._places = {name_key(name): place for place, name in enumerate(layout.names)}
-        self._flattener, self._columns = Flattener(), np.zeros(0, np.int32)
+        self._forget_keys()
+
+    def _forget_keys(self) -> None:
+        self._flattener = Flattener()
+        self._columns = np.zeros(0, np.int32)  # by key
+        self._late = np.zeros(0, np.uint8)  # marks the keys that should have had a column
+
+    def _place_new_keys(self) -> None:
+        if keys := self._flattener.keys_since(len(self._columns)):
+            places = [self._places.get(name_key(key), -1) for key in keys]
+            late = [
+                self.layout.strict and place < 0 and not is_under(key, self.layout.ignored_keys)
+                for key, place in zip(keys, places, strict=True)
+            ]
+            self._columns = np.append(self._columns, np.array(places, np.int32))
+            self._late = np.append(self._late, np.array(late, np.uint8))
 
     def frame(self, rows: Rows) -> Frame:
         if len(self._columns) > _MOST_KEYS:
-            self._flattener, self._columns = Flattener(), np.zeros(0, np.int32)
+            self._forget_keys()
         outcomes = self._flattener.parse(rows.cells)
-        if keys := self._flattener.keys_since(len(self._columns)):
-            self._columns = np.append(self._columns, [self._places.get(name_key(key), -1) for key in keys]).astype(
-                np.int32
-            )
-        frame = self._frame(
-            rows, _JsonColumns(self._flattener.cells(self._columns, len(self.layout.names)), rows, self.layout.names)
-        )
+        self._place_new_keys()
+        grid = self._flattener.cells(self._columns, len(self.layout.names))
+        frame = self._frame(rows, _JsonColumns(grid, rows, self.layout.names))
         for row in np.flatnonzero(outcomes).tolist():
             frame.faults.setdefault(row, REASONS[outcomes[row]])
+        if self._late.any():
+            late = self._flattener.first_filled(self._late)
+            keys = self._flattener.keys_since(0) if (late >= 0).any() else []
+            for row in np.flatnonzero(late >= 0).tolist():
+                frame.faults.setdefault(row, _late_key(keys[late[row]]))
         return frame
