@@ -108,8 +108,11 @@ def test_a_mark_after_a_fasttext_label(write, mark):
 
 
 def test_a_comma_inside_fasttext_labels(write):
-    model = fit(write("a.txt", "__label__Paris,FR old town\n__label__Paris,TX small town\n" * 3))
-    assert model.class_counts == {"Paris,FR": 3, "Paris,TX": 3}
+    path = write("a.txt", "__label__Paris,FR old town\n__label__Paris,TX small town\n" * 3)
+    with pytest.warns(InputWarning, match="--separator"):
+        assert fit(path).class_counts == {"Paris,FR": 3, "Paris,TX": 3}
+    assert fit(path, dialect=Dialect(separator=" ")).class_counts == {"Paris,FR": 3, "Paris,TX": 3}
+    assert fit(path, dialect=Dialect(separator=",")).class_counts == {"Paris": 6}
 
 
 @BLOCKS
@@ -241,6 +244,7 @@ def test_json_keys_that_flags_name(write):
     path = write("a.jsonl", objects(4, user={"plan": "gold"}) + objects(2, user="nobody"))
     assert set(families(fit(path))) >= {"x", "user", "user.plan"}
     assert [feature.name for feature in fit(path, columns=(("user", "ignore"),)).schema.features] == ["x"]
+    assert fit(path, target="user.plan", columns=(("user", "ignore"),)).class_counts == {"gold": 4}
     with pytest.raises(InputError, match="there is no column 'usr'"):
         fit(path, columns=(("usr", "ignore"),))
 

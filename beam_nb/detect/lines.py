@@ -8,7 +8,7 @@ import numpy as np
 from beam_nb import limits
 from beam_nb.detect.choices import Expected
 from beam_nb.detect.grid import count_lines
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, quoted, warn
 from beam_nb.read._split import Splitter
 from beam_nb.read.formats import fasttext
 from beam_nb.read.formats._json import REASONS, Flattener
@@ -32,31 +32,29 @@ def libsvm_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
 def _label_end(text: bytes, expected: Expected) -> str | None:
     """Return the mark that stands between label and text, as in `__label__x,some text`, if there is one."""
     lines = [line.decode(errors="replace").split() for line in text.splitlines()[:: 1 + count_lines(text) // 2000]]
-    labels = [words[0] for words in lines if words]
-    vocabulary = {word.lower() for words in lines for word in words[1:]}
+    labels = [words[0].removeprefix(_PREFIX) for words in lines if words]
+    mark = max(_LABEL_ENDS, key=lambda mark: sum(mark in label for label in labels))
+    heads = {label.partition(mark)[0] for label in labels}
+    tails = [label.partition(mark)[2].lower() for label in labels if mark in label]
+    if not tails or len(tails) < 0.9 * len(labels):
+        return None
     trained = expected.schema.dialect if expected.schema else None
-    for mark in _LABEL_ENDS:
-        tails = [label.partition(mark)[2].lower() for label in labels if mark in label]
-        if not tails or len(tails) < 0.9 * len(labels):
-            continue
-        if trained and trained.format == "fasttext":
-            if trained.separator == mark or not expected.choices.labels.isdisjoint(_heads(labels, mark)):
-                return mark
-            if trained.separator is None and any(tails):
-                continue
-        # What follows the mark is text if it is like the other words, or hardly repeats. In `Paris,FR` it is neither.
-        wordy = sum(tail in vocabulary or not tail or tail.startswith(('"', _PREFIX)) for tail in tails)
-        if (
-            2 * wordy > len(tails)
-            or 2 * len(set(tails)) > len(tails)
-            or len(set(tails)) > 20 * len(_heads(labels, mark))
-        ):
-            return mark
+    if trained and trained.format == "fasttext" and trained.separator == mark:
+        return mark
+    if not expected.choices.labels.isdisjoint(labels):
+        return None  # the model has them whole
+    # What follows the mark is text if it is like the other words, or hardly repeats. In `Paris,FR` it is neither.
+    vocabulary = {word.lower() for words in lines for word in words[1:]}
+    wordy = sum(tail in vocabulary or not tail or tail.startswith(('"', _PREFIX)) for tail in tails)
+    if 2 * wordy > len(tails) or len(set(tails)) > min(len(tails) // 2, 20 * len(heads)):
+        return mark
+    if not trained:
+        warn(
+            f"Labels such as {quoted(labels[0])} are read whole. "
+            f"If the text starts after the {quoted(mark)}, give --separator {quoted(mark)}; if not, --separator space.",
+            "label",
+        )
     return None
-
-
-def _heads(labels: list[str], mark: str) -> set[str]:
-    return {label.removeprefix(_PREFIX).partition(mark)[0] for label in labels}
 
 
 def fasttext_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
@@ -91,8 +89,13 @@ def json_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     names = {name_key(key): key for key in reversed(keys)}
     ignored = [name for name, family in expected.choices.columns if family == "ignore"]
     unread = _empty_parents(keys, flattener)
-    # An ignored object is one column, however many keys it has.
-    columns = [next((name for name in ignored if is_under(key, [name])), key) for key in keys if key not in unread]
+    named = {name_key(name) for name in expected.choices.names}
+    # An ignored object is one column, however many keys it has, apart from those that flags name.
+    columns = [
+        key if name_key(key) in named else next((name for name in ignored if is_under(key, [name])), key)
+        for key in keys
+        if key not in unread
+    ]
     found = list({name_key(column): names.get(name_key(column), column) for column in columns}.values())
     if len(found) > limits.COLUMNS:
         raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
