@@ -5,6 +5,7 @@ CLASSES = 100_000
 COLUMNS = 100_000
 FEATURE_ID = 2**31  # exclusive
 JSON_DEPTH = 64
+JSON_DOCUMENT_BYTES = 256 << 20  # of an array of rows, which is held in memory; JSON Lines is not
 MODEL_BYTES = 1 << 30
 FOLD_MODELS_BYTES = 6 << 30  # of all the folds and candidates of a cross-validation, on one worker
 # The squares of training values, summed over any number of rows, must stay finite.

@@ -43,8 +43,10 @@ def detected(survey: Survey) -> str:
     dialect = replace(dialect, format=None) if dialect.format in ("lines", "documents") else dialect
     dialect = replace(dialect, separator=None) if book or dialect.format == "arff" else dialect
     encodings = {layout.dialect.encoding for layout in survey.layouts.values()}
+    sheets = {layout.dialect.sheet for layout in survey.layouts.values() if layout.container == "xlsx"}
     flags = {
         "--format": dialect.format,
+        "--sheet": sheets.pop() if len(sheets) == 1 else None,
         "--separator": {"\t": "tab", " ": "space", "": "none", None: None}.get(dialect.separator, dialect.separator),
         "--header": {True: "yes", False: "no", None: None}[dialect.header],
         "--decimal": "comma" if dialect.decimal == "," else None,

@@ -13,14 +13,17 @@ from beam_nb.detect import lines
 from beam_nb.detect.arff import arff_layout
 from beam_nb.detect.choices import Expected
 from beam_nb.detect.grid import count_lines
+from beam_nb.detect.header import TARGET_NAMES
 from beam_nb.detect.sample import SAMPLE_BYTES, Sample, sample_of
 from beam_nb.detect.table import head_lines, table_layout
 from beam_nb.errors import InputError, printable
-from beam_nb.read.containers import container_of
+from beam_nb.read.containers import JSON_DOCUMENT, container_of, unpacked
 from beam_nb.read.formats import TEXT_FORMATS, fasttext, plain
 from beam_nb.read.frame import Frame
+from beam_nb.read.json_documents import is_table_document
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.rows import split_text
+from beam_nb.read.workbooks import data_sheet
 from beam_nb.schema import Dialect, name_key
 
 _LAYOUTS = {
@@ -119,6 +122,29 @@ def _parquet(opened: BinaryIO, file: File, expected: Expected, budget: int) -> S
     return Sighting(layout, [frame.with_constants(constants) for frame in frames], whole)
 
 
+def _with_sheet(opened: BinaryIO, file: File, expected: Expected) -> Expected:
+    """Choose a workbook's sheet by its columns. The name of the sheet that a model was trained on plays no part."""
+    choices = expected.choices
+    if choices.dialect.sheet is not None:
+        return expected
+    columns = [column.name for column in expected.schema.columns] if expected.schema else []
+    names = (
+        [name for name in columns + choices.names if not name.isdecimal()]
+        if columns or choices.target
+        else TARGET_NAMES
+    )
+    sheet = data_sheet(opened, file.path, set(map(name_key, names)))
+    opened.seek(0)
+    return replace(expected, choices=replace(choices, dialect=replace(choices.dialect, sheet=sheet)))
+
+
+def _is_json_document(file: File, container: str | None, expected: Expected) -> bool:
+    if expected.choices.dialect.format not in (None, "jsonl"):
+        return False
+    with storage.open_file(file.path) as opened:  # again, because a decompressor closes what it has read
+        return is_table_document(unpacked(opened, container), expected.labelled)
+
+
 def _sight(file: File, expected: Expected, budget: int) -> Sighting | None:
     place = _place_target(file, expected)
     if place == "@folder":
@@ -128,7 +154,11 @@ def _sight(file: File, expected: Expected, budget: int) -> Sighting | None:
         opened.seek(0)
         if container == "parquet":
             return _parquet(opened, file, expected, budget)
-        sample = sample_of(opened, file.size, container, expected.choices.dialect, budget)
+        if container == "xlsx":
+            expected = _with_sheet(opened, file, expected)
+        elif not place and _is_json_document(file, container, expected):
+            container = (container or "") + JSON_DOCUMENT
+        sample = sample_of(opened, file.path, file.size, container, expected.choices.dialect, budget)
     if not (layout := text_layout(sample, expected, "lines" if place else None)):
         return None
     if place and (expected.labelled or expected.choices.target):

@@ -47,7 +47,7 @@ def _whole_lines(text: bytes) -> bytes:
     return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1] or text
 
 
-def sample_of(file: BinaryIO, size: int, container: str | None, dialect: Dialect, budget: int = SAMPLE_BYTES) -> Sample:
+def sample_of(file: BinaryIO, path: str, size: int, container: str | None, dialect: Dialect, budget: int) -> Sample:
     complete = True
     if container:
         stream = unpacked(file, container, dialect.sheet)
@@ -62,6 +62,6 @@ def sample_of(file: BinaryIO, size: int, container: str | None, dialect: Dialect
         data = data + file.read(budget // 8 * 4) if wide else _spread(file, size, budget)
     if wide and any(0xD8 <= byte <= 0xDB for byte in data[-2:]):
         data = data[:-2]  # half of a surrogate pair
-    encoding = "utf-8" if container == "xlsx" else codecs.lookup(dialect.encoding or encoding_of(data)).name
+    encoding = "utf-8" if container == "xlsx" else codecs.lookup(dialect.encoding or encoding_of(data, path)).name
     text = to_utf8(data, encoding := encoding.removesuffix("-sig"))
     return Sample(_whole_lines(text) if wide else text, whole, encoding, container)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_nb.errors import InputError
 from beam_nb.read._cells import PADDING, Cells
 from beam_nb.read.frame import ITEM, Frame, NumberStyle, Pairs, Source
 
@@ -21,6 +22,17 @@ def _is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
+def is_spark_vector(kind: pa.DataType) -> bool:
+    """Tell whether this is the struct in which Spark ML keeps a sparse or dense vector."""
+    if not pa.types.is_struct(kind) or [child.name for child in kind] != ["type", "size", "indices", "values"]:
+        return False
+    return pa.types.is_integer(kind[0].type) and _is_list(kind[3].type) and _is_number(kind[3].type.value_type)
+
+
+def _lengths(lists: pa.Array) -> np.ndarray:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
 def _doubles(array: pa.Array) -> np.ndarray:
     return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
@@ -31,8 +43,11 @@ def _strings(array: pa.Array) -> pa.Array:
     if pa.types.is_floating(kind):
         array = pc.if_else(pc.is_nan(array), None, array)
     if _is_list(kind):
-        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-        items = pc.binary_join_element_wise("", _strings(array.flatten()).fill_null("?"), ITEM)
+        lengths = _lengths(array)
+        items = _strings(array.flatten())
+        if pa.types.is_floating(kind.value_type):  # an item may be a token, and JSON and Python write 2.0, not 2
+            items = pc.replace_substring_regex(items, r"^-?\d+$", r"\0.0")
+        items = pc.binary_join_element_wise("", items.fill_null("?"), ITEM)
         return pc.binary_join(pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), items), "")
     try:
         return array.cast(pa.string())
@@ -68,7 +83,7 @@ class ArrowColumn(Source):
 
     def listed(self, index: int, width: int) -> tuple[Source, np.ndarray]:
         if _is_list(self.array.type) and _is_number(self.array.type.value_type):
-            lengths = pc.list_value_length(self.array).fill_null(0).to_numpy()
+            lengths = _lengths(self.array)
             if (lengths == width).all():
                 return Matrix(_doubles(self.array.flatten()).reshape(-1, width)), lengths
         return super().listed(index, width)
@@ -76,7 +91,7 @@ class ArrowColumn(Source):
     def pairs(self, index: int) -> Pairs:
         if not (_is_list(self.array.type) and _is_number(self.array.type.value_type)):
             return super().pairs(index)
-        lengths = pc.list_value_length(self.array).fill_null(0).to_numpy()
+        lengths = _lengths(self.array)
         starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
         ids = (np.arange(starts[-1]) - np.repeat(starts[:-1], lengths) + self._first_id).astype(np.uint32)
         return Pairs(
@@ -131,9 +146,41 @@ class SparseColumn(Source):
         return self._pairs
 
 
+class SparkVectors(SparseColumn):
+    """Spark ML vectors as one column of pairs, with ids from 0."""
+
+    def __init__(self, array: pa.Array) -> None:
+        self.rows = len(array)
+        kinds, sizes, indices, lists = array.flatten()
+        indices = indices.cast(pa.list_(pa.int64()))
+        dense = kinds.fill_null(0).to_numpy() == 1
+        lengths = _lengths(lists)
+        if (_lengths(indices) != np.where(dense, 0, lengths)).any():
+            raise InputError("a Spark vector has not as many indices as values.")
+        sizes = np.where(dense, lengths, sizes.cast(pa.int64()).fill_null(0).to_numpy())
+        rows = np.repeat(np.arange(self.rows), lengths)
+        ids = np.arange(len(rows)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        ids[~dense[rows]] = indices.flatten().fill_null(-1).to_numpy()
+        if ((ids < 0) | (ids >= sizes[rows])).any():
+            raise InputError("a Spark vector has an index outside its size.")
+        values = _doubles(lists.flatten())
+        # Zeros are dropped, but each end of a vector is given: Spark smooths over its whole size.
+        inner = (values != 0) & (ids > 0) & (ids < sizes[rows] - 1)
+        parts = [(rows[inner], ids[inner], values[inner])]
+        for end, has_end in ((np.zeros_like(sizes), sizes > 0), (sizes - 1, sizes > 1)):
+            at_end = ids == end[rows]
+            end_values = np.bincount(rows[at_end], values[at_end], self.rows)
+            parts.append((np.flatnonzero(has_end), end[has_end], end_values[has_end]))
+        rows, ids, values = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(rows << 32 | ids, kind="stable")
+        starts = np.append(0, np.cumsum(np.bincount(rows, minlength=self.rows)))
+        faults = np.zeros(self.rows, np.int32)
+        self._pairs = Pairs(starts, ids[order].astype(np.uint32), values[order], faults, np.zeros(self.rows, bool))
+
+
 def flattened(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
     """An array's leaves: a struct `a` gives `a.b` and `a.c`."""
-    if pa.types.is_struct(array.type):
+    if pa.types.is_struct(array.type) and not is_spark_vector(array.type):
         for child, values in zip(array.type, array.flatten(), strict=True):
             yield from flattened(f"{name}.{child.name}", values)
     else:
@@ -145,6 +192,7 @@ def frame_of(batch: pa.RecordBatch, first_line: int = 0, decimal: str = ".", fir
         leaf for name, array in zip(batch.schema.names, batch.columns, strict=True) for leaf in flattened(name, array)
     ]
     lines = np.arange(first_line, first_line + batch.num_rows)
-    return Frame(
-        tuple((name,) for name, _ in leaves), [ArrowColumn(array, first_id) for _, array in leaves], lines, {}, decimal
-    )
+    sources = [
+        SparkVectors(array) if is_spark_vector(array.type) else ArrowColumn(array, first_id) for _, array in leaves
+    ]
+    return Frame(tuple((name,) for name, _ in leaves), sources, lines, {}, decimal)

@@ -1,12 +1,14 @@
-"""What a file's text may be wrapped in: compression or a workbook. Told by the first bytes, never by the name."""
+"""What a file's rows may be wrapped in: compression, a workbook or a JSON document. Never told by the name."""
 
-import csv
 import io
 import re
 from typing import Any, BinaryIO
 
-from beam_nb.errors import InputError, last_line, listed, quoted
+from beam_nb.errors import InputError, last_line
+from beam_nb.read.json_documents import as_json_lines
+from beam_nb.read.workbooks import sheet_as_csv
 
+JSON_DOCUMENT = "+json"  # follows the name of the compression, if there is any
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
@@ -43,38 +45,12 @@ class _Decompressed(io.RawIOBase):
             raise InputError(f"the {self._codec} file is cut off or damaged: {last_line(error)}") from error
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return str(int(value))
-    return " ".join(str(value).splitlines())  # so that a line is a row of the sheet
-
-
-def _sheet_as_csv(stream: BinaryIO, sheet: str | None) -> bytes:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(f"--sheet: there is no sheet {quoted(sheet)}. The sheets are {listed(book.sheet_names)}.")
-        names = book.sheet_names if sheet is None else [sheet]
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-        # A cover sheet with a few lines of notes holds no table.
-        found = next((one for one in sheets if sheet is not None or (one.width > 1 and one.height > 1)), None)
-    except CalamineError as error:
-        raise InputError(
-            f"this is a zip or Office file, but no workbook that can be read: {last_line(error)}"
-        ) from error
-    text = io.StringIO()
-    if found and found.start:
-        text.write("\n" * found.start[0])
-        csv.writer(text).writerows([_cell(value) for value in row] for row in found.to_python())
-    return text.getvalue().encode()
-
-
 def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> Any:
-    """The text in a stream, as a stream. A workbook gives one sheet, as CSV."""
+    """Give the text in a stream, as a stream. A workbook gives one sheet as CSV, and a JSON document JSON Lines."""
     if container == "xlsx":
-        return io.BytesIO(_sheet_as_csv(stream, sheet))
+        return io.BytesIO(sheet_as_csv(stream, sheet))
+    if container and container.endswith(JSON_DOCUMENT):
+        return io.BytesIO(as_json_lines(unpacked(stream, container.removesuffix(JSON_DOCUMENT))))
     if container in ("xz", "parquet"):
         raise InputError(
             f"this {container} file cannot be read as text. The compressions read are gzip, bzip2 and zstd."

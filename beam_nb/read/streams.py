@@ -6,11 +6,12 @@ import re
 from typing import Any, BinaryIO, Protocol
 
 from beam_nb import limits, storage
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, printable, warn
 
 _BREAK = re.compile(rb"\r\n?|\n")
-# Left to choose among all code pages, the library reads Western text as Baltic or Central European.
-_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932 cp949 big5".split()  # noqa: SIM905
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+# Left to choose among all code pages, the library reads Russian as Kazakh, and Western text as Central European.
+_CODE_PAGES = ("cp1252", "cp1251", "gb18030", "cp932", "cp949", "big5hkscs")
 MARK_UNDECODABLE = "beam_nb.mark"
 # A lone surrogate is not UTF-8, so the splitter will call its row undecodable.
 codecs.register_error(MARK_UNDECODABLE, lambda error: ("\udcff", error.end))
@@ -60,13 +61,20 @@ class Transcoded:
         return size
 
 
-def encoding_of(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+def encoding_of(data: bytes, place: str) -> str:
+    """Detect the encoding of some text. A code page is only a guess, so it is a warning about `place`."""
+    import chardet
 
-    found = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if not found:
+    candidates = _UNICODE + _CODE_PAGES
+    name = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=candidates, compat_names=False)["encoding"]
+    if name and name.startswith("utf"):
+        return name
+    if data.isascii():  # whatever follows an ASCII sample is taken for UTF-8, and checked row by row
+        return "utf-8"
+    if not name:
         raise InputError("this is not text in an encoding that could be recognised. Name it with --encoding.")
-    return codecs.lookup(found.encoding).name
+    warn(f"{printable(place)}: the text is not UTF-8, and {name} is a guess. Name its encoding with --encoding.")
+    return name
 
 
 def as_utf8(stream: Stream, encoding: str | None) -> Stream:

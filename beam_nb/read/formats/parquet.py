@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_nb.errors import InputError, last_line
-from beam_nb.read.arrow import frame_of
+from beam_nb.read.arrow import frame_of, is_spark_vector
 from beam_nb.read.frame import Frame, rows_for
 from beam_nb.schema import name_key
 
@@ -26,7 +26,7 @@ def _damage_reported() -> Iterator[None]:
 
 
 def _leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
-    if pa.types.is_struct(kind):
+    if pa.types.is_struct(kind) and not is_spark_vector(kind):
         for child in kind:
             yield from _leaves(f"{name}.{child.name}", child.type)
     else:
@@ -34,6 +34,8 @@ def _leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
 
 
 def _kind(kind: pa.DataType) -> str:
+    if is_spark_vector(kind):
+        return "sparse"
     if pa.types.is_temporal(kind):
         return "dates"
     return "bytes" if pa.types.is_map(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind) else ""
@@ -42,7 +44,7 @@ def _kind(kind: pa.DataType) -> str:
 class Parquet:
     def __init__(self, file: BinaryIO) -> None:
         with _damage_reported():
-            self._file = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            self._file = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         self.rows, self.groups = self._file.metadata.num_rows, self._file.num_row_groups
         leaves = [leaf for field in self._file.schema_arrow for leaf in _leaves(field.name, field.type)]
         # pandas keeps a filtered table's row numbers in such a column
