@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+import zipfile
 from email.message import EmailMessage
 from types import SimpleNamespace
 
@@ -124,6 +125,16 @@ def test_an_unrelated_table_is_a_warning_if_no_name_settles_it(write, clean):
     path = write("a", workbook({"Counts": [["kind", "n"], ["p", 3], ["q", 3]], "Data": TABLE}))
     with pytest.warns(InputWarning, match="'Counts'.*--sheet"):
         assert_same_model(fit(path, target="last"), clean)
+
+
+def test_an_opendocument_workbook(write, clean):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in TABLE)
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+    assert_same_model(fit(write("a", out.getvalue()), target="loan"), clean)
 
 
 JSON_DOCUMENTS = {

@@ -128,11 +128,9 @@ def _with_sheet(opened: BinaryIO, file: File, expected: Expected) -> Expected:
     if choices.dialect.sheet is not None:
         return expected
     columns = [column.name for column in expected.schema.columns] if expected.schema else []
-    names = (
-        [name for name in columns + choices.names if not name.isdecimal()]
-        if columns or choices.target
-        else TARGET_NAMES
-    )
+    names = [name for name in columns + choices.names if not name.isdecimal()]
+    if not (columns or choices.target):
+        names += TARGET_NAMES
     sheet = data_sheet(opened, file.path, set(map(name_key, names)))
     opened.seek(0)
     return replace(expected, choices=replace(choices, dialect=replace(choices.dialect, sheet=sheet)))

@@ -192,7 +192,7 @@ def frame_of(batch: pa.RecordBatch, first_line: int = 0, decimal: str = ".", fir
         leaf for name, array in zip(batch.schema.names, batch.columns, strict=True) for leaf in flattened(name, array)
     ]
     lines = np.arange(first_line, first_line + batch.num_rows)
-    sources = [
+    sources: list[Source] = [
         SparkVectors(array) if is_spark_vector(array.type) else ArrowColumn(array, first_id) for _, array in leaves
     ]
     return Frame(tuple((name,) for name, _ in leaves), sources, lines, {}, decimal)

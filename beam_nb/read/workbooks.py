@@ -59,6 +59,8 @@ class _Outline:
 
     def describes(self, other: "_Outline") -> bool:
         """Tell whether this is a legend, which lists the other sheet's column names down a column, once each."""
+        if self.height > 2 * other.width + _LEADING_ROWS:
+            return False
         names = set(_keys(other.header))
         columns = ([key for key in _keys(column) if key in names] for column in zip(*self.rows, strict=True))
         return any(len(keys) == len(set(keys)) >= max(2, len(names) / 2) for keys in columns)
@@ -116,12 +118,12 @@ def data_sheet(stream: BinaryIO, path: str, names: Collection[str]) -> str:
     return best.name
 
 
-def _fill_merged(rows: list[list[Any]], sheet: Any) -> None:
+def _fill_merged(rows: list[list[Any]], sheet: Any, merged: list[Any]) -> None:
     """Give each row the value of a cell that is merged down over it. One merged across, as a title is, stays one."""
     top, left = sheet.start
     # A row that lies wholly under merged cells only makes the one above it taller.
     has_own_cells = [any(cell != "" for cell in row) for row in rows]
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+    for (first, column), (last, _) in merged:
         if first >= top and left <= column < left + sheet.width:
             for row in range(first + 1 - top, min(last + 1 - top, len(rows))):
                 if has_own_cells[row]:
@@ -130,16 +132,23 @@ def _fill_merged(rows: list[list[Any]], sheet: Any) -> None:
 
 def sheet_as_csv(stream: BinaryIO, name: str | None) -> bytes:
     """Write a sheet as UTF-8 CSV, with each row on the line of its number."""
+    from python_calamine import MergedCellsNotSupported
+
     with _opened(stream) as book:
         if name not in book.sheet_names:
             if name is None:
                 raise InputError("this is a zip or Office file, not plain text.")
             raise InputError(f"--sheet: there is no sheet {quoted(name)}. The sheets are {listed(book.sheet_names)}.")
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges or []
+        except MergedCellsNotSupported:  # in OpenDocument files
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            merged = []
     if not sheet.start:
         return b""
     rows = sheet.to_python()
-    _fill_merged(rows, sheet)
+    _fill_merged(rows, sheet, merged)
     text = io.StringIO()
     text.write("\n" * sheet.start[0])
     csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
