@@ -3,13 +3,17 @@ BIN := .venv/bin
 BEAM := 2.79.0
 KERNELS := $(shell find beam_nb -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: demo test test-runners fuzz lint
+.PHONY: demo test test-floors test-runners fuzz lint
 
 demo: .venv/installed
 	$(BIN)/beam-nb train data/penguins.csv --target species --holdout 0.2
 
 test: .venv/tools
 	$(BIN)/pytest -q -n auto
+
+# The oldest scikit-learn and sqlglot that setup.py allows, ahead of the newest on the path.
+test-floors: .venv/tools .cache/floors/installed
+	PYTHONPATH=$(CURDIR)/.cache/floors $(BIN)/pytest -q -n auto tests/test_export*.py tests/test_estimator.py
 
 # Installed as a user would, not in place, and apart: the gcp extra makes Beam slower to import.
 test-runners: .venv-runners/installed .venv-worker/installed .cache/prism
@@ -46,6 +50,11 @@ lint: .venv/tools
 .venv-worker/installed:
 	$(PYTHON) -m venv .venv-worker
 	.venv-worker/bin/pip install --quiet --upgrade 'apache-beam[gcp]==$(BEAM)' Cython setuptools wheel
+	touch $@
+
+.cache/floors/installed: setup.py | .venv/tools
+	rm -rf $(@D)
+	$(BIN)/pip install --quiet --no-deps --target $(@D) $$(grep -oE '(scikit-learn|sqlglot)>=[0-9.]+' setup.py | tr '>' '=')
 	touch $@
 
 .cache/prism:

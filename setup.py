@@ -16,12 +16,12 @@ setup(
     install_requires=[
         "apache-beam>=2.79,<3",
         "chardet>=7.8",
-        "charset-normalizer>=3.4",
         "jinja2>=3.1",
         "numpy>=2",
         "pyarrow>=18",
         "python-calamine>=0.12",
         "rich>=13",
+        "xxhash>=3",
     ],
     extras_require={
         "delta": ["deltalake>=1"],

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -218,8 +219,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return self._by_class(X, "predict_proba", 0.0)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        """Return the logarithms of the probabilities, which stay finite where those are too small for a float."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = log_softmax(self.predict_joint_log_proba(X) / self.model_.settings.temperature, axis=1)
+            if (undefined := np.isnan(logs).any(axis=1)).any():  # alpha=0 can rule out every class of a row
+                logs[undefined] = np.log(self.predict_proba(X)[undefined])
+        return logs
 
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         return self._by_class(X, "predict_joint", -np.inf)

@@ -3,7 +3,9 @@
 import csv
 from dataclasses import replace
 
+import duckdb
 import numpy as np
+import pyarrow as pa
 from support import ROOT, fit
 
 from beam_nb.model.model import Model
@@ -41,6 +43,14 @@ def assert_agrees(model, rows, predictions, probabilities):
     expected, found = model.predict_proba(rows), np.array(probabilities, float)
     assert list(predictions) == model.predict(rows)
     np.testing.assert_allclose(found, expected if found.ndim == 2 else expected.max(axis=1), rtol=0, atol=1e-6)
+
+
+def scored_by_duckdb(query, table):
+    connection = duckdb.connect()
+    connection.register("rows", table.append_column("place", pa.array(range(len(table)))))
+    found = connection.sql(f"SELECT * FROM ({query}) ORDER BY place").to_arrow_table()
+    assert found.column_names == [*table.column_names, "place", "prediction", "probability"]
+    return found["prediction"].to_pylist(), found["probability"].to_pylist()
 
 
 NASTY = ["<script>alert(1)</script>", "[bold]", "=1+1", "'); drop table t; --", "\x1b[31mred", 'back\\slash "q"']

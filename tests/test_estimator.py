@@ -5,7 +5,7 @@ from scipy.sparse import csr_matrix
 from sklearn.datasets import load_iris
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import MultinomialNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -49,6 +49,24 @@ def test_any_labels_and_a_last_column_of_zeros(labels):
     fitted = NaiveBayesClassifier().fit(values, labels)
     assert fitted.predict(values).tolist() == labels
     np.testing.assert_allclose(fitted.predict_proba(values), MultinomialNB().fit(values, labels).predict_proba(values))
+
+
+@pytest.mark.parametrize(("family", "oracle"), [("gaussian", GaussianNB()), ("multinomial", MultinomialNB())])
+def test_log_probabilities_are_finite_far_from_a_class(family, oracle):
+    values, labels = load_iris(return_X_y=True)
+    far = np.array([[9000.0, 1, 1, 1], values[0], values[-1]])
+    if family == "gaussian":
+        far[0] = 8, 2, 9, 4
+    expected = oracle.fit(values, labels).predict_log_proba(far)
+    assert expected.min() < -750
+    found = NaiveBayesClassifier(family=family).fit(values, labels).predict_log_proba(far)
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-9)
+
+
+def test_log_probabilities_of_classes_that_are_ruled_out():
+    fitted = NaiveBayesClassifier(family="multinomial", alpha=0).partial_fit([[2, 0], [0, 2]], [0, 1], [0, 1, 2])
+    expected = [[1, 0, 0], [0.5, 0.5, 0]]
+    np.testing.assert_allclose(np.exp(fitted.predict_log_proba([[1, 0], [1, 1]])), expected)
 
 
 def test_a_named_prior_waits_for_its_classes():

@@ -1,5 +1,6 @@
 """scikit-learn and DuckDB give the exported model's predictions. Spark and PostgreSQL are under runners/."""
 
+import csv
 import json
 import pickle
 import subprocess
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import sqlglot
-from exports import TABLES, assert_agrees, nasty_rows, table_case, warmed
+from exports import TABLES, assert_agrees, nasty_rows, scored_by_duckdb, table_case, warmed
 from sklearn.datasets import load_svmlight_file
 from support import ROOT, fit
 
@@ -21,18 +22,19 @@ from beam_nb.export.to_sql import to_sql
 from beam_nb.schema import Words
 
 
-def scored_by_duckdb(query, table):
-    connection = duckdb.connect()
-    connection.register("rows", table.append_column("place", pa.array(range(len(table)))))
-    found = connection.sql(f"SELECT * FROM ({query}) ORDER BY place").to_arrow_table()
-    assert found.column_names == [*table.column_names, "place", "prediction", "probability"]
-    return found["prediction"].to_pylist(), found["probability"].to_pylist()
-
-
 @pytest.mark.parametrize("name", TABLES)
 def test_duckdb(public, write, name):
     model, rows = table_case(public, write, name)
     assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), pa.Table.from_pylist(rows)))
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres"])
+def test_gaussian_columns_keep_their_brackets(dialect):
+    """DuckDB gives PostgreSQL's operators the same precedence, so it can stand in under every sqlglot."""
+    model = fit(ROOT / "data/penguins.csv", target="species", family="gaussian")
+    rows = list(csv.DictReader((ROOT / "data/penguins.csv").read_text().splitlines()))
+    query = to_sql(model, "rows", dialect).replace("BTRIM(", "TRIM(")
+    assert_agrees(model, rows, *scored_by_duckdb(query, pa.Table.from_pylist(rows)))
 
 
 def test_duckdb_on_the_types_that_it_gives_a_csv(nb, write):

@@ -4,23 +4,24 @@ import pickle
 import re
 import sys
 import unicodedata
+from collections.abc import Sequence
 from functools import cache, partial
 from operator import methodcaller
 from typing import Any
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
-from sklearn.utils import column_or_1d
+from sklearn.utils.validation import validate_data
 
 from beam_nb import storage
 from beam_nb.errors import InputError
-from beam_nb.export.spellings import finite_markers, spellings_of
+from beam_nb.export import sklearn_cells
+from beam_nb.export.spellings import finite_markers
 from beam_nb.export.weights import Native, features_of, intercept, linear, native, refusal
+from beam_nb.export.written_numbers import is_plain
 from beam_nb.features._words import UNSPACED_RANGES
 from beam_nb.model.model import Model
 from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart
@@ -36,10 +37,6 @@ def _word_pattern() -> str:
     single, letter = rf"(?=\w)[{unspaced}]", rf"[^\W{unspaced}]"
     after = "|".join(rf"(?<={single}[{marks}]{{{count}}})" for count in range(4))
     return rf"(?={single})(?:{after})|{single}[{marks}]*|{letter}(?:{letter}|[{marks}])+"
-
-
-def _replacing(old: object, new: object, example: np.ndarray) -> Any:
-    return SimpleImputer(missing_values=old, strategy="constant", fill_value=new, keep_empty_features=True).fit(example)
 
 
 def _counter(model: Model, part: TermPart) -> Any:
@@ -66,18 +63,7 @@ def _counter(model: Model, part: TermPart) -> Any:
 
 
 def _vectoriser(model: Model, part: TermPart) -> Any:
-    """From a list, a Series or a table of one column. A gap is an empty text."""
-    column = map(FunctionTransformer, (partial(np.asarray, dtype=object), column_or_1d, methodcaller("reshape", -1, 1)))
-    gaps = [_replacing(gap, "", np.array([["x"]], object)) for gap in (np.nan, None)]
-    return make_pipeline(*column, *gaps, FunctionTransformer(np.ravel), _counter(model, part))
-
-
-def _numbers(model: Model, width: int, *steps: Any) -> Any:
-    """The steps get NaN for every missing number. An imputer of a marker takes no NaN, so that goes round."""
-    markers = finite_markers(model)
-    swaps = [(old, markers[0]) for old in (np.nan, *markers[1:])] + [(markers[0], np.nan)] if markers else []
-    imputers = [_replacing(old, new, np.full((1, width), 0.123)) for old, new in swaps]
-    return make_pipeline(FunctionTransformer(partial(np.asarray, dtype=float)), *imputers, *steps)
+    return make_pipeline(*sklearn_cells.texts(), _counter(model, part))
 
 
 def _estimator(model: Model, found: Native) -> Any:
@@ -98,7 +84,7 @@ def _estimator(model: Model, found: Native) -> Any:
     return estimator
 
 
-def _step(model: Model, part: Part) -> tuple[Any, Any, np.ndarray, np.ndarray]:
+def _step(model: Model, part: Part) -> tuple[Any, list[str], np.ndarray, np.ndarray]:
     """A transformer, its columns, the weights of what it gives, and a constant."""
     features = [model.schema.features[f] for f in features_of(part)]
     names = [feature.name for feature in features]
@@ -116,37 +102,51 @@ def _step(model: Model, part: Part) -> tuple[Any, Any, np.ndarray, np.ndarray]:
     weights, constants = linear(model, part, _TARGET)
     if isinstance(part, NumberPart) and part.family == "bernoulli":  # the constant is for cells that are there
         both = make_union(FunctionTransformer(partial(np.less, 0)), FunctionTransformer(np.isfinite))
-        step = _numbers(model, len(names), both.fit(np.zeros((1, len(names)))))
+        step = sklearn_cells.numbers(model, len(names), both.fit(np.zeros((1, len(names)))))
         weights, constants = np.hstack([weights, constants]), 0 * constants
     elif isinstance(part, NumberPart):
-        step = _numbers(model, len(names), FunctionTransformer(np.nan_to_num))
+        step = sklearn_cells.numbers(model, len(names), FunctionTransformer(np.nan_to_num))
     elif isinstance(part, BinPart):  # NaN sorts past the last bin, where the encoder knows nothing
         place = FunctionTransformer(partial(np.searchsorted, np.append(part.bins.cuts, np.inf)))
-        step = _numbers(model, 1, place, OneHotEncoder(handle_unknown="ignore").fit(np.c_[: weights.shape[1]]))
+        step = sklearn_cells.numbers(
+            model, 1, place, OneHotEncoder(handle_unknown="ignore").fit(np.c_[: weights.shape[1]])
+        )
     elif part.spellings is None:
-        return _vectoriser(model, part), names[0], weights, constants.sum(axis=1)
+        return _vectoriser(model, part), names, weights, constants.sum(axis=1)
     else:
-        spellings = dict(sorted(spellings_of(model, part).items()))
-        lower = [np.vectorize(str.lower, otypes=[object])] * (model.schema.case != "keep")  # it may grow longer
-        tidying = [partial(np.asarray, dtype=str), np.char.strip, *lower]
-        encoder = OneHotEncoder(handle_unknown="ignore").fit(np.array(list(spellings) or [""], object)[:, None])
-        step = make_pipeline(*map(FunctionTransformer, tidying), encoder)
-        weights = weights[:, list(spellings.values())] if spellings else np.zeros((len(weights), 1))
+        step, categories = sklearn_cells.categories(model, part)
+        weights = weights[:, categories] if categories else np.zeros((len(weights), 1))
     return step, names, weights, constants.sum(axis=1)
 
 
-def _table_pipeline(model: Model) -> Pipeline:
+def _linear_estimator(model: Model, weights: Sequence[np.ndarray], constants: Sequence[np.ndarray]) -> Any:
     """Every family but gaussian is linear in counts, so one MultinomialNB can hold them all."""
+    return _estimator(model, Native("multinomial", intercept(model) + sum(constants), np.concatenate(weights, axis=1)))
+
+
+def _table_pipeline(model: Model) -> Pipeline:
     steps, columns, weights, constants = zip(*(_step(model, part) for part in model.parts), strict=True)
-    names = [[own] if isinstance(own, str) else own for own in columns]
-    every = [name for own in names for name in own]
-    table = ColumnTransformer([(f"part{n}", "passthrough", list(map(every.index, own))) for n, own in enumerate(names)])
-    table.fit(np.zeros((1, len(every))))
-    table.feature_names_in_ = np.array(every, object)  # from here on, it finds the columns by name
-    table.transformers_ = [(f"part{n}", step, own) for n, (step, own) in enumerate(zip(steps, columns, strict=True))]
-    table.sparse_output_ = any(not isinstance(part, NumberPart) for part in model.parts)
-    found = Native("multinomial", intercept(model) + sum(constants), np.concatenate(weights, axis=1))
-    return Pipeline([("columns", table), ("classifier", _estimator(model, found))])
+    branches = [make_pipeline(*sklearn_cells.by_name(names), step) for names, step in zip(columns, steps, strict=True)]
+    return Pipeline([("columns", make_union(*branches)), ("classifier", _linear_estimator(model, weights, constants))])
+
+
+def _matrix_estimator(model: Model, part: NumberPart, found: Native) -> Any:
+    """Return a lone estimator, unless the training rows held what one cannot read: gaps, units or decimal commas."""
+    names = [model.schema.features[feature].name for feature in model.schema.numbers]
+    lone = _estimator(model, found)
+    if model.schema.dialect.header is not False:
+        lone.feature_names_in_ = np.array(names, object)  # it checks a DataFrame's order
+    has_gaps = not np.allclose(part.moments.count, model.totals.rows.weight[:, None], rtol=1e-12)
+    if has_gaps and part.family != "gaussian":
+        step, _, weights, constant = _step(model, part)
+        classifier = _linear_estimator(model, [weights], [constant])
+    elif is_plain(model.schema):
+        return lone
+    else:
+        step = sklearn_cells.numbers(model, len(names))
+        classifier = _estimator(model, found)
+    check = FunctionTransformer(partial(validate_data, lone, reset=False, skip_check_array=True))
+    return Pipeline([("check", check), ("columns", step), ("classifier", classifier)])
 
 
 def to_sklearn(model: Model) -> Any:
@@ -160,10 +160,9 @@ def to_sklearn(model: Model) -> Any:
         if part.family == "gaussian":
             raise refusal(model, part, _TARGET, "GaussianNB cannot skip a missing number. Train with --family binned.")
         return _table_pipeline(model)
-    estimator, features = _estimator(model, found), [model.schema.features[f] for f in model.schema.numbers]
-    if features and model.schema.dialect.header is not False and not any(f.column.width for f in features):
-        estimator.feature_names_in_ = np.array([f.name for f in features], object)  # it checks a DataFrame's order
-    return estimator
+    if isinstance(part, NumberPart) and not any(column.width for column in model.schema.columns):
+        return _matrix_estimator(model, part, found)
+    return _estimator(model, found)
 
 
 def export(model: Model, path: str) -> None:

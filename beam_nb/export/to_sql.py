@@ -12,6 +12,7 @@ from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.export.spellings import finite_markers, spellings_of
 from beam_nb.export.weights import features_of, intercept, linear, refusal
+from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
 from beam_nb.families.gaussian import fit_numbers
 from beam_nb.families.weights import Smoothing
 from beam_nb.model.model import Model
@@ -20,6 +21,7 @@ from beam_nb.model.parts import BinPart, NumberPart, TermPart
 Node = Any  # of sqlglot, whose versions differ in what their base class is
 _TARGET = "SQL"
 _MOST_COLUMNS = 1500  # PostgreSQL's select lists hold a few more
+_TEXT_TYPES = ("varchar", "string", "text", "character", "character varying")
 
 
 def _number(value: float) -> Node:
@@ -39,6 +41,11 @@ def _text(value: str) -> Node:
     return reduce(lambda left, right: exp.DPipe(this=left, expression=right), nodes)
 
 
+def _call(name: str, *arguments: Node) -> Node:
+    """Call a function by this very name, whatever the version of sqlglot would make of it."""
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
 def _total(terms: Sequence[Node]) -> Node:
     """As a balanced tree, since parsers limit the depth."""
     if len(terms) == 1:
@@ -56,6 +63,20 @@ def _case(branches: Sequence[tuple[Node, Node]], otherwise: Node) -> Node:
     )
 
 
+def _settled(text: Node, number: Node, markers: Sequence[float]) -> Node:
+    """Move a limit such as <35 to its side, and make NULL of a number that means missing."""
+    step = _case([(number.eq(0), _number(1))], _call("ABS", number.copy())) * _number(BEYOND_LIMIT)
+    start = _call("LEFT", text.copy(), exp.Literal.number(2))
+    branches = [
+        (start.isin(_text("<="), _text(">=")), number.copy()),
+        (text.like(_text("<%")), number - step),
+        (text.like(_text(">%")), number + step),
+    ]
+    if markers:
+        branches.append((number.isin(*map(_number, markers)), exp.null()))
+    return _case(branches, number.copy())
+
+
 class _Query:
     def __init__(self, model: Model, table: str, dialect: str) -> None:
         self._model, self._dialect = model, dialect
@@ -69,9 +90,37 @@ class _Query:
     def cell(self, feature: int) -> Node:
         return exp.column(exp.to_identifier(self._model.schema.features[feature].name, quoted=True), "t")
 
-    def trimmed(self, feature: int, lower: bool, blanks: Node = None) -> Node:
-        text = exp.Trim(this=exp.cast(self.cell(feature), "text"), expression=blanks)
+    def trimmed(self, feature: int, lower: bool) -> Node:
+        text = _call("TRIM" if self._dialect != "postgres" else "BTRIM", self._as_text(feature), _text(" \t\r\n\xa0"))
         return exp.Lower(this=text) if lower else text
+
+    def _as_text(self, feature: int) -> Node:
+        return exp.cast(self.cell(feature), "text")
+
+    def _number_of(self, feature: int, text: Node) -> Node:
+        """Read text in the training file's notation. A typed number is taken as it is, and NaN is NULL."""
+        missing = sorted({"", "nan", *map(str.lower, self._model.schema.missing_numbers)})
+        pattern, kept, swaps = rewriting_of(self._model.schema)
+        plain = _call("REGEXP_REPLACE", text.copy(), _text(f"^{pattern}$"), _text(kept))
+        for old, new in (swaps | {"<": "", ">": ""}).items():
+            plain = _call("REPLACE", plain, _text(old), _text(new))
+        kind = _call("PG_TYPEOF" if self._dialect == "postgres" else "TYPEOF", self.cell(feature))
+        is_text = exp.Lower(this=exp.cast(kind, "text")).isin(*map(_text, _TEXT_TYPES))
+        is_written = _call("REGEXP_REPLACE", text.copy(), _text(f"^{pattern}$"), _text("")).eq(_text(""))
+        return _case(
+            [
+                (text.isin(*map(_text, missing)), exp.null()),
+                (exp.and_(is_text, is_written), exp.cast(plain, "double")),
+            ],
+            exp.cast(self.cell(feature), "double"),
+        )
+
+    def numbers(self, features: Sequence[int]) -> list[Node]:
+        """Return each feature's number, or NULL where it is missing."""
+        texts = self.let("w", [self.trimmed(feature, lower=True) for feature in features])
+        values = self.let("n", list(map(self._number_of, features, texts)))
+        markers = finite_markers(self._model)
+        return self.let("x", [_settled(text, x, markers) for text, x in zip(texts, values, strict=True)])
 
     def let(self, alias: str, values: Sequence[Node]) -> list[Node]:
         """Give each row further values, which later steps can use and the result does not show."""
@@ -106,7 +155,7 @@ class _Query:
         ]
         columns = [exp.to_identifier(name) for name in ("spelling", *names)]
         values = exp.Values(expressions=rows, alias=exp.TableAlias(this=exp.to_identifier(alias), columns=columns))
-        cell = self.trimmed(part.feature, self._model.schema.case != "keep", _text(" \t\r\n"))
+        cell = self.trimmed(part.feature, self._model.schema.case != "keep")
         matches = exp.column("spelling", alias).eq(cell)
         self.select.append("joins", exp.Join(this=values, side="LEFT", on=matches))
         return [exp.Coalesce(this=exp.column(name, alias), expressions=[_number(0)]) for name in names]
@@ -141,10 +190,9 @@ def _number_scores(
                 exp.paren(clipped - _number(mean)) * _number(scale)
                 for mean, scale in zip(fit.first[:, n], scales[:, n], strict=True)
             ]
-            yield (
-                x,
-                [_number(c) - exp.func("POWER", gap, _number(2)) for c, gap in zip(constants[:, n], gaps, strict=True)],
-            )
+            # Older versions of sqlglot write POWER as PostgreSQL's ^, and add no brackets of their own.
+            squares = [exp.func("POWER", exp.paren(gap), _number(2)) for gap in gaps]
+            yield x, [_number(c) - square for c, square in zip(constants[:, n], squares, strict=True)]
     else:
         weights, constants = linear(model, part, _TARGET)
         for n, x in enumerate(cells[feature] for feature in part.features):
@@ -171,14 +219,7 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     query, terms = _Query(model, table, dialect), [[_number(start)] for start in intercept(model)]
     numbers = [part for part in model.parts if not isinstance(part, TermPart)]
     if features := [feature for part in numbers for feature in features_of(part)]:
-        missing = sorted({"", "nan", *map(str.lower, model.schema.missing_numbers)})
-        markers, values = finite_markers(model), []
-        for feature in features:
-            number = exp.cast(query.cell(feature), "double")
-            gaps = [query.trimmed(feature, True).isin(*map(_text, missing))]
-            gaps += [number.isin(*map(_number, markers))] if markers else []
-            values.append(_case([(gap, exp.null()) for gap in gaps], number))
-        cells = dict(zip(features, query.let("x", values), strict=True))
+        cells = dict(zip(features, query.numbers(features), strict=True))
         for x, scores in (found for part in numbers for found in _number_scores(model, part, cells)):
             for own, score in zip(terms, scores, strict=True):
                 own.append(_case([(x.is_(exp.null()), _number(0))], score))
