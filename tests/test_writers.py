@@ -14,7 +14,6 @@ from support import families, fit
 
 from beam_nb.detect.choices import Choices
 from beam_nb.detect.survey import survey
-from beam_nb.errors import InputError
 from beam_nb.work.inputs import Input
 from beam_nb.work.scan import scan
 
@@ -81,8 +80,6 @@ WRITERS = {
     "python.csv": write_by_csv,
     "openpyxl.xlsx": write_by_openpyxl,
 }
-# The only forms that may be refused, and what the message must then name.
-REFUSALS = {"pandas.json": "orient"}
 
 
 def scores(model, path):
@@ -105,24 +102,14 @@ def scores(model, path):
     return labels, np.array(probabilities)
 
 
-def readable_forms(columns, folder):
-    """Write every form, and return a model of each one that is not refused, by its path."""
-    models = {}
-    for name, write in WRITERS.items():
-        write(columns, folder / name)
-        try:
-            models[folder / name] = fit(folder / name)
-        except InputError as error:
-            assert name in REFUSALS, f"{name}: {error}"
-            assert REFUSALS[name] in str(error)
-    return models
-
-
 @pytest.mark.filterwarnings("error::beam_nb.errors.InputWarning")
 @pytest.mark.parametrize("seed", range(len(LABELS)))
 def test_any_form_scores_every_other_alike(tmp_path, seed):
+    """No form may be refused, and none may raise a warning."""
     columns = random_table(seed)
-    models = readable_forms(columns, tmp_path)
+    for name, write in WRITERS.items():
+        write(columns, tmp_path / name)
+    models = {tmp_path / name: fit(tmp_path / name) for name in WRITERS}
     reference = models[tmp_path / "polars.parquet"]
     labels = [str(label).lower() for label in columns["label"]]
     _, expected = scores(reference, tmp_path / "polars.parquet")
