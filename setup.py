@@ -21,10 +21,9 @@ setup(
         "pyarrow>=18",
         "python-calamine>=0.12",
         "rich>=13",
-        "xxhash>=3",
     ],
     extras_require={
-        "delta": ["deltalake>=1"],
+        "delta": ["deltalake>=1.7"],
         "export": ["scikit-learn>=1.6", "sqlglot>=25"],
         "gcp": ["apache-beam[gcp]"],
         "test": [

@@ -11,6 +11,13 @@ class InputError(ValueError):
     """Bad usage or bad input. The message says what is wrong, where, and what mends it."""
 
 
+class FileChanged(InputError):
+    """A file is no longer the one that was sampled or listed."""
+
+    def __init__(self, message: str = "the file changed during the run. Run again when it is complete, or on a copy."):
+        super().__init__(message)
+
+
 class RunError(RuntimeError):
     """The input was fine, but the run failed."""
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from scipy.sparse import csr_matrix
@@ -76,3 +77,9 @@ def test_a_named_prior_waits_for_its_classes():
     assert estimator.partial_fit(["other words"], [2]).predict_proba(["unseen"])[0] == pytest.approx([0.1, 0.3, 0.6])
     with pytest.raises(ValueError, match="no share for the class 1"):
         NaiveBayesClassifier(prior={0: 0.5}).fit(TEXTS, [0, 1] * 6)
+
+
+def test_intervals_of_pd_cut_are_categories():
+    frame = pd.DataFrame({"age": pd.cut([1, 15, np.nan, 18], [0, 10, 20]), "n": [1.5, 2, 3, 4]})
+    fitted = NaiveBayesClassifier().fit(frame, list("abbb"))
+    assert {"(0, 10]", "(10, 20]"} <= set(fitted.model_.to_arrow()["value"].to_pylist())

@@ -132,3 +132,10 @@ def test_intervals_of_pd_cut(write, trained_on, scored):
 def test_categories_held_as_32_bit_floats(write):
     model = fit(write("a.csv", "size,label\n" + "1.1,a\n2.2,b\n2.2,b\n" * 5), family="categorical")
     assert list(exported(model).predict(pd.DataFrame({"size": np.float32([1.1, 2.2])}))) == ["a", "b"]
+
+
+def test_full_width_categories_are_the_plain_ones(write):
+    model = fit(write("a.csv", "code,label\n" + "A1,a\nB2,b\nB2,b\n" * 5))
+    table = pa.table({"code": ["Ａ１", "Ｂ２"]})
+    assert list(exported(model).predict(table)) == ["a", "b"]
+    assert scored_by_duckdb(to_sql(model, "rows", "duckdb"), table)[0] == ["a", "b"]

@@ -27,7 +27,9 @@ def start(tmp_path, *arguments, **options):
     )
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)]
+)
 def test_a_signal_in_mid_run(write, tmp_path, number, status):
     model, rows = write("m.nb", b"previous"), write("rows/0.txt", SAMPLE.read_bytes() * 200_000)
     for copy in range(1, 1000):  # far more than can be read before the signal

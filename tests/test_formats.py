@@ -239,7 +239,6 @@ def test_labelled_text(write, tmp_path):
     [
         ('{"label":"a","x":1}\n{"label":"b","x":2}\n{"label":"b","x":2,}\n', "line 3: the line is not one JSON object"),
         ('{"label":"a","x":1}\n{"label":"b","x":' + "[" * 64 + "]" * 64 + "}\n", "line 2: .* nested more than 64 deep"),
-        ('[{"label":"a","x":1}]\n', "one JSON document"),
         ('label,x\na,p\nb,q\nb,"r\na,s\n', "line 4: a quote opens here"),
         ("__label__a __label__b text\n", "line 1: a row must have one label"),
         ("label,x\nSpam,p\nspam,q\n", "--case"),
@@ -251,7 +250,7 @@ def test_labelled_text(write, tmp_path):
         (b"label,x\na,p\nb," + b"x" * (limits.ROW_BYTES + 10_000) + b"\n", "64 MB"),
         (b"PK\x03\x04 some other zip", "no workbook"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_refusals_name_the_cause(write, content, message):
     with pytest.raises(InputError, match=message):

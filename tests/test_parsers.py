@@ -132,6 +132,6 @@ def test_utf8_check_is_pythons(data, before):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("block_bytes", [7, 1000, 1 << 20])
 def test_line_numbers_hold_across_blocks(write, ending, block_bytes):
-    lines = ["x,label", *(f"{n % 17}.5,{'ab'[n % 2]}" for n in range(300)), "", "oops,a", "1,b", "worse,b"]
-    with pytest.raises(InputError, match="line 303: column x: 'oops'"):
+    lines = ["x,label", *(f"{n % 17}.5,{'ab'[n % 2]}" for n in range(300)), "", "1oops,a", "1,b", "2worse,b"]
+    with pytest.raises(InputError, match="line 303: column x: '1oops'"):
         fit(write("a.csv", ending.join(lines).encode()), block_bytes=block_bytes)

@@ -14,6 +14,7 @@ from beam_nb.detect.survey import survey
 from beam_nb.errors import InputError, counted, listed, quoted, warn
 from beam_nb.launch.importing import import_beam_lightly
 from beam_nb.model.file import load
+from beam_nb.read.lakes import Lakes
 from beam_nb.schema import Schema, name_key
 from beam_nb.work.inputs import Input
 from beam_nb.work.parts import part_path
@@ -53,6 +54,7 @@ class Job:
         known = {name_key(column.name) for column in found.schema.columns}
         for path, layout in found.layouts.items():
             self._needs |= {"python-calamine>=0.12"} if layout.container == "xlsx" else set()
+            self._needs |= {"deltalake>=1.7"} if self.on_cluster and Lakes().table_of(path) else set()
             if layout.title:
                 self.console.note(
                     f"{path}: skipped {counted(len(layout.title), 'title line')}: {quoted(layout.title[0])}."

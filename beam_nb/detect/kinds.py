@@ -43,7 +43,7 @@ def _list_width(profile: Profile, columns: int) -> int:
     width = max(lengths, key=lambda length: (lengths[length], length))
     if width > limits.COLUMNS and numbers == items:
         raise InputError(f"column {profile.name} has more than {limits.COLUMNS:,} values in a row, which is the limit.")
-    if lengths[width] < 0.6 * lengths.total() and any(word.startswith(ITEM) for word in profile.words):
+    if lengths[width] < 0.95 * lengths.total() and any(word.startswith(ITEM) for word in profile.words):
         return 0  # lists of all lengths hold tokens, such as the ids of what was bought
     return width if profile.declared == "list" or (width > 1 and numbers > 0.7 * items) else 0
 

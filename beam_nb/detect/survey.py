@@ -28,6 +28,7 @@ class Survey:
     rows: int  # in the sample, so the input has at least about as many
     size: int | None  # of all the files, if all were listed
     expected: Expected  # what is known of a file that was not sampled
+    versions: dict[str, tuple[int, int]]  # the size and time of each sampled file, by path
 
 
 def _sightings(files: Sequence[File], expected: Expected) -> dict[File, Sighting]:
@@ -111,4 +112,5 @@ def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey
         except InputError as error:
             raise located(error, file.path) from error
     layouts = {file.path: sighting.layout for file, sighting in seen.items()}
-    return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size, expected)
+    versions = {file.path: (file.size, file.modified) for file in seen}
+    return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size, expected, versions)

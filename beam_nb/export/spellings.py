@@ -9,6 +9,8 @@ from beam_nb.model.model import Model
 from beam_nb.model.parts import TermPart, term_sums
 from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
 
+_WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+
 
 def _ascii_lower(text: str) -> str:
     return text.encode().lower().decode()
@@ -38,6 +40,7 @@ def spellings_of(model: Model, part: TermPart) -> dict[str, int]:
         if (number := keys.get(key)) is None:
             continue
         forms = {text, narrow(text), unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")}
+        forms |= {text.translate(_WIDE)} if model.schema.fold_forms else set()
         forms |= _retyped(text)
         if folds:  # some databases lower-case ASCII alone
             cased = {change(form) for form in forms for change in (str, str.upper, str.lower, str.title)}

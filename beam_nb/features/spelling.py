@@ -9,6 +9,7 @@ from beam_nb.schema import ALWAYS_MISSING, FALSE_WORDS, TRUE_WORDS, Schema
 
 _NUMBER = re.compile(r"\+?(-?\d+)\.0|\+(\d*\.?\d+)", re.ASCII)
 _PADDED = re.compile(r"(-?)0*(\d+)(?:\.(\d*?)0*)?", re.ASCII)
+_UNPADDED = re.compile(r"[1-9]\d{2,}", re.ASCII)
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: ord(" "), 0xFFE5: ord("¥")}
 _TRUTHS = dict.fromkeys(TRUE_WORDS, "true") | dict.fromkeys(FALSE_WORDS, "false")
 
@@ -98,11 +99,16 @@ class Spelling:
         return self._plain(category).casefold() if self._fold_categories else self._plain(category)
 
     def keys(self, categories: Sequence[str]) -> list[str]:
-        """Return the keys of a column's categories. Where it has both, true and false count with yes and no."""
+        """Return the keys of a column's categories. Where it has both, true counts with yes, and 2134 with 02134."""
         keys = list(map(self.key, categories))
-        if not self._fold_forms or {"true", "false"}.isdisjoint(keys):
+        if not self._fold_forms:
             return keys
-        others = sorted(set(keys) - {"true", "false"})
-        retyped = Retyped(others)
-        same = {truth: others[place] for truth in ("true", "false") if (place := retyped.find(truth)) is not None}
+        retyped = {"true", "false"}.intersection(keys)
+        if any(key.startswith("0") for key in keys):  # 1 and 01 may well be two codes, but 2134 has lost its zero
+            retyped.update(filter(_UNPADDED.fullmatch, keys))
+        if not retyped:
+            return keys
+        others = sorted(set(keys) - retyped)
+        originals = Retyped(others)
+        same = {key: others[place] for key in retyped if (place := originals.find(key)) is not None}
         return [same.get(key, key) for key in keys]

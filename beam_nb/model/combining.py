@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
@@ -55,17 +56,12 @@ def _in_order_of(model: Model, other: Model) -> Totals:
 
 def _union(first: Schema, second: Schema) -> Schema:
     """Each shard may have met other words for a missing cell."""
-    lists = {
+    lists: dict[str, Any] = {
         name: tuple(dict.fromkeys(getattr(first, name) + getattr(second, name)))
-        for name in ("missing_numbers", "missing_categories", "units")
+        for name in ("missing_numbers", "missing_categories", "missing_labels", "units", "binary_columns")
     }
-    return replace(
-        first,
-        missing_numbers=lists["missing_numbers"],
-        missing_categories=lists["missing_categories"],
-        units=lists["units"],
-        case=first.case or second.case,
-    )
+    thousands = second.thousands if first.thousands is False else first.thousands
+    return replace(first, **lists, thousands=thousands, case=first.case or second.case)
 
 
 def _check_folding(*models: Model) -> None:

@@ -6,10 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from beam_nb.read.identity import FileRecord
+from beam_nb.read.identity import GUESSABLE_LINES, FileRecord
 
-# The digest of a file of so few lines would confirm a guess at them.
-_GUESSABLE_LINES = 8
 
 
 def _salted(salt: str, request: str) -> str:
@@ -36,7 +34,7 @@ class History:
         """Tell whether both hold some input. Files of a few lines can be equal by chance, so their stamps decide."""
 
         def marks(history: History) -> set[object]:
-            return {*history.batches, *(r.digest if r.lines > _GUESSABLE_LINES else r.stamp for r in history.files)}
+            return {*history.batches, *(r.digest if r.lines > GUESSABLE_LINES else r.stamp for r in history.files)}
 
         return not marks(self).isdisjoint(marks(other))
 
@@ -74,5 +72,5 @@ class History:
             else:
                 files.append(record)
         if wanted.total():
-            files = [FileRecord(r.stamp, 0, 0, 0, 0) if r.lines <= _GUESSABLE_LINES else r for r in files]
+            files = [FileRecord(r.stamp, 0, 0, 0, 0) if r.lines <= GUESSABLE_LINES else r for r in files]
         return replace(self, files=tuple(files))

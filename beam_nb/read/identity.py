@@ -12,12 +12,14 @@ from beam_nb.read.streams import window
 
 # A longer file also has a digest of this many bytes, so that a later file is read only if it starts alike.
 HEAD_BYTES = 1 << 16
+# The digest of a file of so few lines would confirm a guess at them.
+GUESSABLE_LINES = 8
 
 
 class FileRecord(NamedTuple):
     """What a model keeps of one file that it counted. Each field is a 64-bit number."""
 
-    stamp: int
+    stamp: int  # 0 for a longer file on a disk, which is quick to read again: so its copies give equal models
     size: int
     lines: int
     digest: int
@@ -35,6 +37,8 @@ def stamp_of(file: File) -> int:
 
 def context_of(file: File, target: str | None) -> int:
     """Hash what a file's path adds to its rows: their label, or the columns of folders such as `day=3`."""
+    if target == "@folder":
+        return _hashed(storage.absolute(file.path).split("/")[-2])
     if target in plain.TARGETS:
         return _hashed(plain.label_of(file.path, target))
     below = file.path[file.root :]

@@ -28,7 +28,7 @@ class Layout:
     unnamed: tuple[str, ...] = ()  # columns whose header cell is empty
     kinds: tuple[str, ...] = ()  # of the columns, where the format declares them
     constants: tuple[tuple[str, str], ...] = ()  # further columns that the file's path gives, with their values
-    thousands: bool = True  # whether its numbers may have thousands separators
+    thousands: bool = False  # whether its numbers may have thousands separators
     multiline: bool = False  # the sample has line breaks inside quotes
     empty_rows: bool = False  # a line of separators alone is a row, unless it is past the last filled one
     strict: bool = False  # a JSON key or an ARFF weight that has no column makes its row a bad one

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterator
 from typing import BinaryIO
 
 from beam_nb import storage
-from beam_nb.errors import InputError
+from beam_nb.errors import FileChanged
 from beam_nb.read._byte_sum import byte_sum
 from beam_nb.read._split import Splitter
 from beam_nb.read.blocks import Block
-from beam_nb.read.containers import unpacked
+from beam_nb.read.containers import JSON_DOCUMENT, unpacked
 from beam_nb.read.formats import TEXT_FORMATS, plain
 from beam_nb.read.formats.text import TextFormat
 from beam_nb.read.frame import Frame, rows_for
@@ -32,7 +32,7 @@ def _check_unchanged(file: File, opened: BinaryIO) -> None:
         status = os.fstat(opened.fileno())
         found = status.st_size, status.st_mtime_ns
     if found != (file.size, file.modified):
-        raise InputError("the file changed while it was being read. Run again once it is complete, or on a copy.")
+        raise FileChanged
 
 
 def _note_unparsed(file: File, lines: int, spans: Spans) -> None:
@@ -115,7 +115,8 @@ class BlockReader:
         if layout is None:
             _note_unparsed(file, 0, spans)
             return
-        self._unit = "row" if layout.dialect.format in ("parquet", "xlsx") else "line"
+        has_lines = layout.dialect.format not in ("parquet", "xlsx") and JSON_DOCUMENT not in (layout.container or "")
+        self._unit = "line" if has_lines else "row"
         with storage.open_file(file.path) as opened:
             if layout.dialect.format == "parquet":
                 frames = self._parquet(opened, file, start, end, spans)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from beam_nb.errors import InputError, RunError, printable
-from beam_nb.read.identity import HEAD_BYTES, FileRecord, digest_of
+from beam_nb.read.identity import GUESSABLE_LINES, HEAD_BYTES, FileRecord, digest_of
 from beam_nb.read.rows import Misaligned
 
 ROW_COUNTS = ("read", "used", "held_out", "unlabelled", "rejected")
@@ -68,6 +68,7 @@ class Listing(NamedTuple):
     stamps: Sequence[int] = ()
     contexts: Sequence[int] = ()
     resumed: Mapping[int, Progress] = {}  # the files whose start is passed over
+    remote: bool = False
     error: str | None = None
 
 
@@ -139,5 +140,6 @@ def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
         if done.offset != size:
             raise lost(f"input file {len(records) + 1} was read to byte {done.offset} of {size}")
         head = digest_of(done.head, HEAD_BYTES, context) if size > HEAD_BYTES else 0
+        stamp = stamp if listing.remote or done.lines <= GUESSABLE_LINES else 0
         records.append(FileRecord(stamp, size, done.lines, digest_of(done.total, size, context), head))
     return Ledger(rows, checksum, blocks, tuple(record for record in records if record.size))

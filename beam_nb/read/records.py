@@ -80,6 +80,8 @@ def arrow_table(table: Any, schema: Schema | None) -> Any:
         return table if is_arrow(table) else table.to_arrow()
     wanted, arrays = {_key(column.name): column for column in (schema.columns if schema else ())}, {}
     for name, series in table.items():
+        if getattr(series.dtype, "categories", series).dtype.name == "interval":  # Arrow would make structs of pd.cut's
+            series = series.astype("category").cat.rename_categories(str)
         try:
             arrays[str(name)] = pa.array(series, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, or dicts of pairs

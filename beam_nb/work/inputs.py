@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from beam_nb import storage
 from beam_nb.detect.choices import Choices
 from beam_nb.detect.layouts import sight
 from beam_nb.detect.survey import Survey
-from beam_nb.errors import InputError
+from beam_nb.errors import FileChanged, InputError
 from beam_nb.read.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped
 from beam_nb.read.identity import context_of, stamp_of
 from beam_nb.read.layout import File, Layout
@@ -78,6 +79,8 @@ class Input:
         return None if "all" in self.choices.keep else {name_key(name) for name in (*used, *self.choices.keep)}
 
     def layout_of(self, file: File) -> Layout | None:
+        if self.survey.versions.get(file.path) not in (None, (file.size, file.modified)):
+            raise FileChanged
         if file.path in self.survey.layouts or not file.size:
             return self.survey.layouts.get(file.path)
         sighting = sight(file, replace(self.survey.expected, schema=self.schema))
@@ -108,7 +111,7 @@ class Input:
         try:
             yield from grouped(bundle(whole_files(), self.block_bytes), self.task_bytes)
             yield from grouped(rests, self.task_bytes)
-            yield Listing(sizes, stamps, contexts, resumed)
+            yield Listing(sizes, stamps, contexts, resumed, any(map(storage.is_remote, self.patterns)))
         except InputError as error:
             yield Listing(error=str(error))
 
