@@ -92,7 +92,7 @@ def test_the_winner_is_what_train_gives_with_its_settings(nb, write):
     assert found["trials"][0]["accuracy"] == nb.json("cv", "a.csv")["accuracy"] < 0.7
     nb.ok("train", "a.csv", "--ngrams", "2", "--model", "trained.nb")
     won, trained = beam_nb.load("won.nb"), beam_nb.load("trained.nb")
-    assert (won.schema, won.batches) == (trained.schema, trained.batches)
+    assert (won.schema, won.history) == (trained.schema, trained.history)
     assert_same_model(won, trained)
     out = nb.ok("cv", "a.csv", "--tune", "--alpha", "2", "--ngrams", "1").out
     assert "slightly optimistic" in out

@@ -92,7 +92,14 @@ def test_sms_words(nb, public):
 
 def test_a_leak_is_pointed_out_and_a_near_id_is_not(nb, write):
     rows = (f"{'ab'[n % 2]},{'xy'[n % 2]},t{n // 1.01:.0f},{n % 2 * 9 + n % 5 / 9},{n % 3}.5\n" for n in range(200))
-    nb.ok("train", write("a.csv", "label,copy,ticket,amount,noise\n" + "".join(rows)), "--model", "m.nb", "--column", "ticket=categorical")
+    nb.ok(
+        "train",
+        write("a.csv", "label,copy,ticket,amount,noise\n" + "".join(rows)),
+        "--model",
+        "m.nb",
+        "--column",
+        "ticket=categorical",
+    )
     found = {column["column"]: column for column in nb.json("inspect", "m.nb")["information"]}
     assert [name for name, column in found.items() if column["gives_away_label"]] in (
         ["copy", "amount"],

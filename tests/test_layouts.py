@@ -180,7 +180,7 @@ def scored_lines(model, path, **options):
     source, lines = replace(source, **options), {}
 
     def consume(batches, receipt):
-        lines[receipt.key] = [line for batch, used in batches for line in batch.frame.lines[used].tolist()]
+        lines[receipt.key] = [line for batch, used, _ in batches for line in batch.frame.lines[used].tolist()]
 
     *groups, listing = source.file_groups()
     blocks = [block for group in groups for task in source.tasks(group) for block in task]

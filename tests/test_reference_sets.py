@@ -102,3 +102,23 @@ def test_csv_spectrum(public):
         ]
         assert found == json.loads((public / f"csv-spectrum/json/{path.stem}.json").read_text())
         assert found == list(csv.DictReader(path.open(newline="")))
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("titanic/train.csv", "Survived"),
+        ("telco/Telco-Customer-Churn.csv", "Churn"),
+        ("adult/adult.data", "last"),
+        ("mushroom/agaricus-lepiota.data", "1"),
+        ("votes/house-votes-84.data", "1"),
+        ("car/car.data", "last"),
+        ("spambase/spambase.data", "last"),
+        ("wine/winequality-red.csv", "quality"),
+        ("arff/iris.arff", "last"),
+        ("arff/labor.arff", "last"),
+    ],
+)
+def test_a_clean_set_raises_no_warning(nb, public, name, target):
+    assert nb.json("train", public / name, "--target", target, "--holdout", "0.2", "--model", "m.nb")["warnings"] == []
+    assert nb.json("evaluate", public / name, "--model", "m.nb")["warnings"] == []

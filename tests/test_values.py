@@ -219,6 +219,7 @@ def test_added_booleans_count_with_yes_and_no(write):
         (["yes", "y", "no"], True, None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*the model never saw")
 def test_a_retyped_value_matches_only_where_one_fits(write, known, value, same_as):
     rows = [f"{cell},c{n}" for n, cell in enumerate(known)]
     model = fit(write("a.csv", " / ".join(["v,label", *rows * 3])))

@@ -91,7 +91,7 @@ def scores(model, path):
     probabilities = []
 
     def consume(batches, receipt):
-        for batch, used in batches:
+        for batch, used, _ in batches:
             for found in session.scores(batch, used):
                 labels.extend(batch.label_names[label] for label in batch.labels[found.rows])
                 probabilities.extend(found.probabilities)

@@ -65,5 +65,6 @@ def change_by_rows(
         from beam_nb.launch import jobs
 
         # The pass runs without the lock, and the model is read again under it.
-        part = file.load(job.report(jobs.train(launcher, replace(source, held=held), Settings())).paths[0])
+        done = jobs.train(launcher, replace(source, held=held), Settings())
+        part = file.load(job.report(done._replace(result={})).paths[0])  # whose warnings are of these rows alone
         apply(job.console, job.options, job.options.model, lambda model: change(model, part))

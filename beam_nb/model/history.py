@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from beam_nb.read.identity import GUESSABLE_LINES, FileRecord
 
 
-
 def _salted(salt: str, request: str) -> str:
     return hashlib.blake2b(request.encode(errors="surrogatepass"), salt=bytes.fromhex(salt), digest_size=16).hexdigest()
 

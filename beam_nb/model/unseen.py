@@ -76,7 +76,7 @@ class UnseenValues:
                 known = listed(sums.terms.where(np.isin(np.arange(len(sums.terms)), common)).texts())
                 message = (
                     f"In column {quoted(name)}, {self.cells[feature] / self.rows:.0%} of the rows have a value that "
-                    f"the model never saw: {values}. It knows values such as {known or 'none'}. "
+                    f"the model never saw: {values}. Its commonest values are {known or 'gaps'}. "
                     "Spell them as in training, or name them with --missing if they stand for gaps."
                 )
                 warnings.append(InputWarning(message, name))

@@ -135,7 +135,7 @@ def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
             progress[file] = Progress(end, before.lines + lines, before.total + total, before.head or head)
         rows += receipt.rows
         checksum += receipt.checksum
-    records = []
+    records: list[FileRecord] = []
     for done, size, stamp, context in zip(progress, listing.sizes, listing.stamps, listing.contexts, strict=True):
         if done.offset != size:
             raise lost(f"input file {len(records) + 1} was read to byte {done.offset} of {size}")

@@ -14,6 +14,9 @@ from beam_nb.read.receipts import Progress
 from beam_nb.work.inputs import Input
 
 
+_FEW_SIZES = 100  # of more, only those are tried at which a line of the new file ends
+
+
 class Prefix(NamedTuple):
     """The start of a file, or all of it, that is the same as a file in the model."""
 
@@ -43,9 +46,10 @@ class KnownFiles:
         sizes = {size for size in self._sizes[0] if size == file.size}
         if self._source.schema.dialect.format != "documents":  # one document may well start as another does
             ends = (b"\n", b"\r", b"\0", b"\x1f\x8b")  # of a line, also in UTF-16, or of a member of a gzip file
-            sizes |= {
-                n for n in self._sizes[0] if n < file.size and head.startswith(ends, n - 1) | head.startswith(ends, n)
-            }
+            shorter = {size for size in self._sizes[0] if size < file.size}
+            if len(shorter) > _FEW_SIZES:
+                shorter = {size for size in shorter if head.startswith(ends, size - 1) or head.startswith(ends, size)}
+            sizes |= shorter
         if file.size > HEAD_BYTES:
             alike = self._sizes[digest_of(head_sum(opened, file.size), HEAD_BYTES, context)]
             sizes |= {size for size in alike if size <= file.size}
@@ -64,16 +68,18 @@ class KnownFiles:
                 if record := self._by_digest.get(digest_of(total, size, context)):
                     yield Prefix(record, Progress(size, record.lines, total, head_sum(opened, file.size)))
 
-    def _check_resumable(self, file: File, prefix: Prefix) -> None:
+    def _resumed(self, file: File, prefix: Prefix) -> Progress:
+        """Return where to go on in a file that has grown, or refuse it."""
         layout = self._source.layout_of(file)
         with storage.open_file(file.path) as opened:
             opened.seek(prefix.record.size - 1)
-            at_a_line_break = bool(set(opened.read(2)) & set(b"\r\n"))
-        if not at_a_line_break or not layout or layout.whole or layout.dialect.format in ("parquet", "documents"):
+            ended, ends = (byte in b"\r\n" for byte in opened.read(2))
+        if not (ended or ends) or not layout or layout.whole or layout.dialect.format in ("parquet", "documents"):
             raise InputError(
                 f"{printable(file.path)} has grown since the model counted its first {prefix.record.size:,} bytes, "
                 "and cannot be read from there. Give the new rows in a file of their own, or --again to count all."
             )
+        return prefix.progress._replace(lines=prefix.record.lines - (not ended))
 
     def held_part(self, file: File) -> Progress | None:
         """Return how much of a file the model holds. Each file in the model answers for one file of the input."""
@@ -84,8 +90,7 @@ class KnownFiles:
             return Progress(file.size)
         for prefix in list(self.prefixes(file))[-1:]:
             if prefix.record.size < file.size:
-                self._check_resumable(file, prefix)
-                return prefix.progress
+                return self._resumed(file, prefix)
             if self._unclaimed[prefix.record.digest] > 0:
                 self._unclaimed[prefix.record.digest] -= 1
                 return prefix.progress
