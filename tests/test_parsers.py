@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from beam_nb.read._cells import Cells
 from beam_nb.read._split import UNDECODABLE, Splitter
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import fit
 
@@ -100,6 +100,7 @@ cells = st.text('ab ,"\\\n\r;é', max_size=6) | st.text("xy", min_size=60, max_s
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     portable=st.booleans(),
 )
+@example(table=[['\\"\n'], ["a"]], ending="\n", separator=",", quoting=csv.QUOTE_MINIMAL, portable=False)
 def test_splitter_reads_what_csv_writes(table, ending, separator, quoting, portable):
     lines = []
     for row in table:

@@ -273,3 +273,8 @@ def test_ids(column, name, cells, kind):
 def test_an_id_can_be_brought_back(column):
     path = column([f"C{n // 3}" for n in range(120)], "customer_id")
     assert kind_of(path, columns=(("customer_id", "categorical"),)) == "category"
+
+
+def test_full_width_letters_and_digits_in_labels(write):
+    model = fit(write("a.csv", "x,label / 1.5,ham / 2.5,ｈａｍ / 3.5,１ / 4.5,1 / 5.5,好（高）"))
+    assert model.class_counts == {"1": 2, "ham": 2, "好（高）": 1}

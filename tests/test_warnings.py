@@ -46,6 +46,11 @@ def test_a_warning_reaches_stderr_the_report_and_python(nb, write, plans):
         beam_nb.load("m.nb").predict([{"plan": "12 months"}])
 
 
+def test_a_label_that_the_model_lacks(nb, write, plans):
+    [warning] = nb.json("evaluate", write("b.csv", plans.replace("stay", "stay.", 2)), "--model", "m.nb")["warnings"]
+    assert "no class 'stay.', so it is wrong on 2 rows" in warning["message"]
+
+
 def test_gaps_and_other_cases_are_not_unseen(nb, write, plans):
     path = write("b.csv", plans.replace("One year", "?").replace("Month-to-month", " MONTH-TO-MONTH"))
     assert warned(nb.json("evaluate", path, "--model", "m.nb")) == []

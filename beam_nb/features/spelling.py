@@ -11,6 +11,7 @@ _NUMBER = re.compile(r"\+?(-?\d+)\.0|\+(\d*\.?\d+)", re.ASCII)
 _PADDED = re.compile(r"(-?)0*(\d+)(?:\.(\d*?)0*)?", re.ASCII)
 _UNPADDED = re.compile(r"[1-9]\d{2,}", re.ASCII)
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: ord(" "), 0xFFE5: ord("¥")}
+_NARROW_LETTERS = {wide: code for wide, code in _NARROW.items() if chr(code).isalnum()}  # labels keep their signs
 _TRUTHS = dict.fromkeys(TRUE_WORDS, "true") | dict.fromkeys(FALSE_WORDS, "false")
 
 
@@ -69,7 +70,8 @@ class Spelling:
         self._missing_labels = set(map(self._folded, schema.missing_labels))
 
     def _folded(self, text: str) -> str:
-        return tidy(text).lower() if self._fold_labels else tidy(text)
+        label = tidy(text.translate(_NARROW_LETTERS) if self._fold_forms else text)
+        return label.lower() if self._fold_labels else label
 
     def _label(self, text: str) -> str:
         label = self._folded(text)

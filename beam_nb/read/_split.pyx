@@ -228,7 +228,9 @@ cdef class Splitter:
         cdef Outcome outcome = self.row(bounds)
         cdef bint sound = outcome == DONE and not self.bare_quote, fits = outcome == DONE and self.count == self.width
         cdef int64_t breaks = self.breaks
-        if not self.met_escape or self.backslashes or (sound and breaks == 1):
+        if not self.met_escape or self.backslashes or (sound and (breaks == 1 or fits)):
+            return outcome
+        if outcome == UNFINISHED and self.size - start < 1 << 20:  # the standard reading may yet come to an end
             return outcome
         self.at, self.out, self.escaping = start, out, True
         outcome = self.row(bounds)

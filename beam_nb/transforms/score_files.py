@@ -15,7 +15,7 @@ from beam_nb.transforms.combine import EvaluationCombineFn
 from beam_nb.transforms.outcome import outcome_of
 from beam_nb.transforms.tasks import Tasks
 from beam_nb.work.inputs import Input
-from beam_nb.work.scoring import check_evaluation, evaluate_blocks, predict_blocks
+from beam_nb.work.scoring import check_evaluation, evaluate_blocks, predict_blocks, unknown_labels
 from beam_nb.write.output import Output
 
 
@@ -52,7 +52,10 @@ def _evaluated(
         ledger = audit(listings, receipts)
         check_evaluation(evaluation, ledger, source)
         result = evaluation.located(ledger.first_lines).to_json(source.detail)
-        return ledger, result if source.split else result | _warnings(receipts, models)
+        if not source.split:
+            result |= _warnings(receipts, models)
+            result["warnings"] += [w.to_json() for w in unknown_labels(evaluation, source.schema.named("target"))]
+        return ledger, result
 
     return outcome_of(finish)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from beam_nb.errors import InputError, RunError, listed
+from beam_nb.errors import InputError, InputWarning, RunError, counted, listed
 from beam_nb.model.model import Model, check_case
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.read.blocks import Block
@@ -60,6 +60,16 @@ def check_evaluation(evaluation: Evaluation, ledger: Ledger, source: Input) -> N
             f"  the file has:  {listed(found)}\n  the model has: {listed(evaluation.labels)}\n"
             "Map one spelling to the other with --relabel OLD=NEW."
         )
+
+
+def unknown_labels(evaluation: Evaluation, target: str | None) -> list[InputWarning]:
+    """Warn of rows that the model cannot get right, since it lacks their class."""
+    unknown = {label: rows for label, rows in evaluation.support().most_common() if label not in evaluation.labels}
+    message = (
+        f"The model has no class {listed(unknown, 3)}, so it is wrong on {counted(sum(unknown.values()), 'row')}. "
+        "If that is another spelling of a class, give --relabel OLD=NEW."
+    )
+    return [InputWarning(message, target)] if unknown else []
 
 
 def predict_blocks(source: Input, blocks: Sequence[Block], model: Model, output: Output, folder: str) -> list[Receipt]:
