@@ -39,6 +39,7 @@ setup(
             "scikit-learn",
             "setuptools>=70",
             "sqlglot",
+            "xlsxwriter",
         ],
         "lint": ["import-linter", "mypy", "ruff"],
     },

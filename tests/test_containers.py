@@ -345,3 +345,10 @@ def test_number_lists_of_unequal_length_are_tokens_as_in_json(write, tmp_path, i
     model = fit(tmp_path / "a")
     assert len(model.parts[0].names()) == 3
     assert_same_model(model, fit(write("b", "".join(json.dumps(row) + "\n" for row in table.to_pylist()))))
+
+
+@pytest.mark.parametrize("totals", [True, False])
+def test_the_totals_row_of_an_excel_table_is_no_data(tmp_path, totals):
+    table = pytest.importorskip("polars").DataFrame({"x": [1.5, 2.5, 8.5, 9.5], "label": [1, 1, 2, 2]})
+    table.write_excel(tmp_path / "a.xlsx", column_totals=totals)
+    assert fit(tmp_path / "a.xlsx").class_counts == {"1": 2, "2": 2}

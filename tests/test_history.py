@@ -1,6 +1,7 @@
 """Each file counts once, a request to forget is never skipped, and the model keeps no trace to guess from."""
 
 import gzip
+import io
 import itertools
 import json
 import os
@@ -10,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow.csv
 import pytest
 from beam_nb.read._byte_sum import MODULUS, byte_sum
 from hypothesis import given
@@ -91,6 +93,35 @@ def test_a_compressed_file_that_has_grown_is_refused(nb, write):
     error = nb.error("update", write("log.gz", first + gzip.compress(rows(9, 3).encode())), "--model", "m.nb")
     assert "has grown" in error
     assert "--again" in error
+
+
+@pytest.mark.parametrize("change", ["compress", "edit", "rotate"])
+def test_a_file_that_was_rewritten_in_its_folder_gives_a_warning(nb, write, change):
+    old = write("days/1.csv", HEAD + rows(0, 30))
+    nb.ok("train", "days", "--model", "m.nb")
+    old.unlink()
+    name = {"compress": "1.csv.gz", "edit": "1.csv", "rotate": "2.csv"}[change]
+    text = (HEAD + rows(change != "compress", 30)).encode()
+    write(f"days/{name}", gzip.compress(text) if change == "compress" else text)
+    assert len(nb.json("update", "days", "--model", "m.nb")["warnings"]) == (change != "rotate")
+
+
+@pytest.mark.parametrize("change", ["compact", "delete"])
+def test_a_delta_table_that_was_rewritten_is_refused(nb, change):
+    deltalake = pytest.importorskip("deltalake")
+
+    def append(first):
+        deltalake.write_deltalake(
+            "t", pyarrow.csv.read_csv(io.BytesIO((HEAD + rows(first, 20)).encode())), mode="append"
+        )
+
+    append(0)
+    nb.ok("train", "t", "--model", "m.nb")
+    append(20)
+    assert used(nb, "update", "t") == 40
+    table = deltalake.DeltaTable("t")
+    table.optimize.compact() if change == "compact" else table.delete("plan = 'a'")
+    assert "left the Delta table" in nb.error("update", "t", "--model", "m.nb")
 
 
 def test_equal_documents_under_other_labels_are_new(nb, write):

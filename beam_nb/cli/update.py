@@ -47,6 +47,8 @@ def run(options: Namespace) -> None:
                 job.console.note(f"{file.path} has grown: its first {counted(progress.lines, 'line')} are passed over.")
         else:
             new.append(file)
+    if not options.again:
+        known.check_rewritten([file for file in new if stamp_of(file) not in held])
     if repeats:
         job.console.note(f"The rows of {listed(repeats, 3, 200)} were added already. {_AGAIN}")
     if erased:

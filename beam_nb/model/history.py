@@ -71,5 +71,5 @@ class History:
             else:
                 files.append(record)
         if wanted.total():
-            files = [FileRecord(r.stamp, 0, 0, 0, 0) if r.lines <= GUESSABLE_LINES else r for r in files]
+            files = [FileRecord(r.stamp, 0, 0, 0, 0, 0) if r.lines <= GUESSABLE_LINES else r for r in files]
         return replace(self, files=tuple(files))

@@ -90,6 +90,8 @@ def number_parts(schema: Schema, totals: Totals, settings: Settings) -> list[Num
 
 def term_sums(totals: Totals, features: tuple[int, ...]) -> Iterator[tuple[int, TermSums, np.ndarray]]:
     """Each feature's run of the sorted terms, and its entries' counts."""
+    if not features:
+        return
     terms = totals.terms
     offsets, starts = terms.offsets(), np.append(0, np.cumsum(totals.listed, dtype=np.int64))
     bounds = np.searchsorted(terms.features, np.add.outer([0, 1], features)).T.tolist()

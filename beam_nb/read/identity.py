@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import os
+import zlib
 from typing import Any, BinaryIO, NamedTuple
 
 from beam_nb import storage
@@ -24,6 +26,7 @@ class FileRecord(NamedTuple):
     lines: int
     digest: int
     head: int  # 0 unless the file is longer than HEAD_BYTES
+    place: int
 
 
 def _hashed(*fields: object) -> int:
@@ -33,6 +36,12 @@ def _hashed(*fields: object) -> int:
 def stamp_of(file: File) -> int:
     """Hash a file's path and time, and nothing of its content."""
     return _hashed(storage.absolute(file.path), file.modified)
+
+
+def place_of(file: File) -> int:
+    """Hash the name of a file's folder into the high 32 bits, and its own name up to the first dot into the low."""
+    folder, name = storage.absolute(file.path).split("/")[-2:]
+    return zlib.crc32(os.fsencode(folder)) << 32 | zlib.crc32(os.fsencode(name.partition(".")[0]))
 
 
 def context_of(file: File, target: str | None) -> int:

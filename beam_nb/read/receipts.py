@@ -67,6 +67,7 @@ class Listing(NamedTuple):
     sizes: Sequence[int] = ()
     stamps: Sequence[int] = ()
     contexts: Sequence[int] = ()
+    places: Sequence[int] = ()
     resumed: Mapping[int, Progress] = {}  # the files whose start is passed over
     remote: bool = False
     error: str | None = None
@@ -136,10 +137,11 @@ def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
         rows += receipt.rows
         checksum += receipt.checksum
     records: list[FileRecord] = []
-    for done, size, stamp, context in zip(progress, listing.sizes, listing.stamps, listing.contexts, strict=True):
+    files = zip(progress, listing.sizes, listing.stamps, listing.contexts, listing.places, strict=True)
+    for done, size, stamp, context, place in files:
         if done.offset != size:
             raise lost(f"input file {len(records) + 1} was read to byte {done.offset} of {size}")
         head = digest_of(done.head, HEAD_BYTES, context) if size > HEAD_BYTES else 0
         stamp = stamp if listing.remote or done.lines <= GUESSABLE_LINES else 0
-        records.append(FileRecord(stamp, size, done.lines, digest_of(done.total, size, context), head))
+        records.append(FileRecord(stamp, size, done.lines, digest_of(done.total, size, context), head, place))
     return Ledger(rows, checksum, blocks, tuple(record for record in records if record.size))

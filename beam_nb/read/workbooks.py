@@ -3,10 +3,13 @@
 import contextlib
 import csv
 import io
+import re
+import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, BinaryIO
+from xml.etree import ElementTree
 
 from beam_nb.errors import InputError, last_line, listed, printable, quoted, warn
 from beam_nb.schema import name_key
@@ -130,11 +133,27 @@ def _fill_merged(rows: list[list[Any]], sheet: Any, merged: list[Any]) -> None:
                     rows[row][column - left] = rows[first - top][column - left]
 
 
+def _totals_rows(data: bytes, sheet: str) -> list[int]:
+    """List the rows, from 0, that a sheet's Excel tables declare to be their totals."""
+    from python_calamine import CalamineWorkbook
+
+    if not zipfile.is_zipfile(io.BytesIO(data)):
+        return []
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = [name for name in archive.namelist() if re.fullmatch(r"xl/tables/[^/]+\.xml", name)]
+        declared = [ElementTree.fromstring(archive.read(name)).attrib for name in parts]
+    names = [table["displayName"] for table in declared if table.get("totalsRowCount") == "1"]
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_tables=True) if names else None
+    tables = [book.get_table_by_name(name) for name in names] if book else []
+    return [table.end[0] + 1 for table in tables if table.sheet == sheet and table.end]
+
+
 def sheet_as_csv(stream: BinaryIO, name: str | None) -> bytes:
     """Write a sheet as UTF-8 CSV, with each row on the line of its number."""
     from python_calamine import MergedCellsNotSupported
 
-    with _opened(stream) as book:
+    data = stream.read()
+    with _opened(io.BytesIO(data)) as book:
         if name not in book.sheet_names:
             if name is None:
                 raise InputError("this is a zip or Office file, not plain text.")
@@ -149,6 +168,8 @@ def sheet_as_csv(stream: BinaryIO, name: str | None) -> bytes:
         return b""
     rows = sheet.to_python()
     _fill_merged(rows, sheet, merged)
+    if sheet.start[0] + len(rows) - 1 in _totals_rows(data, name or ""):
+        rows.pop()
     text = io.StringIO()
     text.write("\n" * sheet.start[0])
     csv.writer(text).writerows([_cell(value) for value in row] for row in rows)

@@ -13,7 +13,7 @@ from beam_nb.detect.layouts import sight
 from beam_nb.detect.survey import Survey
 from beam_nb.errors import FileChanged, InputError
 from beam_nb.read.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped
-from beam_nb.read.identity import context_of, stamp_of
+from beam_nb.read.identity import context_of, place_of, stamp_of
 from beam_nb.read.layout import File, Layout
 from beam_nb.read.listing import list_files
 from beam_nb.read.receipts import Listing, Progress
@@ -88,7 +88,7 @@ class Input:
 
     def file_groups(self) -> Iterator[list[Block] | Listing]:
         """Whole files, a task's worth at a time; and last the listing that the receipts must match."""
-        sizes, stamps, contexts = array("q"), array("Q"), array("Q")
+        sizes, stamps, contexts, places = (array("Q") for _ in range(4))
         resumed: dict[int, Progress] = {}
         rests: list[Block] = []
         target = self.schema.named("target")
@@ -102,6 +102,7 @@ class Input:
                 sizes.append(file.size)
                 stamps.append(stamp)
                 contexts.append(context_of(file, target))
+                places.append(place_of(file))
                 if held:
                     resumed[file.number] = held
                     rests.append(Block((file,), held.offset, file.size, exact=True))
@@ -111,7 +112,7 @@ class Input:
         try:
             yield from grouped(bundle(whole_files(), self.block_bytes), self.task_bytes)
             yield from grouped(rests, self.task_bytes)
-            yield Listing(sizes, stamps, contexts, resumed, any(map(storage.is_remote, self.patterns)))
+            yield Listing(sizes, stamps, contexts, places, resumed, any(map(storage.is_remote, self.patterns)))
         except InputError as error:
             yield Listing(error=str(error))
 

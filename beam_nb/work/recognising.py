@@ -1,18 +1,27 @@
 """Tells which files of an `update` a model holds already, and which files of a `forget` it has forgotten."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 from beam_nb import storage
-from beam_nb.errors import InputError, printable
+from beam_nb.errors import InputError, listed, printable, warn
 from beam_nb.model.history import History
 from beam_nb.read._byte_sum import byte_sum
-from beam_nb.read.identity import HEAD_BYTES, FileRecord, SummedStream, context_of, digest_of, head_sum, stamp_of
+from beam_nb.read.identity import (
+    HEAD_BYTES,
+    FileRecord,
+    SummedStream,
+    context_of,
+    digest_of,
+    head_sum,
+    place_of,
+    stamp_of,
+)
+from beam_nb.read.lakes import Lakes
 from beam_nb.read.layout import File
 from beam_nb.read.receipts import Progress
 from beam_nb.work.inputs import Input
-
 
 _FEW_SIZES = 100  # of more, only those are tried at which a line of the new file ends
 
@@ -70,11 +79,10 @@ class KnownFiles:
 
     def _resumed(self, file: File, prefix: Prefix) -> Progress:
         """Return where to go on in a file that has grown, or refuse it."""
-        layout = self._source.layout_of(file)
         with storage.open_file(file.path) as opened:
             opened.seek(prefix.record.size - 1)
             ended, ends = (byte in b"\r\n" for byte in opened.read(2))
-        if not (ended or ends) or not layout or layout.whole or layout.dialect.format in ("parquet", "documents"):
+        if not (ended or ends) or not self._is_plain(file):
             raise InputError(
                 f"{printable(file.path)} has grown since the model counted its first {prefix.record.size:,} bytes, "
                 "and cannot be read from there. Give the new rows in a file of their own, or --again to count all."
@@ -95,3 +103,28 @@ class KnownFiles:
                 self._unclaimed[prefix.record.digest] -= 1
                 return prefix.progress
         return None
+
+    def check_rewritten(self, new: Sequence[File]) -> None:
+        """Look among wholly new files for rows that the model may hold in other bytes. Call it after `held_part`."""
+        gone = {record.place for record in self._by_digest.values() if self._unclaimed[record.digest] > 0}
+        folders = {place >> 32 for place in gone}
+        lakes = Lakes()
+        rewritten = []
+        for file in new:
+            if place_of(file) >> 32 in folders and (table := lakes.table_of(file.path)):
+                raise InputError(
+                    f"{printable(table.folder)}: files that the model counted have left the Delta table, as after a "
+                    "DELETE, an UPDATE or a compaction, so its new files repeat old rows. Retrain on the table."
+                )
+            # A plain file that is named by itself is most often each day's export, and its growth would be seen.
+            if place_of(file) in gone and (file.path not in self._source.patterns or not self._is_plain(file)):
+                rewritten.append(file.path)
+        if rewritten:
+            warn(
+                f"The model holds an earlier file under the name of {listed(rewritten, 3, 200)}. All the rows are "
+                "added; any that were in the earlier file now count twice. If so, `forget` that file, or retrain."
+            )
+
+    def _is_plain(self, file: File) -> bool:
+        layout = self._source.layout_of(file)
+        return bool(layout and not layout.whole and layout.dialect.format not in ("parquet", "documents"))
