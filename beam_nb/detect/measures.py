@@ -105,6 +105,8 @@ def gap_words(profile: Profile) -> list[str]:
 def is_number(profile: Profile, family: str) -> bool:
     """Whether the column holds numbers. Words among a few whole numbers are categories, like `5more`."""
     numbers = len(profile.numbers)
+    if not numbers:
+        return False
     strays = _strays(profile)
     stray_cells = sum(profile.words[word] for word in strays)
     if profile.leading_zeros and family == "auto":
@@ -112,7 +114,7 @@ def is_number(profile: Profile, family: str) -> bool:
     if not strays:
         # One whole number and a dash are two categories; as a number the column would be constant.
         marked = any(word.lower() in _MARKERS - _NA_WORDS for word in profile.words)
-        return numbers > 0 and not (marked and len(profile.distinct_numbers) == 1 and profile.whole_numbers)
+        return not (marked and len(profile.distinct_numbers) == 1 and profile.whole_numbers)
     bad_cells = stray_cells - sum(profile.words[word] for word in gap_words(profile))
     if family not in ("auto", "categorical") and stray_cells <= min(numbers, max(2, numbers / 10)):
         return True

@@ -66,6 +66,7 @@ def encoding_of(data: bytes, place: str) -> str:
     import chardet
 
     candidates = _UNICODE + _CODE_PAGES
+    data = data[:4096] if data.isascii() else data  # the rest would show nothing more
     name = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=candidates, compat_names=False)["encoding"]
     if name and name.startswith("utf"):
         return name
