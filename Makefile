@@ -13,7 +13,7 @@ test: .venv/tools
 
 # The oldest scikit-learn and sqlglot that setup.py allows, ahead of the newest on the path.
 test-floors: .venv/tools .cache/floors/installed
-	PYTHONPATH=$(CURDIR)/.cache/floors $(BIN)/pytest -q -n auto tests/test_export*.py tests/test_estimator.py
+	PYTHONPATH=$(CURDIR)/.cache/floors $(BIN)/pytest -q -n auto tests/export tests/test_estimator.py
 
 # Installed as a user would, not in place, and apart: the gcp extra makes Beam slower to import.
 test-runners: .venv-runners/installed .venv-worker/installed .cache/prism

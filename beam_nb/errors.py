@@ -47,7 +47,7 @@ def quoted(text: str, most: int = 60) -> str:
     return f"'{printable(text[:most])}{'...' if len(text) > most else ''}'"
 
 
-def listed(texts: Iterable[str], most: int = 6, longest: int = 30) -> str:
+def quoted_list(texts: Iterable[str], most: int = 6, longest: int = 30) -> str:
     items = list(texts)
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(quoted(text, longest) for text in items[:most]) + more

@@ -19,20 +19,20 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from beam_nb.detect.choices import Choices
-from beam_nb.detect.columns import schema_of
-from beam_nb.detect.layouts import Sighting
 from beam_nb.errors import InputError
 from beam_nb.features.spelling import Spelling
+from beam_nb.frames.arrow import ArrowColumn, Matrix
+from beam_nb.frames.frame import Frame
 from beam_nb.model.combining import merged
 from beam_nb.model.learning import learned
 from beam_nb.model.model import Model
-from beam_nb.model.settings import Settings, prior_text
-from beam_nb.read.arrow import ArrowColumn, Matrix
-from beam_nb.read.frame import Frame
-from beam_nb.read.layout import Layout
-from beam_nb.read.records import arrow_table, cell_text, frames_of
-from beam_nb.schema import FAMILIES, FEATURE_KINDS, TERM_FAMILIES, Column, Dialect, Schema, Words, name_key
+from beam_nb.model.settings import Settings
+from beam_nb.options import Options, prior_text
+from beam_nb.schema import FAMILIES, FEATURE_KINDS, TERM_FAMILIES, Column, Dialect, Schema, name_key
+from beam_nb.sources.detect.columns import schema_of
+from beam_nb.sources.files.layout import Layout
+from beam_nb.sources.files.sampling.layouts import FileSample
+from beam_nb.sources.records import arrow_table, cell_text, frames_of
 
 _SAMPLE_ROWS = 20_000
 
@@ -103,7 +103,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     def _schema(self, rows: Any) -> Schema:
         if self.family not in ("auto", *FAMILIES):
             raise InputError(f"family must be auto or one of {', '.join(FAMILIES)}, not {self.family!r}.")
-        names, words = self._names(rows.shape[1]), Words(self.tokens, self.ngrams, self.binary)
+        names = self._names(rows.shape[1])
         chosen = dict(self.columns or {})
         if isinstance(rows, pa.Table):
             sample = rows.take(np.arange(0, len(rows), 1 + len(rows) // _SAMPLE_ROWS))
@@ -116,13 +116,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                 for field in rows.schema
             }
             layout = Layout(Dialect(), leaves, kinds=tuple(kinds.get(name, "") for name in leaves))
-            choices = Choices(
-                family=self.family,
-                columns=tuple(chosen.items()),
-                words=None if words == Words() else words,
-                unlabelled=True,
+            tokens = None if self.tokens == "words" else self.tokens
+            ngrams = None if self.ngrams == 1 else self.ngrams
+            options = Options(
+                family=self.family, columns=tuple(chosen.items()), tokens=tokens, ngrams=ngrams, binary=self.binary
             )
-            schema = schema_of([Sighting(layout, frames, False)], choices, whole=False, labelled=False)
+            schema = schema_of([FileSample(layout, frames, False)], options, whole=False, labelled=None)
         elif hasattr(rows, "tocsr") and not chosen and self.family in ("auto", *TERM_FAMILIES):
             family = "multinomial" if self.family == "auto" else self.family
             schema = Schema((Column("features", "sparse", family, pairs=True, last_id=len(names)),))

@@ -102,8 +102,8 @@ class Customers:
         log_median, skew = np.where(churned, 3.2, 3.0), np.where(churned, 2.6, 2.0)
         amounts = np.exp(log_median + 0.7 * self._random.standard_normal((self.AMOUNTS, rows))).round(2)
         kinds = [
-            choices.take(np.floor(len(choices) * np.power(self._random.random(rows), skew)).astype(np.int64))
-            for choices in self._categories
+            options.take(np.floor(len(options) * np.power(self._random.random(rows), skew)).astype(np.int64))
+            for options in self._categories
         ]
         return pa.table(
             {"label": pc.if_else(churned, "churn", "stay")}

@@ -7,11 +7,11 @@ import pickle
 import sys
 import time
 
-from beam_nb.detect.choices import Choices
-from beam_nb.detect.survey import survey
+from beam_nb.options import Options
+from beam_nb.passes.count import sum_blocks
+from beam_nb.sources.files.sampling.survey import survey
+from beam_nb.sources.files.source import FileSource
 from beam_nb.stats.statistics import Statistics
-from beam_nb.work.inputs import Input
-from beam_nb.work.summing import sum_blocks
 from benchmarks.workloads import WORKLOADS
 
 
@@ -20,8 +20,8 @@ def main() -> None:
     print("| --- | ---: | ---: | ---: | ---: |")
     for path in sys.argv[1:]:
         workload = next(one for one in WORKLOADS.values() if path.endswith(one.name + one.suffix))
-        choices = Choices(target="1", family=workload.family) if workload.family else Choices()
-        source = Input((path,), choices, survey([path], choices, "train"), "train")
+        options = Options(target="1", family=workload.family) if workload.family else Options()
+        source = FileSource((path,), options, survey([path], options, "train"), "train")
         [task] = source.tasks(next(iter(source.file_groups())))  # type: ignore[arg-type]
         start = time.process_time()
         receipts, statistics = sum_blocks(source, task)

@@ -55,8 +55,8 @@ def fuzz(seed, seconds, path):
     from support import fit
 
     from beam_nb.errors import InputError
-    from beam_nb.read import rows
-    from beam_nb.schema import Dialect, Words
+    from beam_nb.schema import Words
+    from beam_nb.sources.files import rows
 
     rng, deadline, files, models = random.Random(seed), time.monotonic() + seconds, 0, 0
     while time.monotonic() < deadline:
@@ -68,8 +68,8 @@ def fuzz(seed, seconds, path):
             rng.choice(["words", "whitespace", "chars"]), rng.randint(1, 3), rng.random() < 0.3, rng.choice([0, 0, 4])
         )
         options = {
-            "dialect": Dialect(encoding=rng.choice([None, "utf-8", "latin-1"])),
-            "words": rng.choice([None, None, words]),
+            "encoding": rng.choice([None, "utf-8", "latin-1"]),
+            **rng.choice([{}, {}, vars(words)]),
         }
         files += 1
         try:

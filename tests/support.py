@@ -7,25 +7,25 @@ from pathlib import Path
 
 import numpy as np
 
-from beam_nb.detect.choices import Choices
-from beam_nb.detect.survey import survey
 from beam_nb.model.settings import Settings
-from beam_nb.read.receipts import audit
-from beam_nb.read.rows import Misaligned
+from beam_nb.options import Options
+from beam_nb.passes.count import audited_totals, sum_blocks, trained_model
+from beam_nb.sources.files.audit import audit
+from beam_nb.sources.files.rows import Misaligned
+from beam_nb.sources.files.sampling.survey import survey
+from beam_nb.sources.files.source import FileSource
 from beam_nb.stats.statistics import Statistics
-from beam_nb.work.inputs import Input
-from beam_nb.work.summing import audited_totals, sum_blocks, trained_model
 
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def source_of(path, block_bytes=1 << 24, like=None, rejects=None, **choices):
+def source_of(path, block_bytes=1 << 24, like=None, rejects=None, **options):
     """With a small `block_bytes`, each block is a task of its own."""
     paths = tuple(map(str, path if isinstance(path, list) else [path]))
-    found = survey(paths, Choices(**choices), "train", like and like.schema)
-    return Input(
+    found = survey(paths, Options(**options), "train", like and like.schema)
+    return FileSource(
         paths,
-        Choices(**choices),
+        Options(**options),
         found,
         "train",
         block_bytes=block_bytes,

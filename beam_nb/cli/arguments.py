@@ -1,18 +1,16 @@
 """The commands and their flags."""
 
 import argparse
-import codecs
 import difflib
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
 from beam_nb import __version__
 from beam_nb.errors import InputError, printable
 from beam_nb.export import SQL_DIALECTS, TARGETS
-from beam_nb.schema import FAMILIES
+from beam_nb.options import MODEL, OPTIONS, READING, TEXT, Option, number
 
-FORMATS = ("csv", "mllib", "libsvm", "jsonl", "parquet", "arff", "fasttext", "xlsx", "lines")
-_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
 _TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator", "--threshold")  # such as -1=no
 _BEAM = "Beam's own options, such as --runner and --direct_num_workers, pass through."
 
@@ -22,95 +20,53 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{printable(message)}\nSee '{self.prog} --help'.")
 
 
-def _checked(convert: Callable[[str], float], fits: Callable[[float], bool], wanted: str) -> Callable[[str], float]:
-    def parse(text: str) -> float:
+def _typed(parse: Callable[[Any], Any]) -> Callable[[str], Any]:
+    """Turn an option's parser into a type for argparse."""
+
+    def convert(text: str) -> Any:
         try:
-            if fits(value := convert(text)):
-                return value
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"{text!r} is not {error}") from error
 
-    return parse
+    return convert
 
 
-def _whole(least: int, most: int) -> Callable[[str], float]:
-    return _checked(
-        int, lambda value: least <= value <= most, f"a whole number from {least}" + f" to {most}" * (most < 10**6)
-    )
+def _whole(least: int, most: int) -> Callable[[str], Any]:
+    return _typed(number(int, least, most))
 
 
-def _separator(text: str) -> str:
-    mark = _SEPARATORS.get(text.lower(), text)
-    if len(mark) > 1 or not mark.isascii() or mark in ('"', "\n", "\r"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not one ASCII character, or tab, space or none")
-    return mark
+def _add_options(parser: Any, *names: str) -> None:
+    """Add the flags that set these fields of Options."""
+    for name in names:
+        option = OPTIONS[name]
+        details: dict[str, Any] = {"metavar": option.metavar, "type": _typed(option.parse)}
+        if option.repeatable:
+            details |= {"action": "extend", "type": _typed(partial(_parse_one, option))}
+        if option.metavar is None:
+            details = {"action": "store_true"}
+        parser.add_argument(option.flag or f"--{name.replace('_', '-')}", dest=name, help=option.help, **details)
 
 
-def _encoding(text: str) -> str:
-    try:
-        b"".decode(codecs.lookup(text).name) + "a".encode(text).decode(text)
-    except (LookupError, ValueError) as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is not an encoding, such as utf-8, cp1252 or utf-16") from error
-    return text
+def _parse_one(option: Option, text: str) -> Any:
+    return option.parse([text])
 
 
-def _column(text: str) -> tuple[str, str]:
-    name, _, family = text.rpartition("=")
-    if not name or family not in (allowed := ("auto", *FAMILIES, "text", "ignore")):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=F, with F one of {', '.join(allowed)}")
-    return name, family
-
-
-def _relabel(text: str) -> list[tuple[str, str]]:
-    """Labels may hold `=` themselves, as in <=50K.=<=50K. Every reading is kept; the data picks the one it has."""
-    readings = [(text[:at], text[at + 1 :]) for at in range(1, len(text)) if text[at] == "="]
-    if not readings:
-        raise argparse.ArgumentTypeError(f"{text!r} is not OLD=NEW")
-    return readings
+def _add_group(parser: Parser, title: str) -> Any:
+    group = parser.add_argument_group(title)
+    _add_options(group, *(name for name, option in OPTIONS.items() if option.group == title))
+    return group
 
 
 def _reading(parser: Parser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILES", help="paths, folders or globs, on any Beam file system")
-    add = parser.add_argument_group("reading, where detection is wrong").add_argument
-    add(
-        "--target",
-        metavar="COL",
-        help="the label column: a name, a number from 1 or last; or @folder, @stem or @suffix",
-    )
-    add("--format", choices=FORMATS)
-    add("--separator", type=_separator, metavar="CHAR", help="one character, or tab, space or none")
-    add("--header", choices=("yes", "no"))
-    add("--decimal", choices=("point", "comma"))
-    add("--encoding", type=_encoding, metavar="NAME")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the one that holds the data)")
-    add("--missing", action="append", metavar="WORDS", help="what means missing besides an empty cell, as in NA,-999")
-    add("--case", choices=("fold", "keep"), help="whether Spam and spam are one class")
-    add("--relabel", type=_relabel, action="extend", default=[], metavar="OLD=NEW", help="rename a label; repeatable")
+    add = _add_group(parser, READING).add_argument
     add("--rejects", metavar="PATH", help="set bad rows aside in this .csv or .jsonl file, instead of stopping")
 
 
 def _modelling(parser: Parser) -> None:
-    add = parser.add_argument_group("the model").add_argument
-    add("--family", choices=("auto", *FAMILIES), help="for every column that can take it (default: auto)")
-    add(
-        "--column",
-        type=_column,
-        action="append",
-        default=[],
-        metavar="NAME=F",
-        help="a family, text or ignore; repeatable",
-    )
-    add("--alpha", type=float, metavar="A", help="additive smoothing (default: 1)")
-    add("--prior", metavar="P", help="smoothed (default), empirical, uniform, a pseudo-count, or spam=0.1,ham=0.9")
-    add("--weight", metavar="COL", help="a column of row weights")
-    add("--like", metavar="M", help="take the columns and settings from this model")
-    add = parser.add_argument_group("text").add_argument
-    add("--tokens", choices=("words", "whitespace", "chars"), help="(default: words)")
-    add("--ngrams", type=_whole(1, 8), metavar="N", help="count runs of up to N tokens too")
-    add("--binary", action="store_true", help="count a term once in a row")
-    add("--min-count", type=_whole(1, 2**62), metavar="N", help="leave out terms met fewer than N times")
-    add("--hash-bits", type=_whole(1, 31), metavar="N", help="hash terms into 2^N buckets, for endless vocabularies")
+    _add_group(parser, MODEL).add_argument("--like", metavar="M", help="take the columns and settings from this model")
+    _add_group(parser, TEXT)
 
 
 def _reporting(parser: Parser) -> None:
@@ -129,7 +85,7 @@ def _train(parser: Parser) -> None:
     parser.add_argument("--model", metavar="M", help="the model file to write")
     tested = parser.add_mutually_exclusive_group()
     tested.add_argument("--test", nargs="+", metavar="FILES", help="then evaluate on these")
-    share = _checked(float, lambda value: 0 < value < 1, "a share between 0 and 1, such as 0.2")
+    share = _typed(number(float, 1e-300, 1 - 1e-16, "a share between 0 and 1, such as 0.2"))
     tested.add_argument("--holdout", type=share, metavar="SHARE", help="keep this share of the rows to evaluate on")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the holdout (default: 0)")
 
@@ -147,7 +103,7 @@ def _evaluate(parser: Parser) -> None:
 def _predict(parser: Parser) -> None:
     _with_model(parser)
     parser.add_argument("--output", metavar="PATH", help="a .csv, .jsonl or .parquet file, in place of stdout")
-    parser.add_argument("--keep", action="append", default=[], metavar="COL", help="copy these columns, or all")
+    _add_options(parser, "keep")
     parser.add_argument("--proba", action="store_true", help="add the probability of every class")
     parser.add_argument("--joint", action="store_true", help="add log P(class) + log P(row given class)")
     parser.add_argument(
@@ -163,21 +119,20 @@ def _cv(parser: Parser) -> None:
     parser.add_argument("--model", metavar="M", help="write the winner here, trained on all rows and calibrated")
     dealt = parser.add_mutually_exclusive_group()
     dealt.add_argument("--folds", type=_whole(2, 100_000), default=10, metavar="K", help="(default: 10)")
-    dealt.add_argument("--fold-column", metavar="COL", help="a column that names each row's fold")
+    _add_options(dealt, "fold")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")
     parser.add_argument("--tune", action="store_true", help="compare the settings that no flag has set")
 
 
 def _changing(parser: Parser) -> None:
     parser.add_argument("--again", action="store_true", help="even if this was done with the same files before")
-    parser.add_argument("--alpha", type=float, metavar="A", help="change the smoothing too")
-    parser.add_argument("--prior", metavar="P", help="change the prior too")
+    _add_options(parser, "alpha", "prior")
 
 
 def _changing_by_rows(parser: Parser) -> None:
     _with_model(parser)
     _changing(parser)
-    parser.add_argument("--weight", metavar="COL", help="a column of row weights")
+    _add_options(parser, "weight")
     parser.add_argument("--output", metavar="M", help="write a new file, instead of replacing the model")
 
 

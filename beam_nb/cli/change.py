@@ -13,28 +13,28 @@ from beam_nb.locking import change_in_place, check_changeable
 from beam_nb.model import file
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
-from beam_nb.read.receipts import Progress
-from beam_nb.work.inputs import Input
+from beam_nb.sources.files.audit import Progress
+from beam_nb.sources.files.source import FileSource
 from beam_nb.write.publish import check_outputs, same_file
 
 
-def apply(console: Console, options: Namespace, path: str, change: Callable[[Model], Model]) -> None:
+def apply(console: Console, arguments: Namespace, path: str, change: Callable[[Model], Model]) -> None:
     """Change the model at `path` and report it. A change that gives back the same model has found nothing new."""
-    output = options.output or path
+    output = arguments.output or path
     models: list[Model] = []
 
     def changed(opened: BinaryIO) -> bytes | None:
         models[:] = [old := file.read(opened, path), change(old)]
         return None if models[1] is old else file.to_bytes(models[1])
 
-    with storage.as_private_as(getattr(options, "models", [path])):
+    with storage.as_private_as(getattr(arguments, "models", [path])):
         if same_file(output, path):
             change_in_place(path, changed)
         else:
             models[:] = [old := file.load(path), change(old)]
             file.save(models[1], output)
     old, new = models
-    if options.json:
+    if arguments.json:
         console.print_json(new.summary() | {"changed": new is not old})
         return
     rows = sum(new.class_counts.values())
@@ -45,20 +45,20 @@ def apply(console: Console, options: Namespace, path: str, change: Callable[[Mod
     print(f"{difference}: {printable(output)} holds {counted(rows, 'row')} of {counted(len(new.labels), 'class')}.")
 
 
-def start_change(options: Namespace) -> tuple[Job, Model, Input]:
+def start_change(arguments: Namespace) -> tuple[Job, Model, FileSource]:
     """Check the outputs, open the model and sample the files of an `update` or a `forget`."""
-    job = Job(options)
-    path = options.model
-    check_outputs([options.output or path, options.rejects], options.files)
-    check_outputs([options.rejects], [path])
-    if same_file(options.output or path, path):
+    job = Job(arguments)
+    path = arguments.model
+    check_outputs([arguments.output or path, arguments.rejects], arguments.files)
+    check_outputs([arguments.rejects], [path])
+    if same_file(arguments.output or path, path):
         check_changeable(path)
     model = file.load(path)
-    return job, model, job.input(options.files, "train", model.schema)
+    return job, model, job.input(arguments.files, "train", model.schema)
 
 
 def change_by_rows(
-    job: Job, source: Input, held: Mapping[int, Progress], change: Callable[[Model, Model], Model]
+    job: Job, source: FileSource, held: Mapping[int, Progress], change: Callable[[Model, Model], Model]
 ) -> None:
     """Count the rows that are not `held`, and change the model by them."""
     with job.launcher() as launcher:
@@ -67,4 +67,4 @@ def change_by_rows(
         # The pass runs without the lock, and the model is read again under it.
         done = jobs.train(launcher, replace(source, held=held), Settings())
         part = file.load(job.report(done._replace(result={})).paths[0])  # whose warnings are of these rows alone
-        apply(job.console, job.options, job.options.model, lambda model: change(model, part))
+        apply(job.console, job.arguments, job.arguments.model, lambda model: change(model, part))

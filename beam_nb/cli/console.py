@@ -36,8 +36,8 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: in
 class Console:
     """Shows notes and progress, and every InputWarning from its making on. `main` restores the warning hook."""
 
-    def __init__(self, options: Namespace) -> None:
-        self._quiet = options.quiet
+    def __init__(self, arguments: Namespace) -> None:
+        self._quiet = arguments.quiet
         self._said: set[str] = set()
         self.warnings: dict[str, InputWarning] = {}  # by message
         self._show_other_warning = warnings.showwarning
@@ -68,7 +68,7 @@ class Console:
         from rich import progress
         from rich.console import Console as Terminal
 
-        from beam_nb.work.scan import progress_listeners
+        from beam_nb.sources.files.scan import progress_listeners
 
         columns = [progress.TextColumn(title), progress.BarColumn(), progress.TimeElapsedColumn()]
         columns += [progress.DownloadColumn(), progress.TransferSpeedColumn()] if size else []

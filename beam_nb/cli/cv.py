@@ -12,7 +12,7 @@ from beam_nb.cli.tables import print_evaluation
 from beam_nb.cli.train import training_input
 from beam_nb.errors import InputError, printable
 from beam_nb.model.tuning import Candidate, candidates
-from beam_nb.work.inputs import Folds
+from beam_nb.sources.files.source import Folds
 from beam_nb.write.publish import check_outputs
 
 _SHOWN_TRIALS = 12
@@ -42,40 +42,34 @@ def _print_trials(result: dict[str, Any]) -> None:
     print("\nThe winner was picked on these same rows, so its score is slightly optimistic.\n")
 
 
-def _print(result: dict[str, Any], options: Namespace) -> None:
+def _print(result: dict[str, Any], arguments: Namespace) -> None:
     if "trials" in result:
         _print_trials(result)
     folds, spread = result["folds"], statistics.stdev(result["folds"])
     print(f"{len(folds):,} folds, from {min(folds):.2%} to {max(folds):.2%}, standard deviation {spread:.2%}.")
     print_evaluation(result)
-    if options.model:
+    if arguments.model:
         temperature = f"a temperature of {result['temperature']:.3g}"
-        print(f"\nWrote {printable(options.model)}, trained on all rows and calibrated with {temperature}.")
+        print(f"\nWrote {printable(arguments.model)}, trained on all rows and calibrated with {temperature}.")
 
 
-def run(options: Namespace) -> None:
-    job = Job(options)
-    check_outputs([options.model, options.rejects, options.report], options.files)
-    source, settings = training_input(job, "cv" if options.fold_column else "train")
-    if not options.fold_column:
-        source = replace(source, split=Folds(options.folds, options.seed))
+def run(arguments: Namespace) -> None:
+    job = Job(arguments)
+    check_outputs([arguments.model, arguments.rejects, arguments.report], arguments.files)
+    source, settings = training_input(job, "cv" if arguments.fold else "train")
+    if not arguments.fold:
+        source = replace(source, split=Folds(arguments.folds, arguments.seed))
     elif not source.schema.named("fold"):
         raise InputError("With --like, --fold-column takes the column's name.")
-    fixed = [
-        name
-        for name in ("alpha", "prior", "family", "ngrams", "binary")
-        if getattr(options, name) not in (None, False, "auto")
-    ]
-    fixed += ["alpha"] * (options.alpha == 0)
-    tried = candidates(source.schema, settings, fixed) if options.tune else [Candidate(settings)]
+    tried = candidates(source.schema, settings, job.options.given()) if arguments.tune else [Candidate(settings)]
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
-        done = job.report(jobs.cross_validate(launcher, source, tried, keep=bool(options.model)))
+        done = job.report(jobs.cross_validate(launcher, source, tried, keep=bool(arguments.model)))
         job.write_report(done.paths[0], "Cross-validation on {}", done.result)
-        if options.model:
-            storage.copy(done.paths[0], options.model)
-    if options.json:
+        if arguments.model:
+            storage.copy(done.paths[0], arguments.model)
+    if arguments.json:
         job.console.print_json(done.result)
     else:
-        _print(done.result, options)
+        _print(done.result, arguments)

@@ -8,13 +8,13 @@ from beam_nb.model.file import load
 from beam_nb.write.publish import check_outputs
 
 
-def run(options: Namespace) -> None:
-    job = Job(options)
-    check_outputs([options.rejects, options.report], [*options.files, options.model])
-    source = job.input(options.files, "evaluate", load(options.model).schema)
+def run(arguments: Namespace) -> None:
+    job = Job(arguments)
+    check_outputs([arguments.rejects, arguments.report], [*arguments.files, arguments.model])
+    source = job.input(arguments.files, "evaluate", load(arguments.model).schema)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
-        result = job.report(jobs.evaluate(launcher, source, options.model)).result
-        job.write_report(options.model, "Evaluation on {}", result)
-    (job.console.print_json if options.json else print_evaluation)(result)
+        result = job.report(jobs.evaluate(launcher, source, arguments.model)).result
+        job.write_report(arguments.model, "Evaluation on {}", result)
+    (job.console.print_json if arguments.json else print_evaluation)(result)

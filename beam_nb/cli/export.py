@@ -10,21 +10,23 @@ from beam_nb.model.file import load
 from beam_nb.write.publish import check_outputs
 
 
-def run(options: Namespace) -> None:
-    if options.to != "sql" and (options.table or options.dialect):
+def run(arguments: Namespace) -> None:
+    if arguments.to != "sql" and (arguments.table or arguments.dialect):
         raise InputError("--table and --dialect are for --to sql.")
-    model = load(options.model)
-    check_outputs([options.output], [options.model], folders=options.to == "spark")
+    model = load(arguments.model)
+    check_outputs([arguments.output], [arguments.model], folders=arguments.to == "spark")
     try:
-        exporter = importlib.import_module(f"beam_nb.export.to_{options.to}")
+        exporter = importlib.import_module(f"beam_nb.export.to_{arguments.to}")
     except ModuleNotFoundError as error:
         raise InputError(
-            f"--to {options.to} needs {error.name}. Install beam-nb's export extra: pip install -e '.[export]'."
+            f"--to {arguments.to} needs {error.name}. Install beam-nb's export extra: pip install -e '.[export]'."
         ) from error
-    sql = {"table": options.table or "data", "dialect": options.dialect or "duckdb"} if options.to == "sql" else {}
-    with storage.as_private_as([options.model]):
-        exporter.export(model, options.output, **sql)
-    if options.json:
-        print_json({"to": options.to, "output": options.output, "labels": model.labels, **sql})
+    sql = (
+        {"table": arguments.table or "data", "dialect": arguments.dialect or "duckdb"} if arguments.to == "sql" else {}
+    )
+    with storage.as_private_as([arguments.model]):
+        exporter.export(model, arguments.output, **sql)
+    if arguments.json:
+        print_json({"to": arguments.to, "output": arguments.output, "labels": model.labels, **sql})
     else:
-        print(f"Wrote {printable(options.output)}.")
+        print(f"Wrote {printable(arguments.output)}.")

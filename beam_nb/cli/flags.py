@@ -4,37 +4,12 @@ import shlex
 from argparse import Namespace
 from dataclasses import replace
 
-from beam_nb.detect.choices import Choices
-from beam_nb.detect.survey import Survey
-from beam_nb.model.settings import Settings
-from beam_nb.schema import Dialect, Words
+from beam_nb.options import OPTIONS, Options
+from beam_nb.sources.files.sampling.survey import Survey
 
 
-def choices_of(options: Namespace) -> Choices:
-    header = None if options.header is None else options.header == "yes"
-    decimal = {"point": ".", "comma": ","}.get(options.decimal)
-    missing = options.missing and tuple(word.strip() for words in options.missing for word in words.split(","))
-    words = {
-        name: value for name in ("tokens", "ngrams", "binary", "hash_bits") if (value := getattr(options, name, None))
-    }
-    return Choices(
-        dialect=Dialect(options.format, options.separator, header, options.encoding, decimal, options.sheet),
-        target=options.target,
-        family=getattr(options, "family", None) or "auto",
-        columns=tuple(getattr(options, "column", ())),
-        weight=getattr(options, "weight", None),
-        fold=getattr(options, "fold_column", None),
-        words=Words(**words) if words else None,
-        keep=tuple(name for names in getattr(options, "keep", ()) for name in names.split(",")),
-        case=options.case,
-        relabel=tuple(options.relabel),
-        missing=missing,
-    )
-
-
-def settings_of(options: Namespace, settings: Settings) -> Settings:
-    given = {name: getattr(options, name, None) for name in ("alpha", "prior", "min_count")}
-    return replace(settings, **{name: value for name, value in given.items() if value is not None})
+def options_of(arguments: Namespace) -> Options:
+    return Options.of(**{name: getattr(arguments, name, None) for name in OPTIONS})
 
 
 def detected(survey: Survey) -> str:

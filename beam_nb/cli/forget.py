@@ -3,26 +3,25 @@
 from argparse import Namespace
 
 from beam_nb.cli.change import apply, change_by_rows, start_change
-from beam_nb.cli.flags import settings_of
-from beam_nb.errors import RunError, listed
+from beam_nb.errors import RunError, quoted_list
 from beam_nb.model.combining import named_request, without
 from beam_nb.model.model import Model
-from beam_nb.read.identity import stamp_of
-from beam_nb.read.listing import list_files
-from beam_nb.read.receipts import Progress
-from beam_nb.work.recognising import KnownFiles, request_of
+from beam_nb.sources.files.audit import Progress
+from beam_nb.sources.files.identity import stamp_of
+from beam_nb.sources.files.listing import list_files
+from beam_nb.sources.files.recognising import KnownFiles, request_of
 
 _AGAIN = "Give --again to take the same rows out once more."
 
 
-def run(options: Namespace) -> None:
-    job, before, source = start_change(options)
+def run(arguments: Namespace) -> None:
+    job, before, source = start_change(arguments)
     files = [file for file in list_files(source.patterns) if file.size]
-    requests = {file: named_request(options.batch) if options.batch else request_of(file) for file in files}
-    served = [file for file in files if not options.again and before.history.has_served(requests[file])]
+    requests = {file: named_request(arguments.batch) if arguments.batch else request_of(file) for file in files}
+    served = [file for file in files if not arguments.again and before.history.has_served(requests[file])]
     if served:
-        what = f"The batch {listed([options.batch])} was" if options.batch else None
-        what = what or f"The rows of {listed([file.path for file in served], 3, 200)} were"
+        what = f"The batch {quoted_list([arguments.batch])} was" if arguments.batch else None
+        what = what or f"The rows of {quoted_list([file.path for file in served], 3, 200)} were"
         job.console.note(f"{what} forgotten already. {_AGAIN}")
     for file in served:
         del requests[file]
@@ -31,16 +30,16 @@ def run(options: Namespace) -> None:
     earlier = [p.record.digest for file in requests for p in known.prefixes(file) if p.record.size < file.size]
 
     def change(model: Model, part: Model) -> Model:
-        meanwhile = [model.history.has_served(request) for request in requests.values() if not options.again]
+        meanwhile = [model.history.has_served(request) for request in requests.values() if not arguments.again]
         if any(meanwhile) and not all(meanwhile):
             raise RunError("Another run forgot some of these files meanwhile. Nothing was changed; run it again.")
         if any(meanwhile):
             job.console.note(f"These rows were forgotten already. {_AGAIN}")
             return model
         grown = earlier if part.history.inputs() <= model.history.inputs() else []
-        return without(model, part, set(requests.values()), settings_of(options, model.settings), grown)
+        return without(model, part, set(requests.values()), model.settings.updated(job.options), grown)
 
     if served and not requests:
-        apply(job.console, options, options.model, lambda model: model)
+        apply(job.console, arguments, arguments.model, lambda model: model)
     else:
         change_by_rows(job, source, {stamp_of(file): Progress(file.size) for file in served}, change)

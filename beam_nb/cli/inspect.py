@@ -41,18 +41,18 @@ def _print(found: dict[str, Any]) -> None:
             print_table([f"Most telling for {label}", "Times likelier", "Seen"], telling)
 
 
-def run(options: Namespace) -> None:
-    model = load(options.model)
-    if options.report:
+def run(arguments: Namespace) -> None:
+    model = load(arguments.model)
+    if arguments.report:
         from beam_nb.report.page import short_names, write_report
 
-        check_outputs([options.report], [options.model])
-        with storage.as_private_as([options.model]):
-            write_report(options.report, model, short_names([options.model]), None)
-    if options.parameters:
+        check_outputs([arguments.report], [arguments.model])
+        with storage.as_private_as([arguments.model]):
+            write_report(arguments.report, model, short_names([arguments.model]), None)
+    if arguments.parameters:
         print_json(parameters(model))
         return
     found = (
-        model.summary() | {"settings": asdict(model.settings)} | insight(model, list(evidence_of(model)), options.top)
+        model.summary() | {"settings": asdict(model.settings)} | insight(model, list(evidence_of(model)), arguments.top)
     )
-    (print_json if options.json else _print)(found)
+    (print_json if arguments.json else _print)(found)

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from beam_nb import storage
 from beam_nb.cli.console import Console
-from beam_nb.cli.flags import choices_of
-from beam_nb.detect.survey import survey
-from beam_nb.errors import InputError, counted, listed, quoted, warn
+from beam_nb.cli.flags import options_of
+from beam_nb.errors import InputError, counted, quoted, quoted_list, warn
 from beam_nb.launch.importing import import_beam_lightly
 from beam_nb.model.file import load
-from beam_nb.read.lakes import Lakes
 from beam_nb.schema import Schema, name_key
-from beam_nb.work.inputs import Input
-from beam_nb.work.parts import part_path
+from beam_nb.sources.files.lakes import Lakes
+from beam_nb.sources.files.part_files import part_path
+from beam_nb.sources.files.sampling.survey import survey
+from beam_nb.sources.files.source import FileSource
 
 if TYPE_CHECKING:
     from beam_nb.launch.jobs import Done
@@ -33,9 +33,9 @@ _LEFT_OUT = {
 
 
 class Job:
-    def __init__(self, options: Namespace) -> None:
-        self.options, self.console, self.choices = options, Console(options), choices_of(options)
-        self.on_cluster = bool(options.beam_flags) and self._runner.remote
+    def __init__(self, arguments: Namespace) -> None:
+        self.arguments, self.console, self.options = arguments, Console(arguments), options_of(arguments)
+        self.on_cluster = bool(arguments.beam_flags) and self._runner.remote
         self._rejects: list[Iterable[tuple[str, int, str, str]]] = []
         self._rejected, self._needs = 0, set[str]()
 
@@ -43,14 +43,16 @@ class Job:
     def _runner(self) -> "Local":
         from beam_nb.launch.runners import runner_for
 
-        return runner_for(self.options.beam_flags)
+        return runner_for(self.arguments.beam_flags)
 
-    def input(self, patterns: Sequence[str], purpose: str, schema: Schema | None = None) -> Input:
+    def input(
+        self, patterns: Sequence[str], purpose: str, schema: Schema | None = None, labels: Sequence[str] = ()
+    ) -> FileSource:
         """Samples the files, which refuses most bad input before Beam is even imported."""
         if "-" in patterns:
             raise InputError("Only `predict -` reads stdin, and then nothing else. Save the rows to a file first.")
         patterns = tuple(map(self._runner.reachable, patterns) if self.on_cluster else patterns)
-        found = survey(patterns, self.choices, purpose, schema)
+        found = survey(patterns, self.options, purpose, schema, labels)
         known = {name_key(column.name) for column in found.schema.columns}
         for path, layout in found.layouts.items():
             self._needs |= {"python-calamine>=0.12"} if layout.container == "xlsx" else set()
@@ -61,15 +63,17 @@ class Job:
                 )
             extra = [name for name in layout.columns if name_key(name) not in known and name not in layout.unnamed]
             if extra and purpose == "train":
-                self.console.note(f"Left out {listed(extra)}, which the {'model' if schema else 'first file'} lacks.")
-        return Input(
+                self.console.note(
+                    f"Left out {quoted_list(extra)}, which the {'model' if schema else 'first file'} lacks."
+                )
+        return FileSource(
             patterns,
-            self.choices,
+            self.options,
             found,
             purpose,
-            detail=bool(getattr(self.options, "report", None)),
-            show_rows=getattr(self.options, "show_rows", False),
-            rejects="" if self.options.rejects else None,
+            detail=bool(getattr(self.arguments, "report", None)),
+            show_rows=getattr(self.arguments, "show_rows", False),
+            rejects="" if self.arguments.rejects else None,
         )
 
     @contextmanager
@@ -99,20 +103,20 @@ class Job:
 
     def write_report(self, model: str, title: str, result: dict[str, Any] | None) -> None:
         """If one is asked for. Its `title` has {} for the files. Takes the report's detail out of the result."""
-        if self.options.report:
+        if self.arguments.report:
             from beam_nb.report.page import short_names, write_report
 
-            title = title.format(short_names(self.options.files))
-            write_report(self.options.report, load(model), title, result, list(self.console.warnings))
+            title = title.format(short_names(self.arguments.files))
+            write_report(self.arguments.report, load(model), title, result, list(self.console.warnings))
             (result or {}).pop("detail", None)
-            self.console.note(f"Wrote the report {self.options.report}.")
+            self.console.note(f"Wrote the report {self.arguments.report}.")
 
     def set_aside(self, rows: list[tuple[str, int, str, str]]) -> None:
         self._rejects += [rows] * bool(rows)
         self._rejected += len(rows)
 
     def publish_rejects(self) -> None:
-        if path := self.options.rejects:
+        if path := self.arguments.rejects:
             from beam_nb.write.rejects import write_rejects
 
             with storage.replacing(path) as file:

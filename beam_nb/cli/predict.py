@@ -10,19 +10,19 @@ from typing import BinaryIO
 
 from beam_nb import storage
 from beam_nb.cli.job import Job
-from beam_nb.detect.adapting import adapted
-from beam_nb.detect.choices import Expected
-from beam_nb.detect.layouts import located
 from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.model.threshold import Threshold
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
-from beam_nb.read.layout import Layout
+from beam_nb.passes.predict import Answerer
 from beam_nb.schema import Schema, name_key
-from beam_nb.work import stdin
-from beam_nb.work.answering import Answerer
+from beam_nb.sources.detect.adapting import adapted
+from beam_nb.sources.files import stdin
+from beam_nb.sources.files.layout import Layout
+from beam_nb.sources.files.sampling.expected import Expected
+from beam_nb.sources.files.sampling.layouts import located
 from beam_nb.write.output import Output
 from beam_nb.write.predictions import Predictions
 from beam_nb.write.publish import check_folder, check_outputs, publish_parts
@@ -31,10 +31,10 @@ from beam_nb.write.sinks import join_parts, sink_for
 _FORMATS = {"csv": "csv", "txt": "csv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "parquet": "parquet"}
 
 
-def _format(options: Namespace) -> str:
-    name = (options.output or "").rstrip("/").rpartition("/")[2].lower()
+def _format(arguments: Namespace) -> str:
+    name = (arguments.output or "").rstrip("/").rpartition("/")[2].lower()
     if "." not in name:
-        return "jsonl" if options.json else "csv"
+        return "jsonl" if arguments.json else "csv"
     if name.rpartition(".")[2] not in _FORMATS:
         raise InputError("--output must end in .csv, .jsonl or .parquet.")
     return _FORMATS[name.rpartition(".")[2]]
@@ -42,11 +42,11 @@ def _format(options: Namespace) -> str:
 
 def _output(job: Job, layouts: Iterable[Layout], schema: Schema, labels: list[str]) -> Output:
     names = {name_key(name): name for layout in layouts for name in layout.columns}
-    kept = Output.kept(job.choices.keep, tuple(names.values()), schema) if names else ()
+    kept = Output.kept(job.options.keep, tuple(names.values()), schema) if names else ()
     labelled = name_key(schema.named("target") or "") in names
-    options = job.options
-    threshold = None if options.threshold is None else Threshold.parse(options.threshold, labels)
-    return Output(_format(options), options.proba, options.joint, kept, labelled, options.explain, threshold)
+    arguments = job.arguments
+    threshold = None if arguments.threshold is None else Threshold.parse(arguments.threshold, labels)
+    return Output(_format(arguments), arguments.proba, arguments.joint, kept, labelled, arguments.explain, threshold)
 
 
 def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
@@ -54,25 +54,27 @@ def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
 
 
 def _answer_stdin(job: Job, model: Model) -> int:
-    schema, count = adapted(model.schema, job.choices), 0
+    schema, count = adapted(model.schema, job.options), 0
     encoder = Encoder(schema, "predict")
-    lines = stdin.LineStream(sys.stdin.buffer, Expected(job.choices, schema, labelled=False))
+    lines = stdin.LineStream(
+        sys.stdin.buffer, Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
+    )
     answerer = Answerer(model, _output(job, filter(None, [lines.layout]), schema, model.labels))
     counter, unseen = UnseenCounter(model), UnseenValues()
-    with _destination(job.options.output) as file:
+    with _destination(job.arguments.output) as file:
         sink = sink_for(answerer.predictions, file)
         file.flush()
         for frame in lines.frames():
             batch = encoder.encode(frame)
             good, first = frame.good(), min(frame.faults, default=None)
-            if first is not None and not job.options.rejects:
+            if first is not None and not job.arguments.rejects:
                 good[first:] = False  # answer what came before it
             counter.count(batch, good, unseen)
             for columns in answerer.answers(batch, good):
                 sink.write(columns)
             file.flush()
             count += int(good.sum())
-            if first is not None and not job.options.rejects:
+            if first is not None and not job.arguments.rejects:
                 raise InputError(f"line {frame.lines[first] + 1}: {frame.faults[first]}")
             job.set_aside(
                 [
@@ -87,17 +89,17 @@ def _answer_stdin(job: Job, model: Model) -> int:
 
 
 def _run_pipeline(job: Job, schema: Schema, labels: list[str]) -> int:
-    options, path = job.options, job.options.output
+    arguments, path = job.arguments, job.arguments.output
     parts = bool(path) and (job.on_cluster or path.endswith("/") or os.path.isdir(path))
-    check_outputs([path, options.rejects], [*options.files, options.model], folders=parts)
+    check_outputs([path, arguments.rejects], [*arguments.files, arguments.model], folders=parts)
     if parts:
-        check_folder(path, options.files)
-    source = job.input(options.files, "predict", schema)
+        check_folder(path, arguments.files)
+    source = job.input(arguments.files, "predict", schema, labels)
     output = replace(_output(job, source.survey.layouts.values(), source.schema, labels), parts=parts)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
-        done = job.report(jobs.predict(launcher, source, options.model, output))
+        done = job.report(jobs.predict(launcher, source, arguments.model, output))
         if parts:
             publish_parts(done.paths, path, output.format)
         else:
@@ -106,12 +108,11 @@ def _run_pipeline(job: Job, schema: Schema, labels: list[str]) -> int:
     return done.ledger.rows["used"]
 
 
-def run(options: Namespace) -> None:
-    job, model = Job(options), load(options.model)
-    job.choices = replace(job.choices, labels=frozenset(model.labels[:1000]))
-    _format(options)
-    if options.files == ["-"]:
-        check_outputs([options.output, options.rejects], [options.model])
+def run(arguments: Namespace) -> None:
+    job, model = Job(arguments), load(arguments.model)
+    _format(arguments)
+    if arguments.files == ["-"]:
+        check_outputs([arguments.output, arguments.rejects], [arguments.model])
         try:
             count = _answer_stdin(job, model)
         except InputError as error:
@@ -120,5 +121,5 @@ def run(options: Namespace) -> None:
         schema, labels = model.schema, model.labels
         del model  # the pipeline reads it as its side input
         count = _run_pipeline(job, schema, labels)
-    if options.output:
-        job.console.note(f"Wrote {counted(count, 'prediction')} to {options.output}.")
+    if arguments.output:
+        job.console.note(f"Wrote {counted(count, 'prediction')} to {arguments.output}.")

@@ -3,15 +3,14 @@
 from argparse import Namespace
 
 from beam_nb.cli.change import apply, change_by_rows, start_change
-from beam_nb.cli.flags import settings_of
-from beam_nb.errors import InputError, RunError, counted, listed
+from beam_nb.errors import InputError, RunError, counted, quoted_list
 from beam_nb.model.combining import summed
 from beam_nb.model.model import Model
 from beam_nb.model.unseen import UnseenValues
-from beam_nb.read.identity import stamp_of
-from beam_nb.read.listing import list_files
-from beam_nb.read.receipts import Progress
-from beam_nb.work.recognising import KnownFiles, request_of
+from beam_nb.sources.files.audit import Progress
+from beam_nb.sources.files.identity import stamp_of
+from beam_nb.sources.files.listing import list_files
+from beam_nb.sources.files.recognising import KnownFiles, request_of
 
 _AGAIN = "Give --again to add the same rows once more."
 
@@ -19,21 +18,21 @@ _AGAIN = "Give --again to add the same rows once more."
 def _check_labels(model: Model, part: Model) -> None:
     if {label.lower() for label in model.labels}.isdisjoint(label.lower() for label in part.labels):
         raise InputError(
-            f"The model knows none of these labels.\n  the rows have: {listed(part.labels)}\n"
-            f"  the model has: {listed(model.labels)}\n"
+            f"The model knows none of these labels.\n  the rows have: {quoted_list(part.labels)}\n"
+            f"  the model has: {quoted_list(model.labels)}\n"
             "Map one spelling to the other with --relabel OLD=NEW, or give --new-classes if they are new classes."
         )
 
 
-def run(options: Namespace) -> None:
-    job, before, source = start_change(options)
+def run(arguments: Namespace) -> None:
+    job, before, source = start_change(arguments)
     files = [file for file in list_files(source.patterns) if file.size]
     known = KnownFiles(before.history, source)
     held: dict[int, Progress] = {}
     repeats, erased, new = [], [], []
     for file in files:
         in_a_folder = file.path not in source.patterns
-        if options.again:
+        if arguments.again:
             new.append(file)
         elif in_a_folder and before.history.requests and before.history.has_served(request_of(file)):
             held[stamp_of(file)] = Progress(file.size)
@@ -47,31 +46,31 @@ def run(options: Namespace) -> None:
                 job.console.note(f"{file.path} has grown: its first {counted(progress.lines, 'line')} are passed over.")
         else:
             new.append(file)
-    if not options.again:
+    if not arguments.again:
         known.check_rewritten([file for file in new if stamp_of(file) not in held])
     if repeats:
-        job.console.note(f"The rows of {listed(repeats, 3, 200)} were added already. {_AGAIN}")
+        job.console.note(f"The rows of {quoted_list(repeats, 3, 200)} were added already. {_AGAIN}")
     if erased:
-        job.console.note(f"Left out {listed(erased, 3, 200)}, which the model was told to forget. {_AGAIN}")
+        job.console.note(f"Left out {quoted_list(erased, 3, 200)}, which the model was told to forget. {_AGAIN}")
 
     def change(model: Model, part: Model) -> Model:
         meanwhile = model.history.inputs() - before.history.inputs()
         # A model of format 1, or one built in Python, knows its rows only by their sums.
         by_sums = bool(model.history.batches) and part.totals.digest() in model.history.batches
-        if not options.again and (by_sums or part.history.inputs() <= meanwhile):
+        if not arguments.again and (by_sums or part.history.inputs() <= meanwhile):
             job.console.note(f"These rows were added already. {_AGAIN}")
             return model
-        if not options.again and part.history.inputs() & meanwhile:
+        if not arguments.again and part.history.inputs() & meanwhile:
             raise RunError("Another update added some of these files meanwhile. Nothing was changed; run it again.")
-        if not options.new_classes:
+        if not arguments.new_classes:
             _check_labels(model, part)
         UnseenValues.among(part, model).warn(model)
         history = model.history.joined(part.history)
         if history.requests:
             history = history.without_requests([request_of(file) for file in new])
-        return summed(model, part, history, settings_of(options, model.settings))
+        return summed(model, part, history, model.settings.updated(job.options))
 
     if files and not new:
-        apply(job.console, options, options.model, lambda model: model)
+        apply(job.console, arguments, arguments.model, lambda model: model)
     else:
         change_by_rows(job, source, held, change)

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.utils import column_or_1d
 
-from beam_nb.errors import listed, quoted, warn
+from beam_nb.errors import quoted, quoted_list, warn
 from beam_nb.export.spellings import finite_markers, spellings_of
 from beam_nb.export.weights import name_of
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
@@ -112,7 +112,7 @@ def _category_of_nan(model: Model, part: TermPart) -> str:
     if lost:
         name = name_of(model, part)
         warn(
-            f"In column {quoted(name)}, pandas reads {listed(lost)} and empty cells alike as NaN, which the export "
+            f"In column {quoted(name)}, pandas reads {quoted_list(lost)} and empty cells alike as NaN, which the export "
             "skips. Read the rows to score with keep_default_na=False.",
             name,
         )

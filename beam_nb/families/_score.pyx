@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
-from beam_nb.read._cells cimport nb_has_avx2
+from beam_nb.frames._cells cimport nb_has_avx2
 
 
 cdef extern from "families/score.h" nogil:

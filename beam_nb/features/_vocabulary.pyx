@@ -10,7 +10,7 @@ from beam_nb.native.vocabulary cimport (
     nb_first_bytes, nb_free, nb_vocabulary_free, nb_vocabulary_grow, nb_vocabulary_ids, nb_vocabulary_keep, nb_zeros,
     prefetch, swapped,
 )
-from beam_nb.read._cells cimport Cells, cell_size, cell_start
+from beam_nb.frames._cells cimport Cells, cell_size, cell_start
 
 cdef enum:
     QUEUE = 256

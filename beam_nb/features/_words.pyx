@@ -9,7 +9,7 @@ import numpy as np
 
 from beam_nb.features._vocabulary cimport Vocabulary
 from beam_nb.native.vocabulary cimport nb_free, nb_hash_bytes, nb_resize, nb_token
-from beam_nb.read._cells cimport Cells, cell_size, cell_start, nb_has_avx2
+from beam_nb.frames._cells cimport Cells, cell_size, cell_start, nb_has_avx2
 
 
 cdef extern from "features/words.h" nogil:

@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.terms import Terms
-from beam_nb.read.frame import Frame
+from beam_nb.frames.frame import Frame
 
 
 class Bag(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.errors import InputError, listed
+from beam_nb.errors import InputError, quoted_list
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 
 # By purpose, the columns that an input must have besides the features.
@@ -55,8 +55,8 @@ class Binding:
             feature += (column.width or 1) * (column.kind in FEATURE_KINDS)
             slot += (column.width or 1) * (column.kind == "number")
         if absent:
-            found = listed(name for group in names for name in group)
-            raise InputError(f"there is no column {listed(absent)}. The columns are {found}.")
+            found = quoted_list(name for group in names for name in group)
+            raise InputError(f"there is no column {quoted_list(absent)}. The columns are {found}.")
         self.groups = [
             (kind, Group(source, *np.array(members, np.int32).T.copy())) for (kind, source), members in plain.items()
         ]

@@ -15,7 +15,7 @@ from beam_nb.features.binding import NEEDED, Binding, Single
 from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
-from beam_nb.read.frame import Frame, NumberStyle, Source
+from beam_nb.frames.frame import Frame, NumberStyle, Source
 from beam_nb.schema import COUNTING_FAMILIES, Schema, Words
 
 _FIRST = np.zeros(1, np.int32)
@@ -145,14 +145,14 @@ class Encoder:
                 ids = self._vocabulary.add_numbers(pairs.ids, single.feature)
                 batch.bags.append(Bag(pairs.starts, ids, None if (values == 1).all() else values))
                 return
-            from beam_nb.read.arrow import Matrix
+            from beam_nb.frames.arrow import Matrix
 
             for at in np.flatnonzero(pairs.ids >= column.width).tolist() if self._training else ():
                 reason = f"feature {pairs.ids[at]} is past this model's last column, {column.width - 1}."
                 faults.setdefault(int(pairs.starts.searchsorted(at, "right")) - 1, reason)
             source = Matrix(densified(pairs, column.width))
         else:
-            source, lengths = source.listed(single.place, column.width)
+            source, lengths = source.list_items(single.place, column.width)
             for row in np.flatnonzero((lengths != column.width) & (lengths != 0)).tolist():
                 reason = f"has {lengths[row]:,} values where the others have {column.width:,}."
                 faults.setdefault(row, f"column {printable(column.name)} {reason}")

@@ -9,7 +9,7 @@ from beam_nb.errors import InputError
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import TermMap
 from beam_nb.features.terms import Terms
-from beam_nb.read.frame import ITEM, Source
+from beam_nb.frames.frame import ITEM, Source
 
 _FIRST = np.zeros(1, np.int32)
 

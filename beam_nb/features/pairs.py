@@ -6,7 +6,7 @@ import numpy as np
 
 from beam_nb import limits
 from beam_nb.errors import quoted
-from beam_nb.read.frame import Pairs, Source
+from beam_nb.frames.frame import Pairs, Source
 from beam_nb.schema import COUNTING_FAMILIES, Column
 
 NEGATIVE = "is negative, and counts cannot be. If these are measurements, use --family gaussian."

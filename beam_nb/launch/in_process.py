@@ -8,7 +8,7 @@ from typing import Any
 from apache_beam.runners.worker import statesampler
 
 from beam_nb.model.model import Model
-from beam_nb.read.blocks import Block
+from beam_nb.sources.files.blocks import Block
 from beam_nb.stats.statistics import Statistics
 
 _KINDS = (Block, Model, Statistics)  # none changes once made, so the steps may share one

@@ -13,32 +13,32 @@ from beam_nb.launch.launcher import Launcher
 from beam_nb.model.file import load
 from beam_nb.model.settings import Settings
 from beam_nb.model.tuning import Candidate, widened
-from beam_nb.read.receipts import Ledger
+from beam_nb.passes.count import trained_model
+from beam_nb.passes.cross_validate import Plan, summed_folds
+from beam_nb.sources.files.audit import Ledger
+from beam_nb.sources.files.part_files import part_path
+from beam_nb.sources.files.source import FileSource
 from beam_nb.transforms.cross_files import CrossFiles
 from beam_nb.transforms.model_io import ReadModel, WriteModel
 from beam_nb.transforms.score_files import EvaluateFiles, PredictFiles
 from beam_nb.transforms.train_files import TrainFiles
-from beam_nb.work.crossing import Plan, summed_folds
-from beam_nb.work.inputs import Input
-from beam_nb.work.parts import part_path
-from beam_nb.work.summing import trained_model
 from beam_nb.write.output import Output
 
 
 class Done(NamedTuple):
-    source: Input
+    source: FileSource
     ledger: Ledger
     result: dict[str, Any]
     paths: list[str]  # the model, or the parts of the predictions in order
 
 
-def _with_width(launcher: Launcher, source: Input) -> Input:
+def _with_width(launcher: Launcher, source: FileSource) -> FileSource:
     """A family that takes each LIBSVM id as a column must know the largest id, so a first pass finds it."""
     schema = source.schema
     if not any(column.pairs and column.kind != "sparse" and not column.width for column in schema.columns):
         return source
 
-    def changed(**changes: Any) -> Input:
+    def changed(**changes: Any) -> FileSource:
         columns = tuple(replace(column, **changes) if column.pairs else column for column in schema.columns)
         return replace(source, survey=replace(source.survey, schema=replace(schema, columns=columns)))
 
@@ -54,10 +54,10 @@ def _with_width(launcher: Launcher, source: Input) -> Input:
     return changed(width=width)
 
 
-def train(launcher: Launcher, source: Input, settings: Settings, title: str = "Training") -> Done:
+def train(launcher: Launcher, source: FileSource, settings: Settings, title: str = "Training") -> Done:
     source, path = _with_width(launcher, source), launcher.path("model.nb")
 
-    def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+    def build(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
         trained = pipeline | TrainFiles(source, partial(trained_model, source=source, settings=settings))
         trained.model | WriteModel(path, durable=False)
         return trained.outcome
@@ -65,7 +65,7 @@ def train(launcher: Launcher, source: Input, settings: Settings, title: str = "T
     return Done(*launcher.run(title, source, build), [path])
 
 
-def cross_validate(launcher: Launcher, source: Input, tried: Sequence[Candidate], keep: bool) -> Done:
+def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool) -> Done:
     """If the winner is to be kept, it is calibrated too."""
     source = _with_width(launcher, source)
     plan, summed, path = (
@@ -74,12 +74,12 @@ def cross_validate(launcher: Launcher, source: Input, tried: Sequence[Candidate]
         launcher.path("model.nb"),
     )
 
-    def first(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+    def first(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
         trained = pipeline | TrainFiles(source, partial(summed_folds, source=source, plan=plan))
         trained.model | WriteModel(summed, durable=False)
         return trained.outcome
 
-    def second(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+    def second(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
         crossed = pipeline | ReadModel(summed) | CrossFiles(source, plan)
         crossed.model | WriteModel(path, durable=False)
         return crossed.outcome
@@ -90,19 +90,19 @@ def cross_validate(launcher: Launcher, source: Input, tried: Sequence[Candidate]
     return Done(wide, ledger, result | summing, [path])
 
 
-def evaluate(launcher: Launcher, source: Input, model: str) -> Done:
+def evaluate(launcher: Launcher, source: FileSource, model: str) -> Done:
     model = launcher.shared(model)
 
-    def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+    def build(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
         return pipeline | ReadModel(model) | EvaluateFiles(source)
 
     return Done(*launcher.run("Evaluating", source, build), [])
 
 
-def predict(launcher: Launcher, source: Input, model: str, output: Output) -> Done:
+def predict(launcher: Launcher, source: FileSource, model: str, output: Output) -> Done:
     model, folder = launcher.shared(model), launcher.path("predictions")
 
-    def build(pipeline: beam.Pipeline, source: Input) -> beam.PCollection:
+    def build(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
         return pipeline | ReadModel(model) | PredictFiles(source, output, folder)
 
     source, ledger, result = launcher.run("Predicting", source, build)

@@ -10,13 +10,13 @@ import apache_beam as beam
 
 from beam_nb import storage
 from beam_nb.launch.runners import Local
-from beam_nb.read.receipts import Ledger
-from beam_nb.read.rows import Misaligned
+from beam_nb.sources.files.audit import Ledger
+from beam_nb.sources.files.rows import Misaligned
+from beam_nb.sources.files.source import FileSource
 from beam_nb.transforms.outcome import read_outcome, write_outcome
-from beam_nb.work.inputs import Input
 
 # Builds a pipeline on an input, and returns the PCollection of its outcome.
-Build = Callable[[beam.Pipeline, Input], beam.PCollection]
+Build = Callable[[beam.Pipeline, FileSource], beam.PCollection]
 Progress = Callable[[str, int | None], contextlib.AbstractContextManager[Any]]
 
 
@@ -36,7 +36,7 @@ class Launcher:
         storage.copy(path, copy := self.path("model.nb"))
         return copy
 
-    def run(self, title: str, source: Input, build: Build) -> tuple[Input, Ledger, dict[str, Any]]:
+    def run(self, title: str, source: FileSource, build: Build) -> tuple[FileSource, Ledger, dict[str, Any]]:
         """Returns the input as it was read, the audit's figures, and the pipeline's result."""
         source = replace(source, rejects=None if source.rejects is None else self.path("rejects"))
         multiline = any(layout.multiline for layout in source.survey.layouts.values())

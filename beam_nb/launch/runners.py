@@ -17,7 +17,7 @@ from beam_nb.errors import InputError, RunError, last_line, printable
 from beam_nb.launch.in_process import in_one_process
 from beam_nb.launch.options import cores, runner_name
 from beam_nb.launch.staging import source_package
-from beam_nb.work.inputs import Input, task_bytes_for
+from beam_nb.sources.files.source import FileSource, task_bytes_for
 
 
 class Local:
@@ -44,7 +44,7 @@ class Local:
         """Get ready to run, given a local folder and the libraries that workers need, and return the run folder."""
         return scratch
 
-    def fitted(self, source: Input) -> Input:
+    def fitted(self, source: FileSource) -> FileSource:
         return replace(source, threads=self._threads, task_bytes=math.inf)
 
     def execute(self, pipeline: beam.Pipeline) -> None:
@@ -96,7 +96,7 @@ class Cluster(Local):
             )
         return storage.join(storage.absolute(location), f"beam-nb-{uuid.uuid4().hex}") if location else scratch
 
-    def fitted(self, source: Input) -> Input:
+    def fitted(self, source: FileSource) -> FileSource:
         return replace(source, threads=1, task_bytes=task_bytes_for(source.survey.size))
 
     def execute(self, pipeline: beam.Pipeline) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import InputError, listed, quoted
+from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.features.terms import Terms
 from beam_nb.model.history import History
 from beam_nb.model.model import Model
@@ -27,7 +27,7 @@ def _traits(column: Column) -> dict[str, object]:
 def _check_columns(first: Schema, second: Schema) -> None:
     ours, theirs = ({name_key(c.name): c for c in s.columns if c.kind in FEATURE_KINDS} for s in (first, second))
     differences = [
-        f"only the {which} has {listed(own[key].name for key in own if key not in other)}"
+        f"only the {which} has {quoted_list(own[key].name for key in own if key not in other)}"
         for which, own, other in (("first", ours, theirs), ("second", theirs, ours))
         if own.keys() - other.keys()
     ]

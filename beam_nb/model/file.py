@@ -15,11 +15,11 @@ from beam_nb.features.terms import Terms
 from beam_nb.model.history import History
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
-from beam_nb.read.identity import FileRecord
 from beam_nb.schema import Schema
-from beam_nb.stats._moments import FIELDS
+from beam_nb.sources.files.identity import FileRecord
 from beam_nb.stats.entries import Entries
 from beam_nb.stats.histograms import Histograms
+from beam_nb.stats.kernels._moments import FIELDS
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.totals import Totals
 
@@ -165,12 +165,12 @@ def to_bytes(model: Model) -> bytes:
     return file.getvalue()
 
 
-def revived(token: str, made: float, data: bytes) -> Model:
+def unpickle_cached(token: str, made: float, data: bytes) -> Model:
     """Unpickle a model. Beam decodes a side input for each bundle; keeping the last few keeps their scorers."""
     model = _revived.get(token)
     if model is None:
         model = _revived[token] = read(io.BytesIO(data), "the model")
-        model.token, model.made = token, made
+        model.token, model.created_at = token, made
         for old in list(_revived)[:-2]:
             _revived.pop(old, None)
     return model

@@ -8,12 +8,12 @@ import numpy as np
 from beam_nb.errors import InputError
 from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
+from beam_nb.frames.frame import Frame
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
-from beam_nb.read.frame import Frame
-from beam_nb.read.receipts import no_usable_rows, row_counts
 from beam_nb.schema import Schema
-from beam_nb.stats.summer import Summer
+from beam_nb.sources.files.audit import no_usable_rows, row_counts
+from beam_nb.stats.builder import StatisticsBuilder
 from beam_nb.stats.totals import Totals
 
 
@@ -34,8 +34,8 @@ def usable(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:
 
 
 def learned(frames: Iterable[Frame], schema: Schema, settings: Settings) -> Model:
-    encoder, summer, rows = Encoder(schema, "train"), Summer(schema), Counter[str]()
-    lane = summer.lane()
+    encoder, builder, rows = Encoder(schema, "train"), StatisticsBuilder(schema), Counter[str]()
+    lane = builder.thread_accumulator()
     for frame in frames:
         batch = encoder.encode(frame)
         frame.raise_first_fault()
@@ -43,4 +43,4 @@ def learned(frames: Iterable[Frame], schema: Schema, settings: Settings) -> Mode
         rows["used"] += int(np.count_nonzero(used))
     if not rows["used"]:
         raise InputError(f"{no_usable_rows(rows)} The labels were looked for in {schema.named('target')!r}.")
-    return Model(schema, Totals.of(summer.statistics()), settings, row_counts(rows))
+    return Model(schema, Totals.of(builder.statistics()), settings, row_counts(rows))

@@ -17,12 +17,12 @@ from beam_nb.model.explaining import Explainer
 from beam_nb.model.history import History
 from beam_nb.model.index import TermIndex
 from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart, number_parts, term_parts
-from beam_nb.model.quick import MOST_ROWS, Messages
+from beam_nb.model.quick import MOST_ROWS, SingleTextScorer
 from beam_nb.model.scorer import Scorer, Scores, Session, uses_prior
 from beam_nb.model.settings import Settings
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
-from beam_nb.read.records import frames_of
 from beam_nb.schema import FEATURE_KINDS, Schema
+from beam_nb.sources.records import frames_of
 from beam_nb.stats.totals import Totals
 
 
@@ -53,7 +53,7 @@ class Model:
         self.history = History(batches=frozenset([totals.digest()])) if history is None else history
         self.log_prior = settings.log_prior(totals.labels, totals.rows.weight)
         self.token = uuid.uuid4().hex  # tells copies of one model from another model
-        self.made = time.time()  # of several in one side input, the latest is used
+        self.created_at = time.time()  # of several in one side input, the latest is used
         self._threads = threading.local()
 
     def __repr__(self) -> str:
@@ -62,7 +62,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         from beam_nb.model import file
 
-        return file.revived, (self.token, self.made, file.to_bytes(self))
+        return file.unpickle_cached, (self.token, self.created_at, file.to_bytes(self))
 
     @property
     def labels(self) -> list[str]:
@@ -126,7 +126,7 @@ class Model:
             "columns": columns,
         }
 
-    def tools(self) -> tuple[Encoder, Session]:
+    def thread_scorer(self) -> tuple[Encoder, Session]:
         """This thread's encoder and scoring session."""
         if not hasattr(self._threads, "tools"):
             self._threads.tools = Encoder(self.schema, "predict"), self.session()
@@ -134,7 +134,7 @@ class Model:
         return self._threads.tools
 
     def _scores(self, rows: Any) -> Iterator[Scores]:
-        encoder, session = self.tools()
+        encoder, session = self.thread_scorer()
         unseen = UnseenValues()
         for frame in frames_of(rows, self.schema, self.id_range):
             batch = encoder.encode(frame, labels=False)
@@ -143,7 +143,7 @@ class Model:
             yield from session.scores(batch, frame.good())
         unseen.warn(self)
 
-    def _quickly(self, rows: Any) -> tuple[Messages, list[list[float]]] | None:
+    def _quickly(self, rows: Any) -> tuple[SingleTextScorer, list[list[float]]] | None:
         """The scores of a few messages, if the model is of one text column."""
         if type(rows) is not list or not 0 < len(rows) <= MOST_ROWS:
             return None
@@ -152,7 +152,7 @@ class Model:
             self._threads.messages = None
             if len(self.schema.features) == 1 and column.words and not column.words.hash_bits and settings.alpha:
                 tools = self.scorer.tables, self.index.vocabulary, self.log_prior, settings.temperature
-                self._threads.messages = Messages(column, column.words, *tools)
+                self._threads.messages = SingleTextScorer(column, column.words, *tools)
         messages = self._threads.messages
         return (messages, scores) if messages and (scores := messages.scores(rows)) else None
 
@@ -171,7 +171,7 @@ class Model:
 
     def explain(self, row: Any) -> dict[str, Any]:
         """Why one row gets its class: `prior` and the `features`' weights add up to `log_odds` over `against`."""
-        encoder, session = self.tools()
+        encoder, session = self.thread_scorer()
         frames = list(
             frames_of(row if hasattr(row, "columns") or hasattr(row, "tocsr") else [row], self.schema, self.id_range)
         )

@@ -12,7 +12,7 @@ from beam_nb.schema import Column, Words
 MOST_ROWS = 8  # past this, a batch is as quick
 
 
-class Messages:
+class SingleTextScorer:
     """For one thread."""
 
     def __init__(

@@ -8,12 +8,12 @@ import numpy as np
 from beam_nb.errors import InputError
 from beam_nb.model.model import Model
 from beam_nb.model.scorer import Scores
-from beam_nb.read.records import frames_of
+from beam_nb.sources.records import frames_of
 
 
 def _scored(model: Model, rows: Any) -> Iterator[tuple[Scores, list[str | None] | None]]:
     """The scores, and the true labels if the rows have the target."""
-    encoder, session = model.tools()
+    encoder, session = model.thread_scorer()
     for frame in frames_of(rows, model.schema, model.id_range):
         batch = encoder.encode(frame)
         for row, reason in frame.faults.items():

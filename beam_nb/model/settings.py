@@ -1,14 +1,14 @@
 """What is applied to the statistics last, when they become a scorer."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import InputError, listed, quoted
+from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.features.spelling import tidy
+from beam_nb.options import Options, prior_text
 
 _PRIORS = "smoothed, empirical, uniform, a pseudo-count such as 2, or shares such as spam=0.1,ham=0.9"
 
@@ -36,11 +36,6 @@ def _shares(prior: str) -> dict[str, float]:
     return shares
 
 
-def prior_text(prior: str | float | Mapping[Any, float]) -> str:
-    """A prior that a program gives, as the flag would say it."""
-    return ",".join(f"{label}={share}" for label, share in prior.items()) if isinstance(prior, Mapping) else str(prior)
-
-
 @dataclass(frozen=True)
 class Settings:
     alpha: float = 1.0
@@ -57,6 +52,11 @@ class Settings:
         elif self.prior not in ("smoothed", "empirical", "uniform"):
             _number(self.prior)
 
+    def updated(self, options: Options) -> "Settings":
+        """Return these settings, with those that the options give in their place."""
+        given = options.given()
+        return replace(self, **{name: given[name] for name in ("alpha", "prior", "min_count") if name in given})
+
     def without(self, labels: Collection[str]) -> "Settings":
         """With no share of the prior for these classes."""
         if "=" not in self.prior or not labels:
@@ -69,7 +69,7 @@ class Settings:
             shares = _shares(self.prior)
             if set(shares) != set(labels):
                 raise InputError(
-                    f"The prior has shares for {listed(shares)}, but the classes are {listed(labels)}. "
+                    f"The prior has shares for {quoted_list(shares)}, but the classes are {quoted_list(labels)}. "
                     "Give --prior with a share for each, or --prior smoothed."
                 )
             weights = np.array([shares[label] for label in labels])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.errors import InputError, listed, quoted
+from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.features.spelling import tidy
 from beam_nb.model.scorer import Scores
 
@@ -27,7 +27,7 @@ class Threshold:
         if not 0 <= least <= 1:
             raise InputError(f"--threshold: {quoted(text)} is not P or LABEL=P, with P from 0 to 1.")
         if sign and tidy(label) not in labels:
-            raise InputError(f"--threshold: there is no class {quoted(label)}. The classes are {listed(labels)}.")
+            raise InputError(f"--threshold: there is no class {quoted(label)}. The classes are {quoted_list(labels)}.")
         return cls(least, labels.index(tidy(label)) if sign else 1 if len(labels) == 2 else None)
 
     def applied(self, scores: Scores) -> Scores:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beam_nb.errors import InputWarning, listed, quoted, warn
+from beam_nb.errors import InputWarning, quoted, quoted_list, warn
 from beam_nb.features.batch import Batch, TermMap
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
@@ -71,9 +71,9 @@ class UnseenValues:
             expected = self.rows * np.count_nonzero(sums.by_term(counts) == 1) / model.totals.rows.count.sum()
             if self.cells[feature] > 2 * expected + 3 * math.sqrt(expected):
                 name = model.schema.features[feature].name
-                values = listed((text.strip() for text, _ in self.examples[feature].most_common()), 3)
+                values = quoted_list((text.strip() for text, _ in self.examples[feature].most_common()), 3)
                 common = np.argsort(-sums.by_term(counts), kind="stable")[:3]
-                known = listed(sums.terms.where(np.isin(np.arange(len(sums.terms)), common)).texts())
+                known = quoted_list(sums.terms.where(np.isin(np.arange(len(sums.terms)), common)).texts())
                 message = (
                     f"In column {quoted(name)}, {self.cells[feature] / self.rows:.0%} of the rows have a value that "
                     f"the model never saw: {values}. Its commonest values are {known or 'gaps'}. "

@@ -8,12 +8,12 @@ import numpy as np
 from beam_nb.errors import InputError, quoted
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.terms import Terms, narrowed
-from beam_nb.stats._buckets import VALUE_BITS
-from beam_nb.stats._moments import FIELDS, IMPRECISE, NOT_HELD, difference, total
-from beam_nb.stats._regroup import regroup
 from beam_nb.stats.buckets import coarsened
 from beam_nb.stats.entries import Entries
 from beam_nb.stats.histograms import Histograms, slots_of
+from beam_nb.stats.kernels._buckets import VALUE_BITS
+from beam_nb.stats.kernels._moments import FIELDS, IMPRECISE, NOT_HELD, difference, total
+from beam_nb.stats.kernels._regroup import regroup
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.totals import Totals
 

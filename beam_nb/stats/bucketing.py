@@ -6,10 +6,10 @@ import numpy as np
 
 from beam_nb.features.batch import Bag
 from beam_nb.schema import Schema
-from beam_nb.stats._buckets import RecentBuckets
-from beam_nb.stats._key_ids import KeyIds
 from beam_nb.stats.buckets import coarsened
 from beam_nb.stats.histograms import distinct, fitted_shifts, most_buckets, slots_of
+from beam_nb.stats.kernels._buckets import RecentBuckets
+from beam_nb.stats.kernels._key_ids import KeyIds
 
 
 class Buckets:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from beam_nb.features.terms import Terms, narrowed
-from beam_nb.stats._packed import pack_numbers, pack_terms, unpack_numbers, unpack_terms
-from beam_nb.stats._union import union
 from beam_nb.stats.entries import Entries, compact
+from beam_nb.stats.kernels._packed import pack_numbers, pack_terms, unpack_numbers, unpack_terms
+from beam_nb.stats.kernels._union import union
 
 
 def _united(lists: Sequence[Terms]) -> tuple[Terms, list[np.ndarray]]:

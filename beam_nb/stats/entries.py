@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.features.terms import narrowed
-from beam_nb.stats._interleave import interleave
+from beam_nb.stats.kernels._interleave import interleave
 
 
 def compact(sums: np.ndarray | None, counts: np.ndarray) -> np.ndarray | None:

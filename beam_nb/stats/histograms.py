@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.stats._buckets import VALUE_BITS
 from beam_nb.stats.buckets import coarsened, shift_for, values_of
 from beam_nb.stats.entries import Entries
+from beam_nb.stats.kernels._buckets import VALUE_BITS
 
 _VALUE = np.uint64((1 << VALUE_BITS) - 1)
 _DROPPED = np.uint64(64 - VALUE_BITS)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.stats._moments import FIELDS, total
+from beam_nb.stats.kernels._moments import FIELDS, total
 
 COUNT, POSITIVES, OTHERS, WEIGHT, _, POSITIVE_WEIGHT, _, SUM, _, M2, _, SLACK = range(FIELDS)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from beam_nb import limits
 from beam_nb.errors import InputError
-from beam_nb.stats._moments import FIELDS, MomentSums, total
 from beam_nb.stats.counts import Counts
 from beam_nb.stats.histograms import Histograms
+from beam_nb.stats.kernels._moments import FIELDS, MomentSums, total
 from beam_nb.stats.moments import Moments
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_nb.read.records import is_arrow
+from beam_nb.sources.records import is_arrow
 
 RECORD = beam.typehints.Dict[str, beam.typehints.Any]
 _BATCH_ROWS = 2000

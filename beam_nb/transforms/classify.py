@@ -10,7 +10,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 from beam_nb.errors import InputError
 from beam_nb.model.model import Model
 from beam_nb.model.rows import predictions_of, with_predictions
-from beam_nb.read.records import is_arrow
+from beam_nb.sources.records import is_arrow
 from beam_nb.transforms.buffering import BufferingDoFn, Waiting
 
 
@@ -29,7 +29,7 @@ class _Classify(BufferingDoFn):
         models = list(waiting.context)
         if not models:
             raise InputError(f"Classify has no model for the rows of {window}.")
-        model = max(reversed(models), key=lambda model: model.made)
+        model = max(reversed(models), key=lambda model: model.created_at)
         if is_arrow(waiting.rows):
             yield from (
                 WindowedValue(batch, waiting.timestamps[0], [window]) for batch in with_predictions(model, waiting.rows)

@@ -9,7 +9,7 @@ import apache_beam as beam
 import numpy as np
 
 from beam_nb.errors import InputError
-from beam_nb.stats.evaluation import Evaluation
+from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.stats.statistics import Statistics
 
 CLASS_STATISTICS = beam.typehints.Tuple[str, Statistics]
@@ -17,7 +17,7 @@ _WAITING_VECTORS = 1024
 
 
 @dataclass
-class _Pile:
+class CountSumAccumulator:
     """Sums that are yet to be added. Adding them in bulk keeps the cost of each input constant."""
 
     parts: list[Statistics] = field(default_factory=list)
@@ -42,10 +42,10 @@ class _Pile:
 class NaiveBayesCombineFn(beam.CombineFn):
     """Sums vectors, or statistics that are sums already, into statistics with a `.count` and a `.sum`."""
 
-    def create_accumulator(self) -> _Pile:
-        return _Pile()
+    def create_accumulator(self) -> CountSumAccumulator:
+        return CountSumAccumulator()
 
-    def add_input(self, accumulator: _Pile, element: Any) -> _Pile:
+    def add_input(self, accumulator: CountSumAccumulator, element: Any) -> CountSumAccumulator:
         if isinstance(element, Statistics):
             accumulator.add(element)
             return accumulator
@@ -57,16 +57,16 @@ class NaiveBayesCombineFn(beam.CombineFn):
             accumulator.total()
         return accumulator
 
-    def merge_accumulators(self, accumulators: Iterable[_Pile]) -> _Pile:
-        merged = _Pile()
+    def merge_accumulators(self, accumulators: Iterable[CountSumAccumulator]) -> CountSumAccumulator:
+        merged = CountSumAccumulator()
         for accumulator in accumulators:
-            merged.add(_Pile([*accumulator.parts], accumulator.vectors).total())
+            merged.add(CountSumAccumulator([*accumulator.parts], accumulator.vectors).total())
         return merged
 
-    def compact(self, accumulator: _Pile) -> _Pile:
-        return _Pile([accumulator.total()])
+    def compact(self, accumulator: CountSumAccumulator) -> CountSumAccumulator:
+        return CountSumAccumulator([accumulator.total()])
 
-    def extract_output(self, accumulator: _Pile) -> Statistics:
+    def extract_output(self, accumulator: CountSumAccumulator) -> Statistics:
         return accumulator.total()
 
 

@@ -8,15 +8,15 @@ from apache_beam.pvalue import AsIter, TaggedOutput
 from apache_beam.utils.shared import Shared
 
 from beam_nb.model.model import Model
-from beam_nb.read.receipts import Ledger, Listing, Receipt, audit
+from beam_nb.passes.cross_validate import FoldModels, Plan, Trial, conclusion, cross_blocks, winning_model
+from beam_nb.sources.files.audit import Ledger, Listing, Receipt, audit
+from beam_nb.sources.files.source import FileSource
 from beam_nb.transforms.outcome import outcome_of
 from beam_nb.transforms.tasks import Tasks
-from beam_nb.work.crossing import FoldModels, Plan, Trial, conclusion, cross_blocks, winning_model
-from beam_nb.work.inputs import Input
 
 
-def _cross(task: Any, source: Input, plan: Plan, shared: Shared, summed: Iterable[Model]) -> Iterator[Any]:
-    models = shared.acquire(lambda: FoldModels(next(iter(summed)), plan, source.threads))
+def _cross(task: Any, source: FileSource, plan: Plan, shared: Shared, summed: Iterable[Model]) -> Iterator[Any]:
+    models = shared.acquire(lambda: FoldModels(next(iter(summed)).totals, plan, source.threads))
     receipts, trials = cross_blocks(source, task, models)
     yield from (TaggedOutput("receipts", receipt) for receipt in receipts)
     yield trials
@@ -44,7 +44,7 @@ def _conclude(
 class CrossFiles(beam.PTransform):
     """Gives `.outcome`, and if the plan is to calibrate or to report, the winner as `.model`."""
 
-    def __init__(self, source: Input, plan: Plan) -> None:
+    def __init__(self, source: FileSource, plan: Plan) -> None:
         super().__init__()
         self._source, self._plan = source, plan
 

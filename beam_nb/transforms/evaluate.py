@@ -9,9 +9,9 @@ import numpy as np
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_nb.errors import InputError
-from beam_nb.read.records import is_arrow
-from beam_nb.stats.evaluation import Evaluation
-from beam_nb.stats.evaluator import Evaluator
+from beam_nb.metrics.evaluation import Evaluation
+from beam_nb.metrics.evaluator import Evaluator
+from beam_nb.sources.records import is_arrow
 from beam_nb.transforms.buffering import BufferingDoFn, Waiting
 from beam_nb.transforms.combine import EvaluationCombineFn
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from beam_nb import storage
 from beam_nb.errors import InputError, RunError
-from beam_nb.read.receipts import Audited, Ledger
-from beam_nb.read.rows import Misaligned
+from beam_nb.sources.files.audit import Audited, Ledger
+from beam_nb.sources.files.rows import Misaligned
 
 _FAILURES: dict[str, type[Exception]] = {"input": InputError, "run": RunError, "misaligned": Misaligned}
 

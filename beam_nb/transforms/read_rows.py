@@ -10,19 +10,19 @@ import pyarrow as pa
 from apache_beam.pvalue import AsIter, TaggedOutput
 
 from beam_nb import storage
-from beam_nb.detect.choices import Choices
-from beam_nb.detect.survey import survey
 from beam_nb.errors import InputError
-from beam_nb.read.receipts import Listing, Receipt, audit
-from beam_nb.schema import Dialect, Schema
+from beam_nb.options import Options
+from beam_nb.schema import Schema
+from beam_nb.sources.files.audit import Listing, Receipt, audit
+from beam_nb.sources.files.batches import read_blocks
+from beam_nb.sources.files.sampling.survey import survey
+from beam_nb.sources.files.source import FileSource, task_bytes_for
 from beam_nb.transforms.tasks import Tasks
-from beam_nb.work.inputs import Input, task_bytes_for
-from beam_nb.work.tables import read_blocks
 
 Path = str | os.PathLike[str]
 
 
-def _read(task: Any, source: Input) -> Iterator[Any]:
+def _read(task: Any, source: FileSource) -> Iterator[Any]:
     return (TaggedOutput("receipts", item) if isinstance(item, Receipt) else item for item in read_blocks(source, task))
 
 
@@ -49,7 +49,7 @@ class ReadRows(beam.PTransform):
         super().__init__()
         paths = [files] if isinstance(files, str | os.PathLike) else files
         self._patterns = tuple(storage.absolute(os.fspath(path)) for path in paths)
-        self._choices = Choices(Dialect(format, separator, header, encoding), target)
+        self._choices = Options(target, format, separator, header, encoding=encoding)
 
     @staticmethod
     def behind(rows: beam.PCollection) -> "ReadRows | None":
@@ -59,9 +59,9 @@ class ReadRows(beam.PTransform):
             step = step.parent
         return step and step.transform
 
-    def schema_for(self, choices: Choices) -> Schema:
+    def schema_for(self, options: Options) -> Schema:
         """What `train` would make of the files."""
-        schema = survey(self._patterns, replace(choices, dialect=self._choices.dialect), "train").schema
+        schema = survey(self._patterns, replace(self._choices, **options.given()), "train").schema
         if any(column.pairs and column.kind != "sparse" for column in schema.columns):
             raise InputError("On LIBSVM rows, Train takes the families multinomial, bernoulli and complement.")
         return schema
@@ -72,7 +72,7 @@ class ReadRows(beam.PTransform):
         columns = tuple(replace(column, family="auto") for column in found.schema.columns)
         found = replace(found, schema=replace(found.schema, columns=columns))
         # Rows are gone downstream before the audit, and cannot be read again: so cut where rows are known to start.
-        source = Input(
+        source = FileSource(
             self._patterns, self._choices, found, "predict", exact=True, task_bytes=task_bytes_for(found.size)
         )
         tasks, listing = start | Tasks(source)

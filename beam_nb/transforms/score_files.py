@@ -7,15 +7,15 @@ import apache_beam as beam
 from apache_beam.pvalue import AsIter, TaggedOutput
 from apache_beam.utils.shared import Shared
 
+from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.model.model import Model
 from beam_nb.model.unseen import UnseenValues
-from beam_nb.read.receipts import Ledger, Listing, Receipt, audit
-from beam_nb.stats.evaluation import Evaluation
+from beam_nb.passes.evaluate import check_evaluation, evaluate_blocks, predict_blocks, unknown_labels
+from beam_nb.sources.files.audit import Ledger, Listing, Receipt, audit
+from beam_nb.sources.files.source import FileSource
 from beam_nb.transforms.combine import EvaluationCombineFn
 from beam_nb.transforms.outcome import outcome_of
 from beam_nb.transforms.tasks import Tasks
-from beam_nb.work.inputs import Input
-from beam_nb.work.scoring import check_evaluation, evaluate_blocks, predict_blocks, unknown_labels
 from beam_nb.write.output import Output
 
 
@@ -24,14 +24,14 @@ def _model(shared: Shared, models: Iterable[Model]) -> Model:
     return shared.acquire(lambda: next(iter(models)))
 
 
-def _evaluate(task: Any, source: Input, shared: Shared, models: Iterable[Model]) -> Iterator[Any]:
+def _evaluate(task: Any, source: FileSource, shared: Shared, models: Iterable[Model]) -> Iterator[Any]:
     receipts, evaluation = evaluate_blocks(source, task, _model(shared, models))
     yield from (TaggedOutput("receipts", receipt) for receipt in receipts)
     yield evaluation
 
 
 def _predict(
-    task: Any, source: Input, output: Output, folder: str, shared: Shared, models: Iterable[Model]
+    task: Any, source: FileSource, output: Output, folder: str, shared: Shared, models: Iterable[Model]
 ) -> list[Receipt]:
     return predict_blocks(source, task, _model(shared, models), output, folder)
 
@@ -43,7 +43,7 @@ def _warnings(receipts: Iterable[Receipt], models: Iterable[Model]) -> dict[str,
 
 def _evaluated(
     evaluation: Evaluation,
-    source: Input,
+    source: FileSource,
     listings: Iterable[Listing],
     receipts: Iterable[Receipt],
     models: Iterable[Model],
@@ -69,7 +69,7 @@ def _predicted(
 class EvaluateFiles(beam.PTransform):
     """From a PCollection of one model to the outcome."""
 
-    def __init__(self, source: Input) -> None:
+    def __init__(self, source: FileSource) -> None:
         super().__init__()
         self._source = source
 
@@ -88,7 +88,7 @@ class EvaluateFiles(beam.PTransform):
 class PredictFiles(beam.PTransform):
     """From a PCollection of one model to the outcome, leaving each block's predictions in `folder`."""
 
-    def __init__(self, source: Input, output: Output, folder: str) -> None:
+    def __init__(self, source: FileSource, output: Output, folder: str) -> None:
         super().__init__()
         self._source, self._output, self._folder = source, output, folder
 

@@ -6,23 +6,23 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_nb.read.receipts import Listing
-from beam_nb.work.inputs import Input
+from beam_nb.sources.files.audit import Listing
+from beam_nb.sources.files.source import FileSource
 
 
-def _list(_: Any, source: Input) -> Iterator[Any]:
+def _list(_: Any, source: FileSource) -> Iterator[Any]:
     for found in source.file_groups():
         yield beam.pvalue.TaggedOutput("listing", found) if isinstance(found, Listing) else found
 
 
-def _cut(group: Any, source: Input) -> Iterator[Any]:
+def _cut(group: Any, source: FileSource) -> Iterator[Any]:
     return source.tasks(group)
 
 
 class Tasks(beam.PTransform):
     """Gives the tasks, and the listing that their receipts must match."""
 
-    def __init__(self, source: Input) -> None:
+    def __init__(self, source: FileSource) -> None:
         super().__init__()
         self._source = source
 

@@ -10,18 +10,18 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.typehints.schemas import named_fields_from_element_type
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_nb.detect.choices import Choices
-from beam_nb.detect.declared import Declaration, declaration_of, declared_schema
 from beam_nb.errors import InputError, quoted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.learning import usable
 from beam_nb.model.model import Model
-from beam_nb.model.settings import Settings, prior_text
-from beam_nb.read.receipts import no_usable_rows, row_counts
-from beam_nb.read.records import frames_of, is_arrow
-from beam_nb.schema import Schema, Words
+from beam_nb.model.settings import Settings
+from beam_nb.options import Options, prior_text
+from beam_nb.schema import Schema
+from beam_nb.sources.detect.declared import Declaration, declaration_of, declared_schema
+from beam_nb.sources.files.audit import no_usable_rows, row_counts
+from beam_nb.sources.records import frames_of, is_arrow
+from beam_nb.stats.builder import StatisticsBuilder, ThreadAccumulator
 from beam_nb.stats.statistics import Statistics
-from beam_nb.stats.summer import Lane, Summer
 from beam_nb.stats.totals import Totals
 from beam_nb.transforms.buffering import RECORD, BufferingDoFn, Waiting
 from beam_nb.transforms.combine import CLASS_STATISTICS, NaiveBayesCombineFn
@@ -37,7 +37,7 @@ class _SumRows(BufferingDoFn):
 
     def start_bundle(self) -> None:
         super().start_bundle()
-        self._windows: dict[Any, tuple[Encoder, Summer, Lane, Counter[str]]] = {}
+        self._windows: dict[Any, tuple[Encoder, StatisticsBuilder, ThreadAccumulator, Counter[str]]] = {}
 
     def process(
         self, row: Any, timestamp: Any = beam.DoFn.TimestampParam, window: Any = beam.DoFn.WindowParam
@@ -46,8 +46,8 @@ class _SumRows(BufferingDoFn):
 
     def handle(self, waiting: Waiting, window: Any) -> Iterator[Any]:
         if window not in self._windows:
-            summer = Summer(self.schema)
-            self._windows[window] = Encoder(self.schema, "train"), summer, summer.lane(), Counter()
+            builder = StatisticsBuilder(self.schema)
+            self._windows[window] = Encoder(self.schema, "train"), builder, builder.thread_accumulator(), Counter()
         encoder, _, lane, rows = self._windows[window]
         for frame in frames_of(waiting.rows, self.schema):
             batch = encoder.encode(frame)
@@ -63,9 +63,9 @@ class _SumRows(BufferingDoFn):
     def finish_bundle(self) -> Iterator[Any]:
         yield from super().finish_bundle()
         while self._windows:
-            window, (_, summer, _, rows) = self._windows.popitem()
+            window, (_, builder, _, rows) = self._windows.popitem()
             left_out = [(key, Statistics.of_vectors(np.zeros((rows[reason], 0)))) for key, reason in _LEFT_OUT.items()]
-            for pair in (*summer.statistics(), *(pair for pair in left_out if pair[1].count)):
+            for pair in (*builder.statistics(), *(pair for pair in left_out if pair[1].count)):
                 yield WindowedValue(pair, window.max_timestamp(), [window])
 
 
@@ -131,10 +131,16 @@ class Train(beam.PTransform):
         case: str | None = None,
     ) -> None:
         super().__init__()
-        words = Words(tokens, ngrams, binary, hash_bits)
         self._columns = columns
-        self._choices = Choices(
-            target=target, family=family, weight=weight, words=None if words == Words() else words, case=case
+        self._choices = Options.of(
+            target=target,
+            family=family,
+            weight=weight,
+            case=case,
+            tokens=None if tokens == "words" else tokens,
+            ngrams=None if ngrams == 1 else ngrams,
+            binary=binary,
+            hash_bits=hash_bits,
         )
         self._settings = Settings(alpha, prior_text(prior), min_count)
 

@@ -7,17 +7,17 @@ import apache_beam as beam
 from apache_beam.pvalue import AsIter, TaggedOutput
 
 from beam_nb.model.model import Model
-from beam_nb.read.receipts import Ledger, Listing, Receipt, audit
+from beam_nb.passes.count import audited_totals, sum_blocks
+from beam_nb.sources.files.audit import Ledger, Listing, Receipt, audit
+from beam_nb.sources.files.source import FileSource
 from beam_nb.stats.statistics import Statistics
 from beam_nb.stats.totals import Totals
 from beam_nb.transforms.combine import CLASS_STATISTICS, CombineByClass
 from beam_nb.transforms.outcome import outcome_of
 from beam_nb.transforms.tasks import Tasks
-from beam_nb.work.inputs import Input
-from beam_nb.work.summing import audited_totals, sum_blocks
 
 
-def _sum(task: Any, source: Input) -> Iterator[Any]:
+def _sum(task: Any, source: FileSource) -> Iterator[Any]:
     receipts, statistics = sum_blocks(source, task)
     yield from (TaggedOutput("receipts", receipt) for receipt in receipts)
     yield from statistics
@@ -45,7 +45,7 @@ def _assemble(
 class TrainFiles(beam.PTransform):
     """Gives `.outcome`, and unless that is a failure, `.model`. `make` gives the model and the result."""
 
-    def __init__(self, source: Input, make: Callable[[Totals, Ledger], tuple[Model, dict[str, Any]]]) -> None:
+    def __init__(self, source: FileSource, make: Callable[[Totals, Ledger], tuple[Model, dict[str, Any]]]) -> None:
         super().__init__()
         self._source, self._make = source, make
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from beam_nb.errors import InputError, listed, quoted
+from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.model.threshold import Threshold
 from beam_nb.schema import Schema, name_key
 
@@ -24,7 +24,9 @@ class Output:
         keys, present = {name_key(name) for name in wanted}, {name_key(name) for name in names}
         for name in wanted:
             if name_key(name) not in present and name != "all":
-                raise InputError(f"--keep: there is no column {quoted(name)}. The columns are {listed(names, 20)}.")
+                raise InputError(
+                    f"--keep: there is no column {quoted(name)}. The columns are {quoted_list(names, 20)}."
+                )
         keys |= {name_key(column.name) for column in schema.columns if column.kind == "id"}
         repeated = "label" if name_key(schema.named("target") or "") == "label" else None
         return tuple(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
-from beam_nb.read.listing import list_files
+from beam_nb.sources.files.listing import list_files
 
 _PART = re.compile(r"_SUCCESS|part-\d+\.(csv|jsonl|parquet)|\.beam-nb-\w+\.tmp")
 

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from beam_nb import storage
-from beam_nb.read.receipts import BadRow
+from beam_nb.sources.files.audit import BadRow
 from beam_nb.write.escape import as_csv, joined, json_text
 
 FIELDS = ("file", "line", "reason", "row")

@@ -1,0 +1,1 @@
+"""Columns of cells in memory, as every source hands them on."""

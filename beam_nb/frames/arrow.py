@@ -1,0 +1,198 @@
+"""Columns that are in memory already: Arrow arrays, NumPy matrices and sparse matrices."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_nb.errors import InputError
+from beam_nb.frames._cells import PADDING, Cells
+from beam_nb.frames.frame import ITEM, Frame, NumberStyle, Pairs, Source
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def is_spark_vector(kind: pa.DataType) -> bool:
+    """Tell whether this is the struct in which Spark ML keeps a sparse or dense vector."""
+    if not pa.types.is_struct(kind) or [child.name for child in kind] != ["type", "size", "indices", "values"]:
+        return False
+    return pa.types.is_integer(kind[0].type) and _is_list(kind[3].type) and _is_number(kind[3].type.value_type)
+
+
+def _lengths(lists: pa.Array) -> np.ndarray:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def _doubles(array: pa.Array) -> np.ndarray:
+    return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _strings(array: pa.Array) -> pa.Array:
+    """Any array as the text that a CSV file would hold, with null for what is missing."""
+    kind = array.type
+    if pa.types.is_floating(kind):
+        array = pc.if_else(pc.is_nan(array), None, array)
+    if _is_list(kind):
+        lengths = _lengths(array)
+        items = _strings(array.flatten())
+        if pa.types.is_floating(kind.value_type):  # an item may be a token, and JSON and Python write 2.0, not 2
+            items = pc.replace_substring_regex(items, r"^-?\d+$", r"\0.0")
+        items = pc.binary_join_element_wise("", items.fill_null("?"), ITEM)
+        return pc.binary_join(pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), items), "")
+    try:
+        return array.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # maps, structs in lists, bytes that are not text
+        return pa.array([None if item is None else json.dumps(item, default=repr) for item in array.to_pylist()], "str")
+
+
+class ArrowColumn(Source):
+    def __init__(self, array: pa.Array, first_id: int = 1) -> None:
+        """Where a list of numbers is read as pairs, its first has the id `first_id`."""
+        self._first_id = first_id
+        self.array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        self.rows = len(array)
+
+    @cached_property
+    def _grid(self) -> Cells:
+        strings = _strings(self.array).fill_null("")
+        offsets = np.frombuffer(strings.buffers()[1], np.uint32, self.rows + 1, 4 * strings.offset)
+        data = np.frombuffer(strings.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+        # Copied, because Arrow does not promise the padding that the kernels read.
+        return Cells(np.concatenate([data, np.zeros(PADDING, np.uint8)]), offsets - offsets[0], self.rows, 1, 1, 0)
+
+    def cells(self, index: int) -> tuple[Cells, int]:
+        return self._grid, 0
+
+    def numbers(
+        self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
+    ) -> Iterator[tuple[int, int]]:
+        if _is_number(self.array.type) or pa.types.is_boolean(self.array.type):
+            out[:, slots[0]] = _doubles(self.array)
+        else:
+            yield from super().numbers(indexes, slots, out, style)
+
+    def list_items(self, index: int, width: int) -> tuple[Source, np.ndarray]:
+        if _is_list(self.array.type) and _is_number(self.array.type.value_type):
+            lengths = _lengths(self.array)
+            if (lengths == width).all():
+                return Matrix(_doubles(self.array.flatten()).reshape(-1, width)), lengths
+        return super().list_items(index, width)
+
+    def pairs(self, index: int) -> Pairs:
+        if not (_is_list(self.array.type) and _is_number(self.array.type.value_type)):
+            return super().pairs(index)
+        lengths = _lengths(self.array)
+        starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
+        ids = (np.arange(starts[-1]) - np.repeat(starts[:-1], lengths) + self._first_id).astype(np.uint32)
+        return Pairs(
+            starts, ids, _doubles(self.array.flatten()), np.zeros(self.rows, np.int32), np.zeros(self.rows, bool)
+        )
+
+    def arrow(self, index: int) -> pa.Array:
+        return self.array
+
+
+class Matrix(Source):
+    """Columns of doubles, with NaN for what is missing."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values, self.rows = values, len(values)
+
+    def cells(self, index: int) -> tuple[Cells, int]:
+        return ArrowColumn(self.arrow(index)).cells(0)
+
+    def numbers(
+        self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
+    ) -> Iterator[tuple[int, int]]:
+        out[:, slots] = self.values[:, indexes]
+        yield from ()
+
+    def arrow(self, index: int) -> pa.Array:
+        return pa.array(np.ascontiguousarray(self.values[:, index]), from_pandas=True)
+
+
+class MatrixAsList(Matrix):
+    """The same, as one column whose cells are lists."""
+
+    def list_items(self, index: int, width: int) -> tuple[Source, np.ndarray]:
+        return Matrix(self.values), np.full(self.rows, self.values.shape[1])
+
+
+class SparseColumn(Source):
+    """A SciPy CSR matrix as one column of pairs, its first column having the id `first`."""
+
+    def __init__(self, matrix: Any, first: int) -> None:
+        self.rows = matrix.shape[0]
+        ids, values = (matrix.indices + first).astype(np.uint32), matrix.data.astype(np.float64)
+        unsorted = np.zeros(self.rows, bool)
+        self._pairs = Pairs(matrix.indptr.astype(np.int64), ids, values, np.zeros(self.rows, np.int32), unsorted)
+
+    def cells(self, index: int) -> tuple[Cells, int]:
+        starts, ids, values, _, _ = self._pairs
+        pairs = [b"%d:%r" % pair for pair in zip(ids.tolist(), values.tolist(), strict=True)]
+        return Cells.of([b" ".join(pairs[starts[row] : starts[row + 1]]) for row in range(self.rows)]), 0
+
+    def pairs(self, index: int) -> Pairs:
+        return self._pairs
+
+
+class SparkVectors(SparseColumn):
+    """Spark ML vectors as one column of pairs, with ids from 0."""
+
+    def __init__(self, array: pa.Array) -> None:
+        self.rows = len(array)
+        kinds, sizes, indices, lists = array.flatten()
+        indices = indices.cast(pa.list_(pa.int64()))
+        dense = kinds.fill_null(0).to_numpy() == 1
+        lengths = _lengths(lists)
+        if (_lengths(indices) != np.where(dense, 0, lengths)).any():
+            raise InputError("a Spark vector has not as many indices as values.")
+        sizes = np.where(dense, lengths, sizes.cast(pa.int64()).fill_null(0).to_numpy())
+        rows = np.repeat(np.arange(self.rows), lengths)
+        ids = np.arange(len(rows)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        ids[~dense[rows]] = indices.flatten().fill_null(-1).to_numpy()
+        if ((ids < 0) | (ids >= sizes[rows])).any():
+            raise InputError("a Spark vector has an index outside its size.")
+        values = _doubles(lists.flatten())
+        # Zeros are dropped, but each end of a vector is given: Spark smooths over its whole size.
+        inner = (values != 0) & (ids > 0) & (ids < sizes[rows] - 1)
+        parts = [(rows[inner], ids[inner], values[inner])]
+        for end, has_end in ((np.zeros_like(sizes), sizes > 0), (sizes - 1, sizes > 1)):
+            at_end = ids == end[rows]
+            end_values = np.bincount(rows[at_end], values[at_end], self.rows)
+            parts.append((np.flatnonzero(has_end), end[has_end], end_values[has_end]))
+        rows, ids, values = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(rows << 32 | ids, kind="stable")
+        starts = np.append(0, np.cumsum(np.bincount(rows, minlength=self.rows)))
+        faults = np.zeros(self.rows, np.int32)
+        self._pairs = Pairs(starts, ids[order].astype(np.uint32), values[order], faults, np.zeros(self.rows, bool))
+
+
+def flattened(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    """An array's leaves: a struct `a` gives `a.b` and `a.c`."""
+    if pa.types.is_struct(array.type) and not is_spark_vector(array.type):
+        for child, values in zip(array.type, array.flatten(), strict=True):
+            yield from flattened(f"{name}.{child.name}", values)
+    else:
+        yield name, array
+
+
+def frame_of(batch: pa.RecordBatch, first_line: int = 0, decimal: str = ".", first_id: int = 1) -> Frame:
+    leaves = [
+        leaf for name, array in zip(batch.schema.names, batch.columns, strict=True) for leaf in flattened(name, array)
+    ]
+    lines = np.arange(first_line, first_line + batch.num_rows)
+    sources: list[Source] = [
+        SparkVectors(array) if is_spark_vector(array.type) else ArrowColumn(array, first_id) for _, array in leaves
+    ]
+    return Frame(tuple((name,) for name, _ in leaves), sources, lines, {}, decimal)

@@ -1,0 +1,1 @@
+"""Predictions against true labels, as sums that merge."""

@@ -1,0 +1,120 @@
+"""Predictions against true labels, as sums."""
+
+import heapq
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beam_nb.metrics.ranking import Ranking
+
+MISTAKES = 15
+RELIABILITY_BINS = 15
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as scikit-learn's log loss, so one row cannot make it infinite
+
+
+class RowPlace(NamedTuple):
+    block: tuple[int, int]
+    file: str  # its name alone, since a report gets passed on
+    line: int  # from 0 at the start of its block, until the evaluation is located
+    cells: str  # of the columns that the model uses, if they were asked for
+
+
+class Mistake(NamedTuple):
+    margin: float  # of the prediction's score over the true class's
+    place: RowPlace
+    label: str
+    prediction: str
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    labels: tuple[str, ...] = ()  # the model's
+    confusion: Counter[tuple[str, str]] = field(default_factory=Counter)  # by true and predicted label
+    loss: float = 0.0
+    rankings: dict[str, Ranking] = field(default_factory=dict)
+    # By the probability of the prediction: the rows, the sum of those probabilities, and how many were right.
+    reliability: np.ndarray = field(default_factory=lambda: np.zeros((3, RELIABILITY_BINS)))
+    mistakes: tuple[Mistake, ...] = ()  # the most confident first
+
+    @classmethod
+    def total(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
+        confusion: Counter[tuple[str, str]] = Counter()
+        rankings: dict[str, list[Ranking]] = {}
+        for part in parts:
+            confusion.update(part.confusion)
+            for label, ranking in part.rankings.items():
+                rankings.setdefault(label, []).append(ranking)
+        return cls(
+            tuple(sorted({label for part in parts for label in part.labels})),
+            confusion,
+            sum(part.loss for part in parts),
+            {label: Ranking.total(found) for label, found in rankings.items()},
+            sum((part.reliability for part in parts), cls().reliability),
+            tuple(heapq.nlargest(MISTAKES, (mistake for part in parts for mistake in part.mistakes))),
+        )
+
+    @property
+    def rows(self) -> int:
+        return self.confusion.total()
+
+    @property
+    def correct(self) -> int:
+        return sum(count for (true, predicted), count in self.confusion.items() if true == predicted)
+
+    def located(self, first_lines: Mapping[tuple[int, int], int]) -> "Evaluation":
+        """Count the mistakes' lines from the start of their files, given each block's first line."""
+        places = [m.place._replace(line=m.place.line + first_lines[m.place.block]) for m in self.mistakes]
+        return replace(self, mistakes=tuple(m._replace(place=p) for m, p in zip(self.mistakes, places, strict=True)))
+
+    def support(self) -> Counter[str]:
+        support: Counter[str] = Counter()
+        for (true, _), count in self.confusion.items():
+            support[true] += count
+        return support
+
+    def to_json(self, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
+        """`temperature` is one that was fitted after the scoring. Between two classes, thresholds can allow for it."""
+        support, predicted = self.support(), Counter[str]()
+        labels = sorted({*self.labels, *support})
+        # Zeros are spelt out while the matrix is small; with many classes it would be nearly all zeros.
+        confusion = {true: dict.fromkeys(labels if len(labels) <= 100 else (), 0) for true in labels}
+        for (true, guess), count in sorted(self.confusion.items()):
+            confusion[true][guess] = count
+            predicted[guess] += count
+        classes = {}
+        for label in labels:
+            hits = self.confusion[label, label]
+            classes[label] = {
+                "precision": hits / max(predicted[label], 1),
+                "recall": hits / max(support[label], 1),
+                "f1": 2 * hits / max(predicted[label] + support[label], 1),
+                "support": support[label],
+            }
+        rows = max(self.rows, 1)
+        result = {
+            "rows": self.rows,
+            "correct": self.correct,
+            "accuracy": self.correct / rows,
+            "baseline": max(support.values(), default=0) / rows,
+            "log_loss": self.loss / rows,
+            "calibration_error": float(np.abs(self.reliability[1] - self.reliability[2]).sum() / rows),
+            "confusion": confusion,
+            "classes": classes,
+        }
+        if len(self.labels) == 2 and self.labels[1] in self.rankings:
+            result["roc_auc"] = self.rankings[self.labels[1]].auc()
+        if detail:
+            ranked = sorted((label, ranking) for label, ranking in self.rankings.items() if ranking.auc() is not None)
+            result["detail"] = {
+                "curves": {
+                    label: ranking.curve(temperature if temperature == 1 or len(self.labels) == 2 else None)
+                    for label, ranking in ranked
+                },
+                "reliability": [(n, said / n, right / n) for n, said, right in self.reliability.T.tolist() if n],
+                "mistakes": [mistake._asdict() | mistake.place._asdict() for mistake in self.mistakes],
+            }
+        return result

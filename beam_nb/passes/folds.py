@@ -1,0 +1,166 @@
+"""Pass two of cross-validation: each row is scored by the models that have not seen its fold."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beam_nb.families._score import decide
+from beam_nb.features.batch import Batch, TermMap
+from beam_nb.metrics.calibration import Calibration
+from beam_nb.metrics.evaluation import Evaluation
+from beam_nb.metrics.evaluator import Evaluator, Locate
+from beam_nb.model.folds import FoldTotals
+from beam_nb.model.index import SharedTerms, TermIndex
+from beam_nb.model.parts import Part, number_parts, term_parts
+from beam_nb.model.scorer import RULED_OUT, Scorer, preference_of, slices, uses_prior
+from beam_nb.model.tuning import Candidate, in_wide, widened
+from beam_nb.report.charts import charted
+from beam_nb.schema import Schema
+from beam_nb.stats.totals import Totals
+
+_CALIBRATION_ROWS = 40_000  # far more than one number needs
+
+
+@dataclass(frozen=True)
+class Plan:
+    schema: Schema  # without the twins of text columns that pass one summed
+    candidates: Sequence[Candidate]
+    calibrate: bool
+    detail: bool = False  # for a report
+
+    def groups(self) -> dict[Candidate, list[int]]:
+        """Candidates that differ only in the prior share their scorers."""
+        groups: dict[Candidate, list[int]] = {}
+        for number, candidate in enumerate(self.candidates):
+            groups.setdefault(replace(candidate, settings=replace(candidate.settings, prior="uniform")), []).append(
+                number
+            )
+        return groups
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One candidate's results, as sums."""
+
+    evaluation: Evaluation
+    folds: np.ndarray  # for each fold: its rows, and how many were right
+    calibration: Calibration
+
+    @classmethod
+    def total(cls, parts: Sequence["Trial"]) -> "Trial":
+        evaluations, folds, calibrations = zip(*((p.evaluation, p.folds, p.calibration) for p in parts), strict=True)
+        return cls(Evaluation.total(evaluations), np.sum(folds, axis=0), Calibration.total(calibrations))
+
+
+class _Fold(NamedTuple):
+    classes: np.ndarray  # those that the other folds have
+    scorers: list[tuple[Scorer, TermIndex]]  # for each group of candidates
+    log_priors: np.ndarray  # for each candidate, over all classes
+
+
+class FoldModels:
+    def __init__(self, summed: Totals, plan: Plan, threads: int) -> None:
+        self.plan, self.groups, self.totals, self._wide = (
+            plan,
+            plan.groups(),
+            FoldTotals(summed),
+            widened(plan.schema, plan.candidates),
+        )
+        self._terms = SharedTerms()
+        with ThreadPoolExecutor(threads) as pool:
+            self.folds = list(pool.map(self._fold, self.totals.folds))
+
+    def _fold(self, name: str) -> _Fold:
+        totals, labels, plan = self.totals.without(name), self.totals.labels, self.plan
+        number_of = {label: number for number, label in enumerate(labels)}
+        classes, weights = np.array([number_of[label] for label in totals.labels]), np.full(len(labels), 1e-300)
+        weights[classes] = totals.rows.weight
+        log_priors = np.array([candidate.settings.log_prior(labels, weights) for candidate in plan.candidates])
+        numbers: dict[object, list[Any]] = {}
+        terms: dict[object, tuple[list[Any], TermIndex]] = {}
+        scorers = []
+        for group, members in self.groups.items():
+            number_key, term_key = (group.family, group.settings.numbers), (group.family, group.ngrams, group.binary)
+            if number_key not in numbers or term_key not in terms:
+                schema, view = in_wide(plan.schema, self._wide, totals, group)
+            if number_key not in numbers:
+                numbers[number_key] = number_parts(schema, view, group.settings)
+            if term_key not in terms:
+                counted = list(term_parts(schema, view, group.settings))
+                terms[term_key] = counted, TermIndex(schema, counted, self._terms)
+            parts: list[Part] = numbers[number_key] + terms[term_key][0]
+            scorers.append((Scorer(parts, np.zeros(len(classes)), group.settings.alpha), terms[term_key][1]))
+            log_priors[members] *= uses_prior(parts)
+        return _Fold(classes, scorers, log_priors)
+
+
+class TrialScorer:
+    """One thread's."""
+
+    def __init__(self, models: FoldModels) -> None:
+        self._models, labels, count = models, models.totals.labels, len(models.plan.candidates)
+        self._maps = {index: TermMap(index.find) for fold in models.folds for _, index in fold.scorers}
+        self._fold_of = {name: number for number, name in enumerate(models.totals.folds)}
+        self._log_priors = np.stack([fold.log_priors for fold in models.folds], axis=1)  # candidate, fold, class
+        self._preferences = [preference_of(log_prior.mean(axis=0)) for log_prior in self._log_priors]
+        self._evaluators = [
+            Evaluator(labels, curves=charted(models.totals.class_counts) if models.plan.detail else None)
+            for _ in range(count)
+        ]
+        self._folds = np.zeros((count, 2, len(models.folds)), np.int64)
+        self._calibrations = [Calibration()] * count
+        self._samples: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in range(count)]
+        self._stride, self._position = -(-models.totals.rows // _CALIBRATION_ROWS), 0
+
+    def start_block(self) -> None:
+        self._position = 0
+
+    def _likelihoods(self, batch: Batch, rows: np.ndarray, ends: np.ndarray, group: int) -> np.ndarray:
+        """`rows` are sorted by fold, and fold f's end at ends[f]."""
+        out = np.full((len(rows), len(self._models.totals.labels)), RULED_OUT)
+        for number in np.flatnonzero(np.diff(ends, prepend=0)).tolist():
+            fold, own = self._models.folds[number], slice(ends[number - 1] if number else 0, ends[number])
+            scorer, index = fold.scorers[group]
+            classes = fold.classes if len(fold.classes) < out.shape[1] else slice(None)
+            out[own, classes] = scorer.ranks_and_joint(batch, self._maps[index].of(batch.vocabulary), rows[own])[0]
+        return out
+
+    def add(self, batch: Batch, used: np.ndarray, locate: Locate) -> None:
+        assert batch.labels is not None
+        assert batch.folds is not None
+        fold_of = np.array([self._fold_of.get(name, 0) for name in batch.fold_names], np.int32)
+        for rows in slices(used, len(self._models.totals.labels)):
+            sampled = (np.arange(len(rows)) + self._position) % self._stride == 0
+            self._position += len(rows)
+            order = np.argsort(fold_of[batch.folds[rows]], kind="stable")
+            rows, sampled = rows[order], sampled[order]
+            folds, truth = fold_of[batch.folds[rows]], batch.labels[rows]
+            sizes = np.bincount(folds, minlength=len(self._fold_of))
+            for group, members in enumerate(self._models.groups.values()):
+                likelihoods = self._likelihoods(batch, rows, np.cumsum(sizes), group)
+                for number in members:
+                    scores = likelihoods + np.repeat(self._log_priors[number], sizes, axis=0)
+                    best, probabilities = decide(scores, self._preferences[number], 1.0)
+                    classes = self._evaluators[number].add(batch.label_names, truth, best, probabilities, scores)
+                    self._evaluators[number].note_mistakes(rows, locate)
+                    self._folds[number] += sizes, np.bincount(folds[best == classes], minlength=len(sizes))
+                    if self._models.plan.calibrate:
+                        self._samples[number].append((scores[sampled], classes[sampled]))
+            if sum(scores.size for scores, _ in self._samples[0]) > 1 << 16:
+                self._calibrate()
+
+    def _calibrate(self) -> None:
+        for number, samples in enumerate(self._samples):
+            if samples:
+                found = Calibration.of(*map(np.concatenate, zip(*samples, strict=True)))
+                self._calibrations[number] = Calibration.total([self._calibrations[number], found])
+                samples.clear()
+
+    def trials(self) -> list[Trial]:
+        self._calibrate()
+        return list(
+            map(Trial, (evaluator.evaluation() for evaluator in self._evaluators), self._folds, self._calibrations)
+        )

@@ -1,1 +1,0 @@
-"""Files to frames of cells: listing, blocks, formats and receipts."""

@@ -1,0 +1,1 @@
+"""What a sample of rows says about the kinds of their columns."""

@@ -1,0 +1,27 @@
+"""From a model's schema and the flags to the schema of a new input."""
+
+from dataclasses import replace
+
+from beam_nb.errors import InputError, quoted
+from beam_nb.options import Options
+from beam_nb.schema import Column, Schema, name_key
+
+
+def adapted(schema: Schema, options: Options) -> Schema:
+    if options.missing is not None:
+        schema = schema.with_missing(options.missing)
+    if options.dialect.decimal:
+        schema = replace(schema, thousands=True)
+    columns = list(schema.columns)
+    for role, name in (("target", options.target), ("weight", options.weight), ("fold", options.fold)):
+        own = next((c for c in columns if name and name_key(c.name) == name_key(name)), None)
+        if own and role != "target" and own.kind != role:
+            if own.kind not in ("id", "ignored"):
+                raise InputError(f"The model uses the column {quoted(own.name)}, so it cannot give the {role} too.")
+            columns = [replace(c, kind="ignored") if c.kind == role else c for c in columns]
+            columns[columns.index(own)] = Column(own.name, role)
+        elif name and not own and not (name == "last" or name.isdecimal()):
+            place = next((i for i, column in enumerate(columns) if column.kind == role), len(columns))
+            columns[place : place + 1] = [Column(name, role)]
+    relabel = tuple({**dict(schema.relabel), **dict(options.relabel)}.items())
+    return replace(schema, columns=tuple(columns), relabel=relabel, case=options.case or schema.case)

@@ -1,0 +1,123 @@
+"""From the sampled files and the flags to a schema."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from beam_nb.errors import InputError, printable
+from beam_nb.options import Options
+from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Schema, name_key
+from beam_nb.sources.detect.gaps import with_gaps
+from beam_nb.sources.detect.kinds import column_of, reads_as_words
+from beam_nb.sources.detect.measures import measured
+from beam_nb.sources.detect.profile import Profile
+from beam_nb.sources.detect.target import boolean_labels, find_column, find_target
+from beam_nb.sources.files.sampling.header import TARGET_NAMES
+from beam_nb.sources.files.sampling.layouts import FileSample
+
+
+def _profiles(samples: Sequence[FileSample], options: Options) -> list[Profile]:
+    """The first file says which columns there are; but in JSON, where keys come and go, every file does."""
+    first = samples[0].layout
+    layouts = [sampled.layout for sampled in samples] if first.dialect.format == "jsonl" else [first]
+    profiles = {name_key(name): Profile(name) for layout in layouts for name in layout.columns}
+    for name, kind in zip(first.names, first.kinds, strict=False):
+        profiles[name_key(name)].declared = kind or None
+    for name in first.unnamed:
+        profiles[name_key(name)].unnamed = True
+    frames = [frame for sampled in samples for frame in sampled.frames]
+    for frame in frames:
+        for name, source, index in frame.columns():
+            if found := profiles.get(name_key(name)):
+                found.add(frame, source, index, ALWAYS_MISSING if options.missing is None else options.missing)
+    rows = sum(int(frame.good().sum()) for frame in frames)
+    for profile in profiles.values() if first.dialect.format == "jsonl" else ():
+        profile.rows = rows
+    return list(profiles.values())
+
+
+def _roles(
+    profiles: Sequence[Profile], free: Sequence[bool], header: bool, options: Options, labelled: bool | None
+) -> dict[str, int]:
+    names, flags = (
+        [profile.name for profile in profiles],
+        {"weight": options.weight, "fold": options.fold, "target": options.target},
+    )
+    places = {
+        role: find_column(name, names, f"--{role}" + "-column" * (role == "fold"))
+        for role, name in flags.items()
+        if name
+    }
+    if "target" in places or labelled is None:
+        return places
+    if labelled:
+        can_be = [is_free and index not in places.values() for index, is_free in enumerate(free)]
+        return places | {"target": find_target(profiles, header, can_be)}
+    # None is needed, but labels must stay text.
+    likely = [i for i, p in enumerate(profiles) if p.declared == "target" or name_key(p.name) in TARGET_NAMES]
+    return places | {"target": likely[0]} if likely else places
+
+
+def _no_features(columns: Sequence[Column]) -> InputError:
+    notes = "".join(f" {printable(column.name)} is left out ({column.note})." for column in columns[:20] if column.note)
+    return InputError(
+        f"there is no column to learn from besides the labels.{notes} Check --separator and --column. "
+        "For plain text that is labelled by its file, give --target @folder, @stem or @suffix."
+    )
+
+
+def _with_notation(schema: Schema, profiles: Sequence[Profile], options: Options) -> Schema:
+    """Complete the schema with how the sample writes its numbers and booleans."""
+    plain = [(c.kind, p) for c, p in zip(schema.columns, profiles, strict=True) if not c.width and not c.pairs]
+    numeric = [profile for kind, profile in plain if kind == "number"]
+    return replace(
+        schema,
+        units=tuple(sorted({profile.unit for profile in numeric if profile.unit})),
+        thousands=bool(options.dialect.decimal) or any(p.thousands for k, p in plain if k in ("number", "weight")),
+        binary_columns=tuple(p.name for p in numeric if p.distinct_numbers[:3].tolist() in ([0], [1], [0, 1])),
+        boolean_labels=next((boolean_labels(profile) for kind, profile in plain if kind == "target"), ()),
+    )
+
+
+def schema_of(samples: Sequence[FileSample], options: Options, whole: bool, labelled: bool | None) -> Schema:
+    """Detect the columns' kinds. With `labelled` None, no column is the target, whatever its name."""
+    as_written = _profiles(samples, options)
+    profiles = list(map(measured, as_written))
+    dialect = samples[0].layout.dialect
+    chosen = {
+        find_column(name, [p.name for p in profiles], "--column"): str(family) for name, family in options.columns
+    }
+    columns = [column_of(profile, options, chosen.get(i), len(profiles), whole) for i, profile in enumerate(profiles)]
+    free = [not (column.width or column.pairs or i in chosen) for i, column in enumerate(columns)]
+    roles = _roles(as_written, free, dialect.header is not False, options, labelled)
+    if len({*roles.values(), *chosen}) < len(roles) + len(chosen):
+        raise InputError(
+            "two flags give one column different roles. Check --target, --weight, --fold-column and --column."
+        )
+    for role, index in roles.items():
+        columns[index] = Column(profiles[index].name, role)
+    if not any(column.kind in FEATURE_KINDS for column in columns):
+        for index in (index for index, column in enumerate(columns) if column.kind == "id"):
+            columns[index] = column_of(profiles[index], options, options.family, len(profiles), whole)  # so no id
+    features = [index for index, column in enumerate(columns) if column.kind in FEATURE_KINDS]
+    if labelled and not features:
+        raise _no_features(columns)
+    if not any(columns[index].kind == "text" for index in features):
+        # Short phrases are text too, if they are all there is to learn from or a flag speaks of text.
+        for index in features:
+            open_to_it = index not in chosen and columns[index].kind == "category" and options.family != "categorical"
+            alone = len(features) == 1
+            if (
+                open_to_it
+                and (alone or options.words)
+                and (reads_as_words(profiles[index], 1.5) or (alone and options.words))
+            ):
+                columns[index] = column_of(profiles[index], options, "text", len(profiles), whole)
+        if options.words and not any(column.kind == "text" for column in columns):
+            raise InputError(
+                "the flags speak of text, but no column was found to be text. Name one with --column NAME=text."
+            )
+    if dialect.format == "jsonl":
+        columns = [replace(c, gaps=p.filled < p.rows) for c, p in zip(columns, profiles, strict=True)]
+    schema = Schema(tuple(columns), dialect, case=options.case, relabel=options.relabel)
+    profiles = [plain if c.kind != "number" else p for c, p, plain in zip(columns, profiles, as_written, strict=True)]
+    return with_gaps(_with_notation(schema, profiles, options), profiles, options.missing)

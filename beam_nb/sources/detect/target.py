@@ -1,0 +1,70 @@
+"""Finds the columns that flags name, and the target where no flag does."""
+
+import difflib
+import shlex
+from collections.abc import Sequence
+
+from beam_nb.errors import InputError, printable, quoted, quoted_list
+from beam_nb.schema import name_key
+from beam_nb.sources.detect.measures import is_na_word
+from beam_nb.sources.detect.profile import Profile
+from beam_nb.sources.files.sampling.header import TARGET_NAMES
+
+
+def find_column(wanted: str, names: Sequence[str], flag: str) -> int:
+    """By name, by a number from 1, or `last`."""
+    keys = [name_key(name) for name in names]
+    if name_key(wanted) in keys:
+        return keys.index(name_key(wanted))
+    if wanted == "last":
+        return len(names) - 1
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    near = difflib.get_close_matches(name_key(wanted), keys[:5000], 1)
+    hint = f"Did you mean {quoted(names[keys.index(near[0])])}? " if near else ""
+    raise InputError(f"{flag}: there is no column {quoted(wanted)}. {hint}The columns are {quoted_list(names, 20)}.")
+
+
+def _looks_like_classes(profile: Profile) -> bool:
+    count, distinct = profile.filled, profile.distinct
+    if not count or not profile.whole_numbers:
+        return False
+    if profile.words and not (len(profile.distinct_numbers) and all(map(is_na_word, profile.words))):
+        sentences = 2 * sum(word.count(" ") > 2 for word in profile.words) > len(profile.words)
+        return not sentences and 2 * distinct <= max(count, 6)
+    values = profile.distinct_numbers
+    codes = values[0] in (0, 1) and values[-1] < 2 * distinct and 5 * distinct <= count
+    return bool(codes or distinct <= min(30, max(count - 1, 3)))
+
+
+def find_target(profiles: Sequence[Profile], header: bool, can_be: Sequence[bool]) -> int:
+    """`can_be` rules out the columns that hold lists or that a flag gave another role."""
+    every = [index for index in range(len(profiles)) if can_be[index]]
+    declared = [index for index in every if profiles[index].declared == "target"]
+    if header:
+        found = declared or [index for index in every if name_key(profiles[index].name) in TARGET_NAMES]
+        # Beside x, a column y of measurements is a coordinate.
+        found = [i for i in found if declared or profiles[i].whole_numbers or name_key(profiles[i].name) != "y"]
+    else:
+        ends = sorted({0, len(profiles) - 1}.intersection(every))
+        found = declared or (every if len(every) == 1 else [i for i in ends if _looks_like_classes(profiles[i])])
+    if len(found) == 1:
+        return found[0]
+    likely = found or sorted((i for i in every if _looks_like_classes(profiles[i])), key=lambda i: profiles[i].distinct)
+    lines = ["Say which column holds the labels:"]
+    for index in sorted((likely or every)[:8]):
+        profile = profiles[index]
+        flag = shlex.quote(profile.name) if header else "last" if index == len(profiles) - 1 else str(index + 1)
+        more = ", ..." if profile.distinct > 6 else ""
+        lines.append(f"  --target {printable(flag):<16} {quoted_list(profile.examples())}{more}")
+    raise InputError("\n".join(lines))
+
+
+def boolean_labels(target: Profile) -> tuple[str, ...]:
+    """Return the sample's commonest spellings of true and false, which programs write in different cases."""
+    spellings = {word.lower(): word for word, _ in reversed(target.words.most_common())}
+    seen = spellings.get("true") or spellings.get("false")
+    if not seen:
+        return ()
+    in_style = str.upper if seen.isupper() else str.title if seen.istitle() else str.lower
+    return tuple(spellings.get(truth) or in_style(truth) for truth in ("false", "true"))

@@ -1,0 +1,1 @@
+"""Files to frames: listing, blocks, formats and the audit."""

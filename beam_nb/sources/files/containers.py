@@ -1,0 +1,58 @@
+"""What a file's rows may be wrapped in: compression, a workbook or a JSON document. Never told by the name."""
+
+import io
+import re
+from typing import Any, BinaryIO
+
+from beam_nb.errors import InputError, last_line
+from beam_nb.sources.files.json_documents import as_json_lines
+from beam_nb.sources.files.workbooks import sheet_as_csv
+
+JSON_DOCUMENT = "+json"  # follows the name of the compression, if there is any
+_SIGNATURES = {
+    "gzip": rb"\x1f\x8b\x08",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1[\x00-\x1f]",
+    "xz": rb"\xfd7zXZ\x00",
+}
+_SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()))
+
+
+def container_of(head: bytes) -> str | None:
+    found = _SIGNATURE.match(head)
+    return found.lastgroup if found else None
+
+
+class _Decompressed(io.RawIOBase):
+    """Through Arrow, which unlike Beam's readers reports a file that is cut off."""
+
+    def __init__(self, stream: BinaryIO, codec: str) -> None:
+        import pyarrow as pa
+
+        self._stream, self._codec = pa.CompressedInputStream(stream, codec), codec
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._stream.readinto(buffer)
+        except OSError as error:
+            if error.errno:
+                raise
+            raise InputError(f"the {self._codec} file is cut off or damaged: {last_line(error)}") from error
+
+
+def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> Any:
+    """Give the text in a stream, as a stream. A workbook gives one sheet as CSV, and a JSON document JSON Lines."""
+    if container == "xlsx":
+        return io.BytesIO(sheet_as_csv(stream, sheet))
+    if container and container.endswith(JSON_DOCUMENT):
+        return io.BytesIO(as_json_lines(unpacked(stream, container.removesuffix(JSON_DOCUMENT))))
+    if container in ("xz", "parquet"):
+        raise InputError(
+            f"this {container} file cannot be read as text. The compressions read are gzip, bzip2 and zstd."
+        )
+    return io.BufferedReader(_Decompressed(stream, container)) if container else stream

@@ -1,0 +1,72 @@
+"""The data section of Weka's ARFF. Sparse and weighted rows are rewritten as dense ones, and then split."""
+
+import re
+
+import numpy as np
+
+from beam_nb.errors import quoted
+from beam_nb.frames.frame import Frame
+from beam_nb.sources.files._split import Splitter
+from beam_nb.sources.files.formats.delimited import Delimited
+from beam_nb.sources.files.rows import Rows, split_text
+
+WEIGHT = "instance_weight"  # the column that holds the {3} at the end of a row
+QUOTED = rb"'(?:\\.|[^'\\])*'" + rb'|"(?:\\.|[^"\\])*"'
+_BEFORE_COMMENT = re.compile(rb"(?:(?<![^\s,{])(?:" + QUOTED + rb")|[^%\r\n])*")
+_WEIGHT = re.compile(rb"[,\s]\s*\{\s*([^\s{},'\"]+)\s*\}$")
+_PAIR = re.compile(rb"[\s,]*(\d{1,9})\s+(" + QUOTED + rb"|[^\s,'\"{}][^\s,{}]*)")
+
+
+def split_weight(line: bytes) -> tuple[bytes, bytes | None]:
+    """Return a row's values without any comment, and its instance weight if it has one."""
+    if b"%" in line or b"\n" in line.rstrip() or b"\r" in line.rstrip():
+        line = found[0] if (found := _BEFORE_COMMENT.match(line)) else line
+    line = line.strip()
+    weight = _WEIGHT.search(line, len(line[: line.rfind(b"{")].rstrip(b" \t,"))) if line.endswith(b"}") else None
+    return (line[: weight.start()], weight[1]) if weight else (line, None)
+
+
+class Arff(Delimited):
+    def splitter(self, most: int) -> Splitter:
+        return Splitter(1, "", comment="%", most=most) if self.layout.sparse else self._dense_splitter(most)
+
+    def _dense_splitter(self, most: int) -> Splitter:
+        return Splitter(len(self.layout.names), self._separator or ",", "'\"", "%", True, most=most)
+
+    def _densified(self, row: bytes) -> bytes | None:
+        """Return a sparse row with all its values, or None if it is malformed."""
+        values, at = list(self.layout.omitted), 1
+        while (pair := _PAIR.match(row, at)) and int(pair[1]) < len(values):
+            values[int(pair[1])] = pair[2]
+            at = pair.end()
+        return self._separator.encode().join(values) if row[at:].strip(b" \t,") == b"}" else None
+
+    def _rewritten(self, line: bytes) -> tuple[bytes, str | None]:
+        """Return a row as a dense one with any weight as its last value, and its fault if it has one."""
+        values, weight = split_weight(line)
+        fault = None
+        if values.startswith(b"{"):
+            if dense := self._densified(values):
+                values = dense
+            else:
+                shown, last = quoted(values.decode(errors="replace"), 40), len(self.layout.omitted) - 1
+                fault = f"{shown} is not a sparse row of `index value` pairs, with indexes from 0 to {last:,}."
+        if "weight" in self.layout.kinds:
+            values += self._separator.encode() + (weight or b"1")
+        elif weight and self.layout.strict:
+            fault = f"the row has an instance weight, which would be lost. Give --weight {WEIGHT}."
+        return (b"?" if fault else values).replace(b"\r", b"\\r").replace(b"\n", b"\\n"), fault
+
+    def frame(self, rows: Rows) -> Frame:
+        text = rows.cells.buffer[: rows.starts[-1]]
+        plain = not (self.layout.sparse or "weight" in self.layout.kinds or ord("{") in text[rows.starts[0] :])
+        if plain or not rows.cells.rows:
+            return super().frame(rows if plain else split_text(b"", self._dense_splitter(1)))
+        lines = [bytes(text[rows.starts[row] : rows.starts[row + 1]]) for row in range(rows.cells.rows)]
+        rewritten, faults = zip(*map(self._rewritten, lines), strict=True)
+        dense = split_text(b"\n".join(rewritten), self._dense_splitter(len(lines)))
+        sources: np.ndarray = dense.lines  # for each dense row, the row that it was made from
+        frame = super().frame(dense._replace(lines=rows.lines[sources]))
+        frame.faults |= {row: fault for row, source in enumerate(sources.tolist()) if (fault := faults[source])}
+        frame.original = lambda row: rows.text(sources[row])
+        return frame

@@ -1,0 +1,77 @@
+"""Plain text, labelled by where it is kept: a row for each line, or for each file."""
+
+import io
+import os
+import re
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from beam_nb import limits, storage
+from beam_nb.errors import InputError
+from beam_nb.frames._cells import Cells
+from beam_nb.frames.frame import Frame, TextColumns
+from beam_nb.sources.files._split import is_utf8
+from beam_nb.sources.files.containers import container_of, unpacked
+from beam_nb.sources.files.formats.text import TextFormat
+from beam_nb.sources.files.layout import File, Layout
+from beam_nb.sources.files.listing import count_subfolders
+from beam_nb.sources.files.mail import is_mail, subject_and_body
+from beam_nb.sources.files.rows import Rows
+from beam_nb.sources.files.streams import encoding_of, to_utf8
+
+TARGETS = ("@folder", "@stem", "@suffix")
+FILE = "file"  # the column that names each document
+_README = re.compile(r"(read_?me|licen[cs]e|copying)(\..*)?", re.IGNORECASE)
+
+
+def label_of(path: str, target: str) -> str:
+    """Give the label of a file's lines, for the target @stem or @suffix."""
+    name = os.path.basename(path)
+    stem, suffix = os.path.splitext(re.sub(r"\.(gz|bz2|zst)$", "", name, flags=re.IGNORECASE))
+    return {"@stem": stem, "@suffix": suffix[1:]}[target]
+
+
+class Lines(TextFormat):
+    def frame(self, rows: Rows) -> Frame:
+        return self._frame(rows, TextColumns(rows.cells))
+
+
+def document(file: File, encoding: str | None) -> bytes:
+    data = storage.read_bytes(file.path) if file.size <= limits.ROW_BYTES else b""
+    if container := container_of(data):
+        data = unpacked(io.BytesIO(data), container).read(limits.ROW_BYTES + 1)
+    if max(file.size, len(data)) > limits.ROW_BYTES:
+        raise InputError(f"the document is longer than the limit of {limits.ROW_BYTES >> 20} MB for a row.")
+
+    def decode(text: bytes) -> bytes:
+        # A warning names the folder, so that thousands of documents give it once.
+        return to_utf8(text, encoding or encoding_of(text, os.path.dirname(file.path) or "."))
+
+    return subject_and_body(data, decode) if is_mail(data) else decode(data)
+
+
+def _folder_labels(files: Sequence[File]) -> list[str]:
+    """Label each document by its folder. One that lies beside the class folders, as a README does, gets no label."""
+    subfolders = cache(count_subfolders)
+    labels = []
+    for file in files:
+        folder, _, name = storage.absolute(file.path).rpartition("/")
+        if _README.fullmatch(name):
+            beside_classes = subfolders(folder) > 0
+        else:  # further down, or with a single folder in it, this is a class that has folders of its own
+            beside_classes = "/" not in file.path[file.root :].lstrip("/") and subfolders(folder) > 1
+        labels.append("" if beside_classes else folder.rpartition("/")[2])
+    return labels
+
+
+def documents_frame(files: Sequence[File], texts: Sequence[bytes], layout: Layout) -> Frame:
+    """The layout's names are the text's, FILE, and the target's if the documents are labelled."""
+    paths = [file.path for file in files]
+    sources = [TextColumns(Cells.of(texts)), TextColumns.of(paths)]
+    if len(layout.names) > 2:
+        sources.append(TextColumns.of(_folder_labels(files)))
+    reason = f"it is not {layout.dialect.encoding or 'utf-8'} text. Name its encoding with --encoding."
+    faults = {row: reason for row, text in enumerate(texts) if not is_utf8(text)}
+    return Frame(tuple((name,) for name in layout.names), [*sources], np.arange(len(files)), faults)

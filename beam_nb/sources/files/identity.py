@@ -1,0 +1,90 @@
+"""How a file is known again: by a digest of its bytes, or by a stamp of its path and time."""
+
+import hashlib
+import io
+import os
+import zlib
+from typing import Any, BinaryIO, NamedTuple
+
+from beam_nb import storage
+from beam_nb.sources.files._byte_sum import MODULUS, byte_sum
+from beam_nb.sources.files.formats import plain
+from beam_nb.sources.files.layout import File
+from beam_nb.sources.files.streams import window
+
+# A longer file also has a digest of this many bytes, so that a later file is read only if it starts alike.
+HEAD_BYTES = 1 << 16
+# The digest of a file of so few lines would confirm a guess at them.
+GUESSABLE_LINES = 8
+
+
+class FileRecord(NamedTuple):
+    """What a model keeps of one file that it counted. Each field is a 64-bit number."""
+
+    stamp: int  # 0 for a longer file on a disk, which is quick to read again: so its copies give equal models
+    size: int
+    lines: int
+    digest: int
+    head: int  # 0 unless the file is longer than HEAD_BYTES
+    place: int
+
+
+def _hashed(*fields: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(fields).encode(), digest_size=8).digest())
+
+
+def stamp_of(file: File) -> int:
+    """Hash a file's path and time, and nothing of its content."""
+    return _hashed(storage.absolute(file.path), file.modified)
+
+
+def place_of(file: File) -> int:
+    """Hash the name of a file's folder into the high 32 bits, and its own name up to the first dot into the low."""
+    folder, name = storage.absolute(file.path).split("/")[-2:]
+    return zlib.crc32(os.fsencode(folder)) << 32 | zlib.crc32(os.fsencode(name.partition(".")[0]))
+
+
+def context_of(file: File, target: str | None) -> int:
+    """Hash what a file's path adds to its rows: their label, or the columns of folders such as `day=3`."""
+    if target == "@folder":
+        return _hashed(storage.absolute(file.path).split("/")[-2])
+    if target in plain.TARGETS:
+        return _hashed(plain.label_of(file.path, target))
+    below = file.path[file.root :]
+    partitions = [folder for folder in below.split("/")[:-1] if "=" in folder] if "=" in below else []
+    return _hashed(*partitions) if partitions else 0
+
+
+def digest_of(total: int, size: int, context: int) -> int:
+    """Turn the byte sum of a file's first `size` bytes into a digest. The sum itself could be solved for them."""
+    return _hashed(total % MODULUS, size, context)
+
+
+class SummedStream(io.RawIOBase):
+    """Reads a range of a file, and sums the bytes as they pass."""
+
+    def __init__(self, file: BinaryIO, start: int, end: int) -> None:
+        self._stream = window(file, start, end)
+        self._offset = start
+        self._total = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        size = self._stream.readinto(buffer)
+        self._total += byte_sum(memoryview(buffer).cast("B")[:size], self._offset)
+        self._offset += size
+        return size
+
+    def total(self) -> int:
+        """Read whatever is left, and return the sum of the whole range."""
+        buffer = bytearray(HEAD_BYTES)
+        while self.readinto(buffer):
+            pass
+        return self._total % MODULUS
+
+
+def head_sum(opened: BinaryIO, size: int) -> int:
+    """Sum the first HEAD_BYTES of a file that is longer than that."""
+    return SummedStream(opened, 0, HEAD_BYTES).total() if size > HEAD_BYTES else 0

@@ -1,0 +1,1 @@
+"""What a sample of a file says about its layout."""

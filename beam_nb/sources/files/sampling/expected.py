@@ -1,0 +1,22 @@
+"""What is known of the input before a file is looked at."""
+
+from dataclasses import dataclass
+
+from beam_nb.options import Options
+from beam_nb.schema import Schema
+
+
+@dataclass(frozen=True)
+class Expected:
+    options: Options
+    schema: Schema | None = None  # the model's, or what an earlier file showed
+    labelled: bool = True  # otherwise the file may lack the target
+    decimal: str | None = None  # for a file whose numbers read either way
+    learning: bool = False  # the rows are to be trained on
+    detected: bool = False  # the schema comes from this input's own sample, and not from a model
+    labels: frozenset[str] = frozenset()  # some of the model's
+
+    def name_of(self, kind: str, otherwise: str) -> str:
+        """For formats that do not name their columns."""
+        columns = self.schema.columns if self.schema else ()
+        return next((column.name for column in columns if kind in (column.kind, "sparse" * column.pairs)), otherwise)

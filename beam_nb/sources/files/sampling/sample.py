@@ -1,0 +1,67 @@
+"""Lines from all over a file, as UTF-8."""
+
+import codecs
+import io
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from beam_nb import limits
+from beam_nb.errors import InputError
+from beam_nb.schema import Dialect
+from beam_nb.sources.files.containers import unpacked
+from beam_nb.sources.files.streams import encoding_of, line_start, to_utf8
+
+SAMPLE_BYTES = 4 << 20  # a file up to this size is read whole; of a larger one, a third as much
+_PIECES = 32
+_UNPACKED = 16  # a compressed file cannot be entered midway, so its sample comes from this many budgets at its start
+
+
+@dataclass(frozen=True)
+class Sample:
+    text: bytes  # starts where the file does
+    whole: bool
+    encoding: str
+    container: str | None = None
+
+
+def _spread(file: BinaryIO, size: int, budget: int) -> bytes:
+    """Whole lines from the start, the end and evenly between. Long lines make the pieces fewer."""
+    piece = budget // 3 // _PIECES
+    end = line_start(file, 4 * piece, size)
+    file.seek(0)
+    pieces = [file.read(end)]
+    if len(pieces[0]) > limits.ROW_BYTES:
+        raise InputError(f"a row is longer than the limit of {limits.ROW_BYTES >> 20} MB.")
+    line = len(pieces[0]) // max(1, pieces[0].count(b"\n"), pieces[0].count(b"\r"))
+    count = max(2, min(_PIECES, budget // line))
+    for number in range(1, count + 1):
+        start = line_start(file, max(end, (size - max(piece, 2 * line)) * number // count), size)
+        end = size if number == count else line_start(file, start + piece, size)
+        if end - start <= limits.ROW_BYTES:
+            file.seek(start)
+            pieces.append(file.read(end - start))
+    return b"".join(pieces)
+
+
+def _whole_lines(text: bytes) -> bytes:
+    return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1] or text
+
+
+def sample_of(file: BinaryIO, path: str, size: int, container: str | None, dialect: Dialect, budget: int) -> Sample:
+    complete = True
+    if container:
+        stream = unpacked(file, container, dialect.sheet)
+        data = stream.read(-1 if container == "xlsx" else _UNPACKED * budget)
+        if not (complete := not stream.read(1)):
+            data = _whole_lines(data)
+        file, size = io.BytesIO(data), len(data)
+    whole = complete and size <= budget
+    data = file.read(size if whole else 4096)
+    wide = not whole and b"\0" in data[:64]  # lines cannot be found in UTF-16 by their bytes
+    if not whole:
+        data = data + file.read(budget // 8 * 4) if wide else _spread(file, size, budget)
+    if wide and any(0xD8 <= byte <= 0xDB for byte in data[-2:]):
+        data = data[:-2]  # half of a surrogate pair
+    encoding = "utf-8" if container == "xlsx" else codecs.lookup(dialect.encoding or encoding_of(data, path)).name
+    text = to_utf8(data, encoding := encoding.removesuffix("-sig"))
+    return Sample(_whole_lines(text) if wide else text, whole, encoding, container)

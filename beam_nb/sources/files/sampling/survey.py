@@ -1,0 +1,119 @@
+"""Samples the input once, before any pipeline runs, and fixes the schema."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from beam_nb.errors import InputError, printable, quoted, warn
+from beam_nb.features.binding import NEEDED, Binding
+from beam_nb.options import Options
+from beam_nb.schema import Column, Schema, name_key
+from beam_nb.sources.detect.adapting import adapted
+from beam_nb.sources.detect.columns import schema_of
+from beam_nb.sources.files.formats.json_lines import is_under
+from beam_nb.sources.files.layout import File, Layout
+from beam_nb.sources.files.listing import list_files
+from beam_nb.sources.files.sampling.expected import Expected
+from beam_nb.sources.files.sampling.layouts import FileSample, located, sample_file
+from beam_nb.sources.files.sampling.sample import SAMPLE_BYTES
+
+SAMPLED_FILES = 32
+LISTED_FILES = 20_000  # the sampled files are spread over this many; workers list the rest
+
+
+@dataclass(frozen=True)
+class Survey:
+    schema: Schema
+    layouts: dict[str, Layout]  # of the sampled files, by path
+    rows: int  # in the sample, so the input has at least about as many
+    size: int | None  # of all the files, if all were listed
+    expected: Expected  # what is known of a file that was not sampled
+    versions: dict[str, tuple[int, int]]  # the size and time of each sampled file, by path
+
+
+def _file_samples(files: Sequence[File], expected: Expected) -> dict[File, FileSample]:
+    seen: dict[File, FileSample] = {}
+    for file in files:
+        if sampled := sample_file(file, expected, max(SAMPLE_BYTES // len(files), 1 << 19)):
+            seen[file], layout = sampled, sampled.layout
+            if not expected.schema and layout.dialect.header is False and not layout.kinds:
+                # The first file sets the pattern: in a short later one, row 1 alone could pass for a header.
+                expected = replace(
+                    expected, schema=Schema(tuple(Column(n, "ignored") for n in layout.names), layout.dialect)
+                )
+    return seen
+
+
+def _with_declared_weight(options: Options, layouts: Sequence[Layout]) -> Options:
+    """Return the options with the weight column that a file declares, unless a flag names one."""
+    layout = next((layout for layout in layouts if "weight" in layout.kinds), None)
+    if options.weight or not layout:
+        return options
+    # ARFF's weights are no attribute, so they are not the last one.
+    last = layout.dialect.format == "arff" and options.target == "last"
+    target = layout.names[-2] if last else options.target
+    return replace(options, weight=layout.names[layout.kinds.index("weight")], target=target)
+
+
+def _with_named_keys(samples: list[FileSample], options: Options, whole: bool) -> list[FileSample]:
+    """Return the samples with a column for each JSON key that --column names and the sample lacks."""
+    keys = {name_key(name): name for sampled in samples for name in sampled.layout.columns}
+    late = []
+    for name, _ in options.columns:
+        if name_key(name) in keys or name == "last" or name.isdecimal():
+            continue
+        if whole or any(is_under(key, [name]) for key in keys):
+            continue  # it is no column, which is refused as in any table
+        if near := difflib.get_close_matches(name_key(name), list(keys)[:5000], 1, 0.8):
+            warn(f"--column names {quoted(name)}, which the sample lacks. Did you mean {quoted(keys[near[0]])}?", name)
+        late.append(name)
+    first = samples[0]
+    return [first._replace(layout=replace(first.layout, names=(*first.layout.names, *late))), *samples[1:]]
+
+
+def survey(
+    patterns: Sequence[str], options: Options, purpose: str, schema: Schema | None = None, labels: Sequence[str] = ()
+) -> Survey:
+    """Without a model's schema, find one. Either way, refuse now what the sample shows will fail."""
+    schema = schema and adapted(schema, options)
+    expected = Expected(options, schema, labelled=purpose != "predict", learning=purpose in ("train", "cv"))
+    return _survey(patterns, replace(expected, labels=frozenset(labels[:1000])), purpose)
+
+
+def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey:
+    options = expected.options
+    listed = list(islice(list_files(patterns), LISTED_FILES + 1))
+    size, files = (
+        sum(file.size for file in listed) if len(listed) <= LISTED_FILES else None,
+        [f for f in listed if f.size],
+    )
+    count = min(len(files), SAMPLED_FILES)
+    chosen = [files[n * (len(files) - 1) // max(count - 1, 1)] for n in range(count)]
+    seen = _file_samples(chosen, expected)
+    if {".", ","} <= {sampled.layout.dialect.decimal for sampled in seen.values()}:
+        seen = _file_samples(chosen, replace(expected, decimal=","))  # one file shows how to read 1.250 in the others
+    frames = [frame for sampled in seen.values() for frame in sampled.frames]
+    if not (schema := expected.schema):
+        if not any(frame.rows for frame in frames):
+            raise InputError(f"{printable(', '.join(patterns))}: there are no rows.")
+        whole = size is not None and count == len(files) and all(sampled.whole for sampled in seen.values())
+        samples = list(seen.values())
+        if (weighted := _with_declared_weight(options, [sampled.layout for sampled in samples])) != options:
+            return _survey(patterns, replace(expected, options=weighted), purpose)
+        if samples[0].layout.dialect.format == "jsonl":
+            samples = _with_named_keys(samples, options, whole)
+        try:
+            schema = schema_of(samples, options, whole, expected.labelled)
+        except InputError as error:
+            raise located(error, next(iter(seen)).path) from error
+        if schema.dialect.format == "jsonl":  # now each file can be read for the keys of all
+            return _survey(patterns, replace(expected, schema=schema, detected=True), purpose)
+    for file, sampled in seen.items():
+        try:
+            Binding(schema, [sampled.layout.columns], NEEDED[purpose])
+        except InputError as error:
+            raise located(error, file.path) from error
+    layouts = {file.path: sampled.layout for file, sampled in seen.items()}
+    versions = {file.path: (file.size, file.modified) for file in seen}
+    return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size, expected, versions)

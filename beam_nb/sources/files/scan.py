@@ -1,0 +1,135 @@
+"""Reads a task's blocks on a pool of threads, and writes each one's receipt."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.errors import InputError
+from beam_nb.features._deal import folds, holdout
+from beam_nb.features.batch import Batch
+from beam_nb.features.encoder import Encoder
+from beam_nb.frames.frame import ITEM, Frame, rows_for
+from beam_nb.metrics.evaluation import RowPlace
+from beam_nb.metrics.evaluator import Locate
+from beam_nb.model.learning import usable
+from beam_nb.schema import name_key
+from beam_nb.sources.files.audit import Receipt
+from beam_nb.sources.files.blocks import Block
+from beam_nb.sources.files.part_files import PartFile
+from beam_nb.sources.files.reader import BlockReader
+from beam_nb.sources.files.rows import Misaligned, RowTooLong
+from beam_nb.sources.files.sampling.layouts import located
+from beam_nb.sources.files.source import FileSource, Folds
+
+# Told the size of each block read in this process. A launcher that shows progress adds its own.
+progress_listeners: list[Callable[[int], None]] = []
+
+
+class Used(NamedTuple):
+    batch: Batch
+    rows: np.ndarray  # marks the rows that this pass is to use
+    locate: Locate
+
+
+Consumer = Callable[[Iterator[Used], Receipt], None]
+
+
+class Scanner:
+    """One thread's reader."""
+
+    def __init__(self, source: FileSource, stopped: Callable[[Block], bool] = lambda _: False) -> None:
+        self._input, self._stopped = source, stopped
+        self._reader = BlockReader(
+            source.layout_of, source.usual_layout, source.wanted, rows_for(len(source.schema.features))
+        )
+        self._encoder = Encoder(source.schema, source.purpose)
+
+    def batches(self, block: Block, receipt: Receipt) -> Iterator[Used]:
+        """Ends early at a fault, which the receipt then holds."""
+        source, reader, position = self._input, self._reader, 0
+        with PartFile(source.rejects or "", block.key) as rejects:
+            try:
+                for frame in reader.frames(block, receipt.spans):
+                    if self._stopped(block):
+                        return
+                    batch = self._encoder.encode(frame)
+                    for row, reason in sorted(frame.faults.items()):
+                        if source.rejects is None:
+                            receipt.bad_row = reader.bad_row(int(frame.lines[row]), reason)
+                            return
+                        bad = reader.bad_row(int(frame.lines[row]), reason, frame.row_text(row))
+                        rejects.file.write(json.dumps(bad).encode() + b"\n")
+                    used = usable(batch, receipt.rows, source.purpose != "predict")
+                    position = self._deal(block, batch, used, position, receipt)
+                    receipt.rows["used"] += int(np.count_nonzero(used))
+                    yield Used(batch, used, partial(self._locate, block, frame))
+            except Misaligned:
+                receipt.misaligned = True
+            except RowTooLong as error:
+                receipt.bad_row = reader.bad_row(error.line, str(error))
+            except InputError as error:
+                receipt.error = str(located(error, reader.path))
+
+    def _locate(self, block: Block, frame: Frame, row: int) -> RowPlace:
+        path, line = self._reader.place(int(frame.lines[row]))
+        features = self._input.schema.features if self._input.show_rows else ()
+        shown = {name_key(feature.column.name) for feature in features}
+        cells = [source.text(row, index)[:300] for name, source, index in frame.columns() if name_key(name) in shown]
+        text = " ".join(", ".join(cells).replace(ITEM, " ").split())
+        below = path[block.files[0].root :].lstrip("/")
+        return RowPlace(block.key, below or path.rpartition("/")[2], line, text[:300])
+
+    def _deal(self, block: Block, batch: Batch, used: np.ndarray, position: int, receipt: Receipt) -> int:
+        """Give the rows their folds, or unmark those of the other side. Returns the position after this batch."""
+        if not (split := self._input.split):
+            return position
+        count = int(np.count_nonzero(used))
+        seed = (split.seed * 1_000_003 + block.key[0] * 999_983 + block.key[1]) % 2**64
+        if isinstance(split, Folds):
+            batch.folds, batch.fold_names = np.zeros(len(used), np.int32), split.names
+            batch.folds[used] = folds(seed, position, count, split.count)
+        else:
+            held = holdout(seed, position, count, split.share, self._input.survey.rows if block.key == (0, 0) else 0)
+            used[used] = held == split.testing
+            receipt.rows["held_out"] += int(held.sum())
+        return position + count
+
+
+def scan(source: FileSource, blocks: Sequence[Block], new_consumer: Callable[[], Consumer]) -> list[Receipt]:
+    """Each thread makes one consumer, and gives it its blocks. Blocks after a failed one are not read."""
+    waiting, lock, receipts = iter(blocks), threading.Lock(), []
+    last = [max(block.key for block in blocks)]  # the last block that is still worth reading
+
+    def work() -> None:
+        scanner, consume = Scanner(source, lambda block: block.key > last[0]), new_consumer()
+        while True:
+            with lock:
+                block = next(waiting, None)
+            if block is None or block.key > last[0]:
+                return
+            receipt = Receipt(block.key)
+            try:
+                consume(scanner.batches(block, receipt), receipt)
+            except InputError as error:
+                receipt.error = str(error)
+            except BaseException:
+                last[0] = (-1, 0)
+                raise
+            with lock:
+                receipts.append(receipt)
+                last[0] = min(last[0], block.key) if receipt.failed else last[0]
+            for listener in progress_listeners:
+                listener(block.size)
+
+    with ThreadPoolExecutor(source.threads) as pool:
+        try:
+            for future in [pool.submit(work) for _ in range(min(source.threads, len(blocks)))]:
+                future.result()
+        finally:
+            last[0] = (-1, 0)  # on Ctrl-C, the threads stop at their next frame
+    return receipts

@@ -1,0 +1,128 @@
+"""The input of one pass, small enough to travel in the job graph, and how it becomes tasks."""
+
+import contextlib
+import math
+from array import array
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from beam_nb import storage
+from beam_nb.errors import FileChanged, InputError
+from beam_nb.options import Options
+from beam_nb.schema import Schema, name_key
+from beam_nb.sources.files.audit import Listing, Progress
+from beam_nb.sources.files.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped
+from beam_nb.sources.files.identity import context_of, place_of, stamp_of
+from beam_nb.sources.files.layout import File, Layout
+from beam_nb.sources.files.listing import list_files
+from beam_nb.sources.files.sampling.layouts import sample_file
+from beam_nb.sources.files.sampling.survey import Survey
+
+
+def task_bytes_for(size: int | None) -> int:
+    """On a cluster. Each task sends its own statistics, so tasks are as large as still leaves a few hundred."""
+    return min(max((size or 1 << 40) // 256, BLOCK_BYTES), 1 << 30)
+
+
+@dataclass(frozen=True)
+class Holdout:
+    share: float
+    seed: int
+    testing: bool = False  # which side this pass uses
+
+
+@dataclass(frozen=True)
+class Folds:
+    count: int
+    seed: int
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(fold) for fold in range(self.count)]
+
+
+@dataclass(frozen=True)
+class FileSource:
+    patterns: tuple[str, ...]
+    options: Options
+    survey: Survey
+    purpose: str  # train, cv, evaluate or predict
+    split: Holdout | Folds | None = None
+    exact: bool = False  # cut files where rows are known to start, at the cost of reading them once more
+    block_bytes: int = BLOCK_BYTES
+    task_bytes: float = math.inf
+    threads: int = 1
+    detail: bool = False  # an evaluation is to gather the curves and mistakes of a report
+    rejects: str | None = None  # a folder for the bad rows; without one, the first stops the work
+    held: Mapping[int, Progress] = field(default_factory=dict)  # by stamp: how much of a file to pass over
+    show_rows: bool = False  # a report's mistakes are to have their cells
+
+    @property
+    def schema(self) -> Schema:
+        return self.survey.schema
+
+    @property
+    def fanout(self) -> int:
+        """Among how many workers the first adding up of one class is shared."""
+        tasks = (self.survey.size or 1 << 40) / self.task_bytes
+        return int(math.sqrt(tasks)) if tasks >= 64 else 1
+
+    @property
+    def usual_layout(self) -> Layout | None:
+        return next(iter(self.survey.layouts.values()), None)
+
+    @property
+    def wanted(self) -> set[str] | None:
+        """The columns that must be read, or None for all."""
+        used = [column.name for column in self.schema.columns if column.kind != "ignored"]
+        return None if "all" in self.options.keep else {name_key(name) for name in (*used, *self.options.keep)}
+
+    def layout_of(self, file: File) -> Layout | None:
+        if self.survey.versions.get(file.path) not in (None, (file.size, file.modified)):
+            raise FileChanged
+        if file.path in self.survey.layouts or not file.size:
+            return self.survey.layouts.get(file.path)
+        sampled = sample_file(file, replace(self.survey.expected, schema=self.schema))
+        return sampled.layout if sampled else None
+
+    def file_groups(self) -> Iterator[list[Block] | Listing]:
+        """Whole files, a task's worth at a time; and last the listing that the receipts must match."""
+        sizes, stamps, contexts, places = (array("Q") for _ in range(4))
+        resumed: dict[int, Progress] = {}
+        rests: list[Block] = []
+        target = self.schema.named("target")
+
+        def whole_files() -> Iterator[File]:
+            for file in list_files(self.patterns):
+                held = self.held.get(stamp := stamp_of(file))
+                if held and held.offset >= file.size:
+                    continue
+                file = file._replace(number=len(sizes))
+                sizes.append(file.size)
+                stamps.append(stamp)
+                contexts.append(context_of(file, target))
+                places.append(place_of(file))
+                if held:
+                    resumed[file.number] = held
+                    rests.append(Block((file,), held.offset, file.size, exact=True))
+                else:
+                    yield file
+
+        try:
+            yield from grouped(bundle(whole_files(), self.block_bytes), self.task_bytes)
+            yield from grouped(rests, self.task_bytes)
+            yield Listing(sizes, stamps, contexts, places, resumed, any(map(storage.is_remote, self.patterns)))
+        except InputError as error:
+            yield Listing(error=str(error))
+
+    def _blocks(self, whole: Block) -> list[Block]:
+        if len(whole.files) > 1 or whole.start or whole.size <= self.block_bytes:
+            return [whole]
+        with contextlib.suppress(InputError):  # reading the file will fail alike, and say why in a receipt
+            if self.exact and (layout := self.layout_of(whole.files[0])):
+                return cut_at_rows(whole, self.block_bytes, layout)
+        return cut(whole, self.block_bytes)
+
+    def tasks(self, group: list[Block]) -> Iterator[list[Block]]:
+        return grouped((block for whole in group for block in self._blocks(whole)), self.task_bytes)

@@ -1,0 +1,83 @@
+"""Answers a stream line by line, as it comes, without a pipeline."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from beam_nb import limits
+from beam_nb.errors import InputError
+from beam_nb.frames._cells import PADDING
+from beam_nb.frames.frame import Frame, rows_for
+from beam_nb.sources.files.containers import container_of
+from beam_nb.sources.files.formats import TEXT_FORMATS
+from beam_nb.sources.files.layout import Layout
+from beam_nb.sources.files.rows import Rows, RowTooLong
+from beam_nb.sources.files.sampling.expected import Expected
+from beam_nb.sources.files.sampling.layouts import text_layout
+from beam_nb.sources.files.sampling.sample import Sample
+from beam_nb.sources.files.streams import MARK_UNDECODABLE
+
+NAME = "stdin"
+
+
+def _arrivals(read: Callable[[int], bytes], encoding: str) -> Iterator[bytes]:
+    """Whatever has come, as UTF-8, each time that it ends a line."""
+    decoder, waiting, size = codecs.getincrementaldecoder(encoding)(MARK_UNDECODABLE), list[bytes](), 0
+    while data := read(1 << 20):
+        if not (waiting or size) and container_of(data):
+            raise InputError(f"{NAME} must be plain text. Decompress it first, or name the file.")
+        waiting.append(text := decoder.decode(data).encode(errors="surrogatepass"))
+        size += len(text)
+        if b"\n" in text or b"\r" in text[:-1] or size > limits.ROW_BYTES:
+            yield b"".join(waiting)
+            waiting, size = [b""], 0
+    yield b"".join(waiting) + decoder.decode(b"", True).encode(errors="surrogatepass")
+
+
+class LineStream:
+    def __init__(self, file: Any, expected: Expected) -> None:
+        """Waits for the first lines, which show the layout. With none at all, `layout` is None."""
+        assert expected.schema is not None
+        dialect, trained = expected.options.dialect, expected.schema.dialect.format
+        encoding = codecs.lookup(dialect.encoding or "utf-8").name
+        self._arrivals, self._text = _arrivals(file.read1, encoding), b""
+        self._features = len(expected.schema.features)
+        self.layout: Layout | None = None
+        form = dialect.format or {"lines": "lines", "documents": "lines", "fasttext": "fasttext"}.get(str(trained))
+        for more in self._arrivals:
+            self._text += more
+            complete = self._text[: max(self._text.rfind(b"\n"), self._text.rfind(b"\r")) + 1] or self._text
+            if (
+                self._text.lstrip().lower().startswith((b"%", b"@relation"))
+                and b"@data" not in complete.lower()
+                and trained == "arff"
+            ):
+                continue
+            if layout := text_layout(Sample(complete, False, encoding), expected, form):
+                self.layout = replace(layout, headers=())  # every line gets its answer
+                break
+
+    def frames(self) -> Iterator[Frame]:
+        if not self.layout:
+            return
+        form = TEXT_FORMATS[str(self.layout.dialect.format)](self.layout)
+        splitter = form.splitter(rows_for(max(self._features, len(self.layout.names))))
+        text, line, ended = self._text[self.layout.start :], self.layout.skipped, False
+        while True:
+            buffer, position = np.empty(2 * (len(text) + PADDING), np.uint8), 0
+            buffer[: len(text)] = np.frombuffer(text, np.uint8)
+            while (rows := Rows(*splitter.split(buffer, position, len(text), len(text), ended, line))).starts[
+                -1
+            ] > position:
+                position, line = int(rows.starts[-1]), splitter.line
+                if len(rows.lines):
+                    yield form.frame(rows)
+            if len(text) - position > limits.ROW_BYTES:
+                raise InputError(f"{NAME}, line {line + 1}: {RowTooLong(line)}")
+            if ended:
+                return
+            more = next(self._arrivals, None)
+            text, ended = text[position:] + (more or b""), more is None

@@ -1,0 +1,125 @@
+"""Sums batches into statistics, from several threads at once."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.batch import Batch, TermMap, translated
+from beam_nb.features.spelling import Spelling
+from beam_nb.features.terms import Terms
+from beam_nb.schema import Schema
+from beam_nb.stats.bucketing import BucketFinder, Buckets
+from beam_nb.stats.counts import Counts, TermList
+from beam_nb.stats.entries import Entries
+from beam_nb.stats.histograms import Histograms
+from beam_nb.stats.kernels._moments import FIELDS, MomentSums, total
+from beam_nb.stats.kernels._tally import Tally, TermBuffers
+from beam_nb.stats.moments import Moments
+from beam_nb.stats.statistics import Statistics, check_size
+
+ENTRY_BYTES = 8  # what one term in one class takes in a typical model file
+
+
+class StatisticsBuilder:
+    """Statistics by label. Each thread adds through a lane of its own."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.vocabulary, self.buckets = schema, Vocabulary(), Buckets(schema)
+        self.term_tallies: list[Tally] = []
+        self.bucket_tallies: list[Tally] = []
+        self._groups: dict[str, int] = {}
+        self._lanes: list[ThreadAccumulator] = []
+        self._lock = threading.Lock()
+        self._is_category = np.array([feature.column.kind == "category" for feature in schema.features])
+        self._spelling = Spelling(schema)
+        self._only_ids = [feature.column.counts_ids for feature in schema.features] == [True]  # which need no hashing
+
+    def thread_accumulator(self) -> "ThreadAccumulator":
+        lane = ThreadAccumulator(self)
+        self._lanes.append(lane)
+        return lane
+
+    def groups(self, labels: Sequence[str]) -> list[int]:
+        with self._lock:
+            for label in labels:
+                if label not in self._groups:
+                    self.term_tallies.append(Tally())
+                    self.bucket_tallies.append(Tally())
+                    self._groups[label] = len(self._groups)
+            return [self._groups[label] for label in labels]
+
+    def term_ids(self, terms: Terms) -> np.ndarray:
+        with self._lock:
+            if self._only_ids:
+                return self.vocabulary.add_numbers(terms.numbers(), 0)
+            return translated(terms, self._is_category, self._spelling.category, self.vocabulary.add)
+
+    def check_size(self) -> None:
+        entries = sum(lane.term_buffers.added + lane.bucket_buffers.added for lane in self._lanes)
+        with self._lock:
+            terms = self.vocabulary.nbytes + 6 * len(self.vocabulary)
+        check_size(len(self._groups) * len(self.schema.numbers) * FIELDS * 8 + terms + ENTRY_BYTES * entries)
+
+    def statistics(self, threads: int = 1) -> Iterator[tuple[str, Statistics]]:
+        """Ends the summing, and frees each group's memory as it goes."""
+        with ThreadPoolExecutor(threads) as pool:
+            sorting = pool.submit(self.vocabulary.sorted)
+            moments = list(pool.map(ThreadAccumulator.close, self._lanes))
+            (terms, *term_order), (bucket_keys, *bucket_order) = sorting.result(), self.buckets.sorted_keys()
+            among = TermList(terms)
+            for sums in (sums for lane in moments for sums in lane):
+                sums.reserve(len(self._groups))
+            del self.vocabulary, self._lanes
+
+            def finished(group: int) -> Statistics:
+                rows, numbers = (Moments(total([lane[n].of(group) for lane in moments])) for n in range(2))
+                counts = Counts(among, *self.term_tallies[group].read(*term_order))
+                places, *buckets = self.bucket_tallies[group].read(*bucket_order)
+                self.term_tallies[group] = self.bucket_tallies[group] = None
+                entries = Entries(np.zeros(len(places), np.uint8), *buckets)
+                return Statistics(
+                    rows, numbers, counts, Histograms.of(bucket_keys[places], entries, self.buckets.shifts)
+                )
+
+            found = list((pool.map if threads > 1 else map)(finished, self._groups.values()))
+        return (pair for pair in zip(self._groups, found, strict=True) if pair[1].count)
+
+
+class ThreadAccumulator:
+    def __init__(self, builder: StatisticsBuilder) -> None:
+        self._builder = builder
+        self._rows, self._moments = MomentSums(1), MomentSums(len(builder.schema.numbers))
+        self._terms, self._buckets = TermMap(builder.term_ids), BucketFinder(builder.buckets)
+        self._group_of_label = np.zeros(0, np.int32)
+        self.term_buffers, self.bucket_buffers = TermBuffers(), TermBuffers()
+
+    def add(self, batch: Batch, used: np.ndarray) -> None:
+        """Add the rows marked `used`, all of them labelled, to their classes."""
+        assert batch.labels is not None
+        if not used.any():
+            return
+        builder = self._builder
+        if new := batch.label_names[len(self._group_of_label) :]:
+            self._group_of_label = np.append(self._group_of_label, builder.groups(new)).astype(np.int32)
+            self.term_buffers.follow(builder.term_tallies[len(self.term_buffers) :])
+            self.bucket_buffers.follow(builder.bucket_tallies[len(self.bucket_buffers) :])
+        builder.check_size()
+        groups = np.where(used, self._group_of_label[batch.labels], -1)
+        for sums, values in ((self._rows, np.ones((len(groups), 1))), (self._moments, batch.numbers)):
+            sums.reserve(len(self.term_buffers))
+            sums.add(values, groups, batch.weights)
+        shared = self._terms.of(batch.vocabulary)
+        for bag in batch.bags:
+            self.term_buffers.add(*bag, shared, len(builder.vocabulary), groups, batch.weights)
+        if len(builder.buckets.slots):
+            bag = self._buckets.bag(batch.numbers, groups)
+            self.bucket_buffers.add(*bag, None, builder.buckets.count, groups, batch.weights)
+
+    def close(self) -> tuple[MomentSums, MomentSums]:
+        self.term_buffers.flush()
+        self.bucket_buffers.flush()
+        del self.term_buffers, self.bucket_buffers, self._terms, self._buckets
+        return self._rows, self._moments

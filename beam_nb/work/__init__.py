@@ -1,1 +1,0 @@
-"""One task of each pass, on a pool of threads. Nothing here knows Beam."""
