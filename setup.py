@@ -14,7 +14,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     install_requires=[
-        "apache-beam>=2.79,<3",
+        "apache-beam>=2.79,<2.80",  # the versions on which beam_internals.py is tested
         "chardet>=7.8",
         "jinja2>=3.1",
         "numpy>=2",

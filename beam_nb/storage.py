@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
+from beam_nb.beam_internals import cloud_storage_client, list_objects, stop_reading_ahead
 from beam_nb.errors import InputError, printable
 
 _SCHEME = re.compile(r"[a-zA-Z][-a-zA-Z0-9+.]+://")
@@ -37,8 +38,7 @@ class _Unbuffered(io.RawIOBase):
 
     def __init__(self, file: Any) -> None:
         self._opened, self._file = file, getattr(file, "raw", file)
-        if hasattr(file, "_chunk_size"):  # Cloud Storage's reader has no raw stream under it
-            file._chunk_size = 1
+        stop_reading_ahead(file)
 
     def readable(self) -> bool:
         return True
@@ -95,7 +95,7 @@ def version(path: str) -> str:
 def cloud_storage_object(path: str) -> Any:
     """Return the Cloud Storage client's own view of an object, since Beam's has no generation."""
     bucket, _, name = path.removeprefix("gs://").partition("/")
-    return file_system(path)._gcsIO().client.bucket(bucket).get_blob(name)
+    return cloud_storage_client(file_system(path)).bucket(bucket).get_blob(name)
 
 
 def open_file(path: str) -> BinaryIO:
@@ -119,7 +119,7 @@ def remove(path: str) -> None:
     """Delete a file, or a folder and all in it, if it is there."""
     if is_remote(path):
         system = file_system(path)
-        paths = [path] if system.exists(path) else [found.path for found in system._list(path.rstrip("/") + "/")]
+        paths = [path] if system.exists(path) else [found.path for found in list_objects(system, path.rstrip("/") + "/")]
         system.delete(paths)
     elif os.path.isdir(path):
         shutil.rmtree(path, ignore_errors=True)
@@ -179,7 +179,7 @@ def names_in(folder: str) -> list[str]:
     if not is_remote(folder):
         return os.listdir(folder) if os.path.isdir(folder) else []
     prefix = join(folder, "")
-    return [found.path[len(prefix) :] for found in file_system(folder)._list(prefix) if found.path != prefix]
+    return [found.path[len(prefix) :] for found in list_objects(file_system(folder), prefix) if found.path != prefix]
 
 
 def move(sources: list[str], destinations: list[str]) -> None:

@@ -8,7 +8,9 @@ import sys
 import time
 
 from beam_nb.options import Options
-from beam_nb.passes.count import sum_blocks
+from beam_nb.model.settings import Settings
+from beam_nb.passes.count import CountPass
+from beam_nb.passes.running import READING, sum_task
 from beam_nb.sources.files.sampling.survey import survey
 from beam_nb.sources.files.source import FileSource
 from beam_nb.stats.statistics import Statistics
@@ -22,15 +24,15 @@ def main() -> None:
         workload = next(one for one in WORKLOADS.values() if path.endswith(one.name + one.suffix))
         options = Options(target="1", family=workload.family) if workload.family else Options()
         source = FileSource((path,), options, survey([path], options, "train"), "train")
-        [task] = source.tasks(next(iter(source.file_groups())))  # type: ignore[arg-type]
+        [task] = next(source.file_groups()).cut()
         start = time.process_time()
-        receipts, statistics = sum_blocks(source, task)
-        sent = [pickle.dumps(part) for _, part in statistics]
+        sums = sum_task(CountPass(Settings()), task, None)
+        rows = sums.pop(READING).rows["used"]
+        sent = [pickle.dumps(part) for part in sums.values()]
         summed = time.process_time()
         for part in sent:
             pickle.dumps(Statistics.total([pickle.loads(part), pickle.loads(part)]))
-        added, seconds, size = time.process_time() - summed, summed - start, sum(block.size for block in task)
-        rows = sum(receipt.rows["used"] for receipt in receipts)
+        added, seconds, size = time.process_time() - summed, summed - start, sum(block.size for block in task.blocks)
         rates = f"{rows / seconds:,.0f} | {size / 1e6 / seconds:,.0f}"
         print(f"| {workload.name}, {size / 1e6:,.0f} MB | {rates} | {sum(map(len, sent)) / 1e6:.2f} | {added:.2f} |")
 

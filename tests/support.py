@@ -1,4 +1,4 @@
-"""Ways to train without a pipeline, and to compare what comes out."""
+"""Ways to run the real passes without Beam, and to compare what comes out."""
 
 import pickle
 from collections import defaultdict
@@ -9,7 +9,9 @@ import numpy as np
 
 from beam_nb.model.settings import Settings
 from beam_nb.options import Options
-from beam_nb.passes.count import audited_totals, sum_blocks, trained_model
+from beam_nb.passes.count import CountPass
+from beam_nb.passes.protocol import SumsByName
+from beam_nb.passes.running import finish, sum_task
 from beam_nb.sources.files.audit import audit
 from beam_nb.sources.files.rows import Misaligned
 from beam_nb.sources.files.sampling.survey import survey
@@ -35,31 +37,26 @@ def source_of(path, block_bytes=1 << 24, like=None, rejects=None, **options):
     )
 
 
-def summed(source):
-    *groups, listing = source.file_groups()
-    receipts, pairs = [], []
-    for task in (task for group in groups for task in source.tasks(group)):
-        more, statistics = sum_blocks(source, task)
-        more, statistics = pickle.loads(pickle.dumps((more, list(statistics))))  # as between machines
-        receipts, pairs = receipts + more, pairs + statistics
-    return listing, receipts, pairs
+def tasks_of(source):
+    return [task for group in source.file_groups() for task in group.cut()]
 
 
-def assembled(source, listing, receipts, pairs, settings=None):
-    classes = defaultdict(list)
-    for label, statistics in pairs:
-        classes[label].append(statistics)
-    totals = [(label, Statistics.total(parts)) for label, parts in classes.items()]
-    ledger = audit([listing], receipts)
-    return trained_model(audited_totals(totals, ledger), ledger, source, settings or Settings())[0]
+def summed(source, the_pass=None, model=None):
+    """Each task's sums, as they come from another machine."""
+    the_pass = the_pass or CountPass(Settings())
+    return [pickle.loads(pickle.dumps(sum_task(the_pass, task, model))) for task in tasks_of(source)]
+
+
+def assembled(parts, settings=None):
+    return finish(CountPass(settings or Settings()), SumsByName.total(parts), None, of_files=True)[1].model
 
 
 def fit(path, alpha=1.0, prior="smoothed", **options):
     source = source_of(path, **options)
     try:
-        return assembled(source, *summed(source), Settings(alpha, prior))
+        return assembled(summed(source), Settings(alpha, prior))
     except Misaligned:
-        return assembled(source, *summed(replace(source, exact=True)), Settings(alpha, prior))
+        return assembled(summed(replace(source, exact=True)), Settings(alpha, prior))
 
 
 def families(model):

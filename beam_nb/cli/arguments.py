@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -203,10 +204,15 @@ def _unknown(flag: str, known: Sequence[str]) -> InputError:
     return InputError(f"There is no flag {printable(flag)}." + (f" Did you mean {near[0]}?" if near else ""))
 
 
+def _flags_of(parser: Parser) -> list[str]:
+    return ["--help", *re.findall(r"--[\w-]+", parser.format_usage())]
+
+
 def _unknown_flags(arguments: list[str], parser: Parser) -> list[str]:
     flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
     names = [argument.partition("=")[0] for argument in flags if argument.startswith("--")]
-    return [name for name in names if name not in parser._option_string_actions]
+    known = _flags_of(parser)
+    return [name for name in names if name not in known]
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -217,12 +223,12 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     while rest:
         argument = rest.pop(0)
         ours.append(f"{argument}={rest.pop(0)}" if argument in _TAKE_ANY_VALUE and rest else argument)
-    known, theirs = list(parser._option_string_actions), list[str]()
+    known, theirs = _flags_of(parser), list[str]()
     unknown = _unknown_flags(ours, parser)
     if unknown and "--label" not in unknown and _COMMANDS[command][2]:
         from beam_nb.launch.options import beam_flags, split_flags
 
-        ours, theirs = split_flags(ours)
+        ours, theirs = split_flags(ours, unknown)
         known, unknown = known + beam_flags(), _unknown_flags(ours, parser)
     if unknown:
         raise _unknown("--label" if "--label" in unknown else unknown[0], known)

@@ -16,7 +16,7 @@ from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.model.threshold import Threshold
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
-from beam_nb.passes.predict import Answerer
+from beam_nb.write.answering import Answerer
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
 from beam_nb.sources.files import stdin

@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> None:
         if arguments.holdout:
             test = replace(source, split=Holdout(arguments.holdout, arguments.seed, testing=True))
         if test:
-            test = replace(test, survey=replace(test.survey, schema=source.schema))
+            test = test.with_schema(source.schema)
             tested = jobs.evaluate(launcher, test, trained.paths[0])
             summary["evaluation"] = (tested if arguments.holdout else job.report(tested)).result
         job.write_report(trained.paths[0], "A model of {}", summary.get("evaluation"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -13,15 +12,15 @@ from beam_nb.launch.launcher import Launcher
 from beam_nb.model.file import load
 from beam_nb.model.settings import Settings
 from beam_nb.model.tuning import Candidate, widened
-from beam_nb.passes.count import trained_model
-from beam_nb.passes.cross_validate import Plan, summed_folds
+from beam_nb.passes.cross_validate import CountFolds, FoldSums, ScoreFolds
+from beam_nb.passes.folds import Plan
 from beam_nb.sources.files.audit import Ledger
 from beam_nb.sources.files.part_files import part_path
-from beam_nb.sources.files.source import FileSource
-from beam_nb.transforms.cross_files import CrossFiles
+from beam_nb.sources.files.source import FileSource, Folds
+from beam_nb.transforms.evaluate import Evaluate
 from beam_nb.transforms.model_io import ReadModel, WriteModel
-from beam_nb.transforms.score_files import EvaluateFiles, PredictFiles
-from beam_nb.transforms.train_files import TrainFiles
+from beam_nb.transforms.run_pass import RunPass
+from beam_nb.transforms.train import Train
 from beam_nb.write.output import Output
 
 
@@ -35,12 +34,12 @@ class Done(NamedTuple):
 def _with_width(launcher: Launcher, source: FileSource) -> FileSource:
     """A family that takes each LIBSVM id as a column must know the largest id, so a first pass finds it."""
     schema = source.schema
-    if not any(column.pairs and column.kind != "sparse" and not column.width for column in schema.columns):
+    if not source.needs_width:
         return source
 
     def changed(**changes: Any) -> FileSource:
         columns = tuple(replace(column, **changes) if column.pairs else column for column in schema.columns)
-        return replace(source, survey=replace(source.survey, schema=replace(schema, columns=columns)))
+        return source.with_schema(replace(schema, columns=columns))
 
     sparse = changed(kind="sparse", family="bernoulli")
     sparse = replace(sparse, purpose="train", split=None)
@@ -55,55 +54,48 @@ def _with_width(launcher: Launcher, source: FileSource) -> FileSource:
 
 
 def train(launcher: Launcher, source: FileSource, settings: Settings, title: str = "Training") -> Done:
-    source, path = _with_width(launcher, source), launcher.path("model.nb")
+    path = launcher.path("model.nb")
 
-    def build(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
-        trained = pipeline | TrainFiles(source, partial(trained_model, source=source, settings=settings))
+    def build(files: beam.PCollection) -> None:
+        trained = files | Train(settings=settings)
         trained.model | WriteModel(path, durable=False)
-        return trained.outcome
 
-    return Done(*launcher.run(title, source, build), [path])
-
-
-def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool) -> Done:
-    """If the winner is to be kept, it is calibrated too."""
-    source = _with_width(launcher, source)
-    plan, summed, path = (
-        Plan(source.schema, tried, keep, source.detail),
-        launcher.path("folds.nb"),
-        launcher.path("model.nb"),
-    )
-
-    def first(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
-        trained = pipeline | TrainFiles(source, partial(summed_folds, source=source, plan=plan))
-        trained.model | WriteModel(summed, durable=False)
-        return trained.outcome
-
-    def second(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
-        crossed = pipeline | ReadModel(summed) | CrossFiles(source, plan)
-        crossed.model | WriteModel(path, durable=False)
-        return crossed.outcome
-
-    wide = replace(source, survey=replace(source.survey, schema=widened(source.schema, tried)))
-    wide, _, summing = launcher.run("Summing the folds", wide, first)
-    wide, ledger, result = launcher.run("Scoring the folds", wide, second)
-    return Done(wide, ledger, result | summing, [path])
+    return Done(*launcher.run(title, _with_width(launcher, source), build), [path])
 
 
 def evaluate(launcher: Launcher, source: FileSource, model: str) -> Done:
     model = launcher.shared(model)
-
-    def build(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
-        return pipeline | ReadModel(model) | EvaluateFiles(source)
-
-    return Done(*launcher.run("Evaluating", source, build), [])
+    return Done(*launcher.run("Evaluating", source, lambda files: files | Evaluate(model)), [])
 
 
 def predict(launcher: Launcher, source: FileSource, model: str, output: Output) -> Done:
-    model, folder = launcher.shared(model), launcher.path("predictions")
+    from beam_nb.passes.predict import PredictPass  # here, since Arrow's compute module is slow to import
 
-    def build(pipeline: beam.Pipeline, source: FileSource) -> beam.PCollection:
-        return pipeline | ReadModel(model) | PredictFiles(source, output, folder)
+    model = launcher.shared(model)
+    folder = launcher.path("predictions")
+
+    def build(files: beam.PCollection) -> None:
+        files | RunPass(PredictPass(output, folder), files.pipeline | ReadModel(model))
 
     source, ledger, result = launcher.run("Predicting", source, build)
     return Done(source, ledger, result, [part_path(folder, block.key) for block in ledger.blocks if block.used])
+
+
+def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool) -> Done:
+    """Run both passes. If the winner is to be kept, it is calibrated too."""
+    source = _with_width(launcher, source)
+    plan = Plan(source.schema, tried, keep, source.detail)
+    least_rows = source.split.count if isinstance(source.split, Folds) else 0
+    sums = launcher.path("folds")
+    path = launcher.path("model.nb")
+
+    def count(files: beam.PCollection) -> None:
+        (files | RunPass(CountFolds(plan, least_rows)))["model"] | WriteModel(sums, durable=False)
+
+    def score(files: beam.PCollection) -> None:
+        scored = files | RunPass(ScoreFolds(plan), files.pipeline | ReadModel(sums, FoldSums.load))
+        scored["model"] | WriteModel(path, durable=False)
+
+    wide, _, counted = launcher.run("Summing the folds", source.with_schema(widened(source.schema, tried)), count)
+    wide, ledger, result = launcher.run("Scoring the folds", wide, score)
+    return Done(wide, ledger, result | counted, [path])

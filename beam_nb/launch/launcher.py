@@ -13,10 +13,10 @@ from beam_nb.launch.runners import Local
 from beam_nb.sources.files.audit import Ledger
 from beam_nb.sources.files.rows import Misaligned
 from beam_nb.sources.files.source import FileSource
-from beam_nb.transforms.outcome import read_outcome, write_outcome
+from beam_nb.passes.outcome import read_outcome
+from beam_nb.transforms.files import ReadFiles
 
-# Builds a pipeline on an input, and returns the PCollection of its outcome.
-Build = Callable[[beam.Pipeline, FileSource], beam.PCollection]
+Build = Callable[[beam.PCollection], object]  # applies a pass to the files
 Progress = Callable[[str, int | None], contextlib.AbstractContextManager[Any]]
 
 
@@ -38,11 +38,11 @@ class Launcher:
 
     def run(self, title: str, source: FileSource, build: Build) -> tuple[FileSource, Ledger, dict[str, Any]]:
         """Returns the input as it was read, the audit's figures, and the pipeline's result."""
-        source = replace(source, rejects=None if source.rejects is None else self.path("rejects"))
-        multiline = any(layout.multiline for layout in source.survey.layouts.values())
-        source = replace(self._runner.fitted(source), exact=source.exact or multiline)
-        path, pipeline = self.path("outcome.json"), beam.Pipeline(options=self._runner.options)
-        build(pipeline, source) | "Report" >> beam.Map(write_outcome, path)
+        path = self.path("outcome.json")
+        rejects = None if source.rejects is None else self.path("rejects")
+        source = self._runner.fitted(replace(source, rejects=rejects, outcome=path))
+        pipeline = beam.Pipeline(options=self._runner.options)
+        build(pipeline | ReadFiles(source))
         with self._progress(title, None if self._runner.remote else source.survey.size):
             self._runner.execute(pipeline)
         try:

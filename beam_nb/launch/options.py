@@ -1,9 +1,9 @@
 """Beam's own flags, and what we make of them."""
 
-import argparse
-import os
-from collections.abc import Sequence
-from typing import NoReturn
+import contextlib
+import io
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
@@ -23,40 +23,44 @@ _FLINK_VALUES = (
 _FLINK_SWITCHES = ("--disable_metrics", "--faster_copy", "--object_reuse")
 
 
-class _Parser(argparse.ArgumentParser):
-    def add_value_provider_argument(self, *args: str, **kwargs: object) -> None:
-        self.add_argument(*args)
+def _parsed(arguments: Sequence[str], **how: bool) -> dict[str, Any]:
+    """Return what Beam makes of some arguments, or raise its complaint."""
+    with contextlib.redirect_stderr(complaint := io.StringIO()):
+        try:
+            return PipelineOptions(list(arguments)).get_all_options(drop_default=True, **how)
+        except SystemExit:
+            raise InputError(complaint.getvalue().rpartition("error: ")[2].strip()) from None
 
-    def error(self, message: str) -> NoReturn:
-        raise InputError(message)
 
-
-def _parser() -> _Parser:
-    parser = _Parser(allow_abbrev=False, add_help=False, conflict_handler="resolve")
-    for flag in (*_FLINK_VALUES, *_FLINK_SWITCHES):
-        parser.add_argument(flag, action="store" if flag in _FLINK_VALUES else "store_true")
-    for group in PipelineOptions.__subclasses__():
-        group._add_argparse_args(parser)
-    return parser
+def _takes_a_value(flag: str) -> bool | None:
+    """Tell whether one of Beam's flags takes a value, or return None if it is not Beam's."""
+    if flag in (*_FLINK_VALUES, *_FLINK_SWITCHES):
+        return flag in _FLINK_VALUES
+    try:
+        known = _parsed([flag])
+    except InputError:
+        return True
+    return False if known == _parsed([flag], retain_unknown_options=True) else None
 
 
 def beam_flags() -> list[str]:
-    return list(_parser()._option_string_actions)
+    """List Beam's flags, for suggesting one."""
+    return [*(f"--{name}" for name in PipelineOptions([]).get_all_options()), *_FLINK_VALUES, *_FLINK_SWITCHES]
 
 
-def split_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The arguments that are not Beam's, and those that are. Beam itself would only warn of a misspelt flag."""
-    actions, theirs = (parser := _parser())._option_string_actions, []
-    ours, rest = [], list(arguments)
+def split_flags(arguments: Sequence[str], unknown: Collection[str]) -> tuple[list[str], list[str]]:
+    """Take Beam's arguments out from among the `unknown` flags. Beam itself would only warn of a misspelt one."""
+    ours: list[str] = []
+    theirs: list[str] = []
+    rest = list(arguments)
     while rest and rest[0] != "--":
         argument = rest.pop(0)
-        if action := actions.get(argument.partition("=")[0]):
-            theirs.append(argument)
-            if "=" not in argument and action.nargs != 0 and rest and not rest[0].startswith("--"):
-                theirs.append(rest.pop(0))
-        else:
-            ours.append(argument)
-    parser.parse_args(theirs)
+        flag = argument.partition("=")[0]
+        takes_a_value = _takes_a_value(flag) if flag in unknown else None
+        (ours if takes_a_value is None else theirs).append(argument)
+        if takes_a_value and "=" not in argument and rest and not rest[0].startswith("--"):
+            theirs.append(rest.pop(0))
+    _parsed(theirs)
     return ours + rest, theirs
 
 
@@ -64,7 +68,3 @@ def runner_name(options: PipelineOptions) -> str:
     """As in `flink`; empty for the runners that run in this process."""
     name = (options.get_all_options()["runner"] or "").rpartition(".")[2].lower().removesuffix("runner")
     return "" if name in _LOCAL_RUNNERS else name
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

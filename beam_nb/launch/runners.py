@@ -14,10 +14,11 @@ from apache_beam.runners.runner import create_runner
 
 from beam_nb import storage
 from beam_nb.errors import InputError, RunError, last_line, printable
-from beam_nb.launch.in_process import in_one_process
-from beam_nb.launch.options import cores, runner_name
+from beam_nb.beam_internals import job_id
+from beam_nb.launch.options import runner_name
 from beam_nb.launch.staging import source_package
-from beam_nb.sources.files.source import FileSource, task_bytes_for
+from beam_nb.sources.files.source import FileSource, cores
+from beam_nb.transforms.coder import release, scope_of
 
 
 class Local:
@@ -45,11 +46,13 @@ class Local:
         return scratch
 
     def fitted(self, source: FileSource) -> FileSource:
-        return replace(source, threads=self._threads, task_bytes=math.inf)
+        return source.on_threads(self._threads)
 
     def execute(self, pipeline: beam.Pipeline) -> None:
-        with in_one_process():
+        try:
             pipeline.run().wait_until_finish()
+        finally:
+            release(scope_of(pipeline))
 
 
 class Cluster(Local):
@@ -97,7 +100,7 @@ class Cluster(Local):
         return storage.join(storage.absolute(location), f"beam-nb-{uuid.uuid4().hex}") if location else scratch
 
     def fitted(self, source: FileSource) -> FileSource:
-        return replace(source, threads=1, task_bytes=task_bytes_for(source.survey.size))
+        return source.on_workers()
 
     def execute(self, pipeline: beam.Pipeline) -> None:
         result = None
@@ -116,7 +119,7 @@ class Cluster(Local):
         where = self._name.title()
         if result is None:
             return f"The job was being sent. If it reached {where}, it still runs, and must be cancelled there."
-        job = f"{where} job {result.job_id() if hasattr(result, 'job_id') else result._job_id}"
+        job = f"{where} job {job_id(result)}"
         with contextlib.suppress(Exception):
             result.cancel()
             return f"{job} was cancelled, and will not run on."

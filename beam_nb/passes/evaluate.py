@@ -1,41 +1,48 @@
-"""Pass two: a task's blocks to an evaluation, or to parts that hold predictions."""
+"""The evaluation pass: labelled rows and a model to accuracy and its kin."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from beam_nb.errors import InputError, InputWarning, RunError, counted, quoted_list
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
 from beam_nb.model.model import Model, check_case
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
+from beam_nb.passes.protocol import Result
 from beam_nb.report.charts import charted
+from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, lost, no_usable_rows
-from beam_nb.sources.files.blocks import Block
-from beam_nb.sources.files.part_files import PartFile
-from beam_nb.sources.files.scan import Consumer, Used, scan
-from beam_nb.sources.files.source import FileSource
-from beam_nb.write.output import Output
+from beam_nb.sources.files.scan import Consumer, Used
 
 
-def _prepare(model: Model, source: FileSource) -> None:
-    if model.schema.features != source.schema.features:
+def prepare_model(model: Model, schema: Schema) -> None:
+    """Check that the rows were sampled for this model, and build its tables before the threads ask for them."""
+    if model.schema.features != schema.features:
         raise RunError("The model file was replaced while the job was starting. Run it again.")
-    model.session()  # builds the tables once, before the threads ask for them
+    model.session()
 
 
-def evaluate_blocks(source: FileSource, blocks: Sequence[Block], model: Model) -> tuple[list[Receipt], Evaluation]:
-    _prepare(model, source)
-    evaluators = []
+class _Scoring:
+    def __init__(self, schema: Schema, model: Model, detail: bool) -> None:
+        prepare_model(model, schema)
+        self._model = model
+        self._fold_case = schema.case == "fold"
+        self._curves = charted(model.class_counts) if detail else None
+        self._evaluators: list[Evaluator] = []
+        self._unseen: list[UnseenValues] = []
 
-    def new_consumer() -> Consumer:
-        curves = charted(model.class_counts) if source.detail else None
-        evaluators.append(evaluator := Evaluator(model.totals.labels, source.schema.case == "fold", curves))
-        session, unseen = model.session(), UnseenCounter(model)
+    def consumer(self) -> Consumer:
+        model = self._model
+        session = model.session()
+        counter = UnseenCounter(model)
+        self._evaluators.append(evaluator := Evaluator(model.totals.labels, self._fold_case, self._curves))
+        self._unseen.append(unseen := UnseenValues())
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
-            receipt.unseen = UnseenValues()
             for batch, used, locate in batches:
                 assert batch.labels is not None
-                unseen.count(batch, used, receipt.unseen)
+                counter.count(batch, used, unseen)
                 for rows, best, probabilities, ranks, _ in session.scores(batch, used):
                     scores = ranks if model.settings.temperature == 1 else ranks / model.settings.temperature
                     evaluator.add(batch.label_names, batch.labels[rows], best, probabilities, scores)
@@ -43,28 +50,20 @@ def evaluate_blocks(source: FileSource, blocks: Sequence[Block], model: Model) -
 
         return consume
 
-    receipts = scan(source, blocks, new_consumer)
-    return receipts, Evaluation.total([evaluator.evaluation() for evaluator in evaluators])
+    def sums(self) -> Iterable[tuple[str, Any]]:
+        yield "scores", Evaluation.total([evaluator.evaluation() for evaluator in self._evaluators])
+        yield "unseen", UnseenValues.total(self._unseen)
 
 
-def check_evaluation(evaluation: Evaluation, ledger: Ledger, source: FileSource) -> None:
-    if evaluation.rows != ledger.rows["used"]:
-        raise lost(f"{evaluation.rows:,} rows were scored of the {ledger.rows['used']:,} that were read")
-    if not evaluation.rows:
-        raise no_usable_rows(ledger.rows)
-    found = sorted(evaluation.support())
-    check_case([*evaluation.labels, *found], source.schema.case)
-    if set(found).isdisjoint(evaluation.labels) and not source.split:
+def _unknown_labels(evaluation: Evaluation, target: str | None) -> list[InputWarning]:
+    """Warn of rows that the model cannot get right, since it lacks their class. Refuse them if they are all."""
+    support = evaluation.support()
+    unknown = {label: rows for label, rows in support.most_common() if label not in evaluation.labels}
+    if len(unknown) == len(support):
         raise InputError(
-            f"The model knows none of the labels in {quoted_list(source.patterns)}.\n"
-            f"  the file has:  {quoted_list(found)}\n  the model has: {quoted_list(evaluation.labels)}\n"
-            "Map one spelling to the other with --relabel OLD=NEW."
+            f"The model knows none of the labels of these rows.\n  the rows have: {quoted_list(sorted(support))}\n"
+            f"  the model has: {quoted_list(evaluation.labels)}\nMap one spelling to the other with --relabel OLD=NEW."
         )
-
-
-def unknown_labels(evaluation: Evaluation, target: str | None) -> list[InputWarning]:
-    """Warn of rows that the model cannot get right, since it lacks their class."""
-    unknown = {label: rows for label, rows in evaluation.support().most_common() if label not in evaluation.labels}
     message = (
         f"The model has no class {quoted_list(unknown, 3)}, so it is wrong on {counted(sum(unknown.values()), 'row')}. "
         "If that is another spelling of a class, give --relabel OLD=NEW."
@@ -72,28 +71,26 @@ def unknown_labels(evaluation: Evaluation, target: str | None) -> list[InputWarn
     return [InputWarning(message, target)] if unknown else []
 
 
-def predict_blocks(
-    source: FileSource, blocks: Sequence[Block], model: Model, output: Output, folder: str
-) -> list[Receipt]:
-    # Here, because Arrow's compute module takes a tenth of a second to import.
-    from beam_nb.passes.predict import Answerer
-    from beam_nb.write.sinks import sink_for
+@dataclass(frozen=True)
+class EvaluatePass:
+    """Scores a model. `detail` gathers the curves and mistakes of a report."""
 
-    _prepare(model, source)
+    detail: bool = False
+    held_out: bool = False  # the rows come from the training input, so what is new in them is no mistake
+    purpose: str = "evaluate"
 
-    def new_consumer() -> Consumer:
-        answerer, unseen = Answerer(model, output), UnseenCounter(model)
+    def start(self, schema: Schema, model: Model, threads: int) -> _Scoring:
+        return _Scoring(schema, model, self.detail)
 
-        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
-            with PartFile(folder, receipt.key) as part:
-                sink = sink_for(answerer.predictions, part.file, header=output.parts)
-                receipt.unseen = UnseenValues()
-                for batch, used, _ in batches:
-                    unseen.count(batch, used, receipt.unseen)
-                    for columns in answerer.answers(batch, used):
-                        sink.write(columns)
-                sink.close()
-
-        return consume
-
-    return scan(source, blocks, new_consumer)
+    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model) -> Result:
+        evaluation = sums.get("scores", Evaluation())
+        if evaluation.rows != ledger.rows["used"]:
+            raise lost(f"{evaluation.rows:,} rows were scored of the {ledger.rows['used']:,} that were read")
+        if not evaluation.rows:
+            raise no_usable_rows(ledger.rows, schema.named("target"))
+        check_case([*evaluation.labels, *sorted(evaluation.support())], schema.case)
+        report = evaluation.located(ledger.first_lines).to_json(self.detail)
+        if self.held_out:
+            return Result(report)
+        warnings = sums["unseen"].warnings(model) if "unseen" in sums else []
+        return Result(report, warnings=[*warnings, *_unknown_labels(evaluation, schema.named("target"))])

@@ -1,1 +1,1 @@
-"""The Beam transforms, and the CombineFns behind them."""
+"""The Beam transforms. Start with combine.py, then train.py and classify.py."""

@@ -1,46 +1,108 @@
-"""Gathers single rows into batches for the kernels, window by window."""
+"""Gathers single rows into batches for the kernels, window by window, and reports on bad rows."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
+from apache_beam.metrics import Metrics
+from apache_beam.pvalue import TaggedOutput
 from apache_beam.utils.windowed_value import WindowedValue
 
+from beam_nb.errors import InputError
 from beam_nb.sources.records import is_arrow
 
 RECORD = beam.typehints.Dict[str, beam.typehints.Any]
+BAD = "bad"  # the tag of dead letters
 _BATCH_ROWS = 2000
+
+
+class GoodAndBad(NamedTuple):
+    """The outputs of a transform with exception handling. A bad element is (row, (type, description, traceback))."""
+
+    good: Any
+    bad: beam.PCollection
+
+
+def dead_letter(row: Any, reason: str) -> tuple[Any, tuple[type, str, list[str]]]:
+    """Describe a bad row as Beam's own with_exception_handling does."""
+    return row, (InputError, repr(InputError(reason)), [reason])
+
+
+def count_rows(rows: Mapping[str, int]) -> None:
+    """Add to the Beam counters rows_read, rows_used and so on. Results never come from these, as retries add up."""
+    for name, count in rows.items():
+        if count:
+            Metrics.counter("beam_nb", f"rows_{name}").inc(count)
+
+
+def rows_by_key(rows: Any, key: str) -> Iterator[tuple[Any, Any, list[int]]]:
+    """Split a list of rows or an Arrow batch by a column: yield each value, its rows, and their places."""
+    if is_arrow(rows):
+        values = rows[key].to_pylist() if key in rows.schema.names else [None] * len(rows)
+    else:
+        values = [row.get(key) if isinstance(row, Mapping) else getattr(row, key, None) for row in rows]
+    places: dict[Any, list[int]] = {}
+    for place, value in enumerate(values):
+        places.setdefault(value if value == value else None, []).append(place)
+    for value, own in places.items():
+        yield value, rows.take(own) if is_arrow(rows) else [rows[place] for place in own], own
 
 
 @dataclass
 class Waiting:
-    context: Any
-    rows: Any = field(default_factory=list)  # single rows, or one Arrow batch
+    """Single rows or one Arrow batch of one window, and the side inputs that came with them."""
+
+    window: Any
+    sides: tuple[Any, ...]
+    rows: Any = field(default_factory=list)
     timestamps: list[Any] = field(default_factory=list)
+
+    def output(self, value: Any, place: int) -> WindowedValue:
+        """Give a value the window and the timestamp of the row at `place`."""
+        return WindowedValue(value, self.timestamps[0 if is_arrow(self.rows) else place], (self.window,))
 
 
 class BufferingDoFn(beam.DoFn):
-    """BatchElements would do this, but it loses the rows' timestamps."""
+    """Calls `handle` on a few thousand rows at a time. BatchElements would lose the rows' timestamps."""
+
+    def __init__(self, handles_errors: bool = False) -> None:
+        self._handles_errors = handles_errors
+
+    @abstractmethod
+    def handle(self, waiting: Waiting) -> Iterable[Any]: ...
 
     def start_bundle(self) -> None:
         self._waiting: dict[Any, Waiting] = {}
+        self._latest = Waiting(None, ())
 
-    @abstractmethod
-    def handle(self, waiting: Waiting, window: Any) -> Iterator[WindowedValue]: ...
-
-    def take(self, element: Any, timestamp: Any, window: Any, context: Any = None) -> Iterator[WindowedValue]:
-        if is_arrow(element):
-            yield from self.handle(Waiting(context, element, [timestamp]), window)
-            return
-        waiting = self._waiting.get(window) or self._waiting.setdefault(window, Waiting(context))
-        waiting.rows.append(element)
+    def process(
+        self,
+        row: Any,
+        models: Any = None,
+        schema: Any = None,
+        timestamp: Any = beam.DoFn.TimestampParam,
+        window: Any = beam.DoFn.WindowParam,
+    ) -> Iterable[Any] | None:
+        if type(row) is not dict and is_arrow(row):
+            return self.handle(Waiting(window, (models, schema), row, [timestamp]))
+        waiting = self._latest
+        if waiting.window is not window:  # which spares hashing it for each row
+            waiting = self._latest = self._waiting.setdefault(window, Waiting(window, (models, schema)))
+        waiting.rows.append(row)
         waiting.timestamps.append(timestamp)
-        if len(waiting.rows) >= _BATCH_ROWS:
-            yield from self.handle(self._waiting.pop(window), window)
+        if len(waiting.rows) < _BATCH_ROWS:
+            return None
+        self._latest = Waiting(None, ())
+        return self.handle(self._waiting.pop(window))
 
-    def finish_bundle(self) -> Iterator[WindowedValue]:
+    def finish_bundle(self) -> Iterator[Any]:
         while self._waiting:
-            window, waiting = self._waiting.popitem()
-            yield from self.handle(waiting, window)
+            yield from self.handle(self._waiting.popitem()[1])
+
+    def reject(self, waiting: Waiting, place: int, row: Any, reason: str) -> TaggedOutput:
+        """Return a bad row's dead letter, or without exception handling, raise."""
+        if not self._handles_errors:
+            raise InputError(f"In {str(row)[:200]}: {reason} To set such rows aside, use .with_exception_handling().")
+        return TaggedOutput(BAD, waiting.output(dead_letter(row, reason), place))

@@ -1,64 +1,141 @@
-"""Pipeline 2 on a PCollection of rows."""
+"""Pipeline 2: rows are classified with the model as a side input."""
 
-from collections.abc import Iterable, Iterator
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.utils.windowed_value import WindowedValue
+from apache_beam.typehints.row_type import RowTypeConstraint
+from apache_beam.typehints.schemas import named_fields_from_element_type
 
 from beam_nb.errors import InputError
 from beam_nb.model.model import Model
-from beam_nb.model.rows import predictions_of, with_predictions
-from beam_nb.sources.records import is_arrow
-from beam_nb.transforms.buffering import BufferingDoFn, Waiting
+from beam_nb.passes.classify import classified, input_name
+from beam_nb.sources.records import fields_of, is_arrow
+from beam_nb.transforms.buffering import BAD, BufferingDoFn, GoodAndBad, Waiting, count_rows, rows_by_key
+from beam_nb.transforms.model_io import ModelPicker, Path, as_models
+from beam_nb.transforms.read_rows import Files
+
+_PREDICTION_FIELDS = [("label", str | None), ("prediction", str), ("probability", float)]
+
+
+def _is_keyed(element: Any) -> bool:
+    """Tell a (key, row) pair from a row, which may be a named tuple."""
+    return type(element) is tuple and len(element) == 2
 
 
 class _Classify(BufferingDoFn):
-    def process(
-        self,
-        row: Any,
-        models: Iterable[Model],
-        timestamp: Any = beam.DoFn.TimestampParam,
-        window: Any = beam.DoFn.WindowParam,
-    ) -> Iterator[Any]:
-        yield from self.take(row, timestamp, window, models)
+    def __init__(self, picker: ModelPicker, key: str | None, handles_errors: bool) -> None:
+        super().__init__(handles_errors)
+        self._picker = picker
+        self._key = key
 
-    def handle(self, waiting: Waiting, window: Any) -> Iterator[WindowedValue]:
-        # A side input is not "the newest value": after a trigger fires again, it may hold several.
-        models = list(waiting.context)
-        if not models:
-            raise InputError(f"Classify has no model for the rows of {window}.")
-        model = max(reversed(models), key=lambda model: model.created_at)
-        if is_arrow(waiting.rows):
-            yield from (
-                WindowedValue(batch, waiting.timestamps[0], [window]) for batch in with_predictions(model, waiting.rows)
-            )
-            return
-        for row, timestamp, found in zip(
-            waiting.rows, waiting.timestamps, predictions_of(model, waiting.rows), strict=True
-        ):
-            yield WindowedValue(found | {"row": row}, timestamp, [window])
+    def _groups(self, waiting: Waiting, rows: Any) -> Iterator[tuple[Any, Model | None, Any, Sequence[int]]]:
+        """Yield each key, its model, its rows and their places."""
+        models = self._picker.by_key(waiting.sides[0], waiting.window)
+        if self._key:
+            yield from ((key, models.get(key), *rest) for key, *rest in rows_by_key(rows, self._key))  # type: ignore[misc]
+        elif rows is not waiting.rows and None not in models:
+            keys = [{"key": pair[0] if _is_keyed(pair) else None} for pair in waiting.rows]
+            for key, _, places in rows_by_key(keys, "key"):
+                yield key, models.get(key), [rows[place] for place in places], places
+        else:
+            yield None, self._picker.only(waiting.sides[0], waiting.window), rows, range(len(rows))
+
+    def handle(self, waiting: Waiting) -> Iterator[Any]:
+        elements = waiting.rows
+        has_pairs = not is_arrow(elements) and tuple in map(type, elements)
+        rows = [element[1] if _is_keyed(element) else element for element in elements] if has_pairs else elements
+        for key, model, own, places in self._groups(waiting, rows):
+            good, bad = classified(model, own, f"there is no model for the key {key!r}.")
+            count_rows({"classified": len(own) - len(bad), "misfit": len(bad)})
+            for place, row, reason in bad:
+                yield self.reject(waiting, places[place], elements[places[place]] if has_pairs else row, reason)
+            for place, prediction in good:
+                if has_pairs and _is_keyed(element := elements[places[place]]):
+                    prediction = (element[0], prediction)
+                yield waiting.output(prediction, places[place])
+
+
+def _as_rows(element: Any, copied: Sequence[str], as_text: Sequence[str]) -> Iterator[beam.Row]:
+    element = element[1] if _is_keyed(element) else element
+    for found in element.to_pylist() if is_arrow(element) else [element]:
+        row: Mapping[str, Any] = found if is_arrow(element) else fields_of(found["row"])
+        values = {name: row.get(input_name(name), row.get(name)) for name in (*copied, *as_text)}
+        values |= {name: str(values[name]) for name in as_text if values[name] is not None}
+        kept = {input_name(name): value for name, value in values.items()}
+        yield beam.Row(**kept, **{name: found.get(name) for name, _ in _PREDICTION_FIELDS})
 
 
 class Classify(beam.PTransform):
     """Classifies rows with the model of their window, which is a side input.
 
-    A dict or Beam row gives {"row", "prediction", "probability", "probabilities"}, and "label" if it has one.
-    An Arrow batch gives a batch with those as further columns.
+    A dict or Beam row gives {"row", "prediction", "probability", "probabilities"}, and "label" if it has one. A
+    (key, row) pair gives (key, that dict). An Arrow batch gives a batch with those as further columns.
+
+    Args:
+        model: A PCollection of one model or of (key, model) pairs, or the path of a model file.
+        key: The column that says which model a row gets.
+        as_rows: What `.as_rows()` does, for Beam YAML.
+        keep: With `as_rows`, further columns to copy, as text.
+
+    Example::
+
+        rows | beam_nb.Classify("spam.nb").as_rows() | beam.io.WriteToCsv("out.csv")
     """
 
-    def __init__(self, model: beam.PCollection) -> None:
+    def __init__(
+        self,
+        model: beam.PCollection | Path,
+        *,
+        key: str | None = None,
+        as_rows: bool = False,
+        keep: Sequence[str] = (),
+    ) -> None:
         super().__init__()
         self._model = model
+        self._key = key
+        self._as_rows = as_rows
+        self._keep = tuple(keep)
+        self._handles_errors = False
 
-    def expand(self, rows: beam.PCollection) -> beam.PCollection:
-        kind = rows.element_type
-        gives = (
-            pa.RecordBatch
-            if kind in (pa.RecordBatch, pa.Table)
-            else Any
-            if kind in (None, beam.typehints.Any)
-            else dict[str, Any]
-        )
-        return rows | "Score" >> beam.ParDo(_Classify(), beam.pvalue.AsIter(self._model)).with_output_types(gives)
+    def with_exception_handling(self) -> "Classify":
+        """Give (good, bad) instead of failing at the first bad row."""
+        handling = copy.copy(self)
+        handling._handles_errors = True
+        return handling
+
+    def as_rows(self, keep: Sequence[str] = ()) -> "Classify":
+        """Give rows with a Beam schema: the input's fields if it has a schema, the columns to `keep` as text, and
+        `label`, `prediction` and `probability`.
+        """
+        typed = copy.copy(self)
+        typed._as_rows = True
+        typed._keep = tuple(keep)
+        return typed
+
+    def _with_schema(self, predictions: beam.PCollection, input_type: Any) -> beam.PCollection:
+        try:
+            copied = dict(named_fields_from_element_type(input_type))
+        except (TypeError, ValueError):
+            copied = {}
+        as_text = [name for name in self._keep if name not in copied]
+        if unfit := [name for name in as_text if not name.isidentifier()]:
+            raise InputError(f"keep: a field of a Beam row cannot be called {unfit[0]!r}.")
+        fields = [(input_name(name), kind) for name, kind in (copied | dict.fromkeys(as_text, str | None)).items()]
+        row_type = RowTypeConstraint.from_fields([*fields, *_PREDICTION_FIELDS])
+        return predictions | "As rows" >> beam.FlatMap(_as_rows, list(copied), as_text).with_output_types(row_type)
+
+    def expand(self, rows: beam.PCollection) -> Any:
+        models = as_models(self._model, rows.pipeline)
+        unread = []
+        if (files := Files.behind(rows)) and not self._key:
+            rows, *unread = files.read_for(models, self._handles_errors)
+        classify = beam.ParDo(_Classify(ModelPicker(models), self._key, self._handles_errors), beam.pvalue.AsIter(models), None)
+        scored = rows | "Score" >> classify.with_outputs(BAD, main="good")
+        scored.good.element_type = pa.RecordBatch if rows.element_type in (pa.RecordBatch, pa.Table) else beam.typehints.Any
+        good = self._with_schema(scored.good, rows.element_type) if self._as_rows else scored.good
+        if not self._handles_errors:
+            return good
+        return GoodAndBad(good, (scored[BAD], *unread) | "Bad" >> beam.Flatten() if unread else scored[BAD])

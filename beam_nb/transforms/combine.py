@@ -1,6 +1,5 @@
-"""The CombineFns. Each is a thin adapter: the arithmetic is in `stats`."""
+"""The CombineFn of training. Its accumulator is a class's count and sum vector; the arithmetic is in `stats`."""
 
-import random
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,106 +8,86 @@ import apache_beam as beam
 import numpy as np
 
 from beam_nb.errors import InputError
-from beam_nb.metrics.evaluation import Evaluation
+from beam_nb.passes.protocol import Mergeable, size_of, total_of
 from beam_nb.stats.statistics import Statistics
+from beam_nb.transforms.coder import ReferenceCoder
 
-CLASS_STATISTICS = beam.typehints.Tuple[str, Statistics]
 _WAITING_VECTORS = 1024
 
 
 @dataclass
 class CountSumAccumulator:
-    """Sums that are yet to be added. Adding them in bulk keeps the cost of each input constant."""
+    """Partial (count, sum vector) statistics, and single vectors, that are yet to be added up.
 
-    parts: list[Statistics] = field(default_factory=list)
+    Adding them in bulk keeps the cost of each input constant.
+    """
+
+    parts: list[Any] = field(default_factory=list)
     vectors: list[np.ndarray] = field(default_factory=list)
+    room: int = 0  # the bytes that may still come before the parts are added up
 
-    def total(self) -> Statistics:
-        if self.vectors:
-            widths = sorted({len(vector) for vector in self.vectors})
-            if len(widths) > 1:
-                raise InputError(f"Vectors of {widths[0]} and of {widths[-1]} values cannot be added.")
-            self.parts.append(Statistics.of_vectors(np.stack(self.vectors)))
-        self.parts, self.vectors = [Statistics.total(self.parts)], []
-        return self.parts[0]
-
-    def add(self, part: Statistics) -> None:
+    def add_part(self, part: Any) -> None:
         self.parts.append(part)
-        if len(self.parts) > 64 or sum(other.nbytes for other in self.parts[1:]) > 2 * self.parts[0].nbytes + (1 << 20):
+        self.room -= max(size_of(part), 1 << 12)
+        if self.room < 0:
             self.total()
 
+    def add_vector(self, element: Any) -> None:
+        vector = np.array(element.toarray() if hasattr(element, "toarray") else element, np.float64).reshape(-1)
+        if np.isinf(vector).any():
+            raise InputError("A vector holds a value that is not finite.")
+        if self.vectors and len(vector) != len(self.vectors[0]):
+            raise InputError(f"Vectors of {len(self.vectors[0])} and of {len(vector)} values cannot be added.")
+        self.vectors.append(vector)
+        if len(self.vectors) * max(1, len(vector) >> 8) >= _WAITING_VECTORS:
+            self.total()
 
-@beam.typehints.with_output_types(Statistics)
+    def total(self) -> Any:
+        """Add up all that has come, and return it."""
+        if self.vectors:
+            self.parts.append(Statistics.of_vectors(np.stack(self.vectors)))
+            self.vectors = []
+        if not self.parts:
+            return Statistics.empty()
+        self.parts = [total_of(self.parts)]
+        self.room = 2 * size_of(self.parts[0]) + (1 << 20)
+        return self.parts[0]
+
+
 class NaiveBayesCombineFn(beam.CombineFn):
-    """Sums vectors, or statistics that are sums already, into statistics with a `.count` and a `.sum`."""
+    """Sums each key's vectors into Statistics, which have a `.count` and a `.sum`.
+
+    An input may be a sum already, as it is in Train, whose workers add up whole batches before the shuffle.
+
+    Example::
+
+        pairs = pipeline | beam.Create([("spam", [1, 2]), ("spam", [3, 0])])
+        pairs | beam.CombinePerKey(beam_nb.NaiveBayesCombineFn())  # ("spam", count 2 and sum [4, 2])
+    """
 
     def create_accumulator(self) -> CountSumAccumulator:
         return CountSumAccumulator()
 
     def add_input(self, accumulator: CountSumAccumulator, element: Any) -> CountSumAccumulator:
-        if isinstance(element, Statistics):
-            accumulator.add(element)
-            return accumulator
-        vector = np.array(element.toarray() if hasattr(element, "toarray") else element, np.float64).reshape(-1)
-        if np.isinf(vector).any():
-            raise InputError("A vector holds a value that is not finite.")
-        accumulator.vectors.append(vector)
-        if len(accumulator.vectors) * max(1, len(vector) >> 8) >= _WAITING_VECTORS:
-            accumulator.total()
+        if isinstance(element, Mergeable):
+            accumulator.add_part(element)
+        else:
+            accumulator.add_vector(element)
         return accumulator
 
     def merge_accumulators(self, accumulators: Iterable[CountSumAccumulator]) -> CountSumAccumulator:
         merged = CountSumAccumulator()
         for accumulator in accumulators:
-            merged.add(CountSumAccumulator([*accumulator.parts], accumulator.vectors).total())
+            if accumulator.parts or accumulator.vectors:  # a copy is added up, since Beam may use the original again
+                merged.add_part(CountSumAccumulator([*accumulator.parts], accumulator.vectors).total())
         return merged
 
     def compact(self, accumulator: CountSumAccumulator) -> CountSumAccumulator:
-        return CountSumAccumulator([accumulator.total()])
+        accumulator.total()
+        return accumulator
 
-    def extract_output(self, accumulator: CountSumAccumulator) -> Statistics:
+    def extract_output(self, accumulator: CountSumAccumulator) -> Any:
         return accumulator.total()
 
-
-def _scattered(pair: tuple[str, Statistics], fanout: int) -> tuple[str, Statistics]:
-    return f"{random.randrange(fanout)} {pair[0]}", pair[1]
-
-
-def _gathered(key: str, statistics: Statistics) -> tuple[str, Statistics]:
-    return key.partition(" ")[2], statistics
-
-
-class CombineByClass(beam.PTransform):
-    """CombinePerKey; with a fanout, in two rounds, so that two classes do not leave all the adding to two workers.
-
-    Beam's with_hot_key_fanout flattens before it groups, which fails on Flink (apache/beam#34647).
-    """
-
-    def __init__(self, fanout: int) -> None:
-        super().__init__()
-        self._fanout = fanout
-
-    def expand(self, pairs: beam.PCollection) -> beam.PCollection:
-        if self._fanout > 1:
-            pairs |= "Scatter" >> beam.Map(_scattered, self._fanout)
-            pairs |= "Combine some" >> beam.CombinePerKey(NaiveBayesCombineFn())
-            pairs |= "Gather" >> beam.MapTuple(_gathered)
-        return pairs | beam.CombinePerKey(NaiveBayesCombineFn())
-
-
-@beam.typehints.with_input_types(Evaluation)
-@beam.typehints.with_output_types(Evaluation)
-class EvaluationCombineFn(beam.CombineFn):
-    """Accuracy comes from this Combine and not from metrics, which count retried work twice on some runners."""
-
-    def create_accumulator(self) -> Evaluation:
-        return Evaluation()
-
-    def add_input(self, accumulator: Evaluation, element: Evaluation) -> Evaluation:
-        return Evaluation.total([accumulator, element])
-
-    def merge_accumulators(self, accumulators: Iterable[Evaluation]) -> Evaluation:
-        return Evaluation.total(list(accumulators))
-
-    def extract_output(self, accumulator: Evaluation) -> Evaluation:
-        return accumulator
+    def get_accumulator_coder(self) -> beam.coders.Coder:
+        return ReferenceCoder()

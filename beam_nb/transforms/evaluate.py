@@ -1,4 +1,4 @@
-"""Accuracy and the confusion matrix of a PCollection of predictions."""
+"""Accuracy and the confusion matrix of labelled rows, or of the predictions that Classify has made for them."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -13,7 +13,13 @@ from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
 from beam_nb.sources.records import is_arrow
 from beam_nb.transforms.buffering import BufferingDoFn, Waiting
-from beam_nb.transforms.combine import EvaluationCombineFn
+from beam_nb.transforms.combine import NaiveBayesCombineFn
+from beam_nb.transforms.files import source_of
+from beam_nb.transforms.model_io import Path, as_models
+from beam_nb.transforms.read_rows import Files
+from beam_nb.transforms.run_pass import RunPass
+from beam_nb.passes.evaluate import EvaluatePass
+from beam_nb.passes.protocol import Mergeable
 
 
 def _evaluation(labels: tuple[str, ...], truth: Any, guesses: Any, probabilities: np.ndarray) -> Evaluation:
@@ -44,29 +50,46 @@ def _evaluations(rows: Any) -> Iterator[Evaluation]:
 
 
 class _Count(BufferingDoFn):
-    def process(
-        self, row: Any, timestamp: Any = beam.DoFn.TimestampParam, window: Any = beam.DoFn.WindowParam
-    ) -> Iterator[Any]:
-        yield from self.take(row, timestamp, window)
-
-    def handle(self, waiting: Waiting, window: Any) -> Iterator[WindowedValue]:
-        return (
-            WindowedValue(evaluation, max(waiting.timestamps), [window]) for evaluation in _evaluations(waiting.rows)
-        )
+    def handle(self, waiting: Waiting) -> Iterator[WindowedValue]:
+        rows = waiting.rows if is_arrow(waiting.rows) else [row[1] if type(row) is tuple else row for row in waiting.rows]
+        for evaluation in _evaluations(rows):
+            yield WindowedValue(evaluation, max(waiting.timestamps), (waiting.window,))
 
 
-def _report(evaluation: Evaluation) -> dict[str, Any]:
-    if not evaluation.rows:
+def _report(evaluation: Any) -> dict[str, Any]:
+    if not isinstance(evaluation, Evaluation):  # the combine's total of nothing
         raise InputError("Evaluate got no prediction that has a label.")
     return evaluation.to_json()
 
 
-@beam.typehints.with_output_types(dict[str, Any])
 class Evaluate(beam.PTransform):
-    """From what Classify gives to one dict for each window, with the keys of `evaluate --json`."""
+    """Gives one dict for each window, with the keys of `evaluate --json`.
 
-    def expand(self, predictions: beam.PCollection) -> beam.PCollection:
-        combine = beam.CombineGlobally(EvaluationCombineFn())
-        counted = predictions | "Count" >> beam.ParDo(_Count()).with_output_types(Evaluation)
+    Args:
+        model: A PCollection of one model, or a path, to score labelled rows with. Without it, the input is what
+            Classify gives.
+
+    Example::
+
+        rows | beam_nb.Evaluate(trained.model) | beam.Map(lambda scores: print(scores["accuracy"]))
+    """
+
+    def __init__(self, model: beam.PCollection | Path | None = None) -> None:
+        super().__init__()
+        self._model = model
+
+    def _of_predictions(self, predictions: beam.PCollection) -> beam.PCollection:
+        combine = beam.CombineGlobally(NaiveBayesCombineFn())
+        counted = predictions | "Count" >> beam.ParDo(_Count(), None, None).with_output_types(Mergeable)
         total = counted | "Combine" >> (combine if predictions.windowing.is_default() else combine.without_defaults())
         return total | "Report" >> beam.Map(_report)
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        if self._model is None:
+            return self._of_predictions(rows)
+        models = as_models(self._model, rows.pipeline)
+        if files := Files.behind(rows):
+            rows = files.read_for(models, handles_errors=False).good
+        source = source_of(rows)
+        the_pass = EvaluatePass(source.detail, held_out=bool(source.split)) if source else EvaluatePass()
+        return (rows | RunPass(the_pass, models))["report"]

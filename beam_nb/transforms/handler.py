@@ -9,11 +9,15 @@ from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 from beam_nb import storage
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
-from beam_nb.model.rows import predictions_of
 
 
 class NaiveBayesHandler(ModelHandler[Any, PredictionResult, Model]):
-    """Takes dicts or Beam rows. Each inference is {"prediction", "probability", "probabilities"}."""
+    """Lets RunInference classify dicts or Beam rows. Each inference is {"prediction", "probability", "probabilities"}.
+
+    Args:
+        model_uri: The path of a model file.
+        **batching: The keywords of Beam's ModelHandler, such as `max_batch_size` and `large_model`.
+    """
 
     def __init__(self, model_uri: str | os.PathLike[str], **batching: Any) -> None:
         super().__init__(**batching)
@@ -30,7 +34,7 @@ class NaiveBayesHandler(ModelHandler[Any, PredictionResult, Model]):
     ) -> Iterable[PredictionResult]:
         return [
             PredictionResult(row, found, self._path)
-            for row, found in zip(batch, predictions_of(model, batch), strict=True)
+            for row, found in zip(batch, model.classify(list(batch)), strict=True)
         ]
 
     def get_num_bytes(self, batch: Sequence[Any]) -> int:

@@ -13,8 +13,10 @@ import pytest
 from support import ROOT, assert_same_model
 
 import beam_nb
-from beam_nb.launch.runners import Local
-from beam_nb.transforms import tasks, train_files
+from beam_nb.passes.running import READING
+from beam_nb.sources.files.source import FileSource, Task
+from beam_nb.stats.statistics import Statistics
+from beam_nb.transforms import run_pass
 
 SAMPLE = ROOT / "data/mllib.txt"
 
@@ -62,25 +64,34 @@ def test_no_room_to_write(write, tmp_path):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
-    monkeypatch.setattr(Local, "fitted", lambda _, source: replace(source, block_bytes=20, task_bytes=2))
+    monkeypatch.setattr(FileSource, "on_threads", lambda source, _: replace(source, block_bytes=20, task_bytes=2))
 
 
-@pytest.mark.parametrize("copies", [0, 2])
-@pytest.mark.parametrize("step", ["block", "statistics"])
-def test_a_runner_that_drops_or_repeats_an_element(nb, monkeypatch, small_tasks, step, copies):
-    def faulty(step_function, is_victim):
-        def call(*arguments):
-            for element in step_function(*arguments):
-                yield from [element] * (copies if is_victim(arguments[0], element) else 1)
+@pytest.fixture(params=[("block", 0), ("block", 2), ("statistics", 0), ("statistics", 2)], ids=str)
+def faulty_runner(request, monkeypatch):
+    """Drops or repeats the block at byte 40, or the statistics that come of it."""
+    step, copies = request.param
+    cut, total = Task.cut, run_pass.sum_task
 
-        return call
+    def faulty_cut(group):
+        for task in cut(group):
+            yield from [task] * (copies if task.blocks and task.blocks[0].start == 40 else 1)
 
-    cut, add = tasks._cut, train_files._sum
-    if step == "block":
-        monkeypatch.setattr(tasks, "_cut", faulty(cut, lambda _, task: task[0].start == 40))
-    else:
-        victim = lambda task, element: task[0].start == 40 and not isinstance(element, beam.pvalue.TaggedOutput)  # noqa: E731
-        monkeypatch.setattr(train_files, "_sum", faulty(add, victim))
+    def faulty_total(the_pass, task, *more):
+        sums = total(the_pass, task, *more)
+        if task.blocks and task.blocks[0].start == 40:
+            sums.update({name: Statistics.total([sums[name]] * copies) for name in sums if name != READING})
+        return sums
+
+    monkeypatch.setattr(*((Task, "cut", faulty_cut) if step == "block" else (run_pass, "sum_task", faulty_total)))
+
+
+def test_train_in_a_pipeline_of_ones_own_notices_too(small_tasks, faulty_runner):
+    with pytest.raises(Exception, match="lost or repeated"), beam.Pipeline("FnApiRunner") as pipeline:
+        pipeline | beam_nb.ReadRows(SAMPLE) | beam_nb.Train()
+
+
+def test_a_runner_that_drops_or_repeats_an_element(nb, small_tasks, faulty_runner):
     result = nb("train", SAMPLE, "--model", "m.nb")
     assert (result.status, os.listdir()) == (1, [])
     assert "lost or repeated" in result.err

@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import assembled, assert_same_model, csv_text, fit, libsvm_text, source_of, summed
 
+from beam_nb.passes.protocol import SumsByName
+from beam_nb.passes.running import READING
 from beam_nb.errors import RunError
 from beam_nb.features.terms import Terms
 from beam_nb.metrics.ranking import Ranking
@@ -103,14 +105,13 @@ def test_any_split_gives_the_same_model(write, text):
         assert_same_model(fit(path, target="1", block_bytes=block_bytes), whole)
 
 
-@pytest.mark.parametrize("part", [1, 2], ids=["block", "statistics"])
-@pytest.mark.parametrize(
-    "change", [lambda items: items[1:], lambda items: items[:-1], lambda items: [*items, items[2]]]
-)
-def test_lost_or_repeated_work_is_an_error(write, part, change):
-    source = source_of(write("a.txt", "a,1 2\nb,2 1\n" * 100), block_bytes=64)
-    found = list(summed(source))
-    assert assembled(source, *found).class_counts == {"a": 100, "b": 100}
-    found[part] = change(found[part])
+@pytest.mark.parametrize("what", ["task", "class", "receipt"])
+@pytest.mark.parametrize("copies", [0, 2])
+@pytest.mark.parametrize("place", [0, 2])
+def test_lost_or_repeated_work_is_an_error(write, what, copies, place):
+    parts = summed(source_of(write("a.txt", "a,1 2\nb,2 1\n" * 100), block_bytes=64))
+    assert assembled(parts).class_counts == {"a": 100, "b": 100}
+    names = {"task": list(parts[place]), "class": ["a"], "receipt": [READING]}[what]
+    victim = SumsByName({name: parts[place].pop(name) for name in names})
     with pytest.raises(RunError, match="lost or repeated"):
-        assembled(source, *found)
+        assembled([*parts, *[victim] * copies])

@@ -8,6 +8,7 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pytest
+from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.testing.util import assert_that, equal_to
 from support import ROOT, assert_same_model, fit
 
@@ -71,20 +72,21 @@ def test_lists_are_vectors(tmp_path, declared):
     assert beam_nb.load(tmp_path / "m.nb").predict_proba([{"x": [0, 1]}])[0, 0] == pytest.approx(6 / 13)
 
 
-def test_bad_rows_stop_training_unless_rejects_are_read():
+def test_bad_rows_stop_training_unless_they_are_handled():
     rows = [*ROWS, bad := {"label": "a", "size": "large"}, {"size": 3}]
     with pytest.raises(Exception, match="'large' is not a number"), pipeline() as p:
         p | beam.Create(rows) | beam_nb.Train(columns=COLUMNS)
     with pipeline() as p:
-        trained = p | beam.Create(rows) | beam_nb.Train(columns=COLUMNS)
+        assert not hasattr(p | "Good" >> beam.Create(ROWS) | "Strict" >> beam_nb.Train(columns=COLUMNS), "rejects")
+        trained = p | beam.Create(rows) | beam_nb.Train(columns=COLUMNS).with_exception_handling()
         assert_that(trained.rejects | "Row" >> beam.Map(lambda reject: reject["row"]), equal_to([bad]), "rejects")
         counts = {"read": 6, "used": 4, "held_out": 0, "unlabelled": 1, "rejected": 1}
         assert_that(trained.summary | "Rows" >> beam.Map(lambda found: found["rows"]), equal_to([counts]))
 
 
-def test_rows_without_a_schema_need_columns():
+def test_a_stream_must_name_its_columns():
     with pytest.raises(beam_nb.InputError, match="columns="):
-        pipeline() | beam.Create(ROWS) | beam_nb.Train()
+        pipeline() | Stream().add_elements(ROWS) | beam_nb.Train()
 
 
 def test_read_rows_names_a_bad_line(write):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from beam_nb.errors import InputError, RunError, printable
+from beam_nb.errors import InputError, RunError, printable, quoted
 from beam_nb.sources.files.identity import GUESSABLE_LINES, HEAD_BYTES, FileRecord, digest_of
 from beam_nb.sources.files.rows import Misaligned
 
@@ -54,7 +54,6 @@ class Receipt:
     bad_row: BadRow | None = None  # where reading stopped
     error: str | None = None
     misaligned: bool = False
-    unseen: Any = None  # the UnseenValues of a block that was scored
 
     @property
     def failed(self) -> bool:
@@ -100,9 +99,10 @@ def row_counts(rows: Mapping[str, int]) -> dict[str, int]:
     return dict.fromkeys(ROW_COUNTS, 0) | dict(sorted((name, count) for name, count in rows.items() if count))
 
 
-def no_usable_rows(rows: Mapping[str, int]) -> InputError:
+def no_usable_rows(rows: Mapping[str, int], target: str | None = None) -> InputError:
     reasons = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in row_counts(rows).items() if count)
-    return InputError(f"No row can be used ({reasons or 'there are none'}).")
+    hint = f" The labels were looked for in {quoted(target)}." if target and rows.get("unlabelled") else ""
+    return InputError(f"No row can be used ({reasons or 'there are none'}).{hint}")
 
 
 def lost(what: str) -> RunError:

@@ -8,38 +8,40 @@ import pyarrow.compute as pc
 
 from beam_nb.features.batch import Batch
 from beam_nb.schema import Schema, name_key
-from beam_nb.sources.files.audit import Receipt
+from beam_nb.sources.files.audit import BadRow, Receipt
 from beam_nb.sources.files.blocks import Block
 from beam_nb.sources.files.scan import Scanner
-from beam_nb.sources.files.source import FileSource
+from beam_nb.sources.files.source import Task
 
 
 def _record_batch(batch: Batch, schema: Schema) -> pa.RecordBatch:
-    """Number columns as doubles, and the others as the file has them."""
-    found = {name_key(name): (source, index) for name, source, index in batch.frame.columns()}
-    columns, slot = {}, 0
-    for column in schema.columns:
-        if column.kind == "number":
-            values = pa.array(
-                np.array(batch.numbers[:, slot : slot + (column.width or 1)]).reshape(-1), from_pandas=True
-            )
-            columns[column.name] = pa.FixedSizeListArray.from_arrays(values, column.width) if column.width else values
-            slot += column.width or 1
-        elif place := found.get(name_key(column.name)):
-            array = place[0].arrow(place[1])
-            columns[column.name] = pc.utf8_trim_whitespace(array) if pa.types.is_string(array.type) else array
+    """Give number columns as doubles, and the others as the file has them."""
+    numbers, slot = {}, 0
+    for column in (column for column in schema.columns if column.kind == "number"):
+        width = column.width or 1
+        if not column.pairs:
+            values = pa.array(np.array(batch.numbers[:, slot : slot + width]).reshape(-1), from_pandas=True)
+            numbers[name_key(column.name)] = pa.FixedSizeListArray.from_arrays(values, width) if column.width else values
+        slot += width
+    columns = {}
+    for name, source, index in batch.frame.columns():
+        array = numbers[name_key(name)] if name_key(name) in numbers else source.arrow(index)
+        columns[name] = pc.utf8_trim_whitespace(array) if pa.types.is_string(array.type) else array
     return pa.record_batch(columns)
 
 
-def read_blocks(source: FileSource, blocks: Sequence[Block]) -> Iterator[pa.RecordBatch | Receipt]:
-    scanner = Scanner(source)
-    for block in blocks:
+def read_batches(task: Task, keeps_bad_rows: bool) -> Iterator[pa.RecordBatch | BadRow | Receipt]:
+    """Yield each block's batches, then its bad rows if they are to be kept, and then its receipt."""
+    bad_rows: list[BadRow] = []
+    scanner = Scanner(task.source, bad_rows if keeps_bad_rows else None) if task.blocks else None
+    for block in task.blocks:
+        assert scanner is not None
         receipt = Receipt(block.key)
-        yield from (
-            _record_batch(batch, source.schema).filter(used)
-            for batch, used, _ in scanner.batches(block, receipt)
-            if used.any()
-        )
+        for batch, used, _ in scanner.batches(block, receipt):
+            if used.any():
+                yield _record_batch(batch, task.source.schema).filter(used)
+        yield from bad_rows
+        bad_rows.clear()
         yield receipt
         if receipt.failed:
             return

@@ -11,14 +11,12 @@ import numpy as np
 
 from beam_nb.errors import InputError
 from beam_nb.features._deal import folds, holdout
-from beam_nb.features.batch import Batch
+from beam_nb.features.batch import Batch, usable
 from beam_nb.features.encoder import Encoder
 from beam_nb.frames.frame import ITEM, Frame, rows_for
-from beam_nb.metrics.evaluation import RowPlace
-from beam_nb.metrics.evaluator import Locate
-from beam_nb.model.learning import usable
+from beam_nb.frames.place import Locate, RowPlace
 from beam_nb.schema import name_key
-from beam_nb.sources.files.audit import Receipt
+from beam_nb.sources.files.audit import BadRow, Receipt
 from beam_nb.sources.files.blocks import Block
 from beam_nb.sources.files.part_files import PartFile
 from beam_nb.sources.files.reader import BlockReader
@@ -40,10 +38,14 @@ Consumer = Callable[[Iterator[Used], Receipt], None]
 
 
 class Scanner:
-    """One thread's reader."""
+    """One thread's reader. Bad rows go to `bad_rows`, or to the source's folder; with neither, the first ends it."""
 
-    def __init__(self, source: FileSource, stopped: Callable[[Block], bool] = lambda _: False) -> None:
-        self._input, self._stopped = source, stopped
+    def __init__(
+        self, source: FileSource, bad_rows: list[BadRow] | None, stopped: Callable[[Block], bool] = lambda _: False
+    ) -> None:
+        self._input = source
+        self._bad_rows = bad_rows
+        self._stopped = stopped
         self._reader = BlockReader(
             source.layout_of, source.usual_layout, source.wanted, rows_for(len(source.schema.features))
         )
@@ -59,11 +61,14 @@ class Scanner:
                         return
                     batch = self._encoder.encode(frame)
                     for row, reason in sorted(frame.faults.items()):
-                        if source.rejects is None:
+                        if source.rejects is None and self._bad_rows is None:
                             receipt.bad_row = reader.bad_row(int(frame.lines[row]), reason)
                             return
                         bad = reader.bad_row(int(frame.lines[row]), reason, frame.row_text(row))
-                        rejects.file.write(json.dumps(bad).encode() + b"\n")
+                        if self._bad_rows is None:
+                            rejects.file.write(json.dumps(bad).encode() + b"\n")
+                        else:
+                            self._bad_rows.append(bad)
                     used = usable(batch, receipt.rows, source.purpose != "predict")
                     position = self._deal(block, batch, used, position, receipt)
                     receipt.rows["used"] += int(np.count_nonzero(used))
@@ -100,13 +105,13 @@ class Scanner:
         return position + count
 
 
-def scan(source: FileSource, blocks: Sequence[Block], new_consumer: Callable[[], Consumer]) -> list[Receipt]:
+def scan(source: FileSource, blocks: Sequence[Block], new_consumer: Callable[[], Consumer], bad_rows: list[BadRow] | None = None) -> list[Receipt]:
     """Each thread makes one consumer, and gives it its blocks. Blocks after a failed one are not read."""
     waiting, lock, receipts = iter(blocks), threading.Lock(), []
     last = [max(block.key for block in blocks)]  # the last block that is still worth reading
 
     def work() -> None:
-        scanner, consume = Scanner(source, lambda block: block.key > last[0]), new_consumer()
+        scanner, consume = Scanner(source, bad_rows, lambda block: block.key > last[0]), new_consumer()
         while True:
             with lock:
                 block = next(waiting, None)

@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+import os
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -20,9 +21,9 @@ from beam_nb.sources.files.sampling.layouts import sample_file
 from beam_nb.sources.files.sampling.survey import Survey
 
 
-def task_bytes_for(size: int | None) -> int:
-    """On a cluster. Each task sends its own statistics, so tasks are as large as still leaves a few hundred."""
-    return min(max((size or 1 << 40) // 256, BLOCK_BYTES), 1 << 30)
+def cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Folds:
 
 @dataclass(frozen=True)
 class FileSource:
+    """Some files, what their sample showed, and how they are to be read."""
+
     patterns: tuple[str, ...]
     options: Options
     survey: Survey
@@ -57,10 +60,36 @@ class FileSource:
     rejects: str | None = None  # a folder for the bad rows; without one, the first stops the work
     held: Mapping[int, Progress] = field(default_factory=dict)  # by stamp: how much of a file to pass over
     show_rows: bool = False  # a report's mistakes are to have their cells
+    outcome: str | None = None  # where the pass is to leave its report or its failure, for a launcher
 
     @property
     def schema(self) -> Schema:
         return self.survey.schema
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether there are several tasks, and not one for the threads of this machine."""
+        return not math.isinf(self.task_bytes)
+
+    @property
+    def needs_width(self) -> bool:
+        """Whether a family takes each LIBSVM id as a column, and the largest id is not known yet."""
+        return any(column.pairs and column.kind != "sparse" and not column.width for column in self.schema.columns)
+
+    def _knowing_line_breaks(self) -> "FileSource":
+        return replace(self, exact=self.exact or any(layout.multiline for layout in self.survey.layouts.values()))
+
+    def on_threads(self, threads: int) -> "FileSource":
+        """Make it one task, whose threads share one set of counts."""
+        return replace(self._knowing_line_breaks(), threads=threads, task_bytes=math.inf)
+
+    def on_workers(self) -> "FileSource":
+        """Make it a few hundred tasks. Each sends its own statistics, so they are no smaller than that needs."""
+        task_bytes = min(max((self.survey.size or 1 << 40) // 256, BLOCK_BYTES), 1 << 30)
+        return replace(self._knowing_line_breaks(), threads=1, task_bytes=task_bytes)
+
+    def with_schema(self, schema: Schema) -> "FileSource":
+        return replace(self, survey=replace(self.survey, schema=schema))
 
     @property
     def fanout(self) -> int:
@@ -86,8 +115,8 @@ class FileSource:
         sampled = sample_file(file, replace(self.survey.expected, schema=self.schema))
         return sampled.layout if sampled else None
 
-    def file_groups(self) -> Iterator[list[Block] | Listing]:
-        """Whole files, a task's worth at a time; and last the listing that the receipts must match."""
+    def file_groups(self) -> Iterator["Task"]:
+        """Yield whole files, a task's worth at a time; and last the listing that the receipts must match."""
         sizes, stamps, contexts, places = (array("Q") for _ in range(4))
         resumed: dict[int, Progress] = {}
         rests: list[Block] = []
@@ -110,13 +139,15 @@ class FileSource:
                     yield file
 
         try:
-            yield from grouped(bundle(whole_files(), self.block_bytes), self.task_bytes)
-            yield from grouped(rests, self.task_bytes)
-            yield Listing(sizes, stamps, contexts, places, resumed, any(map(storage.is_remote, self.patterns)))
+            yield from (Task(self, group) for group in grouped(bundle(whole_files(), self.block_bytes), self.task_bytes))
+            yield from (Task(self, group) for group in grouped(rests, self.task_bytes))
+            listing = Listing(sizes, stamps, contexts, places, resumed, any(map(storage.is_remote, self.patterns)))
         except InputError as error:
-            yield Listing(error=str(error))
+            listing = Listing(error=str(error))
+        yield Task(self, listings=[listing])
 
-    def _blocks(self, whole: Block) -> list[Block]:
+    def blocks_of(self, whole: Block) -> list[Block]:
+        """Cut a large file into blocks."""
         if len(whole.files) > 1 or whole.start or whole.size <= self.block_bytes:
             return [whole]
         with contextlib.suppress(InputError):  # reading the file will fail alike, and say why in a receipt
@@ -124,5 +155,24 @@ class FileSource:
                 return cut_at_rows(whole, self.block_bytes, layout)
         return cut(whole, self.block_bytes)
 
-    def tasks(self, group: list[Block]) -> Iterator[list[Block]]:
-        return grouped((block for whole in group for block in self._blocks(whole)), self.task_bytes)
+    def recut(self, task: "Task") -> "Task":
+        """Cut anew the files of a task that has all their blocks."""
+        starts = [block for block in task.blocks if block.start == 0 or block.exact]
+        wholes = [b._replace(end=b.files[0].size) if len(b.files) == 1 else b for b in starts]
+        return Task(self, [block for whole in wholes for block in self.blocks_of(whole)])
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The element that Beam hands to a worker: blocks to read, or else the listing of all the files."""
+
+    source: FileSource
+    blocks: Sequence[Block] = ()
+    listings: Sequence[Listing] = ()
+
+    def cut(self) -> Iterator["Task"]:
+        """Cut a group of whole files into tasks of the source's size."""
+        blocks = (block for whole in self.blocks for block in self.source.blocks_of(whole))
+        yield from (Task(self.source, group) for group in grouped(blocks, self.source.task_bytes))
+        if self.listings:
+            yield self

@@ -1,0 +1,78 @@
+"""Predictions for a program's own rows: a dict for each single row, and an Arrow batch for a batch."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_nb.model.model import Model
+from beam_nb.model.scorer import Scores
+from beam_nb.passes.running import bad_elements
+from beam_nb.schema import name_key
+from beam_nb.sources.records import frame_of_records, frames_of, is_arrow
+
+_OWN_COLUMNS = ("label", "prediction", "probability", "probabilities")
+
+
+def input_name(name: str) -> str:
+    """Return the name under which a column of the input stands beside the predictions."""
+    return f"input_{name}" if name in _OWN_COLUMNS else name
+
+
+def _as_dicts(model: Model, rows: list[Any], places: list[int], scores: Scores, truth: list[Any]) -> list[Any]:
+    labels = model.totals.labels
+    predictions = [
+        {
+            "row": rows[place],
+            "prediction": labels[best],
+            "probability": chances[best],
+            "probabilities": dict(zip(labels, chances, strict=False)),
+        }
+        for place, best, chances in zip(places, scores.best.tolist(), scores.probabilities.tolist(), strict=True)
+    ]
+    for prediction, label in zip(predictions, truth, strict=False):
+        if label is not None:
+            prediction["label"] = label
+    return predictions
+
+
+def _as_batches(model: Model, rows: Any, places: list[int], scores: Scores, truth: list[Any]) -> list[Any]:
+    whole_run = places[-1] - places[0] + 1 == len(places)
+    piece = rows.slice(places[0], len(places)) if whole_run else rows.take(places)
+    is_truth = name_key(model.schema.named("target") or "") == "label"
+    columns = {
+        name if is_truth and name == "label" else input_name(name): column
+        for name, column in zip(piece.schema.names, piece.columns, strict=True)
+    }
+    if truth:
+        columns["label"] = pa.array(truth, pa.string())
+    columns["prediction"] = pa.array(model.labels).take(scores.best)
+    columns["probability"] = pa.array(scores.probabilities[np.arange(len(places)), scores.best])
+    columns["probabilities"] = pa.StructArray.from_arrays(list(scores.probabilities.T.copy()), model.labels)
+    return pa.table(columns).to_batches()
+
+
+def classified(model: Model | None, rows: Any, lack: str) -> tuple[list[tuple[int, Any]], list[tuple[int, Any, str]]]:
+    """Return the predictions, each with the place of its (first) row, and the bad rows as `bad_elements` does.
+
+    Without a model every row is bad, for the reason `lack`.
+    """
+    if model is None:
+        return [], list(bad_elements(rows, dict.fromkeys(range(len(rows)), lack), np.arange(len(rows))))
+    encoder, session = model.thread_scorer()[:2]
+    good: list[tuple[int, Any]] = []
+    bad: list[tuple[int, Any, str]] = []
+    if is_arrow(rows):
+        frames = frames_of(rows, model.schema, model.id_range)
+    else:
+        frames = iter([frame_of_records(rows, model.schema, first_id=model.id_range.start)])
+    for frame in frames:
+        batch = encoder.encode(frame)
+        bad += bad_elements(rows, frame.faults, frame.lines)
+        names = np.array([*batch.label_names, None], object)
+        for scores in session.scores(batch, frame.good()):
+            places = frame.lines[scores.rows].tolist()
+            truth = [] if batch.labels is None else names[batch.labels[scores.rows]].tolist()
+            outputs = (_as_batches if is_arrow(rows) else _as_dicts)(model, rows, places, scores, truth)
+            good += zip(places, outputs, strict=False)
+    return good, bad

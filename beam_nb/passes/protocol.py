@@ -1,0 +1,77 @@
+"""What every pass over the rows has in common: it sums them, the sums merge, and it makes a result of them."""
+
+from abc import ABC
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from beam_nb.errors import InputWarning
+from beam_nb.schema import Schema
+from beam_nb.sources.files.audit import Ledger
+from beam_nb.sources.files.scan import Consumer
+
+
+class Mergeable(ABC):  # noqa: B024
+    """Any class with a classmethod `total(parts)`, which adds up its instances in any order."""
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return hasattr(other, "total")
+
+
+def total_of(parts: Sequence[Any]) -> Any:
+    """Add up sums of one class."""
+    return parts[0] if len(parts) == 1 else type(parts[0]).total(parts)
+
+
+def size_of(part: Any) -> int:
+    """Estimate the bytes that a sum takes."""
+    return getattr(part, "nbytes", 1 << 14)
+
+
+class SumsByName(dict[str, Any]):
+    """Several sums, such as one for each class."""
+
+    @classmethod
+    def total(cls, parts: Sequence["SumsByName"]) -> "SumsByName":
+        by_name = defaultdict(list)
+        for part in parts:
+            for name, value in part.items():
+                by_name[name].append(value)
+        return cls({name: total_of(values) for name, values in by_name.items()})
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(size_of, self.values()))
+
+
+class Result(NamedTuple):
+    """What a pass makes: a report as `--json` prints it, and perhaps a model."""
+
+    report: dict[str, Any]
+    model: Any = None
+    warnings: Sequence[InputWarning] = ()
+
+
+class Accumulator(Protocol):
+    """Sums the rows of one task or bundle, from one or more threads."""
+
+    def consumer(self) -> Consumer:
+        """Return the function to which one thread gives its batches."""
+
+    def sums(self) -> Iterable[tuple[str, Any]]:
+        """End the summing, and yield each Mergeable with the key that it is to be combined under."""
+
+
+class Pass(Protocol):
+    """One reading of all the rows. `model` is the side input, or None if there is none."""
+
+    @property
+    def purpose(self) -> str:
+        """One of train, cv, evaluate and predict, which says what columns the rows need."""
+
+    def start(self, schema: Schema, model: Any, threads: int) -> Accumulator:
+        """Begin one task or bundle."""
+
+    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Any) -> Result:
+        """Check the combined sums against the ledger of what was read, and make the result."""
