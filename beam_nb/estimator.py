@@ -28,10 +28,9 @@ from beam_nb.model.learning import learned
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.options import Options, prior_text
-from beam_nb.schema import FAMILIES, FEATURE_KINDS, TERM_FAMILIES, Column, Dialect, Schema, name_key
+from beam_nb.schema import FEATURE_KINDS, TERM_FAMILIES, Column, Schema, name_key
 from beam_nb.sources.detect.columns import schema_of
-from beam_nb.sources.files.layout import Layout
-from beam_nb.sources.files.sampling.layouts import FileSample
+from beam_nb.sources.detect.rows import sample_of_rows
 from beam_nb.sources.records import arrow_table, cell_text, frames_of
 
 _SAMPLE_ROWS = 20_000
@@ -100,28 +99,27 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     def _names(self, count: int) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"c{n + 1}" for n in range(count)]))
 
-    def _schema(self, rows: Any) -> Schema:
-        if self.family not in ("auto", *FAMILIES):
-            raise InputError(f"family must be auto or one of {', '.join(FAMILIES)}, not {self.family!r}.")
+    def _options(self) -> Options:
+        """Validate the parameters. Those for text count as given only where they differ from their defaults."""
+        return Options.of(
+            family=self.family,
+            columns=self.columns,
+            alpha=self.alpha,
+            tokens=None if self.tokens == "words" else self.tokens,
+            ngrams=None if self.ngrams == 1 else self.ngrams,
+            binary=self.binary,
+            min_count=self.min_count,
+        )
+
+    def _schema(self, rows: Any, options: Options, whole: bool) -> Schema:
         names = self._names(rows.shape[1])
         chosen = dict(self.columns or {})
         if isinstance(rows, pa.Table):
-            sample = rows.take(np.arange(0, len(rows), 1 + len(rows) // _SAMPLE_ROWS))
-            frames = list(frames_of(sample, Schema(())))
-            leaves = tuple(name for name, _, _ in frames[0].columns())
-            kinds = {
-                field.name: "dates"
-                if pa.types.is_temporal(field.type)
-                else "category" * pa.types.is_dictionary(field.type)
-                for field in rows.schema
-            }
-            layout = Layout(Dialect(), leaves, kinds=tuple(kinds.get(name, "") for name in leaves))
-            tokens = None if self.tokens == "words" else self.tokens
-            ngrams = None if self.ngrams == 1 else self.ngrams
-            options = Options(
-                family=self.family, columns=tuple(chosen.items()), tokens=tokens, ngrams=ngrams, binary=self.binary
-            )
-            schema = schema_of([FileSample(layout, frames, False)], options, whole=False, labelled=None)
+            step = 1 + len(rows) // _SAMPLE_ROWS
+            sample = sample_of_rows([rows.take(np.arange(0, len(rows), step))], options)
+            categories = {field.name: "category" for field in rows.schema if pa.types.is_dictionary(field.type)}
+            sample = replace(sample, kinds={**sample.kinds, **categories})
+            schema = schema_of(sample, options, whole and step == 1, labelled=None)
         elif hasattr(rows, "tocsr") and not chosen and self.family in ("auto", *TERM_FAMILIES):
             family = "multinomial" if self.family == "auto" else self.family
             schema = Schema((Column("features", "sparse", family, pairs=True, last_id=len(names)),))
@@ -150,13 +148,14 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             frame.sources[:0] = ArrowColumn(labels.take(codes[frame.lines])), Matrix(weights[frame.lines, None])
             yield frame
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, first: bool) -> "NaiveBayesClassifier":
+    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, whole: bool) -> "NaiveBayesClassifier":
+        """Count the rows: afresh if they are the `whole` of the data, and otherwise on top of any earlier ones."""
+        options = self._options()
+        first = whole or not hasattr(self, "model_")
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        rows, y = (
-            self._rows(X, reset=first),
-            column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True),
-        )
+        rows = self._rows(X, reset=first)
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(np.empty(rows.shape[0]), y)
         check_classification_targets(y)
         if self.__sklearn_tags__().input_tags.positive_only and not isinstance(rows, pa.Table) and rows.min() < 0:
@@ -167,7 +166,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         known = np.unique(y if classes is None else classes) if first else self.classes_
         if not np.isin(y, known).all():
             raise InputError("y holds a class that the first call to partial_fit was not told of in `classes`.")
-        schema = self._schema(rows) if first else self.model_.schema
+        schema = self._schema(rows, options, whole) if first else self.model_.schema
         if first:
             self.classes_, texts = known, [cell_text(label, Column("", "target")) for label in known.tolist()]
             spelt = list(map(Spelling(schema).label, texts))
@@ -189,11 +188,11 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayesClassifier":
-        return self._learn(X, y, sample_weight, None, first=True)
+        return self._learn(X, y, sample_weight, None, whole=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> "NaiveBayesClassifier":
         """The first call fixes the columns' kinds, and must name every class in `classes` unless y has them all."""
-        return self._learn(X, y, sample_weight, classes, first=not hasattr(self, "model_"))
+        return self._learn(X, y, sample_weight, classes, whole=False)
 
     def _scored(self, X: Any, method: str) -> tuple[Any, list[int]]:
         """What the model's method gives, and the place of each of its labels among `classes_`."""

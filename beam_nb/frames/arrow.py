@@ -187,6 +187,29 @@ def flattened(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         yield name, array
 
 
+def _leaf_types(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+    if pa.types.is_struct(kind) and not is_spark_vector(kind):
+        for child in kind:
+            yield from _leaf_types(f"{name}.{child.name}", child.type)
+    else:
+        yield name, kind
+
+
+def _declared_kind(kind: pa.DataType) -> str:
+    if is_spark_vector(kind):
+        return "sparse"
+    if pa.types.is_temporal(kind):
+        return "dates"
+    return "bytes" if pa.types.is_map(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind) else ""
+
+
+def declared_kinds(schema: pa.Schema) -> dict[str, str]:
+    """Return the kind that each column's type declares, or "" where its values must tell."""
+    leaves = [leaf for field in schema for leaf in _leaf_types(field.name, field.type)]
+    # pandas keeps a filtered table's row numbers in such a column.
+    return {name: _declared_kind(kind) for name, kind in leaves if not name.startswith("__index_level_")}
+
+
 def frame_of(batch: pa.RecordBatch, first_line: int = 0, decimal: str = ".", first_id: int = 1) -> Frame:
     leaves = [
         leaf for name, array in zip(batch.schema.names, batch.columns, strict=True) for leaf in flattened(name, array)

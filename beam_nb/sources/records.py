@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from beam_nb.errors import InputError, quoted_list
-from beam_nb.frames.frame import ITEM, Frame, Source, TextColumns, rows_for
+from beam_nb.frames._cells import Cells
+from beam_nb.frames.frame import ITEM, Frame, NumberStyle, Source, rows_for
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
+from beam_nb.sources._records import Gatherer, copy_numbers, fields_of, grid_of
 
 _key = lru_cache(maxsize=1 << 16)(name_key)
 
@@ -17,25 +19,13 @@ def is_arrow(rows: Any) -> bool:
     return type(rows).__module__.startswith("pyarrow") and hasattr(rows, "num_rows")
 
 
-def fields_of(row: Any) -> Mapping[str, Any]:
-    if isinstance(row, Mapping):
-        return row
-    if hasattr(row, "_asdict"):  # a Beam row or a named tuple
-        return row._asdict()
-    raise InputError(f"A row must be a dict, a Beam row or a named tuple, not {type(row).__name__}.")
-
-
-def _flatten(fields: Mapping[str, Any], prefix: str, wanted: Mapping[str, Column], into: dict[str, Any]) -> None:
-    for name, value in fields.items():
-        key = _key(f"{prefix}{name}")
-        if key in wanted:
-            into[key] = value
-        elif isinstance(value, Mapping) or hasattr(value, "_asdict"):
-            _flatten(fields_of(value), f"{key}.", wanted, into)
+def is_sparse_vector(value: Any) -> bool:
+    """Tell whether a value is a mapping from integer ids, which stands for LIBSVM pairs."""
+    return isinstance(value, Mapping) and bool(value) and all(isinstance(key, int | np.integer) for key in value)
 
 
 def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".") -> str:
-    """A value as a file would hold it."""
+    """Write a value as a file would hold it."""
     if isinstance(value, str):
         return value
     if isinstance(value, bool | np.bool_):
@@ -53,39 +43,75 @@ def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".")
     return "" if text in ("nan", "<NA>", "NaT") else text
 
 
+class _RecordColumns(Source):
+    """Holds the Python values of some rows. Numbers are copied as they are, and the rest is written as text."""
+
+    def __init__(self, values: list[Any], rows: int, columns: Sequence[Column], first_id: int, decimal: str) -> None:
+        self.rows = rows
+        self._values = values
+        self._width = len(columns)
+        self._text_of = lambda value, index: cell_text(value, columns[index], first_id, decimal)
+        self._single_grids: dict[int, Cells] = {}
+
+    def _grid(self, indexes: np.ndarray) -> Cells:
+        return grid_of(self._values, self._width, self.rows, indexes, self._text_of)
+
+    def cells(self, index: int) -> tuple[Cells, int]:
+        if index not in self._single_grids:
+            self._single_grids[index] = self._grid(np.array([index], np.int32))
+        return self._single_grids[index], 0
+
+    def grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
+        yield self._grid(indexes), np.arange(len(indexes), dtype=np.int32), slice(None)
+
+    def numbers(
+        self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
+    ) -> Iterator[tuple[int, int]]:
+        unparsed = [
+            not copy_numbers(self._values, self._width, index, out[: self.rows, slot])
+            for index, slot in zip(indexes.tolist(), slots.tolist(), strict=True)
+        ]
+        if any(unparsed):
+            yield from super().numbers(indexes[unparsed], slots[unparsed], out, style)
+
+
+def _why_unreadable(row: Any, schema: Schema) -> str:
+    fields = fields_of(row)
+    if fields is None:
+        return f"a row must be a dict, a Beam row or a named tuple, not {type(row).__name__}."
+    names = quoted_list(column.name for column in schema.columns if column.kind in FEATURE_KINDS)
+    return f"the row has {quoted_list(map(str, fields))}, and none of the model's columns: {names}."
+
+
 def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1) -> Frame:
-    """A key that a row lacks is a missing cell."""
-    wanted = {_key(column.name): column for column in schema.columns}
-    records: list[dict[str, Any]] = [{} for _ in rows]
-    faults, decimal = {}, schema.dialect.decimal or "."
-    for number, (row, record) in enumerate(zip(rows, records, strict=True)):
-        _flatten(fields := fields_of(row), "", wanted, record)
-        if len(fields) > len(record) and not any(wanted[key].kind in FEATURE_KINDS for key in record):
-            names = quoted_list(column.name for column in schema.columns if column.kind in FEATURE_KINDS)
-            faults[number] = f"the row has {quoted_list(map(str, fields))}, and none of the model's columns: {names}."
-    columns = {key: column for key, column in wanted.items() if column.kind not in ("ignored", "id")}
-    sources: list[Source] = [
-        TextColumns.of([cell_text(record.get(key), column, first_id, decimal) for record in records])
-        for key, column in columns.items()
-    ]
-    names_by_source = tuple((column.name,) for column in columns.values())
-    return Frame(names_by_source, sources, np.arange(first, first + len(rows)), faults, decimal, thousands=True)
+    """Make a frame of dicts and Beam rows. A key that a row lacks is a missing cell; what is no row has a fault."""
+    by_key = {_key(column.name): column for column in schema.columns}
+    read = {key: column for key, column in by_key.items() if column.kind not in ("ignored", "id")}
+    places = dict.fromkeys(by_key, -1) | {key: place for place, key in enumerate(read)}
+    features = {key for key, column in read.items() if column.kind in FEATURE_KINDS}
+    values, unreadable = Gatherer(places, features, len(read), _key).gather(rows)
+    faults = {number: _why_unreadable(rows[number], schema) for number in unreadable}
+    decimal = schema.dialect.decimal or "."
+    source = _RecordColumns(values, len(rows), list(read.values()), first_id, decimal)
+    names = tuple(column.name for column in read.values())
+    return Frame((names,), [source], np.arange(first, first + len(rows)), faults, decimal, thousands=True)
 
 
 def arrow_table(table: Any, schema: Schema | None) -> Any:
-    """A pandas or Polars DataFrame as an Arrow table."""
+    """Convert a pandas or Polars DataFrame to an Arrow table."""
     import pyarrow as pa
 
     if not hasattr(table, "iloc"):
         return table if is_arrow(table) else table.to_arrow()
-    wanted, arrays = {_key(column.name): column for column in (schema.columns if schema else ())}, {}
+    wanted = {_key(column.name): column for column in (schema.columns if schema else ())}
+    arrays = {}
     for name, series in table.items():
         if getattr(series.dtype, "categories", series).dtype.name == "interval":  # Arrow would make structs of pd.cut's
             series = series.astype("category").cat.rename_categories(str)
         try:
             arrays[str(name)] = pa.array(series, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, or dicts of pairs
-            column = wanted.get(_key(str(name)), Column("", "ignored"))
+            column = wanted.get(_key(str(name))) or Column("", "ignored", pairs=any(map(is_sparse_vector, series)))
             arrays[str(name)] = pa.array([cell_text(value, column) for value in series], pa.string())
     return pa.table(arrays)
 
@@ -100,7 +126,7 @@ def _sparse_frames(matrix: Any, column: Column, first_id: int, step: int) -> Ite
 
 
 def _positional_frames(rows: Any, schema: Schema, step: int) -> Iterator[Frame]:
-    """Rows of bare values: one for each feature, in the model's order."""
+    """Yield frames of rows that are bare values: one for each feature, in the model's order."""
     from beam_nb.frames.arrow import Matrix, MatrixAsList
 
     columns = [column for column in schema.columns if column.kind in FEATURE_KINDS]
@@ -130,7 +156,7 @@ def _positional_frames(rows: Any, schema: Schema, step: int) -> Iterator[Frame]:
 
 
 def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Iterator[Frame]:
-    """`id_range` are the ids of a LIBSVM model, which a matrix's columns stand for."""
+    """Yield the frames of any rows in memory. A matrix's columns stand for the `id_range` of a LIBSVM model."""
     step = rows_for(len(schema.features))
     columns = [column for column in schema.columns if column.kind in FEATURE_KINDS]
     if hasattr(rows, "columns") and not is_arrow(rows):
@@ -150,9 +176,11 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
         raise InputError("Pass a list of rows, even of one.")
     rows = rows.tocsr() if hasattr(rows, "tocsr") else rows if isinstance(rows, np.ndarray) else list(rows)
     head = None if hasattr(rows, "tocsr") or not len(rows) else rows[0]
+    if isinstance(rows, list):
+        head = next((row for row in rows if fields_of(row) is not None), head)
     if isinstance(head, str) and len(columns) == 1:
         rows = [{columns[0].name: text} for text in rows]
-    elif not (isinstance(head, Mapping) or hasattr(head, "_asdict")):
+    elif fields_of(head) is None:
         if len(columns) > 1 or not columns[0].pairs:
             yield from _positional_frames(rows, schema, step)
             return

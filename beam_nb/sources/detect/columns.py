@@ -1,52 +1,52 @@
-"""From the sampled files and the flags to a schema."""
+"""Makes a schema from sampled rows and the options."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from beam_nb.errors import InputError, printable
+from beam_nb.frames.frame import Frame
 from beam_nb.options import Options
-from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Schema, name_key
+from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Dialect, Schema, name_key
 from beam_nb.sources.detect.gaps import with_gaps
 from beam_nb.sources.detect.kinds import column_of, reads_as_words
 from beam_nb.sources.detect.measures import measured
 from beam_nb.sources.detect.profile import Profile
-from beam_nb.sources.detect.target import boolean_labels, find_column, find_target
-from beam_nb.sources.files.sampling.header import TARGET_NAMES
-from beam_nb.sources.files.sampling.layouts import FileSample
+from beam_nb.sources.detect.target import TARGET_NAMES, boolean_labels, find_column, find_target
 
 
-def _profiles(samples: Sequence[FileSample], options: Options) -> list[Profile]:
-    """The first file says which columns there are; but in JSON, where keys come and go, every file does."""
-    first = samples[0].layout
-    layouts = [sampled.layout for sampled in samples] if first.dialect.format == "jsonl" else [first]
-    profiles = {name_key(name): Profile(name) for layout in layouts for name in layout.columns}
-    for name, kind in zip(first.names, first.kinds, strict=False):
+@dataclass(frozen=True)
+class TableSample:
+    """Holds the sampled rows of files or of a program, and what their source says of the columns."""
+
+    names: Sequence[str]
+    frames: Sequence[Frame]
+    dialect: Dialect
+    kinds: Mapping[str, str]  # by name, where the source declares them
+    unnamed: Sequence[str] = ()
+    rows: int = 0  # given where keys come and go, so that a column's frames may not hold every row
+
+
+def _profiles(sample: TableSample, options: Options) -> list[Profile]:
+    profiles = {name_key(name): Profile(name) for name in sample.names}
+    for name, kind in sample.kinds.items():
         profiles[name_key(name)].declared = kind or None
-    for name in first.unnamed:
+    for name in sample.unnamed:
         profiles[name_key(name)].unnamed = True
-    frames = [frame for sampled in samples for frame in sampled.frames]
-    for frame in frames:
+    for frame in sample.frames:
         for name, source, index in frame.columns():
-            if found := profiles.get(name_key(name)):
-                found.add(frame, source, index, ALWAYS_MISSING if options.missing is None else options.missing)
-    rows = sum(int(frame.good().sum()) for frame in frames)
-    for profile in profiles.values() if first.dialect.format == "jsonl" else ():
-        profile.rows = rows
+            if profile := profiles.get(name_key(name)):
+                profile.add(frame, source, index, ALWAYS_MISSING if options.missing is None else options.missing)
+    for profile in profiles.values():
+        profile.rows = sample.rows or profile.rows
     return list(profiles.values())
 
 
 def _roles(
     profiles: Sequence[Profile], free: Sequence[bool], header: bool, options: Options, labelled: bool | None
 ) -> dict[str, int]:
-    names, flags = (
-        [profile.name for profile in profiles],
-        {"weight": options.weight, "fold": options.fold, "target": options.target},
-    )
-    places = {
-        role: find_column(name, names, f"--{role}" + "-column" * (role == "fold"))
-        for role, name in flags.items()
-        if name
-    }
+    names = [profile.name for profile in profiles]
+    roles = {"weight": "--weight", "fold": "--fold-column", "target": "--target"}
+    places = {role: find_column(name, names, flag) for role, flag in roles.items() if (name := getattr(options, role))}
     if "target" in places or labelled is None:
         return places
     if labelled:
@@ -78,11 +78,11 @@ def _with_notation(schema: Schema, profiles: Sequence[Profile], options: Options
     )
 
 
-def schema_of(samples: Sequence[FileSample], options: Options, whole: bool, labelled: bool | None) -> Schema:
+def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool | None) -> Schema:
     """Detect the columns' kinds. With `labelled` None, no column is the target, whatever its name."""
-    as_written = _profiles(samples, options)
+    as_written = _profiles(sample, options)
     profiles = list(map(measured, as_written))
-    dialect = samples[0].layout.dialect
+    dialect = sample.dialect
     chosen = {
         find_column(name, [p.name for p in profiles], "--column"): str(family) for name, family in options.columns
     }

@@ -1,37 +1,10 @@
-"""A schema from what a program declares, for rows that cannot be sampled."""
+"""Makes a schema from the columns that a program declares."""
 
-import typing
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Mapping
 
 from beam_nb.errors import InputError, quoted
-from beam_nb.options import Options
+from beam_nb.options import Declaration, Options
 from beam_nb.schema import COUNTING_FAMILIES, FAMILIES, Column, Schema, name_key, text_column
-
-# A family, "text", "vector", "ignore", or a family and the length of the column's lists.
-Declaration = str | tuple[str, int]
-
-
-def declaration_of(name: str, kind: Any) -> str:
-    """For the type of a field in a Beam schema."""
-    arguments = [
-        argument for argument in typing.get_args(kind) or getattr(kind, "union_types", ()) if argument is not type(None)
-    ]
-    origin = typing.get_origin(kind)
-    if kind is Any or repr(kind) == "Any":
-        raise InputError(
-            f'The type of field {quoted(name)} is not known. Name the columns: columns={{"age": "gaussian"}}.'
-        )
-    if hasattr(kind, "inner_type") or (isinstance(origin, type) and issubclass(origin, Sequence)):
-        item = declaration_of(name, getattr(kind, "inner_type", None) or arguments[0])
-        return {"auto": "vector", "categorical": "text"}.get(item, "ignore")
-    if len(arguments) == 1:  # optional
-        return declaration_of(name, arguments[0])
-    if kind in (str, bool, np.bool_):
-        return "categorical"
-    return "auto" if isinstance(kind, type) and issubclass(kind, int | float | np.number) else "ignore"
 
 
 def _column(name: str, declared: Declaration, options: Options, alone: bool) -> Column:
@@ -56,9 +29,10 @@ def _column(name: str, declared: Declaration, options: Options, alone: bool) -> 
 
 
 def declared_schema(columns: Mapping[str, Declaration], options: Options) -> Schema:
+    """Return the schema whose only features are these columns."""
     roles = {
         name_key(name): Column(name, role)
-        for role, name in (("target", options.target), ("weight", options.weight))
+        for role, name in (("target", options.target), ("weight", options.weight), ("fold", options.fold))
         if name
     }
     features = {name: declared for name, declared in columns.items() if name_key(name) not in roles}

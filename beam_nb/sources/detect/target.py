@@ -8,7 +8,8 @@ from beam_nb.errors import InputError, printable, quoted, quoted_list
 from beam_nb.schema import name_key
 from beam_nb.sources.detect.measures import is_na_word
 from beam_nb.sources.detect.profile import Profile
-from beam_nb.sources.files.sampling.header import TARGET_NAMES
+
+TARGET_NAMES = ("label", "class", "target", "y")
 
 
 def find_column(wanted: str, names: Sequence[str], flag: str) -> int:

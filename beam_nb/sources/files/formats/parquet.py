@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_nb.errors import InputError, last_line
-from beam_nb.frames.arrow import frame_of, is_spark_vector
+from beam_nb.frames.arrow import declared_kinds, frame_of
 from beam_nb.frames.frame import Frame, rows_for
 from beam_nb.schema import name_key
 
@@ -25,30 +25,12 @@ def _damage_reported() -> Iterator[None]:
         raise InputError(f"the Parquet file is cut off or damaged: {last_line(error)}") from error
 
 
-def _leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
-    if pa.types.is_struct(kind) and not is_spark_vector(kind):
-        for child in kind:
-            yield from _leaves(f"{name}.{child.name}", child.type)
-    else:
-        yield name, kind
-
-
-def _kind(kind: pa.DataType) -> str:
-    if is_spark_vector(kind):
-        return "sparse"
-    if pa.types.is_temporal(kind):
-        return "dates"
-    return "bytes" if pa.types.is_map(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind) else ""
-
-
 class Parquet:
     def __init__(self, file: BinaryIO) -> None:
         with _damage_reported():
             self._file = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         self.rows, self.groups = self._file.metadata.num_rows, self._file.num_row_groups
-        leaves = [leaf for field in self._file.schema_arrow for leaf in _leaves(field.name, field.type)]
-        # pandas keeps a filtered table's row numbers in such a column
-        self.kinds = {name: _kind(kind) for name, kind in leaves if not name.startswith("__index_level_")}
+        self.kinds = declared_kinds(self._file.schema_arrow)
 
     def groups_in(self, start: int, end: int) -> list[int]:
         groups = (self._file.metadata.row_group(number) for number in range(self.groups))

@@ -9,9 +9,9 @@ import numpy as np
 
 from beam_nb.errors import quoted, warn
 from beam_nb.schema import Schema, name_key
+from beam_nb.sources.detect.target import TARGET_NAMES
 from beam_nb.sources.files.sampling.grid import Grid
 
-TARGET_NAMES = ("label", "class", "target", "y")
 _COMMON_NAMES = ("id", "label", "class", "target")
 LEADING_ROWS = 30
 _NUMBERS = re.compile(r"[-+.,\de\s\[\]]*\d[\s\]]*|[-+]?inf(inity)?", re.IGNORECASE)

@@ -12,6 +12,7 @@ from beam_nb import limits, storage
 from beam_nb.errors import InputError, printable
 from beam_nb.frames.frame import Frame
 from beam_nb.schema import Dialect, name_key
+from beam_nb.sources.detect.target import TARGET_NAMES
 from beam_nb.sources.files.containers import JSON_DOCUMENT, container_of, unpacked
 from beam_nb.sources.files.formats import TEXT_FORMATS, fasttext, plain
 from beam_nb.sources.files.json_documents import is_table_document
@@ -21,7 +22,6 @@ from beam_nb.sources.files.sampling import lines
 from beam_nb.sources.files.sampling.arff import arff_layout
 from beam_nb.sources.files.sampling.expected import Expected
 from beam_nb.sources.files.sampling.grid import count_lines
-from beam_nb.sources.files.sampling.header import TARGET_NAMES
 from beam_nb.sources.files.sampling.sample import SAMPLE_BYTES, Sample, sample_of
 from beam_nb.sources.files.sampling.table import head_lines, table_layout
 from beam_nb.sources.files.workbooks import data_sheet

@@ -10,7 +10,7 @@ from beam_nb.features.binding import NEEDED, Binding
 from beam_nb.options import Options
 from beam_nb.schema import Column, Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
-from beam_nb.sources.detect.columns import schema_of
+from beam_nb.sources.detect.columns import TableSample, schema_of
 from beam_nb.sources.files.formats.json_lines import is_under
 from beam_nb.sources.files.layout import File, Layout
 from beam_nb.sources.files.listing import list_files
@@ -72,6 +72,17 @@ def _with_named_keys(samples: list[FileSample], options: Options, whole: bool) -
     return [first._replace(layout=replace(first.layout, names=(*first.layout.names, *late))), *samples[1:]]
 
 
+def _table_sample(samples: Sequence[FileSample]) -> TableSample:
+    """Join the files' samples. The first says which columns there are, but where keys come and go all of them do."""
+    first = samples[0].layout
+    frames = [frame for sampled in samples for frame in sampled.frames]
+    kinds = dict(zip(first.names, first.kinds, strict=False))
+    if first.dialect.format != "jsonl":
+        return TableSample(first.columns, frames, first.dialect, kinds, first.unnamed)
+    names = [name for sampled in samples for name in sampled.layout.columns]
+    return TableSample(names, frames, first.dialect, kinds, rows=sum(int(frame.good().sum()) for frame in frames))
+
+
 def survey(
     patterns: Sequence[str], options: Options, purpose: str, schema: Schema | None = None, labels: Sequence[str] = ()
 ) -> Survey:
@@ -104,7 +115,7 @@ def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey
         if samples[0].layout.dialect.format == "jsonl":
             samples = _with_named_keys(samples, options, whole)
         try:
-            schema = schema_of(samples, options, whole, expected.labelled)
+            schema = schema_of(_table_sample(samples), options, whole, expected.labelled)
         except InputError as error:
             raise located(error, next(iter(seen)).path) from error
         if schema.dialect.format == "jsonl":  # now each file can be read for the keys of all

@@ -8,10 +8,11 @@ import numpy as np
 from beam_nb.errors import InputError, counted, quoted
 from beam_nb.features.spelling import tidy
 from beam_nb.schema import Schema, name_key
+from beam_nb.sources.detect.target import TARGET_NAMES
 from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.sampling.expected import Expected
 from beam_nb.sources.files.sampling.grid import HEAD_ROWS, Grid, Shape
-from beam_nb.sources.files.sampling.header import LEADING_ROWS, TARGET_NAMES, HeaderSearch, has_names, names_of
+from beam_nb.sources.files.sampling.header import LEADING_ROWS, HeaderSearch, has_names, names_of
 from beam_nb.sources.files.sampling.notation import with_notation
 from beam_nb.sources.files.sampling.orange import orange_header
 
