@@ -41,7 +41,7 @@ def _unused(name: str, taken: list[str]) -> str:
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
-    """Takes DataFrames with numbers, categories, text and gaps; lists of texts; arrays; and sparse matrices.
+    """A classifier of DataFrames with numbers, categories, text and gaps, and of texts, arrays and sparse matrices.
 
     The parameters are the command line's flags. `columns` maps names, or c1, c2, ... for an array, to a family,
     "text" or "ignore". After fitting, `model_` is a beam_nb model, which can explain rows and be saved.
@@ -71,7 +71,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _rows(self, X: Any, reset: bool) -> Any:
-        """A matrix of numbers, a sparse matrix, or an Arrow table."""
+        """Validate X, and return it as a matrix of numbers, a sparse matrix, or an Arrow table."""
         if hasattr(X, "columns") and not hasattr(X, "tocsr"):
             validate_data(self, X, reset=reset, skip_check_array=True)
             named = hasattr(self, "feature_names_in_") and (
@@ -137,7 +137,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return replace(schema, columns=(*schema.columns, *roles))
 
     def _for_model(self, rows: Any, schema: Schema) -> Any:
-        """A model takes a matrix of its features alone."""
+        """Drop a matrix's ignored columns, since a model takes its features alone."""
         used = [column.kind in FEATURE_KINDS for column in schema.columns[:-2]]
         return rows if isinstance(rows, pa.Table) or all(used) else rows[:, np.flatnonzero(used)]
 
@@ -195,7 +195,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return self._learn(X, y, sample_weight, classes, whole=False)
 
     def _scored(self, X: Any, method: str) -> tuple[Any, list[int]]:
-        """What the model's method gives, and the place of each of its labels among `classes_`."""
+        """Return what the model's method gives, and the place of each of its labels among `classes_`."""
         check_is_fitted(self)
         rows, place_of = self._rows(X, reset=False), {label: place for place, label in enumerate(self._labels)}
         return getattr(self.model_, method)(self._for_model(rows, self.model_.schema)), [

@@ -46,14 +46,14 @@ cdef class Cells:
 
     @staticmethod
     def of(texts):
-        """One column, from a list of bytes."""
+        """Make one column from a list of bytes."""
         offsets = np.zeros(len(texts) + 1, np.uint32)
         np.cumsum([len(text) for text in texts], out=offsets[1:])
         return Cells(b"".join([*texts, bytes(PADDING)]), offsets, len(texts), 1, 1, 0)
 
     @staticmethod
     def repeated(bytes text, int64_t rows):
-        """One column whose cells are all the same."""
+        """Make one column whose cells are all the same."""
         return Cells(text + bytes(PADDING), np.array([0, len(text)], np.uint32), rows, 1, 0, 0)
 
     def get(self, int64_t row, int64_t index):
@@ -62,14 +62,14 @@ cdef class Cells:
         return cell_start(self, row, index)[:cell_size(self, row, index)]
 
     def size(self, int64_t index):
-        """The bytes in one column."""
+        """Count the bytes in one column."""
         cdef int64_t row, total = 0
         for row in range(self.rows):
             total += cell_size(self, row, index)
         return total
 
     def column(self, int64_t index):
-        """One column as Arrow lays it out: its offsets and its bytes."""
+        """Return one column as Arrow lays it out: its offsets and its bytes."""
         offsets, data = np.zeros(self.rows + 1, np.int32), np.empty(self.size(index) + 1, np.uint8)
         cdef int32_t[::1] ends = offsets
         cdef uint8_t[::1] out = data
@@ -102,12 +102,12 @@ cdef class Cells:
 
     @property
     def extent(self):
-        """Two numbers between which all those lie that have been read from these cells."""
+        """Return two numbers between which all those lie that have been read from these cells."""
         largest = np.inf if self.met & NB_LARGE else 1e18
         return -largest if self.met & NB_NEGATIVE else 0, largest
 
     def split_first_token(self, bytes prefix=b""):
-        """A column of lines as two: each line's first word without `prefix`, and the rest.
+        """Split a column of lines in two: each line's first word without `prefix`, and the rest.
 
         A line that does not start with the prefix has no first word.
         """
@@ -134,12 +134,12 @@ cdef class Cells:
         return Cells(self.buffer, offsets, self.rows, 2, 3, 1)
 
     def list_items(self, int64_t index, int64_t width):
-        """A column of lists, "1 2" or "[1, 2]", as `width` columns; and the length of each list."""
+        """Return a column of lists, "1 2" or "[1, 2]", as `width` columns; and the length of each list."""
         buffer = np.empty(self.size(index) + PADDING, np.uint8)
         offsets, lengths = np.zeros(self.rows * width + 1, np.uint32), np.empty(self.rows, np.int32)
         cdef uint8_t[::1] out = buffer
         cdef uint32_t[::1] ends = offsets
-        cdef int32_t[::1] found = lengths
+        cdef int32_t[::1] length_view = lengths
         cdef const uint8_t* at
         cdef const uint8_t* end
         cdef int64_t row, count, i, used = 0
@@ -160,13 +160,13 @@ cdef class Cells:
                         at += 1
                     if count <= width:
                         ends[row * width + count] = used
-                found[row] = count
+                length_view[row] = count
                 for i in range(count, width):
                     ends[row * width + i + 1] = used
         return Cells(buffer, offsets, self.rows, width, width, 0), lengths
 
     def pairs(self, int64_t index):
-        """A column of LIBSVM pairs as (starts, ids, values, faults, unsorted).
+        """Return a column of LIBSVM pairs as (starts, ids, values, faults, unsorted).
 
         faults[row] is 1 + the offset in the cell of a malformed pair; `unsorted` marks rows whose ids do not rise.
         """

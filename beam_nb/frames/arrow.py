@@ -38,7 +38,7 @@ def _doubles(array: pa.Array) -> np.ndarray:
 
 
 def _strings(array: pa.Array) -> pa.Array:
-    """Any array as the text that a CSV file would hold, with null for what is missing."""
+    """Write any array as the text that a CSV file would hold, with null for what is missing."""
     kind = array.type
     if pa.types.is_floating(kind):
         array = pc.if_else(pc.is_nan(array), None, array)
@@ -103,7 +103,7 @@ class ArrowColumn(Source):
 
 
 class Matrix(Source):
-    """Columns of doubles, with NaN for what is missing."""
+    """Holds columns of doubles, with NaN for what is missing."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.values, self.rows = values, len(values)
@@ -122,14 +122,14 @@ class Matrix(Source):
 
 
 class MatrixAsList(Matrix):
-    """The same, as one column whose cells are lists."""
+    """Holds a matrix of doubles as one column whose cells are lists."""
 
     def list_items(self, index: int, width: int) -> tuple[Source, np.ndarray]:
         return Matrix(self.values), np.full(self.rows, self.values.shape[1])
 
 
 class SparseColumn(Source):
-    """A SciPy CSR matrix as one column of pairs, its first column having the id `first`."""
+    """Holds a SciPy CSR matrix as one column of pairs, its first column having the id `first`."""
 
     def __init__(self, matrix: Any, first: int) -> None:
         self.rows = matrix.shape[0]
@@ -147,7 +147,7 @@ class SparseColumn(Source):
 
 
 class SparkVectors(SparseColumn):
-    """Spark ML vectors as one column of pairs, with ids from 0."""
+    """Holds Spark ML vectors as one column of pairs, with ids from 0."""
 
     def __init__(self, array: pa.Array) -> None:
         self.rows = len(array)
@@ -179,7 +179,7 @@ class SparkVectors(SparseColumn):
 
 
 def flattened(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-    """An array's leaves: a struct `a` gives `a.b` and `a.c`."""
+    """Yield an array's leaves: a struct `a` gives `a.b` and `a.c`."""
     if pa.types.is_struct(array.type) and not is_spark_vector(array.type):
         for child, values in zip(array.type, array.flatten(), strict=True):
             yield from flattened(f"{name}.{child.name}", values)

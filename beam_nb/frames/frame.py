@@ -17,7 +17,7 @@ ITEM = "\x1f"
 
 
 def rows_for(columns: int) -> int:
-    """How many rows a frame should hold, so that it stays near the processor's caches."""
+    """Return how many rows a frame should hold, so that it stays near the processor's caches."""
     return max(1, min(1 << 15, (1 << 19) // max(columns, 1)))
 
 
@@ -32,7 +32,7 @@ class NumberStyle:
 
     @cached_property
     def packed(self) -> tuple[Any, ...]:
-        """The arguments that Cells.numbers takes for this style."""
+        """Return the arguments that Cells.numbers takes for this style."""
         lists = (self.missing, self.units, *((TRUE_WORDS, FALSE_WORDS) if self.truths else ((), ())))
         joined = (b"".join(word.encode().lower() + b"\0" for word in words if word) for words in lists)
         return self.decimal.encode(), *joined, self.thousands, self.limits
@@ -47,7 +47,7 @@ class NumberStyle:
 
 
 class Pairs(NamedTuple):
-    """Sparse rows. `faults` is 1 + the offset of a malformed pair in a row's text, or 0."""
+    """Holds sparse rows. `faults` is 1 + the offset of a malformed pair in a row's text, or 0."""
 
     starts: np.ndarray
     ids: np.ndarray
@@ -57,16 +57,16 @@ class Pairs(NamedTuple):
 
 
 class Source(ABC):
-    """One or more columns in one piece of memory. Any can be read as text; some have quicker ways."""
+    """Holds one or more columns in one piece of memory. Any can be read as text; some have quicker ways."""
 
     rows: int
 
     @abstractmethod
     def cells(self, index: int) -> tuple[Cells, int]:
-        """A grid that holds this column as text, and its index there."""
+        """Return a grid that holds this column as text, and its index there."""
 
     def grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
-        """Grids that together hold these columns: each with its indexes, and which of `indexes` those are."""
+        """Yield grids that together hold these columns: each with its indexes, and which of `indexes` those are."""
         for n, index in enumerate(indexes.tolist()):
             cells, place = self.cells(index)
             yield cells, np.array([place], np.int32), slice(n, n + 1)
@@ -83,11 +83,11 @@ class Source(ABC):
 
     @property
     def extent(self) -> tuple[float, float]:
-        """What is known, without a look, of how low and how high the numbers are that it has given."""
+        """Return bounds on the numbers read so far, as far as they are known without a look."""
         return -np.inf, np.inf
 
     def list_items(self, index: int, width: int) -> tuple["Source", np.ndarray]:
-        """A column of lists as `width` columns, and each list's own length."""
+        """Return a column of lists as `width` columns, and each list's own length."""
         cells, place = self.cells(index)
         grid, lengths = cells.list_items(place, width)
         return TextColumns(grid), lengths
@@ -101,14 +101,14 @@ class Source(ABC):
         return cells.get(row, place).decode(errors="replace")
 
     def arrow(self, index: int) -> Any:
-        """The column as an Arrow array. Its text is valid in the rows that have no fault."""
+        """Return the column as an Arrow array. Its text is valid in the rows that have no fault."""
         import pyarrow as pa
 
         cells, place = self.cells(index)
         return pa.Array.from_buffers(pa.string(), self.rows, [None, *map(pa.py_buffer, cells.column(place))])
 
     def as_given(self, index: int) -> Any:
-        """The same, with the types that the input had, for copying to an output."""
+        """Return the column as an Arrow array with the types that the input had, for copying to an output."""
         return self.arrow(index)
 
 
@@ -133,7 +133,7 @@ class TextColumns(Source):
 
 @dataclass
 class Frame:
-    """Its memory may be reused as soon as the next frame is asked for."""
+    """Holds some rows. Its memory may be reused as soon as the next frame is asked for."""
 
     names: tuple[tuple[str, ...], ...]  # the columns of each source
     sources: list[Source]
@@ -149,7 +149,7 @@ class Frame:
         return len(self.lines)
 
     def good(self) -> np.ndarray:
-        """Marks the rows of data that have no fault."""
+        """Mark the rows of data that have no fault."""
         good = np.ones(self.rows, bool)
         if self.faults or self.aside:
             good[[*self.faults, *self.aside]] = False

@@ -15,9 +15,9 @@ from beam_nb.errors import InputError, InputWarning
 from beam_nb.options import Options
 from beam_nb.sources.files import rows as row_reading
 from beam_nb.sources.files.audit import audit
+from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.rows import Misaligned, RowReader
 from beam_nb.sources.files.sampling import survey as surveying
-from beam_nb.sources.files.sampling.expected import Expected
 from beam_nb.sources.files.scan import scan
 from beam_nb.sources.files.source import FileSource
 from beam_nb.sources.files.stdin import LineStream

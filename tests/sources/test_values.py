@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import warnings
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -218,8 +219,8 @@ def test_added_booleans_count_with_yes_and_no(write):
         (["yes", "y", "no"], True, None),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*the model never saw")
 def test_a_retyped_value_matches_only_where_one_fits(write, known, value, same_as):
+    warnings.filterwarnings("ignore", ".*the model never saw")  # the module's mark would override a mark here
     rows = [f"{cell},c{n}" for n, cell in enumerate(known)]
     model = fit(write("a.csv", " / ".join(["v,label", *rows * 3])))
     assert model.predict_proba([{"v": value}]).tolist() == model.predict_proba([{"v": same_as}]).tolist()

@@ -30,12 +30,12 @@ def _are_tokens(profile: Profile) -> bool:
 
 
 def _has_many_values(profile: Profile) -> bool:
-    """Whether there are too many values, for the rows, to be groups such as a chain's stores."""
+    """Tell whether there are too many values, for the rows, to be groups such as a chain's stores."""
     return profile.distinct >= min(_MANY_VALUES, max(_FEW_ROWS, profile.filled / 10))
 
 
 def _are_running(profile: Profile) -> bool:
-    """Whether whole numbers count the rows, or count groups of rows as in 1, 1, 2, 2, 3."""
+    """Tell whether whole numbers count the rows, or count groups of rows as in 1, 1, 2, 2, 3."""
     count = len(profile.numbers)
     distinct = len(profile.distinct_numbers)
     if distinct < _FEW_ROWS or count < 0.95 * profile.rows:
@@ -50,7 +50,7 @@ def _are_running(profile: Profile) -> bool:
 
 
 def is_id(profile: Profile, numeric: bool, whole: bool) -> bool:
-    """Whether a column that is neither text nor dates is an id. `whole` is whether the sample is all the data."""
+    """Tell whether a column that is neither text nor dates is an id. `whole` is whether the sample is all the data."""
     count = profile.filled
     if count < 2 or not profile.whole_numbers:
         return False

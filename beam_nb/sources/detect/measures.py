@@ -25,7 +25,7 @@ _MOST_GAP_WORDS = 3  # more than these are the categories of a column that also 
 
 
 def is_na_word(word: str) -> bool:
-    """Whether this is NA or its kin, which are missing among numbers but may be real among categories."""
+    """Tell whether this is NA or its kin, which are missing among numbers but may be real among categories."""
     return word.lower() in _NA_WORDS
 
 
@@ -40,21 +40,21 @@ def shared_unit(texts: Collection[str]) -> str | None:
     """
     measures = []
     for text in filter(_DIGIT.search, texts):
-        found = _MEASURE.fullmatch(narrow(text))
-        if not found or (found["before"] and found["after"]):
+        measure = _MEASURE.fullmatch(narrow(text))
+        if not measure or (measure["before"] and measure["after"]):
             return None
-        if found["before"] or found["after"]:
-            measures.append(found)
-    units = {found["before"] or found["after"] for found in measures}
+        if measure["before"] or measure["after"]:
+            measures.append(measure)
+    units = {measure["before"] or measure["after"] for measure in measures}
     if len(units) != 1:
         return None
     unit = units.pop()
     if _is_currency(unit):
         return unit
-    decimals = any(re.search("[.,]", found["number"]) for found in measures)
-    spaced = all(found["gap"] or found["space"] for found in measures)
+    decimals = any(re.search("[.,]", measure["number"]) for measure in measures)
+    spaced = all(measure["gap"] or measure["space"] for measure in measures)
     many = len(measures) >= _MANY_VALUES
-    if not (unit[0].isalpha() or unit[0] == "°") or any(re.match(r"0\d", found["number"]) for found in measures):
+    if not (unit[0].isalpha() or unit[0] == "°") or any(re.match(r"0\d", measure["number"]) for measure in measures):
         return None
     if measures[0]["after"]:
         return unit if spaced or decimals or many else None
@@ -68,7 +68,7 @@ def _strays(profile: Profile) -> list[str]:
 
 
 def _are_measurements(profile: Profile) -> bool:
-    """Whether the numbers are too varied to be codes."""
+    """Tell whether the numbers are too varied to be codes."""
     distinct = len(profile.distinct_numbers)
     seldom_repeated = distinct > 1 and 4 * distinct > 3 * len(profile.numbers)
     return bool(profile.unit) or distinct >= _MANY_VALUES or not profile.whole_numbers or seldom_repeated
@@ -103,7 +103,7 @@ def gap_words(profile: Profile) -> list[str]:
 
 
 def is_number(profile: Profile, family: str) -> bool:
-    """Whether the column holds numbers. Words among a few whole numbers are categories, like `5more`."""
+    """Tell whether the column holds numbers. Words among a few whole numbers are categories, like `5more`."""
     numbers = len(profile.numbers)
     if not numbers:
         return False

@@ -80,7 +80,7 @@ class Profile:
 
     @property
     def leading_zeros(self) -> bool:
-        """As in postcodes. 05.23 is only a padded number."""
+        """Tell whether whole numbers start with zeros, as postcodes do. 05.23 is only a padded number."""
         return self._leading_zeros and self.whole_numbers
 
     @property

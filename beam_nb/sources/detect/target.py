@@ -13,7 +13,7 @@ TARGET_NAMES = ("label", "class", "target", "y")
 
 
 def find_column(wanted: str, names: Sequence[str], flag: str) -> int:
-    """By name, by a number from 1, or `last`."""
+    """Find a column by name, by a number from 1, or `last`."""
     keys = [name_key(name) for name in names]
     if name_key(wanted) in keys:
         return keys.index(name_key(wanted))
@@ -39,19 +39,23 @@ def _looks_like_classes(profile: Profile) -> bool:
 
 
 def find_target(profiles: Sequence[Profile], header: bool, can_be: Sequence[bool]) -> int:
-    """`can_be` rules out the columns that hold lists or that a flag gave another role."""
+    """Guess the target. `can_be` rules out the columns that hold lists or that a flag gave another role."""
     every = [index for index in range(len(profiles)) if can_be[index]]
     declared = [index for index in every if profiles[index].declared == "target"]
     if header:
-        found = declared or [index for index in every if name_key(profiles[index].name) in TARGET_NAMES]
+        candidates = declared or [index for index in every if name_key(profiles[index].name) in TARGET_NAMES]
         # Beside x, a column y of measurements is a coordinate.
-        found = [i for i in found if declared or profiles[i].whole_numbers or name_key(profiles[i].name) != "y"]
+        candidates = [
+            i for i in candidates if declared or profiles[i].whole_numbers or name_key(profiles[i].name) != "y"
+        ]
     else:
         ends = sorted({0, len(profiles) - 1}.intersection(every))
-        found = declared or (every if len(every) == 1 else [i for i in ends if _looks_like_classes(profiles[i])])
-    if len(found) == 1:
-        return found[0]
-    likely = found or sorted((i for i in every if _looks_like_classes(profiles[i])), key=lambda i: profiles[i].distinct)
+        candidates = declared or (every if len(every) == 1 else [i for i in ends if _looks_like_classes(profiles[i])])
+    if len(candidates) == 1:
+        return candidates[0]
+    likely = candidates or sorted(
+        (i for i in every if _looks_like_classes(profiles[i])), key=lambda i: profiles[i].distinct
+    )
     lines = ["Say which column holds the labels:"]
     for index in sorted((likely or every)[:8]):
         profile = profiles[index]

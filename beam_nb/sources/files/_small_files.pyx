@@ -16,11 +16,11 @@ cdef struct Wanted:
     const char* path
     char* content
     int64_t size
-    bint found
+    bint complete
 
 
 def contents(list paths, list sizes):
-    """The bytes of each file, or None for one that could not be read or has not that size."""
+    """Return the bytes of each file, or None for one that could not be read or has not that size."""
     names, texts = [os.fsencode(path) for path in paths], [PyBytes_FromStringAndSize(NULL, size) for size in sizes]
     cdef int64_t count = len(names), i
     table = np.empty(count * sizeof(Wanted), np.uint8)
@@ -33,6 +33,6 @@ def contents(list paths, list sizes):
         for i in range(count):
             descriptor = open(files[i].path, O_RDONLY | O_CLOEXEC)
             if descriptor >= 0:
-                files[i].found = read(descriptor, files[i].content, files[i].size) == files[i].size and not read(descriptor, &more, 1)
+                files[i].complete = read(descriptor, files[i].content, files[i].size) == files[i].size and not read(descriptor, &more, 1)
                 close(descriptor)
-    return [texts[i] if files[i].found else None for i in range(count)]
+    return [texts[i] if files[i].complete else None for i in range(count)]

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from beam_nb import storage
 from beam_nb.frames.frame import rows_for
-from beam_nb.sources.files.formats import TEXT_FORMATS
+from beam_nb.sources.files.formats import format_of
+from beam_nb.sources.files.formats.base import TextFormat
 from beam_nb.sources.files.layout import File, Layout
 from beam_nb.sources.files.rows import TAIL_BYTES, RowReader, RowTooLong
 from beam_nb.sources.files.streams import window
@@ -19,7 +20,7 @@ BLOCK_FILES = 1000
 
 
 class Block(NamedTuple):
-    """Several small files, or the rows of one file that start in [start, end)."""
+    """Stands for several small files, or the rows of one file that start in [start, end)."""
 
     files: tuple[File, ...]
     start: int
@@ -28,7 +29,7 @@ class Block(NamedTuple):
 
     @property
     def key(self) -> tuple[int, int]:
-        """Its place in the input's order."""
+        """Return its place in the input's order."""
         return self.files[0].number, self.start
 
     @property
@@ -37,7 +38,7 @@ class Block(NamedTuple):
 
 
 def bundle(files: Iterable[File], block_bytes: int) -> Iterator[Block]:
-    """Blocks of whole files: small ones together, a large one alone."""
+    """Yield blocks of whole files: small ones together, a large one alone."""
     together: list[File] = []
     size = 0
     for file in files:
@@ -55,14 +56,14 @@ def _marks(size: int, block_bytes: int) -> range:
 
 
 def cut(block: Block, block_bytes: int) -> list[Block]:
-    """Even ranges, which the reader moves to the next line. That is wrong only inside a quoted line break."""
+    """Cut a file evenly. The reader moves each cut to the next line, which is wrong only inside quotes."""
     return [Block(block.files, *pair) for pair in pairwise([0, *_marks(block.size, block_bytes), block.size])]
 
 
 def cut_at_rows(block: Block, block_bytes: int, layout: Layout) -> list[Block]:
-    """Ranges that start where rows do, found by splitting the whole file once."""
-    kind = TEXT_FORMATS.get(str(layout.dialect.format))
-    if layout.whole or not (kind and kind.quoting):
+    """Cut a file into ranges that start where rows do, found by splitting the whole file once."""
+    kind = format_of(layout)
+    if layout.whole or not issubclass(kind, TextFormat) or not kind.quoting:
         return cut(block, block_bytes)
     form = kind(layout)
     # In another encoding the layout's offset is no guide, but the lines before the data split like any rows.
@@ -79,14 +80,15 @@ def cut_at_rows(block: Block, block_bytes: int, layout: Layout) -> list[Block]:
                 offsets = rows.starts[:-1][rows.lines >= layout.skipped] + reader.offset
                 while marks and len(offsets) and marks[-1] <= offsets[-1]:
                     start = int(offsets[offsets.searchsorted(marks.pop())])
-                    starts += [start] * (start > starts[-1])
+                    if start > starts[-1]:
+                        starts.append(start)
         except RowTooLong:
             pass  # the last block will meet it too, and knows its line
     return [Block(block.files, *pair, exact=True) for pair in pairwise([*starts, block.size])]
 
 
 def grouped(blocks: Iterable[Block], task_bytes: float) -> Iterator[list[Block]]:
-    """Tasks of about `task_bytes`. Opening a file counts as reading 64 KB."""
+    """Group blocks into tasks of about `task_bytes`. Opening a file counts as reading 64 KB."""
     task: list[Block] = []
     size = 0
     for block in blocks:

@@ -21,12 +21,12 @@ _SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for nam
 
 
 def container_of(head: bytes) -> str | None:
-    found = _SIGNATURE.match(head)
-    return found.lastgroup if found else None
+    signature = _SIGNATURE.match(head)
+    return signature.lastgroup if signature else None
 
 
 class _Decompressed(io.RawIOBase):
-    """Through Arrow, which unlike Beam's readers reports a file that is cut off."""
+    """Decompresses through Arrow, which unlike Beam's readers reports a file that is cut off."""
 
     def __init__(self, stream: BinaryIO, codec: str) -> None:
         import pyarrow as pa

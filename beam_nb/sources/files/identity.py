@@ -19,7 +19,7 @@ GUESSABLE_LINES = 8
 
 
 class FileRecord(NamedTuple):
-    """What a model keeps of one file that it counted. Each field is a 64-bit number."""
+    """Holds what a model keeps of one file that it counted. Each field is a 64-bit number."""
 
     stamp: int  # 0 for a longer file on a disk, which is quick to read again: so its copies give equal models
     size: int

@@ -34,9 +34,9 @@ def _read(stream: BinaryIO) -> tuple[str, str]:
 
 def _mark_at(text: str, position: int) -> tuple[str, int]:
     """Give the next character that is not blank, and where whatever follows it starts."""
-    found = _MARK.match(text, position)
-    assert found
-    return found[1], found.end()
+    mark = _MARK.match(text, position)
+    assert mark
+    return mark[1], mark.end()
 
 
 def _items(text: str) -> Iterator[str]:

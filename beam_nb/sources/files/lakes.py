@@ -24,7 +24,7 @@ class DeltaTable(NamedTuple):
 def _names_in(folder: str) -> Iterator[str]:
     try:
         if storage.is_remote(folder):
-            yield from (found.path for found in storage.file_system(folder)._list(f"{folder}/"))
+            yield from (entry.path for entry in storage.file_system(folder)._list(f"{folder}/"))
         else:
             yield from os.listdir(folder)
     except OSError:  # it is not there, or lies above what the user may list

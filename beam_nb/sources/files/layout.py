@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from beam_nb.frames.frame import Frame
 from beam_nb.schema import Dialect
 
 
@@ -42,5 +43,11 @@ class Layout:
 
     @property
     def whole(self) -> bool:
-        """Whether the file can only be read from its start."""
+        """Tell whether the file can only be read from its start."""
         return bool(self.container) or (self.dialect.encoding or "").startswith(("utf-16", "utf-32"))
+
+
+class FileSample(NamedTuple):
+    layout: Layout
+    frames: list[Frame]  # the sampled rows
+    whole: bool  # whether they are all the file's rows

@@ -48,8 +48,8 @@ def _walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[_Entry]:
     real = os.path.realpath(folder)
     if real in above:  # a link back to a parent
         return
-    with os.scandir(folder) as found:
-        entries = sorted([entry for entry in found if not _is_hidden(entry.name)], key=attrgetter("name"))
+    with os.scandir(folder) as scanned:
+        entries = sorted([entry for entry in scanned if not _is_hidden(entry.name)], key=attrgetter("name"))
     for entry in entries:
         if entry.is_dir():
             yield from _walk(entry.path, above | {real})

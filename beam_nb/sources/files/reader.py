@@ -13,8 +13,8 @@ from beam_nb.sources.files._split import Splitter
 from beam_nb.sources.files.audit import BadRow, Spans
 from beam_nb.sources.files.blocks import Block
 from beam_nb.sources.files.containers import JSON_DOCUMENT, unpacked
-from beam_nb.sources.files.formats import TEXT_FORMATS, plain
-from beam_nb.sources.files.formats.text import TextFormat
+from beam_nb.sources.files.formats import format_of, plain, text_format
+from beam_nb.sources.files.formats.base import BinaryFormat, TextFormat
 from beam_nb.sources.files.identity import HEAD_BYTES, SummedStream, head_sum
 from beam_nb.sources.files.layout import File, Layout
 from beam_nb.sources.files.listing import list_files
@@ -27,11 +27,11 @@ def _check_unchanged(file: File, opened: BinaryIO) -> None:
     """Raise if what was just read may not be the file that was listed."""
     if storage.is_remote(file.path):
         [now] = list_files([file.path])
-        found = now.size, now.modified
+        version = now.size, now.modified
     else:
         status = os.fstat(opened.fileno())
-        found = status.st_size, status.st_mtime_ns
-    if found != (file.size, file.modified):
+        version = status.st_size, status.st_mtime_ns
+    if version != (file.size, file.modified):
         raise FileChanged
 
 
@@ -44,7 +44,7 @@ def _note_unparsed(file: File, lines: int, spans: Spans) -> None:
 
 
 class BlockReader:
-    """For one thread. `layout_of` gives None for a file that holds no rows; `usual` is the layout to expect."""
+    """Reads blocks in one thread. `layout_of` gives None for a file without rows; `usual` is the expected layout."""
 
     def __init__(
         self,
@@ -65,11 +65,11 @@ class BlockReader:
         return self._place(line) if self._place else (self.path, line)
 
     def bad_row(self, line: int, reason: str, text: str = "") -> BadRow:
-        """A fault at a line of the latest frame."""
+        """Describe a fault at a line of the latest frame."""
         return BadRow(*self.place(line), reason, text, self._unit)
 
     def frames(self, block: Block, spans: Spans) -> Iterator[Frame]:
-        if self._usual and self._usual.dialect.format == "documents":
+        if self._usual and format_of(self._usual) is plain.Documents:
             yield from self._documents(block, self._usual, spans)
         elif len(block.files) == 1:
             yield from self._file(block.files[0], block.start, block.end, block.exact, spans)
@@ -102,7 +102,7 @@ class BlockReader:
             texts.append(plain.document(file, layout.dialect.encoding))
             _note_unparsed(file, 1, spans)
             if (size := size + len(texts[-1])) >= CHUNK_BYTES or file is block.files[-1]:
-                yield plain.documents_frame(files, texts, layout)
+                yield plain.Documents(layout).frame(files, texts)
                 files, texts, size = [], [], 0
 
     def _file(self, file: File, start: int, end: int, exact: bool, spans: Spans) -> Iterator[Frame]:
@@ -115,11 +115,11 @@ class BlockReader:
         if layout is None:
             _note_unparsed(file, 0, spans)
             return
-        has_lines = layout.dialect.format not in ("parquet", "xlsx") and JSON_DOCUMENT not in (layout.container or "")
-        self._unit = "line" if has_lines else "row"
+        kind = format_of(layout)
+        self._unit = "row" if JSON_DOCUMENT in (layout.container or "") else kind.unit
         with storage.open_file(file.path) as opened:
-            if layout.dialect.format == "parquet":
-                frames = self._parquet(opened, file, start, end, spans)
+            if issubclass(kind, BinaryFormat):
+                frames = self._binary(kind(layout), opened, file, start, end, spans)
             else:
                 frames = self._range(opened, file, layout, start, end, exact, spans)
             for frame in frames:
@@ -128,11 +128,11 @@ class BlockReader:
                 yield frame.with_constants(layout.constants)
             _check_unchanged(file, opened)
 
-    def _parquet(self, opened: BinaryIO, file: File, start: int, end: int, spans: Spans) -> Iterator[Frame]:
-        from beam_nb.sources.files.formats.parquet import Parquet
-
-        parquet, rows = Parquet(opened), 0
-        for frame in parquet.frames(parquet.groups_in(start, end), self._wanted, self._frame_rows):
+    def _binary(
+        self, form: BinaryFormat, opened: BinaryIO, file: File, start: int, end: int, spans: Spans
+    ) -> Iterator[Frame]:
+        rows = 0
+        for frame in form.frames(opened, start, end, self._wanted, self._frame_rows):
             rows += frame.rows
             yield frame
         total = SummedStream(opened, start, end).total()
@@ -157,7 +157,7 @@ class BlockReader:
         self, stream: Stream, layout: Layout, skip: int, line: int, ends_file: bool, aligned: bool
     ) -> Iterator[Frame]:
         if not self._last or self._last[0].layout != layout:
-            form = TEXT_FORMATS[str(layout.dialect.format)](layout)
+            form = text_format(layout)
             self._last = form, form.splitter(min(self._frame_rows, rows_for(len(layout.names))))
         form, splitter = self._last
         return map(form.frame, self._rows.rows(stream, splitter, skip, line, ends_file, aligned or not form.quoting))

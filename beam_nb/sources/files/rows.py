@@ -46,8 +46,12 @@ def _buffer(size: int) -> np.ndarray:
     return np.empty(2 * (size + 1 + PADDING), np.uint8)
 
 
+def count_lines(text: bytes) -> int:
+    return text.count(b"\n") + text.count(b"\r") + 1
+
+
 def split_text(text: bytes, splitter: Splitter, line: int = 0) -> Rows:
-    """The first batch of rows of a text that is all in memory."""
+    """Return the first batch of rows of a text that is all in memory."""
     buffer = _buffer(len(text))
     buffer[: len(text)] = np.frombuffer(text, np.uint8)
     return Rows(*splitter.split(buffer, 0, len(text), len(text), True, line))
@@ -70,7 +74,7 @@ class RowReader:
         ends_file: bool = True,
         aligned: bool = True,
     ) -> Iterator[Rows]:
-        """The stream's rows, after `skip` bytes that hold `line` lines. If `aligned`, it is known to end a row."""
+        """Yield the rows after `skip` bytes that hold `line` lines. An `aligned` stream is known to end a row."""
         size, ended, self.line, self.offset = 0, False, line, 0
         while not ended:
             while size < self.room and not ended:

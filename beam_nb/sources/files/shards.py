@@ -8,16 +8,16 @@ from itertools import accumulate
 from beam_nb import storage
 from beam_nb.sources.files._small_files import contents
 from beam_nb.sources.files._split import is_utf8
-from beam_nb.sources.files.formats.non_data import may_be_footer
+from beam_nb.sources.files.formats import format_of
+from beam_nb.sources.files.formats.tables.non_data import may_be_footer
 from beam_nb.sources.files.layout import File, Layout
 
 SMALL_BYTES = 1 << 18
-_FIRST_LINES = {"libsvm": rb"[^\s:,]+\s+\d+:", "jsonl": rb"\{", "fasttext": rb"__label__"}
 _OUTLINE = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class Shards:
-    """Any file in doubt is turned down, to be sampled and read by itself."""
+    """Collects small files. Any in doubt is turned down, to be sampled and read by itself."""
 
     def __init__(self, usual: Layout | None) -> None:
         self._layout = usual if usual and not usual.constants and not usual.container else None
@@ -30,8 +30,8 @@ class Shards:
         dialect = layout.dialect
         if dialect.encoding != "utf-8" or b"\0" in data or not is_utf8(data) or not data.startswith(layout.preamble):
             return False
-        if dialect.format in _FIRST_LINES:
-            return bool(re.match(_FIRST_LINES[dialect.format], data))
+        if first_line := format_of(layout).first_line:
+            return bool(re.match(first_line, data))
         last_line = data[-2000:].rstrip(b" \r\n").rpartition(b"\n")[2].decode(errors="ignore")
         if not dialect.separator or data.count(b'"') % 2 or may_be_footer(last_line):
             return False
@@ -42,12 +42,14 @@ class Shards:
         return len(first) == len(layout.names) and any(cell[:1] in b"0-" for cell in first if cell)
 
     def contents(self, files: Sequence[File]) -> Iterator[bytes | None]:
-        """Of those files that might be joined."""
+        """Yield the bytes of each file that might be joined, and None for the others."""
         wanted = [file for file in files if self._layout and file.size <= SMALL_BYTES]
         local = [file for file in wanted if not storage.is_remote(file.path)]
-        found = dict(zip(local, contents([file.path for file in local], [file.size for file in local]), strict=True))
-        remote = set(wanted).difference(found)
-        return (storage.read_bytes(file.path) if file in remote else found.pop(file, None) for file in files)
+        local_data = dict(
+            zip(local, contents([file.path for file in local], [file.size for file in local]), strict=True)
+        )
+        remote = set(wanted).difference(local_data)
+        return (storage.read_bytes(file.path) if file in remote else local_data.pop(file, None) for file in files)
 
     def add(self, file: File, data: bytes | None) -> bool:
         if not self._layout or data is None or len(data) != file.size or not self._is_like(data, self._layout):
@@ -59,7 +61,7 @@ class Shards:
         return True
 
     def place(self, line: int) -> tuple[str, int]:
-        """The file that a line of the joined text is from, and its line there."""
+        """Return the file that a line of the joined text is from, and its line there."""
         if not self._first_lines:
             self._first_lines = [0, *accumulate(len(body.splitlines()) for body in self.bodies)]
         number = bisect_right(self._first_lines, line) - 1

@@ -40,7 +40,7 @@ class _Window(io.RawIOBase):
 
 
 def window(file: BinaryIO, start: int, end: int) -> Any:
-    """The bytes from `start` to `end` of a file, as a stream."""
+    """Return the bytes from `start` to `end` of a file, as a stream."""
     stream = _Window(file, start, end)
     return io.BufferedReader(stream, 17 << 20) if isinstance(file, storage.RemoteFile) else stream
 
@@ -87,14 +87,14 @@ def to_utf8(data: bytes, encoding: str) -> bytes:
 
 
 def line_start(file: BinaryIO, offset: int, size: int) -> int:
-    """The first start of a line at or after `offset`, or the file's size."""
+    """Return the first start of a line at or after `offset`, or the file's size."""
     if not 0 < offset < size:
         return min(offset, size)
     position, step = offset - 1, 4096
     while position < size and position - offset <= limits.ROW_BYTES:
         file.seek(position)
         data = file.read(step + 1)  # one more, to see the LF of a CRLF
-        if (found := _BREAK.search(data)) and found.start() < step:
-            return position + found.end()
+        if (line_break := _BREAK.search(data)) and line_break.start() < step:
+            return position + line_break.end()
         position, step = position + step, min(4 * step, 4 << 20)
     return min(position, size)  # the block before holds too long a row, and will say so

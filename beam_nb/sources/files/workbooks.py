@@ -42,7 +42,7 @@ def _keys(cells: Collection[object]) -> list[str]:
 
 @dataclass(frozen=True)
 class _Outline:
-    """The size and the first rows of a sheet."""
+    """Holds the size and the first rows of a sheet."""
 
     name: str
     height: int
@@ -51,7 +51,7 @@ class _Outline:
 
     @cached_property
     def header(self) -> list[Any]:
-        """The first row that is about full. The cell above row names may be empty."""
+        """Return the first row that is about full. The cell above row names may be empty."""
         counts = [len(_keys(row)) for row in self.rows[:_LEADING_ROWS]]
         least = min(max(counts), max(2, max(counts) - 1))
         return next(row for row, count in zip(self.rows, counts, strict=False) if count >= least)

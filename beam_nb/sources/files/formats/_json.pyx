@@ -36,7 +36,7 @@ cdef struct Leaf:
 
 
 cdef inline int hexadecimal(const uint8_t* at, const uint8_t* end) noexcept nogil:
-    """Four digits as a number, or -1."""
+    """Read four digits as a number, or -1."""
     cdef int value = 0, i
     for i in range(4):
         if at + i >= end or not (c'0' <= at[i] <= c'9' or c'a' <= at[i] | 32 <= c'f'):
@@ -46,7 +46,7 @@ cdef inline int hexadecimal(const uint8_t* at, const uint8_t* end) noexcept nogi
 
 
 cdef class Flattener:
-    """For one thread. Keys are numbered as they come; `{"a": {"b": 1}}` has the key `a.b`."""
+    """Parses lines in one thread. Keys are numbered as they come; `{"a": {"b": 1}}` has the key `a.b`."""
 
     cdef nb_vocabulary keys
     cdef Leaf* leaves
@@ -137,7 +137,7 @@ cdef class Flattener:
         )
 
     cdef Outcome items(self, int64_t depth) noexcept nogil:
-        """A list as one cell. The values in any lists and objects inside it are items too."""
+        """Copy a list as one cell. The values in any lists and objects inside it are items too."""
         cdef uint8_t closing = c']' if self.at[0] == c'[' else c'}'
         cdef uint8_t* before
         cdef Outcome outcome
@@ -165,7 +165,7 @@ cdef class Flattener:
                 return FINE if self.take(closing) else MALFORMED
 
     cdef Outcome members(self, int64_t above, int64_t depth) noexcept nogil:
-        """The object whose brace was taken. The path has `above` bytes so far."""
+        """Read the object whose brace was taken. The path has `above` bytes so far."""
         cdef uint8_t* start
         cdef int64_t size
         cdef Outcome outcome
@@ -240,7 +240,7 @@ cdef class Flattener:
         return keys
 
     def cells(self, const int32_t[::1] columns, int64_t width):
-        """The parsed lines as a grid. columns[key] is below `width`, or -1 to leave the key out."""
+        """Return the parsed lines as a grid. columns[key] is below `width`, or -1 to leave the key out."""
         if columns.shape[0] < self.keys.count:
             raise ValueError("every key needs a column")
         cdef const int64_t[::1] ends = self.ends

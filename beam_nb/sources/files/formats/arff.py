@@ -1,13 +1,17 @@
-"""The data section of Weka's ARFF. Sparse and weighted rows are rewritten as dense ones, and then split."""
+"""Weka's ARFF. Sparse and weighted rows are rewritten as dense ones, and then split."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
-from beam_nb.errors import quoted
+from beam_nb.errors import InputError, quoted
 from beam_nb.frames.frame import Frame
+from beam_nb.schema import name_key
 from beam_nb.sources.files._split import Splitter
+from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.delimited import Delimited
+from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.rows import Rows, split_text
 
 WEIGHT = "instance_weight"  # the column that holds the {3} at the end of a row
@@ -15,18 +19,82 @@ QUOTED = rb"'(?:\\.|[^'\\])*'" + rb'|"(?:\\.|[^"\\])*"'
 _BEFORE_COMMENT = re.compile(rb"(?:(?<![^\s,{])(?:" + QUOTED + rb")|[^%\r\n])*")
 _WEIGHT = re.compile(rb"[,\s]\s*\{\s*([^\s{},'\"]+)\s*\}$")
 _PAIR = re.compile(rb"[\s,]*(\d{1,9})\s+(" + QUOTED + rb"|[^\s,'\"{}][^\s,{}]*)")
+_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'((?:\\.|[^'])*)'|"((?:\\.|[^"])*)"|([^\s{]+))\s*(\{|\w+)""", re.IGNORECASE)
+_FIRST_VALUE = re.compile(rb"\s*(" + QUOTED + rb"|[^\s,}]+)")
+_KINDS = {"{": "category", "numeric": "number", "real": "number", "integer": "number", "date": "dates", "string": ""}
 
 
 def split_weight(line: bytes) -> tuple[bytes, bytes | None]:
     """Return a row's values without any comment, and its instance weight if it has one."""
     if b"%" in line or b"\n" in line.rstrip() or b"\r" in line.rstrip():
-        line = found[0] if (found := _BEFORE_COMMENT.match(line)) else line
+        line = match[0] if (match := _BEFORE_COMMENT.match(line)) else line
     line = line.strip()
     weight = _WEIGHT.search(line, len(line[: line.rfind(b"{")].rstrip(b" \t,"))) if line.endswith(b"}") else None
     return (line[: weight.start()], weight[1]) if weight else (line, None)
 
 
+def _attribute(line: str, number: int, position: int) -> tuple[str, str, bytes]:
+    """Return an attribute's name, its kind, and the value that it has in a sparse row that omits it."""
+    match = _ATTRIBUTE.match(line)
+    if not match or match[4].lower() not in _KINDS:
+        raise InputError(f"line {number}: {quoted(line)} is not a numeric, nominal, string or date attribute.")
+    name = re.sub(r"\\(.)", r"\1", match[1] or match[2] or match[3] or f"c{position}")
+    kind = _KINDS[match[4].lower()]
+    if kind == "category" and (first := _FIRST_VALUE.match(line[match.end() :].encode())):
+        return name, kind, first[1]
+    return name, kind, b"0" if kind == "number" else b"?"
+
+
+def _has_weight_column(rows: list[bytes], expected: Expected) -> bool:
+    asked = expected.options.weight or expected.name_of("weight", "")
+    if asked or (expected.schema and expected.schema.features):
+        return name_key(asked) == WEIGHT
+    return any(b"}" in row and split_weight(row)[1] for row in rows)
+
+
 class Arff(Delimited):
+    @classmethod
+    def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
+        return bool(re.match(rb"(\s*%.*)*\s*@relation\s", text[: 1 << 16], re.IGNORECASE))
+
+    @classmethod
+    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
+        lines = text.splitlines(keepends=True)
+        attributes: list[tuple[str, str, bytes]] = []
+        for skipped, raw in enumerate(lines, 1):
+            line = raw.decode(errors="replace").strip()
+            if line.lower().startswith("@data") and attributes:
+                break
+            if line.lower().startswith("@attribute"):
+                attributes.append(_attribute(line, skipped, len(attributes) + 1))
+        else:
+            raise InputError("there is no @data line after the attributes.")
+        names, kinds, omitted = zip(*attributes, strict=True)
+        keys = [name_key(name) for name in names]
+        target = name_key(expected.options.target or expected.name_of("target", names[-1]))
+        if keys.count(target) > 1:
+            raise InputError(
+                f"two attributes are called {quoted(target)}, so either could be the --target. Rename one."
+            )
+        if expected.options.target is None:
+            kinds = (*kinds[:-1], "target")
+        rows = [row for row in map(bytes.strip, lines[skipped:]) if row and not row.startswith(b"%")]
+        sparse = any(row.startswith(b"{") for row in rows)
+        separator = "," if sparse or not rows or b"," in split_weight(rows[0])[0] else " "
+        if WEIGHT not in keys and _has_weight_column(rows, expected):
+            names, kinds = (*names, WEIGHT), (*kinds, "weight")
+        return replace(
+            layout,
+            dialect=replace(layout.dialect, separator=separator, decimal="."),
+            names=names,
+            kinds=kinds,
+            start=layout.start + sum(map(len, lines[:skipped])),
+            skipped=skipped,
+            sparse=sparse,
+            omitted=omitted,
+            strict=expected.learning,
+        )
+
     def splitter(self, most: int) -> Splitter:
         return Splitter(1, "", comment="%", most=most) if self.layout.sparse else self._dense_splitter(most)
 

@@ -1,19 +1,27 @@
 """Delimited text: CSV, TSV and their kin."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from beam_nb.errors import counted, quoted
+from beam_nb.errors import InputError, counted, quoted
 from beam_nb.frames.frame import Frame, TextColumns
 from beam_nb.sources.files._split import Splitter
-from beam_nb.sources.files.formats.non_data import HeaderMatcher, closes_with_totals, row_counts
-from beam_nb.sources.files.formats.stray_quotes import swallowed_lines
-from beam_nb.sources.files.formats.text import TextFormat
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats.base import TextFormat
+from beam_nb.sources.files.formats.tables.layout import table_layout
+from beam_nb.sources.files.formats.tables.non_data import HeaderMatcher, closes_with_totals, row_counts
+from beam_nb.sources.files.formats.tables.stray_quotes import swallowed_lines
 from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.rows import Rows
 
 
 class Delimited(TextFormat):
     quoting = True
+
+    @classmethod
+    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
+        return table_layout(text, layout, expected)
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
@@ -24,7 +32,7 @@ class Delimited(TextFormat):
         return Splitter(len(self.layout.names), self._separator, '"', most=most, empty_rows=self.layout.empty_rows)
 
     def frame(self, rows: Rows) -> Frame:
-        frame, width = self._frame(rows, TextColumns(rows.cells)), len(self.layout.names)
+        frame, width = self.frame_with(rows, TextColumns(rows.cells)), len(self.layout.names)
         for row, lines in swallowed_lines(rows, self._separator):
             frame.faults[row] = (
                 f"a quote opens here and runs over {lines:,} lines that read as rows of the table. "
@@ -55,3 +63,24 @@ class Delimited(TextFormat):
             while self.layout.empty_rows and above >= 0 and rows.cells.width > 1 and not any(rows.texts(above)):
                 frame.set_aside(above, "totals")  # it sets the footer off, and is outside the table
                 above -= 1
+
+
+class Mllib(Delimited):
+    """Reads Spark MLlib's `label,1 2 3`."""
+
+    @classmethod
+    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
+        layout = replace(layout, dialect=replace(layout.dialect, separator=","), kinds=("target", "list"))
+        return table_layout(text, layout, expected)
+
+
+class Workbook(Delimited):
+    """Reads a sheet of an Excel workbook, which its container has written as CSV."""
+
+    unit = "row"
+
+    @classmethod
+    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
+        if layout.container != "xlsx":
+            raise InputError("this is no xlsx file.")
+        return table_layout(text, replace(layout, dialect=replace(layout.dialect, separator=",")), expected)

@@ -1,21 +1,26 @@
 """JSON Lines: an object a line."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import printable, quoted
+from beam_nb import limits
+from beam_nb.errors import InputError, printable, quoted
 from beam_nb.frames._cells import Cells
 from beam_nb.frames.frame import Frame, TextColumns
-from beam_nb.schema import name_key
+from beam_nb.schema import FEATURE_KINDS, name_key
+from beam_nb.sources.files._split import Splitter
+from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats._json import REASONS, Flattener
-from beam_nb.sources.files.formats.text import TextFormat
+from beam_nb.sources.files.formats.base import TextFormat
 from beam_nb.sources.files.layout import Layout
-from beam_nb.sources.files.rows import Rows
+from beam_nb.sources.files.rows import Rows, count_lines, split_text
 
 _MOST_KEYS = 1 << 18  # remembered at once, where keys are data and never end
 
@@ -26,7 +31,7 @@ def _leaves(fields: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]
 
 
 def is_under(key: str, parents: Iterable[str]) -> bool:
-    """Whether a key is one of `parents`, or is nested in one."""
+    """Tell whether a key is one of `parents`, or is nested in one."""
     return f"{name_key(key)}.".startswith(tuple(f"{name_key(parent)}." for parent in parents))
 
 
@@ -36,6 +41,15 @@ def _late_key(key: str) -> str:
         f"the key {quoted(key)} was not in the sample. "
         f"Read it with --column {flag}=F, where F is a family or text, or leave it out with --column {flag}=ignore."
     )
+
+
+def _empty_parents(keys: list[str], flattener: Flattener) -> set[str]:
+    """Return the keys that are no columns of their own, as `"a": null` is not beside `"a": {"b": 1}`."""
+    parents = {key[: dot.start()] for key in keys for dot in re.finditer(r"\.", key)}
+    empty = np.array([key in parents for key in keys], np.uint8)
+    while empty.any() and (filled := flattener.first_filled(empty)).max() >= 0:
+        empty[filled[filled >= 0]] = 0
+    return {key for key, mark in zip(keys, empty, strict=True) if mark}
 
 
 class _JsonColumns(TextColumns):
@@ -71,6 +85,52 @@ class _JsonColumns(TextColumns):
 
 
 class JsonLines(TextFormat):
+    keyed = True
+    first_line = rb"\{"
+
+    @classmethod
+    def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
+        objects = sum(bool(re.match(rb'\s*\{\s*("[^"]*"\s*:|\}|$)', line[:500])) for line in head)
+        return 2 * objects >= len(head) or bool(re.match(rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:', text[:500]))
+
+    @classmethod
+    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
+        if re.match(rb"\s*(\[|\{\s*[\r\n])", text):
+            raise InputError(
+                "this is one JSON document, not an object a line. `jq -c '.[]'` turns an array into JSON Lines."
+            )
+        rows, flattener = split_text(text, Splitter(1, "", most=count_lines(text))), Flattener()
+        outcomes = flattener.parse(rows.cells)
+        if outcomes.all():
+            raise InputError(f"line {rows.lines[0] + 1}: {REASONS[outcomes[0]]}")
+        keys = flattener.keys_since(0)
+        names = {name_key(key): key for key in reversed(keys)}
+        ignored = [name for name, family in expected.options.columns if family == "ignore"]
+        unread = _empty_parents(keys, flattener)
+        named = {name_key(name) for name in expected.options.names}
+        # An ignored object is one column, however many keys it has, apart from those that flags name.
+        columns = [
+            key if name_key(key) in named else next((name for name in ignored if is_under(key, [name])), key)
+            for key in keys
+            if key not in unread
+        ]
+        present = list({name_key(column): names.get(name_key(column), column) for column in columns}.values())
+        if len(present) > limits.COLUMNS:
+            raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
+        if expected.schema:
+            # A key that the sample lacks is missing cells if training had gaps there too, or if there are few rows.
+            few = rows.cells.rows < 20 and any(
+                name_key(c.name) in names for c in expected.schema.columns if c.kind in FEATURE_KINDS
+            )
+            absent = [column for column in expected.schema.columns if name_key(column.name) not in names]
+            present += [column.name for column in absent if column.kind in FEATURE_KINDS and (column.gaps or few)]
+            ignored += [column.name for column in absent if column.kind in ("ignored", "id")]
+            present += [
+                column.name for column in absent if column.kind == "target" and column.gaps and expected.detected
+            ]
+        strict = expected.detected and expected.learning
+        return replace(layout, names=tuple(present) or ("",), strict=strict, ignored_keys=tuple(ignored))
+
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self._places = {name_key(name): place for place, name in enumerate(layout.names)}
@@ -97,7 +157,7 @@ class JsonLines(TextFormat):
         outcomes = self._flattener.parse(rows.cells)
         self._place_new_keys()
         grid = self._flattener.cells(self._columns, len(self.layout.names))
-        frame = self._frame(rows, _JsonColumns(grid, rows, self.layout.names))
+        frame = self.frame_with(rows, _JsonColumns(grid, rows, self.layout.names))
         for row in np.flatnonzero(outcomes).tolist():
             frame.faults.setdefault(row, REASONS[outcomes[row]])
         if self._late.any():

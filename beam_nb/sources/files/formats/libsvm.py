@@ -1,22 +1,46 @@
 """LIBSVM: `label id:value id:value ...`."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 
 from beam_nb.frames.frame import Frame, TextColumns
 from beam_nb.sources.files._split import Splitter
-from beam_nb.sources.files.formats.text import TextFormat
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats.base import TextFormat
+from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.rows import Rows
+
+_PAIR = re.compile(rb"(\d+|qid):[-+.\w]+")
 
 
 class Libsvm(TextFormat):
+    first_line = rb"[^\s:,]+\s+\d+:"
+
+    @classmethod
+    def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
+        if expected.schema and expected.schema.dialect.format == "libsvm" and b"," not in head[0].partition(b"#")[0]:
+            return True
+        words = [word for line in head for word in line.partition(b"#")[0].split(None, 12)[1:12]]
+        return 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words)
+
+    @classmethod
+    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
+        label, features = expected.name_of("target", "label"), expected.name_of("sparse", "features")
+        lines = [line for line in text[: 1 << 16].splitlines()[:20] if line.strip() and not line.startswith(b"#")]
+        if not expected.labelled and all(b":" in line.split(None, 1)[0] for line in lines):
+            return replace(layout, names=(features,), kinds=("sparse",))
+        return replace(layout, names=(label, features), kinds=("target", "sparse"))
+
     def splitter(self, most: int) -> Splitter:
         return Splitter(1, "", comment="#", most=most)
 
     def frame(self, rows: Rows) -> Frame:
         if len(self.layout.names) == 1:  # a file to predict may hold pairs alone
-            return self._frame(rows, TextColumns(rows.cells))
+            return self.frame_with(rows, TextColumns(rows.cells))
         cells = rows.cells.split_first_token()
-        frame = self._frame(rows, TextColumns(cells))
+        frame = self.frame_with(rows, TextColumns(cells))
         offsets, labels = cells.column(0)
         for mark, reason in (
             (":", "the row starts with a pair, so it has no label."),

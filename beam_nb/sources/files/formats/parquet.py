@@ -1,22 +1,30 @@
-"""Parquet. A row group belongs to the block in which it starts."""
+"""Parquet. A row group belongs to the block in which it starts.
+
+Arrow is imported on first use, which spares the other formats its start-up time.
+"""
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import Any, BinaryIO
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
+from beam_nb import limits
 from beam_nb.errors import InputError, last_line
-from beam_nb.frames.arrow import declared_kinds, frame_of
 from beam_nb.frames.frame import Frame, rows_for
-from beam_nb.schema import name_key
+from beam_nb.schema import Dialect, name_key
+from beam_nb.sources.files.containers import container_of
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats.base import BinaryFormat
+from beam_nb.sources.files.layout import File, FileSample, Layout
 
+_SAMPLE_ROWS = 50_000
 _FRAME_BYTES = 4 << 20
 
 
 @contextlib.contextmanager
 def _damage_reported() -> Iterator[None]:
+    import pyarrow as pa
+
     try:
         yield
     except (pa.ArrowException, OSError) as error:
@@ -25,8 +33,12 @@ def _damage_reported() -> Iterator[None]:
         raise InputError(f"the Parquet file is cut off or damaged: {last_line(error)}") from error
 
 
-class Parquet:
+class _ParquetFile:
     def __init__(self, file: BinaryIO) -> None:
+        import pyarrow.parquet as pq
+
+        from beam_nb.frames.arrow import declared_kinds
+
         with _damage_reported():
             self._file = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         self.rows, self.groups = self._file.metadata.num_rows, self._file.num_row_groups
@@ -39,7 +51,9 @@ class Parquet:
         ]
 
     def frames(self, groups: Sequence[int], wanted: Collection[str] | None, most: int) -> Iterator[Frame]:
-        """Only the `wanted` columns are read."""
+        """Yield the rows of these groups, reading only the `wanted` columns."""
+        from beam_nb.frames.arrow import frame_of
+
         columns, line = [name for name in self.kinds if wanted is None or name_key(name) in wanted], 0
         with _damage_reported():
             for number in groups:
@@ -51,3 +65,33 @@ class Parquet:
                     batch.validate(full=True)
                     yield frame_of(batch, line)
                     line += batch.num_rows
+
+
+class Parquet(BinaryFormat):
+    @classmethod
+    def recognises(cls, start: bytes) -> bool:
+        return container_of(start) == "parquet"
+
+    @classmethod
+    def sample(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FileSample:
+        parquet = _ParquetFile(opened)
+        if len(parquet.kinds) > limits.COLUMNS:
+            raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
+        layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()))
+        if expected.schema:  # nothing is left to find out, so no data is read
+            return FileSample(layout, [], False)
+        whole = parquet.rows <= _SAMPLE_ROWS and file.size <= budget
+        count = parquet.groups if whole else min(parquet.groups, 8)
+        groups = [n * (parquet.groups - 1) // max(count - 1, 1) for n in range(count)]
+        ignored = {name_key(name) for name, family in expected.options.columns if family == "ignore"}
+        wanted = {name_key(name) for name, kind in parquet.kinds.items() if kind != "bytes"} - ignored
+        frames = [
+            frame for group in groups for frame in islice(parquet.frames([group], wanted, 4096), None if whole else 1)
+        ]
+        return FileSample(layout, frames, whole)
+
+    def frames(
+        self, opened: BinaryIO, start: int, end: int, wanted: Collection[str] | None, most: int
+    ) -> Iterator[Frame]:
+        parquet = _ParquetFile(opened)
+        return parquet.frames(parquet.groups_in(start, end), wanted, most)

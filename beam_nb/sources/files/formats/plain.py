@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,10 +13,12 @@ from beam_nb import limits, storage
 from beam_nb.errors import InputError
 from beam_nb.frames._cells import Cells
 from beam_nb.frames.frame import Frame, TextColumns
+from beam_nb.schema import Dialect
 from beam_nb.sources.files._split import is_utf8
 from beam_nb.sources.files.containers import container_of, unpacked
-from beam_nb.sources.files.formats.text import TextFormat
-from beam_nb.sources.files.layout import File, Layout
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats.base import Format, TextFormat
+from beam_nb.sources.files.layout import File, FileSample, Layout
 from beam_nb.sources.files.listing import count_subfolders
 from beam_nb.sources.files.mail import is_mail, subject_and_body
 from beam_nb.sources.files.rows import Rows
@@ -23,6 +26,7 @@ from beam_nb.sources.files.streams import encoding_of, to_utf8
 
 TARGETS = ("@folder", "@stem", "@suffix")
 FILE = "file"  # the column that names each document
+_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|arff)(\.\w+)?$", re.IGNORECASE)
 _README = re.compile(r"(read_?me|licen[cs]e|copying)(\..*)?", re.IGNORECASE)
 
 
@@ -33,9 +37,22 @@ def label_of(path: str, target: str) -> str:
     return {"@stem": stem, "@suffix": suffix[1:]}[target]
 
 
+def place_target(file: File, expected: Expected) -> str | None:
+    """Return @folder, @stem or @suffix, if that is how this file is to be read."""
+    target = expected.options.target or expected.name_of("target", "")
+    if target.startswith("@") and target not in TARGETS and not expected.schema:
+        return None  # a column, such as @type
+    is_table = not expected.options.target and (expected.options.dialect.format or _TABLE_NAME.search(file.path))
+    return target if target in TARGETS and not is_table else None
+
+
 class Lines(TextFormat):
+    @classmethod
+    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
+        return replace(layout, names=(expected.name_of("text", "text"),), kinds=("text",))
+
     def frame(self, rows: Rows) -> Frame:
-        return self._frame(rows, TextColumns(rows.cells))
+        return self.frame_with(rows, TextColumns(rows.cells))
 
 
 def document(file: File, encoding: str | None) -> bytes:
@@ -66,12 +83,21 @@ def _folder_labels(files: Sequence[File]) -> list[str]:
     return labels
 
 
-def documents_frame(files: Sequence[File], texts: Sequence[bytes], layout: Layout) -> Frame:
-    """The layout's names are the text's, FILE, and the target's if the documents are labelled."""
-    paths = [file.path for file in files]
-    sources = [TextColumns(Cells.of(texts)), TextColumns.of(paths)]
-    if len(layout.names) > 2:
-        sources.append(TextColumns.of(_folder_labels(files)))
-    reason = f"it is not {layout.dialect.encoding or 'utf-8'} text. Name its encoding with --encoding."
-    faults = {row: reason for row, text in enumerate(texts) if not is_utf8(text)}
-    return Frame(tuple((name,) for name in layout.names), [*sources], np.arange(len(files)), faults)
+class Documents(Format):
+    """Each file is one row. The columns are its text, FILE, and its folder if the rows are labelled."""
+
+    @classmethod
+    def sample(cls, file: File, expected: Expected) -> FileSample:
+        names: tuple[str, ...] = (expected.name_of("text", "text"), FILE)
+        if expected.labelled or expected.options.target is not None:
+            names += ("@folder",)
+        layout = Layout(Dialect("documents", encoding=expected.options.encoding), names, kinds=("text", "id", "target"))
+        return FileSample(layout, [cls(layout).frame([file], [document(file, layout.dialect.encoding)])], True)
+
+    def frame(self, files: Sequence[File], texts: Sequence[bytes]) -> Frame:
+        sources = [TextColumns(Cells.of(texts)), TextColumns.of([file.path for file in files])]
+        if len(self.layout.names) > 2:
+            sources.append(TextColumns.of(_folder_labels(files)))
+        reason = f"it is not {self.layout.dialect.encoding or 'utf-8'} text. Name its encoding with --encoding."
+        faults = {row: reason for row, text in enumerate(texts) if not is_utf8(text)}
+        return Frame(tuple((name,) for name in self.layout.names), [*sources], np.arange(len(files)), faults)

@@ -1,125 +1,71 @@
 """Works out one file's format and layout from its sample."""
 
 import codecs
-import re
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 from urllib.parse import unquote
 
-from beam_nb import limits, storage
+from beam_nb import storage
 from beam_nb.errors import InputError, printable
-from beam_nb.frames.frame import Frame
-from beam_nb.schema import Dialect, name_key
+from beam_nb.schema import name_key
 from beam_nb.sources.detect.target import TARGET_NAMES
 from beam_nb.sources.files.containers import JSON_DOCUMENT, container_of, unpacked
-from beam_nb.sources.files.formats import TEXT_FORMATS, fasttext, plain
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats import FORMATS, check_format, format_of, plain, text_format
+from beam_nb.sources.files.formats.base import BinaryFormat, TextFormat
+from beam_nb.sources.files.formats.tables.layout import head_lines
 from beam_nb.sources.files.json_documents import is_table_document
-from beam_nb.sources.files.layout import File, Layout
-from beam_nb.sources.files.rows import split_text
-from beam_nb.sources.files.sampling import lines
-from beam_nb.sources.files.sampling.arff import arff_layout
-from beam_nb.sources.files.sampling.expected import Expected
-from beam_nb.sources.files.sampling.grid import count_lines
+from beam_nb.sources.files.layout import File, FileSample, Layout
+from beam_nb.sources.files.rows import count_lines, split_text
 from beam_nb.sources.files.sampling.sample import SAMPLE_BYTES, Sample, sample_of
-from beam_nb.sources.files.sampling.table import head_lines, table_layout
 from beam_nb.sources.files.workbooks import data_sheet
 
-_LAYOUTS = {
-    "libsvm": lines.libsvm_layout,
-    "fasttext": lines.fasttext_layout,
-    "lines": lines.plain_layout,
-    "jsonl": lines.json_layout,
-    "arff": arff_layout,
-}
-_PAIR = re.compile(rb"(\d+|qid):[-+.\w]+")
-_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|arff)(\.\w+)?$", re.IGNORECASE)
-_PARQUET_ROWS = 50_000
 
-
-class FileSample(NamedTuple):
-    layout: Layout
-    frames: list[Frame]  # the sampled rows
-    whole: bool
-
-
-def _format(text: bytes, head: list[bytes], expected: Expected) -> str:
-    if re.match(rb"(\s*%.*)*\s*@relation\s", text[: 1 << 16], re.IGNORECASE):
-        return "arff"
-    if head[0].lstrip().startswith(fasttext.PREFIX):
-        return "fasttext"
-    objects = sum(bool(re.match(rb'\s*\{\s*("[^"]*"\s*:|\}|$)', line[:500])) for line in head)
-    if 2 * objects >= len(head) or re.match(rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:', text[:500]):
-        return "jsonl"
-    words = [word for line in head for word in line.partition(b"#")[0].split(None, 12)[1:12]]
-    sparse = expected.schema and expected.schema.dialect.format == "libsvm" and b"," not in head[0].partition(b"#")[0]
-    return "libsvm" if sparse or 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words) else "csv"
+def _recognised(text: bytes, head: list[bytes], expected: Expected) -> str:
+    for name, kind in FORMATS.items():
+        if issubclass(kind, TextFormat) and kind.recognises(text, head, expected):
+            return name
+    return "csv"
 
 
 def text_layout(sample: Sample, expected: Expected, form: str | None = None) -> Layout | None:
-    """None if the text is blank."""
+    """Return the layout of some text, or None if it is blank. `form` names its format, if that is known."""
+    check_format(expected.options.format)
     text = sample.text.removeprefix(codecs.BOM_UTF8)
     if not (head := head_lines(text)):
         return None
-    dialect = expected.options.dialect
-    form = "xlsx" if sample.container == "xlsx" else form or dialect.format or _format(text, head, expected)
-    if form in ("parquet", "xlsx") and form != sample.container:
-        raise InputError(f"this is no {form} file.")
-    if form in ("mllib", "xlsx"):
-        dialect = replace(dialect, separator=",")
-    dialect = replace(dialect, format=form, encoding=sample.encoding)
-    layout = Layout(
-        dialect, (), sample.container, len(sample.text) - len(text), kinds=("target", "list") * (form == "mllib")
+    form = (
+        "xlsx" if sample.container == "xlsx" else form or expected.options.format or _recognised(text, head, expected)
     )
-    layout = _LAYOUTS.get(form, table_layout)(text, layout, expected)
+    kind = FORMATS[form]
+    if not issubclass(kind, TextFormat):
+        raise InputError(f"this is no {form} file.")
+    dialect = replace(expected.options.dialect, format=form, encoding=sample.encoding)
+    layout = kind.complete_layout(text, Layout(dialect, (), sample.container, len(sample.text) - len(text)), expected)
     return replace(layout, preamble=sample.text[: layout.start])
 
 
-def _place_target(file: File, expected: Expected) -> str | None:
-    """@folder, @stem or @suffix, if that is how this file is to be read."""
-    target = expected.options.target or expected.name_of("target", "")
-    if target.startswith("@") and target not in plain.TARGETS and not expected.schema:
-        return None  # a column, such as @type
-    is_table = not expected.options.target and (expected.options.dialect.format or _TABLE_NAME.search(file.path))
-    return target if target in plain.TARGETS and not is_table else None
-
-
 def _partitions(file: File, names: Collection[str]) -> tuple[tuple[str, str], ...]:
-    """The further columns that Hive-style folders, such as `day=3`, stand for. Only folders below the input count."""
+    """Return the columns that Hive-style folders below the input, such as `day=3`, stand for."""
     folders = [folder.partition("=") for folder in file.path[file.root :].split("/")[:-1] if "=" in folder]
     taken = set(map(name_key, names if folders else ()))
     pairs = [(name, unquote(value)) for name, _, value in folders if name_key(name) not in taken]
     return tuple((name, "" if value == "__HIVE_DEFAULT_PARTITION__" else value) for name, value in pairs)
 
 
-def _documents(file: File, expected: Expected) -> FileSample:
-    labelled = expected.labelled or expected.options.target is not None
-    names = (expected.name_of("text", "text"), plain.FILE, *["@folder"] * labelled)
-    dialect = Dialect("documents", encoding=expected.options.dialect.encoding)
-    layout = Layout(dialect, names, kinds=("text", "id", "target"))
-    return FileSample(layout, [plain.documents_frame([file], [plain.document(file, dialect.encoding)], layout)], True)
+def _with_constants(sampled: FileSample, constants: tuple[tuple[str, str], ...]) -> FileSample:
+    frames = [frame.with_constants(constants) for frame in sampled.frames]
+    return FileSample(replace(sampled.layout, constants=constants), frames, sampled.whole)
 
 
-def _parquet(opened: BinaryIO, file: File, expected: Expected, budget: int) -> FileSample:
-    from beam_nb.sources.files.formats.parquet import Parquet
-
-    parquet = Parquet(opened)
-    if len(parquet.kinds) > limits.COLUMNS:
-        raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
-    constants = _partitions(file, parquet.kinds)
-    layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()), constants=constants)
-    if expected.schema:  # nothing is left to find out, so no data is read
-        return FileSample(layout, [], False)
-    whole = parquet.rows <= _PARQUET_ROWS and file.size <= budget
-    count = parquet.groups if whole else min(parquet.groups, 8)
-    groups = [n * (parquet.groups - 1) // max(count - 1, 1) for n in range(count)]
-    ignored = {name_key(name) for name, family in expected.options.columns if family == "ignore"}
-    wanted = {name_key(name) for name, kind in parquet.kinds.items() if kind != "bytes"} - ignored
-    frames = [
-        frame for group in groups for frame in islice(parquet.frames([group], wanted, 4096), None if whole else 1)
-    ]
-    return FileSample(layout, [frame.with_constants(constants) for frame in frames], whole)
+def _text_sample(sample: Sample, layout: Layout) -> FileSample:
+    form = text_format(layout)
+    text = sample.text[layout.start :]
+    most = min(count_lines(text), 100 + 4 * max(len(text), 1 << 20) // len(layout.names))
+    rows = split_text(text, form.splitter(most), layout.skipped)
+    frame = form.frame(rows._replace(last=len(rows.lines) > 0))
+    return FileSample(layout, [frame], sample.whole and rows.starts[-1] == len(text))
 
 
 def _with_sheet(opened: BinaryIO, file: File, expected: Expected) -> Expected:
@@ -144,14 +90,17 @@ def _is_json_document(file: File, container: str | None, expected: Expected) -> 
 
 
 def _sample_file(file: File, expected: Expected, budget: int) -> FileSample | None:
-    place = _place_target(file, expected)
+    place = plain.place_target(file, expected)
     if place == "@folder":
-        return _documents(file, expected)
+        return plain.Documents.sample(file, expected)
     with storage.open_file(file.path) as opened:
-        container = container_of(opened.read(16))
+        start = opened.read(16)
         opened.seek(0)
-        if container == "parquet":
-            return _parquet(opened, file, expected, budget)
+        for kind in FORMATS.values():
+            if issubclass(kind, BinaryFormat) and kind.recognises(start):
+                sampled = kind.sample(opened, file, expected, budget)
+                return _with_constants(sampled, _partitions(file, sampled.layout.names))
+        container = container_of(start)
         if container == "xlsx":
             expected = _with_sheet(opened, file, expected)
         elif not place and _is_json_document(file, container, expected):
@@ -159,19 +108,16 @@ def _sample_file(file: File, expected: Expected, budget: int) -> FileSample | No
         sample = sample_of(opened, file.path, file.size, container, expected.options.dialect, budget)
     if not (layout := text_layout(sample, expected, "lines" if place else None)):
         return None
+    sampled = _text_sample(sample, layout)
     if place and (expected.labelled or expected.options.target):
-        layout = replace(layout, constants=((place, plain.label_of(file.path, place)),))
-    elif layout.dialect.header or layout.dialect.format == "jsonl":
-        layout = replace(layout, constants=_partitions(file, layout.names))
-    form, text = TEXT_FORMATS[str(layout.dialect.format)](layout), sample.text[layout.start :]
-    most = min(count_lines(text), 100 + 4 * max(len(text), 1 << 20) // len(layout.names))
-    rows = split_text(text, form.splitter(most), layout.skipped)
-    frame = form.frame(rows._replace(last=len(rows.lines) > 0)).with_constants(layout.constants)
-    return FileSample(layout, [frame], sample.whole and rows.starts[-1] == len(text))
+        return _with_constants(sampled, ((place, plain.label_of(file.path, place)),))
+    if layout.dialect.header or format_of(layout).keyed:
+        return _with_constants(sampled, _partitions(file, layout.names))
+    return sampled
 
 
 def sample_file(file: File, expected: Expected, budget: int = SAMPLE_BYTES) -> FileSample | None:
-    """None if the file is blank."""
+    """Return a file's layout and sampled rows, or None if it is blank."""
     try:
         return _sample_file(file, expected, budget)
     except InputError as error:
@@ -179,10 +125,9 @@ def sample_file(file: File, expected: Expected, budget: int = SAMPLE_BYTES) -> F
 
 
 def located(error: InputError, path: str) -> InputError:
-    """The error, with the file that it is about in front."""
-    message, name = str(error), printable(path)
-    return (
-        error
-        if message.startswith(name)
-        else InputError(f"{name}{',' if message.startswith('line ') else ':'} {message}")
-    )
+    """Return the error with the file that it is about in front."""
+    message = str(error)
+    name = printable(path)
+    if message.startswith(name):
+        return error
+    return InputError(f"{name}{',' if message.startswith('line ') else ':'} {message}")

@@ -25,7 +25,7 @@ class Sample:
 
 
 def _spread(file: BinaryIO, size: int, budget: int) -> bytes:
-    """Whole lines from the start, the end and evenly between. Long lines make the pieces fewer."""
+    """Read whole lines from the start, the end and evenly between. Long lines make the pieces fewer."""
     piece = budget // 3 // _PIECES
     end = line_start(file, 4 * piece, size)
     file.seek(0)

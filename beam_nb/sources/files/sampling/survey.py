@@ -11,11 +11,12 @@ from beam_nb.options import Options
 from beam_nb.schema import Column, Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
 from beam_nb.sources.detect.columns import TableSample, schema_of
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats import check_format, format_of
 from beam_nb.sources.files.formats.json_lines import is_under
-from beam_nb.sources.files.layout import File, Layout
+from beam_nb.sources.files.layout import File, FileSample, Layout
 from beam_nb.sources.files.listing import list_files
-from beam_nb.sources.files.sampling.expected import Expected
-from beam_nb.sources.files.sampling.layouts import FileSample, located, sample_file
+from beam_nb.sources.files.sampling.layouts import located, sample_file
 from beam_nb.sources.files.sampling.sample import SAMPLE_BYTES
 
 SAMPLED_FILES = 32
@@ -77,7 +78,7 @@ def _table_sample(samples: Sequence[FileSample]) -> TableSample:
     first = samples[0].layout
     frames = [frame for sampled in samples for frame in sampled.frames]
     kinds = dict(zip(first.names, first.kinds, strict=False))
-    if first.dialect.format != "jsonl":
+    if not format_of(first).keyed:
         return TableSample(first.columns, frames, first.dialect, kinds, first.unnamed)
     names = [name for sampled in samples for name in sampled.layout.columns]
     return TableSample(names, frames, first.dialect, kinds, rows=sum(int(frame.good().sum()) for frame in frames))
@@ -87,6 +88,7 @@ def survey(
     patterns: Sequence[str], options: Options, purpose: str, schema: Schema | None = None, labels: Sequence[str] = ()
 ) -> Survey:
     """Without a model's schema, find one. Either way, refuse now what the sample shows will fail."""
+    check_format(options.format)
     schema = schema and adapted(schema, options)
     expected = Expected(options, schema, labelled=purpose != "predict", learning=purpose in ("train", "cv"))
     return _survey(patterns, replace(expected, labels=frozenset(labels[:1000])), purpose)
@@ -94,11 +96,9 @@ def survey(
 
 def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey:
     options = expected.options
-    listed = list(islice(list_files(patterns), LISTED_FILES + 1))
-    size, files = (
-        sum(file.size for file in listed) if len(listed) <= LISTED_FILES else None,
-        [f for f in listed if f.size],
-    )
+    first_files = list(islice(list_files(patterns), LISTED_FILES + 1))
+    size = sum(file.size for file in first_files) if len(first_files) <= LISTED_FILES else None
+    files = [file for file in first_files if file.size]
     count = min(len(files), SAMPLED_FILES)
     chosen = [files[n * (len(files) - 1) // max(count - 1, 1)] for n in range(count)]
     seen = _file_samples(chosen, expected)
@@ -112,13 +112,13 @@ def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey
         samples = list(seen.values())
         if (weighted := _with_declared_weight(options, [sampled.layout for sampled in samples])) != options:
             return _survey(patterns, replace(expected, options=weighted), purpose)
-        if samples[0].layout.dialect.format == "jsonl":
+        if keyed := format_of(samples[0].layout).keyed:
             samples = _with_named_keys(samples, options, whole)
         try:
             schema = schema_of(_table_sample(samples), options, whole, expected.labelled)
         except InputError as error:
             raise located(error, next(iter(seen)).path) from error
-        if schema.dialect.format == "jsonl":  # now each file can be read for the keys of all
+        if keyed:  # now each file can be read for the keys of all
             return _survey(patterns, replace(expected, schema=schema, detected=True), purpose)
     for file, sampled in seen.items():
         try:

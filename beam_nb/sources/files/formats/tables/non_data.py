@@ -22,7 +22,7 @@ _TIMING = re.compile(r"(time|completion time|elapsed): \d.*", re.IGNORECASE)
 
 
 def may_be_footer(line: str) -> bool:
-    """Whether a file's last line could be totals, a count of rows or separators alone."""
+    """Tell whether a file's last line could be totals, a count of rows or separators alone."""
     lower, bare = line.lower(), line.strip(' \t\r,;|"')
     if not bare or _ROW_COUNT.match(bare):
         return True
@@ -83,7 +83,7 @@ def row_counts(rows: Rows, has_header: bool) -> list[int]:
 
 
 def closes_with_totals(rows: Rows, decimal: str) -> bool:
-    """Whether the last row is the word Total, which no row above has, and figures that could be sums."""
+    """Tell whether the last row is the word Total, which no row above has, and figures that could be sums."""
     cells, last = rows.cells, rows.cells.rows - 1
     texts = rows.texts(last)
     words = [index for index, text in enumerate(texts) if not _NO_WORD.fullmatch(text)]

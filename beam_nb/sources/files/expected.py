@@ -17,6 +17,7 @@ class Expected:
     labels: frozenset[str] = frozenset()  # some of the model's
 
     def name_of(self, kind: str, otherwise: str) -> str:
-        """For formats that do not name their columns."""
+        """Return the model's name for its column of this kind, for formats that do not name their columns."""
         columns = self.schema.columns if self.schema else ()
-        return next((column.name for column in columns if kind in (column.kind, "sparse" * column.pairs)), otherwise)
+        names = (column.name for column in columns if column.kind == kind or (column.pairs and kind == "sparse"))
+        return next(names, otherwise)

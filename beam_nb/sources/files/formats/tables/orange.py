@@ -1,6 +1,6 @@
 """Reads the three-row header of Orange's tables: names, then types, then roles."""
 
-from beam_nb.sources.files.sampling.grid import Grid
+from beam_nb.sources.files.formats.tables.grid import Grid
 
 _TYPES = {"d": "category", "discrete": "category", "c": "number", "continuous": "number", "t": "dates", "time": "dates"}
 _TYPES |= dict.fromkeys(("s", "string", "text", ""), "")

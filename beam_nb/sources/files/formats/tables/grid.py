@@ -11,23 +11,19 @@ from beam_nb.errors import InputError
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.frames.frame import NumberStyle
 from beam_nb.sources.files._split import Splitter
-from beam_nb.sources.files.formats.non_data import header_keys
-from beam_nb.sources.files.rows import split_text
+from beam_nb.sources.files.formats.tables.non_data import header_keys
+from beam_nb.sources.files.rows import count_lines, split_text
 
 HEAD_ROWS = 200
 _FIRST = np.zeros(1, np.int32)
 
 
-def count_lines(text: bytes) -> int:
-    return text.count(b"\n") + text.count(b"\r") + 1
-
-
 class Shape:
-    """How well a separator fits the first rows: their usual number of fields, and how many have it."""
+    """Measures how well a separator fits the first rows: their usual number of fields, and how many have it."""
 
     def __init__(self, head: list[bytes], separator: str) -> None:
         self.separator = separator
-        marks = [b" ", b"\t"] if separator == " " else [separator.encode()] * len(separator)
+        marks = [b" ", b"\t"] if separator == " " else [mark.encode() for mark in separator]
         most = min(limits.COLUMNS + 1, 1 + max(sum(map(line.count, marks)) for line in head))
         self.rows = split_text(b"".join(head), Splitter(most, separator, '"', most=len(head)))
         fields = self.rows.fields.tolist()
@@ -72,7 +68,7 @@ class Grid:
 
     @cached_property
     def filled(self) -> np.ndarray:
-        """Cells with something in them. One byte that is a space does not count, as after `, `."""
+        """Mark the cells with something in them. One byte that is a space does not count, as after `, `."""
         bounds = self.cells.offsets[: self.cells.rows * (self.cells.width + 1)].reshape(-1, self.cells.width + 1)
         sizes = np.diff(bounds.astype(np.int64)) - 1
         return (sizes > 1) | ((sizes == 1) & (self.cells.buffer[bounds[:, :-1]] > ord(" ")))
@@ -82,22 +78,22 @@ class Grid:
         return vocabulary.add_cells(self.cells, _FIRST + index, _FIRST), vocabulary
 
     def _are_copies(self, row: int, others: np.ndarray) -> bool:
-        """Whether the other rows are all this one, however they are spelt."""
+        """Tell whether the other rows are all this one, however they are spelt."""
         keys = header_keys(self.texts(row))
         return all(header_keys(self.texts(other)) == keys for other in others)
 
     def recurs(self, row: int, index: int) -> bool:
-        """Whether the cell comes again. A few copies of its whole row do not count, as joined files have them."""
+        """Tell whether the cell comes again. A few copies of its whole row do not count, as joined files have them."""
         ids, _ = self.ids(index)
         again = row + 1 + np.flatnonzero(ids[row + 1 :] == ids[row])
         return bool(len(again)) and (10 * len(again) > self.cells.rows or not self._are_copies(row, again))
 
     def recurs_in_other_rows(self, row: int, indexes: Collection[int]) -> bool:
-        """Whether any of these cells recurs, leaving aside rows that repeat them all."""
+        """Tell whether any of these cells recurs, leaving aside rows that repeat them all."""
         same = np.array([ids == ids[row] for ids, _ in map(self.ids, list(indexes)[:20])])
         return not self._are_copies(row, np.flatnonzero(same.any(axis=0) & ~same.all(axis=0)))
 
     def is_new_among_few(self, row: int, index: int, repeats: int) -> bool:
-        """Whether the cell never comes again, though the values below it come `repeats` times on average."""
+        """Tell whether the cell never comes again, though the values below it come `repeats` times on average."""
         below = self.ids(index)[0][row + 1 :][self.filled[row + 1 :, index]]
         return 0 < repeats * len(np.unique(below)) <= len(below) and not self.recurs(row, index)

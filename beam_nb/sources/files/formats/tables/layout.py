@@ -9,19 +9,19 @@ from beam_nb.errors import InputError, counted, quoted
 from beam_nb.features.spelling import tidy
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.target import TARGET_NAMES
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats.tables.grid import HEAD_ROWS, Grid, Shape
+from beam_nb.sources.files.formats.tables.header import LEADING_ROWS, HeaderSearch, has_names, names_of
+from beam_nb.sources.files.formats.tables.notation import with_notation
+from beam_nb.sources.files.formats.tables.orange import orange_header
 from beam_nb.sources.files.layout import Layout
-from beam_nb.sources.files.sampling.expected import Expected
-from beam_nb.sources.files.sampling.grid import HEAD_ROWS, Grid, Shape
-from beam_nb.sources.files.sampling.header import LEADING_ROWS, HeaderSearch, has_names, names_of
-from beam_nb.sources.files.sampling.notation import with_notation
-from beam_nb.sources.files.sampling.orange import orange_header
 
 _EXCEL_SEPARATOR = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(\r\n?|\n)', re.IGNORECASE)
 _POSITIONAL = re.compile(r"c?\d+|last|@.*")
 
 
 def head_lines(text: bytes) -> list[bytes]:
-    """The first lines that are not blank: fewer of them if they are long."""
+    """Return the first lines that are not blank: fewer of them if they are long."""
     lines = text[: 1 << 18].splitlines(keepends=True)[:-1] if len(text) > 1 << 18 else []
     lines = [line for line in (lines if len(lines) >= 5 else text.splitlines(keepends=True)) if line.strip()]
     return lines[: HEAD_ROWS if len(lines) < 5 or len(lines[4]) < 1 << 14 else 8]
@@ -33,7 +33,7 @@ def _known_names(expected: Expected) -> set[str]:
 
 
 def _is_bare_text(shape: Shape, schema: Schema, labels: frozenset[str]) -> bool:
-    """For a model of one text column: whether these lines are just texts, some of which hold the separator."""
+    """Tell whether, to a model of one text column, these lines are just texts, some holding the separator."""
     kinds = [column.kind for column in schema.columns if not column.name.startswith("@")]
     if shape.width == 1:
         return True
@@ -77,7 +77,7 @@ def _shape(head: list[bytes], expected: Expected) -> Shape:
 
 
 def _by_position(schema: Schema, target: str | None, least: int, most: int) -> tuple[str, ...]:
-    """The model's names for a table that has `most` fields, of which those past `least` are empty."""
+    """Return the model's names for a table that has `most` fields, of which those past `least` are empty."""
     every = list(dict.fromkeys(column.name for column in schema.columns if not column.name.startswith("@")))
     label = schema.named("target")
     others = [name for name in every if name != label]
@@ -88,7 +88,7 @@ def _by_position(schema: Schema, target: str | None, least: int, most: int) -> t
     # Rows to score need no weight and no fold.
     roles = {schema.named("weight"), schema.named("fold")}
     bare = [[name for name in names if name not in roles] for names in (every, others)]
-    for names in (every, others, *bare, *[features] * (len(features) == 1)):
+    for names in (every, others, *bare, *([features] if len(features) == 1 else [])):
         if least <= len(names) <= most:
             return tuple(names)
     raise InputError(
@@ -157,9 +157,9 @@ def _before_empty_rows(text: bytes, start: int, separator: str) -> int:
 def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     """Complete `layout`, whose data so far starts where `text` does."""
     dialect, schema, separator = layout.dialect, expected.schema, layout.dialect.separator
-    if found := _EXCEL_SEPARATOR.match(text):
-        separator, text = separator or found[1].decode(), text[found.end() :]
-        layout = replace(layout, start=layout.start + found.end(), skipped=1)
+    if declaration := _EXCEL_SEPARATOR.match(text):
+        separator, text = separator or declaration[1].decode(), text[declaration.end() :]
+        layout = replace(layout, start=layout.start + declaration.end(), skipped=1)
     head = head_lines(text) or [b"\n"]
     shape = _shape(head, expected) if separator is None else Shape(head, separator)
     grid = Grid(text, shape.separator, shape.width, expected.options.missing_numbers)

@@ -13,7 +13,7 @@ _COMPARED = 200  # the most rows, lines and columns that are looked at
 
 
 def _is_column(cells: Sequence[str], usual: Collection[str], numbers_count: bool) -> bool:
-    """Whether cells from successive lines are values of one column. The first or last is one in either reading."""
+    """Tell whether cells from successive lines are values of one column. The first or last is one in either reading."""
     filled = [cell for cell in cells if cell]
     if len(filled) < 2:
         return False

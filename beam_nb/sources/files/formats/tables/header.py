@@ -10,7 +10,7 @@ import numpy as np
 from beam_nb.errors import quoted, warn
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.target import TARGET_NAMES
-from beam_nb.sources.files.sampling.grid import Grid
+from beam_nb.sources.files.formats.tables.grid import Grid
 
 _COMMON_NAMES = ("id", "label", "class", "target")
 LEADING_ROWS = 30
@@ -20,7 +20,7 @@ _MORE_HEADERS = 3  # the most rows that may stand between a header and the data
 
 
 def has_names(texts: Collection[str], known: Collection[str]) -> bool:
-    """Whether some cell is a name that headers commonly have, or is much like a known one."""
+    """Tell whether some cell is a name that headers commonly have, or is much like a known one."""
     keys, names = [name_key(text) for text in islice(texts, 20) if len(text) < 40], list(islice(known, 200))
     return any(
         key in _COMMON_NAMES or (len(key) > 3 and difflib.get_close_matches(key, names, 1, 0.85)) for key in keys
@@ -28,7 +28,7 @@ def has_names(texts: Collection[str], known: Collection[str]) -> bool:
 
 
 class HeaderSearch:
-    """`known` are names that the header would hold, and `schema` is the model's, if there is one."""
+    """Looks for a header. `known` are names that it would hold, and `schema` is the model's, if there is one."""
 
     def __init__(self, grid: Grid, width: int, known: Collection[str], schema: Schema | None) -> None:
         self.grid, self.width, self._known, self._schema = grid, width, known, schema
@@ -41,7 +41,7 @@ class HeaderSearch:
         self._numeric = np.flatnonzero((numbers > 0) & (2 * numbers > filled))
 
     def _words(self, row: int) -> dict[int, str]:
-        """The cells that are neither numbers nor missing."""
+        """Return the cells that are neither numbers nor missing."""
         texts, is_number = self.grid.texts(row)[: self.width], self.grid.is_number[row].tolist()
         return {
             index: text
@@ -50,7 +50,7 @@ class HeaderSearch:
         }
 
     def _stands_out(self, row: int, words: Collection[int]) -> bool:
-        """Whether the words occur nowhere else, in a column whose other values occur again and again."""
+        """Tell whether the words occur nowhere else, in a column whose other values occur again and again."""
         grid = self.grid
         return not any(grid.recurs(row, i) for i in words) and any(
             5 * len(grid.ids(i)[1]) <= grid.cells.rows for i in words
@@ -66,7 +66,7 @@ class HeaderSearch:
         return columns if counts_up and len(numbers) >= 2 + first and len(numbers) > self.width // 2 else []
 
     def _is_unlike_its_column(self, row: int, index: int, by_value: bool) -> bool:
-        """Whether a whole number stands above words, above decimals or, `by_value`, above a few other values."""
+        """Tell whether a whole number stands above words, above decimals or, `by_value`, above a few other values."""
         grid = self.grid
         below = row + 1 + np.flatnonzero(grid.filled[row + 1 :, index])
         own = grid.cells.get(row, index)
@@ -77,7 +77,7 @@ class HeaderSearch:
         return by_value and grid.is_new_among_few(row, index, 4)
 
     def is_numbered(self, row: int) -> bool:
-        """Whether the row is the header that pandas writes for columns without names."""
+        """Tell whether the row is the header that pandas writes for columns without names."""
         if not (columns := self._numbering(row)):
             return False
         texts = self.grid.texts(row)
@@ -126,7 +126,7 @@ class HeaderSearch:
         return not (sentences and self.width == 2) and not any(grid.recurs(row, index) for index in words)
 
     def header(self) -> int | None:
-        """The fullest row, among the first, that reads as names."""
+        """Return the fullest row, among the first, that reads as names."""
         best, most = None, -1
         for row in range(self.first, min(self.first + LEADING_ROWS, self.grid.cells.rows)):
             filled = int(self.grid.filled[row, self._busy].sum())
@@ -143,7 +143,7 @@ class HeaderSearch:
         return best
 
     def _continues_header(self, row: int) -> bool:
-        """Whether a row below the header holds further names, units, types or a ruler, and no data."""
+        """Tell whether a row below the header holds further names, units, types or a ruler, and no data."""
         grid = self.grid
         if _RULER.fullmatch(grid.rows.text(row)) and (grid.rows.fields[row] == 1 or not grid.recurs(row, 0)):
             return self.width > 1
@@ -190,12 +190,12 @@ class HeaderSearch:
         return bool(filled[0] and (self.grid.is_number[row, filled].all() or self.grid.recurs(row, 0)))
 
     def first_data_row(self) -> int:
-        """In a table without a header. A short row that starts as the others do is bad data, not a title."""
+        """Find where data starts without a header. A short row that starts like the rest is bad data, not a title."""
         return next((row for row in range(self.first) if self._is_data(row)), self.first)
 
 
 def names_of(cells: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The columns' names, and which of them stand for an empty header cell."""
+    """Return the columns' names, and which of them stand for an empty header cell."""
     names, unnamed, taken = [], [], {name_key(cell) for cell in cells}
     used: set[str] = set()
     for position, cell in enumerate(cells, 1):
@@ -204,7 +204,8 @@ def names_of(cells: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
             name = f"c{position}"
             while name in taken:
                 name += "_"
-            unnamed += [name] * (not cell)
+            if not cell:
+                unnamed.append(name)
         names.append(name)
         used.add(name_key(name))
     return tuple(names), tuple(unnamed)

@@ -9,9 +9,9 @@ from beam_nb.errors import quoted, warn
 from beam_nb.frames.frame import NumberStyle
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.measures import shared_unit
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats.tables.grid import Grid
 from beam_nb.sources.files.layout import Layout
-from beam_nb.sources.files.sampling.expected import Expected
-from beam_nb.sources.files.sampling.grid import Grid
 
 _UNIT_CELLS = 50  # of each column, in which a unit is looked for
 _DECORATED = re.compile(r"[\d<>≤≥]")
