@@ -30,7 +30,9 @@ setup(
             "Cython",
             "deltalake",
             "duckdb",
+            "docstring-parser",  # for Beam YAML, as are jsonschema and virtualenv-clone
             "hypothesis",
+            "jsonschema",
             "openpyxl",
             "pandas",
             "polars",
@@ -39,6 +41,7 @@ setup(
             "scikit-learn",
             "setuptools>=70",
             "sqlglot",
+            "virtualenv-clone",
             "xlsxwriter",
         ],
         "lint": ["import-linter", "mypy", "ruff"],

@@ -119,7 +119,9 @@ def remove(path: str) -> None:
     """Delete a file, or a folder and all in it, if it is there."""
     if is_remote(path):
         system = file_system(path)
-        paths = [path] if system.exists(path) else [found.path for found in list_objects(system, path.rstrip("/") + "/")]
+        paths = (
+            [path] if system.exists(path) else [found.path for found in list_objects(system, path.rstrip("/") + "/")]
+        )
         system.delete(paths)
     elif os.path.isdir(path):
         shutil.rmtree(path, ignore_errors=True)

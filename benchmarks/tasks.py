@@ -7,8 +7,8 @@ import pickle
 import sys
 import time
 
-from beam_nb.options import Options
 from beam_nb.model.settings import Settings
+from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
 from beam_nb.passes.running import READING, sum_task
 from beam_nb.sources.files.sampling.survey import survey

@@ -1,7 +1,6 @@
 """Ways to run the real passes without Beam, and to compare what comes out."""
 
 import pickle
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,11 +11,9 @@ from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
 from beam_nb.passes.protocol import SumsByName
 from beam_nb.passes.running import finish, sum_task
-from beam_nb.sources.files.audit import audit
 from beam_nb.sources.files.rows import Misaligned
 from beam_nb.sources.files.sampling.survey import survey
 from beam_nb.sources.files.source import FileSource
-from beam_nb.stats.statistics import Statistics
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -8,10 +8,10 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from beam_nb import storage
+from beam_nb.beam_internals import import_beam_lightly
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, counted, quoted, quoted_list, warn
-from beam_nb.beam_internals import import_beam_lightly
 from beam_nb.model.file import load
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.files.lakes import Lakes

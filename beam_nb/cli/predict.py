@@ -16,13 +16,13 @@ from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.model.threshold import Threshold
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
-from beam_nb.write.answering import Answerer
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
 from beam_nb.sources.files import stdin
+from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.layout import Layout
-from beam_nb.sources.files.sampling.expected import Expected
 from beam_nb.sources.files.sampling.layouts import located
+from beam_nb.write.answering import Answerer
 from beam_nb.write.output import Output
 from beam_nb.write.predictions import Predictions
 from beam_nb.write.publish import check_folder, check_outputs, publish_parts

@@ -10,10 +10,10 @@ import apache_beam as beam
 
 from beam_nb import storage
 from beam_nb.launch.runners import Local
+from beam_nb.passes.outcome import read_outcome
 from beam_nb.sources.files.audit import Ledger
 from beam_nb.sources.files.rows import Misaligned
 from beam_nb.sources.files.source import FileSource
-from beam_nb.passes.outcome import read_outcome
 from beam_nb.transforms.files import ReadFiles
 
 Build = Callable[[beam.PCollection], object]  # applies a pass to the files

@@ -2,10 +2,8 @@
 
 import contextlib
 import importlib.util
-import math
 import uuid
 from collections.abc import Sequence
-from dataclasses import replace
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
@@ -13,8 +11,8 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions,
 from apache_beam.runners.runner import create_runner
 
 from beam_nb import storage
-from beam_nb.errors import InputError, RunError, last_line, printable
 from beam_nb.beam_internals import job_id
+from beam_nb.errors import InputError, RunError, last_line, printable
 from beam_nb.launch.options import runner_name
 from beam_nb.launch.staging import source_package
 from beam_nb.sources.files.source import FileSource, cores

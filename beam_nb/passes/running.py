@@ -84,7 +84,7 @@ class RowSums:
         self._absent = {name_key(feature.column.name): feature.column.name for feature in schema.features}
 
     def _note_columns(self, rows: Any) -> None:
-        records = [] if is_arrow(rows) else [fields_of(row) for row in rows]
+        records = [] if is_arrow(rows) else [fields_of(row) or {} for row in rows]
         names = set(map(name_key, map(str, set().union(*records) if records else rows.schema.names)))
         self._absent = {key: name for key, name in self._absent.items() if not {key, key.partition(".")[0]} & names}
 

@@ -17,7 +17,8 @@ from beam_nb.transforms.buffering import BAD, BufferingDoFn, GoodAndBad, Waiting
 from beam_nb.transforms.model_io import ModelPicker, Path, as_models
 from beam_nb.transforms.read_rows import Files
 
-_PREDICTION_FIELDS = [("label", str | None), ("prediction", str), ("probability", float)]
+_TEXT = beam.typehints.Optional[str]
+_PREDICTION_FIELDS = [("label", _TEXT), ("prediction", str), ("probability", float)]
 
 
 def _is_keyed(element: Any) -> bool:
@@ -61,7 +62,7 @@ class _Classify(BufferingDoFn):
 def _as_rows(element: Any, copied: Sequence[str], as_text: Sequence[str]) -> Iterator[beam.Row]:
     element = element[1] if _is_keyed(element) else element
     for found in element.to_pylist() if is_arrow(element) else [element]:
-        row: Mapping[str, Any] = found if is_arrow(element) else fields_of(found["row"])
+        row: Mapping[str, Any] = found if is_arrow(element) else fields_of(found["row"]) or {}
         values = {name: row.get(input_name(name), row.get(name)) for name in (*copied, *as_text)}
         values |= {name: str(values[name]) for name in as_text if values[name] is not None}
         kept = {input_name(name): value for name, value in values.items()}
@@ -123,7 +124,7 @@ class Classify(beam.PTransform):
         as_text = [name for name in self._keep if name not in copied]
         if unfit := [name for name in as_text if not name.isidentifier()]:
             raise InputError(f"keep: a field of a Beam row cannot be called {unfit[0]!r}.")
-        fields = [(input_name(name), kind) for name, kind in (copied | dict.fromkeys(as_text, str | None)).items()]
+        fields = [(input_name(name), kind) for name, kind in (copied | dict.fromkeys(as_text, _TEXT)).items()]
         row_type = RowTypeConstraint.from_fields([*fields, *_PREDICTION_FIELDS])
         return predictions | "As rows" >> beam.FlatMap(_as_rows, list(copied), as_text).with_output_types(row_type)
 
@@ -132,9 +133,13 @@ class Classify(beam.PTransform):
         unread = []
         if (files := Files.behind(rows)) and not self._key:
             rows, *unread = files.read_for(models, self._handles_errors)
-        classify = beam.ParDo(_Classify(ModelPicker(models), self._key, self._handles_errors), beam.pvalue.AsIter(models), None)
+        classify = beam.ParDo(
+            _Classify(ModelPicker(models), self._key, self._handles_errors), beam.pvalue.AsIter(models), None
+        )
         scored = rows | "Score" >> classify.with_outputs(BAD, main="good")
-        scored.good.element_type = pa.RecordBatch if rows.element_type in (pa.RecordBatch, pa.Table) else beam.typehints.Any
+        scored.good.element_type = (
+            pa.RecordBatch if rows.element_type in (pa.RecordBatch, pa.Table) else beam.typehints.Any
+        )
         good = self._with_schema(scored.good, rows.element_type) if self._as_rows else scored.good
         if not self._handles_errors:
             return good

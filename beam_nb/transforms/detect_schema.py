@@ -49,7 +49,9 @@ class _SampleFn(beam.CombineFn):
 
     def add_input(self, sample: _Sample, element: Any) -> _Sample:
         if type(element) is not dict and is_arrow(element):
-            sample.batches.append(batch := element.take(np.arange(-sample.seen % sample.stride, len(element), sample.stride)))
+            sample.batches.append(
+                batch := element.take(np.arange(-sample.seen % sample.stride, len(element), sample.stride))
+            )
             sample.seen += len(element)
             sample.count += len(batch)
             sample.size += batch.nbytes
@@ -78,7 +80,9 @@ class _SampleFn(beam.CombineFn):
 
     def extract_output(self, sample: _Sample) -> Schema:
         schema = schema_of_rows([*sample.rows, *sample.batches], self._options, whole=sample.stride == 1)
-        columns = [Column(c.name, "ignored", note="the key") if name_key(c.name) == self._key else c for c in schema.columns]
+        columns = [
+            Column(c.name, "ignored", note="the key") if name_key(c.name) == self._key else c for c in schema.columns
+        ]
         return replace(schema, columns=tuple(columns))
 
 

@@ -11,6 +11,8 @@ from apache_beam.utils.windowed_value import WindowedValue
 from beam_nb.errors import InputError
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
+from beam_nb.passes.evaluate import EvaluatePass
+from beam_nb.passes.protocol import Mergeable
 from beam_nb.sources.records import is_arrow
 from beam_nb.transforms.buffering import BufferingDoFn, Waiting
 from beam_nb.transforms.combine import NaiveBayesCombineFn
@@ -18,8 +20,6 @@ from beam_nb.transforms.files import source_of
 from beam_nb.transforms.model_io import Path, as_models
 from beam_nb.transforms.read_rows import Files
 from beam_nb.transforms.run_pass import RunPass
-from beam_nb.passes.evaluate import EvaluatePass
-from beam_nb.passes.protocol import Mergeable
 
 
 def _evaluation(labels: tuple[str, ...], truth: Any, guesses: Any, probabilities: np.ndarray) -> Evaluation:
@@ -51,7 +51,9 @@ def _evaluations(rows: Any) -> Iterator[Evaluation]:
 
 class _Count(BufferingDoFn):
     def handle(self, waiting: Waiting) -> Iterator[WindowedValue]:
-        rows = waiting.rows if is_arrow(waiting.rows) else [row[1] if type(row) is tuple else row for row in waiting.rows]
+        rows = (
+            waiting.rows if is_arrow(waiting.rows) else [row[1] if type(row) is tuple else row for row in waiting.rows]
+        )
         for evaluation in _evaluations(rows):
             yield WindowedValue(evaluation, max(waiting.timestamps), (waiting.window,))
 

@@ -93,7 +93,7 @@ class ModelPicker:
 
     def __init__(self, models: beam.PCollection) -> None:
         windowing = models.windowing
-        self._fires_once = isinstance(windowing.triggerfn, DefaultTrigger) and not windowing.allowed_lateness
+        self._fires_once = isinstance(windowing.triggerfn, DefaultTrigger) and windowing.allowed_lateness == 0
         self._is_global = isinstance(windowing.windowfn, GlobalWindows)
         self._shared = Shared()
 

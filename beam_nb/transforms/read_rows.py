@@ -131,7 +131,9 @@ class ReadRows(beam.PTransform):
         found = survey(self._patterns, self._options, "predict")
         # No family is chosen yet, so a negative value is no fault here.
         columns = tuple(replace(column, family="auto") for column in found.schema.columns)
-        return _for_batches(self._patterns, self._options, replace(found, schema=replace(found.schema, columns=columns)))
+        return _for_batches(
+            self._patterns, self._options, replace(found, schema=replace(found.schema, columns=columns))
+        )
 
     def expand(self, start: Any) -> Any:
         if self._model is None:

@@ -108,5 +108,7 @@ class Train(beam.PTransform):
         trained = Trained(model=made["model"], summary=made["report"])
         if not self._handles_errors:
             return trained
-        trained["rejects"] = made[BAD] | "Rejects" >> beam.MapTuple(lambda row, error: {"row": row, "reason": error[2][0]})
+        trained["rejects"] = made[BAD] | "Rejects" >> beam.MapTuple(
+            lambda row, error: {"row": row, "reason": error[2][0]}
+        )
         return TrainedAndBad(trained, made[BAD])

@@ -25,5 +25,7 @@ class Answerer:
                     self._session.terms.of(batch.vocabulary),
                     np.where(scores.best < 0, likeliest.best, scores.best),
                 )
-                explanations = self._model.explainer.explain_many(batch, known, scores.rows, best, scores.ranks, output.explain)
+                explanations = self._model.explainer.explain_many(
+                    batch, known, scores.rows, best, scores.ranks, output.explain
+                )
             yield self.predictions.columns(batch, scores, explanations)

@@ -7,8 +7,8 @@ import pytest
 from support import families, fit
 
 from beam_nb.options import Options
+from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.layout import File
-from beam_nb.sources.files.sampling.expected import Expected
 from beam_nb.sources.files.sampling.layouts import sample_file
 
 RELABEL = ["--relabel", "<=50K.=<=50K", "--relabel", ">50K.=>50K"]

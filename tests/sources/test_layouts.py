@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 from beam_nb.sources.files._split import Splitter
-from support import assert_same_model, families, fit
+from support import assert_same_model, families, fit, tasks_of
 
 from beam_nb.errors import InputError, InputWarning
 from beam_nb.options import Options
@@ -182,10 +182,10 @@ def scored_lines(model, path, **options):
     def consume(batches, receipt):
         lines[receipt.key] = [line for batch, used, _ in batches for line in batch.frame.lines[used].tolist()]
 
-    *groups, listing = source.file_groups()
-    blocks = [block for group in groups for task in source.tasks(group) for block in task]
+    *tasks, last = tasks_of(source)
+    blocks = [block for task in tasks for block in task.blocks]
     try:
-        ledger = audit([listing], scan(source, blocks, lambda: consume))
+        ledger = audit(last.listings, scan(source, blocks, lambda: consume))
     except Misaligned:
         return scored_lines(model, path, exact=True, **options)
     return [block.first_line + line for block in ledger.blocks for line in lines[block.key]]

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import families, fit
+from support import families, fit, tasks_of
 
 from beam_nb.options import Options
 from beam_nb.sources.files.sampling.survey import survey
@@ -96,9 +96,8 @@ def scores(model, path):
                 labels.extend(batch.label_names[label] for label in batch.labels[found.rows])
                 probabilities.extend(found.probabilities)
 
-    *groups, _ = source.file_groups()
-    for task in (task for group in groups for task in source.tasks(group)):
-        scan(source, task, lambda: consume)
+    for task in tasks_of(source)[:-1]:
+        scan(source, task.blocks, lambda: consume)
     return labels, np.array(probabilities)
 
 

@@ -5,9 +5,11 @@ import pytest
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.stats.kernels._tally import Tally, TermBuffers
 from beam_nb.stats.kernels._union import union
-from support import csv_text, fit, source_of
+from support import csv_text, fit, source_of, tasks_of
 
-from beam_nb.passes.count import sum_blocks
+from beam_nb.model.settings import Settings
+from beam_nb.passes.count import CountPass
+from beam_nb.passes.running import sum_task
 from beam_nb.stats import counts as counts_module
 from beam_nb.stats.buckets import keys_of
 from beam_nb.stats.statistics import Statistics
@@ -55,9 +57,7 @@ def test_numbers_keep_their_ids_as_they_grow_many():
 def test_a_class_is_added_up_without_the_terms_of_the_others(write, monkeypatch):
     text = "label\ttext\n" + "".join(f"c{n % 50}\tw{n} x{n} y{n} and so on\n" for n in range(2000))
     source = source_of(write("a.tsv", text), block_bytes=5000)
-    *groups, _ = source.file_groups()
-    tasks = [task for group in groups for task in source.tasks(group)]
-    parts, sizes = [dict(sum_blocks(source, task)[1])["c7"] for task in tasks], []
+    parts, sizes = [sum_task(CountPass(Settings()), task, None)["c7"] for task in tasks_of(source)[:-1]], []
     monkeypatch.setattr(counts_module, "union", lambda a, b: sizes.append(len(a) + len(b)) or union(a, b))
     assert len(Statistics.total(parts).counts.places) == 3 * 40 + 3
     assert max(sizes) <= 3 * 40 + 6

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import assembled, assert_same_model, csv_text, fit, libsvm_text, source_of, summed
 
-from beam_nb.passes.protocol import SumsByName
-from beam_nb.passes.running import READING
 from beam_nb.errors import RunError
 from beam_nb.features.terms import Terms
 from beam_nb.metrics.ranking import Ranking
+from beam_nb.passes.protocol import SumsByName
+from beam_nb.passes.running import READING
 from beam_nb.stats.counts import Counts, side_by_side
 from beam_nb.stats.statistics import Statistics
 

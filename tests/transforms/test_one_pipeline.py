@@ -95,7 +95,9 @@ def test_files_are_parsed_once_unless_their_batches_are_used(monkeypatch, also_r
 
 
 def test_classify_reads_files_by_the_models_columns(write):
-    fit(write("a.csv", "version,label / 3.1,a / 3.10,b / 3.x,c / 3.1,a / 3.10,b"), columns={"version": "categorical"}).save("m.nb")
+    fit(
+        write("a.csv", "version,label / 3.1,a / 3.10,b / 3.x,c / 3.1,a / 3.10,b"), columns={"version": "categorical"}
+    ).save("m.nb")
     rows = write("b.csv", "version,label / 3.10,b / 3.1,a")
     for build in (
         lambda p: p | beam_nb.ReadRows(rows) | beam_nb.Classify("m.nb") | beam_nb.Evaluate(),
@@ -143,7 +145,9 @@ def test_each_key_has_its_own_model(form):
             predictions = elements | beam_nb.Classify(trained.model, key="shop")
         if form == "arrow":
             predictions |= beam.FlatMap(lambda batch: batch.to_pylist())
-        assert_that(predictions | "Pick" >> beam.Map(lambda one: one["prediction"]), equal_to([r["label"] for r in rows]))
+        assert_that(
+            predictions | "Pick" >> beam.Map(lambda one: one["prediction"]), equal_to([r["label"] for r in rows])
+        )
     assert beam_nb.load("q.nb").class_counts == {"A": 5, "B": 5}
     assert families(beam_nb.load("q.nb"))["shop"] == "ignore"
 
@@ -249,12 +253,21 @@ def test_rows_are_counted_in_metrics(model):
     p | beam_nb.ReadRows(PENGUINS) | beam_nb.Train("species")
     p | beam.Create(ROWS) | beam_nb.Classify(model)
     counters = p.run().metrics().query(MetricsFilter().with_namespace("beam_nb"))["counters"]
-    assert {c.key.metric.name: c.result for c in counters} == {"rows_read": 344, "rows_used": 344, "rows_classified": 20}
+    assert {c.key.metric.name: c.result for c in counters} == {
+        "rows_read": 344,
+        "rows_used": 344,
+        "rows_classified": 20,
+    }
 
 
 def test_the_top_level_names_have_types(tmp_path):
     script = "import beam_nb\nreveal_type(beam_nb.load('m.nb').labels)\nbeam_nb.Trian\n"
     command = [sys.executable, "-m", "mypy", "--follow-imports", "silent", "-c", script]
-    out = subprocess.run([*command[:3], "--config-file", "", "--ignore-missing-imports", "--no-site-packages", *command[3:]], cwd=ROOT, capture_output=True, text=True).stdout
+    out = subprocess.run(
+        [*command[:3], "--config-file", "", "--ignore-missing-imports", "--no-site-packages", *command[3:]],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    ).stdout
     assert "list[str]" in out.replace("builtins.", "")
     assert 'no attribute "Trian"' in out

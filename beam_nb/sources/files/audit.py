@@ -5,7 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from beam_nb.errors import InputError, RunError, printable, quoted
 from beam_nb.sources.files.identity import GUESSABLE_LINES, HEAD_BYTES, FileRecord, digest_of

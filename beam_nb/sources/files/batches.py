@@ -1,6 +1,6 @@
 """A task's blocks as Arrow batches, for pipelines of one's own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from beam_nb.features.batch import Batch
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.files.audit import BadRow, Receipt
-from beam_nb.sources.files.blocks import Block
 from beam_nb.sources.files.scan import Scanner
 from beam_nb.sources.files.source import Task
 
@@ -21,7 +20,9 @@ def _record_batch(batch: Batch, schema: Schema) -> pa.RecordBatch:
         width = column.width or 1
         if not column.pairs:
             values = pa.array(np.array(batch.numbers[:, slot : slot + width]).reshape(-1), from_pandas=True)
-            numbers[name_key(column.name)] = pa.FixedSizeListArray.from_arrays(values, width) if column.width else values
+            numbers[name_key(column.name)] = (
+                pa.FixedSizeListArray.from_arrays(values, width) if column.width else values
+            )
         slot += width
     columns = {}
     for name, source, index in batch.frame.columns():

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from beam_nb import storage
+from beam_nb.beam_internals import list_objects
 from beam_nb.errors import InputError, last_line, printable
 
 _SUFFIXES = (".parquet", ".orc", ".avro", ".bin", ".metadata.json")  # of the files that such tables keep
@@ -24,7 +25,7 @@ class DeltaTable(NamedTuple):
 def _names_in(folder: str) -> Iterator[str]:
     try:
         if storage.is_remote(folder):
-            yield from (entry.path for entry in storage.file_system(folder)._list(f"{folder}/"))
+            yield from (entry.path for entry in list_objects(storage.file_system(folder), f"{folder}/"))
         else:
             yield from os.listdir(folder)
     except OSError:  # it is not there, or lies above what the user may list

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from beam_nb import storage
+from beam_nb.beam_internals import list_objects
 from beam_nb.errors import InputError, printable
 from beam_nb.sources.files.lakes import DeltaTable, Lakes
 from beam_nb.sources.files.layout import File
@@ -87,8 +88,7 @@ def _remote_files(pattern: str) -> Iterator[_Entry]:
     prefix = _fixed(pattern)
     below = prefix.rfind("/") + 1
     patterns = _names(pattern[below:])
-    # _list streams its pages, where Beam's public match() would hold a million names before giving the first.
-    for metadata in system._list(prefix if pattern.startswith(("gs:", "s3:", "azfs:")) else prefix[:below]):
+    for metadata in list_objects(system, prefix if pattern.startswith(("gs:", "s3:", "azfs:")) else prefix[:below]):
         if not metadata.path.endswith("/") and _matches(_names(metadata.path[below:]), patterns):
             yield _remote_entry(metadata)
 
@@ -144,7 +144,7 @@ def list_files(patterns: Sequence[str]) -> Iterator[File]:
 def _children(folder: str) -> Iterator[tuple[str, bool]]:
     """Yield the names in a folder, and whether each is a folder. An object store repeats the folders."""
     if storage.is_remote(folder):
-        for metadata in storage.file_system(folder)._list(f"{folder}/"):
+        for metadata in list_objects(storage.file_system(folder), f"{folder}/"):
             name, slash, _ = metadata.path[len(folder) + 1 :].partition("/")
             yield name, bool(slash)
     else:

@@ -105,7 +105,12 @@ class Scanner:
         return position + count
 
 
-def scan(source: FileSource, blocks: Sequence[Block], new_consumer: Callable[[], Consumer], bad_rows: list[BadRow] | None = None) -> list[Receipt]:
+def scan(
+    source: FileSource,
+    blocks: Sequence[Block],
+    new_consumer: Callable[[], Consumer],
+    bad_rows: list[BadRow] | None = None,
+) -> list[Receipt]:
     """Each thread makes one consumer, and gives it its blocks. Blocks after a failed one are not read."""
     waiting, lock, receipts = iter(blocks), threading.Lock(), []
     last = [max(block.key for block in blocks)]  # the last block that is still worth reading

@@ -139,7 +139,9 @@ class FileSource:
                     yield file
 
         try:
-            yield from (Task(self, group) for group in grouped(bundle(whole_files(), self.block_bytes), self.task_bytes))
+            yield from (
+                Task(self, group) for group in grouped(bundle(whole_files(), self.block_bytes), self.task_bytes)
+            )
             yield from (Task(self, group) for group in grouped(rests, self.task_bytes))
             listing = Listing(sizes, stamps, contexts, places, resumed, any(map(storage.is_remote, self.patterns)))
         except InputError as error:

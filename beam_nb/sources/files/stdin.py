@@ -12,10 +12,10 @@ from beam_nb.errors import InputError
 from beam_nb.frames._cells import PADDING
 from beam_nb.frames.frame import Frame, rows_for
 from beam_nb.sources.files.containers import container_of
-from beam_nb.sources.files.formats import TEXT_FORMATS
+from beam_nb.sources.files.expected import Expected
+from beam_nb.sources.files.formats import text_format
 from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.rows import Rows, RowTooLong
-from beam_nb.sources.files.sampling.expected import Expected
 from beam_nb.sources.files.sampling.layouts import text_layout
 from beam_nb.sources.files.sampling.sample import Sample
 from beam_nb.sources.files.streams import MARK_UNDECODABLE
@@ -63,7 +63,7 @@ class LineStream:
     def frames(self) -> Iterator[Frame]:
         if not self.layout:
             return
-        form = TEXT_FORMATS[str(self.layout.dialect.format)](self.layout)
+        form = text_format(self.layout)
         splitter = form.splitter(rows_for(max(self._features, len(self.layout.names))))
         text, line, ended = self._text[self.layout.start :], self.layout.skipped, False
         while True:
