@@ -3,7 +3,7 @@ BIN := .venv/bin
 BEAM := 2.79.0
 KERNELS := $(shell find beam_nb -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: demo test test-floors test-runners fuzz lint
+.PHONY: demo test test-floors test-runners fuzz lint docs
 
 demo: .venv/installed
 	$(BIN)/beam-nb train data/penguins.csv --target species --holdout 0.2
@@ -30,6 +30,9 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/tools
+	$(BIN)/python docs/write_api.py > docs/api.md
 
 .venv/installed: setup.py $(KERNELS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -34,7 +34,7 @@ setup(
             "hypothesis",
             "jsonschema",
             "openpyxl",
-            "pandas",
+            "pandas<2.4",  # for Beam's CSV transforms
             "polars",
             "pytest",
             "pytest-xdist",
@@ -44,7 +44,7 @@ setup(
             "virtualenv-clone",
             "xlsxwriter",
         ],
-        "lint": ["import-linter", "mypy", "ruff"],
+        "lint": ["import-linter>=2.6", "mypy", "ruff"],
     },
     entry_points={"console_scripts": ["beam-nb = beam_nb.cli.main:main"]},
 )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -13,8 +14,12 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 PUBLIC_FILES = {"SPECT.train": "spect", "SPECT.test": "spect"}
 
 
+def test_the_api_reference_is_current():
+    assert runpy.run_path(str(ROOT / "docs/write_api.py"))["page"]() == (ROOT / "docs/api.md").read_text(), "make docs"
+
+
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for path, _, heading in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text())):
             assert (page.parent / path).exists(), path
             assert not heading or f"# {heading.replace('-', ' ')}\n" in (page.parent / path).read_text().lower()
