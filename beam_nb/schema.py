@@ -7,9 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-FAMILIES = ("multinomial", "bernoulli", "complement", "gaussian", "categorical", "binned")
-COUNTING_FAMILIES = ("multinomial", "complement")
-TERM_FAMILIES = ("multinomial", "complement", "bernoulli")  # those for text and LIBSVM
 FEATURE_KINDS = ("number", "category", "text", "sparse")
 
 ALWAYS_MISSING = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
@@ -20,7 +17,7 @@ FALSE_WORDS = ("false", "no", "f", "n", "0")
 
 
 def name_key(name: str) -> str:
-    """What two column names must share to be the same column."""
+    """Return what two column names must share to be the same column."""
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
@@ -56,11 +53,6 @@ class Column:
     def counts_ids(self) -> bool:
         """Whether its terms are numbers: LIBSVM ids, or the hashes of words."""
         return self.kind == "sparse" or bool(self.words and self.words.hash_bits)
-
-
-def text_column(name: str, family: str, words: Words | None) -> Column:
-    words, family = words or Words(), family if family in TERM_FAMILIES else "multinomial"
-    return Column(name, "text", family, words=replace(words, binary=words.binary or family == "bernoulli"))
 
 
 @dataclass(frozen=True)
@@ -101,13 +93,13 @@ class Schema:
     @cached_property
     def features(self) -> tuple[Feature, ...]:
         """A term carries the position of its feature in this tuple."""
-        found = []
+        features = []
         for column in self.columns:
             if column.kind in FEATURE_KINDS:
                 first = 0 if column.pairs else 1
                 names = [f"{column.name}.{first + i}" for i in range(column.width)] or [column.name]
-                found += [Feature(name, column) for name in names]
-        return tuple(found)
+                features += [Feature(name, column) for name in names]
+        return tuple(features)
 
     @cached_property
     def numbers(self) -> tuple[int, ...]:
@@ -132,7 +124,7 @@ class Schema:
         return replace(self, missing_numbers=words, missing_categories=words, missing_labels=labels)
 
     def named(self, kind: str) -> str | None:
-        """The name of the target, weight or fold column."""
+        """Return the name of the target, weight or fold column."""
         return next((column.name for column in self.columns if column.kind == kind), None)
 
     def to_json(self) -> dict[str, Any]:

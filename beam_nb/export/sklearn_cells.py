@@ -20,8 +20,8 @@ from beam_nb.errors import quoted, quoted_list, warn
 from beam_nb.export.spellings import finite_markers, spellings_of
 from beam_nb.export.weights import name_of
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
+from beam_nb.families.terms import TermFactor
 from beam_nb.model.model import Model
-from beam_nb.model.parts import TermPart
 from beam_nb.schema import Schema
 
 # A cell's type tells None from "None", and the float 1.25 from the text "1.250" beside decimal commas.
@@ -104,16 +104,16 @@ def numbers(model: Model, width: int, *steps: Any) -> Pipeline:
     return make_pipeline(*_floats(model.schema, width), *(_replacing(*swap, width) for swap in swaps), *steps)
 
 
-def _category_of_nan(model: Model, part: TermPart) -> str:
+def _category_of_nan(model: Model, factor: TermFactor) -> str:
     """Return the category that pandas reads as NaN, where a NaN can be nothing else; otherwise an empty text."""
-    lost = sorted(_GAPS_TO_PANDAS.intersection(part.names()))
-    if len(lost) == 1 and np.isclose(part.sums.sums.sum(), model.totals.rows.weight.sum(), rtol=1e-12):
+    lost = sorted(_GAPS_TO_PANDAS.intersection(factor.names()))
+    if len(lost) == 1 and np.isclose(factor.sums.sums.sum(), model.totals.rows.weight.sum(), rtol=1e-12):
         return lost[0]
     if lost:
-        name = name_of(model, part)
+        name = name_of(model, factor)
         warn(
-            f"In column {quoted(name)}, pandas reads {quoted_list(lost)} and empty cells alike as NaN, which the export "
-            "skips. Read the rows to score with keep_default_na=False.",
+            f"In column {quoted(name)}, pandas reads {quoted_list(lost)} and empty cells alike as NaN, which the "
+            "export skips. Read the rows to score with keep_default_na=False.",
             name,
         )
     return ""
@@ -123,19 +123,19 @@ def _retyped(text: str) -> list[str]:
     """Return how a category prints once it is a 32-bit float, or one of pd.cut's intervals with or without gaps."""
     if re.fullmatch(r"-?[0-9]{1,9}\.[0-9]+", text):
         return [str(float(np.float32(text)))]
-    if found := _INTERVAL.fullmatch(text):
-        opening, low, high, closing = found.groups()
+    if match := _INTERVAL.fullmatch(text):
+        opening, low, high, closing = match.groups()
         return [f"{opening}{low}, {high}{closing}", f"{opening}{float(low)}, {float(high)}{closing}"]
     return []
 
 
-def categories(model: Model, part: TermPart) -> tuple[Pipeline, list[int]]:
+def categories(model: Model, factor: TermFactor) -> tuple[Pipeline, list[int]]:
     """Return a one-hot encoder of a category column, and the number of the category in each column that it gives."""
-    known = spellings_of(model, part)
+    known = spellings_of(model, factor)
     known = {form: number for text, number in known.items() for form in _retyped(text)} | known
     spellings = sorted(known)
     tidying = _each(
-        _sub(f"^{_NAN}", f"str:{_category_of_nan(model, part)}"),
+        _sub(f"^{_NAN}", f"str:{_category_of_nan(model, factor)}"),
         _sub(f"^(?:{_NULL}|{_TYPE})", ""),
         partial(unicodedata.normalize, "NFC"),
         str.strip,

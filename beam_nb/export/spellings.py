@@ -4,9 +4,10 @@ import math
 import re
 import unicodedata
 
+from beam_nb.families.fitting import term_sums
+from beam_nb.families.terms import TermFactor
 from beam_nb.features.spelling import Retyped, Spelling, narrow
 from beam_nb.model.model import Model
-from beam_nb.model.parts import TermPart, term_sums
 from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
 
 _WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
@@ -17,7 +18,7 @@ def _ascii_lower(text: str) -> str:
 
 
 def _retyped(text: str) -> set[str]:
-    """How it prints once a reader of CSV has taken it for a number or a time."""
+    """Return how it prints once a reader of CSV has taken it for a number or a time."""
     if re.fullmatch(r"-?[0-9]{1,15}", text):
         return {str(int(text)), f"{int(text)}.0", f"+{text}"}
     if re.fullmatch(r"-?[0-9]{0,15}\.[0-9]+", text):
@@ -26,15 +27,15 @@ def _retyped(text: str) -> set[str]:
 
 
 def finite_markers(model: Model) -> list[float]:
-    """Those of the numbers that mean missing which every target can hold."""
+    """Return those of the numbers that mean missing which every target can hold."""
     return list(filter(math.isfinite, model.schema.missing_values))
 
 
-def spellings_of(model: Model, part: TermPart) -> dict[str, int]:
-    """From each to its category's number."""
-    keys, folds = {key: number for number, key in enumerate(part.sums.terms.texts())}, model.schema.case != "keep"
-    [(_, stored, _)] = term_sums(model.totals, (part.feature,))
-    found = dict(keys)
+def spellings_of(model: Model, factor: TermFactor) -> dict[str, int]:
+    """Map each spelling to its category's number."""
+    keys, folds = {key: number for number, key in enumerate(factor.sums.terms.texts())}, model.schema.case != "keep"
+    [(_, stored, _)] = term_sums(model.totals, (factor.feature,))
+    numbers = dict(keys)
     texts = stored.terms.texts()
     for text, key in zip(texts, Spelling(model.schema).keys(texts), strict=True):
         if (number := keys.get(key)) is None:
@@ -47,9 +48,9 @@ def spellings_of(model: Model, part: TermPart) -> dict[str, int]:
             cased |= {form.replace("İ", "i") for form in cased}  # and some drop this dot, which Python keeps
             forms = {lower(form) for form in cased for lower in (str.lower, _ascii_lower)}
         for form in sorted(forms):
-            found.setdefault(form, number)
+            numbers.setdefault(form, number)
     retyped = Retyped(list(keys))
     for word in (*TRUE_WORDS, *FALSE_WORDS):
         if (number := retyped.find(word)) is not None:
-            found.setdefault(word, number)
-    return found
+            numbers.setdefault(word, number)
+    return numbers

@@ -20,11 +20,15 @@ from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.export import sklearn_cells
 from beam_nb.export.spellings import finite_markers
-from beam_nb.export.weights import Native, features_of, intercept, linear, native, refusal
+from beam_nb.export.weights import Native, intercept, linear, native, refusal
 from beam_nb.export.written_numbers import is_plain
+from beam_nb.families.binned import BinFactor
+from beam_nb.families.factor import Factor
+from beam_nb.families.gaussian import GaussianFactor
+from beam_nb.families.numbers import NumberFactor
+from beam_nb.families.terms import TermFactor
 from beam_nb.features._words import UNSPACED_RANGES
 from beam_nb.model.model import Model
-from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart
 
 _TARGET = "scikit-learn"
 
@@ -39,11 +43,11 @@ def _word_pattern() -> str:
     return rf"(?={single})(?:{after})|{single}[{marks}]*|{letter}(?:{letter}|[{marks}])+"
 
 
-def _counter(model: Model, part: TermPart) -> Any:
-    words, terms = model.schema.features[part.feature].column.words, part.names()
+def _counter(model: Model, factor: TermFactor) -> Any:
+    words, terms = model.schema.features[factor.feature].column.words, factor.names()
     if words is None or words.hash_bits or not terms:
         raise refusal(
-            model, part, _TARGET, "it has no words, or they are hashed, which scikit-learn does in another way."
+            model, factor, _TARGET, "it has no words, or they are hashed, which scikit-learn does in another way."
         )
     options = {"binary": words.binary, "strip_accents": partial(unicodedata.normalize, "NFC")}  # which keeps them
     if words.tokens == "chars":
@@ -56,65 +60,71 @@ def _counter(model: Model, part: TermPart) -> Any:
         re.sub("  ", "", theirs) != ours or ours.count(" ") >= words.ngrams
         for ours, theirs in zip(terms, vocabulary, strict=True)
     ):
-        raise refusal(model, part, _TARGET, "its terms came from lists, and are not words.")
+        raise refusal(model, factor, _TARGET, "its terms came from lists, and are not words.")
     return CountVectorizer(
         token_pattern=pattern, ngram_range=(1, max(map(len, tokens))), vocabulary=vocabulary, **options
     ).fit([""])
 
 
-def _vectoriser(model: Model, part: TermPart) -> Any:
-    return make_pipeline(*sklearn_cells.texts(), _counter(model, part))
+def _vectoriser(model: Model, factor: TermFactor) -> Any:
+    return make_pipeline(*sklearn_cells.texts(), _counter(model, factor))
 
 
-def _estimator(model: Model, found: Native) -> Any:
-    estimator = {"multinomial": MultinomialNB, "bernoulli": BernoulliNB, "gaussian": GaussianNB}[found.kind]()
+def _estimator(model: Model, vector: Native) -> Any:
+    estimator = {"multinomial": MultinomialNB, "bernoulli": BernoulliNB, "gaussian": GaussianNB}[vector.kind]()
     estimator.classes_, estimator.class_count_ = np.array(model.labels, object), model.totals.rows.weight.copy()
-    estimator.n_features_in_ = found.theta.shape[1]
-    if found.kind != "gaussian":
-        estimator.class_log_prior_, estimator.feature_log_prob_ = found.pi, found.theta
-    elif found.pi.min() < -700:
-        raise refusal(model, model.parts[0], _TARGET, "under the model's temperature, a prior is too small for it.")
+    estimator.n_features_in_ = vector.theta.shape[1]
+    if vector.kind != "gaussian":
+        estimator.class_log_prior_, estimator.feature_log_prob_ = vector.pi, vector.theta
+    elif vector.pi.min() < -700:
+        raise refusal(model, model.factors[0], _TARGET, "under the model's temperature, a prior is too small for it.")
     else:
         estimator.class_prior_, estimator.theta_, estimator.var_, estimator.epsilon_ = (
-            np.exp(found.pi),
-            found.theta,
-            found.sigma,
+            np.exp(vector.pi),
+            vector.theta,
+            vector.sigma,
             0.0,
         )
     return estimator
 
 
-def _step(model: Model, part: Part) -> tuple[Any, list[str], np.ndarray, np.ndarray]:
-    """A transformer, its columns, the weights of what it gives, and a constant."""
-    features = [model.schema.features[f] for f in features_of(part)]
+def _step(model: Model, factor: Factor) -> tuple[Any, list[str], np.ndarray, np.ndarray]:
+    """Return a transformer, its columns, the weights of what it gives, and a constant."""
+    features = [model.schema.features[f] for f in factor.features]
     names = [feature.name for feature in features]
-    if part.family == "gaussian":
+    if isinstance(factor, GaussianFactor):
         raise refusal(
-            model, part, _TARGET, "it is gaussian, beside other families. Train with --family binned, or export to sql."
+            model,
+            factor,
+            _TARGET,
+            "it is gaussian, beside other families. Train with --family binned, or export to sql.",
         )
     if features[0].column.width or features[0].column.pairs:
         raise refusal(
             model,
-            part,
+            factor,
             _TARGET,
-            f"it is a vector, and {'is ' + part.family if len(model.parts) == 1 else 'not alone'}.",
+            f"it is a vector, and {'is ' + factor.family.name if len(model.factors) == 1 else 'not alone'}.",
         )
-    weights, constants = linear(model, part, _TARGET)
-    if isinstance(part, NumberPart) and part.family == "bernoulli":  # the constant is for cells that are there
-        both = make_union(FunctionTransformer(partial(np.less, 0)), FunctionTransformer(np.isfinite))
+    weights, constants = linear(model, factor, _TARGET)
+    if isinstance(factor, NumberFactor) and (factor.family.presence_only or constants.any()):
+        inputs = FunctionTransformer(partial(np.less, 0) if factor.family.presence_only else np.nan_to_num)
+        both = make_union(inputs, FunctionTransformer(np.isfinite))  # the constant is for cells that are there
         step = sklearn_cells.numbers(model, len(names), both.fit(np.zeros((1, len(names)))))
         weights, constants = np.hstack([weights, constants]), 0 * constants
-    elif isinstance(part, NumberPart):
+    elif isinstance(factor, NumberFactor):
         step = sklearn_cells.numbers(model, len(names), FunctionTransformer(np.nan_to_num))
-    elif isinstance(part, BinPart):  # NaN sorts past the last bin, where the encoder knows nothing
-        place = FunctionTransformer(partial(np.searchsorted, np.append(part.bins.cuts, np.inf)))
+    elif isinstance(factor, BinFactor):  # NaN sorts past the last bin, where the encoder knows nothing
+        place = FunctionTransformer(partial(np.searchsorted, np.append(factor.bins.cuts, np.inf)))
         step = sklearn_cells.numbers(
             model, 1, place, OneHotEncoder(handle_unknown="ignore").fit(np.c_[: weights.shape[1]])
         )
-    elif part.spellings is None:
-        return _vectoriser(model, part), names, weights, constants.sum(axis=1)
+    elif not isinstance(factor, TermFactor):
+        raise refusal(model, factor, _TARGET, f"it is {factor.family.name}.")
+    elif factor.spellings is None:
+        return _vectoriser(model, factor), names, weights, constants.sum(axis=1)
     else:
-        step, categories = sklearn_cells.categories(model, part)
+        step, categories = sklearn_cells.categories(model, factor)
         weights = weights[:, categories] if categories else np.zeros((len(weights), 1))
     return step, names, weights, constants.sum(axis=1)
 
@@ -125,44 +135,46 @@ def _linear_estimator(model: Model, weights: Sequence[np.ndarray], constants: Se
 
 
 def _table_pipeline(model: Model) -> Pipeline:
-    steps, columns, weights, constants = zip(*(_step(model, part) for part in model.parts), strict=True)
+    steps, columns, weights, constants = zip(*(_step(model, factor) for factor in model.factors), strict=True)
     branches = [make_pipeline(*sklearn_cells.by_name(names), step) for names, step in zip(columns, steps, strict=True)]
     return Pipeline([("columns", make_union(*branches)), ("classifier", _linear_estimator(model, weights, constants))])
 
 
-def _matrix_estimator(model: Model, part: NumberPart, found: Native) -> Any:
+def _matrix_estimator(model: Model, factor: NumberFactor, vector: Native) -> Any:
     """Return a lone estimator, unless the training rows held what one cannot read: gaps, units or decimal commas."""
     names = [model.schema.features[feature].name for feature in model.schema.numbers]
-    lone = _estimator(model, found)
+    lone = _estimator(model, vector)
     if model.schema.dialect.header is not False:
         lone.feature_names_in_ = np.array(names, object)  # it checks a DataFrame's order
-    has_gaps = not np.allclose(part.moments.count, model.totals.rows.weight[:, None], rtol=1e-12)
-    if has_gaps and part.family != "gaussian":
-        step, _, weights, constant = _step(model, part)
+    has_gaps = not np.allclose(factor.moments.count, model.totals.rows.weight[:, None], rtol=1e-12)
+    if has_gaps and not isinstance(factor, GaussianFactor):
+        step, _, weights, constant = _step(model, factor)
         classifier = _linear_estimator(model, [weights], [constant])
     elif is_plain(model.schema):
         return lone
     else:
         step = sklearn_cells.numbers(model, len(names))
-        classifier = _estimator(model, found)
+        classifier = _estimator(model, vector)
     check = FunctionTransformer(partial(validate_data, lone, reset=False, skip_check_array=True))
     return Pipeline([("check", check), ("columns", step), ("classifier", classifier)])
 
 
 def to_sklearn(model: Model) -> Any:
-    if not model.parts:
+    if not model.factors:
         raise InputError("The model has no column that says anything, so there is nothing to export.")
-    if (found := native(model, _TARGET)) is None:
+    if (vector := native(model, _TARGET)) is None:
         return _table_pipeline(model)
-    if isinstance(part := model.parts[0], TermPart) and part.ids is None:
-        return Pipeline([("vectoriser", _vectoriser(model, part)), ("classifier", _estimator(model, found))])
-    if isinstance(part, NumberPart) and finite_markers(model):
-        if part.family == "gaussian":
-            raise refusal(model, part, _TARGET, "GaussianNB cannot skip a missing number. Train with --family binned.")
+    if isinstance(factor := model.factors[0], TermFactor) and factor.ids is None:
+        return Pipeline([("vectoriser", _vectoriser(model, factor)), ("classifier", _estimator(model, vector))])
+    if isinstance(factor, NumberFactor) and finite_markers(model):
+        if isinstance(factor, GaussianFactor):
+            raise refusal(
+                model, factor, _TARGET, "GaussianNB cannot skip a missing number. Train with --family binned."
+            )
         return _table_pipeline(model)
-    if isinstance(part, NumberPart) and not any(column.width for column in model.schema.columns):
-        return _matrix_estimator(model, part, found)
-    return _estimator(model, found)
+    if isinstance(factor, NumberFactor) and not any(column.width for column in model.schema.columns):
+        return _matrix_estimator(model, factor, vector)
+    return _estimator(model, vector)
 
 
 def export(model: Model, path: str) -> None:

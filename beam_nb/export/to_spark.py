@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
 from beam_nb.export.weights import native, refusal
+from beam_nb.families.numbers import NumberFactor
+from beam_nb.families.terms import TermFactor
 from beam_nb.model.model import Model
-from beam_nb.model.parts import NumberPart, TermPart
 
 _TARGET = "Spark ML"
 _FILES = ("labels.json", "data/part-00000.parquet", "metadata/part-00000")
@@ -48,28 +49,28 @@ def _check_folder(folder: str) -> None:
 
 
 def export(model: Model, folder: str) -> None:
-    for part in model.parts:
-        if part.family in ("binned", "categorical") or (isinstance(part, TermPart) and part.ids is None):
-            what = part.family if part.family in ("binned", "categorical") else "text"
-            raise refusal(model, part, _TARGET, f"it is {what}, and Spark takes one vector of numbers of one family.")
-    if (found := native(model, _TARGET)) is None:
-        if not model.parts:
+    for factor in model.factors:
+        if factor.one_hot or (isinstance(factor, TermFactor) and factor.ids is None):
+            what = factor.family.name if factor.one_hot else "text"
+            raise refusal(model, factor, _TARGET, f"it is {what}, and Spark takes one vector of numbers of one family.")
+    if (vector := native(model, _TARGET)) is None:
+        if not model.factors:
             raise InputError("The model has no column that says anything, so there is nothing to export.")
         raise refusal(
-            model, model.parts[-1], _TARGET, "its family is not that of all columns. Train with one --family."
+            model, model.factors[-1], _TARGET, "its family is not that of all columns. Train with one --family."
         )
     _check_folder(folder)
     fields = [_spark_field("pi", "Vector"), _spark_field("theta", "Matrix"), _spark_field("sigma", "Matrix")]
     table = pa.table(
         {
-            "pi": pa.array([{"type": _DENSE, "values": found.pi}], _VECTOR),
-            "theta": _matrix(found.theta),
-            "sigma": _matrix(np.zeros((0, 0)) if found.sigma is None else found.sigma),
+            "pi": pa.array([{"type": _DENSE, "values": vector.pi}], _VECTOR),
+            "theta": _matrix(vector.theta),
+            "sigma": _matrix(np.zeros((0, 0)) if vector.sigma is None else vector.sigma),
         },
         metadata={"org.apache.spark.sql.parquet.row.metadata": json.dumps({"type": "struct", "fields": fields})},
     )
     pq.write_table(table, data := io.BytesIO(), store_schema=True)
-    by_name = isinstance(model.parts[0], NumberPart) and not model.id_range
+    by_name = isinstance(model.factors[0], NumberFactor) and not model.id_range
     inputs = (
         {"features": [feature.name for feature in model.schema.features]}
         if by_name
@@ -80,10 +81,10 @@ def export(model: Model, folder: str) -> None:
         "timestamp": 0,
         "sparkVersion": "3.5.0",  # the layout of this version, which later ones read
         "uid": "beam_nb",
-        "paramMap": {"modelType": found.kind, "smoothing": model.settings.alpha},
+        "paramMap": {"modelType": vector.kind, "smoothing": model.settings.alpha},
         "defaultParamMap": {},
     }
-    labels = json.dumps({"labels": model.labels, "size": found.theta.shape[1], **inputs}, indent=1)
+    labels = json.dumps({"labels": model.labels, "size": vector.theta.shape[1], **inputs}, indent=1)
     for name, content in zip(
         _FILES, (labels.encode(), data.getvalue(), json.dumps(metadata).encode() + b"\n"), strict=True
     ):

@@ -11,12 +11,14 @@ from sqlglot import exp
 from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.export.spellings import finite_markers, spellings_of
-from beam_nb.export.weights import features_of, intercept, linear, refusal
+from beam_nb.export.weights import intercept, linear, refusal
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
-from beam_nb.families.gaussian import fit_numbers
+from beam_nb.families.binned import BinFactor
+from beam_nb.families.gaussian import GaussianFactor
+from beam_nb.families.numbers import NumberFactor
+from beam_nb.families.terms import TermFactor
 from beam_nb.families.weights import Smoothing
 from beam_nb.model.model import Model
-from beam_nb.model.parts import BinPart, NumberPart, TermPart
 
 Node = Any  # of sqlglot, whose versions differ in what their base class is
 _TARGET = "SQL"
@@ -25,7 +27,7 @@ _TEXT_TYPES = ("varchar", "string", "text", "character", "character varying")
 
 
 def _number(value: float) -> Node:
-    """With an exponent, since DuckDB reads 0.5 as a decimal."""
+    """Write a number with an exponent, since DuckDB reads 0.5 as a decimal."""
     literal = exp.Literal(this=np.format_float_scientific(abs(value), trim="-"), is_string=False)
     return exp.paren(exp.Neg(this=literal)) if value < 0 else literal
 
@@ -47,7 +49,7 @@ def _call(name: str, *arguments: Node) -> Node:
 
 
 def _total(terms: Sequence[Node]) -> Node:
-    """As a balanced tree, since parsers limit the depth."""
+    """Add terms as a balanced tree, since parsers limit the depth."""
     if len(terms) == 1:
         return terms[0]
     return exp.paren(
@@ -144,43 +146,43 @@ class _Query:
         self.select.append("joins", exp.Join(this=step, kind="CROSS"))
         return [exp.column(name, alias) for name in names]
 
-    def look_up(self, part: TermPart) -> list[Node]:
-        """What a category adds to each class. One that training never saw adds nothing."""
-        weights, alias = linear(self._model, part, _TARGET).weights, f"c{part.feature}"
+    def look_up(self, factor: TermFactor) -> list[Node]:
+        """Look up what a category adds to each class. One that training never saw adds nothing."""
+        weights, alias = linear(self._model, factor, _TARGET).weights, f"c{factor.feature}"
         names = [f"v{number}" for number in range(len(weights))]
-        spellings = {text: number for text, number in spellings_of(self._model, part).items() if "\0" not in text}
+        spellings = {text: number for text, number in spellings_of(self._model, factor).items() if "\0" not in text}
         rows = [
             exp.Tuple(expressions=[_text(text), *map(_number, weights[:, number])])
             for text, number in spellings.items()
         ]
         columns = [exp.to_identifier(name) for name in ("spelling", *names)]
         values = exp.Values(expressions=rows, alias=exp.TableAlias(this=exp.to_identifier(alias), columns=columns))
-        cell = self.trimmed(part.feature, self._model.schema.case != "keep")
+        cell = self.trimmed(factor.feature, self._model.schema.case != "keep")
         matches = exp.column("spelling", alias).eq(cell)
         self.select.append("joins", exp.Join(this=values, side="LEFT", on=matches))
         return [exp.Coalesce(this=exp.column(name, alias), expressions=[_number(0)]) for name in names]
 
 
 def _number_scores(
-    model: Model, part: NumberPart | BinPart, cells: dict[int, Node]
+    model: Model, factor: NumberFactor | BinFactor, cells: dict[int, Node]
 ) -> Iterator[tuple[Node, list[Node]]]:
-    """For each column: its cell, and what that adds to each class unless it is missing."""
-    if isinstance(part, BinPart):
-        x, weights = cells[part.feature], linear(model, part, _TARGET).weights
+    """Yield each column's cell, and what that adds to each class unless it is missing."""
+    if isinstance(factor, BinFactor):
+        x, weights = cells[factor.features[0]], linear(model, factor, _TARGET).weights
         yield (
             x,
             [
                 _case(
-                    [(x <= _number(cut), _number(w)) for cut, w in zip(part.bins.cuts, own, strict=False)],
+                    [(x <= _number(cut), _number(w)) for cut, w in zip(factor.bins.cuts, own, strict=False)],
                     _number(own[-1]),
                 )
                 for own in weights
             ],
         )
-    elif part.family == "gaussian":
-        fit, temperature = fit_numbers(part.moments, Smoothing(1)), model.settings.temperature
+    elif isinstance(factor, GaussianFactor):
+        fit, temperature = factor.weights(Smoothing(1)), model.settings.temperature
         scales, constants = np.asarray(fit.second) / np.sqrt(temperature), np.asarray(fit.constant) / temperature
-        for n, x in enumerate(cells[feature] for feature in part.features):
+        for n, x in enumerate(cells[feature] for feature in factor.features):
             clipped = exp.func(
                 "LEAST",
                 exp.func("GREATEST", x.copy(), _number(np.asarray(fit.low)[n])),
@@ -194,38 +196,37 @@ def _number_scores(
             squares = [exp.func("POWER", exp.paren(gap), _number(2)) for gap in gaps]
             yield x, [_number(c) - square for c, square in zip(constants[:, n], squares, strict=True)]
     else:
-        weights, constants = linear(model, part, _TARGET)
-        for n, x in enumerate(cells[feature] for feature in part.features):
+        weights, constants = linear(model, factor, _TARGET)
+        for n, x in enumerate(cells[feature] for feature in factor.features):
             pairs = zip(weights[:, n], constants[:, n], strict=True)
-            yield (
-                x,
-                [
-                    _case([(x > 0, _number(w + c))], _number(c)) if part.family == "bernoulli" else x * _number(w)
-                    for w, c in pairs
-                ],
-            )
+            if factor.family.presence_only:
+                yield x, [_case([(x > 0, _number(w + c))], _number(c)) for w, c in pairs]
+            else:
+                yield x, [x * _number(w) + _number(c) if c else x * _number(w) for w, c in pairs]
 
 
 def to_sql(model: Model, table: str, dialect: str) -> str:
-    for part in model.parts:
-        column = model.schema.features[features_of(part)[0]].column
+    for factor in model.factors:
+        column = model.schema.features[factor.features[0]].column
+        if not isinstance(factor, NumberFactor | BinFactor | TermFactor):
+            raise refusal(model, factor, _TARGET, f"it is {factor.family.name}.")
         if column.words or column.width or column.pairs:
             what = "text, and each database splits words in its own way" if column.words else "a vector"
             raise refusal(
-                model, part, _TARGET, f"it is {what}. Train with it as --column NAME=ignore, or export to sklearn."
+                model, factor, _TARGET, f"it is {what}. Train with it as --column NAME=ignore, or export to sklearn."
             )
     if max(len(model.labels), len(model.schema.numbers)) > _MOST_COLUMNS:
         raise InputError(f"SQL takes a column for each class and each number, and the limit is {_MOST_COLUMNS:,}.")
     query, terms = _Query(model, table, dialect), [[_number(start)] for start in intercept(model)]
-    numbers = [part for part in model.parts if not isinstance(part, TermPart)]
-    if features := [feature for part in numbers for feature in features_of(part)]:
+    numbers = [factor for factor in model.factors if isinstance(factor, NumberFactor | BinFactor)]
+    if features := [feature for factor in numbers for feature in factor.features]:
         cells = dict(zip(features, query.numbers(features), strict=True))
-        for x, scores in (found for part in numbers for found in _number_scores(model, part, cells)):
+        for x, scores in (scored for factor in numbers for scored in _number_scores(model, factor, cells)):
             for own, score in zip(terms, scores, strict=True):
                 own.append(_case([(x.is_(exp.null()), _number(0))], score))
-    for part in model.parts:
-        if isinstance(part, TermPart) and part.spellings:
-            for own, score in zip(terms, query.look_up(part), strict=True):
+    for factor in model.factors:
+        if isinstance(factor, TermFactor) and factor.spellings:
+            for own, score in zip(terms, query.look_up(factor), strict=True):
                 own.append(score)
     scores = query.let("s", [exp.cast(_total(own), "double", copy=False) for own in terms])
     [top] = query.let("m", [exp.func("GREATEST", *scores) if len(scores) > 1 else scores[0].copy()])

@@ -168,14 +168,19 @@ cdef class TermTable:
         nb_score_terms(0, &self.table, starts, <const int32_t*><const char*>ids, NULL, NULL, &row, 1, out)
         return [scores[k] + out[k] for k in range(self.table.classes)]
 
-    def gaps(self, const int32_t[::1] terms, int32_t first, int32_t second):
-        """How much more one occurrence of each term adds for the first class than for the second."""
+    def gaps(self, const int32_t[::1] terms, const int32_t[::1] firsts, const int32_t[::1] seconds):
+        """How much more one occurrence of each term adds for its class in `firsts` than for that in `seconds`.
+
+        The caller gives three arrays of one length, of this table's terms and classes.
+        """
         result = np.empty(terms.shape[0])
         cdef double[::1] out = result
         cdef const nb_term_table* table = &self.table
         cdef const double* base
         cdef int64_t i, at, start, end
+        cdef int32_t first, second
         for i in range(terms.shape[0]):
+            first, second = firsts[i], seconds[i]
             start, end = table.starts[terms[i]], table.starts[terms[i] + 1]
             if end - start == table.classes:
                 out[i] = table.deltas[start + first] - table.deltas[start + second]

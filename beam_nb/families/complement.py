@@ -6,20 +6,27 @@ From Rennie, Shih, Teevan and Karger (2003), without their weight normalisation.
 import numpy as np
 
 from beam_nb.families._score import LINEAR
+from beam_nb.families.family import Family
 from beam_nb.families.weights import NumberWeights, Smoothing, TermSums, TermWeights, rest
 from beam_nb.stats.moments import Moments
 
 
-def fit_numbers(moments: Moments, log: Smoothing) -> NumberWeights:
-    others = rest(moments.sum.sum(axis=0), moments.sum)
-    return NumberWeights(LINEAR, log(others.sum(axis=1, keepdims=True), others.shape[1]) - log(others))
+class Complement(Family):
+    name = "complement"
+    kinds = ("number", "text", "sparse")
+    non_negative = True
+    one_vector = True
+    has_prior = False
 
+    def number_weights(self, moments: Moments, log: Smoothing) -> NumberWeights:
+        others = rest(moments.sum.sum(axis=0), moments.sum)
+        return NumberWeights(LINEAR, log(others.sum(axis=1, keepdims=True), others.shape[1]) - log(others))
 
-def fit_terms(terms: TermSums, log: Smoothing) -> TermWeights:
-    class_totals, term_totals = terms.by_class(terms.sums), terms.by_term(terms.sums)
-    everyone = np.repeat(term_totals, terms.listed)
-    return TermWeights(
-        base=log(rest(class_totals.sum(), class_totals), terms.width) - log(0),
-        deltas=log(everyone) - log(rest(everyone, terms.sums)),
-        common=log(0) - log(term_totals),
-    )
+    def term_weights(self, terms: TermSums, log: Smoothing) -> TermWeights:
+        class_totals, term_totals = terms.by_class(terms.sums), terms.by_term(terms.sums)
+        everyone = np.repeat(term_totals, terms.listed)
+        return TermWeights(
+            base=log(rest(class_totals.sum(), class_totals), terms.width) - log(0),
+            deltas=log(everyone) - log(rest(everyone, terms.sums)),
+            common=log(0) - log(term_totals),
+        )

@@ -35,13 +35,18 @@ class Smoothing:
 
 
 def rest(whole: Values, part: Values) -> np.ndarray:
-    """whole - part, where a difference that is only rounding is zero."""
+    """Return whole - part, where a difference that is only rounding is zero."""
     difference = np.subtract(whole, part, dtype=np.float64)
     return np.where(difference > 1e-13 * np.asarray(whole), difference, 0)
 
 
 class NumberWeights(NamedTuple):
-    """The arguments of a NumberTable. Tables are class by feature; score.h gives the forms."""
+    """What a cell x that is not missing adds, once clipped from `low` to `high`. Tables are class by feature.
+
+    LINEAR:    first * x + constant
+    PRESENCE:  first * (x > 0) + constant
+    SQUARE:    constant - ((x - first) * second) ** 2
+    """
 
     form: int
     first: np.ndarray
@@ -83,17 +88,11 @@ class TermSums:
         return TermSums(terms, listed, self.classes[entries], self.sums[entries], self.class_weights, len(terms))
 
     def regrouped(self, new_ids: np.ndarray, terms: Terms) -> "TermSums":
-        """With term t counted as terms[new_ids[t]]."""
+        """Return the sums with term t counted as terms[new_ids[t]]."""
         classes = len(self.class_weights)
         keys, places = np.unique(new_ids[self.term_of_entries()] * classes + self.classes, return_inverse=True)
         listed = np.bincount(keys // classes, minlength=len(terms))
         return TermSums(terms, listed, keys % classes, np.bincount(places, self.sums), self.class_weights, len(terms))
-
-    def dense(self) -> np.ndarray:
-        """Class by term."""
-        table = np.zeros((len(self.class_weights), len(self.listed)))
-        table[self.classes, self.term_of_entries()] = self.sums
-        return table
 
 
 class TermWeights(NamedTuple):

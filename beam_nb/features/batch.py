@@ -1,5 +1,6 @@
 """Some rows, as the statistics and the scorers take them."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,6 +39,22 @@ class Batch:
     fold_names: Sequence[str] = ()
 
 
+def usable(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:
+    """Mark the rows that can be used, and count the rest in `rows` by their reason."""
+    frame, used = batch.frame, batch.frame.good()
+    rows.update(read=frame.rows - len(frame.aside), rejected=len(frame.faults))
+    rows.update(frame.aside.values())
+    for reason, values, least in (
+        ("unlabelled", batch.labels if labelled else None, 0),
+        ("weightless", batch.weights, 5e-324),
+    ):
+        if values is not None:
+            before = np.count_nonzero(used)
+            used &= values >= least
+            rows[reason] += int(before - np.count_nonzero(used))
+    return used
+
+
 class TermMap:
     """Follows a growing vocabulary, and translates each of its terms to some other id just once."""
 
@@ -61,7 +78,7 @@ class TermMap:
 def translated(
     terms: Terms, is_category: np.ndarray, spell: Callable[[str], str | None], ids_of: Callable[[Terms], np.ndarray]
 ) -> np.ndarray:
-    """The ids of terms, after categories are respelt; -1 for a category that `spell` calls missing."""
+    """Return the ids of terms, after categories are respelt; -1 for a category that `spell` calls missing."""
     wanted = is_category[terms.features]
     if not wanted.any():
         return ids_of(terms)

@@ -45,7 +45,8 @@ class Binding:
         for column in schema.columns:
             place = self.places.get(name_key(column.name))
             if place is None:
-                absent += [column.name] * (column.kind in FEATURE_KINDS or column.kind in needed)
+                if column.kind in (*FEATURE_KINDS, *needed):
+                    absent.append(column.name)
             elif column.kind not in FEATURE_KINDS:
                 self.roles[column.kind] = place
             elif column.kind in ("number", "category") and not column.width:
@@ -55,8 +56,8 @@ class Binding:
             feature += (column.width or 1) * (column.kind in FEATURE_KINDS)
             slot += (column.width or 1) * (column.kind == "number")
         if absent:
-            found = quoted_list(name for group in names for name in group)
-            raise InputError(f"there is no column {quoted_list(absent)}. The columns are {found}.")
+            present = quoted_list(name for group in names for name in group)
+            raise InputError(f"there is no column {quoted_list(absent)}. The columns are {present}.")
         self.groups = [
             (kind, Group(source, *np.array(members, np.int32).T.copy())) for (kind, source), members in plain.items()
         ]

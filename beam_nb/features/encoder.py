@@ -8,6 +8,7 @@ import numpy as np
 
 from beam_nb import limits
 from beam_nb.errors import printable, quoted
+from beam_nb.families import family_named
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features._words import Tokenizer, once_each
 from beam_nb.features.batch import Bag, Batch
@@ -16,7 +17,7 @@ from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
 from beam_nb.frames.frame import Frame, NumberStyle, Source
-from beam_nb.schema import COUNTING_FAMILIES, Schema, Words
+from beam_nb.schema import Schema, Words
 
 _FIRST = np.zeros(1, np.int32)
 _EITHER_WAY = re.compile(r"[^\w.,]*[1-9]\d{0,2}[.,]\d{3}[^\w.,]*")
@@ -24,7 +25,7 @@ _VOCABULARY_TERMS = 1 << 21  # past this the encoder starts afresh, so endless n
 
 
 class Encoder:
-    """For one thread. `purpose` is train, cv, evaluate or predict."""
+    """Only one thread may use it. `purpose` is train, cv, evaluate or predict."""
 
     def __init__(self, schema: Schema, purpose: str) -> None:
         self.schema = schema
@@ -32,12 +33,14 @@ class Encoder:
         self._styles: dict[tuple[str, bool, bool], NumberStyle] = {}
         binary = set(schema.binary_columns)
         number_columns = [schema.features[feature].column for feature in schema.numbers]
-        self._is_binary = np.array([c.name in binary or c.family == "bernoulli" for c in number_columns], bool)
+        self._is_binary = np.array(
+            [c.name in binary or family_named(c.family).presence_only for c in number_columns], bool
+        )
         self._training, spelling = purpose in ("train", "cv"), Spelling(schema)
         self._largest = limits.MAGNITUDE if self._training else sys.float_info.max
         self._bound: tuple[object, Binding] | None = None
         self._numbers = np.empty((0, len(schema.numbers)))
-        counting = [schema.features[feature].column.family in COUNTING_FAMILIES for feature in schema.numbers]
+        counting = [family_named(column.family).non_negative for column in number_columns]
         self._lowest = np.where(counting, 0, -self._largest)
         self._floor = self._lowest.max(initial=-self._largest)  # no number from here up is too low for any column
         self._in_doubt = False  # whether any number of the batch could be out of range
@@ -50,7 +53,7 @@ class Encoder:
         return self._bound[1]
 
     def encode(self, frame: Frame, labels: bool = True) -> Batch:
-        """The batch shares the encoder's memory, and is good until the next call."""
+        """Turn a frame into a batch, which shares the encoder's memory and is good until the next call."""
         binding = self.binding(frame)
         if len(self._numbers) < frame.rows:
             self._numbers = np.empty((frame.rows + frame.rows // 8, self._numbers.shape[1]))
@@ -141,7 +144,7 @@ class Encoder:
             for row, reason in pair_faults(pairs, source, single.place, column, self._largest):
                 faults.setdefault(row, reason)
             if column.kind == "sparse":
-                values = (pairs.values > 0).astype(float) if column.family == "bernoulli" else pairs.values
+                values = (pairs.values > 0).astype(float) if family_named(column.family).presence_only else pairs.values
                 ids = self._vocabulary.add_numbers(pairs.ids, single.feature)
                 batch.bags.append(Bag(pairs.starts, ids, None if (values == 1).all() else values))
                 return

@@ -33,13 +33,14 @@ class Labels:
         for label in labels:
             if label is not None and label not in self._ids:
                 self._ids[label] = len(self.names)
-                self.lists += [len(self.names)] * (ITEM in label)
+                if ITEM in label:
+                    self.lists.append(len(self.names))
                 self.names.append(label)
         check_class_count(len(self.names))
         return np.array([self._ids[label] for label in labels], np.int32)
 
     def read(self, source: Source, index: int) -> np.ndarray:
-        """Each row's place in `names`, or -1."""
+        """Return each row's place in `names`, or -1."""
         cells, place = source.cells(index)
         ids = self._cells.add_cells(cells, _FIRST + place, _FIRST)
         return self._map.of(self._cells)[ids]

@@ -6,8 +6,9 @@ import numpy as np
 
 from beam_nb import limits
 from beam_nb.errors import quoted
+from beam_nb.families import family_named
 from beam_nb.frames.frame import Pairs, Source
-from beam_nb.schema import COUNTING_FAMILIES, Column
+from beam_nb.schema import Column
 
 NEGATIVE = "is negative, and counts cannot be. If these are measurements, use --family gaussian."
 
@@ -28,7 +29,7 @@ def pair_faults(pairs: Pairs, source: Source, index: int, column: Column, larges
         keys = np.sort(np.repeat(np.arange(len(faults)), np.diff(starts)) << 32 | ids)
         for key in keys[1:][keys[1:] == keys[:-1]].tolist():
             yield key >> 32, f"feature {key & 0xFFFFFFFF} appears twice."
-    lowest = 0 if column.family in COUNTING_FAMILIES else -largest
+    lowest = 0 if family_named(column.family).non_negative else -largest
     if len(values) and not (values.min() >= lowest and values.max() <= largest):
         for at in np.flatnonzero(~((values >= lowest) & (values <= largest))).tolist():
             reason = NEGATIVE if -largest <= values[at] < 0 else f"is not a number within {largest:.0e} of zero."

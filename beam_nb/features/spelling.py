@@ -20,8 +20,8 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.replace("\xa0", " ").replace("\ufeff", ""))
     text = text.strip().strip("\0").strip()
-    found = _NUMBER.fullmatch(text)
-    return found[1] or found[2] if found else text
+    match = _NUMBER.fullmatch(text)
+    return match[1] or match[2] if match else text
 
 
 def narrow(text: str) -> str:
@@ -36,8 +36,8 @@ def typed_value(text: str, only_truths: bool) -> str | None:
     """
     if text.lower() in _TRUTHS and (only_truths or len(text) > 1):
         return _TRUTHS[text.lower()]
-    found = _PADDED.fullmatch(text)
-    return f"{found[1]}{found[2]}.{found[3] or 0}" if found else None
+    match = _PADDED.fullmatch(text)
+    return f"{match[1]}{match[2]}.{match[3] or 0}" if match else None
 
 
 class Retyped:
@@ -78,7 +78,7 @@ class Spelling:
         return self._booleans.get(label.lower(), label)
 
     def label(self, text: str) -> str | None:
-        """None if the row is unlabelled."""
+        """Return the label that a cell stands for, or None if the row is unlabelled."""
         label = self._label(text)
         if label in self._missing_labels and label not in self._relabel:
             return None
@@ -86,7 +86,7 @@ class Spelling:
         return None if label in ALWAYS_MISSING else label
 
     def category(self, text: str) -> str | None:
-        """The spelling that is counted, or None if the cell is missing."""
+        """Return the spelling that is counted, or None if the cell is missing."""
         text = tidy(text)
         return None if self.is_missing(text) else text
 
@@ -97,7 +97,7 @@ class Spelling:
         return tidy(narrow(category)) if self._fold_forms and not category.isascii() else category
 
     def key(self, category: str) -> str:
-        """What the spellings of one category share."""
+        """Return what the spellings of one category share."""
         return self._plain(category).casefold() if self._fold_categories else self._plain(category)
 
     def keys(self, categories: Sequence[str]) -> list[str]:

@@ -52,7 +52,7 @@ class Evaluation:
             tuple(sorted({label for part in parts for label in part.labels})),
             confusion,
             sum(part.loss for part in parts),
-            {label: Ranking.total(found) for label, found in rankings.items()},
+            {label: Ranking.total(pieces) for label, pieces in rankings.items()},
             sum((part.reliability for part in parts), cls().reliability),
             tuple(heapq.nlargest(MISTAKES, (mistake for part in parts for mistake in part.mistakes))),
         )

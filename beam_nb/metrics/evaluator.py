@@ -12,7 +12,7 @@ Locate = Callable[[int], RowPlace]  # finds a row of the latest batch
 
 
 def _log_odds(scores: np.ndarray, number: int) -> np.ndarray:
-    """Of one class against all the others."""
+    """Return the log odds of one class against all the others."""
     if scores.shape[1] == 2:
         return scores[:, number] - scores[:, 1 - number]
     others = np.delete(scores, number, axis=1)
@@ -25,7 +25,9 @@ class Evaluator:
         """With `curves`, the classes to draw them for, the most confident mistakes are kept too."""
         self._labels, self._detail = labels, curves is not None
         self._ranked = (
-            [labels.index(label) for label in curves or labels[1:] * (len(labels) == 2)] if len(labels) > 1 else []
+            [labels.index(label) for label in curves or (labels[1:] if len(labels) == 2 else ())]
+            if len(labels) > 1
+            else []
         )
         self._class_of = {label.lower() if fold_case else label: number for number, label in enumerate(labels)}
         self._names: list[str] = []
@@ -52,7 +54,7 @@ class Evaluator:
         return classes
 
     def note_mistakes(self, rows: np.ndarray, locate: Locate) -> None:
-        """Of the rows just added, which are these of the batch."""
+        """Note the mistakes among the rows just added, which are these `rows` of the batch."""
         if not self._latest:
             return
         classes, best, confidence, scores = self._latest
@@ -80,7 +82,7 @@ class Evaluator:
                 self._classes[truth],
                 np.minimum(confidence * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(np.intp),
             )
-            found = Evaluation(
+            latest = Evaluation(
                 self._labels,
                 self._confusion(truth, best),
                 -float(np.log(np.maximum(np.where(classes < 0, 0, chance), LEAST_PROBABILITY)).sum()),
@@ -90,5 +92,5 @@ class Evaluator:
                 ),
                 tuple(self._mistakes),
             )
-            self._total, self._waiting, self._mistakes, self._rows = Evaluation.total([self._total, found]), [], [], 0
+            self._total, self._waiting, self._mistakes, self._rows = Evaluation.total([self._total, latest]), [], [], 0
         return self._total

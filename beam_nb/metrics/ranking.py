@@ -14,7 +14,7 @@ _ROUNDING = 12  # low bits in which equal scores may differ
 
 
 def _probability(below: float, edge: float) -> float:
-    """In few digits: at most that of the log odds `edge`, and above that of `below` unless they all but touch."""
+    """Round the probability of the log odds `edge` down, staying above that of `below` unless they all but touch."""
     low, high = (float(np.exp(-np.logaddexp(0, -log_odds))) for log_odds in (below, edge))
     low = min(low, high - 1e-6 * high * (1 - high))
     shorts = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 17))
@@ -47,7 +47,7 @@ class Ranking:
         return cls._of_sorted(keys[order], counts[order], max(part.shift for part in parts), most)
 
     def curve(self, temperature: float | None) -> dict[str, Any]:
-        """From the strictest threshold to the loosest. Needs rows on both sides.
+        """Trace the curves from the strictest threshold to the loosest. This needs rows on both sides.
 
         The thresholds are for log odds divided by `temperature`. With None, there are none.
         """
@@ -59,13 +59,13 @@ class Ranking:
             # Past log odds of 36, a probability is 1 as a double, and no threshold tells rows apart.
             reached = np.flatnonzero((precision >= wanted) & (np.append(log_odds[1:], -np.inf) < 36))
             reached = reached[recall[reached] == recall[reached].max(initial=0)][:1] if len(reached) else reached
-            found: dict[str, float | None] = {"threshold": None, "recall": None}
+            point: dict[str, float | None] = {"threshold": None, "recall": None}
             for at in reached:
-                found = {
+                point = {
                     "threshold": _probability(tops[at + 1] if at + 1 < len(own) else -np.inf, log_odds[at]),
                     "recall": recall[at],
                 }
-            thresholds.append({"precision": wanted, **found})
+            thresholds.append({"precision": wanted, **point})
         moves = np.floor(300 * np.cumsum(np.abs(np.diff([precision, recall, false_rate], prepend=0)).sum(axis=0)))
         shown = np.flatnonzero(np.diff(moves, append=np.inf))  # enough points to draw it
         series = {"precision": precision, "recall": recall, "false_rate": false_rate}
@@ -75,7 +75,7 @@ class Ranking:
         }
 
     def auc(self) -> float | None:
-        """The chance that one of the class's rows outscores another row. None unless there are both."""
+        """Return the chance that one of the class's rows outscores another row, or None unless there are both."""
         others, own = self.counts.T.astype(np.float64)
         pairs = own.sum() * others.sum()
         return float(own @ (np.cumsum(others) - others / 2) / pairs) if pairs else None

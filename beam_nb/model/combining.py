@@ -10,8 +10,8 @@ import numpy as np
 from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.features.terms import Terms
 from beam_nb.model.history import History
-from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
+from beam_nb.model.state import AnyModel, ModelState
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 from beam_nb.stats.algebra import added, rearranged, subtracted
 from beam_nb.stats.totals import Totals
@@ -45,7 +45,7 @@ def _check_columns(first: Schema, second: Schema) -> None:
         )
 
 
-def _in_order_of(model: Model, other: Model) -> Totals:
+def _in_order_of(model: ModelState, other: ModelState) -> Totals:
     schema = model.schema
     _check_folding(model, other)
     _check_columns(schema, other.schema)
@@ -64,7 +64,7 @@ def _union(first: Schema, second: Schema) -> Schema:
     return replace(first, **lists, thousands=thousands, case=first.case or second.case)
 
 
-def _check_folding(*models: Model) -> None:
+def _check_folding(*models: ModelState) -> None:
     """A model without --case goes with one that folds, if it has nothing to fold."""
     capitals = [label for model in models if not model.schema.case for label in model.labels if label != label.lower()]
     if capitals and any(model.schema.case == "fold" for model in models):
@@ -74,14 +74,16 @@ def _check_folding(*models: Model) -> None:
         )
 
 
-def summed(first: Model, second: Model, history: History, settings: Settings | None = None) -> Model:
+def summed(first: AnyModel, second: ModelState, history: History, settings: Settings | None = None) -> AnyModel:
     """Return the model of the rows of both. The settings are the first's, unless given."""
     totals = added([first.totals, _in_order_of(first, second)])
     rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
-    return Model(_union(first.schema, second.schema), totals, settings or first.settings, rows, history)
+    return type(first)(_union(first.schema, second.schema), totals, settings or first.settings, rows, history)
 
 
-def merged(first: Model, second: Model, again: bool = False, settings: Settings | None = None) -> Model | None:
+def merged(
+    first: AnyModel, second: ModelState, again: bool = False, settings: Settings | None = None
+) -> AnyModel | None:
     """Add two models, but no input twice unless `again`. Return None if the first holds the second already."""
     totals = _in_order_of(first, second)
     ours, theirs = first.history.inputs(), second.history.inputs()
@@ -92,7 +94,7 @@ def merged(first: Model, second: Model, again: bool = False, settings: Settings 
             return None
         if ours <= theirs and served[0] <= served[1]:
             schema = _union(first.schema, second.schema)
-            return Model(schema, totals, settings or first.settings, second.rows, second.history)
+            return type(first)(schema, totals, settings or first.settings, second.rows, second.history)
         if first.history.overlaps(second.history):
             raise InputError("Some of the same rows were added to both models. Give --again to count them twice.")
     return summed(first, second, first.history.joined(second.history), settings)
@@ -104,12 +106,12 @@ def named_request(name: str) -> str:
 
 
 def without(
-    model: Model,
-    part: Model,
+    model: AnyModel,
+    part: ModelState,
     requests: Collection[str],
     settings: Settings | None = None,
     digests: Collection[int] = (),
-) -> Model:
+) -> AnyModel:
     """Take the rows of `part` out of a model, with the records of its files and of any further `digests`."""
     schema = model.schema
 
@@ -131,4 +133,4 @@ def without(
     history = model.history.without_files([*met, *digests]).with_requests(requests)
     # Beside the counts that are left, a digest of earlier sums would confirm a guess at what was taken out.
     batches = frozenset([totals.digest()] if history.batches else [])
-    return Model(schema, totals, settings, rows, replace(history, batches=batches))
+    return type(model)(schema, totals, settings, rows, replace(history, batches=batches))

@@ -52,5 +52,5 @@ class FoldTotals:
         self.rows = sum(self.class_counts.values())
 
     def without(self, fold: str | None) -> Totals:
-        """By class, of every other fold."""
+        """Return the totals by class of every other fold."""
         return pooled(self._totals, [None if own == fold else label for label, own in self._pairs])

@@ -6,11 +6,12 @@ from itertools import accumulate
 
 import numpy as np
 
+from beam_nb.families.factor import Factor
+from beam_nb.families.terms import TermFactor
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import translated
 from beam_nb.features.spelling import Retyped, Spelling, typed_value
 from beam_nb.features.terms import Terms
-from beam_nb.model.parts import Part, TermPart
 from beam_nb.schema import Schema
 
 
@@ -26,20 +27,21 @@ class SharedTerms:
 
 
 class TermIndex:
-    """Numbers the terms of all parts as Tables does. Unless they are `shared`, its vocabulary has those numbers."""
+    """Numbers all factors' terms as TermScores does. Unless they are `shared`, its vocabulary has those numbers."""
 
-    def __init__(self, schema: Schema, parts: Sequence[Part], shared: SharedTerms | None = None) -> None:
-        shared, counted = shared or SharedTerms(), [part for part in parts if isinstance(part, TermPart)]
-        ids = np.concatenate([np.zeros(0, np.int32), *(shared.add(part.sums.terms) for part in counted)])
+    def __init__(self, schema: Schema, factors: Sequence[Factor], shared: SharedTerms | None = None) -> None:
+        shared = shared or SharedTerms()
+        counted = [factor for factor in factors if isinstance(factor, TermFactor)]
+        ids = np.concatenate([np.zeros(0, np.int32), *(shared.add(factor.sums.terms) for factor in counted)])
         self.vocabulary, self._spelling = shared.vocabulary, Spelling(schema)
         self._numbers = np.full(ids.max(initial=-1) + 3, -1, np.int32)  # by id + 1, with a -1 at either end
         self._numbers[ids + 1] = np.arange(len(ids))
         self._is_category = np.array([feature.column.kind == "category" for feature in schema.features])
-        ends = list(accumulate(len(part.sums.terms) for part in counted))
+        ends = list(accumulate(len(factor.sums.terms) for factor in counted))
         self._categories = {
-            part.feature: (part.sums.terms, end - len(part.sums.terms))
-            for part, end in zip(counted, ends, strict=True)
-            if self._is_category[part.feature]
+            factor.feature: (factor.sums.terms, end - len(factor.sums.terms))
+            for factor, end in zip(counted, ends, strict=True)
+            if self._is_category[factor.feature]
         }
         self._retyped: dict[int, Retyped] = {}  # made when first needed; two threads would only make it twice
         self._vectors = [(p.feature, p.ids, end - 1) for p, end in zip(counted, ends, strict=True) if p.ids is not None]
@@ -60,15 +62,15 @@ class TermIndex:
 
     def find(self, terms: Terms) -> np.ndarray:
         """Return each term's number, or -1 if the model does not know it."""
-        found = self._numbers.take(
+        numbered = self._numbers.take(
             translated(terms, self._is_category, self._key, self.vocabulary.find) + 1, mode="clip"
         )
-        unknown = (found < 0) & self._is_category[terms.features]
+        unknown = (numbered < 0) & self._is_category[terms.features]
         if unknown.any():
             values = terms.where(unknown)
-            found[unknown] = list(map(self._find_retyped, values.features.tolist(), values.texts()))
+            numbered[unknown] = list(map(self._find_retyped, values.features.tolist(), values.texts()))
         for feature, ids, unseen in self._vectors:
-            wanted = (terms.features == feature) & (found < 0)
+            wanted = (terms.features == feature) & (numbered < 0)
             numbers = terms.where(wanted).numbers()
-            found[wanted] = np.where((numbers >= ids.start) & (numbers < ids.stop), unseen, -1)
-        return found
+            numbered[wanted] = np.where((numbers >= ids.start) & (numbers < ids.stop), unseen, -1)
+        return numbered

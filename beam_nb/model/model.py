@@ -1,197 +1,187 @@
-"""A trained classifier: a schema, the statistics of each class, and the settings."""
+"""A trained classifier, as a program uses it."""
 
-import threading
-import time
-import uuid
+import io
+import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import InputError, quoted
+from beam_nb.errors import InputError
+from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
+from beam_nb.frames.frame import Frame
+from beam_nb.model import archive
+from beam_nb.model.combining import merged, named_request, without
 from beam_nb.model.explaining import Explainer
-from beam_nb.model.history import History
-from beam_nb.model.index import TermIndex
-from beam_nb.model.parts import BinPart, NumberPart, Part, TermPart, number_parts, term_parts
+from beam_nb.model.learning import count_frames
 from beam_nb.model.quick import MOST_ROWS, SingleTextScorer
-from beam_nb.model.scorer import Scorer, Scores, Session, uses_prior
+from beam_nb.model.scorer import Scores, Session
 from beam_nb.model.settings import Settings
+from beam_nb.model.state import ModelState
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
-from beam_nb.schema import FEATURE_KINDS, Schema
+from beam_nb.schema import Schema
 from beam_nb.sources.records import frames_of
-from beam_nb.stats.totals import Totals
+
+_unpickled: dict[str, "Model"] = {}
 
 
-def check_case(labels: tuple[str, ...] | list[str], case: str | None) -> None:
-    seen: dict[str, str] = {}
-    for label in labels if case is None else ():
-        if (other := seen.setdefault(label.lower(), label)) != label:
-            raise InputError(
-                f"The labels {quoted(other)} and {quoted(label)} differ only in case. "
-                "Read the rows with --case fold if they are one class, or --case keep if they are two."
-            )
+def unpickle_cached(token: str, created_at: float, data: bytes) -> "Model":
+    """Unpickle a model. Beam decodes a side input for each bundle; keeping the last few keeps their scorers."""
+    model = _unpickled.get(token)
+    if model is None:
+        model = archive.read(io.BytesIO(data), "the model", Model)
+        model.token = token
+        model.created_at = created_at
+        _unpickled[token] = model
+        for old in list(_unpickled)[:-2]:
+            _unpickled.pop(old, None)
+    return model
 
 
-class Model:
-    """Never changes once made, and may be used from any number of threads."""
+class Model(ModelState):
+    """A trained classifier. It never changes once made, and may be used from any number of threads.
 
-    def __init__(
-        self,
-        schema: Schema,
-        totals: Totals,
-        settings: Settings,
-        rows: Mapping[str, int],
-        history: History | None = None,
-    ) -> None:
-        check_case(totals.labels, schema.case)
-        self.schema, self.totals, self.settings = schema, totals, settings
-        self.rows = dict(rows)  # how many were read, used and left out
-        self.history = History(batches=frozenset([totals.digest()])) if history is None else history
-        self.log_prior = settings.log_prior(totals.labels, totals.rows.weight)
-        self.token = uuid.uuid4().hex  # tells copies of one model from another model
-        self.created_at = time.time()  # of several in one side input, the latest is used
-        self._threads = threading.local()
+    Where a method takes `rows`, they are a list of dicts, an Arrow table, a DataFrame, an array or a sparse matrix.
+    A model of one text column also takes a list of strings.
+
+    Example:
+        model = beam_nb.load("sms.nb")
+        model.predict(["win cash now", "see you at lunch"])  # ["spam", "ham"]
+    """
+
+    @classmethod
+    def from_frames(cls, frames: Iterable[Frame], schema: Schema, settings: Settings) -> "Model":
+        """Train in memory, without a pipeline."""
+        totals, rows = count_frames(frames, schema)
+        return cls(schema, totals, settings, rows)
 
     def __repr__(self) -> str:
         return f"<beam_nb model: {len(self.labels):,} classes, {int(self.totals.rows.count.sum()):,} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from beam_nb.model import file
-
-        return file.unpickle_cached, (self.token, self.created_at, file.to_bytes(self))
-
-    @property
-    def labels(self) -> list[str]:
-        """Sorted. The columns of predict_proba are in this order."""
-        return list(self.totals.labels)
-
-    @property
-    def class_counts(self) -> dict[str, int]:
-        return self.totals.class_counts
-
-    @cached_property
-    def number_parts(self) -> list[NumberPart | BinPart]:
-        return number_parts(self.schema, self.totals, self.settings)
-
-    @cached_property
-    def parts(self) -> list[Part]:
-        return [*self.number_parts, *term_parts(self.schema, self.totals, self.settings)]
-
-    @cached_property
-    def scorer(self) -> Scorer:
-        return Scorer(self.parts, self.log_prior * uses_prior(self.parts), self.settings.alpha)
-
-    @cached_property
-    def index(self) -> TermIndex:
-        return TermIndex(self.schema, self.parts)
+        return unpickle_cached, (self.token, self.created_at, archive.to_bytes(self))
 
     @cached_property
     def explainer(self) -> Explainer:
         return Explainer(self)
 
-    def session(self) -> Session:
-        return Session(self.scorer, self.index, self.log_prior, self.settings.temperature)
-
-    @cached_property
-    def id_range(self) -> range:
-        """The LIBSVM ids that the columns of a matrix stand for."""
-        widths = [range(1, column.width) for column in self.schema.columns if column.pairs]
-        return next(
-            (p.ids for p in self.parts if isinstance(p, TermPart) and p.ids is not None), [*widths, range(1, 1)][0]
-        )
-
-    def summary(self) -> dict[str, Any]:
-        """As `train --json` prints it."""
-        families = [
-            None if feature.column.kind == "number" else feature.column.family for feature in self.schema.features
-        ]
-        for part in self.number_parts:
-            for feature in part.features if isinstance(part, NumberPart) else [part.feature]:
-                families[feature] = part.family
-        rest, columns = iter(families), []
-        for column in self.schema.columns:
-            if column.kind in FEATURE_KINDS and (found := sorted(set(filter(None, islice(rest, column.width or 1))))):
-                width = {"width": column.width} if column.width else {}
-                columns.append({"name": column.name, "family": "+".join(found), "kind": column.kind, **width})
-            elif column.kind in (*FEATURE_KINDS, "id", "ignored"):
-                columns.append({"name": column.name, "family": "ignore", "note": column.note or "constant or empty"})
-        return {
-            "rows": self.rows,
-            "classes": self.class_counts,
-            "target": self.schema.named("target"),
-            "columns": columns,
-        }
-
     def thread_scorer(self) -> tuple[Encoder, Session]:
-        """This thread's encoder and scoring session."""
-        if not hasattr(self._threads, "tools"):
-            self._threads.tools = Encoder(self.schema, "predict"), self.session()
+        """Return this thread's encoder and scoring session."""
+        if not hasattr(self._threads, "scorer"):
+            self._threads.scorer = Encoder(self.schema, "predict"), self.session()
             self._threads.unseen = UnseenCounter(self)
-        return self._threads.tools
+        return self._threads.scorer
 
-    def _scores(self, rows: Any) -> Iterator[Scores]:
-        encoder, session = self.thread_scorer()
-        unseen = UnseenValues()
+    def _batches(self, rows: Any) -> Iterator[Batch]:
+        encoder, _ = self.thread_scorer()
         for frame in frames_of(rows, self.schema, self.id_range):
             batch = encoder.encode(frame, labels=False)
             frame.raise_first_fault()
-            self._threads.unseen.count(batch, frame.good(), unseen)
-            yield from session.scores(batch, frame.good())
+            yield batch
+
+    def _scores(self, rows: Any) -> Iterator[Scores]:
+        _, session = self.thread_scorer()
+        unseen = UnseenValues()
+        for batch in self._batches(rows):
+            self._threads.unseen.count(batch, batch.frame.good(), unseen)
+            yield from session.scores(batch, batch.frame.good())
         unseen.warn(self)
 
-    def _quickly(self, rows: Any) -> tuple[SingleTextScorer, list[list[float]]] | None:
-        """The scores of a few messages, if the model is of one text column."""
+    def _single_text_scores(self, rows: Any) -> list[list[float]] | None:
+        """Score a few messages without a batch, or return None if the model or the rows do not allow it."""
         if type(rows) is not list or not 0 < len(rows) <= MOST_ROWS:
             return None
-        if not hasattr(self._threads, "messages"):
-            column, settings = self.schema.features[0].column, self.settings
-            self._threads.messages = None
-            if len(self.schema.features) == 1 and column.words and not column.words.hash_bits and settings.alpha:
-                tools = self.scorer.tables, self.index.vocabulary, self.log_prior, settings.temperature
-                self._threads.messages = SingleTextScorer(column, column.words, *tools)
-        messages = self._threads.messages
-        return (messages, scores) if messages and (scores := messages.scores(rows)) else None
+        if not hasattr(self._threads, "single_text"):
+            self._threads.single_text = SingleTextScorer.of(self)
+        return self._threads.single_text and self._threads.single_text.scores(rows)
 
     def predict(self, rows: Any) -> list[str]:
-        """The likeliest label of each row: dicts, an Arrow table, a DataFrame, an array or a sparse matrix."""
+        """Return the likeliest label of each of the `rows`.
+
+        Example:
+            model.predict([{"age": 22, "sex": "male"}])  # ["died"]
+        """
         labels = self.totals.labels
-        if quick := self._quickly(rows):
-            return [labels[quick[0].best(scores)] for scores in quick[1]]
+        if texts := self._single_text_scores(rows):
+            return [labels[self._threads.single_text.best(scores)] for scores in texts]
         return [labels[best] for scores in self._scores(rows) for best in scores.best.tolist()]
 
+    def predict_one(self, row: Any) -> str:
+        """Return the likeliest label of one `row`: a dict, a list of values or a text.
+
+        Example:
+            model.predict_one("win cash now")  # "spam"
+        """
+        return _only(self.predict(_as_rows(row)), "predict_one")
+
     def predict_proba(self, rows: Any) -> np.ndarray:
-        """The probability of each class, row by class."""
-        if quick := self._quickly(rows):
-            return np.array([quick[0].probabilities(scores) for scores in quick[1]])
+        """Return the probabilities of the `rows`, with a column for each of `labels`.
+
+        Example:
+            model.predict_proba(["win cash now"])  # array([[0.02, 0.98]])
+        """
+        if texts := self._single_text_scores(rows):
+            return np.array([self._threads.single_text.probabilities(scores) for scores in texts])
         return np.concatenate([np.zeros((0, len(self.log_prior))), *(s.probabilities for s in self._scores(rows))])
 
-    def explain(self, row: Any) -> dict[str, Any]:
-        """Why one row gets its class: `prior` and the `features`' weights add up to `log_odds` over `against`."""
-        encoder, session = self.thread_scorer()
-        frames = list(
-            frames_of(row if hasattr(row, "columns") or hasattr(row, "tocsr") else [row], self.schema, self.id_range)
-        )
-        if sum(frame.rows for frame in frames) != 1:
-            raise InputError("explain takes one row.")
-        batch = encoder.encode(frames[0], labels=False)
-        batch.frame.raise_first_fault()
-        [scores] = session.scores(batch, batch.frame.good())
-        return self.explainer.explain(
-            batch, session.terms.of(batch.vocabulary), 0, int(scores.best[0]), scores.ranks[0]
-        )
-
     def predict_joint(self, rows: Any) -> np.ndarray:
-        """log P(class) + log P(row given class), row by class."""
+        """Return log P(class) + log P(row given class) of the `rows`, with a column for each of `labels`."""
         return np.concatenate([np.zeros((0, len(self.log_prior))), *(s.joint for s in self._scores(rows))])
 
-    def _of_rows(self, rows: Any) -> "Model":
-        from beam_nb.model.learning import learned
+    def classify(self, rows: Any) -> list[dict[str, Any]]:
+        """Return a dict for each of the `rows`, as `predict --json --proba` does. A row with a label keeps it.
 
-        return learned(frames_of(rows, self.schema, self.id_range), self.schema, Settings())
+        Example:
+            model.classify(["win cash now"])
+            # [{"prediction": "spam", "probability": 0.98, "probabilities": {"ham": 0.02, "spam": 0.98}}]
+        """
+        encoder, session = self.thread_scorer()
+        labels = self.totals.labels
+        predictions: list[dict[str, Any]] = []
+        for frame in frames_of(rows, self.schema, self.id_range):
+            batch = encoder.encode(frame)
+            for row, reason in frame.faults.items():
+                raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
+            for scores in session.scores(batch, frame.good()):
+                some = [
+                    # A keyword would make zip half again as slow.
+                    {"prediction": labels[best], "probability": own[best], "probabilities": dict(zip(labels, own))}  # noqa: B905
+                    for best, own in zip(scores.best.tolist(), scores.probabilities.tolist(), strict=True)
+                ]
+                if batch.labels is not None:
+                    for prediction, truth in zip(some, batch.labels[scores.rows].tolist(), strict=True):
+                        if truth >= 0:
+                            prediction["label"] = batch.label_names[truth]
+                predictions += some
+        return predictions
+
+    def explain_many(self, rows: Any, most: int | None = None) -> list[dict[str, Any]]:
+        """Explain each of the `rows` as `explain` does, listing only the `most` features that weigh most, if given.
+
+        Example:
+            [why["features"][0]["column"] for why in model.explain_many(passengers, most=1)]  # ["sex", "fare"]
+        """
+        _, session = self.thread_scorer()
+        explanations = []
+        for batch in self._batches(rows):
+            known = session.terms.of(batch.vocabulary)
+            for scores in session.scores(batch, batch.frame.good()):
+                explanations += self.explainer.explain_many(batch, known, scores.rows, scores.best, scores.ranks, most)
+        return explanations
+
+    def explain(self, row: Any) -> dict[str, Any]:
+        """Say why one `row` gets its class: `prior` and the `features`' weights add up to `log_odds` over `against`.
+
+        Example:
+            model.explain("win cash now")["features"][0]  # {"column": "text", "value": "cash", "weight": 3.1}
+        """
+        return _only(self.explain_many(_as_rows(row)), "explain")
+
+    def _of_rows(self, rows: Any) -> "Model":
+        return Model.from_frames(frames_of(rows, self.schema, self.id_range), self.schema, Settings())
 
     def _or_unchanged(self, changed: "Model | None", what: str) -> "Model":
         if changed is None:
@@ -201,38 +191,54 @@ class Model:
         return changed or self
 
     def merge(self, other: "Model", again: bool = False) -> "Model":
-        """A new model, of the rows of both. It has this one's settings."""
-        from beam_nb.model.combining import merged
+        """Return a model of the rows of this one and `other`, with this one's settings.
 
+        Rows that are in both are not added twice, unless `again` is true.
+
+        Example:
+            both = monday.merge(tuesday)
+        """
         return self._or_unchanged(merged(self, other, again), "added")
 
     def update(self, rows: Any, again: bool = False) -> "Model":
-        """A new model, with these labelled rows added."""
-        from beam_nb.model.combining import merged
+        """Return a model with the labelled `rows` added. The same rows are not added twice, unless `again` is true.
 
-        part = self._of_rows(rows)
-        UnseenValues.among(part, self).warn(self)
-        return self._or_unchanged(merged(self, part, again), "added")
+        Example:
+            model = model.update([{"text": "free prize", "label": "spam"}])
+        """
+        addition = self._of_rows(rows)
+        UnseenValues.among(addition, self).warn(self)
+        return self._or_unchanged(merged(self, addition, again), "added")
 
     def forget(self, rows: Any, again: bool = False, batch: str | None = None) -> "Model":
-        """A new model, without these labelled rows, or without the rows of another model.
+        """Return a model without the labelled `rows`, or without the rows of another model.
 
-        Each call is a new request, unless `batch` gives it the name of an earlier one.
+        Each call is a new request, unless `batch` gives it the name of an earlier one and `again` is false.
+
+        Example:
+            model = model.forget([{"text": "free prize", "label": "spam"}], batch="request-17")
         """
-        from beam_nb.model.combining import named_request, without
-
         requests = [named_request(batch)] if batch else []
         if not again and any(map(self.history.has_served, requests)):
             return self._or_unchanged(None, "forgotten")
         return without(self, rows if isinstance(rows, Model) else self._of_rows(rows), requests)
 
     def to_arrow(self) -> Any:
-        """The statistics as a table, with a row for each feature and class that met."""
-        from beam_nb.model.table import statistics_table
+        """Return the statistics as an Arrow table, with a row for each feature and class that met."""
+        from beam_nb.model.table import statistics_table  # PyArrow is slow to import
 
         return statistics_table(self.schema, self.totals)
 
-    def save(self, path: Any) -> None:
-        from beam_nb.model import file
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to `path`, on the local disk or any Beam file system."""
+        archive.save(self, path)
 
-        file.save(self, path)
+
+def _as_rows(row: Any) -> Any:
+    return row if hasattr(row, "columns") or hasattr(row, "tocsr") else [row]
+
+
+def _only(results: list[Any], method: str) -> Any:
+    if len(results) != 1:
+        raise InputError(f"{method} takes one row.")
+    return results[0]

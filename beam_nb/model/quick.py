@@ -4,42 +4,49 @@ import math
 from array import array
 from typing import Any
 
-from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.families.terms import TermScores
 from beam_nb.features._words import Tokenizer
-from beam_nb.model.scorer import Tables, preference_of
-from beam_nb.schema import Column, Words
+from beam_nb.model.scorer import preference_of
+from beam_nb.model.state import ModelState
+from beam_nb.schema import Words
 
 MOST_ROWS = 8  # past this, a batch is as quick
 
 
 class SingleTextScorer:
-    """For one thread."""
+    """Only one thread may use it."""
 
-    def __init__(
-        self, column: Column, words: Words, tables: Tables, vocabulary: Vocabulary, log_prior: Any, temperature: float
-    ) -> None:
-        self._name, self._binary, self._vocabulary, self._temperature = (
-            column.name,
-            words.binary,
-            vocabulary,
-            temperature,
-        )
+    def __init__(self, model: ModelState, words: Words, table: TermScores) -> None:
+        self._name = model.schema.features[0].column.name
+        self._binary = words.binary
         self._tokenizer = Tokenizer(words.tokens, words.ngrams, 0, 0)
-        self._table: Any = tables.terms
-        self._start, self._preference = tables.start.tolist(), preference_of(log_prior).tolist()
+        self._vocabulary = model.index.vocabulary
+        self._table = table.kernel
+        self._start = model.scorer.tables.start.tolist()
+        self._preference = preference_of(model.log_prior).tolist()
+        self._temperature = model.settings.temperature
+
+    @classmethod
+    def of(cls, model: ModelState) -> "SingleTextScorer | None":
+        """Return None unless the model is of one text column, whose words are smoothed and not hashed."""
+        words = model.schema.features[0].column.words
+        if len(model.schema.features) > 1 or not words or words.hash_bits or not model.settings.alpha:
+            return None
+        table, *others = model.scorer.tables.tables
+        return cls(model, words, table) if type(table) is TermScores and not others else None
 
     def scores(self, rows: list[Any]) -> list[list[float]] | None:
-        """None unless each row is a text, or a dict with one under the column's exact name."""
-        found = []
+        """Return None unless each row is a text, or a dict with one under the column's exact name."""
+        scores = []
         for row in rows:
             text = row.get(self._name) if type(row) is dict else row
             if type(text) is not str:
                 return None
             ids = self._tokenizer.known(text.encode(errors="replace"), self._vocabulary)
-            found.append(
+            scores.append(
                 self._table.add_row(array("i", set(array("i", ids))).tobytes() if self._binary else ids, self._start)
             )
-        return found
+        return scores
 
     def best(self, scores: list[float]) -> int:
         tied = (top := max(scores)) - 1e-14 * abs(top)

@@ -58,7 +58,7 @@ class Settings:
         return replace(self, **{name: given[name] for name in ("alpha", "prior", "min_count") if name in given})
 
     def without(self, labels: Collection[str]) -> "Settings":
-        """With no share of the prior for these classes."""
+        """Return these settings with no share of the prior for these classes."""
         if "=" not in self.prior or not labels:
             return self
         shares = {label: share for label, share in _shares(self.prior).items() if label not in labels}

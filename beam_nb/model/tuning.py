@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from beam_nb.families import COUNTING_FAMILIES, FOR_MEASUREMENTS, family_named
 from beam_nb.model.settings import Settings
-from beam_nb.schema import COUNTING_FAMILIES, Column, Schema, Words
+from beam_nb.schema import Column, Schema, Words
 from beam_nb.stats.algebra import rearranged, without_terms
 from beam_nb.stats.totals import Totals
 
@@ -26,12 +27,12 @@ class Candidate:
         if self.family and column.family in COUNTING_FAMILIES:
             column = replace(column, family=self.family)
         if column.words and self.ngrams is not None and self.binary is not None:
-            binary = self.binary or column.family == "bernoulli"
+            binary = self.binary or family_named(column.family).presence_only
             column = replace(column, words=replace(column.words, ngrams=self.ngrams, binary=binary))
         return column
 
     def to_json(self, schema: Schema) -> dict[str, Any]:
-        """What can differ between the candidates for this schema."""
+        """List what can differ between the candidates for this schema."""
         own = {name: value for name, value in asdict(self).items() if name != "settings" and value is not None}
         numbers = (
             {"numbers": self.settings.numbers}
@@ -46,30 +47,34 @@ def _choices(first: Any, others: Collection[Any], tuned: bool) -> list[Any]:
 
 
 def candidates(schema: Schema, settings: Settings, fixed: Collection[str]) -> list[Candidate]:
-    """The first is the model that `train` would make. `fixed` names what flags have set."""
+    """List the candidates. The first is the model that `train` would make. `fixed` names what flags have set."""
     columns = [feature.column for feature in schema.features]
     counting = next((column.family for column in columns if column.family in COUNTING_FAMILIES), None)
     words = next((column.words for column in columns if column.words), None)
-    smoothed = any(column.family != "gaussian" for column in columns)
-    found = []
+    smoothed = any(family_named(column.family).smoothed for column in columns)
+    tried = []
     for family, ngrams, binary, numbers, alpha, prior in product(
         _choices(counting, COUNTING_FAMILIES, counting is not None and "family" not in fixed),
         _choices(words and words.ngrams, (1, 2), words is not None and "ngrams" not in fixed),
         _choices(words and words.binary, (True,), words is not None and "binary" not in fixed),
-        _choices(settings.numbers, ("gaussian", "binned"), any(column.family == "auto" for column in columns)),
+        _choices(settings.numbers, FOR_MEASUREMENTS, any(column.family == "auto" for column in columns)),
         _choices(settings.alpha, _ALPHAS, smoothed and "alpha" not in fixed),
         _choices(settings.prior, ("uniform",), "prior" not in fixed),
     ):
-        has_prior = family != "complement" or any(column.family not in COUNTING_FAMILIES for column in columns)
+        has_prior = (
+            not family
+            or family_named(family).has_prior
+            or any(column.family not in COUNTING_FAMILIES for column in columns)
+        )
         if has_prior or prior == settings.prior:
-            found.append(
+            tried.append(
                 Candidate(replace(settings, alpha=alpha, prior=prior, numbers=numbers), family, ngrams, binary)
             )
-    return found
+    return tried
 
 
 def widened(schema: Schema, tried: Collection[Candidate]) -> Schema:
-    """With each text column once more, at the end, for each other way in which a candidate counts it."""
+    """Append a twin of each text column to the schema, for each other way in which a candidate counts it."""
     twins: dict[tuple[str, Words | None], Column] = {}
     for column, candidate in product([column for column in schema.columns if column.words], tried):
         if (words := candidate.column(column).words) != column.words:
@@ -78,20 +83,20 @@ def widened(schema: Schema, tried: Collection[Candidate]) -> Schema:
 
 
 def _places(schema: Schema, wide: Schema, candidate: Candidate) -> list[int]:
-    """For each feature of the schema, the one of the wide schema that holds it as the candidate counts it."""
+    """Find, for each feature of the schema, the one of the wide schema that holds it as the candidate counts it."""
     place_of = {(feature.name, feature.column.words): place for place, feature in enumerate(wide.features)}
     return [place_of[feature.name, candidate.column(feature.column).words] for feature in schema.features]
 
 
 def in_wide(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:
-    """The candidate's view of wide totals, in which the twins that it does not use have no terms."""
+    """Return the candidate's view of wide totals, in which the twins that it does not use have no terms."""
     family = Candidate(candidate.settings, candidate.family)
     unused = sorted(set(range(len(wide.features))) - set(_places(schema, wide, candidate)))
     return replace(wide, columns=tuple(map(family.column, wide.columns))), without_terms(totals, unused)
 
 
 def by_itself(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:
-    """The schema and totals that training with the candidate's settings would have given."""
+    """Return the schema and totals that training with the candidate's settings would have given."""
     features = np.arange(len(wide.features))
     features[_places(schema, wide, candidate)] = np.arange(len(schema.features))
     totals = rearranged(in_wide(schema, wide, totals, candidate)[1], features, np.arange(len(schema.numbers)))

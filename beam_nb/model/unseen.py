@@ -4,24 +4,21 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from beam_nb.errors import InputWarning, quoted, quoted_list, warn
+from beam_nb.families.fitting import term_sums
 from beam_nb.features.batch import Batch, TermMap
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
-from beam_nb.model.parts import term_sums
-
-if TYPE_CHECKING:
-    from beam_nb.model.model import Model
+from beam_nb.model.state import ModelState
 
 _EXAMPLES = 20  # kept for each column
 _LEAST_SHARE = 0.01
 
 
-def _is_unseen(model: "Model", terms: Terms) -> np.ndarray:
+def _is_unseen(model: ModelState, terms: Terms) -> np.ndarray:
     """Mark the terms that are categories, are not missing, and are not in the model."""
     unseen = np.isin(terms.features, model.schema.features_of("category"))
     unseen[unseen] = model.index.find(terms.where(unseen)) < 0
@@ -55,7 +52,7 @@ class UnseenValues:
         return total
 
     @classmethod
-    def among(cls, part: "Model", model: "Model") -> "UnseenValues":
+    def among(cls, part: ModelState, model: ModelState) -> "UnseenValues":
         """Find them among the rows that `part` counted, by the columns of `model`."""
         unseen = cls(sum(part.class_counts.values()))
         for _, sums, counts in term_sums(part.totals, part.schema.features_of("category")):
@@ -63,7 +60,7 @@ class UnseenValues:
             unseen.add(sums.terms.where(wanted), sums.by_term(counts)[wanted])
         return unseen
 
-    def warnings(self, model: "Model") -> list[InputWarning]:
+    def warnings(self, model: ModelState) -> list[InputWarning]:
         """The share of training rows whose value occurred just once is the share to expect (Good and Turing)."""
         frequent = tuple(sorted(f for f, cells in self.cells.items() if cells >= _LEAST_SHARE * self.rows))
         warnings = []
@@ -82,7 +79,7 @@ class UnseenValues:
                 warnings.append(InputWarning(message, name))
         return warnings
 
-    def warn(self, model: "Model") -> None:
+    def warn(self, model: ModelState) -> None:
         for warning in self.warnings(model):
             warn(str(warning), warning.column)
 
@@ -90,7 +87,7 @@ class UnseenValues:
 class UnseenCounter:
     """Counts the unseen values of one thread's batches."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: ModelState) -> None:
         self._model = model
         self._has_categories = bool(model.schema.features_of("category"))
         self._marks = TermMap(self._mark)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_nb.families._score import decide
+from beam_nb.families.fitting import number_factors, term_factors
 from beam_nb.features.batch import Batch, TermMap
 from beam_nb.metrics.calibration import Calibration
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator, Locate
 from beam_nb.model.folds import FoldTotals
 from beam_nb.model.index import SharedTerms, TermIndex
-from beam_nb.model.parts import Part, number_parts, term_parts
 from beam_nb.model.scorer import RULED_OUT, Scorer, preference_of, slices, uses_prior
 from beam_nb.model.tuning import Candidate, in_wide, widened
 from beam_nb.report.charts import charted
@@ -63,12 +63,10 @@ class _Fold(NamedTuple):
 
 class FoldModels:
     def __init__(self, summed: Totals, plan: Plan, threads: int) -> None:
-        self.plan, self.groups, self.totals, self._wide = (
-            plan,
-            plan.groups(),
-            FoldTotals(summed),
-            widened(plan.schema, plan.candidates),
-        )
+        self.plan = plan
+        self.groups = plan.groups()
+        self.totals = FoldTotals(summed)
+        self._wide = widened(plan.schema, plan.candidates)
         self._terms = SharedTerms()
         with ThreadPoolExecutor(threads) as pool:
             self.folds = list(pool.map(self._fold, self.totals.folds))
@@ -87,18 +85,18 @@ class FoldModels:
             if number_key not in numbers or term_key not in terms:
                 schema, view = in_wide(plan.schema, self._wide, totals, group)
             if number_key not in numbers:
-                numbers[number_key] = number_parts(schema, view, group.settings)
+                numbers[number_key] = number_factors(schema, view, group.settings.numbers)
             if term_key not in terms:
-                counted = list(term_parts(schema, view, group.settings))
+                counted = list(term_factors(schema, view, group.settings.min_count))
                 terms[term_key] = counted, TermIndex(schema, counted, self._terms)
-            parts: list[Part] = numbers[number_key] + terms[term_key][0]
-            scorers.append((Scorer(parts, np.zeros(len(classes)), group.settings.alpha), terms[term_key][1]))
-            log_priors[members] *= uses_prior(parts)
+            factors = numbers[number_key] + terms[term_key][0]
+            scorers.append((Scorer(factors, np.zeros(len(classes)), group.settings.alpha), terms[term_key][1]))
+            log_priors[members] *= uses_prior(factors)
         return _Fold(classes, scorers, log_priors)
 
 
 class TrialScorer:
-    """One thread's."""
+    """Scores rows by the models of the other folds. Only one thread may use it."""
 
     def __init__(self, models: FoldModels) -> None:
         self._models, labels, count = models, models.totals.labels, len(models.plan.candidates)
@@ -155,8 +153,8 @@ class TrialScorer:
     def _calibrate(self) -> None:
         for number, samples in enumerate(self._samples):
             if samples:
-                found = Calibration.of(*map(np.concatenate, zip(*samples, strict=True)))
-                self._calibrations[number] = Calibration.total([self._calibrations[number], found])
+                calibration = Calibration.of(*map(np.concatenate, zip(*samples, strict=True)))
+                self._calibrations[number] = Calibration.total([self._calibrations[number], calibration])
                 samples.clear()
 
     def trials(self) -> list[Trial]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.report.evidence import Evidence
+from beam_nb.families.evidence import Evidence
 
 _SHOWN_CLASSES = 8
 _SHOWN_VALUES = 8
@@ -13,19 +13,19 @@ _MATRIX_CLASSES = 200
 
 
 def points(xs: Any, ys: Any) -> str:
-    """A line through the unit square, for an SVG of 100 by 100."""
+    """Draw a line through the unit square, for an SVG of 100 by 100."""
     pairs = [f"{100 * x:.1f},{100 - 100 * y:.1f}" for x, y in zip(xs, ys, strict=True)]
     return " ".join(pair for pair, before in zip(pairs, ["", *pairs], strict=False) if pair != before)
 
 
 def largest(sizes: dict[str, int], most: int) -> list[str]:
-    """In their own order."""
+    """Return the largest classes, in their own order."""
     shown = set(sorted(sizes, key=lambda label: -sizes[label])[:most])
     return [label for label in sizes if label in shown]
 
 
 def charted(sizes: dict[str, int]) -> list[str]:
-    """The classes that get a colour and curves."""
+    """Choose the classes that get a colour and curves."""
     return largest(sizes, _SHOWN_CLASSES)
 
 
@@ -47,7 +47,7 @@ def matrix(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def distribution(evidence: Evidence, classes: Sequence[int], count: int) -> dict[str, Any]:
-    """For a Gaussian column, each shown class's curve; for others, the share of each of the commonest values."""
+    """Chart each shown class's curve for a Gaussian column, and the shares of the commonest values for others."""
     chart: dict[str, Any] = {"column": evidence.column, "family": evidence.family}
     if evidence.normal:
         means, deviations = (table[list(classes), None] for table in evidence.normal)
@@ -58,7 +58,7 @@ def distribution(evidence: Evidence, classes: Sequence[int], count: int) -> dict
         curves = [points(across, 0.97 * own / heights.max()) for own in heights]
         return chart | {"curves": curves, "ticks": [f"{low + step * (high - low) / 2:.4g}" for step in range(3)]}
     sizes = np.bincount(evidence.values, evidence.sums)
-    if evidence.family == "binned":  # neighbours are joined, so that the whole range stays in view
+    if evidence.ranges:  # neighbours are joined, so that the whole range stays in view
         names, groups = (
             evidence.names(np.arange(len(sizes))),
             np.array_split(np.arange(len(sizes)), min(len(sizes), _SHOWN_VALUES)),
@@ -74,7 +74,7 @@ def distribution(evidence: Evidence, classes: Sequence[int], count: int) -> dict
         for own in inside
     ]
     rows = list(zip(labels, shares, strict=True))
-    if evidence.family not in ("binned", "bernoulli") or evidence.many:
+    if not evidence.ordered:
         rows.sort(key=lambda row: -sum(row[1]))
     more = int(np.count_nonzero(sizes)) - sum(map(len, groups))
     return chart | {"rows": rows, "top": max((max(own) for own in shares), default=1) or 1, "more": max(more, 0)}

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from beam_nb.errors import InputWarning, quoted
+from beam_nb.families.evidence import Evidence
+from beam_nb.families.fitting import term_sums
 from beam_nb.model.model import Model
-from beam_nb.model.parts import term_sums
-from beam_nb.report.evidence import Evidence, number_evidence
+from beam_nb.report.evidence import number_evidence
 from beam_nb.report.insight import gives_away_label
 
 _STRAY_MARKS = " .,;:!?'\"`"
@@ -55,7 +56,7 @@ def _columns(model: Model) -> Iterator[tuple[Evidence | None, Evidence | None]]:
         yield None, _gaps(schema.features[schema.numbers[slot]].name, totals.moments.count[:, slot], rows)
     for feature, sums, counts in term_sums(totals, schema.features_of("category")):
         name = schema.features[feature].name
-        values = Evidence(name, "categorical", lambda _: [], sums.term_of_entries(), sums.classes, counts.astype(float))
+        values = Evidence(name, "values", lambda _: [], sums.term_of_entries(), sums.classes, counts.astype(float))
         yield values, _gaps(name, sums.by_class(counts), rows)
 
 

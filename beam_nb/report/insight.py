@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from beam_nb.families.evidence import Evidence, share_below
 from beam_nb.model.model import Model
-from beam_nb.report.evidence import Evidence, share_below
 
 GIVES_AWAY = 0.95  # of the uncertainty about the class
 _FEW_ROWS = 30  # below this, any column may match the labels by chance
@@ -16,7 +16,7 @@ _RANGES = 200  # the largest classes for which a Gaussian column gives its usual
 def _ratios(
     own: np.ndarray, own_total: np.ndarray, others: np.ndarray, others_total: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The log of how much likelier a value is in a class than outside it; and that less two standard errors.
+    """Return the log of how much likelier a value is in a class than outside it; and that less two standard errors.
 
     Ranking by the second keeps a value that was seen three times from leading one that was seen three hundred.
     """
@@ -47,12 +47,12 @@ def _telling(evidence: Evidence, classes: int, most: int) -> Iterator[tuple[int,
     else:
         names = evidence.names(wanted)
     for entry, place in zip(chosen.tolist(), wanted.searchsorted(values[chosen]).tolist(), strict=True):
-        found = {"column": evidence.column, "value": names[place], "times_likelier": float(np.exp(ratios[entry]))}
-        yield int(owners[entry]), bounds[entry], found | {"seen": round(float(own[entry]))}
+        telling = {"column": evidence.column, "value": names[place], "times_likelier": float(np.exp(ratios[entry]))}
+        yield int(owners[entry]), bounds[entry], telling | {"seen": round(float(own[entry]))}
 
 
 def _information(evidence: Evidence, rows: np.ndarray, uncertainty: float) -> float:
-    """In bits a row: how much better the class is told from this column than from nothing.
+    """Measure, in bits a row, how much better the class is told from this column than from nothing.
 
     Each count is judged with one of its rows left out, so a column whose values are all different scores none.
     """
@@ -62,7 +62,7 @@ def _information(evidence: Evidence, rows: np.ndarray, uncertainty: float) -> fl
     prior, own = (np.bincount(evidence.classes, sums) / sums.sum())[evidence.classes], np.bincount(values, sums)[values]
     chance = sums / own if evidence.normal else (np.maximum(sums - 1, 0) + prior) / (np.maximum(own - 1, 0) + 1)
     bits = max(0.0, float(sums @ np.log2(np.maximum(chance, 1e-300) / np.maximum(prior, 1e-300)) / rows.sum()))
-    # Words repeat each other's news, so their sum overstates it. This keeps the estimate below the whole.
+    # Words are correlated, so their sum overstates it. This keeps the estimate below the whole.
     return uncertainty * -float(np.expm1(-bits / uncertainty)) if evidence.many else min(bits, uncertainty)
 
 
@@ -81,11 +81,11 @@ def gives_away_label(evidence: Evidence, model: Model) -> bool:
 
 def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[str, Any]:
     rows, uncertainty = _rows_and_uncertainty(model)
-    found: list[list[tuple[float, dict[str, Any]]]] = [[] for _ in rows]
+    by_class: list[list[tuple[float, dict[str, Any]]]] = [[] for _ in rows]
     columns, each = [], max(-(-most // 3), -(-most // max(len(evidence), 1)))  # so that one column cannot fill the list
     for one in evidence:
         for number, bound, entry in _telling(one, len(rows), each):
-            found[number].append((bound, entry))
+            by_class[number].append((bound, entry))
         bits = _information(one, rows, uncertainty)
         share = bits / uncertainty if uncertainty else 0.0
         columns.append(
@@ -98,7 +98,7 @@ def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[
                 "gives_away_label": gives_away_label(one, model),
             }
         )
-    ranked = [[entry for _, entry in sorted(own, key=lambda pair: -pair[0])[:most]] for own in found]
+    ranked = [[entry for _, entry in sorted(own, key=lambda pair: -pair[0])[:most]] for own in by_class]
     return {
         "telling": dict(zip(model.labels, ranked, strict=True)),
         "information": sorted(columns, key=lambda column: -column["bits"]),

@@ -20,16 +20,18 @@ _TELLING_CLASSES = 200
 
 def short_names(paths: Sequence[str]) -> str:
     """A page gets passed on, so it does not say where on a machine the files are."""
-    return ", ".join(path.rstrip("/").rpartition("/")[2] for path in paths[:3]) + " and more" * (len(paths) > 3)
+    names = ", ".join(path.rstrip("/").rpartition("/")[2] for path in paths[:3])
+    return f"{names} and more" if len(paths) > 3 else names
 
 
 def page(model: Model, title: str, result: dict[str, Any] | None, warnings: Sequence[str]) -> str:
     """`result` is an evaluation with its "detail"."""
     evidence, sizes = list(evidence_of(model)), model.class_counts
-    found, by_column = insight(model, evidence), {one.column: one for one in evidence}
+    findings = insight(model, evidence)
+    by_column = {one.column: one for one in evidence}
     shown = charts.charted(sizes)
     numbers = [model.labels.index(label) for label in shown]
-    columns = [by_column[entry["column"]] for entry in found["information"][:_SHOWN_COLUMNS]]
+    columns = [by_column[entry["column"]] for entry in findings["information"][:_SHOWN_COLUMNS]]
     # Every value is escaped as HTML, and has its control characters spelt out first.
     environment = jinja2.Environment(
         autoescape=True,
@@ -47,8 +49,8 @@ def page(model: Model, title: str, result: dict[str, Any] | None, warnings: Sequ
         result=result,
         matrix=result and charts.matrix(result),
         shown=shown,
-        telling={label: found["telling"][label] for label in charts.largest(sizes, _TELLING_CLASSES)},
-        information=found["information"],
+        telling={label: findings["telling"][label] for label in charts.largest(sizes, _TELLING_CLASSES)},
+        information=findings["information"],
         distributions=[charts.distribution(one, numbers, len(sizes)) for one in columns],
         points=charts.points,
     )

@@ -62,7 +62,7 @@ class _Aligned:
     def totals(
         self, rows: np.ndarray, moments: np.ndarray, keys: np.ndarray, entries: Entries, histograms: Histograms
     ) -> Totals:
-        """Without the classes and terms that have no count."""
+        """Drop the classes and terms that have no count."""
         kept, listed = Moments(rows).count > 0, np.bincount(keys, minlength=len(self.terms))
         renumbered = np.cumsum(kept) - 1
         return Totals(
@@ -100,7 +100,7 @@ def _blurred(entries: Entries) -> Entries:
 def _remaining(
     keys: np.ndarray, parts: list[Entries], describe: Callable[[int, int], str]
 ) -> tuple[np.ndarray, Entries]:
-    """The first part's entries less the second's. The count alone decides which are gone."""
+    """Subtract the second part's entries from the first's. The count alone decides which are gone."""
     signed = Entries.joined(parts, [1, -1])
     if fractional := any(part.sums.dtype.kind == "f" for part in parts):
         sums = np.abs(signed.sums)
@@ -165,7 +165,7 @@ def without_terms(totals: Totals, features: Sequence[int]) -> Totals:
 
 
 def rearranged(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Totals:
-    """With feature f as features[f], and slot s as slots[s]."""
+    """Renumber feature f as features[f], and slot s as slots[s]."""
     if (features == np.arange(len(features))).all():
         return totals
     histograms, old_slots = totals.histograms, np.argsort(slots)
@@ -189,7 +189,7 @@ def _regrouped(listed: np.ndarray, entries: Entries, class_of: np.ndarray) -> tu
 
 
 def pooled(totals: Totals, labels: Sequence[str | None]) -> Totals:
-    """With class n counted as labels[n], or left out for None. The classes of one label must be neighbours."""
+    """Count class n as labels[n], or leave it out for None. The classes of one label must be neighbours."""
     names = tuple(sorted({label for label in labels if label is not None}))
     number_of = {label: number for number, label in enumerate(names)}
     class_of = np.array([-1 if label is None else number_of[label] for label in labels])

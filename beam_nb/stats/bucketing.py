@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 
+from beam_nb.families import family_named
 from beam_nb.features.batch import Bag
 from beam_nb.schema import Schema
 from beam_nb.stats.buckets import coarsened
@@ -17,7 +18,9 @@ class Buckets:
 
     def __init__(self, schema: Schema) -> None:
         families = [schema.features[feature].column.family for feature in schema.numbers]
-        self.slots = np.array([slot for slot, family in enumerate(families) if family in ("auto", "binned")], np.int32)
+        self.slots = np.array(
+            [slot for slot, family in enumerate(families) if family_named(family).histograms], np.int32
+        )
         self.shifts = np.zeros(len(families), np.uint8)  # replaced, never changed, so a thread may hold on to it
         self.count = 0
         self._keys, self._live = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
@@ -50,7 +53,7 @@ class Buckets:
         self.count += len(keys)
 
     def ids(self, keys: np.ndarray) -> np.ndarray:
-        """Of keys that are no coarser than the present shifts."""
+        """Return the ids of keys that are no coarser than the present shifts."""
         with self._lock:
             ids = self._ids.find(keys := self._coarse(keys))
             if len(unknown := np.flatnonzero(ids < 0)):
@@ -73,6 +76,6 @@ class BucketFinder:
             self._room, self._recent = room, RecentBuckets(self._buckets.slots, room)
         ids, lacking, keys = self._recent.find(numbers, groups, self._buckets.shifts)
         if len(keys):
-            ids[lacking] = found = self._buckets.ids(keys)
-            self._recent.remember(numbers, lacking, found)
+            ids[lacking] = new_ids = self._buckets.ids(keys)
+            self._recent.remember(numbers, lacking, new_ids)
         return Bag.even(ids, len(groups))

@@ -21,7 +21,7 @@ def coarsened(keys: np.ndarray, shift: int | np.ndarray) -> np.ndarray:
 
 
 def shift_for(sorted_keys: np.ndarray, most: int) -> int:
-    """The fewest low bits to drop so that at most `most` buckets are left."""
+    """Return the fewest low bits to drop so that at most `most` buckets are left."""
     if len(sorted_keys) <= most:
         return 0
     # Neighbours stay apart for as long as the highest bit in which they differ is kept.

@@ -84,8 +84,8 @@ class StatisticsBuilder:
                     rows, numbers, counts, Histograms.of(bucket_keys[places], entries, self.buckets.shifts)
                 )
 
-            found = list((pool.map if threads > 1 else map)(finished, self._groups.values()))
-        return (pair for pair in zip(self._groups, found, strict=True) if pair[1].count)
+            summed = list((pool.map if threads > 1 else map)(finished, self._groups.values()))
+        return (pair for pair in zip(self._groups, summed, strict=True) if pair[1].count)
 
 
 class ThreadAccumulator:

@@ -14,7 +14,7 @@ from beam_nb.stats.kernels._union import union
 
 
 def _united(lists: Sequence[Terms]) -> tuple[Terms, list[np.ndarray]]:
-    """All the terms of some sorted lists, and for each list the places that its terms have there."""
+    """Return all the terms of some sorted lists, and for each list the places that its terms have there."""
     if len(lists) == 1:
         return lists[0], [np.arange(len(lists[0]), dtype=np.uint32)]
     (first, before), (second, after) = _united(lists[: len(lists) // 2]), _united(lists[len(lists) // 2 :])
@@ -47,7 +47,7 @@ class Counts:
 
     @classmethod
     def of(cls, terms: Terms, counts: np.ndarray, sums: np.ndarray | None = None) -> "Counts":
-        """With one count for each of the sorted terms."""
+        """Build counts from one count for each of the sorted terms."""
         return cls(TermList(terms), np.arange(len(terms), dtype=np.uint32), narrowed(counts), compact(sums, counts))
 
     @classmethod
@@ -93,7 +93,7 @@ def _unpacked(packed: tuple[bytes, int, int], counts: bytes, sums: bytes | np.nd
 
 
 def side_by_side(parts: Sequence[Counts]) -> tuple[Terms, np.ndarray, Entries]:
-    """The terms that any part has, how many have each, and their entries term by term, with the part as class."""
+    """Return the terms of all parts, how many parts have each, and their entries, with the part as class."""
     lists = list(dict.fromkeys(part.among for part in parts))
     terms, places = lists[0].terms, [part.places for part in parts]
     if len(lists) > 1:

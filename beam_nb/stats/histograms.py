@@ -18,7 +18,7 @@ _DROPPED = np.uint64(64 - VALUE_BITS)
 
 
 def most_buckets(slots: int) -> int:
-    """For each feature. Fewer in a wide table, so that its model stays small."""
+    """Return the most buckets for a feature: fewer in a wide table, so that its model stays small."""
     return min(4096, max(64, (1 << 18) // max(slots, 1)))
 
 
@@ -27,12 +27,12 @@ def slots_of(keys: np.ndarray) -> np.ndarray:
 
 
 def distinct(keys: np.ndarray) -> np.ndarray:
-    """Of keys that are sorted."""
+    """Return the distinct ones among sorted keys."""
     return keys[np.append(True, keys[1:] != keys[:-1])] if len(keys) else keys
 
 
 def fitted_shifts(keys: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """The least shifts, none below these, that leave each feature of the sorted keys few enough buckets."""
+    """Return the least shifts, none below these, that leave each feature of the sorted keys few enough buckets."""
     keys, shifts, most = distinct(keys), shifts.copy(), most_buckets(len(shifts))
     ends = np.searchsorted(slots_of(keys), np.arange(len(shifts) + 1))
     for slot in np.flatnonzero(np.diff(ends) > most):
@@ -53,7 +53,7 @@ class Histograms:
 
     @classmethod
     def of(cls, keys: np.ndarray, entries: Entries, shifts: np.ndarray) -> "Histograms":
-        """From entries in any order, of buckets that are no coarser than `shifts`."""
+        """Build histograms from entries in any order, of buckets that are no coarser than `shifts`."""
         shifts = fitted_shifts(np.sort(keys), shifts)
         keys, entries = entries.added(coarsened(keys, shifts[slots_of(keys)]))
         return cls(keys, entries.narrow(), shifts)
@@ -69,7 +69,7 @@ class Histograms:
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Histograms"]) -> "Histograms":
-        """From one for each class."""
+        """Join the histograms of the classes, given one for each."""
         shifts = np.max([part.shifts for part in parts], axis=0)
         keys = distinct(np.sort(np.concatenate([part.keys for part in parts])))
         if not len(keys):
@@ -110,6 +110,6 @@ class Histogram:
     weights: np.ndarray
 
     def binned(self, bins: np.ndarray, count: int, classes: int) -> np.ndarray:
-        """Class by bin, given each bucket's bin."""
+        """Return the weights as class by bin, given each bucket's bin."""
         cells = self.classes * np.int64(count) + np.repeat(bins, np.diff(self.starts))
         return np.bincount(cells, self.weights, classes * count).reshape(classes, count)

@@ -51,5 +51,5 @@ class Moments:
         return np.where(variance > 1e-45 * self.mean**2, variance, 0)
 
     def total(self) -> "Moments":
-        """Of all classes together."""
+        """Add up all the classes."""
         return Moments(total(self.cells))

@@ -30,7 +30,7 @@ class Statistics:
 
     @classmethod
     def of_vectors(cls, vectors: np.ndarray) -> "Statistics":
-        """Of the rows of a matrix of doubles."""
+        """Sum the rows of a matrix of doubles."""
         rows, moments, groups = MomentSums(1), MomentSums(vectors.shape[1]), np.zeros(len(vectors), np.int32)
         for sums, values in ((rows, np.ones((len(vectors), 1))), (moments, vectors)):
             sums.reserve(1)

@@ -37,7 +37,7 @@ class Totals:
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, Statistics]]) -> "Totals":
-        """From one Statistics for each label."""
+        """Build the totals from one Statistics for each label."""
         labels, parts = zip(*sorted(pairs, key=lambda pair: pair[0]), strict=True)
         return cls(
             labels,
@@ -64,7 +64,7 @@ class Totals:
         )
 
     def digest(self) -> str:
-        """The same for the same rows, in whatever order they were added up."""
+        """Return a digest that is the same for the same rows, in whatever order they were added up."""
         digest, entries = hashlib.sha256(repr(self.labels).encode()), self.entries
         whole = [self.terms.data, self.terms.sizes, self.listed, entries.classes, entries.counts, self.histograms.keys]
         whole += [self.rows.count, self.rows.weight, self.moments.count, self.moments.sum + 0.0, self.moments.variance]

@@ -91,7 +91,7 @@ def test_bigquery_is_one_query_that_reads_back(public, write):
 )
 def test_scikit_learn_on_text(public, write, name, words, family):
     lines = (public / name).read_text().split("\n")[1:-1:2]
-    model = warmed(fit(write("a", "\n".join(lines[::2])), **asdict(words), family=family, target="1"), 2)
+    model = warmed(fit(write("a", "\n".join(lines[::2])), **asdict(words or Words()), family=family, target="1"), 2)
     texts = [line[line.index("\t" if "sms" in name else ",") + 1 :] for line in lines] + ["", " हिन्दी CAFE\u0301 ดีมาก "]
     pipeline = pickle.loads(pickle.dumps(to_sklearn(model)))
     assert_agrees(model, texts, pipeline.predict(texts), pipeline.predict_proba(texts))

@@ -15,7 +15,6 @@ from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 from support import fit
 
 import beam_nb
-from beam_nb.schema import Words
 
 ORACLES = {"words": {}, "whitespace": {"tokenizer": str.split, "token_pattern": None}, "chars": {"analyzer": "char"}}
 ascii_texts = st.lists(
@@ -60,7 +59,7 @@ def test_weighted_text_models(write, family, oracle, seed, ngrams, binary, class
     texts = [" ".join(f"w{n}" for n in rng.zipf(1.4, rng.integers(1, 12))) for _ in range(70)]
     labels, weights = [f"k{n % classes}" for n in range(50)], rng.uniform(0.1, 3, 50)
     rows = "".join(f"{row[0]},{row[1]},{row[2]!r}\n" for row in zip(labels, texts, weights.tolist(), strict=False))
-    options = {"family": family, "weight": "w", "words": Words("words", ngrams, binary), "block_bytes": 300}
+    options = {"family": family, "weight": "w", "ngrams": ngrams, "binary": binary, "block_bytes": 300}
     model = fit(write("a.csv", f"label,text,w\n{rows}"), 0.5, "empirical", **options)
     vectorizer = CountVectorizer(ngram_range=(1, ngrams), binary=binary)
     fitted = oracle(alpha=0.5).fit(vectorizer.fit_transform(texts[:50]), labels, weights)
@@ -85,8 +84,8 @@ def test_min_count_and_hashing(nb, write):
     }.items():
         nb.ok("train", "a.tsv", "--model", name, *flags)
         models[name] = beam_nb.load(name)
-    assert models["common"].parts[0].names() == ["at", "cash", "lunch"]
-    assert models["tiny"].parts[0].names() == ["#0", "#1"]
+    assert models["common"].factors[0].names() == ["at", "cash", "lunch"]
+    assert models["tiny"].factors[0].names() == ["#0", "#1"]
     np.testing.assert_allclose(
         models["hashed"].predict_proba(["cash at noon"]), models["plain"].predict_proba(["cash at noon"])
     )

@@ -11,10 +11,11 @@ import pytest
 from exports import NASTY, nasty_rows, warmed
 from hypothesis import given
 from hypothesis import strategies as st
+from random_rows import COLUMNS, rows_of
 from support import ROOT, fit
-from test_sums import COLUMNS, rows_of
 
-from beam_nb.schema import FAMILIES, Words
+from beam_nb.families import FAMILIES
+from beam_nb.schema import Words
 
 PENGUINS = ROOT / "data/penguins.csv", "--target", "species"
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from random_rows import rows_of
 from support import csv_text, fit, libsvm_text
-from test_sums import rows_of
 
 from beam_nb.model.file import to_bytes
 

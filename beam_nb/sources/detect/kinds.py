@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from beam_nb import limits
 from beam_nb.errors import InputError
+from beam_nb.families import FOR_CATEGORIES, FOR_COUNTS, family_named
 from beam_nb.frames.frame import ITEM
 from beam_nb.options import Options
-from beam_nb.schema import TERM_FAMILIES, Column, text_column
+from beam_nb.schema import Column, Words
 from beam_nb.sources.detect.ids import UNSPACED, has_id_name, is_id
 from beam_nb.sources.detect.measures import is_number
 from beam_nb.sources.detect.profile import Profile
@@ -32,7 +33,7 @@ def _share(words: Counter[str], pattern: re.Pattern[str]) -> float:
 
 
 def _list_width(profile: Profile, columns: int) -> int:
-    """The usual length of a column's lists of numbers, or 0. Bare `1 2 3` is a list only beside a lone label."""
+    """Return the usual length of a column's lists of numbers, or 0. Bare `1 2 3` is a list only beside a lone label."""
     lengths, numbers, items = Counter({1: len(profile.numbers)}), 0, 0
     for word, count in list(profile.words.items())[:200]:
         if not (profile.declared == "list" or columns <= 2 or word.startswith(("[", ITEM))):
@@ -49,13 +50,13 @@ def _list_width(profile: Profile, columns: int) -> int:
 
 
 def _is_serial_date(profile: Profile) -> bool:
-    """Days since 1900, as a spreadsheet exports a date that has lost its format."""
+    """Tell whether it holds days since 1900, as a spreadsheet exports a date that has lost its format."""
     values = profile.distinct_numbers
     return bool(_DATE_NAME.fullmatch(profile.name) and len(values) and values[0] > 20_000 and values[-1] < 80_000)
 
 
 def reads_as_words(profile: Profile, least: float) -> bool:
-    """Whether the cells average so many words. A Chinese, Japanese or Thai character counts as one."""
+    """Tell whether the cells average so many words. A Chinese, Japanese or Thai character counts as one."""
     some = list(profile.words.items())[:: 1 + len(profile.words) // 500]
     words = sum(count * len(UNSPACED.sub(" x ", text[:1000]).split()) for text, count in some)
     return (
@@ -73,27 +74,38 @@ def _is_text(profile: Profile) -> bool:
 def _natural(profile: Profile, family: str, columns: int) -> Column:
     name = profile.name
     if profile.declared == "sparse":
-        return Column(name, "sparse", "multinomial", pairs=True)
+        return Column(name, "sparse", FOR_COUNTS, pairs=True)
     if profile.declared in ("number", "category", "text"):
         return Column(name, profile.declared)
     if is_number(profile, family) and profile.declared != "list":
         return Column(name, "number")
     if width := _list_width(profile, columns):
         are_counts = not any("-" in word and _NEGATIVE_ITEM.search(word) for word in profile.words)
-        return Column(name, "number", "multinomial" if are_counts else "auto", width)
+        return Column(name, "number", FOR_COUNTS if are_counts else "auto", width)
     return Column(name, "text" if _is_text(profile) else "category" if profile.filled else "number")
 
 
+def text_column(name: str, family: str, words: Words | None) -> Column:
+    """Make a text column of this family, or of the default one if this cannot take text."""
+    words = words or Words()
+    family = family if "text" in family_named(family).kinds else FOR_COUNTS
+    return Column(name, "text", family, words=replace(words, binary=words.binary or family_named(family).presence_only))
+
+
 def _with_family(column: Column, options: Options, chosen: str | None) -> Column:
-    """`--family` reaches the columns that can take it. `--column` insists."""
+    """Give a column its family. `--family` reaches the columns that can take it, and `--column` insists."""
     family = chosen if chosen and chosen != "text" else options.family
-    if chosen == "text" or (column.kind == "text" and chosen in (None, "auto", *TERM_FAMILIES)):
+    kinds = family_named(family).kinds
+    insists = chosen not in (None, "auto")
+    if chosen == "text" or (column.kind == "text" and (not insists or "text" in kinds)):
         return text_column(column.name, family, options.words)
-    if family == "categorical" or (column.kind == "category" and chosen in (None, "auto")):
-        return replace(column, kind="category", family="categorical")
+    if "category" in kinds and (column.kind == "category" or "number" not in kinds):
+        return replace(column, kind="category", family=family)
+    if column.kind == "category" and not insists:
+        return replace(column, family=FOR_CATEGORIES)
     if family == "auto":
         return column
-    return replace(column, kind="sparse" if column.pairs and family in TERM_FAMILIES else "number", family=family)
+    return replace(column, kind="sparse" if column.pairs and "sparse" in kinds else "number", family=family)
 
 
 def _reason_to_leave(profile: Profile, column: Column, family: str, whole: bool) -> str | None:
@@ -115,7 +127,7 @@ def _reason_to_leave(profile: Profile, column: Column, family: str, whole: bool)
 
 
 def column_of(profile: Profile, options: Options, chosen: str | None, columns: int, whole: bool) -> Column:
-    """`chosen` is what --column says of it; `whole` is whether the sample is all the data."""
+    """Decide on a column. `chosen` is what --column says of it; `whole` is whether the sample is all the data."""
     if chosen == "ignore":
         return Column(profile.name, "ignored", note="--column")
     column = _natural(profile, options.family if chosen in (None, "text") else str(chosen), columns)

@@ -1,0 +1,157 @@
+"""The format of the model file: one zip of a JSON manifest and NumPy arrays. It holds statistics, and no pickle."""
+
+import io
+import json
+import os
+import zipfile
+from dataclasses import asdict
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from beam_nb import limits, storage
+from beam_nb.errors import InputError, printable
+from beam_nb.features.terms import Terms
+from beam_nb.model.history import History
+from beam_nb.model.settings import Settings
+from beam_nb.model.state import AnyModel, ModelState
+from beam_nb.schema import Schema
+from beam_nb.sources.files.identity import FileRecord
+from beam_nb.stats.entries import Entries
+from beam_nb.stats.histograms import Histograms
+from beam_nb.stats.kernels._moments import FIELDS
+from beam_nb.stats.moments import Moments
+from beam_nb.stats.totals import Totals
+
+FORMAT_VERSION = 2
+_MANIFEST = "manifest.json"
+_ENTRY_NAMES = {"classes": "classes", "counts": "counts", "packed_sums": "sums", "slack": "slack"}
+
+
+def write(model: ModelState, file: BinaryIO) -> None:
+    totals = model.totals
+    manifest = {
+        "format": "beam-nb",
+        "version": FORMAT_VERSION,
+        "labels": totals.labels,
+        "rows": model.rows,
+        "batches": sorted(model.history.batches),
+        "requests": {salt: sorted(hashes) for salt, hashes in model.history.requests.items()},
+        "settings": asdict(model.settings),
+        "schema": model.schema.to_json(),
+    }
+    arrays = {
+        "files": np.array(model.history.files, np.uint64).reshape(-1, len(FileRecord._fields)),
+        "rows": totals.rows.cells,
+        "moments": totals.moments.cells,
+        "term_bytes": totals.terms.data,
+        "term_sizes": totals.terms.sizes,
+        "term_features": totals.terms.features,
+        "term_entries": totals.listed,
+        "bucket_keys": totals.histograms.keys,
+        "bucket_shifts": totals.histograms.shifts,
+    }
+    for prefix, entries in (("entry", totals.entries), ("bucket", totals.histograms.entries)):
+        arrays |= {f"{prefix}_{_ENTRY_NAMES[field]}": array for field, array in entries.arrays.items()}
+    with zipfile.ZipFile(file, "w") as archive:  # members carry no date, so equal models are equal files
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+                array = np.ascontiguousarray(array)  # NumPy's write_array would copy it
+                np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
+                member.write(array.reshape(-1).view(np.uint8).data)
+
+
+def _fits(entries: Entries, size: int, classes: int) -> bool:
+    return (
+        all(array.shape == (size,) for array in entries.arrays.values())
+        and entries.classes.dtype.kind == entries.counts.dtype.kind == "u"
+        and (entries.sums.dtype.kind == "u" or entries.sums.dtype == np.float64)
+        and entries.classes.max(initial=0) < classes
+    )
+
+
+def _check(totals: Totals, schema: Schema) -> None:
+    """The kernels trust these sizes and ranges, so a damaged file must not get past here."""
+    terms, classes, histograms = totals.terms, len(totals.labels), totals.histograms
+    whole = (terms.data, terms.sizes, terms.features, totals.listed, histograms.keys, histograms.shifts)
+    if not (
+        all(array.dtype.kind == "u" and array.ndim == 1 for array in whole)
+        and terms.data.itemsize == 1
+        and totals.rows.cells.shape == (classes, FIELDS)
+        and totals.moments.cells.shape == (classes, len(schema.numbers), FIELDS)
+        and totals.rows.cells.dtype == totals.moments.cells.dtype == np.float64
+        and classes > 0
+        and (totals.rows.weight > 0).all()
+        and len(terms) == len(terms.features) == len(totals.listed)
+        and terms.sizes.max(initial=0) <= len(terms.data) == terms.sizes.sum()
+        and terms.features.max(initial=0) < len(schema.features)
+        and totals.listed.max(initial=0) <= classes
+        and _fits(totals.entries, int(totals.listed.sum()), classes)
+        and _fits(histograms.entries, len(histograms.keys), classes)
+        and len(histograms.shifts) == len(schema.numbers)
+    ):
+        raise ValueError("its arrays do not fit together")
+
+
+def _history_of_format_1(batches: dict[str, str], totals: Totals) -> History:
+    """Format 1 knew every input by a digest of its sums, which gives forgotten rows away. Then none is kept."""
+    return History(batches=frozenset([totals.digest()] if "forgotten" in batches.values() else batches))
+
+
+def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
+    if sum(member.file_size for member in archive.infolist()) > 1.1 * limits.MODEL_BYTES:
+        raise InputError(f"it is larger than the limit of {limits.MODEL_BYTES >> 30} GB.")
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["version"] > FORMAT_VERSION:
+        raise InputError(f"its format is version {manifest['version']}, from a later beam-nb. Upgrade to open it.")
+
+    def array(name: str) -> Any:
+        with archive.open(f"{name}.npy") as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+
+    def entries(prefix: str) -> Entries:
+        names = {field: f"{prefix}_{name}" for field, name in _ENTRY_NAMES.items()}
+        return Entries(**{field: array(name) for field, name in names.items() if f"{name}.npy" in archive.namelist()})
+
+    schema = Schema.from_json(manifest["schema"])
+    totals = Totals(
+        tuple(manifest["labels"]),
+        Moments(array("rows")),
+        Moments(array("moments")),
+        Terms(array("term_bytes"), array("term_sizes"), array("term_features")),
+        array("term_entries"),
+        entries("entry"),
+        Histograms(array("bucket_keys"), entries("bucket"), array("bucket_shifts")),
+    )
+    _check(totals, schema)
+    if manifest["version"] == 1:
+        history = _history_of_format_1(manifest["batches"], totals)
+    else:
+        requests = {salt: frozenset(hashes) for salt, hashes in manifest["requests"].items()}
+        history = History(
+            tuple(map(FileRecord._make, array("files").tolist())), frozenset(manifest["batches"]), requests
+        )
+    return make(schema, totals, Settings(**manifest["settings"]), manifest["rows"], history)
+
+
+def read(file: BinaryIO, name: str, make: type[AnyModel]) -> AnyModel:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _read(archive, make)
+    except InputError as error:
+        raise InputError(f"{printable(name)}: {error}") from error
+    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, EOFError, NotImplementedError, OSError) as error:
+        raise InputError(
+            f"{printable(name)} is not a beam-nb model, or is damaged: {printable(str(error))}."
+        ) from error
+
+
+def save(model: ModelState, path: str | os.PathLike[str], durable: bool = True) -> None:
+    with storage.replacing(os.fspath(path), durable) as file:
+        write(model, file)
+
+
+def to_bytes(model: ModelState) -> bytes:
+    write(model, file := io.BytesIO())
+    return file.getvalue()
