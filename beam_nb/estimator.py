@@ -20,15 +20,15 @@ from sklearn.utils.validation import (
 )
 
 from beam_nb.errors import InputError
+from beam_nb.families import TERM_FAMILIES
 from beam_nb.features.spelling import Spelling
 from beam_nb.frames.arrow import ArrowColumn, Matrix
 from beam_nb.frames.frame import Frame
 from beam_nb.model.combining import merged
-from beam_nb.model.learning import learned
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.options import Options, prior_text
-from beam_nb.schema import FEATURE_KINDS, TERM_FAMILIES, Column, Schema, name_key
+from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 from beam_nb.sources.detect.columns import schema_of
 from beam_nb.sources.detect.rows import sample_of_rows
 from beam_nb.sources.records import arrow_table, cell_text, frames_of
@@ -179,7 +179,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(f"prior has no share for the class {lacking[0]!r}.")
             prior = {label: prior[own] for label, own in zip(self._labels, known.tolist(), strict=True)}
         settings = Settings(self.alpha, prior_text(prior), self.min_count)
-        part = learned(self._frames(rows, known.searchsorted(y), weights, schema), schema, Settings())
+        part = Model.from_frames(self._frames(rows, known.searchsorted(y), weights, schema), schema, Settings())
         settings = settings.without(set(self._labels) - {*part.labels, *([] if first else self.model_.labels)})
         if first:
             self.model_: Model = Model(part.schema, part.totals, settings, part.rows, part.history)

@@ -38,9 +38,14 @@ def _on_files(path: str, model: str) -> None:
     options = {"target": "1", "family": workload.family} if workload.family else {}
     flags = [f"--{name}={value}" for name, value in options.items()]
     script = _PIPELINE.format(path=path, options=options, model=model)
-    runs = [(_seconds("-m", "beam_nb", "train", path, "--model", model, *flags), _seconds("-c", script)) for _ in range(_RUNS)]
+    runs = [
+        (_seconds("-m", "beam_nb", "train", path, "--model", model, *flags), _seconds("-c", script))
+        for _ in range(_RUNS)
+    ]
     command, pipeline = map(statistics.median, zip(*runs, strict=True))
-    print(f"{workload.name}: the command {command:.2f} s, ReadRows | Train {pipeline:.2f} s ({pipeline / command:.2f}x)")
+    print(
+        f"{workload.name}: the command {command:.2f} s, ReadRows | Train {pipeline:.2f} s ({pipeline / command:.2f}x)"
+    )
 
 
 def _on_rows(model: str) -> None:

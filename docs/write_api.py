@@ -12,7 +12,9 @@ _HIDDEN = {"expand", "to_json", "from_json"}
 
 
 def _signature(function: Any) -> str:
-    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    parameters = [
+        p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values() if p.name != "self"
+    ]
     return str(inspect.Signature(parameters))
 
 

@@ -6,10 +6,10 @@ from beam_nb.cli.change import apply, change_by_rows, start_change
 from beam_nb.errors import RunError, quoted_list
 from beam_nb.model.combining import named_request, without
 from beam_nb.model.model import Model
+from beam_nb.model.recognising import KnownFiles, request_of
 from beam_nb.sources.files.audit import Progress
 from beam_nb.sources.files.identity import stamp_of
 from beam_nb.sources.files.listing import list_files
-from beam_nb.sources.files.recognising import KnownFiles, request_of
 
 _AGAIN = "Give --again to take the same rows out once more."
 

@@ -6,11 +6,11 @@ from beam_nb.cli.change import apply, change_by_rows, start_change
 from beam_nb.errors import InputError, RunError, counted, quoted_list
 from beam_nb.model.combining import summed
 from beam_nb.model.model import Model
+from beam_nb.model.recognising import KnownFiles, request_of
 from beam_nb.model.unseen import UnseenValues
 from beam_nb.sources.files.audit import Progress
 from beam_nb.sources.files.identity import stamp_of
 from beam_nb.sources.files.listing import list_files
-from beam_nb.sources.files.recognising import KnownFiles, request_of
 
 _AGAIN = "Give --again to add the same rows once more."
 

@@ -8,18 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beam_nb.frames.place import RowPlace
 from beam_nb.metrics.ranking import Ranking
 
 MISTAKES = 15
 RELIABILITY_BINS = 15
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as scikit-learn's log loss, so one row cannot make it infinite
-
-
-class RowPlace(NamedTuple):
-    block: tuple[int, int]
-    file: str  # its name alone, since a report gets passed on
-    line: int  # from 0 at the start of its block, until the evaluation is located
-    cells: str  # of the columns that the model uses, if they were asked for
 
 
 class Mistake(NamedTuple):

@@ -1,14 +1,13 @@
 """Gathers one thread's scored batches, and sums them into an Evaluation a good many rows at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from beam_nb.metrics.evaluation import LEAST_PROBABILITY, MISTAKES, RELIABILITY_BINS, Evaluation, Mistake, RowPlace
+from beam_nb.frames.place import Locate
+from beam_nb.metrics.evaluation import LEAST_PROBABILITY, MISTAKES, RELIABILITY_BINS, Evaluation, Mistake
 from beam_nb.metrics.ranking import Ranking
-
-Locate = Callable[[int], RowPlace]  # finds a row of the latest batch
 
 
 def _log_odds(scores: np.ndarray, number: int) -> np.ndarray:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from beam_nb.errors import InputError
 from beam_nb.features.batch import usable
 from beam_nb.features.encoder import Encoder
 from beam_nb.frames.frame import Frame
@@ -28,5 +27,5 @@ def count_frames(frames: Iterable[Frame], schema: Schema) -> tuple[Totals, dict[
         accumulator.add(batch, used)
         rows["used"] += int(np.count_nonzero(used))
     if not rows["used"]:
-        raise InputError(f"{no_usable_rows(rows)} The labels were looked for in {schema.named('target')!r}.")
+        raise no_usable_rows(rows, schema.named("target"))
     return Totals.of(builder.statistics()), row_counts(rows)

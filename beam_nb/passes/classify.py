@@ -59,7 +59,7 @@ def classified(model: Model | None, rows: Any, lack: str) -> tuple[list[tuple[in
     """
     if model is None:
         return [], list(bad_elements(rows, dict.fromkeys(range(len(rows)), lack), np.arange(len(rows))))
-    encoder, session = model.thread_scorer()[:2]
+    encoder, session = model.thread_scorer()
     good: list[tuple[int, Any]] = []
     bad: list[tuple[int, Any, str]] = []
     if is_arrow(rows):

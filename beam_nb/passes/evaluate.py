@@ -7,7 +7,8 @@ from typing import Any
 from beam_nb.errors import InputError, InputWarning, RunError, counted, quoted_list
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
-from beam_nb.model.model import Model, check_case
+from beam_nb.model.model import Model
+from beam_nb.model.state import check_case
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.passes.protocol import Result
 from beam_nb.report.charts import charted

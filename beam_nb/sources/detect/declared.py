@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 from beam_nb.errors import InputError, quoted
+from beam_nb.families import COUNTING_FAMILIES, FAMILIES
 from beam_nb.options import Declaration, Options
-from beam_nb.schema import COUNTING_FAMILIES, FAMILIES, Column, Schema, name_key, text_column
+from beam_nb.schema import Column, Schema, name_key
+from beam_nb.sources.detect.kinds import text_column
 
 
 def _column(name: str, declared: Declaration, options: Options, alone: bool) -> Column:
