@@ -130,7 +130,7 @@ class Classify(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> Any:
         models = as_models(self._model, rows.pipeline)
-        unread = []
+        unread: list[beam.PCollection] = []
         if (files := Files.behind(rows)) and not self._key:
             rows, *unread = files.read_for(models, self._handles_errors)
         classify = beam.ParDo(

@@ -100,7 +100,8 @@ class ModelPicker:
     def _read(self, elements: Iterable[Any]) -> _ModelsByKey:
         models = _ModelsByKey()
         for element in elements:
-            key, model = element if isinstance(element, tuple) else (None, element)
+            pair: tuple[Any, Any] = element if isinstance(element, tuple) else (None, element)
+            key, model = pair
             earlier = models.setdefault(key, model)
             if earlier is not model and self._fires_once and earlier.token != model.token:
                 raise InputError("The side input holds two models for the same rows. Give one, or one for each key.")
