@@ -15,7 +15,7 @@ def _signature(function: Any) -> str:
     parameters = [
         p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values() if p.name != "self"
     ]
-    return str(inspect.Signature(parameters))
+    return re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(parameters)))
 
 
 def _markdown(docstring: str) -> str:

@@ -22,7 +22,10 @@ def test_links_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for path, _, heading in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text())):
             assert (page.parent / path).exists(), path
-            assert not heading or f"# {heading.replace('-', ' ')}\n" in (page.parent / path).read_text().lower()
+            assert (
+                not heading
+                or f"# {heading.replace('-', ' ')}\n" in (page.parent / (path or page.name)).read_text().lower()
+            )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -47,6 +47,13 @@ class Reading:
     def nbytes(self) -> int:
         return 1000 * len(self.receipts)
 
+    def check_names(self) -> None:
+        """Refuse to train, if this is all the input, without a labelled row or without a declared column."""
+        if not self.rows["used"]:
+            raise no_usable_rows(self.rows)
+        if self.absent:
+            raise InputError(f"columns: no row has {quoted_list(sorted(self.absent))}. Is it misspelt?")
+
 
 def sum_task(the_pass: Pass, task: Task, model: Any, bad_rows: list[BadRow] | None = None) -> SumsByName:
     """Read and sum a task's blocks. Bad rows go to `bad_rows` if it is given."""
@@ -117,6 +124,6 @@ def finish(the_pass: Pass, sums: SumsByName, model: Any, of_files: bool, whole: 
     else:
         ledger = Ledger(reading.rows, sum(receipt.checksum for receipt in reading.receipts), [])
     if whole and reading.absent and ledger.rows["used"] and the_pass.purpose == "train":
-        raise InputError(f"columns: no row has {quoted_list(sorted(reading.absent))}. Is it misspelt?")
+        reading.check_names()
     others = {name: part for name, part in sums.items() if name != READING}
     return ledger, the_pass.finish(others, ledger, reading.schema, model)

@@ -11,7 +11,8 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_nb.errors import InputError
-from beam_nb.sources.records import is_arrow
+from beam_nb.schema import name_key
+from beam_nb.sources.records import fields_of, is_arrow
 
 RECORD = beam.typehints.Dict[str, beam.typehints.Any]
 BAD = "bad"  # the tag of dead letters
@@ -37,12 +38,25 @@ def count_rows(rows: Mapping[str, int]) -> None:
             Metrics.counter("beam_nb", f"rows_{name}").inc(count)
 
 
+def as_text(value: Any) -> str | None:
+    """Write a key or an identifier, so that 7, 7.0 and "7" are one."""
+    return None if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def field_of(row: Mapping[str, Any], name: str) -> Any:
+    """Return a row's value under a name, however the name is capitalised."""
+    if name in row:
+        return row[name]
+    return next((value for own, value in row.items() if name_key(str(own)) == name_key(name)), None)
+
+
 def rows_by_key(rows: Any, key: str) -> Iterator[tuple[Any, Any, list[int]]]:
     """Split a list of rows or an Arrow batch by a column: yield each value, its rows, and their places."""
     if is_arrow(rows):
-        values = rows[key].to_pylist() if key in rows.schema.names else [None] * len(rows)
+        column = field_of(dict(zip(rows.schema.names, rows.columns, strict=True)), key)
+        values = [None] * len(rows) if column is None else column.to_pylist()
     else:
-        values = [row.get(key) if isinstance(row, Mapping) else getattr(row, key, None) for row in rows]
+        values = [field_of(fields_of(row) or {}, key) for row in rows]
     places: dict[Any, list[int]] = {}
     for place, value in enumerate(values):
         places.setdefault(value if value == value else None, []).append(place)

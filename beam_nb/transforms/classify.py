@@ -12,8 +12,18 @@ from apache_beam.typehints.schemas import named_fields_from_element_type
 from beam_nb.errors import InputError
 from beam_nb.model.model import Model
 from beam_nb.passes.classify import classified, input_name
+from beam_nb.schema import name_key
 from beam_nb.sources.records import fields_of, is_arrow
-from beam_nb.transforms.buffering import BAD, BufferingDoFn, GoodAndBad, Waiting, count_rows, rows_by_key
+from beam_nb.transforms.buffering import (
+    BAD,
+    BufferingDoFn,
+    GoodAndBad,
+    Waiting,
+    as_text,
+    count_rows,
+    field_of,
+    rows_by_key,
+)
 from beam_nb.transforms.model_io import ModelPicker, Path, as_models
 from beam_nb.transforms.read_rows import Files
 
@@ -36,11 +46,11 @@ class _Classify(BufferingDoFn):
         """Yield each key, its model, its rows and their places."""
         models = self._picker.by_key(waiting.sides[0], waiting.window)
         if self._key:
-            yield from ((key, models.get(key), *rest) for key, *rest in rows_by_key(rows, self._key))  # type: ignore[misc]
+            yield from ((key, models.get(as_text(key)), *rest) for key, *rest in rows_by_key(rows, self._key))  # type: ignore[misc]
         elif rows is not waiting.rows and None not in models:
             keys = [{"key": pair[0] if _is_keyed(pair) else None} for pair in waiting.rows]
             for key, _, places in rows_by_key(keys, "key"):
-                yield key, models.get(key), [rows[place] for place in places], places
+                yield key, models.get(as_text(key)), [rows[place] for place in places], places
         else:
             yield None, self._picker.only(waiting.sides[0], waiting.window), rows, range(len(rows))
 
@@ -59,14 +69,28 @@ class _Classify(BufferingDoFn):
                 yield waiting.output(prediction, places[place])
 
 
-def _as_rows(element: Any, copied: Sequence[str], as_text: Sequence[str]) -> Iterator[beam.Row]:
-    element = element[1] if _is_keyed(element) else element
+def _as_rows(element: Any, copied: Sequence[str], kept: Sequence[str]) -> Iterator[beam.Row]:
+    pair, element = ({"key": element[0]}, element[1]) if _is_keyed(element) else ({}, element)
     for found in element.to_pylist() if is_arrow(element) else [element]:
-        row: Mapping[str, Any] = found if is_arrow(element) else fields_of(found["row"]) or {}
-        values = {name: row.get(input_name(name), row.get(name)) for name in (*copied, *as_text)}
-        values |= {name: str(values[name]) for name in as_text if values[name] is not None}
-        kept = {input_name(name): value for name, value in values.items()}
-        yield beam.Row(**kept, **{name: found.get(name) for name, _ in _PREDICTION_FIELDS})
+        row: Mapping[str, Any] = found if is_arrow(element) else {**pair, **(fields_of(found["row"]) or {})}
+        if pair and "key" not in kept:
+            raise InputError('as_rows would lose the keys of (key, row) pairs. Give keep=["key"].')
+        values = {name: row.get(input_name(name), row.get(name)) for name in copied}
+        values |= {name: as_text(row.get(input_name(name), field_of(row, name))) for name in kept}
+        own = {input_name(name): value for name, value in values.items()}
+        yield beam.Row(**own, **{name: found.get(name) for name, _ in _PREDICTION_FIELDS})
+
+
+def _has_column(element: Any, names: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    element = element[1] if _is_keyed(element) else element
+    present = element.schema.names if is_arrow(element) else fields_of(element["row"]) or ()
+    keys = {"key", *(name_key(str(name)) for name in present)}
+    return ((name, name_key(name) in keys) for name in names)
+
+
+def _refuse_absent(name: str, is_present: bool) -> None:
+    if not is_present:
+        raise InputError(f"keep: no row has {name!r}. Is it misspelt?")
 
 
 class Classify(beam.PTransform):
@@ -98,7 +122,7 @@ class Classify(beam.PTransform):
         self._model = model
         self._key = key
         self._as_rows = as_rows
-        self._keep = tuple(keep)
+        self._keep = (keep,) if isinstance(keep, str) else tuple(keep)
         self._handles_errors = False
 
     def with_exception_handling(self) -> "Classify":
@@ -109,11 +133,11 @@ class Classify(beam.PTransform):
 
     def as_rows(self, keep: Sequence[str] = ()) -> "Classify":
         """Give rows with a Beam schema: the input's fields if it has a schema, the columns to `keep` as text, and
-        `label`, `prediction` and `probability`.
+        `label`, `prediction` and `probability`. The key of a (key, row) pair is the column "key".
         """
         typed = copy.copy(self)
         typed._as_rows = True
-        typed._keep = tuple(keep)
+        typed._keep = (keep,) if isinstance(keep, str) else tuple(keep)
         return typed
 
     def _with_schema(self, predictions: beam.PCollection, input_type: Any) -> beam.PCollection:
@@ -121,17 +145,20 @@ class Classify(beam.PTransform):
             copied = dict(named_fields_from_element_type(input_type))
         except (TypeError, ValueError):
             copied = {}
-        as_text = [name for name in self._keep if name not in copied]
-        if unfit := [name for name in as_text if not name.isidentifier()]:
+        kept = [name for name in self._keep if name not in copied]
+        if unfit := [name for name in kept if not name.isidentifier()]:
             raise InputError(f"keep: a field of a Beam row cannot be called {unfit[0]!r}.")
-        fields = [(input_name(name), kind) for name, kind in (copied | dict.fromkeys(as_text, _TEXT)).items()]
+        if kept and predictions.is_bounded and predictions.windowing.is_default():
+            seen = predictions | "Columns" >> beam.FlatMap(_has_column, kept) | beam.CombinePerKey(max)
+            seen | "Check keep" >> beam.MapTuple(_refuse_absent)
+        fields = [(input_name(name), kind) for name, kind in (copied | dict.fromkeys(kept, _TEXT)).items()]
         row_type = RowTypeConstraint.from_fields([*fields, *_PREDICTION_FIELDS])
-        return predictions | "As rows" >> beam.FlatMap(_as_rows, list(copied), as_text).with_output_types(row_type)
+        return predictions | "As rows" >> beam.FlatMap(_as_rows, list(copied), kept).with_output_types(row_type)
 
     def expand(self, rows: beam.PCollection) -> Any:
         models = as_models(self._model, rows.pipeline)
         unread: list[beam.PCollection] = []
-        if (files := Files.behind(rows)) and not self._key:
+        if files := Files.behind(rows):
             rows, *unread = files.read_for(models, self._handles_errors)
         classify = beam.ParDo(
             _Classify(ModelPicker(models), self._key, self._handles_errors), beam.pvalue.AsIter(models), None

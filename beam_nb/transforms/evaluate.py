@@ -54,6 +54,9 @@ class _Count(BufferingDoFn):
         rows = (
             waiting.rows if is_arrow(waiting.rows) else [row[1] if type(row) is tuple else row for row in waiting.rows]
         )
+        fields = [waiting.rows.schema.names] if is_arrow(rows) else rows
+        if not all(isinstance(own, dict | list) and "probabilities" in own for own in fields):
+            raise InputError("Without a model, Evaluate takes what Classify gives, before any as_rows().")
         for evaluation in _evaluations(rows):
             yield WindowedValue(evaluation, max(waiting.timestamps), (waiting.window,))
 

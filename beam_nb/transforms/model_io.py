@@ -14,6 +14,7 @@ from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.model.file import load, save
 from beam_nb.model.model import Model
+from beam_nb.transforms.buffering import as_text
 from beam_nb.transforms.coder import hold, scope_of
 
 Path = str | os.PathLike[str]
@@ -49,7 +50,7 @@ def _save(element: Any, path: str, durable: bool, window: Any = beam.DoFn.Window
         raise InputError("WriteModel's path must have {key} if the models have keys, and only then.")
     path = path.replace("{window}", _window_name(window))
     if keyed:  # a key is the user's text, and must not name another folder
-        path = path.replace("{key}", quote(str(element[0]), safe="").replace(".", "%2E"))
+        path = path.replace("{key}", quote(str(as_text(element[0])), safe="").replace(".", "%2E"))
     model = element[1] if keyed else element
     if isinstance(model, Model):
         save(model, path, durable)
@@ -101,7 +102,7 @@ class ModelPicker:
         models = _ModelsByKey()
         for element in elements:
             pair: tuple[Any, Any] = element if isinstance(element, tuple) else (None, element)
-            key, model = pair
+            key, model = as_text(pair[0]), pair[1]
             earlier = models.setdefault(key, model)
             if earlier is not model and self._fires_once and earlier.token != model.token:
                 raise InputError("The side input holds two models for the same rows. Give one, or one for each key.")
@@ -110,7 +111,7 @@ class ModelPicker:
         return models
 
     def by_key(self, elements: Iterable[Any], window: Any) -> dict[Any, Any]:
-        """Return the latest model of each key. A model without a key is under None."""
+        """Return the latest model of each key, as text. A model without a key is under None."""
         if not self._fires_once:
             return self._read(elements)
         return self._shared.acquire(lambda: self._read(elements), None if self._is_global else str(window))
@@ -119,6 +120,6 @@ class ModelPicker:
         """Return the one model that has no key."""
         models = self.by_key(elements, window)
         if None not in models:
-            hint = " The models have keys, so give key=." if models else ""
+            hint = " The models have keys, so use Classify(models, key=...)." if models else ""
             raise InputError(f"There is no model for the rows of {window}.{hint}")
         return models[None]

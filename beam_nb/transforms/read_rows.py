@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import apache_beam as beam
@@ -56,12 +56,14 @@ class _ReadBatches(beam.PTransform):
 
 
 class _Consumers(PipelineVisitor):
-    def __init__(self, rows: beam.PCollection) -> None:
-        self._rows = rows
+    def __init__(self, outputs: GoodAndBad) -> None:
+        self._outputs = set(map(id, outputs))
         self.count = 0
 
     def visit_transform(self, step: Any) -> None:
-        self.count += any(own is self._rows for own in (*step.inputs, *(side.pvalue for side in step.side_inputs)))
+        self.count += any(
+            id(own) in self._outputs for own in (*step.inputs, *(side.pvalue for side in step.side_inputs))
+        )
 
 
 class _Pass(beam.DoFn):
@@ -77,11 +79,11 @@ class _UnlessBypassed(beam.ParDo):
     Beam runs every step, whether or not its output is used, and what is used is known only once the graph is whole.
     """
 
-    bypassed: beam.PCollection | None = None
+    bypassed: GoodAndBad | None = None
 
     def to_runner_api_parameter(self, context: Any, **more: Any) -> Any:
         if self.bypassed is not None:
-            self.bypassed.pipeline.visit(consumers := _Consumers(self.bypassed))
+            self.bypassed.good.pipeline.visit(consumers := _Consumers(self.bypassed))
             self.fn.is_open = consumers.count > 0
         return super().to_runner_api_parameter(context, **more)
 
@@ -91,8 +93,28 @@ def _for_batches(patterns: tuple[str, ...], options: Options, found: Survey) -> 
     return FileSource(patterns, replace(options, keep=("all",)), found, "predict", exact=True).on_workers()
 
 
-def _for_model(model: Model, patterns: tuple[str, ...], options: Options) -> FileSource:
+def _for_model(_: None, models: Iterable[Any], patterns: tuple[str, ...], options: Options) -> FileSource:
+    first = next(iter(models), None)
+    if first is None:
+        raise InputError("There is no model to read the files for.")
+    model: Model = first[1] if isinstance(first, tuple) else first  # the models of all keys have the same columns
     return _for_batches(patterns, options, survey(patterns, options, "predict", model.schema, model.labels))
+
+
+def _sources_for(models: beam.PCollection, patterns: tuple[str, ...], options: Options) -> beam.PCollection:
+    once = models.pipeline | "Once" >> beam.Create([None], reshuffle=False)
+    return once | "Sample" >> beam.Map(_for_model, AsIter(models), patterns, options)
+
+
+def _not_reported(
+    _: FileSource, letters: Iterable[Any], reported: Iterable[Any], handles_errors: bool
+) -> Iterator[Any]:
+    known = {(row["file"], row["row"]) for row, _ in reported}
+    for row, error in letters:
+        if (row["file"], row["row"]) not in known:
+            if not handles_errors:
+                raise InputError(f"In {row['file']}: {error[2][0]} To set it aside, use .with_exception_handling().")
+            yield row, error
 
 
 class ReadRows(beam.PTransform):
@@ -139,39 +161,49 @@ class ReadRows(beam.PTransform):
         if self._model is None:
             sources = start | beam.Create([self._detected()], reshuffle=False)
         else:
-            models = as_models(self._model, start.pipeline)
-            sources = models | "Sample" >> beam.Map(_for_model, self._patterns, self._options)
+            sources = _sources_for(as_models(self._model, start.pipeline), self._patterns, self._options)
         gate = _UnlessBypassed(_Pass())
         read = sources | "Unless bypassed" >> gate | _ReadBatches(self._handles_errors)
-        if self._handles_errors:
-            return read
-        read.good.files = Files(self._patterns, self._options, read.good, gate)
-        return read.good
+        read.good.files = Files(self._patterns, self._options, read, gate, self._handles_errors)
+        return read if self._handles_errors else read.good
 
 
+@dataclass(frozen=True)
 class Files:
-    """The files behind the output of ReadRows, for a transform that would rather read them itself."""
+    """The files behind the output of ReadRows, for a transform that knows better how their columns are to be read."""
 
-    def __init__(self, patterns: tuple[str, ...], options: Options, rows: beam.PCollection, gate: Any) -> None:
-        self._patterns = patterns
-        self._rows = rows
-        self._gate = gate
-        self.options = options
+    patterns: tuple[str, ...]
+    options: Options
+    outputs: GoodAndBad
+    gate: _UnlessBypassed
+    handles_errors: bool
 
     @staticmethod
     def behind(rows: beam.PCollection) -> "Files | None":
         return getattr(rows, "files", None)
 
-    def to_train_on(self, options: Options) -> FileSource:
-        """Sample the files as `train` would."""
-        self._gate.bypassed = self._rows
-        source = FileSource(self._patterns, options, survey(self._patterns, options, "train"), "train")
-        if source.needs_width:
-            raise InputError("On LIBSVM rows, Train takes the families multinomial, bernoulli and complement.")
-        return placed(source, self._rows.pipeline)
+    def _read(self, sources: beam.PCollection, handles_errors: bool) -> GoodAndBad:
+        """Read the files anew. The bad rows are those that ReadRows has not set aside already."""
+        self.gate.bypassed = self.outputs
+        read = sources | _ReadBatches(handles_errors or self.handles_errors)
+        if not self.handles_errors:
+            return read
+        others = beam.FlatMap(_not_reported, AsIter(read.bad), AsIter(self.outputs.bad), handles_errors)
+        return GoodAndBad(read.good, sources | "Other bad rows" >> others)
 
     def read_for(self, models: beam.PCollection, handles_errors: bool) -> GoodAndBad:
         """Read the files by a model's columns."""
-        self._gate.bypassed = self._rows
-        sources = models | "Sample" >> beam.Map(_for_model, self._patterns, self.options)
-        return sources | _ReadBatches(handles_errors)
+        return self._read(_sources_for(models, self.patterns, self.options), handles_errors)
+
+    def read_as(self, found: Survey, handles_errors: bool) -> GoodAndBad:
+        """Read the files by the columns of a survey."""
+        source = _for_batches(self.patterns, found.expected.options, found)
+        return self._read(self.outputs.good.pipeline | beam.Create([source], reshuffle=False), handles_errors)
+
+    def to_train_on(self, found: Survey) -> FileSource:
+        """Return the files as `train` reads them, which parses and sums in one step."""
+        self.gate.bypassed = self.outputs
+        source = FileSource(self.patterns, found.expected.options, found, "train")
+        if source.needs_width:
+            raise InputError("On LIBSVM rows, Train takes the families multinomial, bernoulli and complement.")
+        return placed(source, self.outputs.good.pipeline)

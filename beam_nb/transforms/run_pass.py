@@ -4,10 +4,12 @@ import random
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton, TaggedOutput
+from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints import Tuple
 from apache_beam.utils.windowed_value import WindowedValue
 
@@ -39,6 +41,7 @@ class _Plan:
     whole: bool  # there is one result, of all the rows
     handles_errors: bool
     of_files: bool
+    counts_rows: bool  # a trigger counts the elements
     outcome: str | None  # where the launcher looks for the report
 
     def model(self, models: Iterable[Any] | None, window: Any) -> Any:
@@ -90,6 +93,9 @@ class _SumRows(BufferingDoFn):
             count_rows(sums[READING].rows)
             for pair in sums.items() if self._plan.whole else [(key, sums)]:
                 yield WindowedValue(pair, window.max_timestamp(), (window,))
+            if self._plan.counts_rows:  # one empty sum stands for each further row
+                filler = WindowedValue((key, SumsByName()), window.max_timestamp(), (window,))
+                yield from repeat(filler, sums[READING].rows["used"] - 1)
 
 
 def _finish(
@@ -97,6 +103,8 @@ def _finish(
 ) -> Iterator[Any]:
     key, sums = keyed
     sums = sums if isinstance(sums, SumsByName) else SumsByName()  # the combine's total of nothing
+    if not plan.whole and READING not in sums:
+        return
     if not plan.whole and not sums[READING].rows["used"]:  # one such window must not end a stream
         empty = {"rows": row_counts(sums[READING].rows), "classes": {}}
         yield (key, empty) if plan.key else empty
@@ -147,6 +155,19 @@ class _CombineByName(beam.PTransform):
         return sums | "No key" >> beam.Map(lambda gathered: (None, gathered)).with_output_types(_KEYED_SUMS)
 
 
+def _readings(keyed: tuple[Any, Any]) -> list[Any]:
+    return [keyed[1][READING]] if READING in keyed[1] else []
+
+
+class _CheckNames(beam.PTransform):
+    """Fails if no window and no key has a row to learn from, or one of the named columns."""
+
+    def expand(self, sums: beam.PCollection) -> beam.PCollection:
+        readings = sums | beam.FlatMap(_readings).with_output_types(Mergeable) | beam.WindowInto(GlobalWindows())
+        total = readings | beam.CombineGlobally(NaiveBayesCombineFn()).without_defaults()
+        return total | beam.Map(lambda reading: reading.check_names())
+
+
 class RunPass(beam.PTransform):
     """Runs a pass on files from ReadFiles, or on a PCollection of rows. Gives "report", "model" and "bad".
 
@@ -179,6 +200,7 @@ class RunPass(beam.PTransform):
             whole=bool(rows.windowing.is_default()) and not self._key,
             handles_errors=self._handles_errors,
             of_files=source is not None,
+            counts_rows="element_count" in str(rows.windowing.triggerfn.to_runner_api(None)),
             outcome=source.outcome if source else None,
         )
         if source:
@@ -191,6 +213,8 @@ class RunPass(beam.PTransform):
         else:  # one combine for all the classes, so that sessions merge and triggers fire for a whole model at once
             combine = beam.CombinePerKey(NaiveBayesCombineFn()).with_output_types(_KEYED_SUMS)
             combined = summed.sums | "Combine by key" >> combine
+            if rows.is_bounded and self._pass.purpose == "train":
+                summed.sums | _CheckNames()
         made = combined | "Audit and finish" >> beam.FlatMap(_finish, plan, models).with_outputs("model", main="report")
         model_type = Tuple[beam.typehints.Any, Model] if self._key else Model
         made.model.element_type = model_type

@@ -13,6 +13,7 @@ from beam_nb.options import Declaration, Options
 from beam_nb.passes.count import CountPass
 from beam_nb.schema import Schema
 from beam_nb.sources.detect.declared import declared_schema
+from beam_nb.sources.files.sampling.survey import Survey, survey
 from beam_nb.transforms.buffering import BAD, GoodAndBad
 from beam_nb.transforms.detect_schema import DetectSchema
 from beam_nb.transforms.files import ReadFiles, source_of
@@ -55,9 +56,9 @@ class Train(beam.PTransform):
 
     Args:
         target: The column of the labels. It defaults to the one given to ReadRows, or else to "label".
-        columns: The columns to learn from, each with a family, "text", "vector", "ignore", or (family, length) for
-            lists of one length. Without it, the kinds are detected as the command line detects them. A stream must
-            name its columns.
+        columns: The columns to learn from, each with a family, "auto" for any number, "text", "vector", "ignore", or
+            (family, length) for lists of one length. Without it, the kinds are detected as the command line detects
+            them. A stream must name its columns.
         key: A column whose every value gets a model of its own.
         settings: Those of an earlier model, for whatever the options leave open.
         **options: The command line's flags for the model, such as `family`, `alpha`, `weight` and `ngrams`.
@@ -89,26 +90,37 @@ class Train(beam.PTransform):
         handling._handles_errors = True
         return handling
 
-    def _schema(self, rows: beam.PCollection, options: Options) -> Schema | beam.PCollection:
-        options = replace(options, target=options.target or "label")
+    def _schema(self, rows: beam.PCollection) -> Schema | beam.PCollection:
+        options = replace(self._options, target=self._options.target or "label")
         if options.columns:
             return declared_schema(dict(options.columns), options)
         if not rows.is_bounded:
             raise InputError('A stream cannot be sampled. Name its columns: columns={"age": "gaussian"}.')
         return rows | DetectSchema(options, self._key)
 
+    def _survey(self, files: Files) -> Survey:
+        options = replace(files.options, **self._options.given())
+        if options.columns:
+            options = replace(options, target=options.target or "label")
+            declared = declared_schema(dict(options.columns), options)
+            return survey(files.patterns, replace(options, columns=()), "train", declared)
+        return survey(files.patterns, replace(options, columns=((self._key, "ignore"),) if self._key else ()), "train")
+
     def expand(self, rows: beam.PCollection) -> Any:
-        options = self._options
+        schema: Schema | beam.PCollection | None = None
+        unread: list[beam.PCollection] = []
         if files := Files.behind(rows):
-            options = replace(files.options, **options.given())
-            if not (self._key or options.columns):
-                rows = rows.pipeline | ReadFiles(files.to_train_on(options))
-        schema = None if source_of(rows) else self._schema(rows, options)
+            found = self._survey(files)
+            if self._key or files.handles_errors:
+                (rows, *unread), schema = files.read_as(found, self._handles_errors), found.schema
+            else:
+                rows = rows.pipeline | ReadFiles(files.to_train_on(found))
+        elif not source_of(rows):
+            schema = self._schema(rows)
         made = rows | RunPass(CountPass(self._settings), None, schema, self._key, self._handles_errors)
         trained = Trained(model=made["model"], summary=made["report"])
         if not self._handles_errors:
             return trained
-        trained["rejects"] = made[BAD] | "Rejects" >> beam.MapTuple(
-            lambda row, error: {"row": row, "reason": error[2][0]}
-        )
-        return TrainedAndBad(trained, made[BAD])
+        bad = (made[BAD], *unread) | "Bad" >> beam.Flatten() if unread else made[BAD]
+        trained["rejects"] = bad | "Rejects" >> beam.MapTuple(lambda row, error: {"row": row, "reason": error[2][0]})
+        return TrainedAndBad(trained, bad)

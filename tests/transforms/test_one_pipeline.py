@@ -271,3 +271,47 @@ def test_the_top_level_names_have_types(tmp_path):
     ).stdout
     assert "list[str]" in out.replace("builtins.", "")
     assert 'no attribute "Trian"' in out
+
+
+@pytest.fixture
+def versions(write):
+    return write(
+        "v.csv", "Shop,ver,label\n" + "".join(f"{n % 3 + 1},{('3.10,new', '3.1,old')[n % 2]}\n" for n in range(60))
+    )
+
+
+@pytest.mark.parametrize("key", [None, "shop"])
+@pytest.mark.parametrize("handles_errors", [False, True])
+def test_a_category_keeps_its_spelling_on_every_route_from_files(versions, key, handles_errors):
+    def build(p):
+        read = beam_nb.ReadRows(versions)
+        rows = (p | read.with_exception_handling()).good if handles_errors else p | read
+        models = (rows | beam_nb.Train("label", columns={"ver": "categorical"}, key=key)).model
+        models | beam_nb.WriteModel("k{key}.nb" if key else "m.nb")
+        return rows | beam_nb.Classify(models, key=key) | beam_nb.Evaluate()
+
+    assert gathered(build)[0]["correct"] == 60
+    assert Path("k1.nb" if key else "m.nb").exists()
+
+
+def test_a_trigger_counts_rows():
+    every = beam.trigger.Repeatedly(beam.trigger.AfterCount(15))
+    windowed = beam.WindowInto(window.GlobalWindows(), every, beam.trigger.AccumulationMode.ACCUMULATING)
+    with pipeline() as p:
+        (p | beam.Create(ROWS) | windowed | beam_nb.Train("label")).model | beam_nb.WriteModel("m.nb")
+    assert beam_nb.load("m.nb").rows["used"] == 20
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda: beam_nb.Train("lable", columns={"x": "auto"}, key="shop"), "20 unlabelled"),
+        (lambda: beam_nb.Train("label", columns={"x": "auto", "z": "auto"}, key="shop"), "no row has 'z'"),
+        (lambda: beam_nb.Classify("m.nb").as_rows("shpo"), "no row has 'shpo'"),
+        (lambda: beam_nb.Classify("m.nb").as_rows() | beam_nb.Evaluate(), "before any as_rows"),
+        (lambda: beam.Map(lambda row: (1, row)) | beam_nb.Classify("m.nb").as_rows(), "lose the keys"),
+    ],
+)
+def test_a_slip_in_a_pipeline_is_named(model, step, message):
+    with pytest.raises(Exception, match=message), pipeline() as p:
+        p | beam.Create(ROWS) | step()
