@@ -98,7 +98,7 @@ class BufferingDoFn(beam.DoFn):
         schema: Any = None,
         timestamp: Any = beam.DoFn.TimestampParam,
         window: Any = beam.DoFn.WindowParam,
-    ) -> Iterable[Any] | None:
+    ) -> Iterable[Any]:
         if type(row) is not dict and is_arrow(row):
             return self.handle(Waiting(window, (models, schema), row, [timestamp]))
         waiting = self._latest
@@ -107,7 +107,7 @@ class BufferingDoFn(beam.DoFn):
         waiting.rows.append(row)
         waiting.timestamps.append(timestamp)
         if len(waiting.rows) < _BATCH_ROWS:
-            return None
+            return ()
         self._latest = Waiting(None, ())
         return self.handle(self._waiting.pop(window))
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from beam_nb.options import Options
 from beam_nb.schema import Column, Schema, name_key
-from beam_nb.sources.detect.rows import schema_of_rows
 from beam_nb.sources.records import is_arrow
 
 _MOST_ROWS = 50_000
@@ -79,6 +78,8 @@ class _SampleFn(beam.CombineFn):
         return merged
 
     def extract_output(self, sample: _Sample) -> Schema:
+        from beam_nb.sources.detect.rows import schema_of_rows  # here, since Arrow's compute module is slow to import
+
         schema = schema_of_rows([*sample.rows, *sample.batches], self._options, whole=sample.stride == 1)
         columns = [
             Column(c.name, "ignored", note="the key") if name_key(c.name) == self._key else c for c in schema.columns

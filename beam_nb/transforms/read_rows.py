@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.pipeline import PipelineVisitor
 from apache_beam.pvalue import AsIter, TaggedOutput
 
@@ -16,7 +15,6 @@ from beam_nb.errors import InputError
 from beam_nb.model.model import Model
 from beam_nb.options import Options
 from beam_nb.sources.files.audit import BadRow, Listing, Receipt, audit
-from beam_nb.sources.files.batches import read_batches
 from beam_nb.sources.files.sampling.survey import Survey, survey
 from beam_nb.sources.files.source import FileSource, Task
 from beam_nb.transforms.buffering import BAD, GoodAndBad, count_rows
@@ -26,6 +24,8 @@ from beam_nb.transforms.run_pass import file_letter
 
 
 def _parse(task: Task, handles_errors: bool) -> Iterator[Any]:
+    from beam_nb.sources.files.batches import read_batches  # here, since the commands do without Arrow
+
     yield from (TaggedOutput("audit", listing) for listing in task.listings)
     for item in read_batches(task, handles_errors):
         if isinstance(item, Receipt):
@@ -48,6 +48,8 @@ class _ReadBatches(beam.PTransform):
         self._handles_errors = handles_errors
 
     def expand(self, sources: beam.PCollection) -> GoodAndBad:
+        import pyarrow as pa
+
         parse = beam.FlatMap(_parse, self._handles_errors).with_outputs("audit", BAD, main="batches")
         read = sources | CutIntoTasks(spread=True) | "Parse" >> parse
         sources | "Audit" >> beam.Map(_audit, AsIter(read.audit))
@@ -93,6 +95,13 @@ def _for_batches(patterns: tuple[str, ...], options: Options, found: Survey) -> 
     return FileSource(patterns, replace(options, keep=("all",)), found, "predict", exact=True).on_workers()
 
 
+def _detected(_: None, patterns: tuple[str, ...], options: Options) -> FileSource:
+    found = survey(patterns, options, "predict")
+    # No family is chosen yet, so a negative value is no fault here.
+    columns = tuple(replace(column, family="auto") for column in found.schema.columns)
+    return _for_batches(patterns, options, replace(found, schema=replace(found.schema, columns=columns)))
+
+
 def _for_model(_: None, models: Iterable[Any], patterns: tuple[str, ...], options: Options) -> FileSource:
     first = next(iter(models), None)
     if first is None:
@@ -101,9 +110,8 @@ def _for_model(_: None, models: Iterable[Any], patterns: tuple[str, ...], option
     return _for_batches(patterns, options, survey(patterns, options, "predict", model.schema, model.labels))
 
 
-def _sources_for(models: beam.PCollection, patterns: tuple[str, ...], options: Options) -> beam.PCollection:
-    once = models.pipeline | "Once" >> beam.Create([None], reshuffle=False)
-    return once | "Sample" >> beam.Map(_for_model, AsIter(models), patterns, options)
+def _once(pipeline: beam.Pipeline) -> beam.PCollection:
+    return pipeline | "Once" >> beam.Create([None], reshuffle=False)
 
 
 def _not_reported(
@@ -149,21 +157,14 @@ class ReadRows(beam.PTransform):
         handling._handles_errors = True
         return handling
 
-    def _detected(self) -> FileSource:
-        found = survey(self._patterns, self._options, "predict")
-        # No family is chosen yet, so a negative value is no fault here.
-        columns = tuple(replace(column, family="auto") for column in found.schema.columns)
-        return _for_batches(
-            self._patterns, self._options, replace(found, schema=replace(found.schema, columns=columns))
-        )
-
     def expand(self, start: Any) -> Any:
         if self._model is None:
-            sources = start | beam.Create([self._detected()], reshuffle=False)
+            sample = beam.Map(_detected, self._patterns, self._options)
         else:
-            sources = _sources_for(as_models(self._model, start.pipeline), self._patterns, self._options)
+            sample = beam.Map(_for_model, AsIter(as_models(self._model, start.pipeline)), self._patterns, self._options)
         gate = _UnlessBypassed(_Pass())
-        read = sources | "Unless bypassed" >> gate | _ReadBatches(self._handles_errors)
+        sources = _once(start.pipeline) | "Unless bypassed" >> gate | "Sample" >> sample
+        read = sources | _ReadBatches(self._handles_errors)
         read.good.files = Files(self._patterns, self._options, read, gate, self._handles_errors)
         return read if self._handles_errors else read.good
 
@@ -193,7 +194,8 @@ class Files:
 
     def read_for(self, models: beam.PCollection, handles_errors: bool) -> GoodAndBad:
         """Read the files by a model's columns."""
-        return self._read(_sources_for(models, self.patterns, self.options), handles_errors)
+        sample = beam.Map(_for_model, AsIter(models), self.patterns, self.options)
+        return self._read(_once(models.pipeline) | "Sample" >> sample, handles_errors)
 
     def read_as(self, found: Survey, handles_errors: bool) -> GoodAndBad:
         """Read the files by the columns of a survey."""

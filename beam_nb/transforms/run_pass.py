@@ -102,7 +102,6 @@ def _finish(
     keyed: tuple[Any, Any], plan: _Plan, models: Iterable[Any] | None, window: Any = beam.DoFn.WindowParam
 ) -> Iterator[Any]:
     key, sums = keyed
-    sums = sums if isinstance(sums, SumsByName) else SumsByName()  # the combine's total of nothing
     if not plan.whole and READING not in sums:
         return
     if not plan.whole and not sums[READING].rows["used"]:  # one such window must not end a stream
@@ -128,6 +127,12 @@ def _finish(
         yield TaggedOutput("model", (key, model) if plan.key else model)
 
 
+def _combined(sums: beam.PCollection, label: str) -> beam.PCollection:
+    combined = sums | label >> beam.CombinePerKey(NaiveBayesCombineFn())
+    combined.element_type = sums.element_type  # or Beam would pickle the sums just to count their bytes
+    return combined
+
+
 class _CombineByName(beam.PTransform):
     """Adds up each class, and then gathers all the classes into one element.
 
@@ -145,14 +150,16 @@ class _CombineByName(beam.PTransform):
         if fanout > 1:
             scatter = beam.MapTuple(lambda name, part: (f"{random.randrange(fanout)} {name}", part))
             sums |= "Scatter" >> scatter.with_output_types(_NAMED_SUM)
-            sums |= "Combine some" >> beam.CombinePerKey(NaiveBayesCombineFn()).with_output_types(_NAMED_SUM)
+            sums = _combined(sums, "Combine some")
             unscatter = beam.MapTuple(lambda name, part: (name.partition(" ")[2], part))
             sums |= "Unscatter" >> unscatter.with_output_types(_NAMED_SUM)
-        sums |= "Combine by class" >> beam.CombinePerKey(NaiveBayesCombineFn()).with_output_types(_NAMED_SUM)
-        sums |= "Name" >> beam.Map(lambda pair: SumsByName([pair])).with_output_types(Mergeable)
-        gather = beam.CombineGlobally(NaiveBayesCombineFn()).with_output_types(Mergeable)
-        sums |= "Gather" >> (gather if self._may_be_empty else gather.without_defaults())
-        return sums | "No key" >> beam.Map(lambda gathered: (None, gathered)).with_output_types(_KEYED_SUMS)
+        sums = _combined(sums, "Combine by class")
+        named = sums | "Name" >> beam.Map(lambda pair: (None, SumsByName([pair]))).with_output_types(_KEYED_SUMS)
+        gathered = _combined(named, "Gather")
+        if not self._may_be_empty:
+            return gathered
+        or_nothing = beam.Map(lambda _, found: next(iter(found), (None, SumsByName())), AsIter(gathered))
+        return sums.pipeline | beam.Create([None]) | "Or nothing" >> or_nothing.with_output_types(_KEYED_SUMS)
 
 
 def _readings(keyed: tuple[Any, Any]) -> list[Any]:
@@ -189,7 +196,7 @@ class RunPass(beam.PTransform):
         self._key = key
         self._handles_errors = handles_errors
 
-    def expand(self, rows: beam.PCollection) -> dict[str, beam.PCollection]:
+    def expand(self, rows: beam.PCollection) -> Any:
         source = source_of(rows)
         models = None if self._model is None else AsIter(self._model)
         plan = _Plan(
@@ -211,8 +218,7 @@ class RunPass(beam.PTransform):
         if plan.whole:
             combined = summed.sums | _CombineByName(source.fanout if source else 1, may_be_empty=not source)
         else:  # one combine for all the classes, so that sessions merge and triggers fire for a whole model at once
-            combine = beam.CombinePerKey(NaiveBayesCombineFn()).with_output_types(_KEYED_SUMS)
-            combined = summed.sums | "Combine by key" >> combine
+            combined = _combined(summed.sums, "Combine by key")
             if rows.is_bounded and self._pass.purpose == "train":
                 summed.sums | _CheckNames()
         made = combined | "Audit and finish" >> beam.FlatMap(_finish, plan, models).with_outputs("model", main="report")
