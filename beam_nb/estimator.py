@@ -25,6 +25,7 @@ from beam_nb.features.spelling import Spelling
 from beam_nb.frames.arrow import ArrowColumn, Matrix
 from beam_nb.frames.frame import Frame
 from beam_nb.model.combining import merged
+from beam_nb.model.learning import fit_in_place
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.options import Options, prior_text
@@ -53,15 +54,17 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self,
         family: str = "auto",
         columns: Mapping[str, str] | None = None,
-        alpha: float = 1.0,
+        alpha: float | None = None,
         prior: str | float | Mapping[Any, float] = "smoothed",
-        tokens: str = "words",
+        tokens: str | None = None,
         ngrams: int = 1,
         binary: bool = False,
         min_count: int = 1,
+        plain: bool = False,
     ) -> None:
         self.family, self.columns, self.alpha, self.prior = family, columns, alpha, prior
         self.tokens, self.ngrams, self.binary, self.min_count = tokens, ngrams, binary, min_count
+        self.plain = plain
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -104,8 +107,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return Options.of(
             family=self.family,
             columns=self.columns,
+            plain=self.plain,
             alpha=self.alpha,
-            tokens=None if self.tokens == "words" else self.tokens,
+            tokens=self.tokens,
             ngrams=None if self.ngrams == 1 else self.ngrams,
             binary=self.binary,
             min_count=self.min_count,
@@ -134,7 +138,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                 tuple(Column(name, kind_of.get(family, "number"), family) for name, family in families.items())
             )
         roles = Column(_unused("label", names), "target"), Column(_unused("weight", names), "weight")
-        return replace(schema, columns=(*schema.columns, *roles))
+        return options.applied(replace(schema, columns=(*schema.columns, *roles)))
 
     def _for_model(self, rows: Any, schema: Schema) -> Any:
         """Drop a matrix's ignored columns, since a model takes its features alone."""
@@ -178,11 +182,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             if lacking := [own for own in known.tolist() if own not in prior]:
                 raise InputError(f"prior has no share for the class {lacking[0]!r}.")
             prior = {label: prior[own] for label, own in zip(self._labels, known.tolist(), strict=True)}
-        settings = Settings(self.alpha, prior_text(prior), self.min_count)
+        settings = Settings(1.0 if self.alpha is None else self.alpha, prior_text(prior), self.min_count)
         part = Model.from_frames(self._frames(rows, known.searchsorted(y), weights, schema), schema, Settings())
         settings = settings.without(set(self._labels) - {*part.labels, *([] if first else self.model_.labels)})
         if first:
-            self.model_: Model = Model(part.schema, part.totals, settings, part.rows, part.history)
+            counted = Model(part.schema, part.totals, settings, part.rows, part.history, sample=part.sample)
+            self.model_: Model = fit_in_place(counted)
         else:
             self.model_ = merged(self.model_, part, again=True, settings=settings) or part
         return self

@@ -9,9 +9,11 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any, NamedTuple
 
 from beam_nb.errors import InputError, printable
-from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, Dialect, Words
+from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, Dialect, Schema, Words
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
+
+_TOKENS = ("symbols", "words", "whitespace", "chars")
 
 # What is said of one column: a family, "text", "vector" or "ignore"; or a family and the length of its lists.
 Declaration = str | tuple[str, int]
@@ -150,18 +152,19 @@ class Options:
         (), READING, "OLD=NEW", "rename a label; repeatable", _relabel, repeatable=True
     )
 
-    family: str = _option("auto", MODEL, "F", "for every column that can take it (default: auto)", _family)
+    family: str = _option("auto", MODEL, "F", "the plain model, with F for every column that can take it", _family)
     columns: tuple[tuple[str, Declaration], ...] = _option(
         (), MODEL, "NAME=F", "a family, text or ignore; repeatable", _columns, "--column", repeatable=True
     )
-    alpha: float | None = _option(None, MODEL, "A", "additive smoothing (default: 1)", number(float, 0, 1e99))
+    plain: bool = _option(False, MODEL, None, "textbook Naive Bayes, without fitted weights", bool)
+    alpha: float | None = _option(None, MODEL, "A", "the plain model's smoothing (default: 1)", number(float, 0, 1e99))
     prior: str | None = _option(
         None, MODEL, "P", "smoothed (default), empirical, uniform, a pseudo-count, or spam=0.1,ham=0.9", prior_text
     )
     weight: str | None = _option(None, MODEL, "COL", "a column of row weights", str)
 
     tokens: str | None = _option(
-        None, TEXT, "KIND", "words (default), whitespace or chars", one_of("words", "whitespace", "chars")
+        None, TEXT, "KIND", "symbols (default), words (plain's default), whitespace or chars", one_of(*_TOKENS)
     )
     ngrams: int | None = _option(None, TEXT, "N", "count runs of up to N tokens too", number(int, 1, 8))
     binary: bool = _option(False, TEXT, None, "count a term once in a row", bool)
@@ -191,6 +194,14 @@ class Options:
     def given(self) -> dict[str, Any]:
         """Return the options that differ from their defaults."""
         return {name: getattr(self, name) for name in OPTIONS if getattr(self, name) != _DEFAULTS[name]}
+
+    @property
+    def asks_for_plain(self) -> bool:
+        return self.plain or self.alpha is not None or self.family != "auto"
+
+    def applied(self, schema: Schema) -> Schema:
+        """Return a new schema as that of the model which these options ask for: fitted or plain."""
+        return schema if self.asks_for_plain else schema.for_fitting(self.tokens)
 
     @property
     def dialect(self) -> Dialect:

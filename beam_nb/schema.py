@@ -25,7 +25,7 @@ def name_key(name: str) -> str:
 class Words:
     """How text becomes terms."""
 
-    tokens: str = "words"  # or whitespace, or chars
+    tokens: str = "words"  # or symbols, whitespace or chars
     ngrams: int = 1
     binary: bool = False  # a term counts once in a row
     hash_bits: int = 0  # 0 keeps the terms themselves
@@ -89,6 +89,7 @@ class Schema:
     binary_columns: tuple[str, ...] = ()  # number columns whose sample held only 0 and 1
     thousands: bool | None = None  # whether the sample had thousands separators; None if that is not known
     fold_forms: bool = True  # whether a full-width category counts with the plain one, and true with yes
+    fitted: bool = False  # whether the model has fitted weights, or is the textbook one
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
@@ -123,6 +124,16 @@ class Schema:
         labels = tuple(word for word in words if not any(map(str.isdigit, word)))
         return replace(self, missing_numbers=words, missing_categories=words, missing_labels=labels)
 
+    def for_fitting(self, tokens: str | None) -> "Schema":
+        """Return the schema of the fitted model, whose text keeps its symbols and counts a term once in a row."""
+        columns = [
+            replace(column, words=replace(column.words, tokens=tokens or "symbols", binary=True))
+            if column.words
+            else column
+            for column in self.columns
+        ]
+        return replace(self, columns=tuple(columns), fitted=True)
+
     def named(self, kind: str) -> str | None:
         """Return the name of the target, weight or fold column."""
         return next((column.name for column in self.columns if column.kind == kind), None)
@@ -145,4 +156,5 @@ class Schema:
             binary_columns=tuple(fields.get("binary_columns", ())),
             thousands=fields.get("thousands"),
             fold_forms=fields.get("fold_forms", False),
+            fitted=fields.get("fitted", False),
         )

@@ -12,7 +12,6 @@ from beam_nb.errors import counted, printable
 from beam_nb.locking import change_in_place, check_changeable
 from beam_nb.model import file
 from beam_nb.model.model import Model
-from beam_nb.model.settings import Settings
 from beam_nb.sources.files.audit import Progress
 from beam_nb.sources.files.source import FileSource
 from beam_nb.write.publish import check_outputs, same_file
@@ -65,6 +64,6 @@ def change_by_rows(
         from beam_nb.launch import jobs
 
         # The pass runs without the lock, and the model is read again under it.
-        done = jobs.train(launcher, replace(source, held=held), Settings())
-        part = file.load(job.report(done._replace(result={})).paths[0])  # whose warnings are of these rows alone
+        done, part = jobs.count(launcher, replace(source, held=held))
+        job.report(done)
         apply(job.console, job.arguments, job.arguments.model, lambda model: change(model, part))

@@ -25,6 +25,8 @@ def run(arguments: Namespace) -> None:
     options = options_of(arguments)
 
     def change(model: Model) -> Model:
+        if model.schema.fitted and options.alpha is not None:
+            raise InputError(f"{printable(first)} is fitted, and --alpha is for plain models. Train them with --plain.")
         for path in paths:
             other = load(path)
             if other.settings.updated(options) != model.settings.updated(options):

@@ -146,14 +146,17 @@ cdef class TermTable:
         self, const int64_t[::1] starts, const int32_t[::1] ids, const double[::1] values, const int32_t[::1] known,
         const int32_t[::1] chosen, double[:, ::1] out,
     ):
-        """Add the scores of the chosen rows' terms to `out`. The caller checked that `known` covers every id."""
+        """Add the scores of the chosen rows' terms to `out`. `known` renumbers every id, unless it is None."""
         cdef const double* value_pointer = NULL
         if values is not None:
             value_pointer = &values[0]
+        cdef const int32_t* numbers = NULL
+        if known is not None:
+            numbers = &known[0]
         cdef int avx2 = nb_has_avx2()
         with nogil:
             nb_score_terms(
-                avx2, &self.table, &starts[0], &ids[0], value_pointer, &known[0], &chosen[0], chosen.shape[0],
+                avx2, &self.table, &starts[0], &ids[0], value_pointer, numbers, &chosen[0], chosen.shape[0],
                 &out[0, 0],
             )
 

@@ -11,6 +11,8 @@ from beam_nb.families.weights import Smoothing, Values
 from beam_nb.features.batch import Batch
 from beam_nb.schema import Schema
 
+MISSING = "(missing)"  # the value of a gap, in an explanation
+
 
 class Traits:
     """What a family takes, which is all that reading and counting need to know of it."""
@@ -65,12 +67,17 @@ class Table(ABC):
         """Split each row's score for its `best` class, less that for its `against` class, among its values."""
 
 
-class Factor(ABC):
-    """One independent part of a model: a column, a vector of columns or any other group of them."""
+class Scored:
+    """Any part of a model that adds to the scores."""
 
     table: ClassVar[type[Table]]
-    family: Traits
     features: list[int]  # places in Schema.features
+
+
+class Factor(Scored, ABC):
+    """One independent part of the plain model: a column, a vector of columns or any other group of them."""
+
+    family: Traits
 
     @property
     def one_hot(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_nb.families._score import TermTable
 from beam_nb.families.evidence import Evidence
-from beam_nb.families.factor import Contributions, Factor, Linear, Table, Traits
+from beam_nb.families.factor import MISSING, Contributions, Factor, Linear, Table, Traits
 from beam_nb.families.weights import Smoothing, TermSums, TermWeights
 from beam_nb.features.batch import Bag, Batch
 from beam_nb.schema import Schema
@@ -35,7 +35,7 @@ def _term_contributions(batch: Batch, places: np.ndarray, ids: np.ndarray, weigh
         by_id = schema.features[terms.features[0]].column.counts_ids
         values = list(map(str, terms.numbers().tolist()) if by_id else map(str.strip, terms.texts()))
         names = [schema.features[feature].name for feature in terms.features.tolist()]
-        return [names[place] for place in which.tolist()], [values[place] for place in which.tolist()]
+        return [names[place] for place in which.tolist()], [values[place] or MISSING for place in which.tolist()]
 
     return Contributions(places, weights, describe)
 
@@ -97,6 +97,7 @@ class TermFactor(Factor):
     spellings: list[str] | None = None  # of categories, as the user most often wrote them
     ids: range | None = None  # of a LIBSVM vector, whose last term stands for the ids that training never saw
     hashed: bool = False
+    gap: bool = False  # the last term stands for a missing category
 
     table = TermScores
 

@@ -32,7 +32,7 @@ cdef enum:
     UNSTABLE = 1 << 26  # its normal form or its lower case depends on its neighbours
 
 cdef enum Mode:
-    WORDS, WHITESPACE, CHARS
+    WORDS, SYMBOLS, WHITESPACE, CHARS
 
 cdef uint32_t TRAITS[0x110000]  # filled as characters are met
 
@@ -106,7 +106,7 @@ cdef class Tokenizer:
     def __init__(self, str tokens, int ngrams, int hash_bits, uint32_t feature):
         if not (1 <= ngrams <= MOST_GRAMS and 0 <= hash_bits <= 31):
             raise ValueError("ngrams or hash_bits is out of range")
-        self.mode = {"words": WORDS, "whitespace": WHITESPACE, "chars": CHARS}[tokens]
+        self.mode = {"words": WORDS, "symbols": SYMBOLS, "whitespace": WHITESPACE, "chars": CHARS}[tokens]
         self.ngrams, self.hash_mask, self.feature = ngrams, (<uint32_t>1 << hash_bits) - 1, feature
 
     def __dealloc__(self):
@@ -174,6 +174,33 @@ cdef class Tokenizer:
                 self.push(found[i].at, found[i].size, False)
         return 0
 
+    cdef int ascii_symbols(self, const uint8_t* text, int64_t size) except -1 nogil:
+        """Each byte between the words is a token too, unless it is blank."""
+        cdef nb_token found[QUEUE + 64]
+        cdef int64_t position = 0, after = 0, count, i
+        while position < size:
+            count = nb_runs(self.avx2, self.lowered, &position, size, 1, self.feature, found, QUEUE)
+            for i in range(count):
+                self.ascii_marks(text, after, found[i].at - self.lowered)
+                self.push_ascii(found[i].at, found[i].size)
+                after = found[i].at - self.lowered + found[i].size
+        return self.ascii_marks(text, after, size)
+
+    cdef inline int ascii_marks(self, const uint8_t* text, int64_t start, int64_t end) except -1 nogil:
+        cdef int64_t at
+        for at in range(start, end):
+            if text[at] != c' ' and text[at] and not (9 <= text[at] <= 13 or 28 <= text[at] <= 31):
+                self.lowered[at] = text[at]
+                self.push_ascii(self.lowered + at, 1)
+        return 0
+
+    cdef inline int push_ascii(self, const uint8_t* at, int64_t size) except -1 nogil:
+        if self.ngrams > 1:
+            return self.push(at, size, False)
+        self.queue[self.queued] = nb_token(at, size, self.feature)
+        self.queued += 1
+        return self.flush() if self.queued == QUEUE else 0
+
     cdef int any_words(self, const uint8_t* text, int64_t size) except -1 nogil:
         """A token grows while characters join it, and is pushed when one does not."""
         cdef int64_t at = 0, out = 0, start = 0, letters = 0, peek
@@ -196,12 +223,13 @@ cdef class Tokenizer:
                     at, code = peek, c' '
             else:
                 joins = letters > 0 if traits & MARK else traits & WORD and not traits & UNSPACED and not single
-                starts = not joins and traits & WORD
+                starts = not joins and (traits & WORD or (self.mode == SYMBOLS and code != 0 and not traits & SPACE))
             if not joins:
                 if letters > (self.mode == WORDS and not (single or listed)):
                     self.push(self.lowered + start, out - start, touching)
                 touching = self.mode == CHARS and not listed or (single and letters > 0 and traits & UNSPACED != 0)
-                start, letters, single = out, 0, starts and traits & UNSPACED != 0
+                start, letters = out, 0
+                single = starts and (traits & UNSPACED != 0 or (self.mode == SYMBOLS and not traits & WORD))
             if joins or starts:
                 out += put_character(self.lowered + out, code)
                 letters += 1
@@ -226,7 +254,10 @@ cdef class Tokenizer:
         reserve(&self.lowered, &self.lowered_room, size + 192)
         if self.mode != CHARS and text[0] != ITEM:
             if nb_word_bytes(self.avx2, text, size, self.lowered, self.mode == WHITESPACE):
-                self.ascii_words(size)
+                if self.mode == SYMBOLS:
+                    self.ascii_symbols(text, size)
+                else:
+                    self.ascii_words(size)
                 return self.flush() if self.queued else 0
         while at < size:
             seen |= traits_at(text, &at, size)

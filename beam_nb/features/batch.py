@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,65 @@ class Bag(NamedTuple):
     def even(cls, ids: np.ndarray, rows: int) -> "Bag":
         return cls(np.arange(rows + 1) * (len(ids) // max(rows, 1)), ids)
 
+    @classmethod
+    def stacked(cls, bags: Sequence["Bag"]) -> "Bag":
+        """Return the rows of all the bags, one bag after another."""
+        starts = starts_of(np.concatenate([np.diff(bag.starts) for bag in bags]))
+        ids = np.concatenate([bag.ids for bag in bags])
+        if all(bag.values is None for bag in bags):
+            return cls(starts, ids)
+        return cls(starts, ids, np.concatenate([np.ones(len(b.ids)) if b.values is None else b.values for b in bags]))
+
+    @classmethod
+    def side_by_side(cls, bags: Sequence["Bag"], rows: int) -> "Bag":
+        """Join the terms that each row has in each of the bags."""
+        if len(bags) < 2:
+            return bags[0] if bags else cls.even(np.zeros(0, np.int32), rows)
+        joined = cls.stacked(bags).take(np.arange(len(bags) * rows).reshape(-1, rows).T.reshape(-1))
+        return joined._replace(starts=joined.starts[:: len(bags)].copy())
+
+    def take(self, rows: np.ndarray) -> "Bag":
+        """Return a bag of these rows."""
+        starts, entries = ranges(self.starts, rows)
+        return Bag(starts, self.ids[entries], None if self.values is None else self.values[entries])
+
+    def where(self, wanted: np.ndarray) -> "Bag":
+        """Return the same rows, with only the marked entries."""
+        entries = np.flatnonzero(wanted)
+        return Bag(
+            entries.searchsorted(self.starts), self.ids[entries], None if self.values is None else self.values[entries]
+        )
+
+    def owners(self) -> np.ndarray:
+        """Return the row of each entry."""
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Return where runs of these sizes start when laid end to end, and where the last ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:], dtype=np.int64)
+    return starts
+
+
+def compacted(ids: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct ones among ids below `width`, and each id's place among those."""
+    if 16 * len(ids) < width:
+        distinct, places = np.unique(ids, return_inverse=True)
+        return distinct, places.astype(np.int32)
+    met = np.zeros(width, bool)
+    met[ids] = True
+    return np.flatnonzero(met), (np.cumsum(met, dtype=np.int32) - 1)[ids]
+
+
+def ranges(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lay the chosen runs end to end. Return their new starts, and where each of their entries was."""
+    sizes = starts[chosen + 1] - starts[chosen]
+    new_starts = starts_of(sizes)
+    entries = np.repeat(starts[chosen] - new_starts[:-1], sizes)
+    entries += np.arange(len(entries))
+    return new_starts, entries
+
 
 @dataclass
 class Batch:
@@ -37,6 +96,7 @@ class Batch:
     weights: np.ndarray | None = None
     folds: np.ndarray | None = None  # places in fold_names
     fold_names: Sequence[str] = ()
+    texts: dict[int, tuple[int, Bag]] = field(default_factory=dict)  # by feature: its place in `bags`, and its sequence
 
 
 def usable(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:

@@ -128,16 +128,17 @@ class Encoder:
         for cells, places, which in source.grids(indexes):
             batch.bags.append(Bag.even(self._vocabulary.add_cells(cells, places, features[which]), cells.rows))
 
-    def _read_text(self, source: Source, single: Single, words: Words) -> Bag:
+    def _read_text(self, batch: Batch, source: Source, single: Single, words: Words) -> Bag:
         if single.feature not in self._tokenizers:
             self._tokenizers[single.feature] = Tokenizer(words.tokens, words.ngrams, words.hash_bits, single.feature)
         starts, ids = self._tokenizers[single.feature].terms(*source.cells(single.place), self._vocabulary)
+        batch.texts[single.feature] = len(batch.bags), Bag(starts, ids)
         return Bag(*once_each(starts, ids, len(self._vocabulary))) if words.binary else Bag(starts, ids)
 
     def _read_single(self, batch: Batch, single: Single) -> None:
         column, source, faults = single.column, batch.frame.sources[single.source], batch.frame.faults
         if column.words:
-            batch.bags.append(self._read_text(source, single, column.words))
+            batch.bags.append(self._read_text(batch, source, single, column.words))
             return
         if column.pairs:
             pairs = source.pairs(single.place)

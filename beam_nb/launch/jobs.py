@@ -10,8 +10,10 @@ from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.launch.launcher import Launcher
 from beam_nb.model.file import load
+from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.model.tuning import Candidate, widened
+from beam_nb.passes.count import Counted, CountPass
 from beam_nb.passes.cross_validate import CountFolds, FoldSums, ScoreFolds
 from beam_nb.passes.folds import Plan
 from beam_nb.sources.files.audit import Ledger
@@ -53,14 +55,24 @@ def _with_width(launcher: Launcher, source: FileSource) -> FileSource:
     return changed(width=width)
 
 
-def train(launcher: Launcher, source: FileSource, settings: Settings, title: str = "Training") -> Done:
+def train(launcher: Launcher, source: FileSource, settings: Settings) -> Done:
     path = launcher.path("model.nb")
 
     def build(files: beam.PCollection) -> None:
         trained = files | Train(settings=settings)
         trained.model | WriteModel(path, durable=False)
 
-    return Done(*launcher.run(title, _with_width(launcher, source), build), [path])
+    return Done(*launcher.run("Training", _with_width(launcher, source), build), [path])
+
+
+def count(launcher: Launcher, source: FileSource) -> tuple[Done, Model]:
+    """Count and sample rows that are to be added to a model, or taken out of one."""
+    path = launcher.path("counted")
+
+    def build(files: beam.PCollection) -> None:
+        (files | RunPass(CountPass(Settings(), fits=False)))["model"] | WriteModel(path, durable=False)
+
+    return Done(*launcher.run("Counting", _with_width(launcher, source), build), []), Counted.load(path).model
 
 
 def evaluate(launcher: Launcher, source: FileSource, model: str) -> Done:

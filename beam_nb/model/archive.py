@@ -1,4 +1,4 @@
-"""The format of the model file: one zip of a JSON manifest and NumPy arrays. It holds statistics, and no pickle."""
+"""The format of the model file: one zip of a JSON manifest and NumPy arrays. It holds no rows and no pickle."""
 
 import io
 import json
@@ -12,6 +12,7 @@ import numpy as np
 from beam_nb import limits, storage
 from beam_nb.errors import InputError, printable
 from beam_nb.features.terms import Terms
+from beam_nb.fitted.arrays import arrays_of, belongs_to, fit_of
 from beam_nb.model.history import History
 from beam_nb.model.settings import Settings
 from beam_nb.model.state import AnyModel, ModelState
@@ -25,6 +26,7 @@ from beam_nb.stats.totals import Totals
 
 FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
+_FIT = "fit/"
 _ENTRY_NAMES = {"classes": "classes", "counts": "counts", "packed_sums": "sums", "slack": "slack"}
 
 
@@ -53,6 +55,8 @@ def write(model: ModelState, file: BinaryIO) -> None:
     }
     for prefix, entries in (("entry", totals.entries), ("bucket", totals.histograms.entries)):
         arrays |= {f"{prefix}_{_ENTRY_NAMES[field]}": array for field, array in entries.arrays.items()}
+    if model.fit:
+        arrays |= {f"{_FIT}{name}": array for name, array in arrays_of(model.fit).items()}
     with zipfile.ZipFile(file, "w") as archive:  # members carry no date, so equal models are equal files
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
         for name, array in arrays.items():
@@ -132,7 +136,12 @@ def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
         history = History(
             tuple(map(FileRecord._make, array("files").tolist())), frozenset(manifest["batches"]), requests
         )
-    return make(schema, totals, Settings(**manifest["settings"]), manifest["rows"], history)
+    names = [name.removeprefix(_FIT).removesuffix(".npy") for name in archive.namelist() if name.startswith(_FIT)]
+    fit = fit_of(lambda name: array(_FIT + name), names) if names else None
+    model = make(schema, totals, Settings(**manifest["settings"]), manifest["rows"], history, fit)
+    if fit and not belongs_to(fit, model.basis):
+        raise ValueError("its weights do not fit its counts")
+    return model
 
 
 def read(file: BinaryIO, name: str, make: type[AnyModel]) -> AnyModel:

@@ -9,6 +9,10 @@ import numpy as np
 
 from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.features.terms import Terms
+from beam_nb.fitted.changing import Move, averaged, without_rows
+from beam_nb.fitted.fit import Fit
+from beam_nb.fitted.fitting import fitted
+from beam_nb.fitted.observations import Observations
 from beam_nb.model.history import History
 from beam_nb.model.settings import Settings
 from beam_nb.model.state import AnyModel, ModelState
@@ -25,6 +29,11 @@ def _traits(column: Column) -> dict[str, object]:
 
 
 def _check_columns(first: Schema, second: Schema) -> None:
+    if first.fitted != second.fitted:
+        raise InputError(
+            "One model is fitted and the other is plain, so there are no weights to average. "
+            "Train both with --plain, or both without --plain, --alpha and --family."
+        )
     ours, theirs = ({name_key(c.name): c for c in s.columns if c.kind in FEATURE_KINDS} for s in (first, second))
     differences = [
         f"only the {which} has {quoted_list(own[key].name for key in own if key not in other)}"
@@ -45,13 +54,38 @@ def _check_columns(first: Schema, second: Schema) -> None:
         )
 
 
-def _in_order_of(model: ModelState, other: ModelState) -> Totals:
+def _places(model: ModelState, other: ModelState) -> tuple[np.ndarray, np.ndarray]:
+    """Return the model's place for each feature of the other, and for each of its slots."""
     schema = model.schema
     _check_folding(model, other)
     _check_columns(schema, other.schema)
     place_of = {name_key(feature.name): place for place, feature in enumerate(schema.features)}
     features = np.array([place_of[name_key(feature.name)] for feature in other.schema.features])
-    return rearranged(other.totals, features, np.searchsorted(schema.numbers, features[list(other.schema.numbers)]))
+    return features, np.searchsorted(schema.numbers, features[list(other.schema.numbers)])
+
+
+def _in_order_of(model: ModelState, other: ModelState) -> Totals:
+    return rearranged(other.totals, *_places(model, other))
+
+
+def _observed(model: ModelState, part: ModelState) -> Observations | None:
+    """Read the sample of some rows by the bins and terms of a model that holds them."""
+    sample = part.sample and part.sample.with_features(*_places(model, part))
+    return Observations(model.basis, sample, model.index.find) if sample else None
+
+
+def _moved(model: ModelState, to: ModelState) -> Fit | None:
+    return Move(model.basis, to.basis, _places(to, model)[0]).fit(model.fit) if model.fit else None
+
+
+def _fit_of_both(both: ModelState, first: ModelState, second: ModelState) -> Fit | None:
+    """Two fits are averaged by rows. Rows that come with their sample move the first's weights."""
+    share = float(second.totals.rows.count.sum() / both.totals.rows.count.sum())
+    before = _moved(first, both)
+    if seen := _observed(both, second):
+        return fitted(both.basis, seen, before, share)
+    other = _moved(second, both)
+    return averaged(both.basis, before, other, share) if before and other else None
 
 
 def _union(first: Schema, second: Schema) -> Schema:
@@ -78,7 +112,9 @@ def summed(first: AnyModel, second: ModelState, history: History, settings: Sett
     """Return the model of the rows of both. The settings are the first's, unless given."""
     totals = added([first.totals, _in_order_of(first, second)])
     rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
-    return type(first)(_union(first.schema, second.schema), totals, settings or first.settings, rows, history)
+    both = type(first)(_union(first.schema, second.schema), totals, settings or first.settings, rows, history)
+    both.fit = _fit_of_both(both, first, second)
+    return both
 
 
 def merged(
@@ -94,7 +130,9 @@ def merged(
             return None
         if ours <= theirs and served[0] <= served[1]:
             schema = _union(first.schema, second.schema)
-            return type(first)(schema, totals, settings or first.settings, second.rows, second.history)
+            later = type(first)(schema, totals, settings or first.settings, second.rows, second.history)
+            later.fit = _moved(second, later)
+            return later
         if first.history.overlaps(second.history):
             raise InputError("Some of the same rows were added to both models. Give --again to count them twice.")
     return summed(first, second, first.history.joined(second.history), settings)
@@ -133,4 +171,7 @@ def without(
     history = model.history.without_files([*met, *digests]).with_requests(requests)
     # Beside the counts that are left, a digest of earlier sums would confirm a guess at what was taken out.
     batches = frozenset([totals.digest()] if history.batches else [])
-    return type(model)(schema, totals, settings, rows, replace(history, batches=batches))
+    rest = type(model)(schema, totals, settings, rows, replace(history, batches=batches))
+    if model.fit:
+        rest.fit = Move(model.basis, rest.basis).fit(without_rows(model.basis, model.fit, _observed(model, part)))
+    return rest

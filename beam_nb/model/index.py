@@ -43,6 +43,7 @@ class TermIndex:
             for factor, end in zip(counted, ends, strict=True)
             if self._is_category[factor.feature]
         }
+        self._gaps = {own.feature: end - 1 for own, end in zip(counted, ends, strict=True) if own.gap}
         self._retyped: dict[int, Retyped] = {}  # made when first needed; two threads would only make it twice
         self._vectors = [(p.feature, p.ids, end - 1) for p, end in zip(counted, ends, strict=True) if p.ids is not None]
 
@@ -52,11 +53,13 @@ class TermIndex:
 
     def _find_retyped(self, feature: int, text: str) -> int:
         key = self._key(text)
-        if not key or feature not in self._categories or not typed_value(key, only_truths=True):
+        if not key:
+            return self._gaps.get(feature, -1)
+        if feature not in self._categories or not typed_value(key, only_truths=True):
             return -1
         known, first = self._categories[feature]
         if feature not in self._retyped:
-            self._retyped[feature] = Retyped(known.texts())
+            self._retyped[feature] = Retyped(known.texts()[: len(known) - (feature in self._gaps)])
         place = self._retyped[feature].find(key)
         return -1 if place is None else first + place
 

@@ -54,9 +54,9 @@ class Model(ModelState):
 
     @classmethod
     def from_frames(cls, frames: Iterable[Frame], schema: Schema, settings: Settings) -> "Model":
-        """Train in memory, without a pipeline."""
-        totals, rows = count_frames(frames, schema)
-        return cls(schema, totals, settings, rows)
+        """Count and sample in memory, without a pipeline. The result is yet to be fitted, or added to a model."""
+        totals, rows, sample = count_frames(frames, schema)
+        return cls(schema, totals, settings, rows, sample=sample)
 
     def __repr__(self) -> str:
         return f"<beam_nb model: {len(self.labels):,} classes, {int(self.totals.rows.count.sum()):,} rows>"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.families._score import decide
-from beam_nb.families.factor import Factor
+from beam_nb.families.factor import Factor, Scored
 from beam_nb.families.weights import Smoothing
 from beam_nb.features.batch import Batch, TermMap
 from beam_nb.model.index import TermIndex
@@ -41,7 +41,7 @@ def preference_of(log_prior: np.ndarray) -> np.ndarray:
 class Tables:
     """The factors of a model under one smoothing, with one table for all those of each shape."""
 
-    def __init__(self, factors: Sequence[Factor], log: Smoothing, start: np.ndarray) -> None:
+    def __init__(self, factors: Sequence[Scored], log: Smoothing, start: np.ndarray) -> None:
         shapes = sorted(dict.fromkeys(factor.table for factor in factors), key=lambda shape: shape.order)
         self.tables = [shape([factor for factor in factors if factor.table is shape], log) for shape in shapes]
         self.start = start + sum(table.start for table in self.tables)
@@ -55,9 +55,9 @@ class Tables:
 
 
 class Scorer:
-    """Every row's scores begin at `start`: the log prior, or zeros."""
+    """Every row's scores begin at `start`: the log prior with any offsets, or zeros."""
 
-    def __init__(self, factors: Sequence[Factor], start: np.ndarray, alpha: float) -> None:
+    def __init__(self, factors: Sequence[Scored], start: np.ndarray, alpha: float) -> None:
         self.start = start
         self.tables = Tables(factors, Smoothing(alpha), start)
         self.vanishing = None if alpha else Tables(factors, Smoothing(0, vanishing=True), 0 * start)

@@ -3,15 +3,21 @@
 import threading
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
+
 from beam_nb.errors import InputError, quoted
-from beam_nb.families.factor import Factor
+from beam_nb.families.factor import Factor, Scored
 from beam_nb.families.fitting import number_factors, term_factors
 from beam_nb.families.terms import TermFactor
+from beam_nb.fitted.basis import Basis
+from beam_nb.fitted.factors import fitted_factors
+from beam_nb.fitted.fit import Fit
+from beam_nb.fitted.sample import Sample
 from beam_nb.model.history import History
 from beam_nb.model.index import TermIndex
 from beam_nb.model.scorer import Scorer, Session, uses_prior
@@ -40,6 +46,8 @@ class ModelState:
         settings: Settings,
         rows: Mapping[str, int],
         history: History | None = None,
+        fit: Fit | None = None,
+        sample: Sample | None = None,
     ) -> None:
         check_case(totals.labels, schema.case)
         self.schema = schema
@@ -47,6 +55,8 @@ class ModelState:
         self.settings = settings
         self.rows = dict(rows)  # how many were read, used and left out
         self.history = History(batches=frozenset([totals.digest()])) if history is None else history
+        self.fit = fit  # None if the model is plain, or if its rows are only counted so far
+        self.sample = sample  # of rows that are counted but not yet fitted. It is never stored.
         self.log_prior = settings.log_prior(totals.labels, totals.rows.weight)
         self.token = uuid.uuid4().hex  # tells copies of one model from another model
         self.created_at = time.time()  # of several in one side input, the latest is used
@@ -67,15 +77,35 @@ class ModelState:
 
     @cached_property
     def factors(self) -> list[Factor]:
+        """The factors of the counts alone, which are the plain model."""
         return [*self.number_factors, *term_factors(self.schema, self.totals, self.settings.min_count)]
 
     @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.schema, self.totals, list(term_factors(self.schema, self.totals, self.settings.min_count)))
+
+    @cached_property
+    def scored(self) -> Sequence[Scored]:
+        """The parts whose scores are added to `start`: the fitted ones, or else the factors."""
+        return fitted_factors(self.basis, self.fit) if self.fit else self.factors
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        """Each class's score before any column is read."""
+        if not self.fit:
+            return self.log_prior * uses_prior(self.factors)
+        sizes = self.totals.rows.weight
+        shares = sizes + self.fit.unit  # which the offsets were fitted to, and which another prior replaces
+        is_default = self.settings.prior == Settings.prior
+        return self.fit.offsets + (np.log(shares / shares.sum()) if is_default else self.log_prior)
+
+    @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.factors, self.log_prior * uses_prior(self.factors), self.settings.alpha)
+        return Scorer(self.scored, self.start, self.settings.alpha)
 
     @cached_property
     def index(self) -> TermIndex:
-        return TermIndex(self.schema, self.factors)
+        return TermIndex(self.schema, list(self.basis.counted.values()) if self.schema.fitted else self.factors)
 
     def session(self) -> Session:
         """Start a scoring session, which only one thread may use."""
@@ -84,7 +114,8 @@ class ModelState:
     @cached_property
     def id_range(self) -> range:
         """The LIBSVM ids that the columns of a matrix stand for."""
-        ranges = [own.ids for own in self.factors if isinstance(own, TermFactor) and own.ids is not None]
+        counted = self.basis.counted.values() if self.schema.fitted else self.factors
+        ranges = [own.ids for own in counted if isinstance(own, TermFactor) and own.ids is not None]
         ranges += [range(1, column.width) for column in self.schema.columns if column.pairs]
         return ranges[0] if ranges else range(1, 1)
 
@@ -109,6 +140,7 @@ class ModelState:
             "classes": self.class_counts,
             "target": self.schema.named("target"),
             "columns": columns,
+            "fitted": self.schema.fitted,
         }
 
 

@@ -1,15 +1,19 @@
 """The training pass: rows to statistics by class, and those to a model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from beam_nb.fitted.sample import Sample
+from beam_nb.fitted.sampler import Sampler
 from beam_nb.model.folds import FoldLabels
 from beam_nb.model.history import History
+from beam_nb.model.learning import fit_in_place
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
-from beam_nb.passes.protocol import Result
+from beam_nb.passes.protocol import Handover, Result
 from beam_nb.report.doubts import doubts_about
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, label_checksum, lost, no_usable_rows, row_counts
@@ -18,6 +22,8 @@ from beam_nb.stats.builder import StatisticsBuilder
 from beam_nb.stats.statistics import Statistics
 from beam_nb.stats.totals import Totals
 
+SAMPLE = " sample"  # the key of the Sample among the sums. No label can be this, since labels are trimmed.
+
 
 class ClassCounter:
     """Sums batches into Statistics by class. Rows that have folds are summed by class and fold."""
@@ -25,10 +31,13 @@ class ClassCounter:
     def __init__(self, schema: Schema, threads: int) -> None:
         self._builder = StatisticsBuilder(schema)
         self._threads = threads
+        self._samplers: list[Sampler] = []
 
     def consumer(self) -> Consumer:
         accumulator = self._builder.thread_accumulator()
         fold_labels = FoldLabels()
+        sampler = Sampler(self._builder.schema) if self._builder.schema.fitted else None
+        self._samplers += [sampler] if sampler else []
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             counts = np.zeros(0, np.int64)
@@ -37,6 +46,8 @@ class ClassCounter:
                 batch = batch if batch.folds is None else fold_labels.relabelled(batch, used)
                 assert batch.labels is not None
                 accumulator.add(batch, used)
+                if sampler:
+                    sampler.add(batch, used)
                 names = batch.label_names
                 counts = np.pad(counts, (0, len(names) - len(counts)))
                 counts += np.bincount(batch.labels[used], minlength=len(names))
@@ -44,17 +55,21 @@ class ClassCounter:
 
         return consume
 
-    def sums(self) -> Iterable[tuple[str, Statistics]]:
-        return self._builder.statistics(self._threads)
+    def sums(self) -> Iterator[tuple[str, Statistics | Sample]]:
+        yield from self._builder.statistics(self._threads)
+        if parts := [part for sampler in self._samplers for part in sampler.parts]:
+            yield SAMPLE, Sample.total(parts)
 
 
-def audited_totals(sums: Mapping[str, Statistics], ledger: Ledger, schema: Schema) -> Totals:
+def audited_totals(sums: Mapping[str, Any], ledger: Ledger, schema: Schema) -> Totals:
     """Lay the classes side by side, if their counts are those of the rows that were read."""
     if not ledger.rows["used"]:
         raise no_usable_rows(ledger.rows, schema.named("target"))
     if not sums:
         raise lost("no statistics arrived")
-    totals = Totals.of(sums.items())
+    if schema.fitted and SAMPLE not in sums:
+        raise lost("the sample did not arrive")
+    totals = Totals.of(pair for pair in sums.items() if pair[0] != SAMPLE)
     counted = int(totals.rows.count.sum())
     if counted != ledger.rows["used"] or label_checksum(totals.class_counts) != ledger.checksum:
         raise lost(f"the {counted:,} rows in the statistics are not the {ledger.rows['used']:,} that were read")
@@ -62,17 +77,33 @@ def audited_totals(sums: Mapping[str, Statistics], ledger: Ledger, schema: Schem
 
 
 @dataclass(frozen=True)
+class Counted(Handover):
+    """A model without weights, and its sample, which the model's own file never holds."""
+
+    counts: Model
+    sample: Sample | None
+
+    @property
+    def model(self) -> Model:
+        self.counts.sample = self.sample
+        return self.counts
+
+
+@dataclass(frozen=True)
 class CountPass:
-    """Trains a model."""
+    """Trains a model. Unless it `fits`, it gives the rows as Counted, to be added to a model or taken out of one."""
 
     settings: Settings
+    fits: bool = True
     purpose: str = "train"
 
     def start(self, schema: Schema, model: None, threads: int) -> ClassCounter:
         return ClassCounter(schema, threads)
 
-    def finish(self, sums: Mapping[str, Statistics], ledger: Ledger, schema: Schema, model: None) -> Result:
+    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: None) -> Result:
         totals = audited_totals(sums, ledger, schema)
         history = History(ledger.files) if ledger.files else None
-        trained = Model(schema, totals, self.settings, row_counts(ledger.rows), history)
-        return Result(trained.summary(), trained, doubts_about(trained))
+        trained = Model(schema, totals, self.settings, row_counts(ledger.rows), history, sample=sums.get(SAMPLE))
+        if not self.fits:
+            return Result({}, Counted(trained, trained.sample))
+        return Result(trained.summary(), fit_in_place(trained), doubts_about(trained))

@@ -1,11 +1,10 @@
 """The two passes of cross-validation: sum each class of each fold, then score each row by the other folds."""
 
-import pickle
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from beam_nb import limits, storage
+from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.model.folds import FoldTotals
 from beam_nb.model.history import History
@@ -13,7 +12,7 @@ from beam_nb.model.model import Model
 from beam_nb.model.tuning import Candidate, by_itself
 from beam_nb.passes.count import ClassCounter, audited_totals
 from beam_nb.passes.folds import FoldModels, Plan, Trial, TrialScorer
-from beam_nb.passes.protocol import Result
+from beam_nb.passes.protocol import Handover, Result
 from beam_nb.report.doubts import doubts_about
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, lost, row_counts
@@ -23,22 +22,13 @@ from beam_nb.stats.totals import Totals
 
 
 @dataclass(eq=False)
-class FoldSums:
-    """What the first pass hands to the second, through a file in the run folder."""
+class FoldSums(Handover):
+    """What the first pass hands to the second."""
 
     totals: Totals  # by class and fold
     rows: dict[str, int]
     history: History
     models: FoldModels | None = field(default=None, repr=False)  # built once in each process
-
-    def save(self, path: str, durable: bool) -> None:
-        with storage.replacing(path, durable) as file:
-            pickle.dump(self, file, pickle.HIGHEST_PROTOCOL)
-
-    @staticmethod
-    def load(path: str) -> "FoldSums":
-        with storage.open_file(path) as file:
-            return pickle.load(file)
 
 
 @dataclass(frozen=True)

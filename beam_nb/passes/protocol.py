@@ -1,10 +1,12 @@
 """What every pass over the rows has in common: it sums them, the sums merge, and it makes a result of them."""
 
+import pickle
 from abc import ABC
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from beam_nb import storage
 from beam_nb.errors import InputWarning
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger
@@ -43,6 +45,19 @@ class SumsByName(dict[str, Any]):
     @property
     def nbytes(self) -> int:
         return sum(map(size_of, self.values()))
+
+
+class Handover:
+    """What a pass hands to the next step of one command, through a file in the run folder."""
+
+    def save(self, path: str, durable: bool) -> None:
+        with storage.replacing(path, durable) as file:
+            pickle.dump(self, file, pickle.HIGHEST_PROTOCOL)
+
+    @staticmethod
+    def load(path: str) -> Any:
+        with storage.open_file(path) as file:
+            return pickle.load(file)
 
 
 class Result(NamedTuple):

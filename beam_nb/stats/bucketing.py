@@ -6,25 +6,29 @@ import numpy as np
 
 from beam_nb.families import family_named
 from beam_nb.features.batch import Bag
-from beam_nb.schema import Schema
+from beam_nb.schema import Column, Schema
 from beam_nb.stats.buckets import coarsened
 from beam_nb.stats.histograms import distinct, fitted_shifts, most_buckets, slots_of
 from beam_nb.stats.kernels._buckets import RecentBuckets
 from beam_nb.stats.kernels._key_ids import KeyIds
 
 
+def has_histogram(schema: Schema, column: Column) -> bool:
+    """The fitted model bins every number that is not part of a vector of counts."""
+    family = family_named(column.family)
+    return family.histograms or (schema.fitted and not (column.width and family.non_negative))
+
+
 class Buckets:
     """Shared by the threads. A bucket keeps its id after coarsening; such buckets are added up at the end."""
 
     def __init__(self, schema: Schema) -> None:
-        families = [schema.features[feature].column.family for feature in schema.numbers]
-        self.slots = np.array(
-            [slot for slot, family in enumerate(families) if family_named(family).histograms], np.int32
-        )
-        self.shifts = np.zeros(len(families), np.uint8)  # replaced, never changed, so a thread may hold on to it
+        columns = [schema.features[feature].column for feature in schema.numbers]
+        self.slots = np.flatnonzero([has_histogram(schema, column) for column in columns]).astype(np.int32)
+        self.shifts = np.zeros(len(columns), np.uint8)  # replaced, never changed, so a thread may hold on to it
         self.count = 0
         self._keys, self._live = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
-        self._occupied, self._ids, self._lock = np.zeros(len(families), np.int64), KeyIds(), threading.Lock()
+        self._occupied, self._ids, self._lock = np.zeros(len(columns), np.int64), KeyIds(), threading.Lock()
 
     def sorted_keys(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Coarsens for the last time. The keys in order, their ids, and for each id its place in that order."""

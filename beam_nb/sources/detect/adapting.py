@@ -8,6 +8,8 @@ from beam_nb.schema import Column, Schema, name_key
 
 
 def adapted(schema: Schema, options: Options) -> Schema:
+    if schema.fitted and options.asks_for_plain:
+        raise InputError("The model is fitted, and --plain and --alpha are for plain ones. Train it anew with --plain.")
     if options.missing is not None:
         schema = schema.with_missing(options.missing)
     if options.dialect.decimal:

@@ -118,6 +118,6 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
             )
     if dialect.format == "jsonl":
         columns = [replace(c, gaps=p.filled < p.rows) for c, p in zip(columns, profiles, strict=True)]
-    schema = Schema(tuple(columns), dialect, case=options.case, relabel=options.relabel)
+    schema = options.applied(Schema(tuple(columns), dialect, case=options.case, relabel=options.relabel))
     profiles = [plain if c.kind != "number" else p for c, p, plain in zip(columns, profiles, as_written, strict=True)]
     return with_gaps(_with_notation(schema, profiles, options), profiles, options.missing)

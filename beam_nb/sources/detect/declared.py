@@ -49,4 +49,4 @@ def declared_schema(columns: Mapping[str, Declaration], options: Options) -> Sch
     )
     if not schema.features:
         raise InputError("There is no column to learn from.")
-    return schema if options.missing is None else schema.with_missing(options.missing)
+    return options.applied(schema if options.missing is None else schema.with_missing(options.missing))

@@ -1,0 +1,172 @@
+"""Carries a fit over to other counts, when models are merged, updated or made to forget."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.fitted.basis import Basis
+from beam_nb.fitted.corrections import CURVATURE, PENALTY
+from beam_nb.fitted.fit import MOST_CLASSES_APART, Details, Fit, Pair
+from beam_nb.fitted.fitting import strongest
+from beam_nb.fitted.observations import Observations
+from beam_nb.fitted.pairs import Axis
+from beam_nb.fitted.sparse import NOTHING, Sparse, places_in
+from beam_nb.fitted.text import EDGE, commonest_pairs, pair_counts
+
+
+class Move:
+    """From one basis to another, in which the old feature f is features[f]."""
+
+    def __init__(self, old: Basis, new: Basis, features: np.ndarray | None = None) -> None:
+        self._old = old
+        self._new = new
+        self._features = np.arange(len(old.schema.features)) if features is None else features
+        number_of = {label: number for number, label in enumerate(new.totals.labels)}
+        self._classes = np.array([number_of.get(label, -1) for label in old.totals.labels], np.int32)
+        self._stays = self._classes >= 0
+
+    def _terms(self, feature: int) -> np.ndarray:
+        """Return the new number of each term of an old feature, or -1."""
+        if feature in self._old.lists:
+            return np.arange(len(self._old.lists[feature]))
+        old, new = self._old.counted[feature].sums.terms, self._new.counted[self._features[feature]].sums.terms
+        vocabulary = Vocabulary()
+        vocabulary.add(new)
+        return vocabulary.find(replace(old, features=np.full(len(old), self._features[feature])))
+
+    def _by_class(self, values: np.ndarray, for_new: np.ndarray | float) -> np.ndarray:
+        """Renumber the last axis."""
+        moved = np.zeros((*values.shape[:-1], len(self._new.sizes))) + for_new
+        moved[..., self._classes[self._stays]] = values[..., self._stays]
+        return moved
+
+    def _transfer(self, feature: int) -> np.ndarray | None:
+        """Return the share of each old cell of an axis that goes to each new one, or None if the column is gone."""
+        target = int(self._features[feature])
+        if feature in self._old.bins and target not in self._new.bins:
+            return None
+        old, new = Axis.of(self._old, feature), Axis.of(self._new, target)
+        shares = np.zeros((len(old), len(new)))
+        if old.ordered:
+            bins = self._new.bins[target]
+            cells = np.append(old.cells[self._old.bins[feature].cuts.searchsorted(bins.centres)], len(old) - 1)
+            np.add.at(shares, (cells, new.cells), bins.counts.sum(axis=0))
+        else:
+            sums, terms = self._old.counted[feature].sums, self._terms(feature)
+            np.add.at(shares, (old.cells[:-1], new.cells[terms]), sums.by_term(sums.sums) * (terms >= 0))
+        return shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+
+    def _pair(self, pair: Pair) -> Pair | None:
+        first, second = map(self._transfer, pair.features)
+        if first is None or second is None or len(self._new.sizes) > MOST_CLASSES_APART:
+            return None
+        counts = self._by_class((first.T @ pair.counts @ second).T, 0).T
+        weights = self._by_class(pair.weights, pair.weights.mean())
+        one, other = self._features[list(pair.features)].tolist()
+        return (
+            Pair((one, other), counts, weights) if one < other else Pair((other, one), counts.swapaxes(1, 2), weights)
+        )
+
+    def _details(self, feature: int, details: Details) -> Details:
+        terms = np.append(self._terms(feature), EDGE).astype(np.int64)
+
+        def of_pairs(own: Sparse) -> Sparse:
+            first, second = (terms.take(half, mode="clip") for half in (own.keys >> 32, own.keys & 0xFFFFFFFF))
+            return Sparse.of(first << 32 | second, self._classes[own.classes], own.values)
+
+        own = details.corrections
+        corrections = Sparse.of(terms[own.keys], self._classes[own.classes], own.values)
+        listed = self._new.counts(int(self._features[feature]), 1).entries_of(corrections) >= 0
+        return Details(corrections.where(listed), of_pairs(details.pair_counts), of_pairs(details.pair_corrections))
+
+    def fit(self, fit: Fit) -> Fit:
+        """A class that is new gets the mean of the others' weights."""
+        weights = fit.weights[np.argsort(self._features)]
+        mean = weights.mean(axis=2, keepdims=True)
+        apart = weights.shape[2] > 1 and 2 < len(self._new.sizes) <= MOST_CLASSES_APART
+        differ = np.ptp(weights, axis=2, keepdims=True) > 0
+        return Fit(
+            fit.unit,
+            self._by_class(fit.offsets, 0),
+            np.where(differ, self._by_class(weights, mean), weights[:, :, :1]) if apart else mean,
+            tuple(filter(None, map(self._pair, fit.pairs))),
+            {int(self._features[feature]): self._details(feature, own) for feature, own in fit.details.items()},
+        )
+
+
+def _listed_in(counts: Sparse, corrections: Sparse) -> Sparse:
+    keys = np.unique(counts.keys)
+    classes = 1 + max(counts.classes.max(initial=0), corrections.classes.max(initial=0))
+    entries, wanted = (places_in(keys, own.keys) * classes + own.classes for own in (counts, corrections))
+    return corrections.where((wanted >= 0) & (places_in(entries, wanted) >= 0))
+
+
+def _pooled(corrections: list[Sparse], rows: list[np.ndarray], shares: tuple[float, float]) -> Sparse:
+    """Average two fits' corrections by how sure each was, given how many rows of both have each one's term.
+
+    For a common term that is an average by rows. For a rare one, which both have shrunk, it is nearly their sum.
+    """
+    total = NOTHING
+    for own, count, share in zip(corrections, rows, shares, strict=True):
+        total += own * ((PENALTY + CURVATURE * share * count) / (PENALTY + CURVATURE * count))
+    return total
+
+
+def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
+    """Average two fits on one basis. The second has that `share` of the rows."""
+    shares = 1 - share, share
+    unit = first.unit + share * (second.unit - first.unit)
+    pairs: dict[tuple[int, int], Pair] = {}
+    for fit, own_share in zip((first, second), shares, strict=True):
+        for features, counts, weights in fit.pairs:
+            earlier = pairs.get(features, Pair(features, 0 * counts, 0 * weights))
+            pairs[features] = Pair(features, earlier.counts + counts, earlier.weights + own_share * weights)
+    details = {}
+    for feature in sorted({*first.details, *second.details}):
+        terms, counts, of_pairs = zip(first.details_of(feature), second.details_of(feature), strict=True)
+        totals = basis.counts(feature, unit).totals / unit
+        both = commonest_pairs(counts[0] + counts[1])[0]
+        starts = both.starts()
+        of_pairs = tuple(_listed_in(both, own) for own in of_pairs)
+        pair_totals = np.add.reduceat(both.values, starts[:-1]) / unit
+        details[feature] = Details(
+            _pooled(list(terms), [totals[own.keys] for own in terms], shares),
+            both,
+            _pooled(
+                list(of_pairs), [pair_totals[both.keys[starts[:-1]].searchsorted(own.keys)] for own in of_pairs], shares
+            ),
+        )
+    return Fit(
+        unit,
+        first.offsets + share * (second.offsets - first.offsets),
+        first.weights + share * (second.weights - first.weights),
+        strongest(list(pairs.values())),
+        details,
+    )
+
+
+def without_rows(basis: Basis, fit: Fit, gone: Observations | None) -> Fit:
+    """Take forgotten rows out of the counts of pairs, which is the only place in a fit that could name them.
+
+    If they are not all in the sample, any pair of words may have been theirs alone, and so none stays.
+    """
+    known = gone if gone and gone.sample.is_whole else None
+    details = dict(fit.details)
+    for feature in (feature for feature in basis.texts if feature in details):
+        counts = NOTHING
+        if known:
+            theirs = pair_counts(known.sequences(feature, known.everyone), known.labels, known.weights)
+            counts = details[feature].pair_counts + theirs * -1
+            counts = counts.where(counts.values > 1e-9 * known.weights.max())
+        corrections = _listed_in(counts, details[feature].pair_corrections)
+        details[feature] = details[feature]._replace(pair_counts=counts, pair_corrections=corrections)
+    pairs = []
+    for pair in fit.pairs:
+        counts = pair.counts
+        if known:  # each forgotten row was in the sample by the same chance as any other
+            chances = counts.sum(axis=(1, 2)) / basis.sizes
+            theirs = known.pair_counts(*(Axis.of(basis, feature) for feature in pair.features))
+            counts = counts - theirs * chances[:, None, None]
+        pairs.append(pair._replace(counts=np.where(counts > 1e-9 * pair.counts, counts, 0)))
+    return replace(fit, pairs=tuple(pairs), details=details)

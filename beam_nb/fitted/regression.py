@@ -1,0 +1,97 @@
+"""Fits a weight for each term and an offset for each class, by penalised log loss.
+
+Terms are laid out as class by term by row, and scores as class by row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.fitted.optimiser import minimised
+
+_CLASS_PENALTY = 10.0  # on a class's departure from a term's weight
+_CURVATURE_ROWS = 2000
+
+
+class Targets(NamedTuple):
+    """The rows that are fitted."""
+
+    places: np.ndarray  # of each row's class among the classes that are fitted
+    masses: np.ndarray  # how many independent rows each stands for
+    start: np.ndarray  # each class's score before any term, as a column
+
+    def loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the summed log loss, and its gradient in the scores."""
+        own = self.places, np.arange(len(self.places))
+        gaps = scores - scores.max(axis=0)
+        residuals = np.exp(np.maximum(gaps, -60))
+        totals = residuals.sum(axis=0)
+        residuals *= self.masses / totals
+        residuals[own] -= self.masses
+        return float(self.masses @ (np.log(totals) - gaps[own])), residuals
+
+
+class Weights(NamedTuple):
+    terms: np.ndarray  # term by class
+    offsets: np.ndarray
+
+    def scores(self, terms: np.ndarray, targets: Targets) -> np.ndarray:
+        weights = np.ascontiguousarray(self.terms.T, terms.dtype)[:, None]
+        return np.matmul(weights, terms)[:, 0] + (targets.start + self.offsets[:, None])
+
+
+def probabilities_of(scores: np.ndarray) -> np.ndarray:
+    shares = np.exp(np.maximum(scores - scores.max(axis=0), -60))
+    return shares / shares.sum(axis=0)
+
+
+def _curvatures(terms: np.ndarray, targets: Targets, start: Weights) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Estimate the Hessian's diagonal on a few rows: for shared weights, for offsets and for each class's weights."""
+    step = 1 + len(targets.places) * len(terms) // (2 * _CURVATURE_ROWS)
+    few = terms[:, :, ::step]
+    masses = targets.masses[::step] * (targets.masses.sum() / targets.masses[::step].sum())
+    chances = 0.98 * probabilities_of(start.scores(few, targets)) + 0.02 / len(terms)
+    centred = few - np.einsum("ktn,kn->tn", few, chances)
+    spread = chances * (1 - chances) * masses
+    by_class = np.einsum("ktn,ktn,kn->tk", few, few, spread)
+    return np.einsum("ktn,ktn,kn->t", centred, centred, chances * masses), spread.sum(axis=1), by_class
+
+
+def fitted_weights(
+    terms: np.ndarray, targets: Targets, centre: Weights, penalties: np.ndarray, by_class: np.ndarray, start: Weights
+) -> Weights:
+    """Shrink towards `centre`. A weight is at least 0; each class may depart from it where a term is `by_class`."""
+    classes, count, _ = terms.shape
+    free = np.flatnonzero(by_class)
+
+    def packed(weights: Weights) -> np.ndarray:
+        shared = np.maximum(weights.terms.mean(axis=1), 0)
+        return np.concatenate([shared, weights.offsets, (weights.terms - shared[:, None])[free].reshape(-1)])
+
+    def unpacked(point: np.ndarray) -> Weights:
+        weights = np.repeat(point[:count, None], classes, axis=1)
+        weights[free] += point[count + classes :].reshape(-1, classes)
+        return Weights(weights, point[count : count + classes])
+
+    middle = packed(centre)
+    strengths = np.concatenate([penalties, np.ones(classes), np.full(len(free) * classes, _CLASS_PENALTY)])
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, residuals = targets.loss(unpacked(point).scores(terms, targets))
+        slopes = np.matmul(terms, residuals.astype(terms.dtype, copy=False)[:, :, None])[:, :, 0].T
+        pull = strengths * (point - middle)
+        gradient = np.concatenate([slopes.sum(axis=1), residuals.sum(axis=1), slopes[free].reshape(-1)])
+        return value + pull @ (point - middle) / 2, gradient + pull
+
+    shared, offsets, own = _curvatures(terms, targets, start)
+    curvatures = np.concatenate([shared, offsets, own[free].reshape(-1)]) + strengths
+    return unpacked(minimised(loss, packed(start), curvatures, count))
+
+
+def temperature(terms: np.ndarray, targets: Targets, shares: np.ndarray) -> float:
+    """Fit one factor for plain Naive Bayes, which gives each term its share."""
+    plain = np.matmul(shares.astype(terms.dtype), terms)[:, None]
+    classes = len(terms)
+    centre = Weights(np.ones((1, classes)), np.zeros(classes))
+    cool = centre._replace(terms=centre.terms / max(1, float(np.ptp(plain, axis=0).mean())))
+    return float(fitted_weights(plain, targets, centre, np.ones(1), np.zeros(1, bool), cool).terms[0, 0])
