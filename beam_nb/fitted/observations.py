@@ -42,7 +42,7 @@ class Observations:
         cuts = [bins.cuts for bins in basis.bins.values()]
         slots = np.array([bins.slot for bins in basis.bins.values()], np.int32)
         starts = starts_of(np.array(list(map(len, cuts)), int))
-        numbers = number_cells(self.sample.numbers, self.everyone, slots, np.concatenate([*cuts, [0]]), starts)
+        numbers = number_cells(self.sample.numbers, self.everyone, slots, np.concatenate([*cuts, [0.0]]), starts)
         sizes = [len(factor.sums.terms) for factor in basis.counted.values()]
         places = {feature: place for place, feature in enumerate(basis.categories)}
         columns = np.repeat(np.array([places.get(feature, -1) for feature in basis.counted], np.int32), sizes)

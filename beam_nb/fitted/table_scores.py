@@ -27,7 +27,7 @@ class CellScores(Table):
         self._grids = [factor for factor in factors if isinstance(factor, Grid)]
         cuts = [curve.bins.cuts for curve in self._curves]
         self._slots = np.array([curve.bins.slot for curve in self._curves], np.int32)
-        self._cuts = np.concatenate([*cuts, [0]]), starts_of(np.array(list(map(len, cuts)), int))
+        self._cuts = np.concatenate([*cuts, [0.0]]), starts_of(np.array(list(map(len, cuts)), int))
         self._categories = {own.feature: (own, first) for grid in self._grids for own, first in grid.categories}
         features = [*(curve.features[0] for curve in self._curves), *self._categories]
         self._places = {feature: place for place, feature in enumerate(features)}
