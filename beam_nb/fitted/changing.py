@@ -6,7 +6,7 @@ import numpy as np
 
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.fitted.basis import Basis
-from beam_nb.fitted.corrections import CURVATURE, PENALTY
+from beam_nb.fitted.corrections import CURVATURE, penalty
 from beam_nb.fitted.fit import MOST_CLASSES_APART, Details, Fit, Pair
 from beam_nb.fitted.fitting import strongest
 from beam_nb.fitted.observations import Observations
@@ -102,14 +102,14 @@ def _listed_in(counts: Sparse, corrections: Sparse) -> Sparse:
     return corrections.where((wanted >= 0) & (places_in(entries, wanted) >= 0))
 
 
-def _pooled(corrections: list[Sparse], rows: list[np.ndarray], shares: tuple[float, float]) -> Sparse:
+def _pooled(corrections: list[Sparse], rows: list[np.ndarray], shares: tuple[float, float], ridge: float) -> Sparse:
     """Average two fits' corrections by how sure each was, given how many rows of both have each one's term.
 
     For a common term that is an average by rows. For a rare one, which both have shrunk, it is nearly their sum.
     """
     total = NOTHING
     for own, count, share in zip(corrections, rows, shares, strict=True):
-        total += own * ((PENALTY + CURVATURE * share * count) / (PENALTY + CURVATURE * count))
+        total += own * ((ridge + CURVATURE * share * count) / (ridge + CURVATURE * count))
     return total
 
 
@@ -122,6 +122,7 @@ def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
         for features, counts, weights in fit.pairs:
             earlier = pairs.get(features, Pair(features, 0 * counts, 0 * weights))
             pairs[features] = Pair(features, earlier.counts + counts, earlier.weights + own_share * weights)
+    ridge = penalty(len(basis.sizes))
     details = {}
     for feature in sorted({*first.details, *second.details}):
         terms, counts, of_pairs = zip(first.details_of(feature), second.details_of(feature), strict=True)
@@ -131,10 +132,13 @@ def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
         of_pairs = tuple(_listed_in(both, own) for own in of_pairs)
         pair_totals = np.add.reduceat(both.values, starts[:-1]) / unit
         details[feature] = Details(
-            _pooled(list(terms), [totals[own.keys] for own in terms], shares),
+            _pooled(list(terms), [totals[own.keys] for own in terms], shares, ridge),
             both,
             _pooled(
-                list(of_pairs), [pair_totals[both.keys[starts[:-1]].searchsorted(own.keys)] for own in of_pairs], shares
+                list(of_pairs),
+                [pair_totals[both.keys[starts[:-1]].searchsorted(own.keys)] for own in of_pairs],
+                shares,
+                ridge,
             ),
         )
     return Fit(

@@ -12,10 +12,14 @@ from beam_nb.fitted.optimiser import minimised
 from beam_nb.fitted.regression import probabilities_of
 from beam_nb.fitted.sparse import Sparse
 
-PENALTY = 10.0
 CURVATURE = 0.05  # about what one row adds to the Hessian of a correction
 _MOST_ENTRIES = 400_000
 _MOST_PRODUCTS = 30_000_000  # in one pass over the rows
+
+
+def penalty(classes: int) -> float:
+    """With few classes, a term's corrections for the others all but repeat that for one."""
+    return max(6, 40 / classes)
 
 
 class _Block(NamedTuple):
@@ -49,7 +53,9 @@ def _block(view: Correctable, places: np.ndarray, views: int, earlier_rows: floa
     fitted = fitted.where(fitted.ids >= 0)
     owners = terms[fitted.owners()]
     squares = 1 if is_text else (np.bincount(rows.ids, rows.values**2, len(counts))[owners] / met[owners])
-    penalties = (PENALTY + CURVATURE * earlier_rows * counts.totals[owners] / np.sqrt(squares)) * squares
+    penalties = (
+        penalty(counts.class_count) + CURVATURE * earlier_rows * counts.totals[owners] / np.sqrt(squares)
+    ) * squares
     own = rows._replace(ids=numbers[rows.ids])
     return _Block(own.where(own.ids >= 0), fitted.starts, fitted.ids, owners, penalties)
 
@@ -88,7 +94,7 @@ def fitted_corrections(
 
     chances = probabilities_of(scores)
     spread = np.ascontiguousarray((chances * (1 - chances) * design.targets.masses).T)
-    best = minimised(loss, np.zeros(len(penalties)), gathered(spread, squared=True) + penalties, 0, 1e-4, 30)
+    best = minimised(loss, np.zeros(len(penalties)), gathered(spread, squared=True) + penalties, np.arange(0), 1e-4, 30)
     offsets, *values = np.split(best, ends)
     return [
         Sparse(block.terms.astype(np.int64), design.classes[block.places].astype(np.int32), own)

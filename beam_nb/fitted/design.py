@@ -10,7 +10,7 @@ from beam_nb.fitted.basis import Basis
 from beam_nb.fitted.fit import KINDS, MOST_CLASSES_APART
 from beam_nb.fitted.kernels._left_out import left_out
 from beam_nb.fitted.observations import Observations
-from beam_nb.fitted.regression import Targets
+from beam_nb.fitted.regression import Limits, Targets
 from beam_nb.fitted.sample import first_rows
 from beam_nb.fitted.term_counts import TermCounts, TermRows
 from beam_nb.fitted.text import GRAMS, VOTES, WORDS, TextCounts
@@ -22,6 +22,7 @@ _FEWEST_ROWS = 2000  # rather than fit fewer, the columns of a kind share one we
 _FEWEST_CLASS_ROWS = 4  # rather than fit fewer, some classes stand for all
 _MOST_VALUES_APART = 2000  # a category with more has one weight for all classes
 TABLE_PENALTY = 5.0
+_NUMBER_PENALTIES = 20.0, 5.0, 1.5  # the smoother a term, the less noise it can fit
 _TERMS_PENALTY = 1.0
 
 
@@ -49,8 +50,7 @@ class Design:
         self._choose_rows(count + spare)
         shape = len(self.classes), count + spare, len(self.rows)
         self.terms = np.zeros(shape, np.float64 if np.prod(shape) <= _MOST_DOUBLES else np.float32)
-        self.penalties = np.full(count, TABLE_PENALTY)
-        self.by_class = np.zeros(count, bool)
+        self.limits = Limits.of(count, TABLE_PENALTY)
         self.importance: dict[int, float] = {}  # by column of a table: how far its terms move the scores
         self.correctable: list[Correctable] = []
         if len(self.classes) > 1:
@@ -126,8 +126,12 @@ class Design:
             places = self.term_of[feature, : len(terms)]
             for place, term in zip(places, terms, strict=True):
                 self.terms[:, place] += term
+            if len(terms) == len(_NUMBER_PENALTIES):
+                self.limits.penalties[places] = _NUMBER_PENALTIES
+                # Beside correlated columns, a straight line may have to slope against the column's own trend.
+                self.limits.signed[places[-1]] = True
             few_values = feature in basis.bins or len(basis.counted[feature].sums.terms) <= _MOST_VALUES_APART
-            self.by_class[places] = apart and few_values
+            self.limits.by_class[places] = apart and few_values
             self.importance[feature] = float(terms[len(terms) // 3].std(axis=0).mean())
 
     def _add_texts_and_vectors(self, texts: Mapping[int, TextCounts]) -> None:
@@ -145,7 +149,7 @@ class Design:
         scales = text.scales(sizes) if text else 1
         for own, term in ((kind, ratios), (VOTES, votes)) if kind == WORDS else ((kind, ratios),):
             self.terms[:, self.term_of[feature, own]] = term * scales
-            self.penalties[self.term_of[feature, own]] = _TERMS_PENALTY
+            self.limits.penalties[self.term_of[feature, own]] = _TERMS_PENALTY
         if kind != GRAMS:
             self.correctable.append(
                 Correctable(feature, kind, counts, bag._replace(values=np.repeat(scales, sizes)) if text else bag)

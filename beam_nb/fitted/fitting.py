@@ -11,7 +11,7 @@ from beam_nb.fitted.fit import MOST_CLASSES_APART, Fit, Pair
 from beam_nb.fitted.observations import Observations
 from beam_nb.fitted.pair_search import MOST_PAIRS, chosen_pairs
 from beam_nb.fitted.pairs import Axis, PairCounts
-from beam_nb.fitted.regression import Weights, fitted_weights, temperature
+from beam_nb.fitted.regression import Limits, Weights, fitted_weights, temperature
 from beam_nb.fitted.sparse import Sparse, places_in
 from beam_nb.fitted.text import PAIRS, TextCounts, commonest_pairs, has_pairs, pair_counts
 
@@ -31,7 +31,7 @@ class _Fitting:
         columns = len(seen.cells) if len(basis.sizes) <= MOST_CLASSES_APART else 0
         self._new_pairs = min(MOST_PAIRS, columns * (columns - 1) // 2)
         self._design = Design(basis, seen, self._unit, self._texts, len(self._pairs) + self._new_pairs)
-        self._singles = len(self._design.penalties)
+        self._singles = len(self._design.limits.penalties)
 
     def _text_counts(self, feature: int) -> TextCounts:
         seen, details = self._seen, self._before.details_of(feature)
@@ -60,7 +60,7 @@ class _Fitting:
     def _add_pairs(self, single: Weights, centre: Weights) -> None:
         design, seen = self._design, self._seen
         if self._new_pairs:
-            strengths = (single.terms + centre.terms).mean(axis=1)
+            strengths = np.abs(single.terms + centre.terms).mean(axis=1)
             importance = {
                 feature: spread * strengths[[term for term in design.term_of[feature] if term >= 0]].sum()
                 for feature, spread in design.importance.items()
@@ -79,11 +79,11 @@ class _Fitting:
 
     def _fitted(self, centre: Weights, start: Weights, apart: bool) -> Weights:
         design = self._design
-        pairs = len(self._pairs)
-        penalties = np.append(design.penalties, np.full(pairs, TABLE_PENALTY))
-        by_class = np.append(design.by_class, np.full(pairs, len(self._basis.sizes) > 2)) & apart
+        of_pairs = Limits.of(len(self._pairs), TABLE_PENALTY, by_class=len(self._basis.sizes) > 2)
+        penalties, by_class, signed = map(np.append, design.limits, of_pairs)
         start = start._replace(terms=np.pad(start.terms, ((0, len(penalties) - len(start.terms)), (0, 0))))
-        return fitted_weights(design.terms[:, : len(penalties)], design.targets, centre, penalties, by_class, start)
+        limits = Limits(penalties, by_class & apart, signed)
+        return fitted_weights(design.terms[:, : len(penalties)], design.targets, centre, limits, start)
 
     def _weights(self) -> Weights:
         design = self._design
@@ -96,7 +96,7 @@ class _Fitting:
         weights = self._fitted(centre, centre, apart=self._share < 1)
         self._add_pairs(weights, centre)
         centre = self._by_term(self._before)
-        if len(centre.terms) > len(weights.terms) or design.by_class.any():
+        if len(centre.terms) > len(weights.terms) or design.limits.by_class.any():
             weights = self._fitted(centre, weights, apart=True)
         return Weights(*(old + self._share * (new - old) for old, new in zip(centre, weights, strict=True)))
 

@@ -28,13 +28,13 @@ def minimised(
     function: Callable[[np.ndarray], tuple[float, np.ndarray]],
     start: np.ndarray,
     curvatures: np.ndarray,
-    bounded: int = 0,
+    bounded: np.ndarray,
     tolerance: float = 1e-5,
     steps: int = 60,
 ) -> np.ndarray:
     """Return the point at which `function`, which gives a value and its gradient, is least.
 
-    `curvatures` is a rough diagonal of the Hessian. The first `bounded` coordinates stay at or above 0. The search
+    `curvatures` is a rough diagonal of the Hessian. The `bounded` coordinates stay at or above 0. The search
     ends once two steps running gain less than `tolerance` of the value.
     """
     scale = curvatures**-0.5
@@ -43,14 +43,14 @@ def minimised(
     history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_HISTORY)
     was_slow = False
     for _ in range(steps):
-        held = np.flatnonzero((point[:bounded] <= 0) & (gradient[:bounded] > 0))
+        held = bounded[(point[bounded] <= 0) & (gradient[bounded] > 0)]
         slope = gradient * scale
         slope[held] = 0
         direction = _direction(slope, history) * scale
         direction[held] = 0
         for _ in range(_HALVINGS):
             trial = point + direction
-            np.maximum(trial[:bounded], 0, out=trial[:bounded])
+            trial[bounded] = np.maximum(trial[bounded], 0)
             new_value, new_gradient = function(trial)
             if new_value <= value + 1e-4 * min(gradient @ (trial - point), 0):
                 break

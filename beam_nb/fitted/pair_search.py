@@ -21,7 +21,9 @@ _FALSE_DISCOVERIES = 0.5
 _LEAST_SCORE = 1.0
 
 
-def _screened(basis: Basis, seen: Observations, rows: np.ndarray, features: list[int], errors: np.ndarray) -> list:
+def _screened(
+    basis: Basis, seen: Observations, rows: np.ndarray, features: list[int], errors: np.ndarray
+) -> list[tuple[int, int]]:
     """Find pairs whose product goes with the errors, as in an exclusive or, where neither column tells much alone."""
     codes = np.empty((len(features), len(rows)), np.float32)
     for place, feature in enumerate(features):
@@ -31,7 +33,7 @@ def _screened(basis: Basis, seen: Observations, rows: np.ndarray, features: list
     codes /= codes.std(axis=1, keepdims=True) + 0.01
     strengths = np.triu(sum(((codes * own) @ codes.T) ** 2 for own in errors.astype(np.float32)), 1)
     best = np.unravel_index(np.argsort(-strengths, axis=None, kind="stable")[:_SCREENED_PAIRS], strengths.shape)
-    return [tuple(sorted((features[first], features[second]))) for first, second in zip(*best, strict=True)]
+    return [(min(pair), max(pair)) for pair in np.array(features)[np.array(best).T].tolist()]
 
 
 def chosen_pairs(
@@ -61,13 +63,14 @@ def chosen_pairs(
         term -= (term * chances).sum(axis=0)
         tested.append((np.vdot(term, errors) / np.sqrt(np.vdot(term * term, chances * masses) + TABLE_PENALTY), pair))
     tested.sort(key=lambda test: -test[0])
-    # Benjamini and Hochberg's rule: the more pairs pass, the less each must show.
+    # Benjamini and Hochberg's rule: the more pairs pass, the less each must show. Leaving rows out spreads the scores
+    # of useless pairs to the square root of 2, and less as the single columns leave less loss to be explained.
+    targets = design.targets
+    prior_loss = targets.loss(np.repeat(targets.start, scores.shape[1], axis=1))[0]
+    noise = NormalDist(0, np.sqrt(2) * np.clip(targets.loss(scores)[0] / (prior_loss + 1e-9), 0.01, 1))
     passing = [
         rank
         for rank, (score, _) in enumerate(tested[:MOST_PAIRS], 1)
-        if score > _LEAST_SCORE and NormalDist().cdf(-score / _SPREAD) <= _FALSE_DISCOVERIES * rank / len(tested)
+        if score > _LEAST_SCORE and noise.cdf(-score) <= _FALSE_DISCOVERIES * rank / len(tested)
     ]
     return [pair for _, pair in tested[: max(passing, default=0)]]
-
-
-_SPREAD = 1.4

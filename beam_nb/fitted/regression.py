@@ -40,6 +40,18 @@ class Weights(NamedTuple):
         return np.matmul(weights, terms)[:, 0] + (targets.start + self.offsets[:, None])
 
 
+class Limits(NamedTuple):
+    """How free each term's weight is."""
+
+    penalties: np.ndarray
+    by_class: np.ndarray  # each class may depart from it
+    signed: np.ndarray  # it may be below 0
+
+    @classmethod
+    def of(cls, terms: int, penalty: float, by_class: bool = False) -> "Limits":
+        return cls(np.full(terms, penalty), np.full(terms, by_class), np.zeros(terms, bool))
+
+
 def probabilities_of(scores: np.ndarray) -> np.ndarray:
     shares = np.exp(np.maximum(scores - scores.max(axis=0), -60))
     return shares / shares.sum(axis=0)
@@ -57,15 +69,13 @@ def _curvatures(terms: np.ndarray, targets: Targets, start: Weights) -> tuple[np
     return np.einsum("ktn,ktn,kn->t", centred, centred, chances * masses), spread.sum(axis=1), by_class
 
 
-def fitted_weights(
-    terms: np.ndarray, targets: Targets, centre: Weights, penalties: np.ndarray, by_class: np.ndarray, start: Weights
-) -> Weights:
-    """Shrink towards `centre`. A weight is at least 0; each class may depart from it where a term is `by_class`."""
+def fitted_weights(terms: np.ndarray, targets: Targets, centre: Weights, limits: Limits, start: Weights) -> Weights:
+    """Search from `start`, and shrink towards `centre`."""
     classes, count, _ = terms.shape
-    free = np.flatnonzero(by_class)
+    free = np.flatnonzero(limits.by_class)
 
     def packed(weights: Weights) -> np.ndarray:
-        shared = np.maximum(weights.terms.mean(axis=1), 0)
+        shared = weights.terms.mean(axis=1)
         return np.concatenate([shared, weights.offsets, (weights.terms - shared[:, None])[free].reshape(-1)])
 
     def unpacked(point: np.ndarray) -> Weights:
@@ -74,7 +84,7 @@ def fitted_weights(
         return Weights(weights, point[count : count + classes])
 
     middle = packed(centre)
-    strengths = np.concatenate([penalties, np.ones(classes), np.full(len(free) * classes, _CLASS_PENALTY)])
+    strengths = np.concatenate([limits.penalties, np.ones(classes), np.full(len(free) * classes, _CLASS_PENALTY)])
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         value, residuals = targets.loss(unpacked(point).scores(terms, targets))
@@ -85,7 +95,7 @@ def fitted_weights(
 
     shared, offsets, own = _curvatures(terms, targets, start)
     curvatures = np.concatenate([shared, offsets, own[free].reshape(-1)]) + strengths
-    return unpacked(minimised(loss, packed(start), curvatures, count))
+    return unpacked(minimised(loss, packed(start), curvatures, np.flatnonzero(~limits.signed)))
 
 
 def temperature(terms: np.ndarray, targets: Targets, shares: np.ndarray) -> float:
@@ -94,4 +104,4 @@ def temperature(terms: np.ndarray, targets: Targets, shares: np.ndarray) -> floa
     classes = len(terms)
     centre = Weights(np.ones((1, classes)), np.zeros(classes))
     cool = centre._replace(terms=centre.terms / max(1, float(np.ptp(plain, axis=0).mean())))
-    return float(fitted_weights(plain, targets, centre, np.ones(1), np.zeros(1, bool), cool).terms[0, 0])
+    return float(fitted_weights(plain, targets, centre, Limits.of(1, 1.0), cool).terms[0, 0])
