@@ -1,5 +1,6 @@
 """Carries a fit over to other counts, when models are merged, updated or made to forget."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from beam_nb.fitted.observations import Observations
 from beam_nb.fitted.pairs import Axis
 from beam_nb.fitted.sparse import NOTHING, Sparse, places_in
 from beam_nb.fitted.text import EDGE, commonest_pairs, pair_counts
+
+_NEWS = 0.75  # the rest of what a shard's corrections know, the other shards' counts now supply
 
 
 class Move:
@@ -102,45 +105,42 @@ def _listed_in(counts: Sparse, corrections: Sparse) -> Sparse:
     return corrections.where((wanted >= 0) & (places_in(entries, wanted) >= 0))
 
 
-def _pooled(corrections: list[Sparse], rows: list[np.ndarray], shares: tuple[float, float], ridge: float) -> Sparse:
-    """Average two fits' corrections by how sure each was, given how many rows of both have each one's term.
+def _part(corrections: Sparse, rows: np.ndarray, share: float, ridge: float) -> Sparse:
+    """Weigh a shard's corrections by how sure it was, given how many rows of all the shards have each one's term.
 
-    For a common term that is an average by rows. For a rare one, which both have shrunk, it is nearly their sum.
+    For a common term the parts make an average by rows. For a rare one, which each shard has shrunk, nearer a sum.
     """
-    total = NOTHING
-    for own, count, share in zip(corrections, rows, shares, strict=True):
-        total += own * ((ridge + CURVATURE * share * count) / (ridge + CURVATURE * count))
-    return total
+    sureness = (ridge + CURVATURE * share * rows) / (ridge + CURVATURE * rows)
+    return corrections * (share + _NEWS * (sureness - share))
+
+
+def _pooled_details(totals: np.ndarray, unit: float, parts: Sequence[Details], share: float, ridge: float) -> Details:
+    """`totals` are those of the feature's terms."""
+    counts = commonest_pairs(parts[0].pair_counts + parts[1].pair_counts)[0]
+    firsts = counts.starts()[:-1]
+    pair_totals = np.add.reduceat(counts.values, firsts)
+    corrections = pair_corrections = NOTHING
+    for part, own_share in zip(parts, (1 - share, share), strict=True):
+        corrections += _part(part.corrections, totals[part.corrections.keys] / unit, own_share, ridge)
+        kept = _listed_in(counts, part.pair_corrections)
+        rows = pair_totals[counts.keys[firsts].searchsorted(kept.keys)] / unit
+        pair_corrections += _part(kept, rows, own_share, ridge)
+    return Details(corrections, counts, pair_corrections)
 
 
 def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
     """Average two fits on one basis. The second has that `share` of the rows."""
-    shares = 1 - share, share
     unit = first.unit + share * (second.unit - first.unit)
     pairs: dict[tuple[int, int], Pair] = {}
-    for fit, own_share in zip((first, second), shares, strict=True):
+    for fit, own_share in ((first, 1 - share), (second, share)):
         for features, counts, weights in fit.pairs:
             earlier = pairs.get(features, Pair(features, 0 * counts, 0 * weights))
             pairs[features] = Pair(features, earlier.counts + counts, earlier.weights + own_share * weights)
-    ridge = penalty(len(basis.sizes))
     details = {}
     for feature in sorted({*first.details, *second.details}):
-        terms, counts, of_pairs = zip(first.details_of(feature), second.details_of(feature), strict=True)
-        totals = basis.counts(feature, unit).totals / unit
-        both = commonest_pairs(counts[0] + counts[1])[0]
-        starts = both.starts()
-        of_pairs = tuple(_listed_in(both, own) for own in of_pairs)
-        pair_totals = np.add.reduceat(both.values, starts[:-1]) / unit
-        details[feature] = Details(
-            _pooled(list(terms), [totals[own.keys] for own in terms], shares, ridge),
-            both,
-            _pooled(
-                list(of_pairs),
-                [pair_totals[both.keys[starts[:-1]].searchsorted(own.keys)] for own in of_pairs],
-                shares,
-                ridge,
-            ),
-        )
+        parts = first.details_of(feature), second.details_of(feature)
+        totals = basis.counts(feature, unit).totals
+        details[feature] = _pooled_details(totals, unit, parts, share, penalty(len(basis.sizes)))
     return Fit(
         unit,
         first.offsets + share * (second.offsets - first.offsets),
@@ -150,27 +150,31 @@ def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
     )
 
 
+def _without_word_pairs(details: Details, feature: int, gone: Observations | None) -> Details:
+    counts = NOTHING
+    if gone:
+        theirs = pair_counts(gone.sequences(feature, gone.everyone), gone.labels, gone.weights)
+        counts = details.pair_counts + theirs * -1
+        counts = counts.where(counts.values > 1e-9 * gone.weights.max())
+    return details._replace(pair_counts=counts, pair_corrections=_listed_in(counts, details.pair_corrections))
+
+
+def _without_cells(basis: Basis, pair: Pair, gone: Observations) -> Pair:
+    chances = pair.counts.sum(axis=(1, 2)) / basis.sizes  # that a forgotten row was in the sample
+    theirs = gone.pair_counts(*(Axis.of(basis, feature) for feature in pair.features))
+    counts = pair.counts - theirs * chances[:, None, None]
+    return pair._replace(counts=np.where(counts > 1e-9 * pair.counts, counts, 0))
+
+
 def without_rows(basis: Basis, fit: Fit, gone: Observations | None) -> Fit:
     """Take forgotten rows out of the counts of pairs, which is the only place in a fit that could name them.
 
     If they are not all in the sample, any pair of words may have been theirs alone, and so none stays.
     """
     known = gone if gone and gone.sample.is_whole else None
-    details = dict(fit.details)
-    for feature in (feature for feature in basis.texts if feature in details):
-        counts = NOTHING
-        if known:
-            theirs = pair_counts(known.sequences(feature, known.everyone), known.labels, known.weights)
-            counts = details[feature].pair_counts + theirs * -1
-            counts = counts.where(counts.values > 1e-9 * known.weights.max())
-        corrections = _listed_in(counts, details[feature].pair_corrections)
-        details[feature] = details[feature]._replace(pair_counts=counts, pair_corrections=corrections)
-    pairs = []
-    for pair in fit.pairs:
-        counts = pair.counts
-        if known:  # each forgotten row was in the sample by the same chance as any other
-            chances = counts.sum(axis=(1, 2)) / basis.sizes
-            theirs = known.pair_counts(*(Axis.of(basis, feature) for feature in pair.features))
-            counts = counts - theirs * chances[:, None, None]
-        pairs.append(pair._replace(counts=np.where(counts > 1e-9 * pair.counts, counts, 0)))
-    return replace(fit, pairs=tuple(pairs), details=details)
+    details = {
+        feature: _without_word_pairs(own, feature, known) if feature in basis.texts else own
+        for feature, own in fit.details.items()
+    }
+    pairs = tuple(_without_cells(basis, pair, known) for pair in fit.pairs) if known else fit.pairs
+    return replace(fit, pairs=pairs, details=details)

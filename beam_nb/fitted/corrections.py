@@ -14,7 +14,7 @@ from beam_nb.fitted.sparse import Sparse
 
 CURVATURE = 0.05  # about what one row adds to the Hessian of a correction
 _MOST_ENTRIES = 400_000
-_MOST_PRODUCTS = 30_000_000  # in one pass over the rows
+_MOST_PRODUCTS = 16_000_000  # in one pass over the rows
 
 
 def penalty(classes: int) -> float:
@@ -32,7 +32,8 @@ class _Block(NamedTuple):
     penalties: np.ndarray
 
     def multiply(self, entries: np.ndarray, scores: np.ndarray, backward: bool, squared: bool = False) -> None:
-        values = np.square(self.rows.values) if squared else self.rows.values
+        assert self.rows.values is not None
+        values = self.rows.values**2 if squared else self.rows.values
         multiply(self.rows.starts, self.rows.ids, values, self.starts, self.places, entries, scores, backward)
 
 

@@ -18,6 +18,8 @@ from beam_nb.fitted.text import GRAMS, VOTES, WORDS, TextCounts
 _MOST_CELLS = 20_000_000  # classes times terms times rows
 _MOST_DOUBLES = 6_000_000  # more cells than this are held in single precision
 _MOST_SCORES = 1_000_000  # classes times rows
+_MOST_PRODUCTS = 120_000_000  # classes times the terms of all the rows
+_TERMS_IN_WORD = 6  # itself, a pair and its grams
 _FEWEST_ROWS = 2000  # rather than fit fewer, the columns of a kind share one weight
 _FEWEST_CLASS_ROWS = 4  # rather than fit fewer, some classes stand for all
 _MOST_VALUES_APART = 2000  # a category with more has one weight for all classes
@@ -45,7 +47,7 @@ class Design:
         self._seen = seen
         self._unit = unit
         self.term_of = np.full((len(basis.schema.features), KINDS), -1)  # by feature and kind
-        self._number_terms(texts, spare)
+        self._number_terms(texts)
         count = int(self.term_of.max()) + 1
         self._choose_rows(count + spare)
         shape = len(self.classes), count + spare, len(self.rows)
@@ -57,7 +59,7 @@ class Design:
             self._add_table()
             self._add_texts_and_vectors(texts)
 
-    def _number_terms(self, texts: Mapping[int, TextCounts], spare: int) -> None:
+    def _number_terms(self, texts: Mapping[int, TextCounts]) -> None:
         basis = self._basis
         many_classes = len(basis.sizes) > MOST_CLASSES_APART
         kinds = {feature: list(range(bins.kinds)) for feature, bins in basis.bins.items()}
@@ -88,7 +90,10 @@ class Design:
         self.places[classes] = np.arange(len(classes))
         rows = np.flatnonzero(usable & (self.places[seen.labels] >= 0))
         places = self.places[seen.labels[rows]]
-        kept, last = first_rows(places, np.zeros(len(rows)), len(classes), scores // max(len(classes), 1))
+        terms_in_row = len(sample.bag.ids) / len(sample.hashes) * (_TERMS_IN_WORD if basis.texts else 1)
+        products = terms_in_row * min(len(basis.sizes), MOST_CLASSES_APART) + 1
+        room = min(scores // max(len(classes), 1), max(_FEWEST_ROWS, int(_MOST_PRODUCTS / products)))
+        kept, last = first_rows(places, np.zeros(len(rows)), len(classes), room)
         coverage = np.zeros(len(basis.sizes))
         coverage[seen.classes] = sample.limits / 2.0**64
         coverage = np.where(last < 0, coverage[classes], sample.hashes[rows[last]] / 2.0**64)

@@ -11,9 +11,11 @@ from beam_nb.fitted.fit import MOST_CLASSES_APART, Fit, Pair
 from beam_nb.fitted.observations import Observations
 from beam_nb.fitted.pair_search import MOST_PAIRS, chosen_pairs
 from beam_nb.fitted.pairs import Axis, PairCounts
-from beam_nb.fitted.regression import Limits, Weights, fitted_weights, temperature
+from beam_nb.fitted.regression import Limits, Weights, fitted_weights, probabilities_of, temperature
 from beam_nb.fitted.sparse import Sparse, places_in
 from beam_nb.fitted.text import PAIRS, TextCounts, commonest_pairs, has_pairs, pair_counts
+
+_EARLIER_TRUST = 0.5  # earlier weights were fitted to poorer counts, so their rows count for less
 
 
 class _Fitting:
@@ -83,7 +85,11 @@ class _Fitting:
         penalties, by_class, signed = map(np.append, design.limits, of_pairs)
         start = start._replace(terms=np.pad(start.terms, ((0, len(penalties) - len(start.terms)), (0, 0))))
         limits = Limits(penalties, by_class & apart, signed)
-        return fitted_weights(design.terms[:, : len(penalties)], design.targets, centre, limits, start)
+        terms, targets = design.terms[:, : len(penalties)], design.targets
+        if self._share < 1:  # the earlier rows are taken to be like these, with labels as the earlier weights expect
+            masses = targets.masses * (1 / self._share - 1) * _EARLIER_TRUST
+            targets = targets._replace(earlier=masses * probabilities_of(centre.scores(terms, targets)))
+        return fitted_weights(terms, targets, centre, limits, start)
 
     def _weights(self) -> Weights:
         design = self._design
@@ -98,7 +104,7 @@ class _Fitting:
         centre = self._by_term(self._before)
         if len(centre.terms) > len(weights.terms) or design.limits.by_class.any():
             weights = self._fitted(centre, weights, apart=True)
-        return Weights(*(old + self._share * (new - old) for old, new in zip(centre, weights, strict=True)))
+        return weights
 
     def _correct(self, weights: Weights) -> Weights:
         design = self._design

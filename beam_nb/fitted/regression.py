@@ -19,6 +19,7 @@ class Targets(NamedTuple):
     places: np.ndarray  # of each row's class among the classes that are fitted
     masses: np.ndarray  # how many independent rows each stands for
     start: np.ndarray  # each class's score before any term, as a column
+    earlier: np.ndarray | None = None  # class by row: the masses of further rows like these, which are long gone
 
     def loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the summed log loss, and its gradient in the scores."""
@@ -26,9 +27,17 @@ class Targets(NamedTuple):
         gaps = scores - scores.max(axis=0)
         residuals = np.exp(np.maximum(gaps, -60))
         totals = residuals.sum(axis=0)
-        residuals *= self.masses / totals
+        residuals *= self.all_masses / totals
         residuals[own] -= self.masses
-        return float(self.masses @ (np.log(totals) - gaps[own])), residuals
+        value = float(self.all_masses @ np.log(totals) - self.masses @ gaps[own])
+        if self.earlier is None:
+            return value, residuals
+        surprises = gaps - np.log(self.earlier / self.earlier.sum(axis=0))  # so that a perfect fit adds no loss
+        return value - float(np.vdot(self.earlier, surprises)), residuals - self.earlier
+
+    @property
+    def all_masses(self) -> np.ndarray:
+        return self.masses if self.earlier is None else self.masses + self.earlier.sum(axis=0)
 
 
 class Weights(NamedTuple):
@@ -61,7 +70,7 @@ def _curvatures(terms: np.ndarray, targets: Targets, start: Weights) -> tuple[np
     """Estimate the Hessian's diagonal on a few rows: for shared weights, for offsets and for each class's weights."""
     step = 1 + len(targets.places) * len(terms) // (2 * _CURVATURE_ROWS)
     few = terms[:, :, ::step]
-    masses = targets.masses[::step] * (targets.masses.sum() / targets.masses[::step].sum())
+    masses = targets.all_masses[::step] * (targets.all_masses.sum() / targets.all_masses[::step].sum())
     chances = 0.98 * probabilities_of(start.scores(few, targets)) + 0.02 / len(terms)
     centred = few - np.einsum("ktn,kn->tn", few, chances)
     spread = chances * (1 - chances) * masses

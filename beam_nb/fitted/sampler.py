@@ -11,7 +11,7 @@ from beam_nb.fitted.kernels._hashing import add_numbers, add_terms, term_hashes
 from beam_nb.fitted.sample import ANY_HASH, ROWS, Sample, starts_a_run
 from beam_nb.schema import Schema, name_key
 
-_MOST_WAITING_BYTES = 16 << 20
+_MOST_WAITING_BYTES = 32 << 20
 _MOST_WAITING_PARTS = 512
 
 

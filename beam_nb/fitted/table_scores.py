@@ -36,7 +36,8 @@ class CellScores(Table):
         for column, ((_, first), end) in enumerate(zip(self._categories.values(), ends, strict=True)):
             self._columns[first:end], self._terms[first:end] = column, np.arange(end - first)
         self._unseen = np.array([len(own.sums.terms) for own, _ in self._categories.values()], np.int32)
-        tables = [own.scores.reshape(len(own.scores), -1).T for own in (*self._curves, *self._grids)]
+        self._factors: list[Curve | Grid] = [*self._curves, *self._grids]
+        tables = [own.scores.reshape(len(own.scores), -1).T for own in self._factors]
         self._table = np.ascontiguousarray(np.concatenate(tables))
         self._firsts = starts_of(np.array(list(map(len, tables))))[:-1]
 
@@ -64,7 +65,7 @@ class CellScores(Table):
         cells, columns = self._cells(batch, known, rows)
         cells = cells + self._firsts
         weights = self._table[cells, best[:, None]] - self._table[cells, against[:, None]]
-        factors: list[Scored] = [*self._curves, *self._grids]
+        factors = self._factors
         numbers = batch.numbers[rows][:, self._slots]
 
         def value(row: int, feature: int) -> str:

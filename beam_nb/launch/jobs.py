@@ -55,14 +55,14 @@ def _with_width(launcher: Launcher, source: FileSource) -> FileSource:
     return changed(width=width)
 
 
-def train(launcher: Launcher, source: FileSource, settings: Settings) -> Done:
+def train(launcher: Launcher, source: FileSource, settings: Settings, title: str = "Training") -> Done:
     path = launcher.path("model.nb")
 
     def build(files: beam.PCollection) -> None:
         trained = files | Train(settings=settings)
         trained.model | WriteModel(path, durable=False)
 
-    return Done(*launcher.run("Training", _with_width(launcher, source), build), [path])
+    return Done(*launcher.run(title, _with_width(launcher, source), build), [path])
 
 
 def count(launcher: Launcher, source: FileSource) -> tuple[Done, Model]:

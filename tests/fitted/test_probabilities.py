@@ -1,0 +1,116 @@
+"""The fitted model's probabilities are true where the truth is known, and beat logistic regression's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize, rosen, rosen_der
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import beam_nb
+from beam_nb import NaiveBayesClassifier
+from beam_nb.fitted import design, sample, sampler
+from beam_nb.fitted.optimiser import minimised
+
+
+def fitted(X, y, **more):
+    return NaiveBayesClassifier().fit(X, y, **more)
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    """A sample of 2,000 rows, so that a small table is already too long for it."""
+    for module in (sample, sampler):
+        monkeypatch.setattr(module, "ROWS", 2000)
+
+
+def test_the_optimiser_agrees_with_scipy_at_a_bound():
+    def shifted(x):
+        return rosen(x + 1.2), rosen_der(x + 1.2)
+
+    expected = minimize(shifted, np.ones(5), jac=True, method="L-BFGS-B", bounds=[(0, None), *[(None, None)] * 4]).x
+    assert minimised(shifted, np.ones(5), np.ones(5), np.arange(1), 1e-14, 500) == pytest.approx(expected, abs=1e-3)
+
+
+def test_copied_columns_count_once(nb, public):
+    nb.ok("train", public.parent / "cases/copied-columns.csv", "--target", "y", "--model", "m.nb")
+    assert beam_nb.load("m.nb").predict_proba([dict.fromkeys("abcdef", "v")])[0, 1] == pytest.approx(0.41, abs=0.02)
+
+
+def test_telcos_expected_churners_are_the_real_ones(nb, public):
+    path = public / "telco/Telco-Customer-Churn.csv"
+    nb.ok("train", path, "--target", "Churn", "--model", "m.nb")
+    rows = pd.read_csv(path, dtype=str)
+    assert beam_nb.load("m.nb").predict_proba(rows)[:, 1].sum() == pytest.approx((rows.Churn == "Yes").sum(), rel=0.05)
+
+
+def test_digits_beat_logistic_regression():
+    X, y = load_digits(return_X_y=True)
+    test = np.arange(len(y)) % 5 == 0
+    peer = make_pipeline(StandardScaler(), LogisticRegression()).fit(X[~test], y[~test])
+    assert fitted(X[~test], y[~test]).score(X[test], y[test]) >= peer.score(X[test], y[test])
+
+
+def test_noise_is_not_learnt_and_doubled_rows_teach_nothing_more():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 30)), rng.integers(0, 2, 3000)
+    once = fitted(X[:1500], y[:1500]).predict_proba(X[1500:])
+    assert log_loss(y[1500:], once) < 0.72
+    doubled = fitted(np.tile(X[:1500], (2, 1)), np.tile(y[:1500], 2))
+    assert doubled.predict_proba(X[1500:]) == pytest.approx(once, abs=1e-3)
+
+
+@pytest.mark.parametrize("columns", [2, 100])
+def test_an_exclusive_or_is_learnt_from_sorted_rows(small_sample, columns):
+    X = np.random.default_rng(0).integers(0, 2, (10_000, columns))
+    X = X[np.lexsort(X.T[:2])]
+    y = X[:, 0] ^ X[:, 1]
+    assert log_loss(y, fitted(X, y).predict_proba(X)) < 0.05
+
+
+def test_many_rows_of_few_kinds_give_their_frequencies():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (400_000, 2))
+    truth = np.array([0.1, 0.7, 0.4, 0.5])
+    y = rng.random(len(X)) < truth[X @ [2, 1]]
+    assert fitted(X, y).predict_proba([[0, 0], [0, 1], [1, 0], [1, 1]])[:, 1] == pytest.approx(truth, abs=0.01)
+
+
+def test_a_table_of_frequencies_is_its_rows():
+    X, y = [[0], [0], [1], [1]], [0, 1, 0, 1]
+    model = fitted(X, y, sample_weight=[9000, 1000, 3000, 7000])
+    assert model.predict_proba([[0], [1]])[:, 1] == pytest.approx([0.1, 0.7], abs=0.01)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e5])
+def test_the_scale_of_weights_does_not_matter(scale):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(500, 4)), rng.uniform(0.5, 2, 500)
+    y = X[:, 0] + rng.normal(size=500) > 0
+    expected = fitted(X, y, sample_weight=weights).predict_proba(X)
+    assert fitted(X, y, sample_weight=scale * weights).predict_proba(X) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_rare_class_is_expected_as_often_as_it_comes(small_sample):
+    rng = np.random.default_rng(0)
+    y = np.arange(400_000) % 10_000 == 0
+    X = rng.normal(size=(len(y), 3)) + 1.5 * y[:, None]
+    chances = fitted(X, y).predict_proba(X)[:, 1]
+    assert chances.sum() == pytest.approx(40, rel=0.35)
+    assert chances[y].mean() > 100 * chances[~y].mean()
+
+
+@pytest.mark.parametrize(("classes", "columns"), [(300, 8), (2, 300)])
+def test_past_the_budget_a_few_weights_still_beat_plain(monkeypatch, classes, columns):
+    monkeypatch.setattr(design, "_MOST_CELLS", 400_000)
+    rng = np.random.default_rng(0)
+    y = np.arange(4800) % classes
+    X = (rng.normal(size=(classes, 4))[y] + rng.normal(size=(len(y), 4))).repeat(columns // 4, axis=1)
+    losses = [
+        log_loss(y[3600:], NaiveBayesClassifier(plain=plain).fit(X[:3600], y[:3600]).predict_proba(X[3600:]))
+        for plain in (False, True)
+    ]
+    assert losses[0] < losses[1]
