@@ -54,10 +54,11 @@ def print_evaluation(result: dict[str, Any]) -> None:
             label,
             *(f"{classes[label][score]:.3f}" for score in ("precision", "recall", "f1")),
             f"{classes[label]['support']:,}",
+            f"{classes[label]['expected']:,.1f}",
         ]
         for label in labels
     ]
-    print_table(["Class", "Precision", "Recall", "F1", "Rows"], rows)
+    print_table(["Class", "Precision", "Recall", "F1", "Rows", "Expected"], rows)
     _rest(len(labels), len(classes))
     if len(classes) <= _MOST_MATRIX:
         rows = [[true, *(f"{confusion[true][guess]:,}" for guess in labels)] for true in labels]

@@ -10,9 +10,9 @@ import numpy as np
 
 from beam_nb.frames.place import RowPlace
 from beam_nb.metrics.ranking import Ranking
+from beam_nb.metrics.reliability import Reliability
 
 MISTAKES = 15
-RELIABILITY_BINS = 15
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as scikit-learn's log loss, so one row cannot make it infinite
 
 
@@ -30,8 +30,7 @@ class Evaluation:
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter)  # by true and predicted label
     loss: float = 0.0
     rankings: dict[str, Ranking] = field(default_factory=dict)
-    # By the probability of the prediction: the rows, the sum of those probabilities, and how many were right.
-    reliability: np.ndarray = field(default_factory=lambda: np.zeros((3, RELIABILITY_BINS)))
+    reliability: Reliability = field(default_factory=Reliability.empty)
     mistakes: tuple[Mistake, ...] = ()  # the most confident first
 
     @classmethod
@@ -42,12 +41,13 @@ class Evaluation:
             confusion.update(part.confusion)
             for label, ranking in part.rankings.items():
                 rankings.setdefault(label, []).append(ranking)
+        labels = tuple(sorted({label for part in parts for label in part.labels}))
         return cls(
-            tuple(sorted({label for part in parts for label in part.labels})),
+            labels,
             confusion,
             sum(part.loss for part in parts),
             {label: Ranking.total(pieces) for label, pieces in rankings.items()},
-            sum((part.reliability for part in parts), cls().reliability),
+            Reliability.total([part.reliability for part in parts], labels),
             tuple(heapq.nlargest(MISTAKES, (mistake for part in parts for mistake in part.mistakes))),
         )
 
@@ -79,14 +79,17 @@ class Evaluation:
         for (true, guess), count in sorted(self.confusion.items()):
             confusion[true][guess] = count
             predicted[guess] += count
+        reliability = Reliability.total([self.reliability], tuple(labels))
+        bins = reliability.bins([support[label] for label in labels])
         classes = {}
-        for label in labels:
+        for label, expected in zip(labels, reliability.expected.tolist(), strict=True):
             hits = self.confusion[label, label]
             classes[label] = {
                 "precision": hits / max(predicted[label], 1),
                 "recall": hits / max(support[label], 1),
                 "f1": 2 * hits / max(predicted[label] + support[label], 1),
                 "support": support[label],
+                "expected": expected,
             }
         rows = max(self.rows, 1)
         result = {
@@ -95,7 +98,7 @@ class Evaluation:
             "accuracy": self.correct / rows,
             "baseline": max(support.values(), default=0) / rows,
             "log_loss": self.loss / rows,
-            "calibration_error": float(np.abs(self.reliability[1] - self.reliability[2]).sum() / rows),
+            "calibration_error": float(np.abs(bins[1] - bins[2]).sum() / rows / max(len(labels), 1)),
             "confusion": confusion,
             "classes": classes,
         }
@@ -108,7 +111,10 @@ class Evaluation:
                     label: ranking.curve(temperature if temperature == 1 or len(self.labels) == 2 else None)
                     for label, ranking in ranked
                 },
-                "reliability": [(n, said / n, right / n) for n, said, right in self.reliability.T.tolist() if n],
+                "reliability": {
+                    label: [(n, said / n, own / n) for n, said, own in bins[:, labels.index(label)].T.tolist() if n]
+                    for label in sorted(self.rankings)
+                },
                 "mistakes": [mistake._asdict() | mistake.place._asdict() for mistake in self.mistakes],
             }
         return result

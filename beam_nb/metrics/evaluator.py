@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from beam_nb.frames.place import Locate
-from beam_nb.metrics.evaluation import LEAST_PROBABILITY, MISTAKES, RELIABILITY_BINS, Evaluation, Mistake
+from beam_nb.metrics.evaluation import LEAST_PROBABILITY, MISTAKES, Evaluation, Mistake
 from beam_nb.metrics.ranking import Ranking
+from beam_nb.metrics.reliability import Reliability
 
 
 def _log_odds(scores: np.ndarray, number: int) -> np.ndarray:
@@ -34,6 +35,7 @@ class Evaluator:
         self._waiting: list[tuple[np.ndarray, ...]] = []
         self._mistakes: list[Mistake] = []
         self._latest: tuple[np.ndarray, ...] = ()
+        self._reliability = Reliability.empty(labels)
         self._rows, self._total = 0, Evaluation(labels)
 
     def add(
@@ -46,10 +48,11 @@ class Evaluator:
             self._classes = np.append(self._classes, [self._class_of.get(name, -1) for name in new]).astype(np.int32)
         self._names, classes = names, self._classes[truth]
         firsts, flat = np.arange(0, probabilities.size, len(self._labels)), probabilities.reshape(-1)
-        confidence, log_odds = flat[firsts + best], [_log_odds(scores, number) for number in self._ranked]
-        self._waiting.append((truth, best, flat[firsts + classes], confidence, *log_odds))
+        log_odds = [_log_odds(scores, number) for number in self._ranked]
+        self._waiting.append((truth, best, flat[firsts + classes], *log_odds))
+        self._reliability.add(probabilities, classes)
         self._rows += len(truth)
-        self._latest = (classes, best, confidence, scores) if self._detail else ()
+        self._latest = (classes, best, flat[firsts + best], scores) if self._detail else ()
         return classes
 
     def note_mistakes(self, rows: np.ndarray, locate: Locate) -> None:
@@ -76,20 +79,16 @@ class Evaluator:
 
     def evaluation(self) -> Evaluation:
         if self._rows:
-            truth, best, chance, confidence, *log_odds = map(np.concatenate, zip(*self._waiting, strict=True))
-            classes, bins = (
-                self._classes[truth],
-                np.minimum(confidence * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(np.intp),
-            )
+            truth, best, chance, *log_odds = map(np.concatenate, zip(*self._waiting, strict=True))
+            classes = self._classes[truth]
             latest = Evaluation(
                 self._labels,
                 self._confusion(truth, best),
                 -float(np.log(np.maximum(np.where(classes < 0, 0, chance), LEAST_PROBABILITY)).sum()),
                 {self._labels[n]: Ranking.of(own, classes == n) for n, own in zip(self._ranked, log_odds, strict=True)},
-                np.array(
-                    [np.bincount(bins, weights, RELIABILITY_BINS) for weights in (None, confidence, classes == best)]
-                ),
+                self._reliability,
                 tuple(self._mistakes),
             )
             self._total, self._waiting, self._mistakes, self._rows = Evaluation.total([self._total, latest]), [], [], 0
+            self._reliability = Reliability.empty(self._labels)
         return self._total

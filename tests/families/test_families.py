@@ -102,5 +102,5 @@ def test_scores_are_scikit_learns(nb, write):
     assert [list(row.values()) for row in found["confusion"].values()] == metrics.confusion_matrix(
         labels, guesses
     ).tolist()
-    scores = [list(row.values()) for row in found["classes"].values()]
+    scores = [[row[name] for name in ("precision", "recall", "f1", "support")] for row in found["classes"].values()]
     np.testing.assert_allclose(np.transpose(scores), metrics.precision_recall_fscore_support(labels, guesses))

@@ -46,7 +46,8 @@ def test_each_row_is_scored_by_the_model_of_the_other_folds(nb, write):
         scores.append(nb.json("train", "train.csv", "--like", "all.nb", "--test", "test.csv")["evaluation"])
     assert found["folds"] == [score["accuracy"] for score in scores]
     assert found["log_loss"] == pytest.approx(np.mean([score["log_loss"] for score in scores]))
-    assert found["classes"]["rare"] == {"precision": 0, "recall": 0, "f1": 0, "support": 1}
+    expected = pytest.approx(sum(score["classes"]["rare"]["expected"] for score in scores))
+    assert found["classes"]["rare"] == {"precision": 0, "recall": 0, "f1": 0, "support": 1, "expected": expected}
 
 
 @pytest.mark.parametrize("count", [2, 7, 150])
