@@ -113,7 +113,9 @@ def _fasttext(train: Path, test: Path) -> Score:
         model = fasttext.train_supervised(str(path), epoch=25, lr=0.5, wordNgrams=2, thread=1, verbose=0)
     seconds = time.perf_counter() - start
     features, labels = read_split(test)
-    answers = [dict(zip(*row, strict=True)) for row in zip(*model.predict(spaced(features), k=-1), strict=True)]
+    # Under NumPy 2, model.predict fails for one text and repeats the top probability for a list of them.
+    ranked = [model.f.predict(f"{text}\n", -1, 0.0, "strict") for text in spaced(features)]
+    answers = [{name: probability for probability, name in row} for row in ranked]
     probabilities = np.array([[answer.get(name, 0) for name in model.labels] for answer in answers], float)
     classes = [name.removeprefix("__label__") for name in model.labels]
     return _score(probabilities / probabilities.sum(axis=1, keepdims=True), classes, labels, seconds)
