@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from beam_nb.metrics._reliability import add_rows
+
 BINS = 15
 
 
@@ -33,15 +35,7 @@ class Reliability:
 
     def add(self, probabilities: np.ndarray, classes: np.ndarray) -> None:
         """Add rows in place. `classes` are the true ones, -1 where that is none of the labels."""
-        self.expected[:] += np.einsum("ij->j", probabilities)  # faster than sum() when the rows are short
-        flat = probabilities.reshape(-1)
-        cells = np.flatnonzero(flat >= 1 / BINS)
-        rows = cells // len(self.labels)
-        numbers = cells - rows * len(self.labels)
-        chances = flat[cells]
-        bins = numbers * (BINS - 1) + np.minimum(chances * BINS, BINS - 1).astype(np.intp) - 1
-        for sums, amounts in zip(self.upper, (1.0, chances, (classes[rows] == numbers).astype(float)), strict=True):
-            np.add.at(sums.reshape(-1), bins, amounts)
+        add_rows(np.ascontiguousarray(probabilities, np.float64), classes, self.expected, self.upper)
 
     def bins(self, support: Sequence[int]) -> np.ndarray:
         """Return `upper` with the lowest bin before it, given the true rows of each class, which are all the rows."""
