@@ -59,7 +59,8 @@ def test_train_and_predict(cloud, tmp_path):
 
 def test_bad_input_is_no_failed_job(cloud):
     cloud.storage.put("my-bucket", "rows/b.txt", b"0,1 0 0\n1,0 -1 0\n")
-    done = run("train", "gs://my-bucket/rows/*.txt", "--model", "m.nb", *cloud.flags, env=cloud.environment, status=2)
+    arguments = "train", "gs://my-bucket/rows/*.txt", "--family", "multinomial", "--model", "m.nb"
+    done = run(*arguments, *cloud.flags, env=cloud.environment, status=2)
     assert "gs://my-bucket/rows/b.txt, line 2: column c2.2: -1 is negative" in done.stderr
     assert cloud.dataflow.jobs[-1]["currentState"] == "JOB_STATE_DONE"
 

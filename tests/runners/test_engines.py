@@ -120,7 +120,7 @@ def test_cross_validation(engine, large):
 
 
 def test_bad_input_reads_the_same(engine, write, tmp_path):
-    arguments = "train", write("bad.txt", "a,1 2 / b,2 1 / a,1 -2"), "--model", "m.nb"
+    arguments = "train", write("bad.txt", "a,1 2 / b,2 1 / a,1 -2"), "--family", "multinomial", "--model", "m.nb"
     here, there = run(*arguments, status=2), run(*arguments, *engine.flags, status=2)
     assert here.stderr == there.stderr
     assert "line 3" in there.stderr
