@@ -107,7 +107,8 @@ def main():
         assert Path(beam_nb.__file__).is_relative_to(copy)
         with tempfile.TemporaryDirectory() as folder:
             return fuzz(args.seed, args.seconds, Path(folder) / "rows")
-    shutil.copytree(ROOT / "beam_nb", copy / "beam_nb", ignore=shutil.ignore_patterns("*.so"), dirs_exist_ok=True)
+    shutil.rmtree(copy / "beam_nb", ignore_errors=True)  # or a kernel that has moved would still be built
+    shutil.copytree(ROOT / "beam_nb", copy / "beam_nb", ignore=shutil.ignore_patterns("*.so"))
     for name in ("setup.py", "README.md"):
         shutil.copy2(ROOT / name, copy)
     flags = {"CFLAGS": "-fsanitize=address -fno-omit-frame-pointer", "LDFLAGS": "-fsanitize=address"}
