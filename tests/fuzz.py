@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -54,10 +55,11 @@ def fuzz(seed, seconds, path):
     import numpy as np
     from support import fit
 
-    from beam_nb.errors import InputError
+    from beam_nb.errors import InputError, InputWarning
     from beam_nb.schema import Words
     from beam_nb.sources.files import rows
 
+    warnings.simplefilter("ignore", InputWarning)  # most damaged files earn one, and they would bury a fault
     rng, deadline, files, models = random.Random(seed), time.monotonic() + seconds, 0, 0
     while time.monotonic() < deadline:
         path.write_bytes(data := damaged(rng))
