@@ -117,12 +117,12 @@ def _cv(parser: Parser) -> None:
     _reporting_mistakes(parser)
     _reading(parser)
     _modelling(parser)
-    parser.add_argument("--model", metavar="M", help="write the winner here, trained on all rows and calibrated")
+    parser.add_argument("--model", metavar="M", help="write the winner here, trained on all rows")
     dealt = parser.add_mutually_exclusive_group()
     dealt.add_argument("--folds", type=_whole(2, 100_000), default=10, metavar="K", help="(default: 10)")
     _add_options(dealt, "fold")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")
-    parser.add_argument("--tune", action="store_true", help="compare the settings that no flag has set")
+    parser.add_argument("--tune", action="store_true", help="compare with the plain settings that no flag has set")
 
 
 def _changing(parser: Parser) -> None:

@@ -25,15 +25,18 @@ def _text(value: object) -> str:
 
 
 def _print_trials(result: dict[str, Any]) -> None:
-    names, trials = list(result["settings"]), result["trials"]
-    ranked = sorted(trials, key=lambda trial: -trial["accuracy"])
+    trials = result["trials"]
+    names = [name for name in trials[-1] if name not in ("accuracy", "log_loss")]
+    if not trials[0]["fitted"]:
+        names.remove("fitted")
+    ranked = sorted(trials, key=lambda trial: (-trial["accuracy"], trial["log_loss"] if trials[0]["fitted"] else 0))
     shown = [trial for place, trial in enumerate(ranked) if place < _SHOWN_TRIALS or trial is trials[0]]
     rows = [
         [
-            *(_text(trial[name]) for name in names),
+            *(_text(trial.get(name, "")) for name in names),
             f"{trial['accuracy']:.2%}",
             f"{trial['log_loss']:.4f}",
-            "untuned" * (trial is trials[0]),
+            "untuned" if trial is trials[0] else "",
         ]
         for trial in shown
     ]
@@ -49,8 +52,9 @@ def _print(result: dict[str, Any], arguments: Namespace) -> None:
     print(f"{len(folds):,} folds, from {min(folds):.2%} to {max(folds):.2%}, standard deviation {spread:.2%}.")
     print_evaluation(result)
     if arguments.model:
-        temperature = f"a temperature of {result['temperature']:.3g}"
-        print(f"\nWrote {printable(arguments.model)}, trained on all rows and calibrated with {temperature}.")
+        temperature = result.get("temperature")
+        calibrated = f" and calibrated with a temperature of {temperature:.3g}" if temperature else ""
+        print(f"\nWrote {printable(arguments.model)}, trained on all rows{calibrated}.")
 
 
 def run(arguments: Namespace) -> None:
@@ -61,7 +65,8 @@ def run(arguments: Namespace) -> None:
         source = replace(source, split=Folds(arguments.folds, arguments.seed))
     elif not source.schema.named("fold"):
         raise InputError("With --like, --fold-column takes the column's name.")
-    tried = candidates(source.schema, settings, job.options.given()) if arguments.tune else [Candidate(settings)]
+    untuned = Candidate(settings, fitted=source.schema.fitted)
+    tried = candidates(source.schema, settings, job.options.given()) if arguments.tune else [untuned]
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 

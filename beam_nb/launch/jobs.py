@@ -12,7 +12,7 @@ from beam_nb.launch.launcher import Launcher
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
-from beam_nb.model.tuning import Candidate, widened
+from beam_nb.model.tuning import Candidate
 from beam_nb.passes.count import Counted, CountPass
 from beam_nb.passes.cross_validate import CountFolds, FoldSums, ScoreFolds
 from beam_nb.passes.folds import Plan
@@ -94,7 +94,7 @@ def predict(launcher: Launcher, source: FileSource, model: str, output: Output) 
 
 
 def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool) -> Done:
-    """Run both passes. If the winner is to be kept, it is calibrated too."""
+    """Run both passes. A plain winner that is to be kept is calibrated too."""
     source = _with_width(launcher, source)
     plan = Plan(source.schema, tried, keep, source.detail)
     least_rows = source.split.count if isinstance(source.split, Folds) else 0
@@ -108,6 +108,6 @@ def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candi
         scored = files | RunPass(ScoreFolds(plan), files.pipeline | ReadModel(sums, FoldSums.load))
         scored["model"] | WriteModel(path, durable=False)
 
-    wide, _, counted = launcher.run("Summing the folds", source.with_schema(widened(source.schema, tried)), count)
+    wide, _, counted = launcher.run("Summing the folds", source.with_schema(plan.wide), count)
     wide, ledger, result = launcher.run("Scoring the folds", wide, score)
     return Done(wide, ledger, result | counted, [path])

@@ -1,5 +1,6 @@
 """Statistics kept by class and fold, from which each fold's model is the sum of the other folds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.features.batch import Batch
+from beam_nb.fitted.sample import Sample
 from beam_nb.stats.algebra import pooled
 from beam_nb.stats.totals import Totals
 
@@ -43,14 +45,24 @@ class FoldLabels:
 
 class FoldTotals:
     def __init__(self, totals: Totals) -> None:
-        self._totals, self._pairs = totals, [label.rpartition(_JOINT)[::2] for label in totals.labels]
-        self.folds = sorted({fold for _, fold in self._pairs}, key=lambda fold: (len(fold), fold))
-        self.labels = tuple(sorted({label for label, _ in self._pairs}))
+        self._totals = totals
+        pairs = [label.rpartition(_JOINT)[::2] for label in totals.labels]
+        self.folds = sorted({fold for _, fold in pairs}, key=lambda fold: (len(fold), fold))
+        self.labels = tuple(sorted({label for label, _ in pairs}))
         self.class_counts = dict.fromkeys(self.labels, 0)
-        for (label, _), count in zip(self._pairs, totals.class_counts.values(), strict=True):
+        for (label, _), count in zip(pairs, totals.class_counts.values(), strict=True):
             self.class_counts[label] += count
         self.rows = sum(self.class_counts.values())
 
     def without(self, fold: str | None) -> Totals:
         """Return the totals by class of every other fold."""
-        return pooled(self._totals, [None if own == fold else label for label, own in self._pairs])
+        return pooled(self._totals, _labels_without(self._totals.labels, fold))
+
+
+def _labels_without(joined: Sequence[str], fold: str | None) -> list[str | None]:
+    return [None if own == fold else label for label, _, own in (name.rpartition(_JOINT) for name in joined)]
+
+
+def sample_without(sample: Sample, fold: str) -> Sample:
+    """Return the sample by class of every other fold."""
+    return sample.renamed(_labels_without(sample.label_names, fold))

@@ -1,7 +1,7 @@
-"""The settings that `cv --tune` compares. All of them come from one set of statistics."""
+"""The models that `cv --tune` compares. All of them come from one set of statistics."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -11,6 +11,8 @@ from beam_nb.families import COUNTING_FAMILIES, FOR_MEASUREMENTS, family_named
 from beam_nb.model.settings import Settings
 from beam_nb.schema import Column, Schema, Words
 from beam_nb.stats.algebra import rearranged, without_terms
+from beam_nb.stats.bucketing import has_histogram
+from beam_nb.stats.histograms import Histograms, slots_of
 from beam_nb.stats.totals import Totals
 
 _ALPHAS = (1.0, 0.3, 0.03, 0.001)
@@ -22,37 +24,48 @@ class Candidate:
     family: str | None = None  # for the columns that are multinomial or complement
     ngrams: int | None = None
     binary: bool | None = None
+    tokens: str | None = None
+    fitted: bool = False
 
     def column(self, column: Column) -> Column:
         if self.family and column.family in COUNTING_FAMILIES:
             column = replace(column, family=self.family)
         if column.words and self.ngrams is not None and self.binary is not None:
             binary = self.binary or family_named(column.family).presence_only
-            column = replace(column, words=replace(column.words, ngrams=self.ngrams, binary=binary))
+            tokens = self.tokens or column.words.tokens
+            column = replace(column, words=replace(column.words, tokens=tokens, ngrams=self.ngrams, binary=binary))
         return column
 
     def to_json(self, schema: Schema) -> dict[str, Any]:
         """List what can differ between the candidates for this schema."""
-        own = {name: value for name, value in asdict(self).items() if name != "settings" and value is not None}
+        if self.fitted:
+            return {"fitted": True, "prior": self.settings.prior}
+        own = {name: value for name in ("family", "ngrams", "binary") if (value := getattr(self, name)) is not None}
         numbers = (
             {"numbers": self.settings.numbers}
             if any(c.family == "auto" and c.kind == "number" for c in schema.columns)
             else {}
         )
-        return {"alpha": self.settings.alpha, "prior": self.settings.prior, **numbers, **own}
+        return {"fitted": False, "alpha": self.settings.alpha, "prior": self.settings.prior, **numbers, **own}
 
 
 def _choices(first: Any, others: Collection[Any], tuned: bool) -> list[Any]:
     return list(dict.fromkeys([first, *(others if tuned else ())]))
 
 
-def candidates(schema: Schema, settings: Settings, fixed: Collection[str]) -> list[Candidate]:
-    """List the candidates. The first is the model that `train` would make. `fixed` names what flags have set."""
+def candidates(schema: Schema, settings: Settings, fixed: Mapping[str, Any]) -> list[Candidate]:
+    """List the candidates. The first is the model that `train` would make. `fixed` holds what flags have set."""
     columns = [feature.column for feature in schema.features]
     counting = next((column.family for column in columns if column.family in COUNTING_FAMILIES), None)
     words = next((column.words for column in columns if column.words), None)
     smoothed = any(family_named(column.family).smoothed for column in columns)
     tried = []
+    tokens = None
+    if schema.fitted:
+        tried.append(Candidate(settings, fitted=True))
+        tokens = fixed.get("tokens", Words.tokens)
+        presence_only = all(family_named(column.family).presence_only for column in columns if column.words)
+        words = words and replace(words, binary="binary" in fixed or presence_only)
     for family, ngrams, binary, numbers, alpha, prior in product(
         _choices(counting, COUNTING_FAMILIES, counting is not None and "family" not in fixed),
         _choices(words and words.ngrams, (1, 2), words is not None and "ngrams" not in fixed),
@@ -67,9 +80,8 @@ def candidates(schema: Schema, settings: Settings, fixed: Collection[str]) -> li
             or any(column.family not in COUNTING_FAMILIES for column in columns)
         )
         if has_prior or prior == settings.prior:
-            tried.append(
-                Candidate(replace(settings, alpha=alpha, prior=prior, numbers=numbers), family, ngrams, binary)
-            )
+            own = replace(settings, alpha=alpha, prior=prior, numbers=numbers)
+            tried.append(Candidate(own, family, ngrams, binary, tokens))
     return tried
 
 
@@ -92,7 +104,15 @@ def in_wide(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) 
     """Return the candidate's view of wide totals, in which the twins that it does not use have no terms."""
     family = Candidate(candidate.settings, candidate.family)
     unused = sorted(set(range(len(wide.features))) - set(_places(schema, wide, candidate)))
-    return replace(wide, columns=tuple(map(family.column, wide.columns))), without_terms(totals, unused)
+    columns = tuple(map(family.column, wide.columns))
+    return replace(wide, columns=columns, fitted=candidate.fitted), without_terms(totals, unused)
+
+
+def _own_histograms(schema: Schema, histograms: Histograms) -> Histograms:
+    """Leave out the histograms that only a fitted model keeps, if the schema is plain."""
+    wanted = np.array([has_histogram(schema, schema.features[feature].column) for feature in schema.numbers], bool)
+    kept = wanted[slots_of(histograms.keys)]
+    return Histograms(histograms.keys[kept], histograms.entries[kept], histograms.shifts * wanted)
 
 
 def by_itself(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:
@@ -100,4 +120,7 @@ def by_itself(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate
     features = np.arange(len(wide.features))
     features[_places(schema, wide, candidate)] = np.arange(len(schema.features))
     totals = rearranged(in_wide(schema, wide, totals, candidate)[1], features, np.arange(len(schema.numbers)))
-    return replace(schema, columns=tuple(map(candidate.column, schema.columns))), totals
+    own = replace(schema, columns=tuple(map(candidate.column, schema.columns)), fitted=candidate.fitted)
+    if schema.fitted and not own.fitted:
+        totals = replace(totals, histograms=_own_histograms(own, totals.histograms))
+    return own, totals

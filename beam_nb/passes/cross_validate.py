@@ -1,24 +1,37 @@
 """The two passes of cross-validation: sum each class of each fold, then score each row by the other folds."""
 
+import pickle
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from beam_nb import limits
 from beam_nb.errors import InputError
-from beam_nb.model.folds import FoldTotals
+from beam_nb.features.batch import Bag
+from beam_nb.fitted.fit import Fit
+from beam_nb.fitted.sample import Sample
+from beam_nb.fitted.sampler import Sampler
+from beam_nb.model.folds import FoldTotals, sample_without
 from beam_nb.model.history import History
+from beam_nb.model.learning import fit_in_place
 from beam_nb.model.model import Model
 from beam_nb.model.tuning import Candidate, by_itself
-from beam_nb.passes.count import ClassCounter, audited_totals
+from beam_nb.passes.count import SAMPLE, ClassCounter, audited_totals
 from beam_nb.passes.folds import FoldModels, Plan, Trial, TrialScorer
 from beam_nb.passes.protocol import Handover, Result
 from beam_nb.report.doubts import doubts_about
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, lost, row_counts
 from beam_nb.sources.files.scan import Consumer, Used
-from beam_nb.stats.statistics import Statistics
 from beam_nb.stats.totals import Totals
+
+_SAMPLE_OF_ALL = " sample of all"  # the key of the sample that `train` would take, by class alone
+_FITS_AT_ONCE = 2  # each may take some hundreds of megabytes
+_SCORER_BYTES_PER_FIT_BYTE = 4
 
 
 @dataclass(eq=False)
@@ -26,25 +39,68 @@ class FoldSums(Handover):
     """What the first pass hands to the second."""
 
     totals: Totals  # by class and fold
+    fits: dict[str | None, Fit]  # by the fold that is left out
     rows: dict[str, int]
     history: History
     models: FoldModels | None = field(default=None, repr=False)  # built once in each process
 
 
+class _FoldCounter:
+    """Sums and samples by class and fold. A fitted model of all rows gets a sample of its own.
+
+    Copies of a row that lie in several folds take several places in the sample by fold, so that holds fewer rows.
+    """
+
+    def __init__(self, plan: Plan, schema: Schema, threads: int) -> None:
+        self._plan = plan
+        self._schema = schema
+        self._counter = ClassCounter(schema, threads)
+        self._samplers: list[Sampler] = []
+
+    def consumer(self) -> Consumer:
+        count = self._counter.consumer()
+        sampler = Sampler(self._schema) if self._schema.fitted and self._plan.makes_model else None
+        self._samplers += [sampler] if sampler else []
+        return lambda batches, receipt: count(self._sampled(batches, sampler), receipt)
+
+    def _sampled(self, batches: Iterator[Used], sampler: Sampler | None) -> Iterator[Used]:
+        for batch, used, locate in batches:
+            # A sample takes a text's sequence and the sums its bag, so twins without sequences are only summed.
+            for twin in range(len(self._plan.schema.features), len(self._schema.features)):
+                batch.texts[twin] = batch.texts[twin][0], Bag.even(np.zeros(0, np.int32), len(used))
+            if sampler:
+                sampler.add(batch, used)
+            yield batch, used, locate
+
+    def sums(self) -> Iterator[tuple[str, Any]]:
+        yield from self._counter.sums()
+        if parts := [part for sampler in self._samplers for part in sampler.parts]:
+            yield _SAMPLE_OF_ALL, Sample.total(parts)
+
+
+def _check_size(needed: int) -> None:
+    if needed > limits.FOLD_MODELS_BYTES:
+        raise InputError(
+            f"The models of all the folds would take {needed / 2**30:.0f} GB, and the limit is "
+            f"{limits.FOLD_MODELS_BYTES >> 30} GB. Use fewer folds, or a sample of the rows; "
+            "with --tune, set some of --alpha, --family, --ngrams and --binary."
+        )
+
+
 @dataclass(frozen=True)
 class CountFolds:
-    """Sums each class of each fold, and refuses what the second pass could not do."""
+    """Sums each class of each fold, refuses what the second pass could not do, and fits the folds' weights."""
 
     plan: Plan
     least_rows: int
     purpose: str = "cv"
 
-    def start(self, schema: Schema, model: None, threads: int) -> ClassCounter:
-        return ClassCounter(schema, threads)
+    def start(self, schema: Schema, model: None, threads: int) -> _FoldCounter:
+        return _FoldCounter(self.plan, schema, threads)
 
-    def finish(self, sums: Mapping[str, Statistics], ledger: Ledger, schema: Schema, model: None) -> Result:
+    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: None) -> Result:
         plan = self.plan
-        summed = audited_totals(sums, ledger, schema)
+        summed = audited_totals({key: own for key, own in sums.items() if key != _SAMPLE_OF_ALL}, ledger, schema)
         totals = FoldTotals(summed)
         if len(totals.folds) < 2 or totals.rows < self.least_rows:
             raise InputError(
@@ -54,13 +110,29 @@ class CountFolds:
         of_all_rows = Model(plan.schema, whole, plan.candidates[0].settings, {}, History())
         ways = len({(candidate.ngrams, candidate.binary) for candidate in plan.candidates})
         needed = 16 * (len(whole.entries) + len(whole.terms)) * len(totals.folds) * len(plan.groups()) // ways
-        if needed > limits.FOLD_MODELS_BYTES:
-            raise InputError(
-                f"The models of all the folds would take {needed / 2**30:.0f} GB, and the limit is "
-                f"{limits.FOLD_MODELS_BYTES >> 30} GB. Use fewer folds, or a sample of the rows; "
-                "with --tune, set some of --alpha, --family, --ngrams and --binary."
-            )
-        return Result({}, FoldSums(summed, row_counts(ledger.rows), History(ledger.files)), doubts_about(of_all_rows))
+        _check_size(needed)
+        fits = self._fits(totals, sums, needed) if schema.fitted else {}
+        handed = FoldSums(summed, fits, row_counts(ledger.rows), History(ledger.files))
+        return Result({}, handed, doubts_about(of_all_rows))
+
+    def _fits(self, totals: FoldTotals, sums: Mapping[str, Any], needed: int) -> dict[str | None, Fit]:
+        """Fit without each fold in turn, and on all rows. The first fit shows whether there is room for the rest."""
+        if self.plan.makes_model and _SAMPLE_OF_ALL not in sums:
+            raise lost("the sample did not arrive")
+        fit_without = partial(self._fit, totals, sums)
+        first = fit_without(totals.folds[0])
+        _check_size(needed + _SCORER_BYTES_PER_FIT_BYTE * len(pickle.dumps(first)) * len(totals.folds))
+        rest = [*totals.folds[1:], *([None] if self.plan.makes_model else [])]
+        with ThreadPoolExecutor(_FITS_AT_ONCE) as pool:
+            return {totals.folds[0]: first, **dict(zip(rest, pool.map(fit_without, rest), strict=True))}
+
+    def _fit(self, totals: FoldTotals, sums: Mapping[str, Any], fold: str | None) -> Fit:
+        own = totals.without(fold)
+        model = self.plan.first_model(own, set(totals.labels) - set(own.labels))
+        model.sample = sums[_SAMPLE_OF_ALL] if fold is None else sample_without(sums[SAMPLE], fold)
+        fit = fit_in_place(model).fit
+        assert fit is not None
+        return fit
 
 
 class _Trying:
@@ -85,13 +157,13 @@ class _Trying:
 
 @dataclass(frozen=True)
 class ScoreFolds:
-    """Tries every candidate on every fold. Of equals, the one nearest the defaults wins."""
+    """Tries every candidate on every fold. The most accurate wins, and of equals the first."""
 
     plan: Plan
     purpose: str = "cv"
 
     def start(self, schema: Schema, model: FoldSums, threads: int) -> _Trying:
-        model.models = model.models or FoldModels(model.totals, self.plan, threads)
+        model.models = model.models or FoldModels(model.totals, model.fits, self.plan, threads)
         return _Trying(model.models)
 
     def finish(self, sums: Mapping[str, Trial], ledger: Ledger, schema: Schema, model: FoldSums) -> Result:
@@ -99,20 +171,26 @@ class ScoreFolds:
         trials = [sums[name] for name in sorted(sums, key=int)]
         if [trial.evaluation.rows for trial in trials] != [ledger.rows["used"]] * len(plan.candidates):
             raise lost(f"the rows scored are not the {ledger.rows['used']:,} that were read")
-        winner, trial = max(zip(plan.candidates, trials, strict=True), key=lambda pair: pair[1].evaluation.correct)
+        winner, trial = max(zip(plan.candidates, trials, strict=True), key=lambda pair: self._merit(pair[1]))
         temperature = trial.calibration.temperature()
         report = trial.evaluation.located(ledger.first_lines).to_json(plan.detail, temperature)
         report["folds"] = (trial.folds[1] / trial.folds[0]).tolist()
         if len(trials) > 1:
             report["settings"] = winner.to_json(plan.schema)
             report["trials"] = list(map(self._trial_report, plan.candidates, trials))
-        if plan.calibrate:
+        if plan.calibrates(winner):
             report["temperature"] = temperature
-        if not (plan.calibrate or plan.detail):
+        if not plan.makes_model:
             return Result(report)
         own_schema, totals = by_itself(plan.schema, schema, FoldTotals(model.totals).without(None), winner)
         settings = replace(winner.settings, temperature=temperature)
-        return Result(report, Model(own_schema, totals.narrow(), settings, model.rows, model.history))
+        fit = model.fits[None] if winner.fitted else None
+        return Result(report, Model(own_schema, totals.narrow(), settings, model.rows, model.history, fit))
+
+    def _merit(self, trial: Trial) -> tuple[int, float]:
+        """Beside a fitted model, log loss breaks ties. It is rounded, since its last bits depend on the runner."""
+        scores = trial.evaluation
+        return scores.correct, -round(scores.loss / scores.rows, 9) if self.plan.schema.fitted else 0
 
     def _trial_report(self, candidate: Candidate, trial: Trial) -> dict[str, Any]:
         scores = trial.evaluation

@@ -1,8 +1,9 @@
 """Pass two of cross-validation: each row is scored by the models that have not seen its fold."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,16 @@ import numpy as np
 from beam_nb.families._score import decide
 from beam_nb.families.fitting import number_factors, term_factors
 from beam_nb.features.batch import Batch, TermMap
+from beam_nb.fitted.fit import Fit
 from beam_nb.metrics.calibration import Calibration
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator, Locate
 from beam_nb.model.folds import FoldTotals
+from beam_nb.model.history import History
 from beam_nb.model.index import SharedTerms, TermIndex
 from beam_nb.model.scorer import RULED_OUT, Scorer, preference_of, slices, uses_prior
-from beam_nb.model.tuning import Candidate, in_wide, widened
+from beam_nb.model.state import ModelState
+from beam_nb.model.tuning import Candidate, by_itself, in_wide, widened
 from beam_nb.report.charts import charted
 from beam_nb.schema import Schema
 from beam_nb.stats.totals import Totals
@@ -27,9 +31,26 @@ _CALIBRATION_ROWS = 40_000  # far more than one number needs
 @dataclass(frozen=True)
 class Plan:
     schema: Schema  # without the twins of text columns that pass one summed
-    candidates: Sequence[Candidate]
-    calibrate: bool
+    candidates: Sequence[Candidate]  # only the first may be fitted, and is if the schema is
+    keep: bool  # whether the winner is written
     detail: bool = False  # for a report
+
+    @property
+    def makes_model(self) -> bool:
+        return self.keep or self.detail
+
+    @cached_property
+    def wide(self) -> Schema:
+        return widened(self.schema, self.candidates)
+
+    def calibrates(self, candidate: Candidate) -> bool:
+        return self.keep and not candidate.fitted
+
+    def first_model(self, totals: Totals, absent: Collection[str] = (), fit: Fit | None = None) -> ModelState:
+        """Return the first candidate's model of some wide totals, which lack the `absent` classes."""
+        first = self.candidates[0]
+        schema, own = by_itself(self.schema, self.wide, totals, first)
+        return ModelState(schema, own, first.settings.without(absent), {}, History(), fit)
 
     def groups(self) -> dict[Candidate, list[int]]:
         """Candidates that differ only in the prior share their scorers."""
@@ -58,15 +79,15 @@ class Trial:
 class _Fold(NamedTuple):
     classes: np.ndarray  # those that the other folds have
     scorers: list[tuple[Scorer, TermIndex]]  # for each group of candidates
-    log_priors: np.ndarray  # for each candidate, over all classes
+    log_priors: np.ndarray  # for each candidate, over all classes; a fitted one's include its offsets
 
 
 class FoldModels:
-    def __init__(self, summed: Totals, plan: Plan, threads: int) -> None:
+    def __init__(self, summed: Totals, fits: Mapping[str | None, Fit], plan: Plan, threads: int) -> None:
         self.plan = plan
         self.groups = plan.groups()
         self.totals = FoldTotals(summed)
-        self._wide = widened(plan.schema, plan.candidates)
+        self._fits = fits
         self._terms = SharedTerms()
         with ThreadPoolExecutor(threads) as pool:
             self.folds = list(pool.map(self._fold, self.totals.folds))
@@ -81,9 +102,15 @@ class FoldModels:
         terms: dict[object, tuple[list[Any], TermIndex]] = {}
         scorers = []
         for group, members in self.groups.items():
+            if group.fitted:
+                model = plan.first_model(totals, set(labels) - set(totals.labels), self._fits[name])
+                index = TermIndex(plan.wide, list(model.basis.counted.values()), self._terms)
+                scorers.append((Scorer(model.scored, np.zeros(len(classes)), model.settings.alpha), index))
+                log_priors[members[0], classes] = model.start
+                continue
             number_key, term_key = (group.family, group.settings.numbers), (group.family, group.ngrams, group.binary)
             if number_key not in numbers or term_key not in terms:
-                schema, view = in_wide(plan.schema, self._wide, totals, group)
+                schema, view = in_wide(plan.schema, plan.wide, totals, group)
             if number_key not in numbers:
                 numbers[number_key] = number_factors(schema, view, group.settings.numbers)
             if term_key not in terms:
@@ -129,6 +156,7 @@ class TrialScorer:
     def add(self, batch: Batch, used: np.ndarray, locate: Locate) -> None:
         assert batch.labels is not None
         assert batch.folds is not None
+        plan = self._models.plan
         fold_of = np.array([self._fold_of.get(name, 0) for name in batch.fold_names], np.int32)
         for rows in slices(used, len(self._models.totals.labels)):
             sampled = (np.arange(len(rows)) + self._position) % self._stride == 0
@@ -145,9 +173,9 @@ class TrialScorer:
                     classes = self._evaluators[number].add(batch.label_names, truth, best, probabilities, scores)
                     self._evaluators[number].note_mistakes(rows, locate)
                     self._folds[number] += sizes, np.bincount(folds[best == classes], minlength=len(sizes))
-                    if self._models.plan.calibrate:
+                    if plan.calibrates(plan.candidates[number]):
                         self._samples[number].append((scores[sampled], classes[sampled]))
-            if sum(scores.size for scores, _ in self._samples[0]) > 1 << 16:
+            if sum(scores.size for scores, _ in self._samples[-1]) > 1 << 16:
                 self._calibrate()
 
     def _calibrate(self) -> None:

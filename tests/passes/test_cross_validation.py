@@ -23,7 +23,8 @@ def with_folds(write, rows, count):
     return path, "--fold-column", "1", "--header", "no"
 
 
-def test_each_row_is_scored_by_the_model_of_the_other_folds(nb, write):
+@pytest.mark.parametrize("flags", [[], ["--plain"], ["--weight", "6"]], ids=str)
+def test_each_row_is_scored_by_the_model_of_the_other_folds(nb, write, flags):
     rng = np.random.default_rng(0)
     labels = [*rng.choice(list("ab"), 299), "rare"]
     rows = [
@@ -32,10 +33,12 @@ def test_each_row_is_scored_by_the_model_of_the_other_folds(nb, write):
             rng.lognormal(label == "a"),
             f"k{rng.zipf(2)}",
             " ".join(f"w{n}" for n in rng.zipf(1.5, 5) + (label == "a")),
+            rng.integers(1, 9) / 4,
         ]
         for label in labels
     ]
-    found = nb.json("cv", *with_folds(write, rows, 3), "--target", "2", "--model", "all.nb")
+    found = nb.json("cv", *with_folds(write, rows, 3), "--target", "2", *flags, "--model", "all.nb")
+    assert beam_nb.load("all.nb").schema.fitted == ("temperature" not in found) == ("--plain" not in flags)
     scores = []
     for fold in range(3):
         for name, wanted in (("train.csv", False), ("test.csv", True)):
@@ -47,7 +50,76 @@ def test_each_row_is_scored_by_the_model_of_the_other_folds(nb, write):
     assert found["folds"] == [score["accuracy"] for score in scores]
     assert found["log_loss"] == pytest.approx(np.mean([score["log_loss"] for score in scores]))
     expected = pytest.approx(sum(score["classes"]["rare"]["expected"] for score in scores))
-    assert found["classes"]["rare"] == {"precision": 0, "recall": 0, "f1": 0, "support": 1, "expected": expected}
+    assert found["classes"]["rare"]["expected"] == expected
+    assert [found["classes"]["rare"][name] for name in ("recall", "support")] == [0, 1]
+
+
+def test_noise_gives_chance(nb, write):
+    rng = np.random.default_rng(0)
+    found = nb.json(
+        "cv", write("a.csv", csv_text(rng.integers(0, 2, 1500), rng.normal(size=(1500, 30)))), "--target", 1
+    )
+    assert found["accuracy"] == pytest.approx(0.5, abs=0.04)
+    assert found["log_loss"] < 0.72
+
+
+def test_shares_of_a_class_that_one_fold_holds(nb, write):
+    path = write("a.csv", "c,label\n" + "u,a\nv,b\n" * 15 + "w,c\n")
+    assert nb.json("cv", path, "--prior", "a=1,b=1,c=1", "--folds", "3")["correct"] == 30
+
+
+def exclusive_or(write):
+    """Write rows that only the fitted model can learn, with a text that the plain candidates count in other ways."""
+    rng = np.random.default_rng(0)
+    lines = [
+        f"{'ab'[x ^ y]},{'pq'[x]},{'rs'[y]},Well w{rng.integers(9)} I say w{rng.integers(40)} w{rng.integers(9)}!\n"
+        for x, y in rng.integers(0, 2, (400, 2))
+    ]
+    return write("a.csv", "label,x,y,text\n" + "".join(lines)), "--target", "label", "--column", "text=text"
+
+
+@pytest.mark.parametrize(("flags", "sampled"), [([], 50_000), (["--tune"], 250)], ids=str)
+def test_the_fitted_model_of_all_rows_is_that_of_train(nb, write, monkeypatch, flags, sampled):
+    monkeypatch.setattr("beam_nb.fitted.sample.ROWS", sampled)
+    arguments = exclusive_or(write)
+    out = nb.ok("cv", *arguments, "--folds", "3", *flags, "--model", "won.nb").out
+    assert "Wrote won.nb, trained on all rows." in out
+    nb.ok("train", *arguments, "--model", "trained.nb")
+    won, trained = beam_nb.load("won.nb"), beam_nb.load("trained.nb")
+    assert (won.schema, won.settings, won.history) == (trained.schema, trained.settings, trained.history)
+    assert_same_model(won, trained)
+    rows = list(csv.DictReader(arguments[0].read_text().splitlines()))
+    np.testing.assert_allclose(won.predict_joint(rows), trained.predict_joint(rows), atol=1e-6)
+
+
+def test_the_plain_trials_are_the_same_beside_the_fitted_one(nb, write):
+    arguments = "cv", *exclusive_or(write), "--folds", "3", "--tune"
+    both, plain = nb.json(*arguments), nb.json(*arguments, "--plain")
+    assert both["settings"] == {"fitted": True, "prior": "smoothed"}
+    assert both["trials"][0]["log_loss"] == pytest.approx(nb.json(*arguments[:-1])["log_loss"])
+    assert both["trials"][1:] == [pytest.approx(trial) for trial in plain["trials"]]
+    assert not any(trial["fitted"] for trial in plain["trials"])
+
+
+def test_log_loss_breaks_a_tie_and_a_plain_winner_is_what_train_gives(nb, write):
+    rng = np.random.default_rng(0)
+    lines = [f"{'ab'[k]},{rng.normal(50 * k)},I say w{rng.integers(9)} and w{k}!\n" for k in [0, 1] * 30]
+    arguments = write("a.csv", "label,n,text\n" + "".join(lines)), "--column", "n=gaussian", "--column", "text=text"
+    found = nb.json("cv", *arguments, "--folds", "3", "--tune", "--model", "won.nb")
+    assert found["trials"][0]["accuracy"] == found["accuracy"] == 1
+    assert found["log_loss"] < found["trials"][0]["log_loss"]
+    assert (found["settings"]["fitted"], found["temperature"]) == (False, 1)
+    nb.ok("train", *arguments, "--plain", "--model", "trained.nb")
+    won, trained = beam_nb.load("won.nb"), beam_nb.load("trained.nb")
+    assert (won.schema, won.fit) == (trained.schema, None)
+    assert_same_model(won, trained)
+
+
+def test_fits_count_towards_the_limit(nb, write, monkeypatch):
+    monkeypatch.setattr("beam_nb.limits.FOLD_MODELS_BYTES", 20_000)
+    arguments = "cv", *exclusive_or(write), "--folds", "3"
+    nb.ok(*arguments, "--plain")
+    assert "Use fewer folds" in nb.error(*arguments)
 
 
 @pytest.mark.parametrize("count", [2, 7, 150])
@@ -72,7 +144,7 @@ def test_sentence_references(nb, public, write, name, ngrams):
     }
     rows = [[suffix, line] for suffix, text in texts.items() for line in text.split("\n")]
     flags = "--target", "2", "--tokens", "whitespace", "--binary", "--ngrams", ngrams, "--prior", "empirical"
-    found = nb.json("cv", *with_folds(write, rows, 10), *flags)
+    found = nb.json("cv", *with_folds(write, rows, 10), *flags, "--plain")
     expected = {"rt-polarity": (8324, 8394), "subj": (9231, 9303), "mpqa": (9043, 9028), "custrev": (3019, 3011)}
     assert found["correct"] == pytest.approx(expected[name][ngrams - 1], abs=0.0005 * len(rows))
 
@@ -87,11 +159,11 @@ def test_the_winner_is_what_train_gives_with_its_settings(nb, write):
             f"{k},w{rng.integers(99)} {' '.join(orders[k])} w{rng.integers(99)},{rng.normal()}\n" for k in "ab" * 60
         ),
     )
-    found = nb.json("cv", "a.csv", "--tune", "--model", "won.nb")
+    found = nb.json("cv", "a.csv", "--plain", "--tune", "--model", "won.nb")
     assert (found["settings"]["ngrams"], found["accuracy"]) == (2, 1)
     assert found["accuracy"] == max(trial["accuracy"] for trial in found["trials"])
-    assert found["trials"][0]["accuracy"] == nb.json("cv", "a.csv")["accuracy"] < 0.7
-    nb.ok("train", "a.csv", "--ngrams", "2", "--model", "trained.nb")
+    assert found["trials"][0]["accuracy"] == nb.json("cv", "a.csv", "--plain")["accuracy"] < 0.7
+    nb.ok("train", "a.csv", "--plain", "--ngrams", "2", "--model", "trained.nb")
     won, trained = beam_nb.load("won.nb"), beam_nb.load("trained.nb")
     assert (won.schema, won.history) == (trained.schema, trained.history)
     assert_same_model(won, trained)
@@ -101,7 +173,7 @@ def test_the_winner_is_what_train_gives_with_its_settings(nb, write):
 
 
 def test_tuning_mushroom(nb, public):
-    found = nb.json("cv", public / "mushroom/agaricus-lepiota.data", "--target", "1", "--tune")
+    found = nb.json("cv", public / "mushroom/agaricus-lepiota.data", "--target", "1", "--plain", "--tune")
     assert found["trials"][0]["accuracy"] < 0.96 < 0.99 <= found["accuracy"]
 
 
@@ -128,7 +200,7 @@ def test_auto_keeps_gaussians_where_they_fit(write):
     values = np.column_stack(
         [rng.normal(shift), rng.lognormal(shift, 2), rng.normal(6 * rng.integers(0, 3, 5000) + 2 * shift)]
     )
-    assert list(families(fit(write("a.csv", csv_text(shift, values)), target="1")).values()) == [
+    assert list(families(fit(write("a.csv", csv_text(shift, values)), target="1", plain=True)).values()) == [
         "gaussian",
         "binned",
         "binned",
@@ -140,11 +212,11 @@ def test_auto_keeps_gaussians_where_they_fit(write):
 )
 def test_auto_beats_the_textbook(nb, public, write, name, separator, least):
     rows = list(csv.reader((public / name).read_text().splitlines(), delimiter=separator))[separator == ";" :]
-    assert nb.json("cv", *with_folds(write, rows, 5), "--target", "last")["accuracy"] >= least
+    assert nb.json("cv", *with_folds(write, rows, 5), "--target", "last", "--plain")["accuracy"] >= least
 
 
 def test_auto_on_adult(nb, public):
-    found = nb.json("train", public / "adult/adult.data", "--test", public / "adult/adult.test", *RELABEL)
+    found = nb.json("train", public / "adult/adult.data", "--test", public / "adult/adult.test", *RELABEL, "--plain")
     assert found["evaluation"]["accuracy"] >= 0.84
 
 
@@ -156,7 +228,8 @@ def test_auto_is_never_far_behind_gaussian(nb, write, request, name):
         arguments = (request.getfixturevalue("public") / "arff/iris.arff",)
     else:
         arguments = write("a.csv", csv_text(name().target, name().data)), "--target", "1"
-    assert nb.json("cv", *arguments)["accuracy"] >= nb.json("cv", *arguments, "--family", "gaussian")["accuracy"] - 0.03
+    auto, gaussian = (nb.json("cv", *arguments, flag)["accuracy"] for flag in ("--plain", "--family=gaussian"))
+    assert auto >= gaussian - 0.03
 
 
 @pytest.mark.parametrize(
@@ -174,7 +247,7 @@ def test_auto_is_never_far_behind_gaussian(nb, write, request, name):
 )
 def test_calibration_lowers_held_out_log_loss(nb, public, write, name, flags, most):
     train, _, test = split(write, public / name, header=name.endswith(".csv"))
-    nb.ok("cv", train, *flags, "--model", "warm.nb")
+    nb.ok("cv", train, *flags, "--plain", "--model", "warm.nb")
     model = beam_nb.load("warm.nb")
     Model(model.schema, model.totals, replace(model.settings, temperature=1), model.rows).save(Path("plain.nb"))
     warm, plain = (nb.json("evaluate", test, "--model", path) for path in ("warm.nb", "plain.nb"))
