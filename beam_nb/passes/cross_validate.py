@@ -70,7 +70,7 @@ class _FoldCounter:
                 batch.texts[twin] = batch.texts[twin][0], Bag.even(np.zeros(0, np.int32), len(used))
             if sampler:
                 sampler.add(batch, used)
-            yield batch, used, locate
+            yield Used(batch, used, locate)
 
     def sums(self) -> Iterator[tuple[str, Any]]:
         yield from self._counter.sums()
