@@ -12,6 +12,7 @@ from beam_nb.sources.files.identity import stamp_of
 from beam_nb.sources.files.listing import list_files
 
 _AGAIN = "Give --again to take the same rows out once more."
+_INFLUENCE = "The fitted weights hold some influence of these rows until the model is retrained without them."
 
 
 def run(arguments: Namespace) -> None:
@@ -28,6 +29,7 @@ def run(arguments: Namespace) -> None:
     known = KnownFiles(before.history, source)
     # A file that grew between updates has a record for each of its earlier lengths too.
     earlier = [p.record.digest for file in requests for p in known.prefixes(file) if p.record.size < file.size]
+    changed: list[Model] = []
 
     def change(model: Model, part: Model) -> Model:
         meanwhile = [model.history.has_served(request) for request in requests.values() if not arguments.again]
@@ -37,9 +39,12 @@ def run(arguments: Namespace) -> None:
             job.console.note(f"These rows were forgotten already. {_AGAIN}")
             return model
         grown = earlier if part.history.inputs() <= model.history.inputs() else []
-        return without(model, part, set(requests.values()), model.settings.updated(job.options), grown)
+        changed[:] = [without(model, part, set(requests.values()), model.settings.updated(job.options), grown)]
+        return changed[0]
 
     if served and not requests:
         apply(job.console, arguments, arguments.model, lambda model: model)
     else:
         change_by_rows(job, source, {stamp_of(file): Progress(file.size) for file in served}, change)
+    if changed and changed[0].fit:
+        (job.console.note if arguments.json else print)(_INFLUENCE)

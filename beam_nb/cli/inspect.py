@@ -11,34 +11,59 @@ from beam_nb.errors import counted, printable, quoted
 from beam_nb.model.file import load
 from beam_nb.model.parameters import parameters
 from beam_nb.report.charts import largest
+from beam_nb.report.effects import effects_of
 from beam_nb.report.evidence import evidence_of
-from beam_nb.report.insight import insight
+from beam_nb.report.insight import fitted_insight, insight
 from beam_nb.write.publish import check_outputs
 
 _SHOWN_CLASSES = 20
 _SHOWN_COLUMNS = 20
 
 
-def _print(found: dict[str, Any]) -> None:
-    settings, rows = found["settings"], counted(sum(found["classes"].values()), "row")
-    calibrated = f", temperature {settings['temperature']:.3g}" * (settings["temperature"] != 1)
-    smoothing = f"alpha {settings['alpha']:g}, prior {settings['prior']}{calibrated}"
-    print(printable(f"Predicts {quoted(found['target'])}, from {rows}: {smoothing}."))
-    print_model(found)
-    columns = found["information"]
-    shown = [
-        [c["column"], "about " * c["rough"] + f"{c['bits']:.3f}", f"{c['share']:.1%}"] for c in columns[:_SHOWN_COLUMNS]
+def _figure(column: dict[str, Any], text: str) -> str:
+    return f"about {text}" if column["rough"] else text
+
+
+def _print_information(columns: list[dict[str, Any]]) -> None:
+    rows = [[c["column"], _figure(c, f"{c['bits']:.3f}"), f"{c['share']:.1%}"] for c in columns]
+    print_table(["Most informative", "Bits", "Of the uncertainty"], rows)
+
+
+def _print_effects(columns: list[dict[str, Any]], pairs: list[dict[str, Any]]) -> None:
+    rows = [
+        [c["column"], _figure(c, f"{c['effect']:.2f}"), f"{c['weight']:.2f}", _figure(c, f"{c['bits']:.3f}")]
+        for c in columns
     ]
-    print_table(["Most informative", "Bits", "Of the uncertainty"], shown)
+    print_table(["Most informative", "Effect on log odds", "Weight", "Bits alone"], rows)
+    if pairs:
+        rows = [[" & ".join(pair["columns"]), f"{pair['effect']:.2f}", f"{pair['weight']:.2f}"] for pair in pairs]
+        print_table(["Strongest pairs", "Effect on log odds", "Weight"], rows)
+
+
+def _print(found: dict[str, Any]) -> None:
+    settings, fitted, columns = found["settings"], found["fitted"], found["information"]
+    rows = counted(sum(found["classes"].values()), "row")
+    alpha = "" if fitted else f"alpha {settings['alpha']:g}, "
+    calibrated = "" if settings["temperature"] == 1 else f", temperature {settings['temperature']:.3g}"
+    print(printable(f"Predicts {quoted(found['target'])}, from {rows}: {alpha}prior {settings['prior']}{calibrated}."))
+    print_model(found)
+    if fitted:
+        _print_effects(columns[:_SHOWN_COLUMNS], found["pairs"][:_SHOWN_COLUMNS])
+    else:
+        _print_information(columns[:_SHOWN_COLUMNS])
     for column in (column for column in columns if column["gives_away_label"]):
         print(f"{quoted(column['column'])} all but gives away the label. Leave it out unless it is known in time.")
     for label in largest(found["classes"], _SHOWN_CLASSES):
         telling = [
-            [f"{e['column']}: " * (len(columns) > 1) + e["value"], f"{e['times_likelier']:,.1f}", f"{e['seen']:,}"]
+            [
+                f"{e['column']}: {e['value']}" if len(columns) > 1 else e["value"],
+                f"{e['log_odds']:+.2f}" if fitted else f"{e['times_likelier']:,.1f}",
+                f"{e['seen']:,}",
+            ]
             for e in found["telling"][label]
         ]
         if telling:
-            print_table([f"Most telling for {label}", "Times likelier", "Seen"], telling)
+            print_table([f"Most telling for {label}", "Log odds" if fitted else "Times likelier", "Seen"], telling)
 
 
 def run(arguments: Namespace) -> None:
@@ -52,7 +77,9 @@ def run(arguments: Namespace) -> None:
     if arguments.parameters:
         print_json(parameters(model))
         return
-    found = (
-        model.summary() | {"settings": asdict(model.settings)} | insight(model, list(evidence_of(model)), arguments.top)
-    )
+    found = model.summary() | {"settings": asdict(model.settings)}
+    if model.fit:
+        found |= fitted_insight(model, list(effects_of(model)), arguments.top)
+    else:
+        found |= insight(model, list(evidence_of(model)), arguments.top)
     (print_json if arguments.json else _print)(found)

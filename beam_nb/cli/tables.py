@@ -4,16 +4,38 @@ from collections import defaultdict
 from typing import Any
 
 from beam_nb.cli.console import print_table
-from beam_nb.errors import counted
+from beam_nb.errors import counted, printable
+from beam_nb.families import family_named
 from beam_nb.report.charts import largest
 
 _MOST_ROWS = 40
 _MOST_MATRIX = 12
+_NAMED_PAIRS = 3
 
 
 def _rest(shown: int, total: int) -> None:
     if total > shown:
         print(f"... and {total - shown:,} more; --json lists them all.")
+
+
+def _form(column: dict[str, Any], fitted: bool) -> str:
+    """Say how a column is scored. Its `family` is that of its counts, which a fitted model reads in its own way."""
+    if column["family"] == "ignore":
+        return f"left out: {column['note']}"
+    width = f", {counted(column['width'], 'value')}" if "width" in column else ""
+    if not fitted:
+        return column["family"] + width + (", text" if column["kind"] == "text" else "")
+    is_counts = width and any(family_named(name).non_negative for name in column["family"].split("+"))
+    if column["kind"] == "number" and not is_counts:
+        return ("curves" if width else "curve") + width
+    return {"category": "categorical", "text": "text"}.get(column["kind"], "counts") + width
+
+
+def _print_fit(pairs: list[dict[str, Any]]) -> None:
+    names = ", ".join(" & ".join(pair["columns"]) for pair in pairs[:_NAMED_PAIRS])
+    strongest = ", the strongest being" if len(pairs) > _NAMED_PAIRS else ":"
+    with_pairs = f", with {counted(len(pairs), 'pair')} of columns{strongest} {names}" if pairs else ""
+    print(f"\nThe model is fitted{printable(with_pairs)}.")
 
 
 def print_model(summary: dict[str, Any]) -> None:
@@ -26,9 +48,7 @@ def print_model(summary: dict[str, Any]) -> None:
     _rest(len(labels), len(classes))
     groups = defaultdict(list)
     for column in summary["columns"]:
-        family = f"left out: {column['note']}" if column["family"] == "ignore" else column["family"]
-        family += f", {counted(column['width'], 'value')}" if "width" in column else ""
-        groups[family + ", text" * (column.get("kind") == "text")].append(column["name"])
+        groups[_form(column, summary["fitted"])].append(column["name"])
     if len(summary["columns"]) <= 20:
         family_of = {name: family for family, names in groups.items() for name in names}
         rows = [[column["name"], family_of[column["name"]]] for column in summary["columns"]]
@@ -37,7 +57,9 @@ def print_model(summary: dict[str, Any]) -> None:
             [", ".join(names[:4]) + f" and {len(names) - 4:,} more" * (len(names) > 4), f]
             for f, names in groups.items()
         ]
-    print_table(["Column", "Family"], rows, left=2)
+    print_table(["Column", "Form" if summary["fitted"] else "Family"], rows, left=2)
+    if summary["fitted"]:
+        _print_fit(summary.get("pairs", []))
 
 
 def print_evaluation(result: dict[str, Any]) -> None:

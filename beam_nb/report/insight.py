@@ -7,9 +7,13 @@ import numpy as np
 
 from beam_nb.families.evidence import Evidence, share_below
 from beam_nb.model.model import Model
+from beam_nb.report.effects import Effect, pairs_of
+from beam_nb.report.evidence import evidence_of
 
 GIVES_AWAY = 0.95  # of the uncertainty about the class
 _FEW_ROWS = 30  # below this, any column may match the labels by chance
+_LEAST_PUSH = 0.005  # less would be printed as 0.00
+_RARE = 20  # a value that a class had this often ranks by half its push
 _RANGES = 200  # the largest classes for which a Gaussian column gives its usual range
 
 
@@ -25,7 +29,10 @@ def _ratios(
     return ratio, ratio - 2 * np.sqrt(1 / (own + 1) + 1 / (others + 1))
 
 
-def _telling(evidence: Evidence, classes: int, most: int) -> Iterator[tuple[int, float, dict[str, Any]]]:
+def _telling(
+    evidence: Evidence, classes: int, most: int, pushes: np.ndarray | None
+) -> Iterator[tuple[int, float, dict[str, Any]]]:
+    """Yield a column's best values for each class, with their ranks: a fitted model's `pushes`, or else the ratios."""
     totals = np.bincount(evidence.classes, evidence.sums, classes)
     if evidence.normal:
         means, deviations = evidence.normal
@@ -38,7 +45,11 @@ def _telling(evidence: Evidence, classes: int, most: int) -> Iterator[tuple[int,
         owners, own, values = evidence.classes, evidence.sums, evidence.values
         others = np.bincount(values, own)[values] - own
     ratios, bounds = _ratios(own, totals[owners], others, totals.sum() - totals[owners])
-    likelier = np.flatnonzero((ratios > 0) & (own * totals.sum() > (own + others) * totals[owners] * 1.0001))
+    if pushes is None:
+        likelier = np.flatnonzero((ratios > 0) & (own * totals.sum() > (own + others) * totals[owners] * 1.0001))
+    else:
+        likelier = np.flatnonzero(pushes > _LEAST_PUSH)
+        bounds = pushes * own / (own + _RARE)
     order = likelier[np.lexsort((-bounds[likelier], owners[likelier]))]
     chosen = order[np.arange(len(order)) - np.searchsorted(owners[order], owners[order]) < most]
     wanted = np.unique(values[chosen])
@@ -48,6 +59,7 @@ def _telling(evidence: Evidence, classes: int, most: int) -> Iterator[tuple[int,
         names = evidence.names(wanted)
     for entry, place in zip(chosen.tolist(), wanted.searchsorted(values[chosen]).tolist(), strict=True):
         telling = {"column": evidence.column, "value": names[place], "times_likelier": float(np.exp(ratios[entry]))}
+        telling |= {} if pushes is None else {"log_odds": float(pushes[entry])}
         yield int(owners[entry]), bounds[entry], telling | {"seen": round(float(own[entry]))}
 
 
@@ -79,27 +91,50 @@ def gives_away_label(evidence: Evidence, model: Model) -> bool:
     return _information(evidence, rows, uncertainty) >= GIVES_AWAY * uncertainty
 
 
-def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[str, Any]:
+def _alone(model: Model, evidence: Evidence) -> dict[str, Any]:
+    """Say how much a column tells of the class without the others."""
     rows, uncertainty = _rows_and_uncertainty(model)
-    by_class: list[list[tuple[float, dict[str, Any]]]] = [[] for _ in rows]
-    columns, each = [], max(-(-most // 3), -(-most // max(len(evidence), 1)))  # so that one column cannot fill the list
-    for one in evidence:
-        for number, bound, entry in _telling(one, len(rows), each):
-            by_class[number].append((bound, entry))
-        bits = _information(one, rows, uncertainty)
-        share = bits / uncertainty if uncertainty else 0.0
-        columns.append(
-            {
-                "column": one.column,
-                "family": one.family,
-                "bits": bits,
-                "share": share,
-                "rough": one.many,
-                "gives_away_label": gives_away_label(one, model),
-            }
-        )
-    ranked = [[entry for _, entry in sorted(own, key=lambda pair: -pair[0])[:most]] for own in by_class]
+    bits = _information(evidence, rows, uncertainty)
     return {
-        "telling": dict(zip(model.labels, ranked, strict=True)),
-        "information": sorted(columns, key=lambda column: -column["bits"]),
+        "column": evidence.column,
+        "family": evidence.family,
+        "bits": bits,
+        "share": bits / uncertainty if uncertainty else 0.0,
+        "rough": evidence.many,
+        "gives_away_label": gives_away_label(evidence, model),
+    }
+
+
+def _most_telling(
+    model: Model, columns: Sequence[tuple[Evidence, np.ndarray | None]], most: int
+) -> dict[str, list[dict[str, Any]]]:
+    by_class: list[list[tuple[float, dict[str, Any]]]] = [[] for _ in model.labels]
+    each = max(-(-most // 3), -(-most // max(len(columns), 1)))  # so that one column cannot fill the list
+    for evidence, pushes in columns:
+        for number, rank, entry in _telling(evidence, len(by_class), each, pushes):
+            by_class[number].append((rank, entry))
+    ranked = [[entry for _, entry in sorted(own, key=lambda pair: -pair[0])[:most]] for own in by_class]
+    return dict(zip(model.labels, ranked, strict=True))
+
+
+def insight(model: Model, evidence: Sequence[Evidence], most: int = 10) -> dict[str, Any]:
+    """Rank the values and columns of a plain model by their counts."""
+    return {
+        "telling": _most_telling(model, [(one, None) for one in evidence], most),
+        "information": sorted((_alone(model, one) for one in evidence), key=lambda column: -column["bits"]),
+    }
+
+
+def fitted_insight(model: Model, effects: Sequence[Effect], most: int = 10) -> dict[str, Any]:
+    """Rank the values, columns and pairs of a fitted model by what they do to its log odds."""
+    counted = {one.column: one for one in evidence_of(model)}
+    columns = [
+        _alone(model, counted.get(one.evidence.column, one.evidence)) | {"effect": one.size, "weight": one.weight}
+        for one in effects
+    ]
+    telling = _most_telling(model, [(one.evidence, one.pushes) for one in effects], most)
+    return {
+        "telling": {label: sorted(own, key=lambda entry: -entry["log_odds"]) for label, own in telling.items()},
+        "information": sorted(columns, key=lambda column: -column["effect"]),
+        "pairs": [pair.to_json() for pair in pairs_of(model)],
     }

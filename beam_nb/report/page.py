@@ -11,10 +11,13 @@ from beam_nb.errors import printable
 from beam_nb.model.model import Model
 from beam_nb.report import charts
 from beam_nb.report.doubts import doubts_about
+from beam_nb.report.effect_charts import effect_chart, grid_chart
+from beam_nb.report.effects import effects_of, pairs_of
 from beam_nb.report.evidence import evidence_of
-from beam_nb.report.insight import insight
+from beam_nb.report.insight import fitted_insight, insight
 
 _SHOWN_COLUMNS = 18
+_SHOWN_PAIRS = 12
 _TELLING_CLASSES = 200
 
 
@@ -26,12 +29,17 @@ def short_names(paths: Sequence[str]) -> str:
 
 def page(model: Model, title: str, result: dict[str, Any] | None, warnings: Sequence[str]) -> str:
     """`result` is an evaluation with its "detail"."""
-    evidence, sizes = list(evidence_of(model)), model.class_counts
-    findings = insight(model, evidence)
+    sizes = model.class_counts
+    effects = sorted(effects_of(model), key=lambda one: -one.size) if model.fit else []
+    evidence = [one.evidence for one in effects] if model.fit else list(evidence_of(model))
+    findings = fitted_insight(model, effects) if model.fit else insight(model, evidence)
     by_column = {one.column: one for one in evidence}
     shown = charts.charted(sizes)
     numbers = [model.labels.index(label) for label in shown]
     columns = [by_column[entry["column"]] for entry in findings["information"][:_SHOWN_COLUMNS]]
+    # Of two classes, each one's curve mirrors the other's.
+    drawn = [min(shown, key=lambda label: sizes[label])] if len(sizes) == 2 else shown
+    charted = [one for one in effects if not one.evidence.many][:_SHOWN_COLUMNS]
     # Every value is escaped as HTML, and has its control characters spelt out first.
     environment = jinja2.Environment(
         autoescape=True,
@@ -52,6 +60,12 @@ def page(model: Model, title: str, result: dict[str, Any] | None, warnings: Sequ
         telling={label: findings["telling"][label] for label in charts.largest(sizes, _TELLING_CLASSES)},
         information=findings["information"],
         distributions=[charts.distribution(one, numbers, len(sizes)) for one in columns],
+        forms={name: one.family for name, one in by_column.items()},
+        fitted=model.fit is not None,
+        drawn=drawn,
+        effects=[effect_chart(model, one, [model.labels.index(label) for label in drawn]) for one in charted],
+        pairs=findings.get("pairs", []),
+        grids=[grid_chart(model, pair, numbers) for pair in pairs_of(model)[:_SHOWN_PAIRS]],
         points=charts.points,
     )
 

@@ -52,6 +52,7 @@ def test_explain_lists_the_heaviest_and_sums_the_rest(nb, write):
         write("a.tsv", "ham\tsee you at lunch\nham\tlunch is at noon\nspam\twin cash cash now\n"),
         "--model",
         "m.nb",
+        "--plain",
     )
     [row] = nb.lines("predict", write("b.txt", "Cash cash lunch win zebra"), "--model", "m.nb", "--explain", "2")
     found = row["explanation"]
@@ -89,6 +90,8 @@ def test_single_messages_score_as_batches_do(write, words, family):
 
 def test_sms_words(nb, public):
     nb.ok("train", public / "sms/SMSSpamCollection", "--model", "m.nb")
+    assert {"claim", "prize"} < {entry["value"] for entry in nb.json("inspect", "m.nb", "--top", 20)["telling"]["spam"]}
+    nb.ok("train", public / "sms/SMSSpamCollection", "--model", "m.nb", "--plain")
     assert [entry["value"] for entry in nb.json("inspect", "m.nb")["telling"]["spam"][:2]] == ["claim", "prize"]
 
 
@@ -142,10 +145,12 @@ def test_the_reports_thresholds_reach_their_precision(nb, write):
         assert 100 * said[truth].mean() == pytest.approx(float(recall), abs=0.06)
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate", "cv", "inspect"])
-def test_awkward_text_stays_text_in_the_page_and_the_terminal(nb, write, command):
+@pytest.mark.parametrize(
+    ("command", "flags"), [("train", []), ("evaluate", []), ("cv", []), ("inspect", []), ("inspect", ["--plain"])]
+)
+def test_awkward_text_stays_text_in_the_page_and_the_terminal(nb, write, command, flags):
     path = write("a.jsonl", "".join(json.dumps(row) + "\n" for row in nasty_rows()))
-    nb.ok("train", path, "--model", "m.nb")
+    nb.ok("train", path, "--model", "m.nb", *flags)
     arguments = {
         "train": [path, "--test", path],
         "evaluate": [path, "--model", "m.nb"],
