@@ -53,6 +53,7 @@ def pushes_of(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def short_numbers(values: Sequence[float]) -> list[str]:
     """Write numbers with four significant digits, or as many more as it takes to show the steps between them."""
+    values = [value if abs(value) > 1e-300 else 0.0 for value in values]  # the bucket of 0 is a little wider than 0
     least = np.diff(values).min(initial=np.inf)
     for digits in range(4, 18):
         rounded = [float(f"{value:.{digits}g}") for value in values]

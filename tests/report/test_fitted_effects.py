@@ -203,3 +203,8 @@ def test_forget_says_that_fitted_weights_keep_some_influence(nb, write, flags):
     arguments = "forget", written(write, "gone", rows[:5]), "--model", "m.nb"
     assert ("influence" in nb.ok(*arguments).out) == (not flags)
     assert "influence" not in nb.ok(*arguments).out
+
+
+def test_a_number_of_two_values_is_named_by_them(nb, write):
+    trained(nb, write, [{"flag": n % 2, "label": "ab"[n % 2]} for n in range(40)])
+    assert [own[0]["value"] for own in nb.json("inspect", "m.nb")["telling"].values()] == ["0", "1"]
