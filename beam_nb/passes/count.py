@@ -15,6 +15,7 @@ from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.passes.protocol import Handover, Result
 from beam_nb.report.doubts import doubts_about
+from beam_nb.report.effects import pairs_of
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, label_checksum, lost, no_usable_rows, row_counts
 from beam_nb.sources.files.scan import Consumer, Used
@@ -106,4 +107,6 @@ class CountPass:
         trained = Model(schema, totals, self.settings, row_counts(ledger.rows), history, sample=sums.get(SAMPLE))
         if not self.fits:
             return Result({}, Counted(trained, trained.sample))
-        return Result(trained.summary(), fit_in_place(trained), doubts_about(trained))
+        fit_in_place(trained)
+        pairs = {"pairs": [pair.to_json() for pair in pairs_of(trained)]} if trained.fit else {}
+        return Result(trained.summary() | pairs, trained, doubts_about(trained))
