@@ -6,18 +6,20 @@ The pickle must load without beam-nb, so every step is put together from functio
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from functools import partial
-from operator import itemgetter, methodcaller
+from functools import partial, reduce
+from itertools import repeat
+from operator import call, itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder
 from sklearn.utils import column_or_1d
+from sklearn.utils.validation import validate_data
 
 from beam_nb.errors import quoted, quoted_list, warn
-from beam_nb.export.spellings import finite_markers, spellings_of
+from beam_nb.export.spellings import finite_markers, gap_spellings, spellings_of
 from beam_nb.export.weights import name_of
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
 from beam_nb.families.terms import TermFactor
@@ -50,6 +52,25 @@ def by_name(names: Sequence[str]) -> list[FunctionTransformer]:
     columns = [itemgetter(*names, names[0]), itemgetter(slice(-1))]
     matrix = [partial(map, partial(np.asarray, dtype=object)), list, np.column_stack]
     return list(map(FunctionTransformer, [*columns, *matrix]))
+
+
+def by_place(width: int) -> list[FunctionTransformer]:
+    """Return steps that take a matrix of just so many columns."""
+    shape = FunctionTransformer().fit(np.zeros((1, width)))
+    check = partial(validate_data, shape, reset=False, skip_check_array=True)
+    return [FunctionTransformer(partial(np.asarray, dtype=object)), FunctionTransformer(check)]
+
+
+def by_name_or_place(names: Sequence[str], places: Sequence[int], width: int) -> list[FunctionTransformer]:
+    """Return steps that take some columns of a table by their names, or of an array or a list by their places."""
+    placed = make_pipeline(*by_place(width), FunctionTransformer(itemgetter(np.s_[:, places])))
+    readers = make_pipeline(*by_name(names)).transform, placed.transform
+    choose = make_pipeline(
+        *map(FunctionTransformer, [type, (np.ndarray, list, tuple).__contains__, readers.__getitem__])
+    )
+    # The input is used twice: once to choose its reader, and once as that reader's argument.
+    reader_and_input = partial(map, call, [choose.transform, FunctionTransformer().transform])
+    return list(map(FunctionTransformer, [partial(repeat, times=2), reader_and_input, partial(reduce, call)]))
 
 
 def _typed_texts() -> list[FunctionTransformer]:
@@ -107,13 +128,17 @@ def numbers(model: Model, width: int, *steps: Any) -> Pipeline:
 def _category_of_nan(model: Model, factor: TermFactor) -> str:
     """Return the category that pandas reads as NaN, where a NaN can be nothing else; otherwise an empty text."""
     lost = sorted(_GAPS_TO_PANDAS.intersection(factor.names()))
-    if len(lost) == 1 and np.isclose(factor.sums.sums.sum(), model.totals.rows.weight.sum(), rtol=1e-12):
+    if factor.gap:
+        has_gaps = bool(model.basis.counted[factor.feature].sums.listed[-1])
+    else:
+        has_gaps = not np.isclose(factor.sums.sums.sum(), model.totals.rows.weight.sum(), rtol=1e-12)
+    if len(lost) == 1 and not has_gaps:
         return lost[0]
     if lost:
         name = name_of(model, factor)
         warn(
             f"In column {quoted(name)}, pandas reads {quoted_list(lost)} and empty cells alike as NaN, which the "
-            "export skips. Read the rows to score with keep_default_na=False.",
+            "export takes for a gap. Read the rows to score with keep_default_na=False.",
             name,
         )
     return ""
@@ -129,17 +154,32 @@ def _retyped(text: str) -> list[str]:
     return []
 
 
-def categories(model: Model, factor: TermFactor) -> tuple[Pipeline, list[int]]:
-    """Return a one-hot encoder of a category column, and the number of the category in each column that it gives."""
+def _spellings(model: Model, factor: TermFactor) -> tuple[list[FunctionTransformer], np.ndarray, list[int]]:
+    """Return steps that tidy a category column, the spellings to know as a column, and their categories' numbers."""
     known = spellings_of(model, factor)
     known = {form: number for text, number in known.items() for form in _retyped(text)} | known
     spellings = sorted(known)
+    gaps = "|".join(map(re.escape, gap_spellings(model)))
     tidying = _each(
         _sub(f"^{_NAN}", f"str:{_category_of_nan(model, factor)}"),
         _sub(f"^(?:{_NULL}|{_TYPE})", ""),
         partial(unicodedata.normalize, "NFC"),
         str.strip,
         *([] if model.schema.case == "keep" else [str.lower]),
+        *([_sub(f"(?i)^(?:{gaps})$", "")] if factor.gap else []),
     )
-    encoder = OneHotEncoder(handle_unknown="ignore").fit(np.array(spellings or [""], object)[:, None])
-    return make_pipeline(*_typed_texts(), *tidying, encoder), [known[text] for text in spellings]
+    return [*_typed_texts(), *tidying], np.array(spellings or [""], object)[:, None], [known[own] for own in spellings]
+
+
+def categories(model: Model, factor: TermFactor) -> tuple[Pipeline, list[int]]:
+    """Return a one-hot encoder of a category column, and the number of the category in each column that it gives."""
+    tidying, spellings, terms = _spellings(model, factor)
+    return make_pipeline(*tidying, OneHotEncoder(handle_unknown="ignore").fit(spellings)), terms
+
+
+def category_numbers(model: Model, factor: TermFactor) -> list[Any]:
+    """Return steps that give each category's number, or the one after the last for a value never seen."""
+    tidying, spellings, terms = _spellings(model, factor)
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=len(terms), dtype=np.int64)
+    renumber = partial(np.take, np.array([*terms, len(factor.sums.terms)]))
+    return [*tidying, encoder.fit(spellings), FunctionTransformer(renumber)]

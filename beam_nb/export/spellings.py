@@ -6,7 +6,7 @@ import unicodedata
 
 from beam_nb.families.fitting import term_sums
 from beam_nb.families.terms import TermFactor
-from beam_nb.features.spelling import Retyped, Spelling, narrow
+from beam_nb.features.spelling import Retyped, Spelling, narrow, tidy
 from beam_nb.model.model import Model
 from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
 
@@ -31,8 +31,15 @@ def finite_markers(model: Model) -> list[float]:
     return list(filter(math.isfinite, model.schema.missing_values))
 
 
+def gap_spellings(model: Model) -> list[str]:
+    """Return the lower-case texts that are a gap among categories, whatever the model does about case."""
+    words = {tidy(word).lower() for word in ("", *model.schema.missing_categories)}
+    wide = {word.translate(_WIDE) for word in words if model.schema.fold_forms}
+    return sorted(words.union(wide, *map(_retyped, words)))
+
+
 def spellings_of(model: Model, factor: TermFactor) -> dict[str, int]:
-    """Map each spelling to its category's number."""
+    """Map each spelling to its category's number. Where gaps are a category, theirs is the empty text."""
     keys, folds = {key: number for number, key in enumerate(factor.sums.terms.texts())}, model.schema.case != "keep"
     [(_, stored, _)] = term_sums(model.totals, (factor.feature,))
     numbers = dict(keys)
@@ -49,7 +56,7 @@ def spellings_of(model: Model, factor: TermFactor) -> dict[str, int]:
             forms = {lower(form) for form in cased for lower in (str.lower, _ascii_lower)}
         for form in sorted(forms):
             numbers.setdefault(form, number)
-    retyped = Retyped(list(keys))
+    retyped = Retyped(list(keys)[: len(keys) - factor.gap])
     for word in (*TRUE_WORDS, *FALSE_WORDS):
         if (number := retyped.find(word)) is not None:
             numbers.setdefault(word, number)

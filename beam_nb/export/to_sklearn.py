@@ -1,73 +1,34 @@
 """A fitted scikit-learn estimator, which needs nothing of beam-nb to load."""
 
 import pickle
-import re
-import sys
-import unicodedata
 from collections.abc import Sequence
-from functools import cache, partial
-from operator import methodcaller
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.utils.validation import validate_data
 
 from beam_nb import storage
-from beam_nb.errors import InputError
 from beam_nb.export import sklearn_cells
+from beam_nb.export.lookups import Lookups
+from beam_nb.export.sklearn_lookups import cell_encoder
+from beam_nb.export.sklearn_text import fitted_vectoriser, vectoriser
 from beam_nb.export.spellings import finite_markers
-from beam_nb.export.weights import Native, intercept, linear, native, refusal
+from beam_nb.export.weights import Native, check_not_empty, intercept, linear, native, parts_of, refusal
 from beam_nb.export.written_numbers import is_plain
 from beam_nb.families.binned import BinFactor
 from beam_nb.families.factor import Factor
 from beam_nb.families.gaussian import GaussianFactor
 from beam_nb.families.numbers import NumberFactor
 from beam_nb.families.terms import TermFactor
-from beam_nb.features._words import UNSPACED_RANGES
+from beam_nb.fitted.table_scores import Curve
+from beam_nb.fitted.text_scores import Text
 from beam_nb.model.model import Model
 
 _TARGET = "scikit-learn"
-
-
-@cache
-def _word_pattern() -> str:
-    """Our words as a regular expression. Between two characters that touch, it gives an empty token."""
-    marks = "".join(chr(code) for code in range(sys.maxunicode + 1) if unicodedata.category(chr(code))[0] == "M")
-    unspaced = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)
-    single, letter = rf"(?=\w)[{unspaced}]", rf"[^\W{unspaced}]"
-    after = "|".join(rf"(?<={single}[{marks}]{{{count}}})" for count in range(4))
-    return rf"(?={single})(?:{after})|{single}[{marks}]*|{letter}(?:{letter}|[{marks}])+"
-
-
-def _counter(model: Model, factor: TermFactor) -> Any:
-    words, terms = model.schema.features[factor.feature].column.words, factor.names()
-    if words is None or words.hash_bits or not terms:
-        raise refusal(
-            model, factor, _TARGET, "it has no words, or they are hashed, which scikit-learn does in another way."
-        )
-    options = {"binary": words.binary, "strip_accents": partial(unicodedata.normalize, "NFC")}  # which keeps them
-    if words.tokens == "chars":
-        counter = CountVectorizer(analyzer="char", ngram_range=(1, words.ngrams), vocabulary=terms, **options)
-        return make_pipeline(FunctionTransformer(partial(map, methodcaller("strip", " "))), counter.fit([""]))
-    pattern = _word_pattern() if words.tokens == "words" else r"\S+"
-    tokens = list(map(re.compile(pattern).findall, terms))
-    vocabulary = [" ".join(own) for own in tokens]
-    if any(
-        re.sub("  ", "", theirs) != ours or ours.count(" ") >= words.ngrams
-        for ours, theirs in zip(terms, vocabulary, strict=True)
-    ):
-        raise refusal(model, factor, _TARGET, "its terms came from lists, and are not words.")
-    return CountVectorizer(
-        token_pattern=pattern, ngram_range=(1, max(map(len, tokens))), vocabulary=vocabulary, **options
-    ).fit([""])
-
-
-def _vectoriser(model: Model, factor: TermFactor) -> Any:
-    return make_pipeline(*sklearn_cells.texts(), _counter(model, factor))
 
 
 def _estimator(model: Model, vector: Native) -> Any:
@@ -122,7 +83,7 @@ def _step(model: Model, factor: Factor) -> tuple[Any, list[str], np.ndarray, np.
     elif not isinstance(factor, TermFactor):
         raise refusal(model, factor, _TARGET, f"it is {factor.family.name}.")
     elif factor.spellings is None:
-        return _vectoriser(model, factor), names, weights, constants.sum(axis=1)
+        return vectoriser(model, factor), names, weights, constants.sum(axis=1)
     else:
         step, categories = sklearn_cells.categories(model, factor)
         weights = weights[:, categories] if categories else np.zeros((len(weights), 1))
@@ -159,13 +120,42 @@ def _matrix_estimator(model: Model, factor: NumberFactor, vector: Native) -> Any
     return Pipeline([("check", check), ("columns", step), ("classifier", classifier)])
 
 
+def _check_vectors(model: Model) -> None:
+    """A pipeline takes a fitted vector only as a matrix of numbers, which leaves no room for other columns."""
+    columns = {feature.column for feature in model.schema.features}
+    for part in parts_of(model):
+        column = model.schema.features[part.features[0]].column
+        if (column.width or column.pairs) and (len(columns) > 1 or column.kind == "category"):
+            raise refusal(model, part, _TARGET, "it is a vector, and is not alone or not of numbers.")
+        if column.pairs and isinstance(part, Curve) and part.features == [0]:
+            raise refusal(model, part, _TARGET, "it has the id 0, which a matrix of ids from 1 leaves out.")
+
+
+def _fitted_estimator(model: Model) -> Any:
+    if (vector := native(model, _TARGET)) is not None:
+        return _estimator(model, vector)
+    _check_vectors(model)
+    lookups = Lookups.of(model, _TARGET)
+    branches = [cell_encoder(model, lookups)] if lookups.tables else []
+    weights = list(lookups.tables)
+    parts = parts_of(model)
+    for text in (part for part in parts if isinstance(part, Text)):
+        step, scores = fitted_vectoriser(model, text)
+        if len(parts) == 1:
+            return Pipeline([("vectoriser", step), ("classifier", _linear_estimator(model, [scores], []))])
+        branches.append(make_pipeline(*sklearn_cells.by_name([model.schema.features[text.features[0]].name]), step))
+        weights.append(scores)
+    return Pipeline([("columns", make_union(*branches)), ("classifier", _linear_estimator(model, weights, []))])
+
+
 def to_sklearn(model: Model) -> Any:
-    if not model.factors:
-        raise InputError("The model has no column that says anything, so there is nothing to export.")
+    check_not_empty(model)
+    if model.fit:
+        return _fitted_estimator(model)
     if (vector := native(model, _TARGET)) is None:
         return _table_pipeline(model)
     if isinstance(factor := model.factors[0], TermFactor) and factor.ids is None:
-        return Pipeline([("vectoriser", _vectoriser(model, factor)), ("classifier", _estimator(model, vector))])
+        return Pipeline([("vectoriser", vectoriser(model, factor)), ("classifier", _estimator(model, vector))])
     if isinstance(factor, NumberFactor) and finite_markers(model):
         if isinstance(factor, GaussianFactor):
             raise refusal(

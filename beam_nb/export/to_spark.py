@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
-from beam_nb.export.weights import native, refusal
+from beam_nb.export.weights import Native, check_not_empty, native, parts_of, refusal
+from beam_nb.families.factor import Factor
 from beam_nb.families.numbers import NumberFactor
-from beam_nb.families.terms import TermFactor
 from beam_nb.model.model import Model
 
 _TARGET = "Spark ML"
@@ -48,17 +48,28 @@ def _check_folder(folder: str) -> None:
         )
 
 
-def export(model: Model, folder: str) -> None:
-    for factor in model.factors:
-        if factor.one_hot or (isinstance(factor, TermFactor) and factor.ids is None):
-            what = factor.family.name if factor.one_hot else "text"
-            raise refusal(model, factor, _TARGET, f"it is {what}, and Spark takes one vector of numbers of one family.")
+def _vector(model: Model) -> Native:
+    """Return the model as Spark holds it, or refuse it."""
+    check_not_empty(model)
+    parts = parts_of(model)
+    for part in parts:
+        column = model.schema.features[part.features[0]].column
+        if column.words or (isinstance(part, Factor) and part.one_hot):
+            what = part.family.name if isinstance(part, Factor) and part.one_hot else "text"
+            raise refusal(model, part, _TARGET, f"it is {what}, and Spark takes one vector of numbers of one family.")
+    for part in parts:
+        if not isinstance(part, Factor):
+            why = "the fitted model gives it a curve, and Spark has none."
+            raise refusal(model, part, _TARGET, why, "Train with --plain and one --family, such as gaussian.")
     if (vector := native(model, _TARGET)) is None:
-        if not model.factors:
-            raise InputError("The model has no column that says anything, so there is nothing to export.")
-        raise refusal(
-            model, model.factors[-1], _TARGET, "its family is not that of all columns. Train with one --family."
-        )
+        if model.fit:
+            raise refusal(model, parts[-1], _TARGET, "it is one of several vectors, and Spark takes one.")
+        raise refusal(model, parts[-1], _TARGET, "its family is not that of all columns. Train with one --family.")
+    return vector
+
+
+def export(model: Model, folder: str) -> None:
+    vector = _vector(model)
     _check_folder(folder)
     fields = [_spark_field("pi", "Vector"), _spark_field("theta", "Matrix"), _spark_field("sigma", "Matrix")]
     table = pa.table(
@@ -70,7 +81,7 @@ def export(model: Model, folder: str) -> None:
         metadata={"org.apache.spark.sql.parquet.row.metadata": json.dumps({"type": "struct", "fields": fields})},
     )
     pq.write_table(table, data := io.BytesIO(), store_schema=True)
-    by_name = isinstance(model.factors[0], NumberFactor) and not model.id_range
+    by_name = isinstance(parts_of(model)[0], NumberFactor) and not model.id_range
     inputs = (
         {"features": [feature.name for feature in model.schema.features]}
         if by_name

@@ -5,28 +5,47 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.errors import InputError, quoted
-from beam_nb.families.factor import Factor, Linear
+from beam_nb.families.factor import Factor, Linear, Scored
 from beam_nb.families.gaussian import GaussianFactor, mean_and_variance
 from beam_nb.families.numbers import NumberFactor
+from beam_nb.families.terms import TermFactor
 from beam_nb.families.weights import Smoothing
 from beam_nb.model.model import Model
-from beam_nb.model.scorer import preference_of, uses_prior
+from beam_nb.model.scorer import preference_of
 
 _MOST_NUMBERS = 100_000_000
 
 
-def name_of(model: Model, factor: Factor) -> str:
+def parts_of(model: Model) -> list[Scored]:
+    """Return the parts that add to the scores. In a fitted model, the TermFactor of a text adds nothing."""
+    texts = model.basis.texts if model.fit else []
+    return [part for part in model.scored if not (isinstance(part, TermFactor) and part.feature in texts)]
+
+
+def check_not_empty(model: Model) -> None:
+    if not parts_of(model):
+        raise InputError("The model has no column that says anything, so there is nothing to export.")
+
+
+def name_of(model: Model, factor: Scored) -> str:
     return model.schema.features[factor.features[0]].column.name
 
 
-def refusal(model: Model, factor: Factor, target: str, why: str) -> InputError:
+def refusal(model: Model, factor: Scored, target: str, why: str, plain: str = "") -> InputError:
+    """`plain` tells the owner of a fitted model how --plain helps, if it does."""
+    if model.fit:
+        why = f"{why} {plain or 'The same holds for a --plain model.'}"
     return InputError(f"{target} cannot express column {quoted(name_of(model, factor))}: {why}")
+
+
+def check_size(model: Model, factor: Scored, target: str, width: int, plain: str = "") -> None:
+    if width * len(model.labels) > _MOST_NUMBERS:
+        raise refusal(model, factor, target, f"its table would hold more than {_MOST_NUMBERS:,} numbers.", plain)
 
 
 def linear(model: Model, factor: Factor, target: str) -> Linear:
     """Return a factor's table with the temperature applied, or refuse what no target can hold."""
-    if factor.width * len(model.labels) > _MOST_NUMBERS:
-        raise refusal(model, factor, target, f"its table would hold more than {_MOST_NUMBERS:,} numbers.")
+    check_size(model, factor, target, factor.width)
     tables = factor.linear(Smoothing(model.settings.alpha))
     if tables is None:
         raise refusal(model, factor, target, f"it is {factor.family.name}, which is not linear.")
@@ -40,7 +59,7 @@ def linear(model: Model, factor: Factor, target: str) -> Linear:
 def intercept(model: Model) -> np.ndarray:
     """Other systems give a tie to the first class, so the class that we give it to gets a hair more."""
     places = np.argsort(preference_of(model.log_prior))
-    return model.log_prior * uses_prior(model.factors) / model.settings.temperature - 1e-9 * places / len(places)
+    return model.start / model.settings.temperature - 1e-9 * places / len(places)
 
 
 class Native(NamedTuple):
@@ -65,7 +84,8 @@ def _gaussian(model: Model, factor: NumberFactor) -> Native:
 
 def native(model: Model, target: str) -> Native | None:
     """Return None unless the model is one vector of numbers, one LIBSVM vector or one text, of one family."""
-    if len(model.factors) != 1 or (factor := model.factors[0]).one_hot:
+    parts = parts_of(model)
+    if len(parts) != 1 or not isinstance(factor := parts[0], Factor) or factor.one_hot:
         return None
     if isinstance(factor, GaussianFactor):
         vector = _gaussian(model, factor)

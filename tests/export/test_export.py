@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import sqlglot
-from exports import TABLES, assert_agrees, nasty_rows, scored_by_duckdb, table_case, warmed
+from exports import TABLES, assert_agrees, nasty_rows, plain, scored_by_duckdb, table_case, warmed
 from sklearn.datasets import load_svmlight_file
-from support import ROOT, fit
+from support import ROOT
 
 import beam_nb
 from beam_nb.export.to_sklearn import to_sklearn
@@ -32,7 +32,7 @@ def test_duckdb(public, write, name):
 @pytest.mark.parametrize("dialect", ["duckdb", "postgres"])
 def test_gaussian_columns_keep_their_brackets(dialect):
     """DuckDB gives PostgreSQL's operators the same precedence, so it can stand in under every sqlglot."""
-    model = fit(ROOT / "data/penguins.csv", target="species", family="gaussian")
+    model = plain(ROOT / "data/penguins.csv", target="species", family="gaussian")
     rows = list(csv.DictReader((ROOT / "data/penguins.csv").read_text().splitlines()))
     query = to_sql(model, "rows", dialect).replace("BTRIM(", "TRIM(")
     assert_agrees(model, rows, *scored_by_duckdb(query, pa.Table.from_pylist(rows)))
@@ -40,7 +40,7 @@ def test_gaussian_columns_keep_their_brackets(dialect):
 
 def test_duckdb_on_the_types_that_it_gives_a_csv(nb, write):
     path = write("a.csv", "ok,size,code,label\n" + "yes,1.5,1,a\nno,,2.0,b\n,3,,a\nno,8,1,b\nyes,2,7,a\n" * 3)
-    nb.ok("train", path, "--column", "code=categorical", "--model", "m.nb")
+    nb.ok("train", "--plain", path, "--column", "code=categorical", "--model", "m.nb")
     nb.ok("export", "m.nb", "--to", "sql", "--table", "rows", "--output", "q.sql")
     table = duckdb.read_csv(str(path)).to_arrow_table()
     assert table.schema.types[:3] == [pa.bool_(), pa.float64(), pa.float64()]
@@ -54,7 +54,10 @@ def test_duckdb_on_the_types_that_it_gives_a_csv(nb, write):
 
 def test_a_number_that_means_missing_does_so_however_it_is_written(write):
     path = write("a.csv", "x,label\n" + "-5,a\n1,a\n2,a\n3e30,b\n4e30,b\n" * 20)
-    model, cells = fit(path, family="binned", missing=("-999", "1e30")), ["-999.00", "1.0e+30", "-9.99e2", "1", "4e30"]
+    model, cells = (
+        plain(path, family="binned", missing=("-999", "1e30")),
+        ["-999.00", "1.0e+30", "-9.99e2", "1", "4e30"],
+    )
     rows = [{"x": cell} for cell in cells]
     assert model.predict_proba(rows)[:3].tolist() == model.predict_proba([{"x": None}] * 3).tolist()
     assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), pa.Table.from_pylist(rows)))
@@ -64,7 +67,7 @@ def test_a_number_that_means_missing_does_so_however_it_is_written(write):
 
 def test_awkward_text_stays_text_in_sql(write):
     rows = nasty_rows()
-    model = fit(write("a.jsonl", "".join(json.dumps(row) + "\n" for row in rows)), family="categorical")
+    model = plain(write("a.jsonl", "".join(json.dumps(row) + "\n" for row in rows)), family="categorical")
     query = to_sql(model, "rows", "duckdb")
     assert "\x1b" not in query
     assert_agrees(model, rows, *scored_by_duckdb(query, pa.Table.from_pylist(rows)))
@@ -91,7 +94,7 @@ def test_bigquery_is_one_query_that_reads_back(public, write):
 )
 def test_scikit_learn_on_text(public, write, name, words, family):
     lines = (public / name).read_text().split("\n")[1:-1:2]
-    model = warmed(fit(write("a", "\n".join(lines[::2])), **asdict(words or Words()), family=family, target="1"), 2)
+    model = warmed(plain(write("a", "\n".join(lines[::2])), **asdict(words or Words()), family=family, target="1"), 2)
     texts = [line[line.index("\t" if "sms" in name else ",") + 1 :] for line in lines] + ["", " हिन्दी CAFE\u0301 ดีมาก "]
     pipeline = pickle.loads(pickle.dumps(to_sklearn(model)))
     assert_agrees(model, texts, pipeline.predict(texts), pipeline.predict_proba(texts))
@@ -99,7 +102,7 @@ def test_scikit_learn_on_text(public, write, name, words, family):
 
 @pytest.mark.parametrize("family", ["multinomial", "bernoulli", "complement"])
 def test_scikit_learn_on_libsvm(public, family):
-    model = warmed(fit(public / "libsvm/a1a", family=family), 3)
+    model = warmed(plain(public / "libsvm/a1a", family=family), 3)
     rows = load_svmlight_file(public / "libsvm/a1a.t")[0][:, :119]
     estimator = to_sklearn(model)
     assert_agrees(model, rows, estimator.predict(rows), estimator.predict_proba(rows))
@@ -138,7 +141,7 @@ def test_the_pickle_needs_no_beam_nb(nb, write):
 )
 def test_what_a_target_cannot_express_is_refused(nb, flags, target, column):
     others = ["--column", "year=ignore", "--family", "gaussian"] if target == "spark" else []
-    nb.ok("train", ROOT / "data/penguins.csv", "--target", "species", "--model", "m.nb", *flags, *others)
+    nb.ok("train", "--plain", ROOT / "data/penguins.csv", "--target", "species", "--model", "m.nb", *flags, *others)
     assert f"column '{column}'" in nb.error("export", "m.nb", "--to", target, "--output", "out")
     assert not Path("out").exists()
 
@@ -146,6 +149,6 @@ def test_what_a_target_cannot_express_is_refused(nb, flags, target, column):
 @pytest.mark.parametrize("cells", [("İzmir", "Van"), ("red\t", "blue"), ("1.10", "2.50"), ("10:30", "09:15")])
 def test_sql_knows_categories_as_duckdb_reads_them(write, cells):
     path = write("a.csv", "c,n,label\n" + f"{cells[0]},1,a\n{cells[1]},1,b\n" * 3)
-    model = fit(path, family="categorical")
+    model = plain(path, family="categorical")
     predictions, _ = scored_by_duckdb(to_sql(model, "rows", "duckdb"), duckdb.read_csv(str(path)).to_arrow_table())
     assert predictions == ["a", "b"] * 3

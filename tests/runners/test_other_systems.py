@@ -13,7 +13,7 @@ import pandas as pd
 import psycopg
 import pytest
 from engines import run
-from exports import NASTY, TABLES, assert_agrees, nasty_rows, table_case, warmed
+from exports import NASTY, TABLES, assert_agrees, nasty_rows, paired_case, table_case, warmed
 from playwright.sync_api import sync_playwright
 from psycopg import sql
 from sklearn.datasets import load_svmlight_file
@@ -52,7 +52,7 @@ def assert_spark_agrees(spark, model, values, folder):
     assert_agrees(model, values, [beside["labels"][int(row[0])] for row in found], [row[1].toArray() for row in found])
 
 
-@pytest.mark.parametrize("family", ["multinomial", "bernoulli", "complement"])
+@pytest.mark.parametrize("family", ["auto", "multinomial", "bernoulli", "complement"])
 def test_spark_on_libsvm(spark, public, tmp_path, family):
     values = load_svmlight_file(public / "libsvm/a1a.t")[0][:, :119]
     assert_spark_agrees(spark, warmed(fit(public / "libsvm/a1a", family=family), 2), values, tmp_path)
@@ -107,9 +107,14 @@ def test_postgres(postgres, public, write, name):
     assert_postgres_agrees(postgres, *table_case(public, write, name))
 
 
-def test_awkward_text_stays_text_in_postgres(postgres, write):
+def test_the_fitted_model_in_postgres(postgres, write):
+    assert_postgres_agrees(postgres, *paired_case(write))
+
+
+@pytest.mark.parametrize("family", ["auto", "categorical"])
+def test_awkward_text_stays_text_in_postgres(postgres, write, family):
     path = write("a.jsonl", "".join(json.dumps(row) + "\n" for row in nasty_rows()))
-    assert_postgres_agrees(postgres, fit(path, family="categorical"), nasty_rows())
+    assert_postgres_agrees(postgres, fit(path, family=family), nasty_rows())
 
 
 @pytest.mark.parametrize("name", ["adult", "mushroom", "votes", "car", "titanic"])

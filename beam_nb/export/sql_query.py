@@ -1,0 +1,183 @@
+"""Builds a query that reads cells as the model does. Names and values enter it only as sqlglot's nodes."""
+
+import re
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from sqlglot import exp
+
+from beam_nb.errors import InputError
+from beam_nb.export.spellings import finite_markers, gap_spellings, spellings_of
+from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
+from beam_nb.families.terms import TermFactor
+from beam_nb.model.model import Model
+
+Node = Any  # of sqlglot, whose versions differ in what their base class is
+_TEXT_TYPES = ("varchar", "string", "text", "character", "character varying")
+
+
+def _with_exponent(value: float) -> str:
+    """Write a number with an exponent, since DuckDB reads 0.5 as a decimal."""
+    return np.format_float_scientific(value, trim="-")
+
+
+def sql_number(value: float) -> Node:
+    literal = exp.Literal(this=_with_exponent(abs(value)), is_string=False)
+    return exp.paren(exp.Neg(this=literal)) if value < 0 else literal
+
+
+def sql_text(value: str) -> Node:
+    """Control characters go by their numbers, so that the query is safe to print."""
+    pieces = re.split("([\x00-\x1f\x7f-\x9f])", value)
+    nodes: list[Node] = [
+        exp.func("CHR", exp.Literal.number(ord(p))) if n % 2 else exp.Literal.string(p)
+        for n, p in enumerate(pieces)
+        if p or not n
+    ]
+    return reduce(lambda left, right: exp.DPipe(this=left, expression=right), nodes)
+
+
+def _call(name: str, *arguments: Node) -> Node:
+    """Call a function by this very name, whatever the version of sqlglot would make of it."""
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def sql_sum(terms: Sequence[Node]) -> Node:
+    """Add terms as a balanced tree, since parsers limit the depth."""
+    if len(terms) == 1:
+        return terms[0]
+    return exp.paren(
+        exp.Add(this=sql_sum(terms[: len(terms) // 2]), expression=sql_sum(terms[len(terms) // 2 :])), copy=False
+    )
+
+
+def sql_case(branches: Sequence[tuple[Node, Node]], otherwise: Node) -> Node:
+    return (
+        exp.Case(ifs=[exp.If(this=when, true=then) for when, then in branches], default=otherwise)
+        if branches
+        else otherwise
+    )
+
+
+def sql_item(values: np.ndarray, place: Node) -> Node:
+    """Pick one of some numbers by its place, which counts from 1."""
+    whole = values.dtype.kind == "i"
+    # One node for all the numbers, since a node for each is slow to write and takes a line.
+    items = exp.Var(this=", ".join(map(str if whole else _with_exponent, values.tolist())))
+    array: Node = exp.Array(expressions=[items])
+    array = array if whole else exp.paren(exp.cast(array, "array<double>", copy=False), copy=False)
+    return exp.Bracket(this=array, expressions=[place.copy()], offset=1)
+
+
+def _settled(text: Node, number: Node, markers: Sequence[float]) -> Node:
+    """Move a limit such as <35 to its side, and make NULL of a number that means missing."""
+    step = sql_case([(number.eq(0), sql_number(1))], _call("ABS", number.copy())) * sql_number(BEYOND_LIMIT)
+    start = _call("LEFT", text.copy(), exp.Literal.number(2))
+    branches = [
+        (start.isin(sql_text("<="), sql_text(">=")), number.copy()),
+        (text.like(sql_text("<%")), number - step),
+        (text.like(sql_text(">%")), number + step),
+    ]
+    if markers:
+        branches.append((number.isin(*map(sql_number, markers)), exp.null()))
+    return sql_case(branches, number.copy())
+
+
+class Query:
+    def __init__(self, model: Model, table: str, dialect: str) -> None:
+        self._model, self._dialect = model, dialect
+        names = [exp.to_identifier(name, quoted=True) for name in table.split(".")][::-1]
+        if len(names) > 3 or not all(name.name for name in names):
+            raise InputError("--table must be NAME, SCHEMA.NAME or CATALOG.SCHEMA.NAME.")
+        self.select = exp.select().from_(
+            exp.alias_(exp.Table(**dict(zip(("this", "db", "catalog"), names, strict=False))), "t", table=True)
+        )
+
+    def cell(self, feature: int) -> Node:
+        return exp.column(exp.to_identifier(self._model.schema.features[feature].name, quoted=True), "t")
+
+    def trimmed(self, feature: int, lower: bool) -> Node:
+        text = _call(
+            "TRIM" if self._dialect != "postgres" else "BTRIM", self._as_text(feature), sql_text(" \t\r\n\xa0")
+        )
+        return exp.Lower(this=text) if lower else text
+
+    def _as_text(self, feature: int) -> Node:
+        return exp.cast(self.cell(feature), "text")
+
+    def _is_text(self, feature: int) -> Node:
+        kind = _call("PG_TYPEOF" if self._dialect == "postgres" else "TYPEOF", self.cell(feature))
+        return exp.Lower(this=exp.cast(kind, "text")).isin(*map(sql_text, _TEXT_TYPES))
+
+    def _number_of(self, feature: int, text: Node) -> Node:
+        """Read text in the training file's notation. A typed number is taken as it is, and NaN is NULL."""
+        missing = sorted({"", "nan", *map(str.lower, self._model.schema.missing_numbers)})
+        pattern, kept, swaps = rewriting_of(self._model.schema)
+        plain = _call("REGEXP_REPLACE", text.copy(), sql_text(f"^{pattern}$"), sql_text(kept))
+        for old, new in (swaps | {"<": "", ">": ""}).items():
+            plain = _call("REPLACE", plain, sql_text(old), sql_text(new))
+        is_written = _call("REGEXP_REPLACE", text.copy(), sql_text(f"^{pattern}$"), sql_text("")).eq(sql_text(""))
+        return sql_case(
+            [
+                (text.isin(*map(sql_text, missing)), exp.null()),
+                (exp.and_(self._is_text(feature), is_written), exp.cast(plain, "double")),
+            ],
+            exp.cast(self.cell(feature), "double"),
+        )
+
+    def numbers(self, features: Sequence[int]) -> list[Node]:
+        """Return each feature's number, or NULL where it is missing."""
+        texts = self.let("w", [self.trimmed(feature, lower=True) for feature in features])
+        values = self.let("n", list(map(self._number_of, features, texts)))
+        markers = finite_markers(self._model)
+        return self.let("x", [_settled(text, x, markers) for text, x in zip(texts, values, strict=True)])
+
+    def let(self, alias: str, values: Sequence[Node]) -> list[Node]:
+        """Give each row further values, which later steps can use and the result does not show."""
+        names = [f"v{number}" for number in range(len(values))]
+        if self._dialect == "bigquery":
+            row = exp.Struct(
+                expressions=[
+                    exp.PropertyEQ(this=exp.to_identifier(n), expression=v) for n, v in zip(names, values, strict=True)
+                ]
+            )
+            step: Node = exp.Unnest(
+                expressions=[exp.Array(expressions=[row])], alias=exp.TableAlias(columns=[exp.to_identifier(alias)])
+            )
+        else:
+            inner = exp.Select(
+                expressions=[exp.alias_(value, name, copy=False) for name, value in zip(names, values, strict=True)]
+            )
+            # OFFSET 0 keeps PostgreSQL from pasting each value into every place that uses it.
+            inner = inner.offset(0, copy=False) if self._dialect == "postgres" else inner
+            step = exp.Lateral(this=exp.Subquery(this=inner), alias=exp.TableAlias(this=exp.to_identifier(alias)))
+        self.select.append("joins", exp.Join(this=step, kind="CROSS"))
+        return [exp.column(name, alias) for name in names]
+
+    def _category(self, factor: TermFactor) -> Node:
+        """Return the spelling to look up. Where gaps are a category, every kind of gap is the empty text."""
+        spelling = self.trimmed(factor.feature, self._model.schema.case != "keep")
+        if not factor.gap:
+            return spelling
+        lower = exp.Coalesce(this=self.trimmed(factor.feature, lower=True), expressions=[sql_text("")])
+        gaps = lower.isin(*map(sql_text, gap_spellings(self._model)))
+        typed_nan = exp.and_(exp.not_(self._is_text(factor.feature)), lower.isin(sql_text("nan"), sql_text("-nan")))
+        return sql_case([(gaps, sql_text("")), (typed_nan, sql_text(""))], spelling)
+
+    def look_up(self, factor: TermFactor, table: np.ndarray, unseen: float = 0) -> list[Node]:
+        """Look up a category's column of `table`. One that training never saw gets `unseen` throughout."""
+        literal = exp.Literal.number if table.dtype.kind == "i" else sql_number
+        alias = f"c{factor.feature}"
+        names = [f"v{number}" for number in range(len(table))]
+        spellings = {text: number for text, number in spellings_of(self._model, factor).items() if "\0" not in text}
+        rows = [
+            exp.Tuple(expressions=[sql_text(text), *map(literal, table[:, number].tolist())])
+            for text, number in spellings.items()
+        ]
+        columns = [exp.to_identifier(name) for name in ("spelling", *names)]
+        values = exp.Values(expressions=rows, alias=exp.TableAlias(this=exp.to_identifier(alias), columns=columns))
+        matches = exp.column("spelling", alias).eq(self._category(factor))
+        self.select.append("joins", exp.Join(this=values, side="LEFT", on=matches))
+        return [exp.Coalesce(this=exp.column(name, alias), expressions=[literal(unseen)]) for name in names]
