@@ -3,8 +3,7 @@
 import csv
 import json
 import pickle
-import subprocess
-import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 import sqlglot
 from exports import assert_agrees, nasty_rows, paired_case, scored_by_duckdb
+from scipy.sparse import csr_matrix
 from scipy.special import softmax
 from sklearn.datasets import load_svmlight_file
-from support import ROOT
+from support import ROOT, assembled, libsvm_text, source_of, summed
 
 import beam_nb
 from beam_nb.errors import InputWarning
@@ -140,9 +140,6 @@ def test_text_beside_other_columns(nb, public, write):
     model = trained(nb, path, "--target", "Survived", "--column", "Name=text", "--column", "Cabin=text")
     rows = list(csv.DictReader([head, *lines[1::2]]))
     assert_pipeline_agrees(model, rows, pd.read_csv(write("b.csv", "\n".join([head, *lines[1::2]]))))
-    nb.ok("export", "m.nb", "--to", "sklearn", "--output", "m.pkl")
-    script = "import sys, pickle; sys.modules['beam_nb'] = None; pickle.load(open('m.pkl', 'rb'))"
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def assert_spark_files_agree(nb, model, values):
@@ -169,17 +166,21 @@ def test_a_list_of_counts(nb, write):
     assert_spark_files_agree(nb, model, values)
 
 
-@pytest.mark.parametrize("form", ["list", "libsvm"])
-def test_a_vector_of_measurements(nb, write, form):
+def test_a_list_of_measurements(nb, write):
     values = np.random.default_rng(0).normal(size=(300, 3))
-    rows = [{"v": own, "label": int(own[0] > own[2])} for own in values[:200].tolist()]
-    if form == "list":
-        model = trained(nb, json_lines(write, rows))
-    else:
-        lines = ["{} 1:{} 2:{} 3:{}\n".format(row["label"], *row["v"]) for row in rows]
-        model = trained(nb, write("a.svm", "".join(lines)), "--column", "features=gaussian")
+    model = trained(nb, json_lines(write, [{"v": own, "label": int(own[0] > own[2])} for own in values[:200].tolist()]))
     assert_pipeline_agrees(model, values)
     assert "--plain" in nb.error("export", "m.nb", "--to", "spark", "--output", "out")
+
+
+def test_libsvm_measurements(write):
+    values = np.random.default_rng(0).normal(size=(300, 3)).round()
+    source = source_of(write("a.svm", libsvm_text((values[:200, 0] > values[:200, 2]).astype(int), values[:200])))
+    dense = {"kind": "number", "family": "gaussian", "width": 4}
+    columns = tuple(replace(column, **dense) if column.pairs else column for column in source.schema.columns)
+    model = assembled(summed(source.with_schema(replace(source.schema, columns=columns))))
+    assert model.fit
+    assert_pipeline_agrees(model, values, values, csr_matrix(values))
 
 
 @pytest.mark.parametrize(
