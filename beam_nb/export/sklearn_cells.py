@@ -77,10 +77,14 @@ def _typed_texts() -> list[FunctionTransformer]:
     return [FunctionTransformer(partial(np.asarray, dtype=object)), *_each(_WITH_TYPE.format)]
 
 
-def texts() -> list[FunctionTransformer]:
-    """Return steps that take a list, a Series or a table of one column. A gap becomes an empty text."""
+def texts(lists: bool = True) -> list[FunctionTransformer]:
+    """Return steps that take a list, a Series or a table of one column. A gap becomes an empty text.
+
+    Without `lists`, a cell that is itself a list is an error, since its brackets and commas would count as symbols.
+    """
+    check = [] if lists else _each(re.compile(r"(?!list:|tuple:|ndarray:).*", re.DOTALL).match, re.Match.group)
     untyped = _each(_sub(f"^(?:{_NULL}|{_NAN}|{_TYPE})", ""))
-    return [*_typed_texts(), FunctionTransformer(column_or_1d), *untyped]
+    return [*_typed_texts(), FunctionTransformer(column_or_1d), *check, *untyped]
 
 
 def _replacing(old: float, new: float, width: int) -> SimpleImputer:

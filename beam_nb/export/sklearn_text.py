@@ -120,4 +120,4 @@ def fitted_vectoriser(model: Model, text: Text) -> tuple[Pipeline, np.ndarray]:
     views = make_union(*(_view(text, kind, terms, words.ngrams) for kind in scores))
     weights = np.hstack([own.dense(text.classes) for own in scores.values()])
     weights *= text.counts.scale / model.settings.temperature
-    return make_pipeline(*sklearn_cells.texts(), *map(FunctionTransformer, [*spacing, list]), views), weights
+    return make_pipeline(*sklearn_cells.texts(lists=False), *map(FunctionTransformer, [*spacing, list]), views), weights

@@ -134,6 +134,13 @@ def test_text(nb, public, write, name, flags):
     assert_pipeline_agrees(model, [text for _, text in rows[1::2]] + TEXTS)
 
 
+def test_a_list_is_not_read_as_its_printed_form(nb, write):
+    model = trained(nb, write("a.csv", "text,label / [ok],a / no,b"), "--column", "text=text")
+    assert_pipeline_agrees(model, ["[ok]", "list: no", None])
+    with pytest.raises(TypeError):
+        to_sklearn(model).predict([["ok"], ["no", "ok"]])
+
+
 def test_text_beside_other_columns(nb, public, write):
     head, *lines = (public / "titanic/train.csv").read_text().splitlines()
     path = write("a.csv", "\n".join([head, *lines[::2]]))
