@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add_names("--files", WORKLOADS, "the files to use (default: all)")
     add_names("--tools", TOOL_NAMES, "the tools to time (default: all)")
-    add_names("--commands", OTHER_COMMANDS, "also time these against beam-nb's train (all, if none is named)", "*")
+    add_names("--commands", OTHER_COMMANDS, "also time these against train --plain (all, if none is named)", "*")
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="report the median of N runs (default: 3)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows; at 1, the files total 3.9 GB")
     parser.add_argument(

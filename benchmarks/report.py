@@ -28,7 +28,7 @@ class Report:
             f"{self.hardware}. {versions}".strip(" .") + ".",
             f"Whole processes at scale {self.scale:g}, file in the page cache. Median of {self.runs}, taking turns.",
             self._table("Seconds, and as a multiple of the faster of DuckDB and Polars:", TOOL_TITLES, _against_peers),
-            self._table("Other beam-nb commands: seconds, and as a multiple of `train`:", COMMAND_TITLES, _against_own),
+            self._table("Other commands: seconds, and as a multiple of `train --plain`:", COMMAND_TITLES, _against_own),
             self._threads(),
             self._table("Peak resident memory of the largest process, in MB:", TOOL_TITLES + COMMAND_TITLES, _memory),
             f"Models compared (counts exactly, sums within {TOLERANCES['sum']:g} and variances within "

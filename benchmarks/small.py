@@ -39,7 +39,7 @@ def _starting(folder: Path) -> Iterator[Row]:
 
 
 def _serving(folder: Path, messages: Path) -> Iterator[Row]:
-    time_command([*PROGRAM, "train", str(messages), "--model", path := str(folder / "messages.nb")])
+    time_command([*PROGRAM, "train", str(messages), "--plain", "--model", path := str(folder / "messages.nb")])
     first = _python(f"import beam_nb; beam_nb.load({path!r}).predict(['win cash now'])")
     ours, theirs = _in_turns(first, _python("import sklearn"))
     yield "Load a model and predict once", ours, "importing scikit-learn", theirs
@@ -61,7 +61,7 @@ def _many_files(folder: Path) -> Iterator[Row]:
             header + b"".join(lines[number * ROWS_A_FILE : (number + 1) * ROWS_A_FILE])
         )
     opening = _python(f"import os\nfor file in os.scandir({str(many)!r}): file.stat(); open(file, 'rb').read()")
-    train = [*PROGRAM, "train", "--model", str(folder / "m.nb")]
+    train = [*PROGRAM, "train", "--plain", "--model", str(folder / "m.nb")]
     ours, opened, single = _in_turns([*train, str(many)], opening, [*train, str(one)], runs=3)
     yield (
         f"Train on {FILES:,} files, less {opened:.2f} s to open them",

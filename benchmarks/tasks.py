@@ -22,7 +22,7 @@ def main() -> None:
     print("| --- | ---: | ---: | ---: | ---: |")
     for path in sys.argv[1:]:
         workload = next(one for one in WORKLOADS.values() if path.endswith(one.name + one.suffix))
-        options = Options(target="1", family=workload.family) if workload.family else Options()
+        options = Options(target="1", family=workload.family) if workload.family else Options(plain=True)
         source = FileSource((path,), options, survey([path], options, "train"), "train")
         [task] = next(source.file_groups()).cut()
         start = time.process_time()

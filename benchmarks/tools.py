@@ -27,8 +27,8 @@ class Peer:
 class OwnCommand:
     """A beam-nb command line.
 
-    {flags} is what the workload needs for training, {model} is what `train` wrote, and {tiny} is the workload at the
-    smallest scale.
+    {flags} asks for the plain model, whose statistics the peers compute too, and {target} only names the label.
+    {model} is what `train` wrote, and {tiny} is the workload at the smallest scale.
     """
 
     title: str
@@ -36,9 +36,10 @@ class OwnCommand:
     only: tuple[str, ...] = ()
 
     def command(self, workload: Workload, file: Path, tiny: Path, model: Path, scratch: Path) -> list[str]:
-        flags = f"--target 1 --family {workload.family}" if workload.family else ""
+        target = "--target 1" if workload.family else ""
+        flags = f"{target} --plain --family {workload.family or 'auto'}"
         # Split before the paths go in, since they may hold spaces.
-        words = self.arguments.replace("{flags}", flags).split()
+        words = self.arguments.replace("{flags}", flags).replace("{target}", target).split()
         filled = [word.format(file=file, tiny=tiny, model=model, scratch=scratch) for word in words]
         return [sys.executable, "-m", "beam_nb", *filled, "--quiet"]
 
@@ -58,9 +59,10 @@ TOOL_NAMES = ("wc", "beam-nb", *(peer.name for peer in PEERS))
 
 # Timed with --commands, as ratios to TRAIN. A row here is a column in the report.
 OTHER_COMMANDS = {
+    "fitted": OwnCommand("fitted", "train {file} {target} --model {scratch}/m.nb"),
     "evaluate": OwnCommand("evaluate", "evaluate {file} --model {model}"),
     "predict": OwnCommand("predict", "predict {file} --model {model} --output {scratch}/predictions.csv"),
-    "auto": OwnCommand("--family auto", "train {file} --target 1 --family auto --model {scratch}/m.nb", ("float",)),
+    "auto": OwnCommand("--family auto", "train {file} {target} --plain --model {scratch}/m.nb", ("float",)),
     "one-worker": OwnCommand("one worker", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 1"),
     "two-workers": OwnCommand("two workers", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 2"),
     "start-up": OwnCommand("start-up", "train {tiny} {flags} --model {scratch}/m.nb --direct_num_workers 1"),

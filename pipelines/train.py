@@ -16,12 +16,13 @@ def main() -> None:
     parser.add_argument("files")
     parser.add_argument("model")
     parser.add_argument("--target", default="label")
+    parser.add_argument("--plain", action="store_true", help="textbook Naive Bayes, without fitted weights")
     parser.add_argument("--runner", default="FnApiRunner")  # in this process, with nothing to download
     args, beam_flags = parser.parse_known_args()
 
     with beam.Pipeline(args.runner, PipelineOptions(beam_flags)) as pipeline:
         rows = pipeline | beam_nb.ReadRows(args.files, target=args.target)
-        trained = rows | beam_nb.Train(target=args.target)
+        trained = rows | beam_nb.Train(target=args.target, plain=args.plain)
         trained.model | beam_nb.WriteModel(args.model)
         trained.summary | beam.Map(print)
 

@@ -43,6 +43,7 @@ def test_train_and_predict(cloud, tmp_path):
     rows, model = "gs://my-bucket/rows", "gs://my-bucket/m.nb"
     there = run("train", rows, "--holdout", "0.2", "--model", model, "--json", *cloud.flags, env=cloud.environment)
     here = run("train", SAMPLE, "--holdout", "0.2", "--model", "m.nb", "--json")
+    assert json.loads(there.stdout)["fitted"]
     assert (there.stdout, there.stderr) == (here.stdout, here.stderr)
     assert_same_model(read(io.BytesIO(cloud.storage.objects["my-bucket", "m.nb"]), model), beam_nb.load("m.nb"))
 

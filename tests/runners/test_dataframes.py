@@ -37,7 +37,7 @@ def test_an_exported_pipeline_skips_what_is_missing(write):
         ["binned", "bernoulli", "multinomial", "categorical", "categorical", "text"],
         strict=True,
     )
-    model = fit(path := write("a.csv", text), columns=tuple(kinds), missing=tuple(gaps))
+    model = fit(path := write("a.csv", text), columns=tuple(kinds), missing=tuple(gaps), plain=True)
     pipeline, frame = pickle.loads(pickle.dumps(to_sklearn(model))), pd.read_csv(path)
     rows = pd.read_csv(path, dtype=str, keep_default_na=False).to_dict("records")
     assert_agrees(model, rows, pipeline.predict(frame), pipeline.predict_proba(frame))

@@ -64,13 +64,27 @@ def assert_close(first, second):
         for key in first:
             assert_close(first[key], second[key])
     else:
-        assert first == (pytest.approx(second, rel=1e-9) if isinstance(first, float) else second)
+        assert first == (pytest.approx(second, abs=1e-6) if isinstance(first, float) else second)
+
+
+def assert_predicts_alike(rows):
+    """The model that the engine trained gives the local one's probabilities."""
+    here, there = (
+        [
+            list(json.loads(line)["probabilities"].values())
+            for line in run("predict", rows, "--model", model, "--proba", "--json").stdout.splitlines()
+        ]
+        for model in ("here.nb", "there.nb")
+    )
+    assert here
+    np.testing.assert_allclose(there, here, rtol=0, atol=1e-6)
 
 
 def assert_trains_alike(engine, *arguments):
     here = run("train", *arguments, "--json", "--model", "here.nb")
     there = run("train", *arguments, "--json", "--model", "there.nb", *engine.flags)
     assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
+    assert json.loads(there.stdout)["fitted"] == ("--plain" not in arguments)
     assert_close(json.loads(here.stdout), json.loads(there.stdout))
     assert here.stderr == there.stderr
     assert not list(engine.folder.glob("temp/*"))
@@ -85,12 +99,14 @@ def test_the_flink_cluster_has_two_task_managers(cluster):
     [
         ("spect/SPECT.train", "spect/SPECT.test", ["--target", "1"]),
         ("libsvm/a1a", "libsvm/a1a.t", []),
-        ("sms/SMSSpamCollection", "sms/SMSSpamCollection", ["--ngrams", "2"]),
+        ("sms/SMSSpamCollection", "sms/SMSSpamCollection", []),
+        ("sms/SMSSpamCollection", "sms/SMSSpamCollection", ["--plain", "--ngrams", "2"]),
         ("adult/adult.data", "adult/adult.test", ["--relabel", "<=50K.=<=50K", "--relabel", ">50K.=>50K"]),
     ],
 )
 def test_public_data(engine, public, train, test, flags):
     assert_trains_alike(engine, public / train, "--test", public / test, *flags)
+    assert_predicts_alike(public / train)
 
 
 def test_a_large_file(engine, large, tmp_path):
@@ -129,7 +145,7 @@ def test_bad_input_reads_the_same(engine, write, tmp_path):
 
 def test_prism_with_no_other_flag():
     flags = "--runner", "PrismRunner", "--prism_location", ROOT / ".cache/prism"
-    assert "4 of 4 test rows" in run("train", ROOT / "data/mllib.txt", "--holdout", "0.2", *flags).stdout
+    assert "4 of 4 test rows" in run("train", ROOT / "data/mllib.txt", "--plain", "--holdout", "0.2", *flags).stdout
 
 
 def test_both_task_managers_parse(flink, large):

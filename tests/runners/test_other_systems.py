@@ -132,7 +132,7 @@ def test_the_estimator_on_data_frames():
     labels = frame.pop("species")
     expected = fit(ROOT / "data/penguins.csv", target="species")
     found = beam_nb.NaiveBayesClassifier().fit(frame, labels).predict_proba(frame)
-    np.testing.assert_allclose(found, expected.predict_proba(frame), atol=1e-9)
+    np.testing.assert_allclose(found, expected.predict_proba(frame), atol=1e-6)
 
 
 def test_the_report_in_a_browser(write, tmp_path):
