@@ -26,7 +26,7 @@ class _Fitting:
         self._seen = seen
         self._before = before
         self._share = share
-        self._unit = before.unit + share * (seen.unit - before.unit)
+        self._unit = seen.unit + (1 - share) * (before.unit - seen.unit)
         self._details = dict(before.details)
         self._texts = {feature: self._text_counts(feature) for feature in basis.texts}
         self._pairs = [self._with_sample(pair) for pair in before.pairs]
