@@ -53,7 +53,7 @@ def _block(view: Correctable, places: np.ndarray, views: int, earlier_rows: floa
     fitted = Bag(starts, places[counts.classes[entries]])
     fitted = fitted.where(fitted.ids >= 0)
     owners = terms[fitted.owners()]
-    squares = 1 if is_text else (np.bincount(rows.ids, rows.values**2, len(counts))[owners] / met[owners])
+    squares = 1 if is_text else (np.bincount(rows.ids, rows.values**2, len(counts))[owners] / met[owners] + 1e-200)
     penalties = (
         penalty(counts.class_count) + CURVATURE * earlier_rows * counts.totals[owners] / np.sqrt(squares)
     ) * squares
