@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from beam_nb.fitted.arrays import arrays_of
 from beam_nb.model.settings import Settings
 from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
@@ -48,19 +49,21 @@ def assembled(parts, settings=None):
     return finish(CountPass(settings or Settings()), SumsByName.total(parts), None, of_files=True)[1].model
 
 
-def fit(path, alpha=1.0, prior="smoothed", **options):
-    source = source_of(path, **options)
+def fit(path, alpha=None, prior="smoothed", **options):
+    """As in `train`, the model is fitted unless `plain`, `alpha` or `family` is given."""
+    source = source_of(path, alpha=alpha, **options)
+    settings = Settings(1.0 if alpha is None else alpha, prior)
     try:
-        return assembled(summed(source), Settings(alpha, prior))
+        return assembled(summed(source), settings)
     except Misaligned:
-        return assembled(summed(replace(source, exact=True)), Settings(alpha, prior))
+        return assembled(summed(replace(source, exact=True)), settings)
 
 
 def families(model):
     return {column["name"]: column["family"] for column in model.summary()["columns"]}
 
 
-def assert_same_model(first, second, exact_buckets=True):
+def assert_same_counts(first, second, exact_buckets=True):
     """Counts exactly, sums within 1e-9."""
     assert first.class_counts == second.class_counts
     keys = ["column", "value", "label"]
@@ -74,6 +77,19 @@ def assert_same_model(first, second, exact_buckets=True):
         assert one_histogram.entries.counts.tolist() == other_histogram.entries.counts.tolist()
     for key in ("sum", "variance"):
         np.testing.assert_allclose(np.array(one[key], float), np.array(other[key], float), rtol=1e-9, atol=1e-12)
+
+
+def assert_same_model(first, second):
+    """For models that were each trained at once: the same counts, and any fitted weights within 1e-6."""
+    assert_same_counts(first, second)
+    assert (first.fit is None) == (second.fit is None)
+    names, other_names = ([feature.name for feature in model.schema.features] for model in (first, second))
+    if first.fit and names == other_names:  # weights go by their columns' places
+        one, other = arrays_of(first.fit), arrays_of(second.fit)
+        assert one.keys() == other.keys()
+        for name, array in one.items():
+            tolerance = 1e-6 if array.dtype.kind == "f" else 0
+            np.testing.assert_allclose(array, other[name], rtol=tolerance, atol=tolerance, err_msg=name)
 
 
 def csv_text(labels, rows, separator=","):

@@ -9,8 +9,11 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import assert_same_counts
 
 from beam_nb import NaiveBayesClassifier
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 TEXTS, LABELS = ["win cash now", "see you at lunch", "cash prize now", "lunch at noon"] * 3, [True, False] * 6
 
@@ -35,21 +38,26 @@ def test_texts_and_tables_with_gaps():
     assert fitted.predict(table).tolist() == LABELS
 
 
-def test_partial_fit_with_weights_is_fit():
+@pytest.mark.parametrize("plain", [False, True])
+def test_partial_fit_with_weights_is_fit(plain):
+    """Each part is of one class, which gives the fitted weights nothing to go by."""
     values, labels = load_iris(return_X_y=True)
-    weights, parts = np.random.default_rng(0).uniform(0.5, 2, 150), NaiveBayesClassifier()
+    weights, parts = np.random.default_rng(0).uniform(0.5, 2, 150), NaiveBayesClassifier(plain=plain)
     for rows in np.split(np.arange(150), 3):
         parts.partial_fit(values[rows], labels[rows], [0, 1, 2], weights[rows])
-    whole = NaiveBayesClassifier().fit(values, labels, weights)
-    np.testing.assert_allclose(parts.predict_proba(values), whole.predict_proba(values), atol=1e-9)
+    whole = NaiveBayesClassifier(plain=plain).fit(values, labels, weights)
+    assert_same_counts(parts.model_, whole.model_)
+    assert parts.score(values, labels) > 0.9
+    if plain:
+        np.testing.assert_allclose(parts.predict_proba(values), whole.predict_proba(values), atol=1e-9)
 
 
 @pytest.mark.parametrize("labels", [["?", ""], ["a", "A"], [10, 9], ["1", "1.0"]])
 def test_any_labels_and_a_last_column_of_zeros(labels):
     values = csr_matrix([[3, 0, 0], [0, 3, 0]])
-    fitted = NaiveBayesClassifier().fit(values, labels)
-    assert fitted.predict(values).tolist() == labels
-    np.testing.assert_allclose(fitted.predict_proba(values), MultinomialNB().fit(values, labels).predict_proba(values))
+    assert NaiveBayesClassifier().fit(values, labels).predict(values).tolist() == labels
+    plain = NaiveBayesClassifier(plain=True).fit(values, labels)
+    np.testing.assert_allclose(plain.predict_proba(values), MultinomialNB().fit(values, labels).predict_proba(values))
 
 
 @pytest.mark.parametrize(("family", "oracle"), [("gaussian", GaussianNB()), ("multinomial", MultinomialNB())])
@@ -71,12 +79,53 @@ def test_log_probabilities_of_classes_that_are_ruled_out():
 
 
 def test_a_named_prior_waits_for_its_classes():
-    estimator = NaiveBayesClassifier(prior={0: 0.1, 1: 0.3, 2: 0.6})
+    estimator = NaiveBayesClassifier(prior={0: 0.1, 1: 0.3, 2: 0.6}, plain=True)
     estimator.partial_fit([None, *TEXTS[1:]], [0, 1] * 6, classes=[0, 1, 2])
     assert estimator.predict_proba(["unseen"])[0] == pytest.approx([0.25, 0.75, 0])
     assert estimator.partial_fit(["other words"], [2]).predict_proba(["unseen"])[0] == pytest.approx([0.1, 0.3, 0.6])
     with pytest.raises(ValueError, match="no share for the class 1"):
         NaiveBayesClassifier(prior={0: 0.5}).fit(TEXTS, [0, 1] * 6)
+
+
+def test_a_named_prior_shifts_the_fitted_odds():
+    values, labels = load_iris(return_X_y=True)
+    shares = [0.1, 0.3, 0.6]
+    even, shifted = (
+        NaiveBayesClassifier(prior=prior).fit(values, labels).predict_proba(values)
+        for prior in ("smoothed", dict(enumerate(shares)))
+    )
+    np.testing.assert_allclose(shifted, even * shares / (even @ shares)[:, None], atol=1e-9)
+
+
+@pytest.mark.parametrize("weight", [1e-200, 1e-18, 1e99])
+def test_fitted_weights_of_any_size(weight):
+    values, labels = load_iris(return_X_y=True)
+    assert NaiveBayesClassifier().fit(values, labels, np.full(150, weight)).score(values, labels) > 0.9
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e99])
+def test_fitted_vectors_of_any_size(size):
+    values = csr_matrix(np.eye(2)[[0, 1] * 20] * size)
+    chances = NaiveBayesClassifier().fit(values, [0, 1] * 20).predict_proba(values)
+    assert (chances[:2].diagonal() >= 0.5 - 1e-9).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "labels", "expected"),
+    [
+        ([[1.5, 2]], [0], [0]),
+        ([[1.5], [7.5]], [0, 1], [0, 1]),
+        ([[np.nan, np.nan]] * 4, [1, 0, 1, 1], [1] * 4),
+        ([[3, 3]] * 4, [1, 0, 1, 1], [1] * 4),
+        ([[np.nan], [np.nan], [1.5], [2.5]], [0, 0, 1, 1], [0, 0, 1, 1]),
+        ([[-1e99], [-2e99], [1e99], [2e99]], [0, 0, 1, 1], [0, 0, 1, 1]),
+        (TEXTS[:2], [0, 1], [0, 1]),
+    ],
+)
+def test_the_fit_on_tiny_and_odd_input(values, labels, expected):
+    fitted = NaiveBayesClassifier().fit(values, labels)
+    assert fitted.predict(values).tolist() == expected
+    assert fitted.partial_fit(values, labels).predict(values).tolist() == expected
 
 
 def test_intervals_of_pd_cut_are_categories():

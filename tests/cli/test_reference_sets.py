@@ -38,7 +38,7 @@ def split(write, path, header=False):
 )
 def test_holdout_rows(nb, public, write, name, flags, correct):
     files = split(write, public / name, header=name.endswith(".csv"))
-    assert nb.json("train", *files, "--prior", "empirical", *flags)["evaluation"]["correct"] == correct
+    assert nb.json("train", *files, "--plain", "--prior", "empirical", *flags)["evaluation"]["correct"] == correct
 
 
 def test_chinese_with_no_flag(nb, public, write):

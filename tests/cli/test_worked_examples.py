@@ -9,7 +9,7 @@ from support import ROOT
 
 
 def test_spark_model(nb, public):
-    nb.ok("train", public / "spark/worked_train.txt", "--model", "m.nb")
+    nb.ok("train", public / "spark/worked_train.txt", "--plain", "--model", "m.nb")
     ours = json.loads(nb.ok("inspect", "m.nb", "--parameters").out)
     spark = json.loads((public / "spark/worked_model.json").read_text())
     order = [ours["labels"].index(str(label)) for label in spark["labels"]]
@@ -18,7 +18,7 @@ def test_spark_model(nb, public):
 
 
 def test_holdout_prints_sizes_and_accuracy(nb):
-    out = nb.ok("train", ROOT / "data/mllib.txt", "--holdout", "0.2").out
+    out = nb.ok("train", ROOT / "data/mllib.txt", "--plain", "--holdout", "0.2").out
     assert "Trained on 14 rows" in out
     assert "Accuracy 100.00%: 4 of 4 test rows" in out
 
@@ -43,13 +43,13 @@ def test_weather_without_smoothing(nb, write):
 
 def test_spect(nb, public):
     train, test = public / "spect/SPECT.train", public / "spect/SPECT.test"
-    found = nb.json("train", train, "--target", "1", "--test", test, "--model", "m.nb")["evaluation"]
+    found = nb.json("train", train, "--target", "1", "--plain", "--test", test, "--model", "m.nb")["evaluation"]
     assert (found["correct"], found["rows"], round(found["baseline"], 4)) == (140, 187, 0.9198)
     rows = nb.lines("predict", test, "--model", "m.nb", "--proba")
     assert [row["label"] for row in rows] == [line[0] for line in test.read_text().splitlines()]
     assert sum(row["label"] == row["prediction"] for row in rows) == 140
     assert rows[0]["probabilities"]["1"] == pytest.approx(0.991541466812, abs=1e-11)
-    for flags, correct in (([], 64), (["--prior", "2"], 63)):
+    for flags, correct in ((["--plain"], 64), (["--plain", "--prior", "2"], 63)):
         assert nb.json("train", test, "--target", "1", "--test", train, *flags)["evaluation"]["correct"] == correct
 
 

@@ -17,7 +17,7 @@ GAUSSIAN = {"family": "gaussian", "target": "1"}
     [("smoothed", 6 / 13), ("empirical", 9 / 16), ("uniform", 0.3), ("0=0.1,1=0.9", 1 / 22), ("2", 5 / 12)],
 )
 def test_which_prior(write, prior, chance):
-    model = fit(write("a.txt", "0,2 1 / 0,1 0 / 0,1 0 / 1,0 1"), prior=prior)
+    model = fit(write("a.txt", "0,2 1 / 0,1 0 / 0,1 0 / 1,0 1"), prior=prior, plain=True)
     assert model.predict_proba([[0, 1]])[0, 0] == pytest.approx(chance, abs=1e-12)
 
 
@@ -56,7 +56,7 @@ def test_zero_variance(write):
 def test_far_outlier(write, value):
     model = fit(write("a.csv", "a,1.0,3 / a,1.1,4 / b,2,3 / b,4,5"), **GAUSSIAN)
     assert model.predict_proba([[value, 4]]).tolist() == [[0, 1]]  # the wider class
-    counts = fit(write("a.txt", "a,9 1 / b,1 9")).predict_proba([[abs(value), 0], [abs(value)] * 2])
+    counts = fit(write("a.txt", "a,9 1 / b,1 9"), plain=True).predict_proba([[abs(value), 0], [abs(value)] * 2])
     assert counts[0].tolist() == [1, 0]
     assert counts[1].sum() == pytest.approx(1)
 
@@ -111,7 +111,7 @@ def test_wider_test_vector(write, family):
 
 
 def test_id_zero_widens_the_vector(nb, write):
-    nb.ok("train", write("a.svm", "a 0:2 2:1 / b 2:3"), "--model", "m.nb")
+    nb.ok("train", write("a.svm", "a 0:2 2:1 / b 2:3"), "--plain", "--model", "m.nb")
     np.testing.assert_allclose(
         np.exp(json.loads(nb.ok("inspect", "m.nb", "--parameters").out)["theta"][0]), [3 / 6, 1 / 6, 2 / 6]
     )
@@ -158,7 +158,7 @@ def test_columns_reordered(nb, write):
 
 def test_many_classes_cost_what_their_counts_do(write):
     lines = (f"k{n} {' '.join(f'{20 * n + i}:1' for i in range(1, 21))}\n" for n in range(10_000))
-    model = fit(write("a.svm", "".join(lines)))
+    model = fit(write("a.svm", "".join(lines)), plain=True)
     assert model.predict([{"features": {20 * 777 + 3: 2}}]) == ["k777"]
     assert model.totals.nbytes < 20 * 200_000
     assert len(model.scorer.tables.tables[0].kernel.deltas) == 200_000

@@ -92,9 +92,8 @@ def test_scores_are_scikit_learns(nb, write):
     rng = np.random.default_rng(1)
     labels = rng.choice(["no", "yes"], 500, p=[0.7, 0.3])
     values = rng.poisson(np.where(labels == "yes", 2, 1.5)[:, None] * [1, 2, 3] + (labels == "no")[:, None] * [1, 0, 0])
-    found = nb.json("train", write("a.txt", csv_text(labels, values, " ")), "--test", "a.txt", "--prior", "empirical")[
-        "evaluation"
-    ]
+    path = write("a.txt", csv_text(labels, values, " "))
+    found = nb.json("train", path, "--plain", "--test", path, "--prior", "empirical")["evaluation"]
     oracle = MultinomialNB().fit(values, labels)
     guesses, chances = oracle.predict(values), oracle.predict_proba(values)
     assert found["log_loss"] == pytest.approx(metrics.log_loss(labels, chances))

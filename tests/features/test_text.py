@@ -67,7 +67,7 @@ def test_weighted_text_models(write, family, oracle, seed, ngrams, binary, class
 
 
 def test_long_documents_and_unknown_words(write):
-    model = fit(write("a.tsv", "ham\tsee you at lunch\nham\tlunch is at noon\nspam\twin cash right now\n"))
+    model = fit(write("a.tsv", "ham\tsee you at lunch\nham\tlunch is at noon\nspam\twin cash right now\n"), plain=True)
     long, unknown, empty = model.predict_proba(["cash lunch cash " * 33_334, "zebra quartz", ""])
     assert long.tolist() == [0, 1]
     assert unknown.tolist() == empty.tolist() == pytest.approx([0.6, 0.4])
@@ -82,7 +82,7 @@ def test_min_count_and_hashing(nb, write):
         "hashed": ["--hash-bits", "24"],
         "tiny": ["--hash-bits", "1"],
     }.items():
-        nb.ok("train", "a.tsv", "--model", name, *flags)
+        nb.ok("train", "a.tsv", "--plain", "--model", name, *flags)
         models[name] = beam_nb.load(name)
     assert models["common"].factors[0].names() == ["at", "cash", "lunch"]
     assert models["tiny"].factors[0].names() == ["#0", "#1"]

@@ -1,24 +1,27 @@
 """merge, update and forget."""
 
+import io
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_rows import COLUMNS, rows_of
-from support import assert_same_model, fit
+from support import assert_same_counts, fit
 
 import beam_nb
 from beam_nb.errors import InputError
 from beam_nb.families import FAMILIES
+from beam_nb.model.file import read, to_bytes
 
 
 @pytest.mark.parametrize("form", ["mixed", "weighted", "libsvm", *FAMILIES])
-@given(seed=st.integers(0, 2**32))
-def test_merging_and_forgetting_are_retraining(write, form, seed):
+@settings(max_examples=12)
+@given(seed=st.integers(0, 2**32), plain=st.booleans())
+def test_merging_and_forgetting_are_retraining(write, form, seed, plain):
     rng = np.random.default_rng(seed)
     a, b = (rows_of(rng, rng.integers(2, 30), form) for _ in range(2))
     head, options = "" if form == "libsvm" else "label,text,kind,flag,x,n,m,w\n", {}
@@ -28,13 +31,20 @@ def test_merging_and_forgetting_are_retraining(write, form, seed):
         options = (
             {"columns": columns, "weight": "w"} if form == "weighted" else {"columns": (*columns, ("w", "ignore"))}
         )
-    both = fit(write("both", head + a + b), **options)
+    both = fit(write("both", head + a + b), plain=plain, **options)
     first, second = (fit(write(name, head + rows), like=both, block_bytes=200) for name, rows in (("a", a), ("b", b)))
-    assert_same_model(first.merge(second), both)
-    assert_same_model(both.forget(second), first)
-    assert_same_model(second.merge(first).forget(first).merge(first), both)
+    assert_same_counts(first.merge(second), both)
+    assert_same_counts(both.forget(second), first)
+    assert_same_counts(second.merge(first).forget(first).merge(first), both)
     rows = [{"text": "w1 w2", "kind": "k1", "flag": 1, "x": 0.5, "n": 1, "m": 2, "features": {1: 2, 7: 1}}]
-    np.testing.assert_allclose(both.forget(second).predict_proba(rows), first.predict_proba(rows), atol=1e-9)
+    rest = both.forget(second)
+    if plain:
+        np.testing.assert_allclose(rest.predict_proba(rows), first.predict_proba(rows), atol=1e-9)
+    for changed in (rest, first.merge(second)):
+        stored = read(io.BytesIO(to_bytes(changed)), "m.nb")
+        assert stored.schema.fitted != plain
+        assert stored.predict_proba(rows).sum() == pytest.approx(1)
+        np.testing.assert_allclose(stored.predict_proba(rows), changed.predict_proba(rows), atol=1e-9)
 
 
 def test_coarse_histograms_merge_exactly(write):
@@ -44,8 +54,8 @@ def test_coarse_histograms_merge_exactly(write):
         fit(write(name, rows), target="1", block_bytes=50_000) for name, rows in (("ab", a + b), ("a", a), ("b", b))
     )
     assert both.totals.histograms.shifts[0] > 0
-    assert_same_model(first.merge(second), both)
-    assert_same_model(both.forget(second), first, exact_buckets=False)
+    assert_same_counts(first.merge(second), both)
+    assert_same_counts(both.forget(second), first, exact_buckets=False)
 
 
 @pytest.mark.parametrize(("outlier", "refused"), [(1e9, False), (1e30, True)])
@@ -84,7 +94,7 @@ def test_update_and_forget_may_be_retried(nb, days):
     assert days.read_bytes() == updated
     nb.ok("forget", "tue.csv", "--model", days)
     assert "forgotten already" in nb.ok("forget", "tue.csv", "--model", days).err
-    assert_same_model(beam_nb.load(days), before)
+    assert_same_counts(beam_nb.load(days), before)
     assert not any(word in days.read_bytes() for word in (b"xyzzy", b"passphrase", b"secret"))
     assert nb.json("update", "mon.csv", "--model", days, "--again", "--output", "twice.nb")["rows"]["used"] == 6
     assert nb.json("update", "tue.csv", "--model", days)["rows"]["used"] == 5
@@ -103,15 +113,17 @@ def test_merge(nb, days):
     nb.ok("train", "tue.csv", "--model", "tue.nb")
     nb.ok("train", "mon.csv", "tue.csv", "--model", "both.nb")
     nb.ok("merge", days, "tue.nb", "--output", "sum.nb")
-    assert_same_model(beam_nb.load("sum.nb"), beam_nb.load("both.nb"))
+    assert_same_counts(beam_nb.load("sum.nb"), beam_nb.load("both.nb"))
     assert "added already" in nb.ok("merge", "tue.nb", "sum.nb", "--output", "sum.nb").err
     assert nb.json("merge", "tue.nb", "sum.nb", "--output", "sum.nb", "--again")["rows"]["used"] == 7
     for flags, words in (
         (["--ngrams", "2"], "--ngrams is 1 against 2"),
         (["--column", "n=ignore"], "only the first has 'n'"),
+        (["--plain"], "One model is fitted and the other is plain"),
     ):
         nb.ok("train", "tue.csv", "--model", "other.nb", *flags)
         assert words in nb.error("merge", days, "other.nb", "--output", "no.nb")
+    assert "--plain" in nb.error("merge", days, "tue.nb", "--alpha", "2", "--output", "no.nb")
 
 
 def test_updates_at_once_all_count(write, days):

@@ -6,8 +6,8 @@ import pytest
 import beam_nb
 
 
-@pytest.mark.parametrize("alpha", [1, 0])
-def test_explanations_and_predictions_of_many_rows(nb, write, alpha):
+@pytest.mark.parametrize("flags", [[], ["--alpha", 1], ["--alpha", 0]])
+def test_explanations_and_predictions_of_many_rows(nb, write, flags):
     random = np.random.default_rng(0)
     rows = [
         {
@@ -20,7 +20,7 @@ def test_explanations_and_predictions_of_many_rows(nb, write, alpha):
     ]
     lines = [",".join("" if cell is None else str(cell) for cell in row.values()) for row in rows]
     path = write("a.csv", "\n".join([",".join(rows[0]), *lines]))
-    nb.ok("train", path, "--model", "m.nb", "--column", "note=text", "--alpha", alpha)
+    nb.ok("train", path, "--model", "m.nb", "--column", "note=text", *flags)
     model = beam_nb.load("m.nb")
     many = model.explain_many(rows, most=2)
     for row, short in list(zip(rows, many, strict=True))[::61]:

@@ -14,7 +14,7 @@ FOLDER = ROOT / "tests/models"
 @pytest.mark.parametrize("version", [1])
 def test_a_stored_model_opens_whole(version):
     stored = beam_nb.load(FOLDER / f"format-{version}.nb")
-    fresh = fit(FOLDER / "fruit.csv", target="kind", columns=(("note", "text"), ("size", "gaussian")))
+    fresh = fit(FOLDER / "fruit.csv", target="kind", columns=(("note", "text"), ("size", "gaussian")), plain=True)
     assert_same_model(stored, fresh)
     rows = list(csv.DictReader((FOLDER / "fruit.csv").read_text().splitlines()))
     np.testing.assert_allclose(stored.predict_proba(rows), fresh.predict_proba(rows))

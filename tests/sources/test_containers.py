@@ -303,7 +303,7 @@ def test_mail_is_its_subject_and_body(write, transfer, charset, multipart):
     "text", ["from: ann\nsubject: lunch\n\nsee you\n", "note: this\nreceived: today\n\nok\n", "subject: hi\nthere\n"]
 )
 def test_what_only_looks_like_mail_loses_nothing(write, text):
-    assert words_of(write, text) == set(text.replace(":", "").split())
+    assert words_of(write, text) == set(text.replace(":", " : ").split())
 
 
 @pytest.mark.parametrize("dictionary", [True, False])
@@ -330,7 +330,7 @@ def test_spark_vectors(tmp_path, family, oracle, dense_every, margin):
     fields = {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
     table = pa.table({"label": [n % 2 for n in range(30)], "features": pa.array(vectors, pa.struct(fields))})
     pq.write_table(table, tmp_path / "a", row_group_size=7)
-    model = fit(tmp_path / "a", prior="empirical", family=family)
+    model = fit(tmp_path / "a", prior="empirical", family=family, plain=True)
     expected = oracle().fit(matrix, table["label"].to_pylist()).predict_proba(matrix)
     np.testing.assert_allclose(model.predict_proba(table), expected)
     np.testing.assert_allclose(model.predict_proba(matrix), expected)

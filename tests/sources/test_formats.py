@@ -138,9 +138,10 @@ def test_the_clean_table(clean):
 
 @pytest.mark.parametrize("block_bytes", [150, 1 << 20])
 @pytest.mark.parametrize("way", SAVED)
-def test_however_it_was_saved(write, clean, way, block_bytes):
-    model = fit(write("saved", SAVED[way]()), block_bytes=block_bytes)
-    assert_same_model(model, clean)
+def test_however_it_was_saved(write, way, block_bytes):
+    tokens = "words" if way == "bare quotes" else None  # as a symbol, the added quote would count
+    model = fit(write("saved", SAVED[way]()), block_bytes=block_bytes, tokens=tokens)
+    assert_same_model(model, fit(write("clean.csv", text()), tokens=tokens))
     assert model.rows["read"] == 40
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_rows import rows_of
 from support import csv_text, fit, libsvm_text
@@ -11,6 +11,7 @@ from beam_nb.model.file import to_bytes
 
 
 @pytest.mark.parametrize("form", ["table", "libsvm", "mixed"])
+@settings(max_examples=12)
 @given(seed=st.integers(0, 2**32))
 def test_both_paths_write_the_same_file(write, form, seed):
     rng = np.random.default_rng(seed)

@@ -68,7 +68,8 @@ def test_every_kind_of_row_gives_the_files_model(write, tmp_path, form):
 def test_lists_are_vectors(tmp_path, declared):
     rows = [{"label": label, "x": x} for label, x in [(0, [2, 1]), (0, [1, 0]), (0, [1, 0]), (1, [0, 1])]]
     with pipeline() as p:
-        (p | beam.Create(rows) | beam_nb.Train(columns={"x": declared})).model | beam_nb.WriteModel(tmp_path / "m.nb")
+        trained = p | beam.Create(rows) | beam_nb.Train(columns={"x": declared}, plain=True)
+        trained.model | beam_nb.WriteModel(tmp_path / "m.nb")
     assert beam_nb.load(tmp_path / "m.nb").predict_proba([{"x": [0, 1]}])[0, 0] == pytest.approx(6 / 13)
 
 
