@@ -67,7 +67,10 @@ def fuzz(seed, seconds, path):
         os.environ.pop("BEAM_NB_PORTABLE", None)
         os.environ.update({"BEAM_NB_PORTABLE": "1"} if rng.random() < 0.3 else {})
         words = Words(
-            rng.choice(["symbols", "words", "whitespace", "chars"]), rng.randint(1, 3), rng.random() < 0.3, rng.choice([0, 0, 4])
+            rng.choice(["symbols", "words", "whitespace", "chars"]),
+            rng.randint(1, 3),
+            rng.random() < 0.3,
+            rng.choice([0, 0, 4]),
         )
         options = {
             "encoding": rng.choice([None, "utf-8", "latin-1"]),

@@ -272,7 +272,7 @@ def test_late_bytes_in_another_encoding(write):
 
 
 def test_categories_fold_case_and_na_may_be_namibia(write):
-    model = fit(write("a.csv", "land,n,label / NA,1.5,a / Peru,2.5,b / peru ,,b / Peru,3,b"))
+    model = fit(write("a.csv", "land,n,label / NA,1.5,a / Peru,2.5,b / peru ,,b / Peru,3,b"), plain=True)
     assert sorted(model.factors[1].names()) == ["NA", "Peru"]
     assert model.predict([{"land": "na"}, {"land": " PERU"}]) == ["a", "b"]
     assert fit(write("b.csv", "land,n,label / NA,1.5,a / Peru,NA,b / Peru,3,b")).factors[1].names() == ["Peru"]

@@ -102,7 +102,8 @@ def test_an_unusual_first_row_is_data(write, first):
 def test_a_mark_after_a_fasttext_label(write, mark):
     rows = [("yes", "good film"), ("no", "poor film"), ("yes", "film was good"), ("no", "film was poor")]
     plain, marked = (
-        fit(write("a.txt", "".join(f"__label__{label}{end}{text}\n" for label, text in rows))) for end in (" ", mark)
+        fit(write("a.txt", "".join(f"__label__{label}{end}{text}\n" for label, text in rows)), tokens="words")
+        for end in (" ", mark)
     )
     assert_same_model(marked, plain)
 
