@@ -13,7 +13,6 @@ import pytest
 from support import ROOT, assert_same_model
 
 import beam_nb
-from beam_nb.passes.running import READING
 from beam_nb.sources.files.source import FileSource, Task
 from beam_nb.stats.statistics import Statistics
 from beam_nb.transforms import run_pass
@@ -80,7 +79,7 @@ def faulty_runner(request, monkeypatch):
     def faulty_total(the_pass, task, *more):
         sums = total(the_pass, task, *more)
         if task.blocks and task.blocks[0].start == 40:
-            sums.update({name: Statistics.total([sums[name]] * copies) for name in sums if name != READING})
+            sums.update({k: Statistics.total([v] * copies) for k, v in sums.items() if isinstance(v, Statistics)})
         return sums
 
     monkeypatch.setattr(*((Task, "cut", faulty_cut) if step == "block" else (run_pass, "sum_task", faulty_total)))
