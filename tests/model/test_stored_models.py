@@ -1,4 +1,4 @@
-"""A model of each format version, as the release that brought it wrote it from tests/models/fruit.csv."""
+"""A model of each format version, as the release that brought it wrote it from the tables in tests/models."""
 
 import csv
 
@@ -11,12 +11,24 @@ import beam_nb
 FOLDER = ROOT / "tests/models"
 
 
-@pytest.mark.parametrize("version", [1])
-def test_a_stored_model_opens_whole(version):
-    stored = beam_nb.load(FOLDER / f"format-{version}.nb")
+def rows_of(name):
+    return list(csv.DictReader((FOLDER / name).read_text().splitlines()))
+
+
+def test_format_1_opens_whole():
+    stored = beam_nb.load(FOLDER / "format-1.nb")
     fresh = fit(FOLDER / "fruit.csv", target="kind", columns=(("note", "text"), ("size", "gaussian")), plain=True)
     assert_same_model(stored, fresh)
-    rows = list(csv.DictReader((FOLDER / "fruit.csv").read_text().splitlines()))
+    rows = rows_of("fruit.csv")
     np.testing.assert_allclose(stored.predict_proba(rows), fresh.predict_proba(rows))
     with pytest.warns(UserWarning, match="already"):
         stored.update(rows)
+
+
+def test_format_2_gives_the_probabilities_that_it_gave_when_it_was_written():
+    stored = beam_nb.load(FOLDER / "format-2.nb")
+    then = [[float(row[f"p_{label}"]) for label in stored.labels] for row in rows_of("format-2.csv")]
+    rows = rows_of("orchard.csv")
+    np.testing.assert_allclose(stored.predict_proba(rows[: len(then)]), then, rtol=1e-9)
+    assert len(stored.fit.pairs) == 1
+    assert sum(stored.update(rows[:10]).class_counts.values()) == len(rows) + 10
