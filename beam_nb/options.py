@@ -73,6 +73,12 @@ def _separator(text: str) -> str:
     return mark
 
 
+def _label_separator(text: str) -> str:
+    if not (mark := _SEPARATORS.get(text.lower(), text)):
+        raise ValueError("a mark such as , or | or space")
+    return mark
+
+
 def _encoding(text: str) -> str:
     try:
         b"".decode(codecs.lookup(text).name) + "a".encode(text).decode(text)
@@ -117,6 +123,23 @@ def _relabel(given: Any) -> tuple[tuple[str, str], ...]:
     return tuple(pairs)
 
 
+def _costs(given: Any) -> tuple[tuple[str, float], ...]:
+    costs = []
+    for item in given.items() if isinstance(given, Mapping) else [given] if isinstance(given, str) else given:
+        label, cost = item.rpartition("=")[::2] if isinstance(item, str) else item
+        if not str(label).strip():
+            raise ValueError("LABEL=C")
+        costs.append((str(label), number(float, 1e-100, 1e100, "LABEL=C, with C above 0")(cost)))
+    return tuple(costs)
+
+
+def _threshold(given: Any) -> tuple[str | None, float]:
+    if isinstance(given, Mapping) and len(given) == 1:
+        given = next(iter(given.items()))
+    label, least = given if isinstance(given, tuple) else str(given).rpartition("=")[::2]
+    return None if label in ("", None) else str(label), number(float, 0, 1, "P or LABEL=P, with P from 0 to 1")(least)
+
+
 def prior_text(prior: str | float | Mapping[Any, float]) -> str:
     """Write a prior as the flag would say it."""
     return ",".join(f"{label}={share}" for label, share in prior.items()) if isinstance(prior, Mapping) else str(prior)
@@ -125,6 +148,7 @@ def prior_text(prior: str | float | Mapping[Any, float]) -> str:
 READING = "reading, where detection is wrong"
 MODEL = "the model"
 TEXT = "text"
+DECIDING = "deciding, in place of the likeliest class"
 
 
 @dataclass(frozen=True)
@@ -151,6 +175,9 @@ class Options:
     relabel: tuple[tuple[str, str], ...] = _option(
         (), READING, "OLD=NEW", "rename a label; repeatable", _relabel, repeatable=True
     )
+    target_separator: str | None = _option(
+        None, READING, "CHAR", "the target holds several labels, with this between them", _label_separator
+    )
 
     family: str = _option("auto", MODEL, "F", "the plain model, with F for every column that can take it", _family)
     columns: tuple[tuple[str, Declaration], ...] = _option(
@@ -171,6 +198,13 @@ class Options:
     min_count: int | None = _option(None, TEXT, "N", "leave out terms met fewer than N times", number(int, 1, 2**52))
     hash_bits: int | None = _option(
         None, TEXT, "N", "hash terms into 2^N buckets, for endless vocabularies", number(int, 0, 31)
+    )
+
+    cost: tuple[tuple[str, float], ...] = _option(
+        (), DECIDING, "LABEL=C", "missing that class costs C, and other mistakes 1; repeatable", _costs, repeatable=True
+    )
+    threshold: tuple[str | None, float] | None = _option(
+        None, DECIDING, "[LABEL=]P", "predict that class, or the second of two, from probability P up", _threshold
     )
 
     fold: str | None = _option(None, "", "COL", "a column that names each row's fold", str, "--fold-column")

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 from beam_nb import __version__
 from beam_nb.errors import InputError, printable
 from beam_nb.export import SQL_DIALECTS, TARGETS
-from beam_nb.options import MODEL, OPTIONS, READING, TEXT, Option, number
+from beam_nb.options import DECIDING, MODEL, OPTIONS, READING, TEXT, Option, number
 
-_TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator", "--threshold")  # such as -1=no
+_TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator", "--threshold", "--cost")  # such as -1=no
 _BEAM = "Beam's own options, such as --runner and --direct_num_workers, pass through."
 
 
@@ -68,6 +68,7 @@ def _reading(parser: Parser) -> None:
 def _modelling(parser: Parser) -> None:
     _add_group(parser, MODEL).add_argument("--like", metavar="M", help="take the columns and settings from this model")
     _add_group(parser, TEXT)
+    _add_group(parser, DECIDING)
 
 
 def _reporting(parser: Parser) -> None:
@@ -99,18 +100,26 @@ def _with_model(parser: Parser) -> None:
 def _evaluate(parser: Parser) -> None:
     _with_model(parser)
     _reporting_mistakes(parser)
+    _add_group(parser, DECIDING)
 
 
 def _predict(parser: Parser) -> None:
     _with_model(parser)
-    parser.add_argument("--output", metavar="PATH", help="a .csv, .jsonl or .parquet file, in place of stdout")
+    parser.add_argument("--output", metavar="PATH", help="a .csv, .jsonl, .parquet or .xlsx file, in place of stdout")
     _add_options(parser, "keep")
     parser.add_argument("--proba", action="store_true", help="add the probability of every class")
     parser.add_argument("--joint", action="store_true", help="add log P(class) + log P(row given class)")
     parser.add_argument(
         "--explain", type=_whole(1, 10**9), default=0, metavar="N", help="add the N features that weighed most"
     )
-    parser.add_argument("--threshold", metavar="[LABEL=]P", help="predict that class, or the second of two, from P up")
+    parser.add_argument(
+        "--top",
+        type=_whole(1, 10**9),
+        default=0,
+        metavar="K",
+        help="add the K likeliest labels and their probabilities",
+    )
+    _add_group(parser, DECIDING)
 
 
 def _cv(parser: Parser) -> None:
@@ -127,7 +136,7 @@ def _cv(parser: Parser) -> None:
 
 def _changing(parser: Parser) -> None:
     parser.add_argument("--again", action="store_true", help="even if this was done with the same files before")
-    _add_options(parser, "alpha", "prior")
+    _add_options(parser, "alpha", "prior", "cost", "threshold")
 
 
 def _changing_by_rows(parser: Parser) -> None:
@@ -170,6 +179,8 @@ def _export(parser: Parser) -> None:
         "--dialect", type=lambda name: name.removesuffix("ql"), choices=SQL_DIALECTS, help="(default: duckdb)"
     )
     parser.add_argument("--table", metavar="NAME", help="the table to score (default: data)")
+    parser.add_argument("--proba", action="store_true", help="make the SQL give the probability of every class")
+    _add_group(parser, DECIDING)
 
 
 # For each command: what it does, its flags, and whether it runs a pipeline.

@@ -26,22 +26,24 @@ def _text(value: object) -> str:
 
 def _print_trials(result: dict[str, Any]) -> None:
     trials = result["trials"]
-    names = [name for name in trials[-1] if name not in ("accuracy", "log_loss")]
+    names = [name for name in trials[-1] if name not in ("accuracy", "log_loss", "cost")]
     if not trials[0]["fitted"]:
         names.remove("fitted")
-    ranked = sorted(trials, key=lambda trial: (-trial["accuracy"], trial["log_loss"] if trials[0]["fitted"] else 0))
+    ranked = sorted(trials, key=lambda t: (t.get("cost", -t["accuracy"]), t["log_loss"] if trials[0]["fitted"] else 0))
+    costs = ["Cost"] if "cost" in trials[0] else []
     shown = [trial for place, trial in enumerate(ranked) if place < _SHOWN_TRIALS or trial is trials[0]]
     rows = [
         [
             *(_text(trial.get(name, "")) for name in names),
             f"{trial['accuracy']:.2%}",
             f"{trial['log_loss']:.4f}",
+            *(f"{trial['cost']:,.6g}" for _ in costs),
             "untuned" if trial is trials[0] else "",
         ]
         for trial in shown
     ]
     print(f"Compared {len(trials)} settings. The best:")
-    print_table([*map(str.title, names), "Accuracy", "Log loss", ""], rows, left=len(names))
+    print_table([*map(str.title, names), "Accuracy", "Log loss", *costs, ""], rows, left=len(names))
     print("\nThe winner was picked on these same rows, so its score is slightly optimistic.\n")
 
 

@@ -11,7 +11,10 @@ from beam_nb.write.publish import check_outputs
 def run(arguments: Namespace) -> None:
     job = Job(arguments)
     check_outputs([arguments.rejects, arguments.report], [*arguments.files, arguments.model])
-    source = job.input(arguments.files, "evaluate", load(arguments.model).schema)
+    model = load(arguments.model)
+    model.settings.decision.updated(job.options).among(model.labels)  # which refuses an unknown class before the pass
+    source = job.input(arguments.files, "evaluate", model.schema)
+    del model  # the pipeline reads it as its side input
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 

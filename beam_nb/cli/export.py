@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from beam_nb import storage
 from beam_nb.cli.console import print_json
+from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, printable
 from beam_nb.model.file import load
 from beam_nb.write.publish import check_outputs
@@ -14,6 +15,7 @@ def run(arguments: Namespace) -> None:
     if arguments.to != "sql" and (arguments.table or arguments.dialect):
         raise InputError("--table and --dialect are for --to sql.")
     model = load(arguments.model)
+    model = model.with_decision(model.settings.decision.updated(options_of(arguments)))
     check_outputs([arguments.output], [arguments.model], folders=arguments.to == "spark")
     try:
         exporter = importlib.import_module(f"beam_nb.export.to_{arguments.to}")

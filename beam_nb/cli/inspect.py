@@ -1,12 +1,11 @@
 """`beam-nb inspect`."""
 
 from argparse import Namespace
-from dataclasses import asdict
 from typing import Any
 
 from beam_nb import storage
 from beam_nb.cli.console import print_json, print_table
-from beam_nb.cli.tables import print_model
+from beam_nb.cli.tables import print_decision, print_model
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.model.file import load
 from beam_nb.model.parameters import parameters
@@ -46,6 +45,7 @@ def _print(found: dict[str, Any]) -> None:
     alpha = "" if fitted else f"alpha {settings['alpha']:g}, "
     calibrated = "" if settings["temperature"] == 1 else f", temperature {settings['temperature']:.3g}"
     print(printable(f"Predicts {quoted(found['target'])}, from {rows}: {alpha}prior {settings['prior']}{calibrated}."))
+    print_decision(settings)
     print_model(found)
     if fitted:
         _print_effects(columns[:_SHOWN_COLUMNS], found["pairs"][:_SHOWN_COLUMNS])
@@ -77,7 +77,7 @@ def run(arguments: Namespace) -> None:
     if arguments.parameters:
         print_json(parameters(model))
         return
-    found = model.summary() | {"settings": asdict(model.settings)}
+    found = model.summary() | {"settings": model.settings.to_json()}
     if model.fit:
         found |= fitted_insight(model, list(effects_of(model)), arguments.top)
     else:

@@ -12,9 +12,9 @@ from beam_nb import storage
 from beam_nb.cli.job import Job
 from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
+from beam_nb.model.decision import Decision
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
-from beam_nb.model.threshold import Threshold
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
@@ -40,13 +40,12 @@ def _format(arguments: Namespace) -> str:
     return _FORMATS[name.rpartition(".")[2]]
 
 
-def _output(job: Job, layouts: Iterable[Layout], schema: Schema, labels: list[str]) -> Output:
+def _output(job: Job, layouts: Iterable[Layout], schema: Schema, decision: Decision) -> Output:
     names = {name_key(name): name for layout in layouts for name in layout.columns}
     kept = Output.kept(job.options.keep, tuple(names.values()), schema) if names else ()
     labelled = name_key(schema.named("target") or "") in names
     arguments = job.arguments
-    threshold = None if arguments.threshold is None else Threshold.parse(arguments.threshold, labels)
-    return Output(_format(arguments), arguments.proba, arguments.joint, kept, labelled, arguments.explain, threshold)
+    return Output(_format(arguments), arguments.proba, arguments.joint, kept, labelled, arguments.explain, decision)
 
 
 def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
@@ -59,7 +58,7 @@ def _answer_stdin(job: Job, model: Model) -> int:
     lines = stdin.LineStream(
         sys.stdin.buffer, Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
     )
-    answerer = Answerer(model, _output(job, filter(None, [lines.layout]), schema, model.labels))
+    answerer = Answerer(model, _output(job, filter(None, [lines.layout]), schema, model.settings.decision))
     counter, unseen = UnseenCounter(model), UnseenValues()
     with _destination(job.arguments.output) as file:
         sink = sink_for(answerer.predictions, file)
@@ -88,14 +87,14 @@ def _answer_stdin(job: Job, model: Model) -> int:
     return count
 
 
-def _run_pipeline(job: Job, schema: Schema, labels: list[str]) -> int:
+def _run_pipeline(job: Job, schema: Schema, labels: list[str], decision: Decision) -> int:
     arguments, path = job.arguments, job.arguments.output
     parts = bool(path) and (job.on_cluster or path.endswith("/") or os.path.isdir(path))
     check_outputs([path, arguments.rejects], [*arguments.files, arguments.model], folders=parts)
     if parts:
         check_folder(path, arguments.files)
     source = job.input(arguments.files, "predict", schema, labels)
-    output = replace(_output(job, source.survey.layouts.values(), source.schema, labels), parts=parts)
+    output = replace(_output(job, source.survey.layouts.values(), source.schema, decision), parts=parts)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
@@ -110,6 +109,7 @@ def _run_pipeline(job: Job, schema: Schema, labels: list[str]) -> int:
 
 def run(arguments: Namespace) -> None:
     job, model = Job(arguments), load(arguments.model)
+    model = model.with_decision(model.settings.decision.updated(job.options))
     _format(arguments)
     if arguments.files == ["-"]:
         check_outputs([arguments.output, arguments.rejects], [arguments.model])
@@ -118,8 +118,8 @@ def run(arguments: Namespace) -> None:
         except InputError as error:
             raise located(error, stdin.NAME) from error
     else:
-        schema, labels = model.schema, model.labels
+        schema, labels, decision = model.schema, model.labels, model.settings.decision
         del model  # the pipeline reads it as its side input
-        count = _run_pipeline(job, schema, labels)
+        count = _run_pipeline(job, schema, labels, decision)
     if arguments.output:
         job.console.note(f"Wrote {counted(count, 'prediction')} to {arguments.output}.")

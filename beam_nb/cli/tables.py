@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from beam_nb.cli.console import print_table
-from beam_nb.errors import counted, printable
+from beam_nb.errors import counted, printable, quoted
 from beam_nb.families import family_named
 from beam_nb.report.charts import largest
 
@@ -62,7 +62,25 @@ def print_model(summary: dict[str, Any]) -> None:
         _print_fit(summary.get("pairs", []))
 
 
+def print_decision(found: dict[str, Any]) -> None:
+    """Say what the `costs` and `threshold` of a model's settings or of an evaluation are, if it has any."""
+    if threshold := found.get("threshold"):
+        label, least = threshold["label"], threshold["least"]
+        print(f"Predicts {quoted(label) if label else 'a class only'} from a probability of {least:g} up.")
+    if costs := found.get("costs"):
+        listed = ", ".join(f"a missed {quoted(label)} costs {cost:g}" for label, cost in costs.items())
+        print(f"{listed[0].upper()}{listed[1:]}, and any other mistake 1.")
+
+
 def print_evaluation(result: dict[str, Any]) -> None:
+    print_decision(result)
+    if "cost" in result:
+        cost, baseline = (f"{round(result[name], 2):,.12g}" for name in ("cost", "baseline_cost"))
+        print(f"The mistakes cost {cost} in all. The best single answer for every row costs {baseline}.")
+    if undecided := result.get("undecided"):
+        decided = result["rows"] - undecided
+        right = f" Of the others, {result['correct'] / decided:.2%} are right." if decided else ""
+        print(f"No prediction for {counted(undecided, 'row')}, which count as wrong below.{right}")
     print(
         f"Accuracy {result['accuracy']:.2%}: {result['correct']:,} of {counted(result['rows'], 'test row')}. "
         f"Always guessing their commonest class gets {result['baseline']:.2%}."

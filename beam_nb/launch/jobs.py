@@ -77,7 +77,8 @@ def count(launcher: Launcher, source: FileSource) -> tuple[Done, Model]:
 
 def evaluate(launcher: Launcher, source: FileSource, model: str) -> Done:
     model = launcher.shared(model)
-    return Done(*launcher.run("Evaluating", source, lambda files: files | Evaluate(model)), [])
+    evaluating = Evaluate(model, cost=source.options.cost, threshold=source.options.threshold)
+    return Done(*launcher.run("Evaluating", source, lambda files: files | evaluating), [])
 
 
 def predict(launcher: Launcher, source: FileSource, model: str, output: Output) -> Done:

@@ -13,6 +13,7 @@ from beam_nb.metrics.ranking import Ranking
 from beam_nb.metrics.reliability import Reliability
 
 MISTAKES = 15
+NO_PREDICTION = ""  # in place of the predicted label
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as scikit-learn's log loss, so one row cannot make it infinite
 
 
@@ -70,6 +71,17 @@ class Evaluation:
             support[true] += count
         return support
 
+    def cost(self, costs: Mapping[str, float]) -> float:
+        """Add up the mistakes, each at the cost of missing its true class, or at 1."""
+        return sum(costs.get(true, 1.0) * count for (true, guess), count in self.confusion.items() if true != guess)
+
+    def priced(self, decision: dict[str, Any]) -> dict[str, Any]:
+        """To a decision's JSON that has costs, add that of the mistakes and that of the best constant answer."""
+        if not (costs := decision.get("costs")):
+            return decision
+        missing = [costs.get(label, 1.0) * rows for label, rows in self.support().items()]
+        return decision | {"cost": self.cost(costs), "baseline_cost": sum(missing) - max(missing)}
+
     def to_json(self, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
         """`temperature` is one that was fitted after the scoring. Between two classes, thresholds can allow for it."""
         support, predicted = self.support(), Counter[str]()
@@ -77,7 +89,8 @@ class Evaluation:
         # Zeros are spelt out while the matrix is small; with many classes it would be nearly all zeros.
         confusion = {true: dict.fromkeys(labels if len(labels) <= 100 else (), 0) for true in labels}
         for (true, guess), count in sorted(self.confusion.items()):
-            confusion[true][guess] = count
+            if guess != NO_PREDICTION:
+                confusion[true][guess] = count
             predicted[guess] += count
         reliability = Reliability.total([self.reliability], tuple(labels))
         bins = reliability.bins([support[label] for label in labels])
@@ -102,6 +115,8 @@ class Evaluation:
             "confusion": confusion,
             "classes": classes,
         }
+        if predicted[NO_PREDICTION]:
+            result["undecided"] = predicted[NO_PREDICTION]
         if len(self.labels) == 2 and self.labels[1] in self.rankings:
             result["roc_auc"] = self.rankings[self.labels[1]].auc()
         if detail:

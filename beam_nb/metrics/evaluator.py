@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from beam_nb.frames.place import Locate
-from beam_nb.metrics.evaluation import LEAST_PROBABILITY, MISTAKES, Evaluation, Mistake
+from beam_nb.metrics.evaluation import LEAST_PROBABILITY, MISTAKES, NO_PREDICTION, Evaluation, Mistake
 from beam_nb.metrics.ranking import Ranking
 from beam_nb.metrics.reliability import Reliability
 
@@ -60,7 +60,7 @@ class Evaluator:
         if not self._latest:
             return
         classes, best, confidence, scores = self._latest
-        wrong = np.flatnonzero((classes != best) & (classes >= 0))
+        wrong = np.flatnonzero((classes != best) & (classes >= 0) & (best >= 0))
         margins = scores[wrong, best[wrong]] - scores[wrong, classes[wrong]]
         for place in np.argsort(-margins, kind="stable")[:MISTAKES].tolist():
             at = wrong[place]
@@ -70,11 +70,12 @@ class Evaluator:
                 self._mistakes = sorted([*self._mistakes, mistake], reverse=True)[:MISTAKES]
 
     def _confusion(self, truth: np.ndarray, best: np.ndarray) -> Counter[tuple[str, str]]:
-        pairs, confusion = truth.astype(np.int64) * len(self._labels) + best, Counter[tuple[str, str]]()
+        guesses = NO_PREDICTION, *self._labels
+        pairs, confusion = truth.astype(np.int64) * len(guesses) + best + 1, Counter[tuple[str, str]]()
         for pair, count in zip(*(array.tolist() for array in np.unique(pairs, return_counts=True)), strict=True):
-            true, guess = divmod(pair, len(self._labels))
+            true, guess = divmod(pair, len(guesses))
             name = self._names[true] if self._classes[true] < 0 else self._labels[self._classes[true]]
-            confusion[name, self._labels[guess]] += count
+            confusion[name, guesses[guess]] += count
         return confusion
 
     def evaluation(self) -> Evaluation:

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import asdict
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -39,7 +38,7 @@ def write(model: ModelState, file: BinaryIO) -> None:
         "rows": model.rows,
         "batches": sorted(model.history.batches),
         "requests": {salt: sorted(hashes) for salt, hashes in model.history.requests.items()},
-        "settings": asdict(model.settings),
+        "settings": model.settings.to_json(),
         "schema": model.schema.to_json(),
     }
     arrays = {
@@ -138,7 +137,7 @@ def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
         )
     names = [name.removeprefix(_FIT).removesuffix(".npy") for name in archive.namelist() if name.startswith(_FIT)]
     fit = fit_of(lambda name: array(_FIT + name), names) if names else None
-    model = make(schema, totals, Settings(**manifest["settings"]), manifest["rows"], history, fit)
+    model = make(schema, totals, Settings.from_json(manifest["settings"]), manifest["rows"], history, fit)
     if fit and not belongs_to(fit, model.basis):
         raise ValueError("its weights do not fit its counts")
     return model

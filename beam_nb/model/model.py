@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from beam_nb.model.scorer import Scores, Session
 from beam_nb.model.settings import Settings
 from beam_nb.model.state import ModelState
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
+from beam_nb.options import Options
 from beam_nb.schema import Schema
 from beam_nb.sources.records import frames_of
 
@@ -98,19 +99,36 @@ class Model(ModelState):
             self._threads.single_text = SingleTextScorer.of(self)
         return self._threads.single_text and self._threads.single_text.scores(rows)
 
-    def predict(self, rows: Any) -> list[str]:
-        """Return the likeliest label of each of the `rows`.
+    def deciding(self, cost: Mapping[str, float] | None = None, threshold: Any = None) -> "Model":
+        """Return this model with a `cost` for missing each class, or a `threshold`, as the flags of those names give.
+
+        Example:
+            model.deciding(cost={"churn": 4}).save("churn.nb")
+            model.deciding(threshold={"spam": 0.99}).predict(["win cash now"])  # ["ham"]
+        """
+        return self.with_decision(self.settings.decision.updated(Options.of(cost=cost, threshold=threshold)))
+
+    def predict(self, rows: Any) -> list[Any]:
+        """Return the label of each of the `rows`: the likeliest, unless the model has costs or a threshold.
+
+        A row that falls short of a threshold for all classes gets None.
 
         Example:
             model.predict([{"age": 22, "sex": "male"}])  # ["died"]
         """
-        labels = self.totals.labels
         if texts := self._single_text_scores(rows):
-            return [labels[self._threads.single_text.best(scores)] for scores in texts]
-        return [labels[best] for scores in self._scores(rows) for best in scores.best.tolist()]
+            return [self.totals.labels[self._threads.single_text.best(scores)] for scores in texts]
+        return [prediction for scores in self._scores(rows) for prediction in self.predictions_of(scores)]
 
-    def predict_one(self, row: Any) -> str:
-        """Return the likeliest label of one `row`: a dict, a list of values or a text.
+    def predictions_of(self, scores: Scores) -> list[Any]:
+        return self._answers[scores.best].tolist()
+
+    @cached_property
+    def _answers(self) -> np.ndarray:
+        return np.array([*self.labels, None], object)
+
+    def predict_one(self, row: Any) -> Any:
+        """Return the label of one `row`: a dict, a list of values or a text.
 
         Example:
             model.predict_one("win cash now")  # "spam"
@@ -146,10 +164,11 @@ class Model(ModelState):
             for row, reason in frame.faults.items():
                 raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
             for scores in session.scores(batch, frame.good()):
+                answers = zip(self.predictions_of(scores), scores.shown.tolist(), strict=True)
                 some = [
                     # A keyword would make zip half again as slow.
-                    {"prediction": labels[best], "probability": own[best], "probabilities": dict(zip(labels, own))}  # noqa: B905
-                    for best, own in zip(scores.best.tolist(), scores.probabilities.tolist(), strict=True)
+                    {"prediction": answer, "probability": own[shown], "probabilities": dict(zip(labels, own))}  # noqa: B905
+                    for (answer, shown), own in zip(answers, scores.probabilities.tolist(), strict=True)
                 ]
                 if batch.labels is not None:
                     for prediction, truth in zip(some, batch.labels[scores.rows].tolist(), strict=True):
@@ -169,7 +188,7 @@ class Model(ModelState):
         for batch in self._batches(rows):
             known = session.terms.of(batch.vocabulary)
             for scores in session.scores(batch, batch.frame.good()):
-                explanations += self.explainer.explain_many(batch, known, scores.rows, scores.best, scores.ranks, most)
+                explanations += self.explainer.explain_many(batch, known, scores.rows, scores.shown, scores.ranks, most)
         return explanations
 
     def explain(self, row: Any) -> dict[str, Any]:

@@ -28,9 +28,11 @@ class SingleTextScorer:
 
     @classmethod
     def of(cls, model: ModelState) -> "SingleTextScorer | None":
-        """Return None unless the model is of one text column, whose words are smoothed and not hashed."""
+        """Return None unless the model predicts the likeliest class of one text, smoothed and not hashed."""
         words = model.schema.features[0].column.words
         if len(model.schema.features) > 1 or not words or words.hash_bits or not model.settings.alpha:
+            return None
+        if model.settings.decision:
             return None
         table, *others = model.scorer.tables.tables
         return cls(model, words, table) if type(table) is TermScores and not others else None

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.families._score import decide
 from beam_nb.families.factor import Factor, Scored
 from beam_nb.families.weights import Smoothing
 from beam_nb.features.batch import Batch, TermMap
+from beam_nb.model.decision import Decider
 from beam_nb.model.index import TermIndex
 
 RULED_OUT = -1e305  # the score of a class that cannot be
@@ -17,10 +17,15 @@ _SCORE_CELLS = 1 << 18  # rows times classes scored at once
 
 class Scores(NamedTuple):
     rows: np.ndarray  # which of the batch's
-    best: np.ndarray
+    best: np.ndarray  # the class that is predicted, or UNDECIDED
     probabilities: np.ndarray
     ranks: np.ndarray  # the finite scores that the probabilities come from
     joint: np.ndarray  # log P(class) + log P(row | class), -inf where alpha = 0 rules a class out
+
+    @property
+    def shown(self) -> np.ndarray:
+        """The class whose probability and reasons are given: the predicted one, or else the likeliest."""
+        return np.where(self.best < 0, self.ranks.argmax(axis=1), self.best) if (self.best < 0).any() else self.best
 
 
 def slices(wanted: np.ndarray, classes: int) -> Iterator[np.ndarray]:
@@ -73,13 +78,13 @@ class Scorer:
 
 
 class Session:
-    def __init__(self, scorer: Scorer, index: TermIndex, log_prior: np.ndarray, temperature: float) -> None:
-        self._scorer, self.terms = scorer, TermMap(index.find)
-        self._preference, self._temperature = preference_of(log_prior), temperature
+    def __init__(self, scorer: Scorer, index: TermIndex, decider: Decider) -> None:
+        self._scorer = scorer
+        self._decider = decider
+        self.terms = TermMap(index.find)
 
     def scores(self, batch: Batch, wanted: np.ndarray) -> Iterator[Scores]:
         known = self.terms.of(batch.vocabulary)
-        for rows in slices(wanted, len(self._preference)):
+        for rows in slices(wanted, len(self._scorer.start)):
             ranks, joint = self._scorer.ranks_and_joint(batch, known, rows)
-            best, probabilities = decide(ranks, self._preference, self._temperature)
-            yield Scores(rows, best, probabilities, ranks, joint)
+            yield Scores(rows, *self._decider.decided(ranks), ranks, joint)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.features.spelling import tidy
+from beam_nb.model.decision import Decision
 from beam_nb.options import Options, prior_text
 
 _PRIORS = "smoothed, empirical, uniform, a pseudo-count such as 2, or shares such as spam=0.1,ham=0.9"
@@ -43,6 +45,7 @@ class Settings:
     min_count: int = 1  # words met less often are left out
     numbers: str = "auto"  # or gaussian or binned, for every column whose family is auto
     temperature: float = 1.0  # divides the log joint before it becomes probabilities
+    decision: Decision = Decision()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if not 0 <= self.alpha < 1e100:
@@ -54,15 +57,24 @@ class Settings:
 
     def updated(self, options: Options) -> "Settings":
         """Return these settings, with those that the options give in their place."""
-        given = options.given()
-        return replace(self, **{name: given[name] for name in ("alpha", "prior", "min_count") if name in given})
+        given = {name: value for name, value in options.given().items() if name in ("alpha", "prior", "min_count")}
+        return replace(self, **given, decision=self.decision.updated(options))
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "decision"} | self.decision.to_json()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Settings":
+        own = {name: value for name, value in fields.items() if name not in ("costs", "threshold")}
+        return cls(**own, decision=Decision.from_json(fields))
 
     def without(self, labels: Collection[str]) -> "Settings":
-        """Return these settings with no share of the prior for these classes."""
+        """Return these settings with no share of the prior, cost or threshold for these classes."""
+        rest = replace(self, decision=self.decision.without(labels))
         if "=" not in self.prior or not labels:
-            return self
+            return rest
         shares = {label: share for label, share in _shares(self.prior).items() if label not in labels}
-        return replace(self, prior=prior_text(shares))
+        return replace(rest, prior=prior_text(shares))
 
     def log_prior(self, labels: Sequence[str], weights: np.ndarray) -> np.ndarray:
         if "=" in self.prior:

@@ -4,9 +4,10 @@ import threading
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -18,9 +19,10 @@ from beam_nb.fitted.basis import Basis
 from beam_nb.fitted.factors import fitted_factors
 from beam_nb.fitted.fit import Fit
 from beam_nb.fitted.sample import Sample
+from beam_nb.model.decision import Decider, Decision
 from beam_nb.model.history import History
 from beam_nb.model.index import TermIndex
-from beam_nb.model.scorer import Scorer, Session, uses_prior
+from beam_nb.model.scorer import Scorer, Session, preference_of, uses_prior
 from beam_nb.model.settings import Settings
 from beam_nb.schema import FEATURE_KINDS, Schema
 from beam_nb.stats.totals import Totals
@@ -52,7 +54,7 @@ class ModelState:
         check_case(totals.labels, schema.case)
         self.schema = schema
         self.totals = totals
-        self.settings = settings
+        self.settings = replace(settings, decision=settings.decision.among(totals.labels))
         self.rows = dict(rows)  # how many were read, used and left out
         self.history = History(batches=frozenset([totals.digest()])) if history is None else history
         self.fit = fit  # None if the model is plain, or if its rows are only counted so far
@@ -109,7 +111,18 @@ class ModelState:
 
     def session(self) -> Session:
         """Start a scoring session, which only one thread may use."""
-        return Session(self.scorer, self.index, self.log_prior, self.settings.temperature)
+        settings = self.settings
+        decider = Decider(settings.decision, self.labels, preference_of(self.log_prior), settings.temperature)
+        return Session(self.scorer, self.index, decider)
+
+    def with_decision(self, decision: Decision) -> Self:
+        """Return a model that shares this one's tables, and decides in another way."""
+        if (decision := decision.among(self.totals.labels)) == self.settings.decision:
+            return self
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), token=uuid.uuid4().hex, _threads=threading.local())
+        other.settings = replace(self.settings, decision=decision)
+        return other
 
     @cached_property
     def id_range(self) -> range:

@@ -24,11 +24,13 @@ def _as_dicts(model: Model, rows: list[Any], places: list[int], scores: Scores, 
     predictions = [
         {
             "row": rows[place],
-            "prediction": labels[best],
-            "probability": chances[best],
+            "prediction": prediction,
+            "probability": chances[shown],
             "probabilities": dict(zip(labels, chances, strict=False)),
         }
-        for place, best, chances in zip(places, scores.best.tolist(), scores.probabilities.tolist(), strict=True)
+        for place, prediction, shown, chances in zip(
+            places, model.predictions_of(scores), scores.shown.tolist(), scores.probabilities.tolist(), strict=True
+        )
     ]
     for prediction, label in zip(predictions, truth, strict=False):
         if label is not None:
@@ -46,8 +48,8 @@ def _as_batches(model: Model, rows: Any, places: list[int], scores: Scores, trut
     }
     if truth:
         columns["label"] = pa.array(truth, pa.string())
-    columns["prediction"] = pa.array(model.labels).take(scores.best)
-    columns["probability"] = pa.array(scores.probabilities[np.arange(len(places)), scores.best])
+    columns["prediction"] = pa.array(model.labels).take(pa.array(scores.best, mask=scores.best < 0))
+    columns["probability"] = pa.array(scores.probabilities[np.arange(len(places)), scores.shown])
     columns["probabilities"] = pa.StructArray.from_arrays(list(scores.probabilities.T.copy()), model.labels)
     return pa.table(columns).to_batches()
 

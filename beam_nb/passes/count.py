@@ -1,7 +1,7 @@
 """The training pass: rows to statistics by class, and those to a model."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,7 @@ class CountPass:
 
     settings: Settings
     fits: bool = True
+    whole: bool = True  # false for one key or window of several, whose rows may lack a class that has a cost
     purpose: str = "train"
 
     def start(self, schema: Schema, model: None, threads: int) -> ClassCounter:
@@ -104,7 +105,12 @@ class CountPass:
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: None) -> Result:
         totals = audited_totals(sums, ledger, schema)
         history = History(ledger.files) if ledger.files else None
-        trained = Model(schema, totals, self.settings, row_counts(ledger.rows), history, sample=sums.get(SAMPLE))
+        settings = self.settings
+        if not self.whole:
+            known = {label.lower() for label in totals.labels}
+            absent = {label for label in settings.decision.named() if label.lower() not in known}
+            settings = replace(settings, decision=settings.decision.without(absent))
+        trained = Model(schema, totals, settings, row_counts(ledger.rows), history, sample=sums.get(SAMPLE))
         if not self.fits:
             return Result({}, Counted(trained, trained.sample))
         fit_in_place(trained)

@@ -15,6 +15,7 @@ from beam_nb.features.batch import Bag
 from beam_nb.fitted.fit import Fit
 from beam_nb.fitted.sample import Sample
 from beam_nb.fitted.sampler import Sampler
+from beam_nb.model.decision import Decision
 from beam_nb.model.folds import FoldTotals, sample_without
 from beam_nb.model.history import History
 from beam_nb.model.learning import fit_in_place
@@ -157,7 +158,7 @@ class _Trying:
 
 @dataclass(frozen=True)
 class ScoreFolds:
-    """Tries every candidate on every fold. The most accurate wins, and of equals the first."""
+    """Tries every candidate on every fold. The one whose mistakes cost least wins, and of equals the first."""
 
     plan: Plan
     purpose: str = "cv"
@@ -174,6 +175,7 @@ class ScoreFolds:
         winner, trial = max(zip(plan.candidates, trials, strict=True), key=lambda pair: self._merit(pair[1]))
         temperature = trial.calibration.temperature()
         report = trial.evaluation.located(ledger.first_lines).to_json(plan.detail, temperature)
+        report |= trial.evaluation.priced(self._decision(trial).to_json())
         report["folds"] = (trial.folds[1] / trial.folds[0]).tolist()
         if len(trials) > 1:
             report["settings"] = winner.to_json(plan.schema)
@@ -187,12 +189,18 @@ class ScoreFolds:
         fit = model.fits[None] if winner.fitted else None
         return Result(report, Model(own_schema, totals.narrow(), settings, model.rows, model.history, fit))
 
-    def _merit(self, trial: Trial) -> tuple[int, float]:
+    def _decision(self, trial: Trial) -> Decision:
+        return self.plan.candidates[0].settings.decision.among(trial.evaluation.labels)
+
+    def _merit(self, trial: Trial) -> tuple[float, float]:
         """Beside a fitted model, log loss breaks ties. It is rounded, since its last bits depend on the runner."""
         scores = trial.evaluation
-        return scores.correct, -round(scores.loss / scores.rows, 9) if self.plan.schema.fitted else 0
+        loss = round(scores.loss / scores.rows, 9) if self.plan.schema.fitted else 0
+        return -round(scores.cost(dict(self._decision(trial).costs)), 6), -loss
 
     def _trial_report(self, candidate: Candidate, trial: Trial) -> dict[str, Any]:
         scores = trial.evaluation
         figures = {"accuracy": scores.correct / scores.rows, "log_loss": scores.loss / scores.rows}
+        if costs := self._decision(trial).costs:
+            figures["cost"] = scores.cost(dict(costs))
         return candidate.to_json(self.plan.schema) | figures

@@ -10,6 +10,7 @@ from beam_nb.metrics.evaluator import Evaluator
 from beam_nb.model.model import Model
 from beam_nb.model.state import check_case
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
+from beam_nb.options import Options
 from beam_nb.passes.protocol import Result
 from beam_nb.report.charts import charted
 from beam_nb.schema import Schema
@@ -76,12 +77,13 @@ def _unknown_labels(evaluation: Evaluation, target: str | None) -> list[InputWar
 class EvaluatePass:
     """Scores a model. `detail` gathers the curves and mistakes of a report."""
 
+    deciding: Options  # whose costs and threshold replace the model's
     detail: bool = False
     held_out: bool = False  # the rows come from the training input, so what is new in them is no mistake
     purpose: str = "evaluate"
 
     def start(self, schema: Schema, model: Model, threads: int) -> _Scoring:
-        return _Scoring(schema, model, self.detail)
+        return _Scoring(schema, model.with_decision(model.settings.decision.updated(self.deciding)), self.detail)
 
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model) -> Result:
         evaluation = sums.get("scores", Evaluation())
@@ -91,6 +93,7 @@ class EvaluatePass:
             raise no_usable_rows(ledger.rows, schema.named("target"))
         check_case([*evaluation.labels, *sorted(evaluation.support())], schema.case)
         report = evaluation.located(ledger.first_lines).to_json(self.detail)
+        report |= evaluation.priced(model.settings.decision.updated(self.deciding).among(model.labels).to_json())
         if self.held_out:
             return Result(report)
         warnings = sums["unseen"].warnings(model) if "unseen" in sums else []

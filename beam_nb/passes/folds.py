@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_nb.families._score import decide
 from beam_nb.families.fitting import number_factors, term_factors
 from beam_nb.features.batch import Batch, TermMap
 from beam_nb.fitted.fit import Fit
 from beam_nb.metrics.calibration import Calibration
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator, Locate
+from beam_nb.model.decision import Decider, Decision
 from beam_nb.model.folds import FoldTotals
 from beam_nb.model.history import History
 from beam_nb.model.index import SharedTerms, TermIndex
@@ -50,7 +50,7 @@ class Plan:
         """Return the first candidate's model of some wide totals, which lack the `absent` classes."""
         first = self.candidates[0]
         schema, own = by_itself(self.schema, self.wide, totals, first)
-        return ModelState(schema, own, first.settings.without(absent), {}, History(), fit)
+        return ModelState(schema, own, replace(first.settings.without(absent), decision=Decision()), {}, History(), fit)
 
     def groups(self) -> dict[Candidate, list[int]]:
         """Candidates that differ only in the prior share their scorers."""
@@ -130,7 +130,10 @@ class TrialScorer:
         self._maps = {index: TermMap(index.find) for fold in models.folds for _, index in fold.scorers}
         self._fold_of = {name: number for number, name in enumerate(models.totals.folds)}
         self._log_priors = np.stack([fold.log_priors for fold in models.folds], axis=1)  # candidate, fold, class
-        self._preferences = [preference_of(log_prior.mean(axis=0)) for log_prior in self._log_priors]
+        self._deciders = [
+            Decider(candidate.settings.decision, labels, preference_of(log_prior.mean(axis=0)), 1.0)
+            for candidate, log_prior in zip(models.plan.candidates, self._log_priors, strict=True)
+        ]
         self._evaluators = [
             Evaluator(labels, curves=charted(models.totals.class_counts) if models.plan.detail else None)
             for _ in range(count)
@@ -169,10 +172,13 @@ class TrialScorer:
                 likelihoods = self._likelihoods(batch, rows, np.cumsum(sizes), group)
                 for number in members:
                     scores = likelihoods + np.repeat(self._log_priors[number], sizes, axis=0)
-                    best, probabilities = decide(scores, self._preferences[number], 1.0)
+                    best, probabilities = self._deciders[number].decided(scores)
                     classes = self._evaluators[number].add(batch.label_names, truth, best, probabilities, scores)
                     self._evaluators[number].note_mistakes(rows, locate)
-                    self._folds[number] += sizes, np.bincount(folds[best == classes], minlength=len(sizes))
+                    self._folds[number] += (
+                        sizes,
+                        np.bincount(folds[(best == classes) & (best >= 0)], minlength=len(sizes)),
+                    )
                     if plan.calibrates(plan.candidates[number]):
                         self._samples[number].append((scores[sampled], classes[sampled]))
             if sum(scores.size for scores, _ in self._samples[-1]) > 1 << 16:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import apache_beam as beam
@@ -10,7 +11,9 @@ from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.typehints.schemas import named_fields_from_element_type
 
 from beam_nb.errors import InputError
+from beam_nb.model.decision import Decision
 from beam_nb.model.model import Model
+from beam_nb.options import Options
 from beam_nb.passes.classify import classified, input_name
 from beam_nb.schema import name_key
 from beam_nb.sources.records import fields_of, is_arrow
@@ -28,7 +31,7 @@ from beam_nb.transforms.model_io import ModelPicker, Path, as_models
 from beam_nb.transforms.read_rows import Files
 
 _TEXT = beam.typehints.Optional[str]
-_PREDICTION_FIELDS = [("label", _TEXT), ("prediction", str), ("probability", float)]
+_PREDICTION_FIELDS = [("label", _TEXT), ("prediction", _TEXT), ("probability", float)]
 
 
 def _is_keyed(element: Any) -> bool:
@@ -36,9 +39,20 @@ def _is_keyed(element: Any) -> bool:
     return type(element) is tuple and len(element) == 2
 
 
+@lru_cache(maxsize=2)  # so that a model keeps its threads' sessions from one bundle to the next
+def _with_decision(model: Model, decision: Decision) -> Model:
+    return model.with_decision(decision)
+
+
+def _deciding(model: Model, options: Options) -> Model:
+    decision = model.settings.decision.updated(options)
+    return model if decision is model.settings.decision else _with_decision(model, decision)
+
+
 class _Classify(BufferingDoFn):
-    def __init__(self, picker: ModelPicker, key: str | None, handles_errors: bool) -> None:
+    def __init__(self, picker: ModelPicker, key: str | None, deciding: Options, handles_errors: bool) -> None:
         super().__init__(handles_errors)
+        self._deciding = deciding
         self._picker = picker
         self._key = key
 
@@ -59,7 +73,9 @@ class _Classify(BufferingDoFn):
         has_pairs = not is_arrow(elements) and tuple in map(type, elements)
         rows = [element[1] if _is_keyed(element) else element for element in elements] if has_pairs else elements
         for key, model, own, places in self._groups(waiting, rows):
-            good, bad = classified(model, own, f"there is no model for the key {key!r}.")
+            good, bad = classified(
+                model and _deciding(model, self._deciding), own, f"there is no model for the key {key!r}."
+            )
             count_rows({"classified": len(own) - len(bad), "misfit": len(bad)})
             for place, row, reason in bad:
                 yield self.reject(waiting, places[place], elements[places[place]] if has_pairs else row, reason)
@@ -104,6 +120,8 @@ class Classify(beam.PTransform):
         key: The column that says which model a row gets.
         as_rows: What `.as_rows()` does, for Beam YAML.
         keep: With `as_rows`, further columns to copy, as text.
+        cost: What missing each class costs, in place of the model's own costs or threshold.
+        threshold: A probability, or one class with its probability, as `--threshold` takes them.
 
     Example::
 
@@ -117,8 +135,11 @@ class Classify(beam.PTransform):
         key: str | None = None,
         as_rows: bool = False,
         keep: Sequence[str] = (),
+        cost: Mapping[str, float] | None = None,
+        threshold: Any = None,
     ) -> None:
         super().__init__()
+        self._deciding = Options.of(cost=cost, threshold=threshold)
         self._model = model
         self._key = key
         self._as_rows = as_rows
@@ -161,7 +182,9 @@ class Classify(beam.PTransform):
         if files := Files.behind(rows):
             rows, *unread = files.read_for(models, self._handles_errors)
         classify = beam.ParDo(
-            _Classify(ModelPicker(models), self._key, self._handles_errors), beam.pvalue.AsIter(models), None
+            _Classify(ModelPicker(models), self._key, self._deciding, self._handles_errors),
+            beam.pvalue.AsIter(models),
+            None,
         )
         scored = rows | "Score" >> classify.with_outputs(BAD, main="good")
         scored.good.element_type = (

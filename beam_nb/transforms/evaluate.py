@@ -11,6 +11,8 @@ from apache_beam.utils.windowed_value import WindowedValue
 from beam_nb.errors import InputError
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
+from beam_nb.model.decision import UNDECIDED, Decision
+from beam_nb.options import Options
 from beam_nb.passes.evaluate import EvaluatePass
 from beam_nb.passes.protocol import Mergeable
 from beam_nb.sources.records import is_arrow
@@ -24,7 +26,9 @@ from beam_nb.transforms.run_pass import RunPass
 
 def _evaluation(labels: tuple[str, ...], truth: Any, guesses: Any, probabilities: np.ndarray) -> Evaluation:
     names, places = np.unique(np.array(truth, object), return_inverse=True)
-    best = np.array([labels.index(guess) for guess in guesses]) if isinstance(guesses, list) else guesses
+    best = guesses
+    if isinstance(guesses, list):
+        best = np.array([UNDECIDED if guess is None else labels.index(guess) for guess in guesses])
     evaluator = Evaluator(labels)
     evaluator.add(names.tolist(), places, best, probabilities, np.log(np.maximum(probabilities, 1e-305)))
     return evaluator.evaluation()
@@ -38,7 +42,7 @@ def _evaluations(rows: Any) -> Iterator[Evaluation]:
 
         if "label" in rows.schema.names and (rows := rows.filter(pc.is_valid(rows["label"]))).num_rows:
             labels, columns = tuple(field.name for field in rows["probabilities"].type), rows["probabilities"].flatten()
-            best = np.asarray(pc.index_in(rows["prediction"], pa.array(labels)))
+            best = np.asarray(pc.index_in(rows["prediction"], pa.array(labels)).fill_null(UNDECIDED))
             yield _evaluation(
                 labels, rows["label"].to_pylist(), best, np.column_stack([np.asarray(c) for c in columns])
             )
@@ -61,10 +65,10 @@ class _Count(BufferingDoFn):
             yield WindowedValue(evaluation, max(waiting.timestamps), (waiting.window,))
 
 
-def _report(evaluation: Any) -> dict[str, Any]:
+def _report(evaluation: Any, deciding: Options) -> dict[str, Any]:
     if not isinstance(evaluation, Evaluation):  # the combine's total of nothing
         raise InputError("Evaluate got no prediction that has a label.")
-    return evaluation.to_json()
+    return evaluation.to_json() | evaluation.priced(Decision().updated(deciding).among(evaluation.labels).to_json())
 
 
 class Evaluate(beam.PTransform):
@@ -73,21 +77,28 @@ class Evaluate(beam.PTransform):
     Args:
         model: A PCollection of one model, or a path, to score labelled rows with. Without it, the input is what
             Classify gives.
+        cost: What missing each class costs, as in Classify. The result then has the total `cost`.
+        threshold: As in Classify, if there is a `model`.
 
     Example::
 
         rows | beam_nb.Evaluate(trained.model) | beam.Map(lambda scores: print(scores["accuracy"]))
     """
 
-    def __init__(self, model: beam.PCollection | Path | None = None) -> None:
+    def __init__(
+        self, model: beam.PCollection | Path | None = None, *, cost: Any = None, threshold: Any = None
+    ) -> None:
         super().__init__()
+        if model is None and threshold is not None:
+            raise InputError("Without a model, Evaluate takes predictions as they are. Give Classify the threshold.")
+        self._deciding = Options.of(cost=cost, threshold=threshold)
         self._model = model
 
     def _of_predictions(self, predictions: beam.PCollection) -> beam.PCollection:
         combine = beam.CombineGlobally(NaiveBayesCombineFn())
         counted = predictions | "Count" >> beam.ParDo(_Count(), None, None).with_output_types(Mergeable)
         total = counted | "Combine" >> (combine if predictions.windowing.is_default() else combine.without_defaults())
-        return total | "Report" >> beam.Map(_report)
+        return total | "Report" >> beam.Map(_report, self._deciding)
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         if self._model is None:
@@ -96,5 +107,5 @@ class Evaluate(beam.PTransform):
         if files := Files.behind(rows):
             rows = files.read_for(models, handles_errors=False).good
         source = source_of(rows)
-        the_pass = EvaluatePass(source.detail, held_out=bool(source.split)) if source else EvaluatePass()
+        the_pass = EvaluatePass(self._deciding, bool(source and source.detail), held_out=bool(source and source.split))
         return (rows | RunPass(the_pass, models))["report"]

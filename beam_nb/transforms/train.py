@@ -61,7 +61,7 @@ class Train(beam.PTransform):
             them. A stream must name its columns.
         key: A column whose every value gets a model of its own.
         settings: Those of an earlier model, for whatever the options leave open.
-        **options: The command line's flags for the model, such as `family`, `alpha`, `weight` and `ngrams`.
+        **options: The command line's flags for the model, such as `family`, `alpha`, `weight` and `cost`.
 
     Example::
 
@@ -117,7 +117,8 @@ class Train(beam.PTransform):
                 rows = rows.pipeline | ReadFiles(files.to_train_on(found))
         elif not source_of(rows):
             schema = self._schema(rows)
-        made = rows | RunPass(CountPass(self._settings), None, schema, self._key, self._handles_errors)
+        counting = CountPass(self._settings, whole=not self._key and rows.windowing.is_default())
+        made = rows | RunPass(counting, None, schema, self._key, self._handles_errors)
         trained = Trained(model=made["model"], summary=made["report"])
         if not self._handles_errors:
             return trained

@@ -14,18 +14,16 @@ class Answerer:
     """For one thread."""
 
     def __init__(self, model: Model, output: Output) -> None:
-        self._model, self._session, self.predictions = model, model.session(), Predictions(output, model.labels)
+        self._model = model.with_decision(output.decision)
+        self._session = self._model.session()
+        self.predictions = Predictions(output, model.labels)
 
     def answers(self, batch: Batch, wanted: np.ndarray) -> Iterator[Columns]:
-        output = self.predictions.output
-        for likeliest in self._session.scores(batch, wanted):
-            scores, explanations = output.threshold.applied(likeliest) if output.threshold else likeliest, []
-            if output.explain:
-                known, best = (
-                    self._session.terms.of(batch.vocabulary),
-                    np.where(scores.best < 0, likeliest.best, scores.best),
-                )
-                explanations = self._model.explainer.explain_many(
-                    batch, known, scores.rows, best, scores.ranks, output.explain
-                )
+        most = self.predictions.output.explain
+        for scores in self._session.scores(batch, wanted):
+            explanations = []
+            if most:
+                known = self._session.terms.of(batch.vocabulary)
+                explainer = self._model.explainer
+                explanations = explainer.explain_many(batch, known, scores.rows, scores.shown, scores.ranks, most)
             yield self.predictions.columns(batch, scores, explanations)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from beam_nb.errors import InputError, quoted, quoted_list
-from beam_nb.model.threshold import Threshold
+from beam_nb.model.decision import Decision
 from beam_nb.schema import Schema, name_key
 
 
@@ -15,7 +15,7 @@ class Output:
     keep: tuple[str, ...] = ()  # columns of the input, as it names them
     labelled: bool = False  # the input has the target column
     explain: int = 0  # how many features to list
-    threshold: Threshold | None = None
+    decision: Decision = Decision()  # noqa: RUF009
     parts: bool = False  # each block's predictions are to be a file by themselves
 
     @staticmethod

@@ -55,12 +55,9 @@ class Predictions:
                 truth = batch.labels[scores.rows]
                 names = pa.array(batch.label_names, pa.string())
                 columns["label"] = pa.DictionaryArray.from_arrays(pa.array(truth, mask=truth < 0), names)
-        undecided = scores.best < 0 if output.threshold else None
+        undecided = scores.best < 0 if output.decision else None
         columns["prediction"] = pa.DictionaryArray.from_arrays(pa.array(scores.best, mask=undecided), self._label_array)
-        chance = scores.probabilities[np.arange(count), scores.best]
-        columns["probability"] = pa.array(
-            chance if undecided is None else np.where(undecided, scores.probabilities.max(axis=1), chance)
-        )
+        columns["probability"] = pa.array(scores.probabilities[np.arange(count), scores.shown])
         for name, wanted, table in (
             ("probabilities", output.proba, scores.probabilities),
             ("joint", output.joint, scores.joint),

@@ -1,0 +1,94 @@
+"""Decides by costs or a threshold that the user sets, in place of the likeliest class."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from beam_nb.errors import InputError, quoted, quoted_list
+from beam_nb.families._score import decide
+from beam_nb.features.spelling import tidy
+from beam_nb.options import Options
+
+UNDECIDED = -1  # in place of a class's number
+
+
+def _class_named(name: str, labels: Sequence[str], flag: str) -> str:
+    alike = [label for label in labels if label.lower() == name.lower()]
+    if name not in labels and len(alike) != 1:
+        raise InputError(f"{flag}: there is no class {quoted(name)}. The classes are {quoted_list(labels)}.")
+    return name if name in labels else alike[0]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A threshold decides if there is one, and otherwise the least expected cost. Costs also price the mistakes."""
+
+    costs: tuple[tuple[str, float], ...] = ()  # of missing a row, by its class; 1 for the others
+    threshold: float | None = None
+    wanted: str | None = None  # is predicted from the threshold up; with None, rows below it get no prediction
+
+    def __bool__(self) -> bool:
+        return bool(self.costs) or self.threshold is not None
+
+    def updated(self, options: Options) -> "Decision":
+        """Costs that are given replace this decision. A threshold alone keeps its costs, to price the mistakes."""
+        decision = Decision(tuple((tidy(label), cost) for label, cost in options.cost)) if options.cost else self
+        if options.threshold is None:
+            return decision
+        label, least = options.threshold
+        return replace(decision, threshold=least, wanted=label and tidy(label))
+
+    def among(self, labels: Sequence[str]) -> "Decision":
+        """Name the classes as they are spelt. Between two, a bare threshold is for the second."""
+        costs = {_class_named(label, labels, "--cost"): cost for label, cost in self.costs}
+        wanted = self.wanted and _class_named(self.wanted, labels, "--threshold")
+        if self.threshold is not None and not wanted and len(labels) == 2:
+            wanted = labels[1]
+        return Decision(tuple(sorted(costs.items())), self.threshold, wanted)
+
+    def named(self) -> set[str]:
+        return {label for label, _ in self.costs} | ({self.wanted} if self.wanted else set())
+
+    def without(self, labels: Collection[str]) -> "Decision":
+        costs = tuple(pair for pair in self.costs if pair[0] not in labels)
+        return Decision(costs) if self.wanted in labels else replace(self, costs=costs)
+
+    def costs_of(self, labels: Sequence[str]) -> np.ndarray:
+        costs = dict(self.costs)
+        return np.array([costs.get(label, 1.0) for label in labels])
+
+    def to_json(self) -> dict[str, Any]:
+        threshold = {} if self.threshold is None else {"threshold": {"label": self.wanted, "least": self.threshold}}
+        return ({"costs": dict(self.costs)} if self.costs else {}) | threshold
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Decision":
+        threshold = fields.get("threshold", {})
+        return cls(tuple(fields.get("costs", {}).items()), threshold.get("least"), threshold.get("label"))
+
+
+class Decider:
+    """Turns scores into predictions and probabilities. Ties go to the class that comes first in `preference`."""
+
+    def __init__(self, decision: Decision, labels: Sequence[str], preference: np.ndarray, temperature: float) -> None:
+        decision = decision.among(labels)
+        self._preference = preference
+        self._temperature = temperature
+        self._least = decision.threshold
+        self._wanted = labels.index(decision.wanted) if decision.wanted else None
+        self._shifts = temperature * np.log(decision.costs_of(labels)) if decision.costs else None
+
+    def _best(self, ranks: np.ndarray) -> np.ndarray:
+        return decide(ranks, self._preference, self._temperature)[0]
+
+    def decided(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's class, or UNDECIDED, and the probabilities of all."""
+        best, probabilities = decide(ranks, self._preference, self._temperature)
+        if self._least is None:
+            return best if self._shifts is None else self._best(ranks + self._shifts), probabilities
+        if self._wanted is None:
+            return np.where(probabilities.max(axis=1) >= self._least, best, np.int32(UNDECIDED)), probabilities
+        others = self._best(np.where(np.arange(ranks.shape[1]) == self._wanted, -np.inf, ranks))
+        return np.where(probabilities[:, self._wanted] >= self._least, np.int32(self._wanted), others), probabilities
