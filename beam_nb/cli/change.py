@@ -36,12 +36,13 @@ def apply(console: Console, arguments: Namespace, path: str, change: Callable[[M
     if arguments.json:
         console.print_json(new.summary() | {"changed": new is not old})
         return
-    rows = sum(new.class_counts.values())
-    added = rows - sum(old.class_counts.values())
+    noun = "label" if new.schema.several_labels else "class"
+    rows = new.row_count
+    added = rows - old.row_count
     difference = (
         "Nothing changed" if new is old else f"{'Added' if added > 0 else 'Forgot'} {counted(abs(added), 'row')}"
     )
-    print(f"{difference}: {printable(output)} holds {counted(rows, 'row')} of {counted(len(new.labels), 'class')}.")
+    print(f"{difference}: {printable(output)} holds {counted(rows, 'row')} of {counted(len(new.labels), noun)}.")
 
 
 def start_change(arguments: Namespace) -> tuple[Job, Model, FileSource]:

@@ -13,6 +13,7 @@ from beam_nb.report.charts import largest
 from beam_nb.report.effects import effects_of
 from beam_nb.report.evidence import evidence_of
 from beam_nb.report.insight import fitted_insight, insight
+from beam_nb.report.label_insight import label_insight
 from beam_nb.write.publish import check_outputs
 
 _SHOWN_CLASSES = 20
@@ -40,23 +41,24 @@ def _print_effects(columns: list[dict[str, Any]], pairs: list[dict[str, Any]]) -
 
 
 def _print(found: dict[str, Any]) -> None:
-    settings, fitted, columns = found["settings"], found["fitted"], found["information"]
-    rows = counted(sum(found["classes"].values()), "row")
+    settings, fitted, columns = found["settings"], found["fitted"], found.get("information", [])
+    rows = counted(found["rows"]["used"] if found["several_labels"] else sum(found["classes"].values()), "row")
     alpha = "" if fitted else f"alpha {settings['alpha']:g}, "
     calibrated = "" if settings["temperature"] == 1 else f", temperature {settings['temperature']:.3g}"
     print(printable(f"Predicts {quoted(found['target'])}, from {rows}: {alpha}prior {settings['prior']}{calibrated}."))
     print_decision(settings)
     print_model(found)
-    if fitted:
+    if fitted and columns:
         _print_effects(columns[:_SHOWN_COLUMNS], found["pairs"][:_SHOWN_COLUMNS])
-    else:
+    elif not fitted:
         _print_information(columns[:_SHOWN_COLUMNS])
     for column in (column for column in columns if column["gives_away_label"]):
         print(f"{quoted(column['column'])} all but gives away the label. Leave it out unless it is known in time.")
+    named = sum(column["family"] != "ignore" for column in found["columns"]) > 1
     for label in largest(found["classes"], _SHOWN_CLASSES):
         telling = [
             [
-                f"{e['column']}: {e['value']}" if len(columns) > 1 else e["value"],
+                f"{e['column']}: {e['value']}" if named else e["value"],
                 f"{e['log_odds']:+.2f}" if fitted else f"{e['times_likelier']:,.1f}",
                 f"{e['seen']:,}",
             ]
@@ -78,7 +80,9 @@ def run(arguments: Namespace) -> None:
         print_json(parameters(model))
         return
     found = model.summary() | {"settings": model.settings.to_json()}
-    if model.fit:
+    if model.schema.several_labels:
+        found |= label_insight(model, arguments.top)
+    elif model.fit:
         found |= fitted_insight(model, list(effects_of(model)), arguments.top)
     else:
         found |= insight(model, list(evidence_of(model)), arguments.top)

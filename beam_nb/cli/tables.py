@@ -39,10 +39,11 @@ def _print_fit(pairs: list[dict[str, Any]]) -> None:
 
 
 def print_model(summary: dict[str, Any]) -> None:
-    classes, total = summary["classes"], sum(summary["classes"].values())
+    classes, several = summary["classes"], summary["several_labels"]
+    total = summary["rows"]["used"] if several else sum(classes.values())
     labels = largest(classes, _MOST_ROWS)
     print_table(
-        ["Class", "Rows", "Share"],
+        ["Label" if several else "Class", "Rows", "Share"],
         [[label, f"{classes[label]:,}", f"{classes[label] / total:.1%}"] for label in labels],
     )
     _rest(len(labels), len(classes))
@@ -72,11 +73,40 @@ def print_decision(found: dict[str, Any]) -> None:
         print(f"{listed[0].upper()}{listed[1:]}, and any other mistake 1.")
 
 
+def _print_by_class(classes: dict[str, Any], noun: str) -> list[str]:
+    labels = largest({label: scores["support"] for label, scores in classes.items()}, _MOST_ROWS)
+    rows = [
+        [
+            label,
+            *(f"{classes[label][score]:.3f}" for score in ("precision", "recall", "f1")),
+            f"{classes[label]['support']:,}",
+            f"{classes[label]['expected']:,.1f}",
+        ]
+        for label in labels
+    ]
+    print_table([noun, "Precision", "Recall", "F1", "Rows", "Expected"], rows)
+    _rest(len(labels), len(classes))
+    return labels
+
+
+def _print_of_several_labels(result: dict[str, Any]) -> None:
+    print(
+        f"Precision at 1 is {result['precision_at_1']:.3f} on {counted(result['rows'], 'test row')}. "
+        f"Always guessing their commonest label gets {result['baseline']:.3f}.\n"
+        f"Precision at 5 {result['precision_at_5']:.3f}, recall at 5 {result['recall_at_5']:.3f}, "
+        f"micro F1 {result['micro_f1']:.3f}. All labels are right in {result['accuracy']:.2%} of the rows."
+    )
+    _print_by_class(result["classes"], "Label")
+
+
 def print_evaluation(result: dict[str, Any]) -> None:
     print_decision(result)
     if "cost" in result:
         cost, baseline = (f"{round(result[name], 2):,.12g}" for name in ("cost", "baseline_cost"))
         print(f"The mistakes cost {cost} in all. The best single answer for every row costs {baseline}.")
+    if "micro_f1" in result:
+        _print_of_several_labels(result)
+        return
     if undecided := result.get("undecided"):
         decided = result["rows"] - undecided
         right = f" Of the others, {result['correct'] / decided:.2%} are right." if decided else ""
@@ -88,18 +118,7 @@ def print_evaluation(result: dict[str, Any]) -> None:
     auc = "" if result.get("roc_auc") is None else f", ROC AUC {result['roc_auc']:.4f}"
     print(f"Log loss {result['log_loss']:.4f}{auc}, calibration error {result['calibration_error']:.4f}.")
     classes, confusion = result["classes"], result["confusion"]
-    labels = largest({label: scores["support"] for label, scores in classes.items()}, _MOST_ROWS)
-    rows = [
-        [
-            label,
-            *(f"{classes[label][score]:.3f}" for score in ("precision", "recall", "f1")),
-            f"{classes[label]['support']:,}",
-            f"{classes[label]['expected']:,.1f}",
-        ]
-        for label in labels
-    ]
-    print_table(["Class", "Precision", "Recall", "F1", "Rows", "Expected"], rows)
-    _rest(len(labels), len(classes))
+    labels = _print_by_class(classes, "Class")
     if len(classes) <= _MOST_MATRIX:
         rows = [[true, *(f"{confusion[true][guess]:,}" for guess in labels)] for true in labels]
         print_table(["True \\ predicted", *labels], rows)

@@ -7,6 +7,7 @@ import numpy as np
 from beam_nb.features.terms import narrowed
 from beam_nb.fitted.basis import Basis
 from beam_nb.fitted.fit import KINDS, Details, Fit, Pair
+from beam_nb.fitted.multilabel.counts import FUNCTIONS, VIEWS
 from beam_nb.fitted.pairs import Axis
 from beam_nb.fitted.sparse import Sparse
 from beam_nb.fitted.text import EDGE
@@ -20,6 +21,8 @@ def arrays_of(fit: Fit) -> dict[str, np.ndarray]:
         "weights": fit.weights,
         "pairs": np.array([pair.features for pair in fit.pairs], np.int64).reshape(-1, 2),
     }
+    if fit.prior_weight != 1:
+        arrays["prior_weight"] = np.array([fit.prior_weight])
     for number, pair in enumerate(fit.pairs):
         arrays |= {f"pair_{number}_counts": pair.counts, f"pair_{number}_weights": pair.weights}
     for feature, details in sorted(fit.details.items()):
@@ -45,7 +48,8 @@ def fit_of(array: Callable[[str], np.ndarray], names: Collection[str]) -> Fit:
     suffix = "_pair_counts_keys"
     features = [int(name.removesuffix(suffix)) for name in names if name.endswith(suffix)]
     details = {feature: Details(*(sparse(f"{feature}_{name}") for name in Details._fields)) for feature in features}
-    return Fit(float(array("unit").item()), array("offsets"), array("weights"), tuple(pairs), details)
+    prior_weight = float(array("prior_weight").item()) if "prior_weight" in names else 1.0
+    return Fit(float(array("unit").item()), array("offsets"), array("weights"), tuple(pairs), details, prior_weight)
 
 
 def _within(values: np.ndarray, end: int) -> bool:
@@ -55,7 +59,8 @@ def _within(values: np.ndarray, end: int) -> bool:
 def belongs_to(fit: Fit, basis: Basis) -> bool:
     """Tell whether a fit from a file has the sizes and ranges that the kernels trust."""
     classes = len(basis.sizes)
-    shapes = [(len(basis.schema.features), KINDS, width) for width in (1, classes)]
+    kinds = VIEWS * FUNCTIONS if basis.schema.several_labels else KINDS
+    shapes = [(len(basis.schema.features), kinds, width) for width in (1, classes)]
     sound = fit.unit > 0 and fit.offsets.shape == (classes,) and fit.weights.shape in shapes
     for features, counts, weights in fit.pairs:
         sound &= weights.shape == (classes,)

@@ -13,7 +13,7 @@ from beam_nb.fitted.fitting import strongest
 from beam_nb.fitted.observations import Observations
 from beam_nb.fitted.pairs import Axis
 from beam_nb.fitted.sparse import NOTHING, Sparse, places_in
-from beam_nb.fitted.text import EDGE, commonest_pairs, pair_counts
+from beam_nb.fitted.text import EDGE, commonest_pairs
 
 _NEWS = 0.75  # the rest of what a shard's corrections know, the other shards' counts now supply
 
@@ -95,6 +95,7 @@ class Move:
             np.where(differ, self._by_class(weights, mean), weights[:, :, :1]) if apart else mean,
             tuple(filter(None, map(self._pair, fit.pairs))),
             {int(self._features[feature]): self._details(feature, own) for feature, own in fit.details.items()},
+            fit.prior_weight,
         )
 
 
@@ -147,14 +148,14 @@ def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
         first.weights + share * (second.weights - first.weights),
         strongest(list(pairs.values())),
         details,
+        first.prior_weight + share * (second.prior_weight - first.prior_weight),
     )
 
 
 def _without_word_pairs(details: Details, feature: int, gone: Observations | None) -> Details:
     counts = NOTHING
     if gone:
-        theirs = pair_counts(gone.sequences(feature, gone.everyone), gone.labels, gone.weights)
-        counts = details.pair_counts + theirs * -1
+        counts = details.pair_counts + gone.word_pairs(feature) * -1
         counts = counts.where(counts.values > 1e-9 * gone.weights.max())
     return details._replace(pair_counts=counts, pair_corrections=_listed_in(counts, details.pair_corrections))
 

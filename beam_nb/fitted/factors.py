@@ -13,7 +13,9 @@ from beam_nb.families.numbers import NumberFactor
 from beam_nb.families.terms import TermFactor
 from beam_nb.families.weights import NumberWeights, TermWeights
 from beam_nb.fitted.basis import Basis
+from beam_nb.fitted.bins import Bins
 from beam_nb.fitted.fit import Fit
+from beam_nb.fitted.multilabel.counts import VIEW_OF, LabelCounts, curve_of
 from beam_nb.fitted.pairs import Axis, PairCounts
 from beam_nb.fitted.sparse import NOTHING, places_in
 from beam_nb.fitted.table_scores import Curve, Grid
@@ -23,12 +25,24 @@ from beam_nb.fitted.text_scores import Text
 
 
 def _scores(basis: Basis, fit: Fit, feature: int) -> TermScores:
-    weights = fit.weights_of(feature)
-    return basis.counts(feature, fit.unit).scores(weights[WORDS], weights[VOTES], fit.details_of(feature).corrections)
+    counts, weights = basis.counts(feature, fit.unit), fit.weights_of(feature)
+    if basis.schema.several_labels:
+        return LabelCounts.of(counts).scores(basis.sizes, weights, 0)
+    return counts.scores(weights[WORDS], weights[VOTES], fit.details_of(feature).corrections)
 
 
-def _text_scores(text: TextCounts, fit: Fit, feature: int) -> dict[int, TermScores]:
+def _curve(basis: Basis, fit: Fit, bins: Bins) -> np.ndarray:
+    weights = fit.weights_of(bins.feature)
+    if basis.schema.several_labels:
+        return curve_of(bins, basis.sizes, weights, fit.unit)
+    return np.einsum("tk,tkc->kc", weights[: bins.kinds], bins.terms(basis.sizes, fit.unit))
+
+
+def _text_scores(basis: Basis, text: TextCounts, fit: Fit, feature: int) -> dict[int, TermScores]:
     weights, details = fit.weights_of(feature), fit.details_of(feature)
+    if basis.schema.several_labels:
+        views = text.counts.items()
+        return {kind: LabelCounts.of(own).scores(basis.sizes, weights, VIEW_OF[kind]) for kind, own in views}
     of_pairs = replace(details.pair_corrections, keys=places_in(text.pair_keys, details.pair_corrections.keys))
     corrections = {WORDS: details.corrections, PAIRS: of_pairs, GRAMS: NOTHING}
     return {
@@ -62,19 +76,12 @@ def fitted_factors(basis: Basis, fit: Fit) -> list[Scored]:
     """Return a Curve for each number, a TermFactor for each category or sparse vector, a NumberFactor for each list of
     counts, a Text for each text and a Grid for each pair.
     """
-    factors: list[Scored] = [
-        Curve(
-            [feature],
-            bins,
-            np.einsum("tk,tkc->kc", fit.weights_of(feature)[: bins.kinds], bins.terms(basis.sizes, fit.unit)),
-        )
-        for feature, bins in basis.bins.items()
-    ]
+    factors: list[Scored] = [Curve([feature], bins, _curve(basis, fit, bins)) for feature, bins in basis.bins.items()]
     factors += _term_factors(basis, fit)
     factors += [_list_factor(basis, fit, feature) for feature in basis.lists]
     for feature in basis.texts:
         text = TextCounts(basis, feature, fit.unit, fit.details_of(feature).pair_counts)
-        scores = partial(_text_scores, text, fit, feature)
+        scores = partial(_text_scores, basis, text, fit, feature)
         factors.append(Text([feature], basis.first_terms[feature], len(basis.sizes), text, scores))
     for features, counts, weights in fit.pairs:
         axes = Axis.of(basis, features[0]), Axis.of(basis, features[1])

@@ -34,6 +34,7 @@ class Fit:
     weights: np.ndarray  # feature by kind of term by class; or by 1, if the classes share them
     pairs: tuple[Pair, ...] = ()
     details: Mapping[int, Details] = field(default_factory=dict)  # by feature
+    prior_weight: float = 1.0  # which is fitted only where a row may have several labels
 
     @classmethod
     def plain(cls, basis: Basis, unit: float = 1.0) -> "Fit":
@@ -46,7 +47,7 @@ class Fit:
 
     def weights_of(self, feature: int) -> np.ndarray:
         """Return a feature's weights as kind by class."""
-        return np.broadcast_to(self.weights[feature], (KINDS, len(self.offsets)))
+        return np.broadcast_to(self.weights[feature], (self.weights.shape[1], len(self.offsets)))
 
     def details_of(self, feature: int) -> Details:
         return self.details.get(feature, Details())

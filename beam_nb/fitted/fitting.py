@@ -8,12 +8,13 @@ from beam_nb.fitted.basis import Basis
 from beam_nb.fitted.corrections import fitted_corrections
 from beam_nb.fitted.design import TABLE_PENALTY, Design
 from beam_nb.fitted.fit import MOST_CLASSES_APART, Fit, Pair
+from beam_nb.fitted.multilabel.fitting import fitted_for_labels
 from beam_nb.fitted.observations import Observations
 from beam_nb.fitted.pair_search import MOST_PAIRS, chosen_pairs
 from beam_nb.fitted.pairs import Axis, PairCounts
 from beam_nb.fitted.regression import Limits, Weights, fitted_weights, probabilities_of, temperature
 from beam_nb.fitted.sparse import Sparse, places_in
-from beam_nb.fitted.text import PAIRS, TextCounts, commonest_pairs, has_pairs, pair_counts
+from beam_nb.fitted.text import PAIRS
 
 _EARLIER_TRUST = 0.5  # earlier weights were fitted to poorer counts, so their rows count for less
 
@@ -27,22 +28,12 @@ class _Fitting:
         self._before = before
         self._share = share
         self._unit = seen.unit + (1 - share) * (before.unit - seen.unit)
-        self._details = dict(before.details)
-        self._texts = {feature: self._text_counts(feature) for feature in basis.texts}
+        self._details, self._texts = seen.with_word_pairs(before, self._unit)
         self._pairs = [self._with_sample(pair) for pair in before.pairs]
         columns = len(seen.cells) if len(basis.sizes) <= MOST_CLASSES_APART else 0
         self._new_pairs = min(MOST_PAIRS, columns * (columns - 1) // 2)
         self._design = Design(basis, seen, self._unit, self._texts, len(self._pairs) + self._new_pairs)
         self._singles = len(self._design.limits.penalties)
-
-    def _text_counts(self, feature: int) -> TextCounts:
-        seen, details = self._seen, self._before.details_of(feature)
-        pairs, least = details.pair_counts, 0.0
-        if has_pairs(self._basis.schema.features[feature].column.words):
-            sampled = pair_counts(seen.sequences(feature, seen.everyone), seen.labels, seen.weights)
-            pairs, least = commonest_pairs(pairs + sampled)
-        self._details[feature] = details._replace(pair_counts=pairs)
-        return TextCounts(self._basis, feature, self._unit, pairs, least)
 
     def _with_sample(self, pair: Pair) -> PairCounts:
         first, second = (Axis.of(self._basis, feature) for feature in pair.features)
@@ -162,4 +153,7 @@ def strongest(pairs: list[Pair]) -> tuple[Pair, ...]:
 
 def fitted(basis: Basis, seen: Observations, before: Fit | None = None, share: float = 1.0) -> Fit:
     """Fit on a sample of all the rows, or move the weights from `before` by a sample of that `share` of them."""
-    return _Fitting(basis, seen, before or Fit.plain(basis), share if before else 1.0).fit()
+    share = share if before else 1.0
+    if basis.schema.several_labels:
+        return fitted_for_labels(basis, seen, before, share)
+    return _Fitting(basis, seen, before or Fit.plain(basis), share).fit()

@@ -8,11 +8,13 @@ import numpy as np
 from beam_nb.features.batch import Bag, compacted, starts_of
 from beam_nb.features.terms import Terms
 from beam_nb.fitted.basis import Basis
+from beam_nb.fitted.fit import Details, Fit
 from beam_nb.fitted.kernels._cells import number_cells, place_terms
 from beam_nb.fitted.pairs import Axis
 from beam_nb.fitted.sample import Sample, starts_a_run
+from beam_nb.fitted.sparse import Sparse
 from beam_nb.fitted.term_counts import TermRows
-from beam_nb.fitted.text import Sequences
+from beam_nb.fitted.text import Sequences, TextCounts, commonest_pairs, has_pairs, pair_counts
 
 Find = Callable[[Terms], np.ndarray]  # gives the model's number for each term, or -1
 
@@ -27,11 +29,16 @@ class Observations:
 
     def __init__(self, basis: Basis, sample: Sample, find: Find) -> None:
         self._basis = basis
-        self.sample = sample
-        self._known = find(sample.terms)
         number_of = {label: number for number, label in enumerate(basis.totals.labels)}
         self.classes = np.array([number_of[name] for name in sample.label_names], np.int32)
         self.labels = self.classes[sample.labels]
+        self.classes_of = Bag.even(self.labels, len(self.labels))  # all the classes that each row was counted in
+        if basis.schema.several_labels:
+            sample, listed, names = sample.without_feature(len(basis.schema.features))
+            ids = np.array([number_of[name] for name in names.texts()], np.int32)[listed.ids]
+            self.classes_of = Bag.side_by_side([self.classes_of, Bag(listed.starts, ids)], len(self.labels))
+        self.sample = sample
+        self._known = find(sample.terms)
         self.everyone = np.arange(len(self.labels), dtype=np.int32)
         self.cells = self._cells()
         self.weights = self._capped_weights()
@@ -75,6 +82,22 @@ class Observations:
         wanted = np.zeros(len(numbers), bool)
         wanted[distinct] = True
         return Sequences(Bag(bag.starts, ids), self.sample.terms.where(wanted), numbers[distinct])
+
+    def word_pairs(self, feature: int) -> Sparse:
+        """Sum the weights of the rows that have each pair of words, by class."""
+        rows = self.classes_of.owners() if self._basis.schema.several_labels else self.everyone
+        return pair_counts(self.sequences(feature, rows), self.classes_of.ids, self.weights[rows])
+
+    def with_word_pairs(self, fit: Fit, unit: float) -> tuple[dict[int, Details], dict[int, TextCounts]]:
+        """Return a fit's details with these rows' pairs of words added, and the counts of each text."""
+        details, texts = dict(fit.details), {}
+        for feature in self._basis.texts:
+            pairs, least = fit.details_of(feature).pair_counts, 0.0
+            if has_pairs(self._basis.schema.features[feature].column.words):
+                pairs, least = commonest_pairs(pairs + self.word_pairs(feature))
+            details[feature] = fit.details_of(feature)._replace(pair_counts=pairs)
+            texts[feature] = TextCounts(self._basis, feature, unit, pairs, least)
+        return details, texts
 
     def vectors(self, feature: int, rows: np.ndarray) -> TermRows:
         if feature in self._basis.lists:

@@ -1,7 +1,8 @@
 """The distinct rows of least hash, each with its copies. Samples merge like any other sum, in any order.
 
 A row's hash is of its features alone, so a table of few distinct rows is held whole, however long it is. Each class
-also keeps its own rows of least hash, so that a rare class is not lost.
+also keeps its own rows of least hash, so that a rare class is not lost. Rows that may have several labels are all of
+one class here, and their labels are the terms of one more feature after the last.
 """
 
 from collections.abc import Sequence
@@ -96,8 +97,16 @@ class Sample:
 
     def with_features(self, features: np.ndarray, slots: np.ndarray) -> "Sample":
         """Return the sample for a schema in which feature f is features[f], and slot s is slots[s]."""
-        terms = replace(self.terms, features=features[self.terms.features])
+        terms = replace(self.terms, features=np.append(features, len(features))[self.terms.features])
         return replace(self, terms=terms, numbers=np.ascontiguousarray(self.numbers[:, np.argsort(slots)]))
+
+    def without_feature(self, feature: int) -> tuple["Sample", Bag, Terms]:
+        """Split off one feature. Return the rest of the sample, and the feature's own bag and terms."""
+        own = self.terms.features == feature
+        places = np.where(own, np.cumsum(own), np.cumsum(~own)).astype(np.int32) - 1
+        bag, is_own = self.bag._replace(ids=places[self.bag.ids]), own[self.bag.ids]
+        rest = replace(self, bag=bag.where(~is_own), terms=self.terms.where(~own))
+        return rest, bag.where(is_own), self.terms.where(own)
 
 
 def starts_a_run(*keys: np.ndarray) -> np.ndarray:

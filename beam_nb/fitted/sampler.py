@@ -1,6 +1,7 @@
 """Collects a Sample from one thread's batches."""
 
 import hashlib
+from dataclasses import astuple
 
 import numpy as np
 
@@ -19,6 +20,10 @@ def _salt(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name_key(name).encode(errors="replace")).digest()[:8], "big")
 
 
+def _label_terms(names: list[str], feature: int) -> Terms:
+    return Terms.of([name.encode() for name in names], feature)
+
+
 class Sampler:
     """Only one thread may use it."""
 
@@ -29,6 +34,7 @@ class Sampler:
         self._has_values = bool(schema.features_of("sparse"))
         self._spelling = Spelling(schema)
         self._term_hashes = TermMap(self._hashes_of)
+        self._label_hashes = np.zeros(0, np.int32)
         self._limits = np.zeros(0, np.uint64)  # by label of the batches
         self._waiting_rows = 0
         self._waiting_bytes = 0
@@ -49,6 +55,10 @@ class Sampler:
         bags = [sequences.get(place, bag) for place, bag in enumerate(batch.bags)]
         for place, bag in enumerate(bags):
             add_terms(*bag, self._term_hashes.of(batch.vocabulary), place in sequences, hashes)
+        if batch.label_sets:
+            names = _label_terms(batch.label_names[len(self._label_hashes) :], 0)
+            self._label_hashes = np.append(self._label_hashes, term_hashes(names, np.ones(1, np.uint64)))
+            add_terms(*batch.label_sets, self._label_hashes, False, hashes)
         # A row with no values has the hash 0, and would be in every sample.
         return hashes + np.uint64(0x9E3779B97F4A7C15), bags
 
@@ -71,7 +81,10 @@ class Sampler:
         rows = rows[firsts]
         bag = Bag.side_by_side([own.take(rows) for own in bags], len(rows))
         distinct, ids = compacted(bag.ids, len(batch.vocabulary))
-        values = np.ones(len(ids)) if self._has_values and bag.values is None else bag.values
+        bag, terms = bag._replace(ids=ids), batch.vocabulary.take(distinct)
+        if batch.label_sets:
+            bag, terms = self._with_labels(bag, terms, batch.label_sets.take(rows), names)
+        values = np.ones(len(bag.ids)) if self._has_values and bag.values is None else bag.values
         present, labels = np.unique(batch.labels[rows], return_inverse=True)
         part = Sample(
             tuple(names[label] for label in present.tolist()),
@@ -81,10 +94,16 @@ class Sampler:
             copies,
             weights,
             batch.numbers[rows],
-            Bag(bag.starts, ids, values),
-            batch.vocabulary.take(distinct),
+            bag._replace(values=values),
+            terms,
         )
         self._keep(part, names)
+
+    def _with_labels(self, bag: Bag, terms: Terms, labels: Bag, names: list[str]) -> tuple[Bag, Terms]:
+        distinct, ids = compacted(labels.ids, len(names))
+        own = _label_terms([names[label] for label in distinct.tolist()], len(self._salts))
+        both = Terms.packed(*(np.append(*pair) for pair in zip(astuple(terms), astuple(own), strict=True)))
+        return Bag.side_by_side([bag, Bag(labels.starts, ids + np.int32(len(terms)))], len(bag.starts) - 1), both
 
     def _keep(self, part: Sample, names: list[str]) -> None:
         self.parts.append(part)

@@ -9,6 +9,7 @@ import numpy as np
 from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.families._score import decide
 from beam_nb.features.spelling import tidy
+from beam_nb.fitted.multilabel.logistic import logistic
 from beam_nb.options import Options
 
 UNDECIDED = -1  # in place of a class's number
@@ -17,7 +18,8 @@ UNDECIDED = -1  # in place of a class's number
 def _class_named(name: str, labels: Sequence[str], flag: str) -> str:
     alike = [label for label in labels if label.lower() == name.lower()]
     if name not in labels and len(alike) != 1:
-        raise InputError(f"{flag}: there is no class {quoted(name)}. The classes are {quoted_list(labels)}.")
+        known = quoted_list(filter(None, labels))
+        raise InputError(f"{flag}: there is no class {quoted(name)}. The classes are {known}.")
     return name if name in labels else alike[0]
 
 
@@ -92,3 +94,21 @@ class Decider:
             return np.where(probabilities.max(axis=1) >= self._least, best, np.int32(UNDECIDED)), probabilities
         others = self._best(np.where(np.arange(ranks.shape[1]) == self._wanted, -np.inf, ranks))
         return np.where(probabilities[:, self._wanted] >= self._least, np.int32(self._wanted), others), probabilities
+
+
+class LabelDecider:
+    """Chooses each label that is likely enough, where a row may have several."""
+
+    def __init__(self, decision: Decision, labels: Sequence[str]) -> None:
+        self._least = 1 / (1 + decision.costs_of(labels))
+        self._always_one = decision.threshold is None
+        if decision.threshold is not None:
+            self._least[labels.index(decision.wanted) if decision.wanted else slice(None)] = decision.threshold
+
+    def decided(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each row's likeliest label, the probabilities of all, and a mark for those that are chosen."""
+        best, probabilities = log_odds.argmax(axis=1).astype(np.int32), logistic(log_odds)
+        chosen = probabilities >= self._least
+        if self._always_one:
+            chosen[np.arange(len(best)), best] |= ~chosen.any(axis=1)
+        return best, probabilities, chosen

@@ -60,7 +60,7 @@ class Model(ModelState):
         return cls(schema, totals, settings, rows, sample=sample)
 
     def __repr__(self) -> str:
-        return f"<beam_nb model: {len(self.labels):,} classes, {int(self.totals.rows.count.sum()):,} rows>"
+        return f"<beam_nb model: {len(self.labels):,} classes, {self.row_count:,} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle_cached, (self.token, self.created_at, archive.to_bytes(self))
@@ -111,7 +111,8 @@ class Model(ModelState):
     def predict(self, rows: Any) -> list[Any]:
         """Return the label of each of the `rows`: the likeliest, unless the model has costs or a threshold.
 
-        A row that falls short of a threshold for all classes gets None.
+        A row that falls short of a threshold for all classes gets None. A model of several labels a row gives a list
+        for each row, the likeliest first.
 
         Example:
             model.predict([{"age": 22, "sex": "male"}])  # ["died"]
@@ -121,7 +122,9 @@ class Model(ModelState):
         return [prediction for scores in self._scores(rows) for prediction in self.predictions_of(scores)]
 
     def predictions_of(self, scores: Scores) -> list[Any]:
-        return self._answers[scores.best].tolist()
+        if scores.chosen is None:
+            return self._answers[scores.best].tolist()
+        return scores.chosen_labels().named(self._answers)
 
     @cached_property
     def _answers(self) -> np.ndarray:
@@ -143,11 +146,11 @@ class Model(ModelState):
         """
         if texts := self._single_text_scores(rows):
             return np.array([self._threads.single_text.probabilities(scores) for scores in texts])
-        return np.concatenate([np.zeros((0, len(self.log_prior))), *(s.probabilities for s in self._scores(rows))])
+        return np.concatenate([np.zeros((0, len(self.labels))), *(s.probabilities for s in self._scores(rows))])
 
     def predict_joint(self, rows: Any) -> np.ndarray:
         """Return log P(class) + log P(row given class) of the `rows`, with a column for each of `labels`."""
-        return np.concatenate([np.zeros((0, len(self.log_prior))), *(s.joint for s in self._scores(rows))])
+        return np.concatenate([np.zeros((0, len(self.labels))), *(s.joint for s in self._scores(rows))])
 
     def classify(self, rows: Any) -> list[dict[str, Any]]:
         """Return a dict for each of the `rows`, as `predict --json --proba` does. A row with a label keeps it.
@@ -157,7 +160,7 @@ class Model(ModelState):
             # [{"prediction": "spam", "probability": 0.98, "probabilities": {"ham": 0.02, "spam": 0.98}}]
         """
         encoder, session = self.thread_scorer()
-        labels = self.totals.labels
+        labels = self.labels
         predictions: list[dict[str, Any]] = []
         for frame in frames_of(rows, self.schema, self.id_range):
             batch = encoder.encode(frame)
@@ -170,10 +173,9 @@ class Model(ModelState):
                     {"prediction": answer, "probability": own[shown], "probabilities": dict(zip(labels, own))}  # noqa: B905
                     for (answer, shown), own in zip(answers, scores.probabilities.tolist(), strict=True)
                 ]
-                if batch.labels is not None:
-                    for prediction, truth in zip(some, batch.labels[scores.rows].tolist(), strict=True):
-                        if truth >= 0:
-                            prediction["label"] = batch.label_names[truth]
+                for prediction, truth in zip(some, batch.truth(scores.rows), strict=False):
+                    if truth:
+                        prediction["label"] = truth
                 predictions += some
         return predictions
 

@@ -56,6 +56,8 @@ def _weights(model: ModelState) -> dict[str, Any]:
 
 def parameters(model: ModelState) -> dict[str, Any]:
     """List the log prior and each factor's tables, and any fitted weights. A lone factor's are at the top level."""
+    if model.schema.several_labels:
+        raise InputError("A model of several labels a row has no table of class probabilities. Use inspect --json.")
     entries = []
     for factor in model.factors:
         if len(model.labels) * factor.width > _MOST_NUMBERS:

@@ -32,7 +32,7 @@ class SingleTextScorer:
         words = model.schema.features[0].column.words
         if len(model.schema.features) > 1 or not words or words.hash_bits or not model.settings.alpha:
             return None
-        if model.settings.decision:
+        if model.settings.decision or model.schema.several_labels:
             return None
         table, *others = model.scorer.tables.tables
         return cls(model, words, table) if type(table) is TermScores and not others else None

@@ -7,8 +7,8 @@ import numpy as np
 
 from beam_nb.families.factor import Factor, Scored
 from beam_nb.families.weights import Smoothing
-from beam_nb.features.batch import Batch, TermMap
-from beam_nb.model.decision import Decider
+from beam_nb.features.batch import Bag, Batch, TermMap, starts_of
+from beam_nb.model.decision import Decider, LabelDecider
 from beam_nb.model.index import TermIndex
 
 RULED_OUT = -1e305  # the score of a class that cannot be
@@ -21,11 +21,18 @@ class Scores(NamedTuple):
     probabilities: np.ndarray
     ranks: np.ndarray  # the finite scores that the probabilities come from
     joint: np.ndarray  # log P(class) + log P(row | class), -inf where alpha = 0 rules a class out
+    chosen: np.ndarray | None = None  # with several labels a row, those predicted. Ranks and joint are then log odds.
 
     @property
     def shown(self) -> np.ndarray:
         """The class whose probability and reasons are given: the predicted one, or else the likeliest."""
         return np.where(self.best < 0, self.ranks.argmax(axis=1), self.best) if (self.best < 0).any() else self.best
+
+    def chosen_labels(self) -> Bag:
+        """Return each row's chosen labels, the likeliest first."""
+        assert self.chosen is not None
+        rows, labels = np.nonzero(self.chosen)
+        return Bag(starts_of(self.chosen.sum(axis=1)), labels[np.lexsort((-self.ranks[rows, labels], rows))])
 
 
 def slices(wanted: np.ndarray, classes: int) -> Iterator[np.ndarray]:
@@ -78,7 +85,7 @@ class Scorer:
 
 
 class Session:
-    def __init__(self, scorer: Scorer, index: TermIndex, decider: Decider) -> None:
+    def __init__(self, scorer: Scorer, index: TermIndex, decider: Decider | LabelDecider) -> None:
         self._scorer = scorer
         self._decider = decider
         self.terms = TermMap(index.find)
@@ -87,4 +94,9 @@ class Session:
         known = self.terms.of(batch.vocabulary)
         for rows in slices(wanted, len(self._scorer.start)):
             ranks, joint = self._scorer.ranks_and_joint(batch, known, rows)
-            yield Scores(rows, *self._decider.decided(ranks), ranks, joint)
+            if isinstance(self._decider, LabelDecider):
+                log_odds = ranks[:, 1:] - ranks[:, :1]
+                best, probabilities, chosen = self._decider.decided(log_odds)
+                yield Scores(rows, best, probabilities, log_odds, log_odds, chosen)
+            else:
+                yield Scores(rows, *self._decider.decided(ranks), ranks, joint)

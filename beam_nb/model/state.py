@@ -15,11 +15,13 @@ from beam_nb.errors import InputError, quoted
 from beam_nb.families.factor import Factor, Scored
 from beam_nb.families.fitting import number_factors, term_factors
 from beam_nb.families.terms import TermFactor
+from beam_nb.features.label_sets import EVERY_ROW
 from beam_nb.fitted.basis import Basis
 from beam_nb.fitted.factors import fitted_factors
 from beam_nb.fitted.fit import Fit
+from beam_nb.fitted.multilabel.fitting import start_of
 from beam_nb.fitted.sample import Sample
-from beam_nb.model.decision import Decider, Decision
+from beam_nb.model.decision import Decider, Decision, LabelDecider
 from beam_nb.model.history import History
 from beam_nb.model.index import TermIndex
 from beam_nb.model.scorer import Scorer, Session, preference_of, uses_prior
@@ -52,6 +54,8 @@ class ModelState:
         sample: Sample | None = None,
     ) -> None:
         check_case(totals.labels, schema.case)
+        if schema.several_labels and settings.prior != Settings.prior:
+            raise InputError("--prior shares the rows out among classes, and these rows may have several labels.")
         self.schema = schema
         self.totals = totals
         self.settings = replace(settings, decision=settings.decision.among(totals.labels))
@@ -67,11 +71,15 @@ class ModelState:
     @property
     def labels(self) -> list[str]:
         """The classes, sorted. The columns of predict_proba are in this order."""
-        return list(self.totals.labels)
+        return [label for label in self.totals.labels if label != EVERY_ROW]
 
     @property
     def class_counts(self) -> dict[str, int]:
-        return self.totals.class_counts
+        return {label: count for label, count in self.totals.class_counts.items() if label != EVERY_ROW}
+
+    @property
+    def row_count(self) -> int:
+        return self.totals.row_count
 
     @cached_property
     def number_factors(self) -> list[Factor]:
@@ -96,6 +104,8 @@ class ModelState:
         """Each class's score before any column is read."""
         if not self.fit:
             return self.log_prior * uses_prior(self.factors)
+        if self.schema.several_labels:
+            return start_of(self.basis, self.fit)
         sizes = self.totals.rows.weight
         shares = sizes + self.fit.unit  # which the offsets were fitted to, and which another prior replaces
         is_default = self.settings.prior == Settings.prior
@@ -112,6 +122,8 @@ class ModelState:
     def session(self) -> Session:
         """Start a scoring session, which only one thread may use."""
         settings = self.settings
+        if self.schema.several_labels:
+            return Session(self.scorer, self.index, LabelDecider(settings.decision, self.labels))
         decider = Decider(settings.decision, self.labels, preference_of(self.log_prior), settings.temperature)
         return Session(self.scorer, self.index, decider)
 
@@ -154,6 +166,7 @@ class ModelState:
             "target": self.schema.named("target"),
             "columns": columns,
             "fitted": self.schema.fitted,
+            "several_labels": self.schema.several_labels,
         }
 
 

@@ -20,7 +20,7 @@ def input_name(name: str) -> str:
 
 
 def _as_dicts(model: Model, rows: list[Any], places: list[int], scores: Scores, truth: list[Any]) -> list[Any]:
-    labels = model.totals.labels
+    labels = model.labels
     predictions = [
         {
             "row": rows[place],
@@ -47,8 +47,11 @@ def _as_batches(model: Model, rows: Any, places: list[int], scores: Scores, trut
         for name, column in zip(piece.schema.names, piece.columns, strict=True)
     }
     if truth:
-        columns["label"] = pa.array(truth, pa.string())
-    columns["prediction"] = pa.array(model.labels).take(pa.array(scores.best, mask=scores.best < 0))
+        columns["label"] = pa.array(truth, pa.string() if scores.chosen is None else pa.list_(pa.string()))
+    if scores.chosen is None:
+        columns["prediction"] = pa.array(model.labels).take(pa.array(scores.best, mask=scores.best < 0))
+    else:
+        columns["prediction"] = pa.array(model.predictions_of(scores), pa.list_(pa.string()))
     columns["probability"] = pa.array(scores.probabilities[np.arange(len(places)), scores.shown])
     columns["probabilities"] = pa.StructArray.from_arrays(list(scores.probabilities.T.copy()), model.labels)
     return pa.table(columns).to_batches()
@@ -71,10 +74,9 @@ def classified(model: Model | None, rows: Any, lack: str) -> tuple[list[tuple[in
     for frame in frames:
         batch = encoder.encode(frame)
         bad += bad_elements(rows, frame.faults, frame.lines)
-        names = np.array([*batch.label_names, None], object)
         for scores in session.scores(batch, frame.good()):
             places = frame.lines[scores.rows].tolist()
-            truth = [] if batch.labels is None else names[batch.labels[scores.rows]].tolist()
+            truth = batch.truth(scores.rows)
             outputs = (_as_batches if is_arrow(rows) else _as_dicts)(model, rows, places, scores, truth)
             good += zip(places, outputs, strict=False)
     return good, bad

@@ -52,6 +52,8 @@ class ClassCounter:
                 names = batch.label_names
                 counts = np.pad(counts, (0, len(names) - len(counts)))
                 counts += np.bincount(batch.labels[used], minlength=len(names))
+                if batch.label_sets:
+                    counts += np.bincount(batch.label_sets.take(np.flatnonzero(used)).ids, minlength=len(names))
             receipt.checksum += label_checksum(dict(zip(names, counts.tolist(), strict=False)))
 
         return consume
@@ -71,7 +73,7 @@ def audited_totals(sums: Mapping[str, Any], ledger: Ledger, schema: Schema) -> T
     if schema.fitted and SAMPLE not in sums:
         raise lost("the sample did not arrive")
     totals = Totals.of(pair for pair in sums.items() if pair[0] != SAMPLE)
-    counted = int(totals.rows.count.sum())
+    counted = totals.row_count
     if counted != ledger.rows["used"] or label_checksum(totals.class_counts) != ledger.checksum:
         raise lost(f"the {counted:,} rows in the statistics are not the {ledger.rows['used']:,} that were read")
     return totals

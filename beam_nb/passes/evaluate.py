@@ -7,6 +7,7 @@ from typing import Any
 from beam_nb.errors import InputError, InputWarning, RunError, counted, quoted_list
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
+from beam_nb.metrics.label_evaluation import LabelEvaluation
 from beam_nb.model.model import Model
 from beam_nb.model.state import check_case
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
@@ -16,6 +17,8 @@ from beam_nb.report.charts import charted
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, lost, no_usable_rows
 from beam_nb.sources.files.scan import Consumer, Used
+
+_RARE_LABELS = 0.01  # among hundreds of tags, any new rows bring a few new ones
 
 
 def prepare_model(model: Model, schema: Schema) -> None:
@@ -45,7 +48,7 @@ class _Scoring:
             for batch, used, locate in batches:
                 assert batch.labels is not None
                 counter.count(batch, used, unseen)
-                for rows, best, probabilities, ranks, _ in session.scores(batch, used):
+                for rows, best, probabilities, ranks, *_ in session.scores(batch, used):
                     scores = ranks if model.settings.temperature == 1 else ranks / model.settings.temperature
                     evaluator.add(batch.label_names, batch.labels[rows], best, probabilities, scores)
                     evaluator.note_mistakes(rows, locate)
@@ -57,15 +60,43 @@ class _Scoring:
         yield "unseen", UnseenValues.total(self._unseen)
 
 
-def _unknown_labels(evaluation: Evaluation, target: str | None) -> list[InputWarning]:
+class _LabelScoring:
+    def __init__(self, schema: Schema, model: Model) -> None:
+        prepare_model(model, schema)
+        self._model = model
+        self._totals: list[LabelEvaluation] = []
+        self._unseen: list[UnseenValues] = []
+
+    def consumer(self) -> Consumer:
+        labels, session, counter = self._model.labels, self._model.session(), UnseenCounter(self._model)
+        self._totals.append(total := LabelEvaluation(tuple(labels)))
+        self._unseen.append(unseen := UnseenValues())
+
+        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
+            for batch, used, _ in batches:
+                counter.count(batch, used, unseen)
+                for scores in session.scores(batch, used):
+                    assert scores.chosen is not None
+                    total.add(LabelEvaluation.of(labels, scores.probabilities, scores.chosen, batch.truth(scores.rows)))
+
+        return consume
+
+    def sums(self) -> Iterable[tuple[str, Any]]:
+        yield "scores", LabelEvaluation.total(self._totals)
+        yield "unseen", UnseenValues.total(self._unseen)
+
+
+def _unknown_labels(evaluation: Evaluation | LabelEvaluation, target: str | None) -> list[InputWarning]:
     """Warn of rows that the model cannot get right, since it lacks their class. Refuse them if they are all."""
-    support = evaluation.support()
-    unknown = {label: rows for label, rows in support.most_common() if label not in evaluation.labels}
+    support, known = evaluation.support(), set(evaluation.labels)
+    unknown = {label: rows for label, rows in support.most_common() if label not in known}
     if len(unknown) == len(support):
         raise InputError(
             f"The model knows none of the labels of these rows.\n  the rows have: {quoted_list(sorted(support))}\n"
             f"  the model has: {quoted_list(evaluation.labels)}\nMap one spelling to the other with --relabel OLD=NEW."
         )
+    if isinstance(evaluation, LabelEvaluation) and sum(unknown.values()) < _RARE_LABELS * support.total():
+        return []
     message = (
         f"The model has no class {quoted_list(unknown, 3)}, so it is wrong on {counted(sum(unknown.values()), 'row')}. "
         "If that is another spelling of a class, give --relabel OLD=NEW."
@@ -82,8 +113,9 @@ class EvaluatePass:
     held_out: bool = False  # the rows come from the training input, so what is new in them is no mistake
     purpose: str = "evaluate"
 
-    def start(self, schema: Schema, model: Model, threads: int) -> _Scoring:
-        return _Scoring(schema, model.with_decision(model.settings.decision.updated(self.deciding)), self.detail)
+    def start(self, schema: Schema, model: Model, threads: int) -> _Scoring | _LabelScoring:
+        model = model.with_decision(model.settings.decision.updated(self.deciding))
+        return _LabelScoring(schema, model) if model.schema.several_labels else _Scoring(schema, model, self.detail)
 
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model) -> Result:
         evaluation = sums.get("scores", Evaluation())
@@ -92,8 +124,11 @@ class EvaluatePass:
         if not evaluation.rows:
             raise no_usable_rows(ledger.rows, schema.named("target"))
         check_case([*evaluation.labels, *sorted(evaluation.support())], schema.case)
-        report = evaluation.located(ledger.first_lines).to_json(self.detail)
-        report |= evaluation.priced(model.settings.decision.updated(self.deciding).among(model.labels).to_json())
+        if isinstance(evaluation, LabelEvaluation):
+            report = evaluation.to_json()
+        else:
+            report = evaluation.located(ledger.first_lines).to_json(self.detail)
+        report |= evaluation.priced(model.settings.decision.updated(self.deciding).among(model.totals.labels).to_json())
         if self.held_out:
             return Result(report)
         warnings = sums["unseen"].warnings(model) if "unseen" in sums else []

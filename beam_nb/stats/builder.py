@@ -99,6 +99,14 @@ class ThreadAccumulator:
     def add(self, batch: Batch, used: np.ndarray) -> None:
         """Add the rows marked `used`, all of them labelled, to their classes."""
         assert batch.labels is not None
+        self._add(batch, batch.labels, used)
+        if batch.label_sets:
+            starts, ids, _ = batch.label_sets
+            sizes = np.diff(starts) * used
+            for place in range(sizes.max(initial=0)):
+                self._add(batch, ids.take(starts[:-1] + place, mode="clip"), sizes > place)
+
+    def _add(self, batch: Batch, labels: np.ndarray, used: np.ndarray) -> None:
         if not used.any():
             return
         builder = self._builder
@@ -107,7 +115,7 @@ class ThreadAccumulator:
             self.term_buffers.follow(builder.term_tallies[len(self.term_buffers) :])
             self.bucket_buffers.follow(builder.bucket_tallies[len(self.bucket_buffers) :])
         builder.check_size()
-        groups = np.where(used, self._group_of_label[batch.labels], -1)
+        groups = np.where(used, self._group_of_label[labels], -1)
         for sums, values in ((self._rows, np.ones((len(groups), 1))), (self._moments, batch.numbers)):
             sums.reserve(len(self.term_buffers))
             sums.add(values, groups, batch.weights)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from beam_nb.features.label_sets import EVERY_ROW
 from beam_nb.features.labels import check_class_count
 from beam_nb.features.terms import Terms, narrowed
 from beam_nb.stats.counts import side_by_side
@@ -55,6 +56,10 @@ class Totals:
     @property
     def class_counts(self) -> dict[str, int]:
         return dict(zip(self.labels, self.rows.count.astype(np.int64).tolist(), strict=True))
+
+    @property
+    def row_count(self) -> int:
+        return int(self.rows.count[0] if self.labels[0] == EVERY_ROW else self.rows.count.sum())
 
     def narrow(self) -> "Totals":
         terms = Terms.packed(self.terms.data, self.terms.sizes, self.terms.features)

@@ -94,7 +94,8 @@ def _as_rows(element: Any, copied: Sequence[str], kept: Sequence[str]) -> Iterat
         values = {name: row.get(input_name(name), row.get(name)) for name in copied}
         values |= {name: as_text(row.get(input_name(name), field_of(row, name))) for name in kept}
         own = {input_name(name): value for name, value in values.items()}
-        yield beam.Row(**own, **{name: found.get(name) for name, _ in _PREDICTION_FIELDS})
+        answers = {name: found.get(name) for name, _ in _PREDICTION_FIELDS}
+        yield beam.Row(**own, **{n: "|".join(value) if type(value) is list else value for n, value in answers.items()})
 
 
 def _has_column(element: Any, names: Sequence[str]) -> Iterator[tuple[str, bool]]:
@@ -154,7 +155,8 @@ class Classify(beam.PTransform):
 
     def as_rows(self, keep: Sequence[str] = ()) -> "Classify":
         """Give rows with a Beam schema: the input's fields if it has a schema, the columns to `keep` as text, and
-        `label`, `prediction` and `probability`. The key of a (key, row) pair is the column "key".
+        `label`, `prediction` and `probability`. The key of a (key, row) pair is the column "key". Several labels are
+        one text, with | between them.
         """
         typed = copy.copy(self)
         typed._as_rows = True

@@ -11,6 +11,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 from beam_nb.errors import InputError
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
+from beam_nb.metrics.label_evaluation import LabelEvaluation
 from beam_nb.model.decision import UNDECIDED, Decision
 from beam_nb.options import Options
 from beam_nb.passes.evaluate import EvaluatePass
@@ -34,8 +35,20 @@ def _evaluation(labels: tuple[str, ...], truth: Any, guesses: Any, probabilities
     return evaluator.evaluation()
 
 
-def _evaluations(rows: Any) -> Iterator[Evaluation]:
+def _label_evaluations(rows: list[dict[str, Any]]) -> Iterator[LabelEvaluation]:
+    for labels, same in groupby((row for row in rows if row.get("label")), lambda row: tuple(row["probabilities"])):
+        some = list(same)
+        probabilities = np.array([list(row["probabilities"].values()) for row in some])
+        chosen = np.array([np.isin(labels, row["prediction"]) for row in some])
+        yield LabelEvaluation.of(labels, probabilities, chosen, [row["label"] for row in some])
+
+
+def _evaluations(rows: Any) -> Iterator[Evaluation | LabelEvaluation]:
     """Of the rows that have a label."""
+    firsts = rows.slice(0, 1).to_pylist() if is_arrow(rows) else rows[:1]
+    if any(isinstance(row["prediction"], list) for row in firsts):
+        yield from _label_evaluations(rows.to_pylist() if is_arrow(rows) else rows)
+        return
     if is_arrow(rows):
         import pyarrow as pa
         import pyarrow.compute as pc
@@ -66,7 +79,7 @@ class _Count(BufferingDoFn):
 
 
 def _report(evaluation: Any, deciding: Options) -> dict[str, Any]:
-    if not isinstance(evaluation, Evaluation):  # the combine's total of nothing
+    if not isinstance(evaluation, Evaluation | LabelEvaluation):  # the combine's total of nothing
         raise InputError("Evaluate got no prediction that has a label.")
     return evaluation.to_json() | evaluation.priced(Decision().updated(deciding).among(evaluation.labels).to_json())
 
