@@ -42,10 +42,10 @@ def _unused(name: str, taken: list[str]) -> str:
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier of DataFrames with numbers, categories, text and gaps, and of texts, arrays and sparse matrices.
+    """A classifier of DataFrames with numbers, categories, text, dates and gaps, or of texts, arrays and sparse data.
 
     The parameters are the command line's flags. `columns` maps names, or c1, c2, ... for an array, to a family,
-    "text" or "ignore". After fitting, `model_` is a beam_nb model, which can explain rows and be saved.
+    "text", "date" or "ignore". After fitting, `model_` is a beam_nb model, which can explain rows and be saved.
     """
 
     classes_: np.ndarray
@@ -61,10 +61,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         binary: bool = False,
         min_count: int = 1,
         plain: bool = False,
+        date_order: str | None = None,
     ) -> None:
         self.family, self.columns, self.alpha, self.prior = family, columns, alpha, prior
         self.tokens, self.ngrams, self.binary, self.min_count = tokens, ngrams, binary, min_count
         self.plain = plain
+        self.date_order = date_order
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -89,7 +91,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         ):
             X = np.array(list(X), object)[:, None]
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
-        if X.dtype.kind in "biuf":
+        if X.dtype.kind in "biuf" and (hasattr(X, "tocsr") or "date" not in dict(self.columns or {}).values()):
             return X
         text = Column("", "category")
         return pa.table(
@@ -108,6 +110,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             family=self.family,
             columns=self.columns,
             plain=self.plain,
+            date_order=self.date_order,
             alpha=self.alpha,
             tokens=self.tokens,
             ngrams=None if self.ngrams == 1 else self.ngrams,

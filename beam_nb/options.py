@@ -15,7 +15,7 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon"
 
 _TOKENS = ("symbols", "words", "whitespace", "chars")
 
-# What is said of one column: a family, "text", "vector" or "ignore"; or a family and the length of its lists.
+# What is said of one column: a family, "text", "date", "vector" or "ignore"; or a family and the length of its lists.
 Declaration = str | tuple[str, int]
 
 
@@ -101,7 +101,7 @@ def _columns(given: Any) -> tuple[tuple[str, Declaration], ...]:
         name, declared = item.rpartition("=")[::2] if isinstance(item, str) else item
         if not name:
             raise ValueError("NAME=F")
-        others = ("text", "ignore") if isinstance(item, str) else ("text", "vector", "ignore")
+        others = ("text", "date", "ignore") if isinstance(item, str) else ("text", "date", "vector", "ignore")
         try:
             _family(declared if isinstance(declared, str) else declared[0], *others)
         except ValueError as error:
@@ -164,6 +164,9 @@ class Options:
         None, READING, "yes|no", "whether row 1 names the columns", one_of(yes=True, no=False)
     )
     decimal: str | None = _option(None, READING, "point|comma", "the decimal mark", one_of(point=".", comma=","))
+    date_order: str | None = _option(
+        None, READING, "dmy|mdy", "whether 01/02/2025 has the day or the month first", one_of("dmy", "mdy")
+    )
     encoding: str | None = _option(None, READING, "NAME", "such as utf-8 or cp1252", _encoding)
     sheet: str | None = _option(None, READING, "NAME", "of a workbook (default: the one that holds the data)", str)
     missing: tuple[str, ...] | None = _option(
@@ -181,7 +184,7 @@ class Options:
 
     family: str = _option("auto", MODEL, "F", "the plain model, with F for every column that can take it", _family)
     columns: tuple[tuple[str, Declaration], ...] = _option(
-        (), MODEL, "NAME=F", "a family, text or ignore; repeatable", _columns, "--column", repeatable=True
+        (), MODEL, "NAME=F", "a family, text, date or ignore; repeatable", _columns, "--column", repeatable=True
     )
     plain: bool = _option(False, MODEL, None, "textbook Naive Bayes, without fitted weights", bool)
     alpha: float | None = _option(None, MODEL, "A", "the plain model's smoothing (default: 1)", number(float, 0, 1e99))

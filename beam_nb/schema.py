@@ -9,6 +9,13 @@ from typing import Any
 
 FEATURE_KINDS = ("number", "category", "text", "sparse")
 
+# The category columns that a date gives, with their values.
+DATE_PARTS = {
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "hour": tuple(f"{hour:02}" for hour in range(24)),
+    "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
+}
+
 ALWAYS_MISSING = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 NA_WORDS = ("NA", "N/A", "NaN", "null")  # missing among categories too, in a file whose numbers use them
 MISSING_NUMBERS = (*NA_WORDS, "\\N", "None", "<NA>", "-", ".")
@@ -35,8 +42,9 @@ class Words:
 class Column:
     """One column of the input.
 
-    `kind` decides what is summed: one of FEATURE_KINDS, or target, weight, fold, id or ignored. A column with a
-    `width` holds that many features in each cell: as a list, or with `pairs` as LIBSVM's id:value pairs.
+    `kind` decides what is summed: one of FEATURE_KINDS, or date, target, weight, fold, id or ignored. A column with a
+    `width` holds that many features in each cell: as a list, or with `pairs` as LIBSVM's id:value pairs. A date column
+    is followed by a category column for each of its parts, which no input holds.
     """
 
     name: str
@@ -48,6 +56,14 @@ class Column:
     words: Words | None = None  # of a text column
     gaps: bool = False  # of a JSON key: some training rows lacked it, so a whole file may
     note: str = ""  # why it is left out
+    date_order: str = ""  # of a date column: dmy or mdy, if it is known how to read 01/02/2025
+    source: str = ""  # of a part of a date: the date column's name
+    part: str = ""  # which of DATE_PARTS that is
+
+    @property
+    def input_name(self) -> str:
+        """The name of the input's column that it is read from."""
+        return self.source or self.name
 
     @property
     def counts_ids(self) -> bool:
@@ -101,6 +117,25 @@ class Schema:
                 names = [f"{column.name}.{first + i}" for i in range(column.width)] or [column.name]
                 features += [Feature(name, column) for name in names]
         return tuple(features)
+
+    @cached_property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns of the input, which are all but the parts of dates."""
+        return tuple(column for column in self.columns if not column.part)
+
+    @cached_property
+    def feature_inputs(self) -> tuple[Column, ...]:
+        """The columns of the input that the features are read from."""
+        return tuple(column for column in self.inputs if column.kind in (*FEATURE_KINDS, "date"))
+
+    def uses_day_of(self, column: Column) -> bool:
+        """Tell whether this is a date column that gives a weekday or a month."""
+        return column.kind == "date" and any(own.source == column.name and own.part != "hour" for own in self.columns)
+
+    def with_date_order(self, order: str) -> "Schema":
+        """Return the schema whose date columns all have this order."""
+        columns = (replace(column, date_order=order) if column.kind == "date" else column for column in self.columns)
+        return replace(self, columns=tuple(columns))
 
     @cached_property
     def numbers(self) -> tuple[int, ...]:

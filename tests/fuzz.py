@@ -29,6 +29,9 @@ SEEDS = [
     "% c\n'it\\'s a b c',1,a\n\"x\",?,b\n",
     "@relation r\n@attribute x real\n@attribute c {'a',b}\n@data\n{0 1.5,1 b},{2}\n{} % c\n2,a,{3}\n",
     '\ufefflabel,t\na,"say \\"hi\\", go"\nb,"C:\\"\n,\n\ufeffLABEL,"t"\na,"one\nb,two\na,3"\n(3 rows)\n',
+    "at,label\n2025-12-31T23:59:60.123+01:00[Europe/Paris],a\n31/12/25 3:04\u202fp.m.,b\n20251231T1504Z,a\n"
+    '"Wed, 31st Dec. 2025 15:04:05 -0500 (EST)",b\n[31/Dec/2025:15:04:05 +0000],a\nWed Dec 31 15:04:05 UTC 2025,b\n'
+    "2025年12月31日,a\n31.12.2025,b\n15:04,a\nNaT,b\n",
     "__label__a,some words\n__label__b,words here\n",
     "__label__a some words here\n__label__b other words\n",
 ]
@@ -56,6 +59,7 @@ def fuzz(seed, seconds, path):
     from support import fit
 
     from beam_nb.errors import InputError, InputWarning
+    from beam_nb.frames.dates import DateStyle
     from beam_nb.schema import Words
     from beam_nb.sources.files import rows
 
@@ -75,9 +79,11 @@ def fuzz(seed, seconds, path):
         options = {
             "encoding": rng.choice([None, "utf-8", "latin-1"]),
             "plain": rng.random() < 0.5,
+            "date_order": rng.choice([None, "dmy", "mdy"]),
             **rng.choice([{}, {}, vars(words)]),
         }
         files += 1
+        DateStyle("dmy", ("NA",)).read_texts(data.decode(errors="replace").replace("\n", ",").split(","))
         try:
             target = rng.choice([None, "1", "last", "@stem"])
             model = fit(
@@ -90,7 +96,7 @@ def fuzz(seed, seconds, path):
             models += 1
             text = data.decode(errors="replace")[: rng.randrange(300)]
             chances = model.predict_proba(
-                [{c.name: text for c in model.schema.columns if c.kind in ("text", "category")}]
+                [{c.name: text for c in model.schema.inputs if c.kind in ("text", "category")}]
             )
             assert np.isclose(chances.sum(), 1)
         except InputError:

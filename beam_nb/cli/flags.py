@@ -19,12 +19,14 @@ def detected(survey: Survey) -> str:
     dialect = replace(dialect, separator=None) if book or dialect.format == "arff" else dialect
     encodings = {layout.dialect.encoding for layout in survey.layouts.values()}
     sheets = {layout.dialect.sheet for layout in survey.layouts.values() if layout.container == "xlsx"}
+    orders = {column.date_order for column in survey.schema.columns if column.date_order}
     flags = {
         "--format": dialect.format,
         "--sheet": sheets.pop() if len(sheets) == 1 else None,
         "--separator": {"\t": "tab", " ": "space", "": "none", None: None}.get(dialect.separator, dialect.separator),
         "--header": {True: "yes", False: "no", None: None}[dialect.header],
         "--decimal": "comma" if dialect.decimal == "," else None,
+        "--date-order": orders.pop() if len(orders) == 1 else None,
         "--encoding": None if book or len(encodings) > 1 else dialect.encoding,
         "--target": survey.schema.named("target"),
     }

@@ -32,6 +32,15 @@ class Single(NamedTuple):
     slot: int
 
 
+class Dated(NamedTuple):
+    """A date column, with the name and the feature of each of its parts."""
+
+    column: Column
+    source: int
+    place: int
+    parts: list[tuple[str, int]]
+
+
 class Binding:
     def __init__(self, schema: Schema, names: Sequence[Sequence[str]], needed: Sequence[str]) -> None:
         self.places: dict[str, tuple[int, int]] = {}
@@ -39,14 +48,20 @@ class Binding:
             for index, name in enumerate(group):
                 self.places.setdefault(name_key(name), (source, index))
         self.singles: list[Single] = []
+        self.dates: dict[str, Dated] = {}
         self.roles: dict[str, tuple[int, int]] = {}
         plain: dict[tuple[str, int], list[tuple[int, int, int]]] = defaultdict(list)
         absent, feature, slot = [], 0, 0
         for column in schema.columns:
             place = self.places.get(name_key(column.name))
-            if place is None:
-                if column.kind in (*FEATURE_KINDS, *needed):
+            if column.part:
+                if column.source in self.dates:
+                    self.dates[column.source].parts.append((column.part, feature))
+            elif place is None:
+                if column.kind in (*FEATURE_KINDS, "date", *needed):
                     absent.append(column.name)
+            elif column.kind == "date":
+                self.dates[column.name] = Dated(column, *place, [])
             elif column.kind not in FEATURE_KINDS:
                 self.roles[column.kind] = place
             elif column.kind in ("number", "category") and not column.width:

@@ -12,10 +12,12 @@ from beam_nb.families import family_named
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features._words import Tokenizer, once_each
 from beam_nb.features.batch import Bag, Batch
-from beam_nb.features.binding import NEEDED, Binding, Single
+from beam_nb.features.binding import NEEDED, Binding, Dated, Single
+from beam_nb.features.dates import bag_of_parts, date_faults
 from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
+from beam_nb.frames.dates import DateStyle
 from beam_nb.frames.frame import Frame, NumberStyle, Source
 from beam_nb.schema import Schema, Words
 
@@ -46,6 +48,7 @@ class Encoder:
         self._in_doubt = False  # whether any number of the batch could be out of range
         self._vocabulary, self._labels, self._folds = Vocabulary(), Labels(spelling.label), Labels(spelling.category)
         self._tokenizers: dict[int, Tokenizer] = {}
+        self._date_styles = {order: DateStyle(order, schema.missing_numbers) for order in ("", "dmy", "mdy")}
 
     def binding(self, frame: Frame) -> Binding:
         if not self._bound or self._bound[0] != frame.names:
@@ -69,6 +72,8 @@ class Encoder:
                 self._read_categories(batch, source, indexes, features)
         for single in binding.singles:
             self._read_single(batch, single)
+        for dated in binding.dates.values():
+            self._read_dates(batch, dated)
         self._check_numbers(batch)
         if labels and "target" in binding.roles:
             number, index = binding.roles["target"]
@@ -127,6 +132,14 @@ class Encoder:
     def _read_categories(self, batch: Batch, source: Source, indexes: np.ndarray, features: np.ndarray) -> None:
         for cells, places, which in source.grids(indexes):
             batch.bags.append(Bag.even(self._vocabulary.add_cells(cells, places, features[which]), cells.rows))
+
+    def _read_dates(self, batch: Batch, dated: Dated) -> None:
+        column, source = dated.column, batch.frame.sources[dated.source]
+        dates = source.dates(dated.place, self._date_styles[column.date_order])
+        needs_day = any(part != "hour" for part, _ in dated.parts)
+        for row, reason in date_faults(dates, source, dated.place, column.name, needs_day):
+            batch.frame.faults.setdefault(row, reason)
+        batch.bags.append(bag_of_parts(dates, dated.parts, self._vocabulary))
 
     def _read_text(self, batch: Batch, source: Source, single: Single, words: Words) -> Bag:
         if single.feature not in self._tokenizers:

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, quoted
 from beam_nb.frames._cells import PADDING, Cells
+from beam_nb.frames._dates import CLOCK, DAY
+from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.frames.frame import ITEM, Frame, NumberStyle, Pairs, Source
 
 
@@ -80,6 +82,20 @@ class ArrowColumn(Source):
             out[:, slots[0]] = _doubles(self.array)
         else:
             yield from super().numbers(indexes, slots, out, style)
+
+    def dates(self, index: int, style: DateStyle) -> Dates:
+        """A timestamp with a zone gives the clock time in that zone."""
+        array, kind = self.array, self.array.type
+        if not (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+            return super().dates(index, style)
+        if getattr(kind, "tz", None):
+            try:
+                array = pc.local_timestamp(array)
+            except pa.ArrowInvalid as error:
+                raise InputError(f"the time zone {quoted(kind.tz)} is not known on this machine.") from error
+        moments = array.to_numpy(zero_copy_only=False).astype("M8[us]")
+        forms = np.where(np.isnat(moments), 0, DAY if pa.types.is_date(kind) else DAY | CLOCK).astype(np.uint8)
+        return style.with_gaps(Dates(np.where(forms, moments.view(np.int64), 0), forms))
 
     def list_items(self, index: int, width: int) -> tuple[Source, np.ndarray]:
         if _is_list(self.array.type) and _is_number(self.array.type.value_type):

@@ -10,7 +10,8 @@ import numpy as np
 
 from beam_nb.errors import InputError
 from beam_nb.frames._cells import Cells
-from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
+from beam_nb.frames.dates import Dates, DateStyle
+from beam_nb.schema import FALSE_WORDS, TRUE_WORDS, name_key
 
 # Stands before each item when a list is written as one cell.
 ITEM = "\x1f"
@@ -91,6 +92,9 @@ class Source(ABC):
         cells, place = self.cells(index)
         grid, lengths = cells.list_items(place, width)
         return TextColumns(grid), lengths
+
+    def dates(self, index: int, style: DateStyle) -> Dates:
+        return style.read(*self.cells(index))
 
     def pairs(self, index: int) -> Pairs:
         cells, place = self.cells(index)
@@ -173,6 +177,11 @@ class Frame:
         for names, source in zip(self.names, self.sources, strict=True):
             for index, name in enumerate(names):
                 yield name, source, index
+
+    def find(self, name: str) -> tuple[Source, int] | None:
+        """Return the source that holds a column, and its index there."""
+        key = name_key(name)
+        return next(((source, index) for own, source, index in self.columns() if name_key(own) == key), None)
 
     def row_text(self, row: int) -> str:
         if self.original:

@@ -72,7 +72,10 @@ def count(launcher: Launcher, source: FileSource) -> tuple[Done, Model]:
     def build(files: beam.PCollection) -> None:
         (files | RunPass(CountPass(Settings(), fits=False)))["model"] | WriteModel(path, durable=False)
 
-    return Done(*launcher.run("Counting", _with_width(launcher, source), build), []), Counted.load(path).model
+    done = Done(*launcher.run("Counting", _with_width(launcher, source), build), [])
+    part = Counted.load(path).model
+    part.schema = part.schema.with_date_order("")  # the model keeps its own, however these files write their dates
+    return done, part
 
 
 def evaluate(launcher: Launcher, source: FileSource, model: str) -> Done:

@@ -25,7 +25,12 @@ def _traits(column: Column) -> dict[str, object]:
     words = (
         {f"--{name.replace('_', '-')}": value for name, value in asdict(column.words).items()} if column.words else {}
     )
-    return {"kind": column.kind, "family": column.family, "width": column.width, "LIBSVM form": column.pairs, **words}
+    shape = {"kind": column.kind, "family": column.family, "width": column.width, "LIBSVM form": column.pairs}
+    return {**shape, "part of a date": column.part or "none", **words}
+
+
+def _date_orders(schema: Schema) -> dict[str, str]:
+    return {name_key(column.name): column.date_order for column in schema.columns if column.date_order}
 
 
 def _check_columns(first: Schema, second: Schema) -> None:
@@ -46,6 +51,12 @@ def _check_columns(first: Schema, second: Schema) -> None:
             differences.append(
                 f"in column {quoted(ours[key].name)} the {trait} is {one[trait]} against {other.get(trait)}"
             )
+    orders = _date_orders(second)
+    differences += [
+        f"in column {quoted(column.name)} the --date-order is {column.date_order} against {order}"
+        for column in first.columns
+        if column.date_order and (order := orders.get(name_key(column.name), column.date_order)) != column.date_order
+    ]
     if {first.case, second.case} == {"fold", "keep"}:
         differences.append(f"--case is {first.case} against {second.case}")
     if differences:
@@ -89,13 +100,15 @@ def _fit_of_both(both: ModelState, first: ModelState, second: ModelState) -> Fit
 
 
 def _union(first: Schema, second: Schema) -> Schema:
-    """Each shard may have met other words for a missing cell."""
+    """Each shard may have met other words for a missing cell, and only one may know the order of its dates."""
     lists: dict[str, Any] = {
         name: tuple(dict.fromkeys(getattr(first, name) + getattr(second, name)))
         for name in ("missing_numbers", "missing_categories", "missing_labels", "units", "binary_columns")
     }
     thousands = second.thousands if first.thousands is False else first.thousands
-    return replace(first, **lists, thousands=thousands, case=first.case or second.case)
+    orders = _date_orders(second) | _date_orders(first)
+    columns = tuple(replace(column, date_order=orders.get(name_key(column.name), "")) for column in first.columns)
+    return replace(first, **lists, columns=columns, thousands=thousands, case=first.case or second.case)
 
 
 def _check_folding(*models: ModelState) -> None:

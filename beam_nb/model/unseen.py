@@ -62,7 +62,9 @@ class UnseenValues:
 
     def warnings(self, model: ModelState) -> list[InputWarning]:
         """The share of training rows whose value occurred just once is the share to expect (Good and Turing)."""
-        frequent = tuple(sorted(f for f, cells in self.cells.items() if cells >= _LEAST_SHARE * self.rows))
+        # A month that training lacked is no misspelling.
+        written = (feature for feature in self.cells if not model.schema.features[feature].column.part)
+        frequent = tuple(sorted(feature for feature in written if self.cells[feature] >= _LEAST_SHARE * self.rows))
         warnings = []
         for feature, sums, counts in term_sums(model.totals, frequent) if frequent else ():
             expected = self.rows * np.count_nonzero(sums.by_term(counts) == 1) / model.totals.rows.count.sum()

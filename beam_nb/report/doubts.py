@@ -55,20 +55,21 @@ def _columns(model: Model) -> Iterator[tuple[Evidence | None, Evidence | None]]:
     for slot in np.flatnonzero(totals.moments.count.sum(axis=0) < rows.sum()).tolist():
         yield None, _gaps(schema.features[schema.numbers[slot]].name, totals.moments.count[:, slot], rows)
     for feature, sums, counts in term_sums(totals, schema.features_of("category")):
-        name = schema.features[feature].name
+        name, column = schema.features[feature].name, schema.features[feature].column
         values = Evidence(name, "values", lambda _: [], sums.term_of_entries(), sums.classes, counts.astype(float))
-        yield values, _gaps(name, sums.by_class(counts), rows)
+        yield values, _gaps(column.source or name, sums.by_class(counts), rows)
 
 
 def doubts_about(model: Model) -> list[InputWarning]:
     """List the columns that give the label away, and the labels and categories that look like slips of the hand."""
     schema = model.schema
-    warnings = []
-    for values, gaps in _columns(model) if len(schema.features) > 1 else ():
+    leaks = {}  # by column, since the parts of a date share its gaps
+    for values, gaps in _columns(model) if sum(column.width or 1 for column in schema.feature_inputs) > 1 else ():
         if gaps and gives_away_label(gaps, model):
-            warnings.append(_leak(gaps.column, f"Whether column {quoted(gaps.column)} is filled"))
+            leaks[gaps.column] = f"Whether column {quoted(gaps.column)} is filled"
         elif values and gives_away_label(values, model):
-            warnings.append(_leak(values.column, f"Column {quoted(values.column)}"))
+            leaks[values.column] = f"Column {quoted(values.column)}"
+    warnings = [_leak(name, what) for name, what in leaks.items()]
     for rare, usual in _slips(model.class_counts) if len(model.labels) <= _MOST_VALUES else ():
         flag = shlex.quote(f"{rare}={usual}")
         message = f"The rare label {quoted(rare)} looks like {quoted(usual)}. If it is, give --relabel {flag}."

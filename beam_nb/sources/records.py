@@ -1,5 +1,6 @@
 """Rows that a program holds, as frames: dicts, Beam rows, Arrow tables, DataFrames, arrays and sparse matrices."""
 
+import datetime
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from beam_nb.errors import InputError, quoted_list
 from beam_nb.frames._cells import Cells
 from beam_nb.frames.frame import ITEM, Frame, NumberStyle, Source, rows_for
-from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
+from beam_nb.schema import Column, Schema, name_key
 from beam_nb.sources._records import Gatherer, copy_numbers, fields_of, grid_of
 
 _key = lru_cache(maxsize=1 << 16)(name_key)
@@ -24,6 +25,10 @@ def is_sparse_vector(value: Any) -> bool:
     return isinstance(value, Mapping) and bool(value) and all(isinstance(key, int | np.integer) for key in value)
 
 
+def is_beam_timestamp(value: Any) -> bool:
+    return hasattr(value, "to_rfc3339")
+
+
 def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".") -> str:
     """Write a value as a file would hold it."""
     if isinstance(value, str):
@@ -32,6 +37,8 @@ def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".")
         return str(int(value)) if column.kind in ("number", "sparse", "weight") else str(value).lower()
     if isinstance(value, bytes):
         return value.decode(errors="replace")
+    if column.kind == "date" and is_beam_timestamp(value):
+        return value.to_rfc3339()
     if column.pairs and hasattr(value, "__iter__"):
         pairs = value.items() if isinstance(value, Mapping) else enumerate(value, first_id)
         return " ".join(f"{number}:{cell_text(item, column)}" for number, item in pairs)
@@ -79,16 +86,16 @@ def _why_unreadable(row: Any, schema: Schema) -> str:
     fields = fields_of(row)
     if fields is None:
         return f"a row must be a dict, a Beam row or a named tuple, not {type(row).__name__}."
-    names = quoted_list(column.name for column in schema.columns if column.kind in FEATURE_KINDS)
+    names = quoted_list(column.name for column in schema.feature_inputs)
     return f"the row has {quoted_list(map(str, fields))}, and none of the model's columns: {names}."
 
 
 def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1) -> Frame:
     """Make a frame of dicts and Beam rows. A key that a row lacks is a missing cell; what is no row has a fault."""
-    by_key = {_key(column.name): column for column in schema.columns}
+    by_key = {_key(column.name): column for column in schema.inputs}
     read = {key: column for key, column in by_key.items() if column.kind not in ("ignored", "id")}
     places = dict.fromkeys(by_key, -1) | {key: place for place, key in enumerate(read)}
-    features = {key for key, column in read.items() if column.kind in FEATURE_KINDS}
+    features = {_key(column.name) for column in schema.feature_inputs}
     values, unreadable = Gatherer(places, features, len(read), _key).gather(rows)
     faults = {number: _why_unreadable(rows[number], schema) for number in unreadable}
     decimal = schema.dialect.decimal or "."
@@ -129,19 +136,18 @@ def _positional_frames(rows: Any, schema: Schema, step: int) -> Iterator[Frame]:
     """Yield frames of rows that are bare values: one for each feature, in the model's order."""
     from beam_nb.frames.arrow import Matrix, MatrixAsList
 
-    columns = [column for column in schema.columns if column.kind in FEATURE_KINDS]
+    columns = schema.feature_inputs
+    count = sum(column.width or 1 for column in columns)
     sparse = hasattr(rows, "tocsr")
     for first in range(0, rows.shape[0] if sparse else len(rows), step):
         piece = rows[first : first + step].toarray() if sparse else rows[first : first + step]
         for row in piece[:1] if isinstance(piece, np.ndarray) else piece:
-            if not hasattr(row, "__len__") or len(row) != len(schema.features):
-                raise InputError(
-                    f"Each row must hold {len(schema.features):,} values, one for each feature of the model."
-                )
+            if not hasattr(row, "__len__") or len(row) != count:
+                raise InputError(f"Each row must hold {count:,} values, one for each feature of the model.")
         if isinstance(piece, np.ndarray) and piece.dtype.kind in "biuf":
             values, lines = np.ma.filled(piece.astype(np.float64), np.nan), np.arange(first, first + len(piece))
             ends = np.cumsum([column.width or 1 for column in columns])
-            if len(columns) == len(schema.features) and not any(column.width for column in columns):
+            if not any(column.width for column in columns):
                 yield Frame((tuple(column.name for column in columns),), [Matrix(values)], lines)
                 continue
             parts = zip(columns, np.split(values, ends[:-1], axis=1), strict=True)
@@ -158,7 +164,7 @@ def _positional_frames(rows: Any, schema: Schema, step: int) -> Iterator[Frame]:
 def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Iterator[Frame]:
     """Yield the frames of any rows in memory. A matrix's columns stand for the `id_range` of a LIBSVM model."""
     step = rows_for(len(schema.features))
-    columns = [column for column in schema.columns if column.kind in FEATURE_KINDS]
+    columns = schema.feature_inputs
     if hasattr(rows, "columns") and not is_arrow(rows):
         rows = arrow_table(rows, schema) if any(isinstance(name, str) for name in rows.columns) else rows.to_numpy()
     if is_arrow(rows):
@@ -178,7 +184,7 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
     head = None if hasattr(rows, "tocsr") or not len(rows) else rows[0]
     if isinstance(rows, list):
         head = next((row for row in rows if fields_of(row) is not None), head)
-    if isinstance(head, str) and len(columns) == 1:
+    if isinstance(head, str | datetime.date | datetime.time | np.datetime64) and len(columns) == 1:
         rows = [{columns[0].name: text} for text in rows]
     elif fields_of(head) is None:
         if len(columns) > 1 or not columns[0].pairs:

@@ -82,7 +82,9 @@ class _SampleFn(beam.CombineFn):
 
         schema = schema_of_rows([*sample.rows, *sample.batches], self._options, whole=sample.stride == 1)
         columns = [
-            Column(c.name, "ignored", note="the key") if name_key(c.name) == self._key else c for c in schema.columns
+            Column(c.name, "ignored", note="the key") if name_key(c.name) == self._key else c
+            for c in schema.columns
+            if not (c.part and name_key(c.source) == self._key)
         ]
         return replace(schema, columns=tuple(columns))
 

@@ -56,9 +56,9 @@ class Train(beam.PTransform):
 
     Args:
         target: The column of the labels. It defaults to the one given to ReadRows, or else to "label".
-        columns: The columns to learn from, each with a family, "auto" for any number, "text", "vector", "ignore", or
-            (family, length) for lists of one length. Without it, the kinds are detected as the command line detects
-            them. A stream must name its columns.
+        columns: The columns to learn from, each with a family, "auto" for any number, "text", "date", "vector",
+            "ignore", or (family, length) for lists of one length. Without it, the kinds are detected as the command
+            line detects them. A stream must name its columns.
         key: A column whose every value gets a model of its own.
         settings: Those of an earlier model, for whatever the options leave open.
         **options: The command line's flags for the model, such as `family`, `alpha`, `weight` and `cost`.

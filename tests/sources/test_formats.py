@@ -127,10 +127,10 @@ def clean(write):
 
 def test_the_clean_table(clean):
     found = families(clean)
-    assert [found[name] for name in ("id", "city", "joined", "note")] == [
+    assert [found[name] for name in ("id", "city", "joined.weekday", "note")] == [
         "ignore",
         "categorical",
-        "ignore",
+        "categorical",
         "multinomial",
     ]
     assert (clean.rows["used"], len(clean.schema.numbers)) == (40, 2)

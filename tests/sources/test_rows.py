@@ -81,9 +81,9 @@ def test_types_and_keys_that_come_and_go():
         | ({"rare": 1.5 * n} if n > 5 else {})
         for n in range(9)
     ]
-    expected = {"label": "target", "price": "number", "day": "dates", "blob": "bytes", "user.town": "category"}
+    expected = {"label": "target", "price": "number", "day": "date", "blob": "bytes", "user.town": "category"}
     expected |= {"point": "number", "score": "category", "hours": "category"}
-    assert kinds(rows) == expected | {"rare": "number"}
+    assert kinds(rows) == expected | {"rare": "number", "day.weekday": "category", "day.month": "category"}
     assert kinds([pa.Table.from_pylist(rows)]) == expected
 
 

@@ -14,9 +14,11 @@ def adapted(schema: Schema, options: Options) -> Schema:
         schema = schema.with_missing(options.missing)
     if options.dialect.decimal:
         schema = replace(schema, thousands=True)
+    if options.date_order:
+        schema = schema.with_date_order(options.date_order)
     columns = list(schema.columns)
     for role, name in (("target", options.target), ("weight", options.weight), ("fold", options.fold)):
-        own = next((c for c in columns if name and name_key(c.name) == name_key(name)), None)
+        own = next((c for c in columns if name and not c.part and name_key(c.name) == name_key(name)), None)
         if own and role != "target" and own.kind != role:
             if own.kind not in ("id", "ignored"):
                 raise InputError(f"The model uses the column {quoted(own.name)}, so it cannot give the {role} too.")

@@ -1,12 +1,13 @@
 """Makes a schema from sampled rows and the options."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from beam_nb.errors import InputError, printable
 from beam_nb.frames.frame import Frame
 from beam_nb.options import Options
 from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Dialect, Schema, name_key
+from beam_nb.sources.detect.dates import date_column, holds_dates, part_named, with_parts
 from beam_nb.sources.detect.gaps import with_gaps
 from beam_nb.sources.detect.kinds import column_of, reads_as_words
 from beam_nb.sources.detect.measures import measured
@@ -78,13 +79,28 @@ def _with_notation(schema: Schema, profiles: Sequence[Profile], options: Options
     )
 
 
+def _dated(
+    columns: Sequence[Column], profiles: Sequence[Profile], settled: Collection[int], options: Options, detects: bool
+) -> dict[int, list[Column]]:
+    """Return each column of dates, by its place, with its parts. Only flags make dates of the `settled` columns."""
+    names = [profile.name for profile in profiles]
+    return {
+        index: with_parts(*date_column(profile, options, column.kind == "date"), names, options)
+        for index, (column, profile) in enumerate(zip(columns, profiles, strict=True))
+        if column.kind == "date" or (detects and index not in settled and holds_dates(profile))
+    }
+
+
 def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool | None) -> Schema:
     """Detect the columns' kinds. With `labelled` None, no column is the target, whatever its name."""
     as_written = _profiles(sample, options)
     profiles = list(map(measured, as_written))
     dialect = sample.dialect
+    names = [profile.name for profile in profiles]
     chosen = {
-        find_column(name, [p.name for p in profiles], "--column"): str(family) for name, family in options.columns
+        find_column(name, names, "--column"): str(family)
+        for name, family in options.columns
+        if not (family == "ignore" and part_named(name, names))
     }
     columns = [column_of(profile, options, chosen.get(i), len(profiles), whole) for i, profile in enumerate(profiles)]
     free = [not (column.width or column.pairs or i in chosen) for i, column in enumerate(columns)]
@@ -95,11 +111,17 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
         )
     for role, index in roles.items():
         columns[index] = Column(profiles[index].name, role)
-    if not any(column.kind in FEATURE_KINDS for column in columns):
+    # Rows that are read for no model, and those of a plain one, keep their dates as they are.
+    detects_dates = labelled is not False and not options.asks_for_plain
+    dated = _dated(columns, as_written, {*chosen, *roles.values()}, options, detects_dates)
+    for index, own in dated.items():
+        columns[index] = own[0]
+    has_dates = any(column.kind == "date" for column in columns)
+    if not has_dates and not any(column.kind in FEATURE_KINDS for column in columns):
         for index in (index for index, column in enumerate(columns) if column.kind == "id"):
             columns[index] = column_of(profiles[index], options, options.family, len(profiles), whole)  # so no id
     features = [index for index, column in enumerate(columns) if column.kind in FEATURE_KINDS]
-    if labelled and not features:
+    if labelled and not features and not has_dates:
         raise _no_features(columns)
     if not any(columns[index].kind == "text" for index in features):
         # Short phrases are text too, if they are all there is to learn from or a flag speaks of text.
@@ -120,4 +142,6 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
         columns = [replace(c, gaps=p.filled < p.rows) for c, p in zip(columns, profiles, strict=True)]
     schema = options.applied(Schema(tuple(columns), dialect, case=options.case, relabel=options.relabel))
     profiles = [plain if c.kind != "number" else p for c, p, plain in zip(columns, profiles, as_written, strict=True)]
-    return with_gaps(_with_notation(schema, profiles, options), profiles, options.missing)
+    schema = with_gaps(_with_notation(schema, profiles, options), profiles, options.missing)
+    every = (own for index, column in enumerate(schema.columns) for own in (column, *dated.get(index, ())[1:]))
+    return replace(schema, columns=tuple(every))

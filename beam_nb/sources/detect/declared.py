@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from beam_nb.errors import InputError, quoted
 from beam_nb.families import COUNTING_FAMILIES, FAMILIES
 from beam_nb.options import Declaration, Options
-from beam_nb.schema import Column, Schema, name_key
+from beam_nb.schema import DATE_PARTS, Column, Schema, name_key
+from beam_nb.sources.detect.dates import part_named, with_parts
 from beam_nb.sources.detect.kinds import text_column
 
 
@@ -14,6 +15,8 @@ def _column(name: str, declared: Declaration, options: Options, alone: bool) -> 
     declared, width = (declared, 0) if isinstance(declared, str) else declared
     if declared == "ignore":
         return Column(name, "ignored", note="as asked")
+    if declared == "date":
+        return Column(name, "date", date_order=options.date_order or "")
     if declared == "text":
         return text_column(name, family, options.words)
     if declared == "vector" or (declared in COUNTING_FAMILIES and alone and not width):
@@ -24,7 +27,7 @@ def _column(name: str, declared: Declaration, options: Options, alone: bool) -> 
         return Column(name, "sparse", family, pairs=True)
     if declared not in ("auto", *FAMILIES):
         raise InputError(
-            f"columns: {quoted(str(declared))} is not one of auto, {', '.join(FAMILIES)}, text, vector or ignore."
+            f"columns: {quoted(str(declared))} is not one of auto, {', '.join(FAMILIES)}, text, date, vector or ignore."
         )
     family = family if declared == "auto" else declared
     return Column(name, "category" if family == "categorical" else "number", family, width)
@@ -39,14 +42,13 @@ def declared_schema(columns: Mapping[str, Declaration], options: Options) -> Sch
     }
     features = {name: declared for name, declared in columns.items() if name_key(name) not in roles}
     counting = sum(declared in COUNTING_FAMILIES for declared in features.values())
-    schema = Schema(
-        (
-            *roles.values(),
-            *(_column(name, declared, options, counting == 1) for name, declared in features.items()),
-        ),
-        case=options.case,
-        relabel=options.relabel,
-    )
+    dates = [name for name, declared in features.items() if declared == "date"]
+    inputs = {name: own for name, own in features.items() if not (own == "ignore" and part_named(name, dates))}
+    every = list(roles.values())
+    for name, declared in inputs.items():
+        column = _column(name, declared, options, counting == 1)
+        every += with_parts(column, list(DATE_PARTS), [*roles, *inputs], options) if name in dates else [column]
+    schema = Schema(tuple(every), case=options.case, relabel=options.relabel)
     if not schema.features:
         raise InputError("There is no column to learn from.")
     return options.applied(schema if options.missing is None else schema.with_missing(options.missing))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from beam_nb.errors import counted, printable, quoted, quoted_list, warn
 from beam_nb.schema import MISSING_NUMBERS, Schema
+from beam_nb.sources.detect.dates import words_among_dates
 from beam_nb.sources.detect.measures import gap_words, is_na_word
 from beam_nb.sources.detect.profile import Profile
 
@@ -26,6 +27,21 @@ def _unlisted_gaps(profile: Profile, missing: Collection[str]) -> list[str]:
             f"Column {quoted(profile.name)} has {quoted_list(words)} among its numbers ({cells}), read as missing. "
             f"Confirm that with --missing {printable(shlex.quote(','.join(words)))}, or keep the words with "
             f"--column {printable(shlex.quote(profile.name + '=categorical'))}.",
+            profile.name,
+        )
+    return words
+
+
+def _unlisted_date_gaps(profile: Profile, missing: Collection[str]) -> list[str]:
+    """Return the words for gaps in a date column that `missing` lacks, with a warning."""
+    known = {word.lower() for word in missing}
+    counts = words_among_dates(profile)
+    words = sorted(word for word in counts if word.lower() not in known)
+    if words:
+        cells = counted(sum(counts[word] for word in words), "sampled cell")
+        warn(
+            f"Column {quoted(profile.name)} has {quoted_list(words)} among its dates ({cells}), read as missing. "
+            f"Confirm that with --missing {printable(shlex.quote(','.join(words)))}.",
             profile.name,
         )
     return words
@@ -82,4 +98,6 @@ def with_gaps(schema: Schema, profiles: Sequence[Profile], missing: tuple[str, .
             missing_labels=tuple(sorted(labels.union(_NEVER_LABELS))),
         )
     unlisted = {word for profile in numeric for word in _unlisted_gaps(profile, schema.missing_numbers)}
+    for profile in (profile for profile, kind in kinds if kind == "date"):
+        unlisted.update(_unlisted_date_gaps(profile, schema.missing_numbers))
     return replace(schema, missing_numbers=(*schema.missing_numbers, *sorted(unlisted)))

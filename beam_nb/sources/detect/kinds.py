@@ -130,6 +130,8 @@ def column_of(profile: Profile, options: Options, chosen: str | None, columns: i
     """Decide on a column. `chosen` is what --column says of it; `whole` is whether the sample is all the data."""
     if chosen == "ignore":
         return Column(profile.name, "ignored", note="--column")
+    if chosen == "date":
+        return Column(profile.name, "date")
     column = _natural(profile, options.family if chosen in (None, "text") else str(chosen), columns)
     if chosen is None and (reason := _reason_to_leave(profile, column, options.family, whole)):
         return Column(profile.name, "id" if reason == "an id" else "ignored", note=reason)

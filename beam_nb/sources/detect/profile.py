@@ -7,10 +7,21 @@ from functools import cached_property
 import numpy as np
 
 from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.frames._cells import Cells
 from beam_nb.frames.frame import Frame, NumberStyle, Source
 
 _FIRST = np.zeros(1, np.int32)
 _GROUPED = {".": re.compile(rb",\d{3}"), ",": re.compile(rb"\.\d{3}")}  # by decimal mark
+
+
+def _counted(cells: Cells, place: int, wanted: np.ndarray) -> Counter[str]:
+    """Count the trimmed texts of a column's `wanted` cells."""
+    vocabulary = Vocabulary()
+    ids, counts = np.unique(vocabulary.add_cells(cells, _FIRST + place, _FIRST)[wanted], return_counts=True)
+    texts = Counter[str]()
+    for text, count in zip(vocabulary.take(ids).texts(), counts.tolist(), strict=True):
+        texts[text.strip(" \t\r\n\xa0")] += count
+    return texts
 
 
 class Profile:
@@ -25,21 +36,20 @@ class Profile:
         self._decimal = "."
         self._leading_zeros = False
         self._numbers: list[np.ndarray] = []
+        self._dates: list[tuple[Source, int, np.ndarray]] = []
 
     def add(self, frame: Frame, source: Source, index: int, missing: tuple[str, ...]) -> None:
         good = frame.good()
         self.rows += int(good.sum())
-        if self.declared in ("sparse", "text", "id", "dates", "bytes") or not frame.rows:
+        if self.declared in ("sparse", "text", "id", "bytes") or not frame.rows:
+            return
+        if self.declared == "dates":
+            self._dates.append((source, index, good))
             return
         cells, place = source.cells(index)
         values, faults = np.empty((frame.rows, 1)), np.zeros(frame.rows, np.int32)
         if cells.numbers(_FIRST + place, _FIRST, values, faults, *NumberStyle(frame.decimal, missing).packed):
-            vocabulary = Vocabulary()
-            ids, counts = np.unique(
-                vocabulary.add_cells(cells, _FIRST + place, _FIRST)[good & (faults > 0)], return_counts=True
-            )
-            for text, count in zip(vocabulary.take(ids).texts(), counts.tolist(), strict=True):
-                self.words[text.strip(" \t\r\n\xa0")] += count
+            self.words.update(_counted(cells, place, good & (faults > 0)))
         is_number = good & ~np.isnan(values[:, 0])
         self._numbers.append(values[is_number, 0])
         offsets, data = cells.column(place)
@@ -65,6 +75,14 @@ class Profile:
         copy._leading_zeros = self._leading_zeros
         copy._numbers = [self.numbers, np.repeat(values[read], np.array(list(self.words.values()))[read])]
         return copy
+
+    @cached_property
+    def dates(self) -> Counter[str]:
+        """The cells as text, if the format says that they are dates."""
+        texts = Counter[str]()
+        for source, index, good in self._dates:
+            texts.update(_counted(*source.cells(index), good))
+        return texts
 
     @cached_property
     def numbers(self) -> np.ndarray:

@@ -22,7 +22,7 @@ from beam_nb.sources._records import DEPTH, fields_of
 from beam_nb.sources.detect.columns import TableSample, schema_of
 from beam_nb.sources.detect.declared import declared_schema
 from beam_nb.sources.detect.target import find_column
-from beam_nb.sources.records import cell_text, is_arrow, is_sparse_vector
+from beam_nb.sources.records import cell_text, is_arrow, is_beam_timestamp, is_sparse_vector
 
 _PAIR = re.compile(r"(\d+|qid):[-+]?\.?\d[-+.\deE]*")
 _CLOCK = re.compile(r"[0-2]?\d:[0-5]\d")
@@ -43,7 +43,7 @@ def _kind_of_values(values: Sequence[Any]) -> str:
     examples = dict(zip(map(type, values), values, strict=True)).values()
     if any(map(is_sparse_vector, examples)):
         return "sparse"
-    if any(isinstance(value, _TIMES) and str(value) != "NaT" for value in examples):
+    if any((isinstance(value, _TIMES) and str(value) != "NaT") or is_beam_timestamp(value) for value in examples):
         return "dates"
     return "bytes" if any(isinstance(value, bytes) for value in examples) else ""
 
@@ -95,7 +95,7 @@ class _Columns:
         for name, values in values_by_name.items():
             kind = _kind_of_values(values)
             number = Column(name, "number")
-            other = Column(name, "category", pairs=kind == "sparse")
+            other = Column(name, "date" if kind == "dates" else "category", pairs=kind == "sparse")
             texts = [
                 cell_text(value, number if isinstance(value, float | Decimal) else other, decimal=self.decimal)
                 for value in values
@@ -165,5 +165,5 @@ def schema_of_rows(sample: Sequence[Any], options: Options, whole: bool) -> Sche
     present = Counter[str]()
     for frame in table.frames:
         present[name_key(frame.names[0][0])] += frame.rows
-    columns = (replace(column, gaps=present[name_key(column.name)] < table.rows) for column in schema.columns)
+    columns = (replace(column, gaps=present[name_key(column.input_name)] < table.rows) for column in schema.columns)
     return replace(schema, columns=tuple(columns))

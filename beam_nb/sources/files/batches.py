@@ -1,20 +1,32 @@
 """A task's blocks as Arrow batches, for pipelines of one's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_nb.features.batch import Batch
+from beam_nb.frames._dates import DAY
+from beam_nb.frames.dates import DateStyle
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.files.audit import BadRow, Receipt
 from beam_nb.sources.files.scan import Scanner
-from beam_nb.sources.files.source import Task
+from beam_nb.sources.files.source import FileSource, Task
 
 
-def _record_batch(batch: Batch, schema: Schema) -> pa.RecordBatch:
-    """Give number columns as doubles, and the others as the file has them."""
+def _own_date_styles(source: FileSource) -> dict[str, DateStyle]:
+    """Return how to read the date columns whose order the model may not know: it comes from a flag or the sample."""
+    expected, schema = source.survey.expected.schema, source.schema
+    return {
+        name_key(column.name): DateStyle(column.date_order, schema.missing_numbers)
+        for column in schema.columns
+        if expected and schema.uses_day_of(column) and (source.options.date_order or column not in expected.columns)
+    }
+
+
+def _record_batch(batch: Batch, schema: Schema, date_styles: Mapping[str, DateStyle]) -> pa.RecordBatch:
+    """Give number columns as doubles, those that have a style as timestamps, and the others as the file has them."""
     numbers, slot = {}, 0
     for column in (column for column in schema.columns if column.kind == "number"):
         width = column.width or 1
@@ -27,6 +39,9 @@ def _record_batch(batch: Batch, schema: Schema) -> pa.RecordBatch:
     columns = {}
     for name, source, index in batch.frame.columns():
         array = numbers[name_key(name)] if name_key(name) in numbers else source.arrow(index)
+        if style := date_styles.get(name_key(name)):
+            dates = source.dates(index, style)
+            array = pa.array(dates.moments, pa.timestamp("us"), mask=~dates.having(DAY))
         columns[name] = pc.utf8_trim_whitespace(array) if pa.types.is_string(array.type) else array
     return pa.record_batch(columns)
 
@@ -35,12 +50,13 @@ def read_batches(task: Task, keeps_bad_rows: bool) -> Iterator[pa.RecordBatch | 
     """Yield each block's batches, then its bad rows if they are to be kept, and then its receipt."""
     bad_rows: list[BadRow] = []
     scanner = Scanner(task.source, bad_rows if keeps_bad_rows else None) if task.blocks else None
+    date_styles = _own_date_styles(task.source)
     for block in task.blocks:
         assert scanner is not None
         receipt = Receipt(block.key)
         for batch, used, _ in scanner.batches(block, receipt):
             if used.any():
-                yield _record_batch(batch, task.source.schema).filter(used)
+                yield _record_batch(batch, task.source.schema, date_styles).filter(used)
         yield from bad_rows
         bad_rows.clear()
         yield receipt

@@ -83,7 +83,7 @@ class Scanner:
     def _locate(self, block: Block, frame: Frame, row: int) -> RowPlace:
         path, line = self._reader.place(int(frame.lines[row]))
         features = self._input.schema.features if self._input.show_rows else ()
-        shown = {name_key(feature.column.name) for feature in features}
+        shown = {name_key(feature.column.input_name) for feature in features}
         cells = [source.text(row, index)[:300] for name, source, index in frame.columns() if name_key(name) in shown]
         text = " ".join(", ".join(cells).replace(ITEM, " ").split())
         below = path[block.files[0].root :].lstrip("/")

@@ -104,7 +104,7 @@ class FileSource:
     @property
     def wanted(self) -> set[str] | None:
         """The columns that must be read, or None for all."""
-        used = [column.name for column in self.schema.columns if column.kind != "ignored"]
+        used = [column.name for column in self.schema.inputs if column.kind != "ignored"]
         return None if "all" in self.options.keep else {name_key(name) for name in (*used, *self.options.keep)}
 
     def layout_of(self, file: File) -> Layout | None:

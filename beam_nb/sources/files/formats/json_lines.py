@@ -14,7 +14,7 @@ from beam_nb import limits
 from beam_nb.errors import InputError, printable, quoted
 from beam_nb.frames._cells import Cells
 from beam_nb.frames.frame import Frame, TextColumns
-from beam_nb.schema import FEATURE_KINDS, name_key
+from beam_nb.schema import name_key
 from beam_nb.sources.files._split import Splitter
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats._json import REASONS, Flattener
@@ -119,11 +119,10 @@ class JsonLines(TextFormat):
             raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
         if expected.schema:
             # A key that the sample lacks is missing cells if training had gaps there too, or if there are few rows.
-            few = rows.cells.rows < 20 and any(
-                name_key(c.name) in names for c in expected.schema.columns if c.kind in FEATURE_KINDS
-            )
-            absent = [column for column in expected.schema.columns if name_key(column.name) not in names]
-            present += [column.name for column in absent if column.kind in FEATURE_KINDS and (column.gaps or few)]
+            features = expected.schema.feature_inputs
+            few = rows.cells.rows < 20 and any(name_key(c.name) in names for c in features)
+            absent = [column for column in expected.schema.inputs if name_key(column.name) not in names]
+            present += [c.name for c in features if name_key(c.name) not in names and (c.gaps or few)]
             ignored += [column.name for column in absent if column.kind in ("ignored", "id")]
             present += [
                 column.name for column in absent if column.kind == "target" and column.gaps and expected.detected

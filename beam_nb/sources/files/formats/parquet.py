@@ -78,13 +78,17 @@ class Parquet(BinaryFormat):
         if len(parquet.kinds) > limits.COLUMNS:
             raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
         layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()))
-        if expected.schema:  # nothing is left to find out, so no data is read
+        if expected.schema:  # all that is left to find out is the order of day and month, in dates that are text
+            wanted = {name_key(column.name) for column in expected.schema.columns if column.kind == "date"}
+            wanted &= {name_key(name) for name, kind in parquet.kinds.items() if not kind}
+        else:
+            ignored = {name_key(name) for name, family in expected.options.columns if family == "ignore"}
+            wanted = {name_key(name) for name, kind in parquet.kinds.items() if kind != "bytes"} - ignored
+        if expected.schema and not wanted:
             return FileSample(layout, [], False)
         whole = parquet.rows <= _SAMPLE_ROWS and file.size <= budget
         count = parquet.groups if whole else min(parquet.groups, 8)
         groups = [n * (parquet.groups - 1) // max(count - 1, 1) for n in range(count)]
-        ignored = {name_key(name) for name, family in expected.options.columns if family == "ignore"}
-        wanted = {name_key(name) for name, kind in parquet.kinds.items() if kind != "bytes"} - ignored
         frames = [
             frame for group in groups for frame in islice(parquet.frames([group], wanted, 4096), None if whole else 1)
         ]

@@ -73,7 +73,7 @@ def _with_sheet(opened: BinaryIO, file: File, expected: Expected) -> Expected:
     options = expected.options
     if options.dialect.sheet is not None:
         return expected
-    columns = [column.name for column in expected.schema.columns] if expected.schema else []
+    columns = [column.name for column in expected.schema.inputs] if expected.schema else []
     names = [name for name in columns + options.names if not name.isdecimal()]
     if not (columns or options.target):
         names += TARGET_NAMES

@@ -11,11 +11,13 @@ from beam_nb.options import Options
 from beam_nb.schema import Column, Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
 from beam_nb.sources.detect.columns import TableSample, schema_of
+from beam_nb.sources.detect.dates import part_named
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats import check_format, format_of
 from beam_nb.sources.files.formats.json_lines import is_under
 from beam_nb.sources.files.layout import File, FileSample, Layout
 from beam_nb.sources.files.listing import list_files
+from beam_nb.sources.files.sampling.date_orders import with_date_orders
 from beam_nb.sources.files.sampling.layouts import located, sample_file
 from beam_nb.sources.files.sampling.sample import SAMPLE_BYTES
 
@@ -62,7 +64,7 @@ def _with_named_keys(samples: list[FileSample], options: Options, whole: bool) -
     keys = {name_key(name): name for sampled in samples for name in sampled.layout.columns}
     late = []
     for name, _ in options.columns:
-        if name_key(name) in keys or name == "last" or name.isdecimal():
+        if name_key(name) in keys or name == "last" or name.isdecimal() or part_named(name, keys):
             continue
         if whole or any(is_under(key, [name]) for key in keys):
             continue  # it is no column, which is refused as in any table
@@ -125,6 +127,7 @@ def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey
             Binding(schema, [sampled.layout.columns], NEEDED[purpose])
         except InputError as error:
             raise located(error, file.path) from error
+    schema = with_date_orders(schema, {file.path: sampled.frames for file, sampled in seen.items()})
     layouts = {file.path: sampled.layout for file, sampled in seen.items()}
     versions = {file.path: (file.size, file.modified) for file in seen}
     return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size, expected, versions)

@@ -28,13 +28,13 @@ def head_lines(text: bytes) -> list[bytes]:
 
 
 def _known_names(expected: Expected) -> set[str]:
-    columns = [column.name for column in expected.schema.columns] if expected.schema else []
+    columns = [column.name for column in expected.schema.inputs] if expected.schema else []
     return {name_key(name) for name in columns + [n for n in expected.options.names if not _POSITIONAL.fullmatch(n)]}
 
 
 def _is_bare_text(shape: Shape, schema: Schema, labels: frozenset[str]) -> bool:
     """Tell whether, to a model of one text column, these lines are just texts, some holding the separator."""
-    kinds = [column.kind for column in schema.columns if not column.name.startswith("@")]
+    kinds = [column.kind for column in schema.inputs if not column.name.startswith("@")]
     if shape.width == 1:
         return True
     if shape.share == 1 and has_names(shape.texts(0), ()):
@@ -64,27 +64,27 @@ def _shape(head: list[bytes], expected: Expected) -> Shape:
         text_alone = not expected.labelled and [feature.column.kind for feature in schema.features] == ["text"]
         if text_alone and all(_is_bare_text(shape, schema, expected.labels) for shape in shapes):
             return Shape(head, "")
-        if usual.share > 0.5 and len(schema.columns) - usual.width in (0, int(not expected.labelled)):
+        if usual.share > 0.5 and len(schema.inputs) - usual.width in (0, int(not expected.labelled)):
             return usual
     fitting = [shape for shape in shapes if shape.width > 1 and shape.share >= 0.5]
     if fitting:
         # Where tabs or semicolons fit as well as commas, the commas are in the text or the numbers.
         return max(fitting, key=lambda shape: (shape.matching, shape.separator in "\t;", shape.width))
     spaced = Shape(head, " ")
-    if spaced.share > 0.6 and not (schema and len(schema.columns) == 2 and not expected.labelled):
+    if spaced.share > 0.6 and not (schema and len(schema.inputs) == 2 and not expected.labelled):
         return spaced
     return max(shapes, key=lambda shape: shape.matching) if shapes and expected.labelled else Shape(head, "")
 
 
 def _by_position(schema: Schema, target: str | None, least: int, most: int) -> tuple[str, ...]:
     """Return the model's names for a table that has `most` fields, of which those past `least` are empty."""
-    every = list(dict.fromkeys(column.name for column in schema.columns if not column.name.startswith("@")))
+    every = list(dict.fromkeys(column.name for column in schema.inputs if not column.name.startswith("@")))
     label = schema.named("target")
     others = [name for name in every if name != label]
     if label and target and (target == "last" or target.isdecimal()):
         place = len(others) if target == "last" else int(target) - 1
         every = [*others[:place], label, *others[place:]]
-    features = list(dict.fromkeys(feature.column.name for feature in schema.features))
+    features = list(dict.fromkeys(column.name for column in schema.feature_inputs))
     # Rows to score need no weight and no fold.
     roles = {schema.named("weight"), schema.named("fold")}
     bare = [[name for name in names if name not in roles] for names in (every, others)]
@@ -106,7 +106,7 @@ def _check_target_once(cells: list[str], names: tuple[str, ...], expected: Expec
         targets = {name_key(options.target)}
     else:
         targets = set(TARGET_NAMES) if expected.labelled else set()
-    accounted = {*(name for name, _ in options.columns), *(c.name for c in (schema.columns if schema else ()))}
+    accounted = {*(name for name, _ in options.columns), *(c.name for c in (schema.inputs if schema else ()))}
     keys = [name_key(cell) for cell in cells]
     for place, key in enumerate(keys):
         if key and key in targets and keys.index(key) < place and accounted.isdisjoint([names[place], str(place + 1)]):
@@ -127,7 +127,7 @@ def _with_header(
     naming = header if kinds else search.naming_row(rows)
     cells, numbered = search.cells_of(naming), search.is_numbered(naming)
     names, unnamed = names_of(cells)
-    nameless_model = schema and schema.dialect.header is False and fields <= len(schema.columns)
+    nameless_model = schema and schema.dialect.header is False and fields <= len(schema.inputs)
     if schema and (nameless_model or (numbered and _known_names(expected).isdisjoint(cells))):
         names, unnamed = _by_position(schema, expected.options.target, search.width, fields), ()
     else:

@@ -1,0 +1,46 @@
+"""Turns a column of dates into the categories of its parts: the weekday, the hour and the month."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from beam_nb.errors import printable, quoted
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.batch import Bag
+from beam_nb.frames._cells import Cells
+from beam_nb.frames._dates import BAD, DAY, DAY_FIRST, EITHER, MONTH_FIRST
+from beam_nb.frames.dates import Dates
+from beam_nb.frames.frame import Source
+from beam_nb.schema import DATE_PARTS
+
+_FIRST = np.zeros(1, np.int32)
+_VALUES = {part: [*(value.encode() for value in values), b""] for part, values in DATE_PARTS.items()}  # -1 is a gap
+
+
+def order_faults(dates: Dates, source: Source, index: int, name: str) -> Iterator[tuple[int, str]]:
+    """Yield the rows whose day is not known, because they go against the order of day and month or need one."""
+    for row in np.flatnonzero(dates.having(DAY_FIRST | MONTH_FIRST | EITHER) & ~dates.having(DAY)).tolist():
+        if dates.forms[row] & EITHER:
+            reason = "could have the day or the month first. Give --date-order dmy or mdy."
+        elif dates.forms[row] & DAY_FIRST:
+            reason = "has the day first, where the month was expected. If all the dates do, give --date-order dmy."
+        else:
+            reason = "has the month first, where the day was expected. If all the dates do, give --date-order mdy."
+        yield row, f"column {printable(name)}: {quoted(source.text(row, index).strip())} {reason}"
+
+
+def date_faults(dates: Dates, source: Source, index: int, name: str, needs_day: bool) -> Iterator[tuple[int, str]]:
+    """Yield the rows whose cell is neither a date nor a gap, with the reason."""
+    for row in np.flatnonzero(dates.having(BAD)).tolist():
+        advice = f"Name it with --missing, or train with --column '{printable(name)}=ignore'."
+        yield row, f"column {printable(name)}: {quoted(source.text(row, index).strip())} is not a date. {advice}"
+    if needs_day:
+        yield from order_faults(dates, source, index, name)
+
+
+def bag_of_parts(dates: Dates, parts: Sequence[tuple[str, int]], vocabulary: Vocabulary) -> Bag:
+    """Return a term for each row and part. `parts` holds each one's name and feature."""
+    ids = np.empty((len(dates.forms), len(parts)), np.int32)
+    for place, (part, feature) in enumerate(parts):
+        ids[:, place] = vocabulary.add_cells(Cells.of(_VALUES[part]), _FIRST, _FIRST + feature)[dates.part(part)]
+    return Bag.even(ids.reshape(-1), len(ids))

@@ -1,0 +1,60 @@
+"""A column of dates and times, as the clock showed them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.frames._cells import Cells
+from beam_nb.frames._dates import CLOCK, DAY, DAY_FIRST, MONTH_FIRST, read_dates
+
+HOUR = 3_600_000_000  # in microseconds
+ORDERS = {"dmy": DAY_FIRST, "mdy": MONTH_FIRST}
+MISSING_DATES = ("NaT", "0000-00-00", "0000-00-00 00:00:00")  # as pandas and MySQL write a gap
+
+
+class Dates(NamedTuple):
+    moments: np.ndarray  # microseconds since 1970; a time whose day is not known lies on the first day
+    forms: np.ndarray  # the flags of _dates.pyx
+
+    def having(self, flags: int) -> np.ndarray:
+        """Mark the cells that have any of these flags."""
+        return (self.forms & flags) != 0
+
+    def part(self, name: str) -> np.ndarray:
+        """Return each cell's place among the part's values in DATE_PARTS, or -1. A date alone is at midnight."""
+        if name == "hour":
+            return np.where(self.having(DAY | CLOCK), self.moments // HOUR % 24, -1)
+        days = self.moments // (24 * HOUR)
+        places = (days + 3) % 7 if name == "weekday" else days.view("M8[D]").astype("M8[M]").view(np.int64) % 12
+        return np.where(self.having(DAY), places, -1)
+
+
+@dataclass(frozen=True)
+class DateStyle:
+    order: str = ""  # dmy or mdy; without one, 01/02/2025 has no day
+    missing: tuple[str, ...] = ()
+
+    @cached_property
+    def _packed(self) -> tuple[int, bytes]:
+        words = (word.encode().lower() + b"\0" for word in (*self.missing, *MISSING_DATES) if word)
+        return ORDERS.get(self.order, 0), b"".join(words)
+
+    @cached_property
+    def _missing_moments(self) -> np.ndarray:
+        words = Dates(*read_dates(Cells.of([word.encode() for word in self.missing]), 0, *self._packed))
+        return words.moments[words.having(DAY)]
+
+    def with_gaps(self, dates: Dates) -> Dates:
+        """Make gaps of the dates, such as 1900-01-01, that stand for a missing one however they are written."""
+        if len(self._missing_moments):
+            dates.forms[np.isin(dates.moments, self._missing_moments) & dates.having(DAY)] = 0
+        return dates
+
+    def read(self, cells: Cells, index: int) -> Dates:
+        return self.with_gaps(Dates(*read_dates(cells, index, *self._packed)))
+
+    def read_texts(self, texts: Sequence[str]) -> Dates:
+        return self.read(Cells.of([text.encode(errors="replace") for text in texts]), 0)

@@ -1,0 +1,122 @@
+"""Recognises columns of dates, and finds whether they have the day or the month first."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from beam_nb.errors import InputError, quoted, quoted_list, warn
+from beam_nb.frames._dates import BAD, DAY, DAY_FIRST, EITHER, MONTH_FIRST
+from beam_nb.frames.dates import HOUR, Dates, DateStyle
+from beam_nb.options import Options
+from beam_nb.schema import DATE_PARTS, MISSING_NUMBERS, Column, name_key
+from beam_nb.sources.detect.profile import Profile
+
+_MOST_GAP_WORDS = 3
+_FEW_TIMES = 24
+_SHORT_YEAR = re.compile(r"(\d\d)[-/]\d\d[-/](\d\d)\b")
+_WITHOUT_SECONDS = re.compile(r"\d\d?(:\d\d)?[^:]*")
+
+
+def shown_order(dates: Dates) -> str:
+    """Return dmy or mdy if the cells that read only one way agree on it, but for a few slips; or else ""."""
+    day_first, month_first = (np.count_nonzero(dates.having(flag)) for flag in (DAY_FIRST, MONTH_FIRST))
+    return "dmy" if day_first > 10 * month_first else "mdy" if month_first > 10 * day_first else ""
+
+
+def _may_start_with_year(texts: Sequence[str]) -> bool:
+    """Tell whether, in dates such as 25/12/31, the last number varies as days do and the first as years do."""
+    matches = [match for text in texts[:: 1 + len(texts) // 1000] if (match := _SHORT_YEAR.match(text))]
+    firsts, lasts = ({int(match[end]) for match in matches} for end in (1, 2))
+    return len(lasts) > 2 * len(firsts) and min(lasts) >= 1 and max(lasts) <= 31
+
+
+def _cells(profile: Profile, asked: bool) -> Counter[str]:
+    """Return the cells that could be dates. A number such as 20251231 is one only if a flag says so."""
+    if profile.declared == "dates":
+        return profile.dates
+    return profile.words + Counter(f"{value:.15g}" for value in profile.numbers.tolist()) if asked else profile.words
+
+
+def words_among_dates(profile: Profile) -> Counter[str]:
+    """Return the usual words for gaps among the cells, and the few others, such as `never`, that must be gaps too."""
+    cells = _cells(profile, False)
+    texts = list(cells)
+    bad = [texts[place] for place in np.flatnonzero(DateStyle().read_texts(texts).having(BAD)).tolist()]
+    words = [word for word in bad if len(word) <= 40 and not re.search(r"\d|^=", word)]
+    markers = {word.lower() for word in MISSING_NUMBERS}
+    if len({word.lower() for word in words} - markers) > _MOST_GAP_WORDS:
+        words = [word for word in words if word.lower() in markers]
+    return Counter({word: cells[word] for word in words})
+
+
+def _are_slots(cells: Counter[str], dates: Dates) -> bool:
+    """Tell whether a few times recur, such as 9:00 and 9:30, which their hours would not tell apart."""
+    few = len(cells) <= min(_FEW_TIMES, cells.total() / 2) and not dates.having(DAY | EITHER).any()
+    return few and all(map(_WITHOUT_SECONDS.fullmatch, cells)) and len(set(dates.part("hour"))) < len(cells)
+
+
+def holds_dates(profile: Profile) -> bool:
+    """Tell whether nine in ten of the cells that are no gaps are dates or times."""
+    cells = _cells(profile, False)
+    if profile.declared not in (None, "dates") or not cells:
+        return False
+    dates, counts = DateStyle().read_texts(list(cells)), np.array(list(cells.values()))
+    good = counts[(dates.forms != 0) & ~dates.having(BAD)].sum()
+    if not good:
+        return False
+    gaps = words_among_dates(profile)
+    bad = counts[dates.having(BAD)].sum() - gaps.total() + len(profile.numbers)
+    return bool(good >= 9 * bad) and not _are_slots(cells, dates)
+
+
+def date_column(profile: Profile, options: Options, asked: bool) -> tuple[Column, list[str]]:
+    """Return a column of dates and the parts that it has. Where its days are in doubt, warn and do without them."""
+    name, texts = profile.name, list(_cells(profile, asked))
+    dates = DateStyle(options.date_order or "", options.missing_numbers).read_texts(texts)
+    if not dates.forms.any():
+        return Column(name, "date", date_order=options.date_order or ""), list(DATE_PARTS)
+    if not dates.forms[~dates.having(BAD)].any():
+        raise InputError(f"--column: {quoted(name)} holds no dates that can be read, but {quoted_list(texts, 3)}.")
+    year_first = _may_start_with_year(texts)
+    order = options.date_order or ("" if year_first else shown_order(dates))
+    has_hour = bool((dates.moments % (24 * HOUR)).any())
+    needs_order = dates.having(DAY_FIRST | MONTH_FIRST | EITHER)
+    has_day = bool(dates.having(DAY).any() or needs_order.any())
+    if needs_order.any() and not order:
+        has_day = False
+        if year_first:
+            doubt = "may start with the year, which must then have four digits"
+        elif dates.having(DAY_FIRST).any():
+            doubt = "have now the day first and now the month"
+        else:
+            doubt = "could have the day or the month first"
+        example = quoted(texts[int(needs_order.argmax())])
+        outcome = "Only their hour is used" if has_hour else "They are left out"
+        warn(
+            f"In column {quoted(name)}, dates such as {example} {doubt}. {outcome}; give --date-order dmy or mdy.", name
+        )
+    parts = [part for part in DATE_PARTS if (has_hour if part == "hour" else has_day)]
+    return Column(name, "date", date_order=order), parts
+
+
+def part_named(name: str, columns: Collection[str]) -> tuple[str, str] | None:
+    """Return the key of the column and the part that a name such as `created.month` means, unless it is a column's."""
+    keys = set(map(name_key, columns))
+    source, _, part = name_key(name).rpartition(".")
+    return (source, part) if part in DATE_PARTS and source in keys and name_key(name) not in keys else None
+
+
+def with_parts(column: Column, parts: Sequence[str], taken: Collection[str], options: Options) -> list[Column]:
+    """Return a date column and a category column for each part that --column does not leave out."""
+    ignored = {part_named(name, taken) for name, declared in options.columns if declared == "ignore"}
+    keys = set(map(name_key, taken))
+    derived = []
+    for part in (part for part in parts if (name_key(column.name), part) not in ignored):
+        name = f"{column.name}.{part}"
+        while name_key(name) in keys:
+            name += "_"
+        derived.append(Column(name, "category", "categorical", source=column.name, part=part))
+    return [column, *derived] if derived else [replace(column, kind="ignored", date_order="", note="dates")]
