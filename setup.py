@@ -21,6 +21,7 @@ setup(
         "pyarrow>=18",
         "python-calamine>=0.12",
         "rich>=13",
+        "xlsxwriter>=3.3.7",  # the version on which text that looks like markup is tested
     ],
     extras_require={
         "delta": ["deltalake>=1.7"],
@@ -42,7 +43,6 @@ setup(
             "setuptools>=70",
             "sqlglot",
             "virtualenv-clone",
-            "xlsxwriter",
         ],
         "lint": ["import-linter>=2.6", "mypy", "ruff"],
     },

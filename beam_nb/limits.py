@@ -8,5 +8,8 @@ JSON_DEPTH = 64
 JSON_DOCUMENT_BYTES = 256 << 20  # of an array of rows, which is held in memory; JSON Lines is not
 MODEL_BYTES = 1 << 30
 FOLD_MODELS_BYTES = 6 << 30  # of all the folds and candidates of a cross-validation, on one worker
+SHEET_ROWS = 1_048_575  # below the header of a workbook that is written
+SHEET_COLUMNS = 16_384
+CELL_CHARACTERS = 32_767
 # The squares of training values, summed over any number of rows, must stay finite.
 MAGNITUDE = 1e100

@@ -8,17 +8,18 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import BinaryIO
 
-from beam_nb import storage
+from beam_nb import limits, storage
 from beam_nb.cli.job import Job
 from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
-from beam_nb.model.decision import Decision
 from beam_nb.model.file import load
+from beam_nb.model.focus import focus_of
 from beam_nb.model.model import Model
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
 from beam_nb.sources.files import stdin
+from beam_nb.sources.files.counting import count_rows
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.sampling.layouts import located
@@ -26,9 +27,14 @@ from beam_nb.write.answering import Answerer
 from beam_nb.write.output import Output
 from beam_nb.write.predictions import Predictions
 from beam_nb.write.publish import check_folder, check_outputs, publish_parts
-from beam_nb.write.sinks import join_parts, sink_for
+from beam_nb.write.sinks import join_parts, writing
+from beam_nb.write.workbook import check_columns, check_rows
 
-_FORMATS = {"csv": "csv", "txt": "csv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "parquet": "parquet"}
+_FORMATS = {name: name for name in ("csv", "jsonl", "parquet", "xlsx")} | {
+    "txt": "csv",
+    "ndjson": "jsonl",
+    "json": "jsonl",
+}
 
 
 def _format(arguments: Namespace) -> str:
@@ -36,32 +42,50 @@ def _format(arguments: Namespace) -> str:
     if "." not in name:
         return "jsonl" if arguments.json else "csv"
     if name.rpartition(".")[2] not in _FORMATS:
-        raise InputError("--output must end in .csv, .jsonl or .parquet.")
+        raise InputError("--output must end in .csv, .jsonl, .parquet or .xlsx.")
+    if arguments.output.lower().endswith(".xlsx/"):
+        raise InputError("A workbook is one file, so --output cannot be a folder.")
     return _FORMATS[name.rpartition(".")[2]]
 
 
-def _output(job: Job, layouts: Iterable[Layout], schema: Schema, decision: Decision) -> Output:
+def _requested(arguments: Namespace, model: Model) -> Output:
+    """Return what the flags and the model settle, before any input is seen."""
+    decision = model.settings.decision
+    output = Output(
+        _format(arguments),
+        arguments.proba,
+        arguments.joint,
+        explain=arguments.explain,
+        top=arguments.top,
+        decision=decision,
+    )
+    if output.format == "xlsx":
+        numbers = frozenset(
+            name_key(column.name) for column in model.schema.columns if column.kind in ("number", "weight")
+        )
+        output = replace(output, numbers=numbers, units=model.schema.units)
+    return replace(output, focus=focus_of(model.class_counts, decision)) if output.for_people else output
+
+
+def _with_input(output: Output, job: Job, layouts: Iterable[Layout], schema: Schema) -> Output:
     names = {name_key(name): name for layout in layouts for name in layout.columns}
     kept = Output.kept(job.options.keep, tuple(names.values()), schema) if names else ()
-    labelled = name_key(schema.named("target") or "") in names
-    arguments = job.arguments
-    return Output(_format(arguments), arguments.proba, arguments.joint, kept, labelled, arguments.explain, decision)
+    return replace(output, keep=kept, labelled=name_key(schema.named("target") or "") in names)
 
 
 def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
     return storage.replacing(path) if path else nullcontext(sys.stdout.buffer)
 
 
-def _answer_stdin(job: Job, model: Model) -> int:
+def _answer_stdin(job: Job, model: Model, output: Output) -> int:
     schema, count = adapted(model.schema, job.options), 0
     encoder = Encoder(schema, "predict")
     lines = stdin.LineStream(
         sys.stdin.buffer, Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
     )
-    answerer = Answerer(model, _output(job, filter(None, [lines.layout]), schema, model.settings.decision))
+    answerer = Answerer(model, _with_input(output, job, filter(None, [lines.layout]), schema))
     counter, unseen = UnseenCounter(model), UnseenValues()
-    with _destination(job.arguments.output) as file:
-        sink = sink_for(answerer.predictions, file)
+    with _destination(job.arguments.output) as file, writing(answerer.predictions, file) as sink:
         file.flush()
         for frame in lines.frames():
             batch = encoder.encode(frame)
@@ -81,20 +105,23 @@ def _answer_stdin(job: Job, model: Model) -> int:
                     for r, why in sorted(frame.faults.items())
                 ]
             )
-        sink.close()
     unseen.warn(model)
     job.publish_rejects()
     return count
 
 
-def _run_pipeline(job: Job, schema: Schema, labels: list[str], decision: Decision) -> int:
+def _run_pipeline(job: Job, schema: Schema, labels: list[str], output: Output) -> int:
     arguments, path = job.arguments, job.arguments.output
-    parts = bool(path) and (job.on_cluster or path.endswith("/") or os.path.isdir(path))
+    is_workbook = output.format == "xlsx"
+    parts = bool(path) and not is_workbook and (job.on_cluster or path.endswith("/") or os.path.isdir(path))
     check_outputs([path, arguments.rejects], [*arguments.files, arguments.model], folders=parts)
     if parts:
         check_folder(path, arguments.files)
     source = job.input(arguments.files, "predict", schema, labels)
-    output = replace(_output(job, source.survey.layouts.values(), source.schema, decision), parts=parts)
+    output = _with_input(replace(output, parts=parts), job, source.survey.layouts.values(), source.schema)
+    if is_workbook:
+        check_columns(Predictions(output, labels))
+        check_rows(count_rows(source, limits.SHEET_ROWS))
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
@@ -110,16 +137,16 @@ def _run_pipeline(job: Job, schema: Schema, labels: list[str], decision: Decisio
 def run(arguments: Namespace) -> None:
     job, model = Job(arguments), load(arguments.model)
     model = model.with_decision(model.settings.decision.updated(job.options))
-    _format(arguments)
+    output = _requested(arguments, model)
     if arguments.files == ["-"]:
         check_outputs([arguments.output, arguments.rejects], [arguments.model])
         try:
-            count = _answer_stdin(job, model)
+            count = _answer_stdin(job, model, output)
         except InputError as error:
             raise located(error, stdin.NAME) from error
     else:
-        schema, labels, decision = model.schema, model.labels, model.settings.decision
+        schema, labels = model.schema, model.labels
         del model  # the pipeline reads it as its side input
-        count = _run_pipeline(job, schema, labels, decision)
+        count = _run_pipeline(job, schema, labels, output)
     if arguments.output:
         job.console.note(f"Wrote {counted(count, 'prediction')} to {arguments.output}.")

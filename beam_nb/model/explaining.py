@@ -22,9 +22,14 @@ def _weights(pieces: list[Contributions]) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(piece.weights for piece in pieces)])
 
 
-def _heaviest(owners: np.ndarray, weights: np.ndarray, most: int | None) -> np.ndarray:
-    """Choose the `most` entries of each row that weigh most either way. They come by row, the heaviest first."""
+def _heaviest(owners: np.ndarray, weights: np.ndarray, most: int | None, supporting: bool) -> np.ndarray:
+    """Choose the `most` entries of each row that weigh most. They come by row, the heaviest first.
+
+    With `supporting`, all those above 0 come before any below it.
+    """
     order = np.argsort(-np.abs(weights), kind="stable")[: np.count_nonzero(weights)]
+    if supporting:
+        order = order[np.argsort(weights[order] < 0, kind="stable")]
     order = order[np.argsort(owners[order].astype(np.int16), kind="stable")]
     if most is None:
         return order
@@ -33,7 +38,13 @@ def _heaviest(owners: np.ndarray, weights: np.ndarray, most: int | None) -> np.n
 
 
 class Explainer:
-    def __init__(self, model: ModelState) -> None:
+    """Lists the features that weigh most either way, or with `supporting` first those that speak for the prediction.
+
+    Costs and thresholds imply `supporting`: they predict unlikely classes, whose heaviest features speak against them.
+    """
+
+    def __init__(self, model: ModelState, supporting: bool = False) -> None:
+        self._supporting = supporting or bool(model.settings.decision)
         self._schema = model.schema
         self._labels = model.totals.labels
         self._scorer = model.scorer
@@ -71,7 +82,7 @@ class Explainer:
             weights = np.where((np.abs(net) > 1e-9) & (orders * net > 1e-18), np.copysign(np.inf, net), weights)
         priors = (self._scorer.start[best] - self._scorer.start[against]) / self._temperature
         log_odds = priors + by_row(weights)
-        listed = _heaviest(owners, weights, most)
+        listed = _heaviest(owners, weights, most, self._supporting)
         features = iter(self._described(pieces, listed, weights[listed]))
         weights[listed] = 0
         columns = best, against, log_odds, priors, np.bincount(owners[listed], minlength=len(rows)), by_row(weights)

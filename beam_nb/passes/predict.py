@@ -14,7 +14,7 @@ from beam_nb.sources.files.part_files import PartFile
 from beam_nb.sources.files.scan import Consumer, Used
 from beam_nb.write.answering import Answerer
 from beam_nb.write.output import Output
-from beam_nb.write.sinks import sink_for
+from beam_nb.write.sinks import writing
 
 
 class _Writing:
@@ -30,13 +30,14 @@ class _Writing:
         self._unseen.append(unseen := UnseenValues())
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
-            with PartFile(self._folder, receipt.key) as part:
-                sink = sink_for(answerer.predictions, part.file, header=self._output.parts)
+            with (
+                PartFile(self._folder, receipt.key) as part,
+                writing(answerer.predictions, part.file, whole=self._output.parts) as sink,
+            ):
                 for batch, used, _ in batches:
                     counter.count(batch, used, unseen)
                     for columns in answerer.answers(batch, used):
                         sink.write(columns)
-                sink.close()
 
         return consume
 

@@ -1,1 +1,1 @@
-"""Predictions as CSV, JSON Lines and Parquet."""
+"""Predictions as CSV, JSON Lines, Parquet and workbooks."""

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from beam_nb.features.batch import Batch
+from beam_nb.model.explaining import Explainer
 from beam_nb.model.model import Model
+from beam_nb.model.scorer import preference_of
 from beam_nb.write.output import Output
 from beam_nb.write.predictions import Columns, Predictions
 
@@ -16,7 +18,8 @@ class Answerer:
     def __init__(self, model: Model, output: Output) -> None:
         self._model = model.with_decision(output.decision)
         self._session = self._model.session()
-        self.predictions = Predictions(output, model.labels)
+        self.predictions = Predictions(output, model.labels, preference_of(model.log_prior))
+        self._explainer = Explainer(self._model, supporting=output.focus is not None)
 
     def answers(self, batch: Batch, wanted: np.ndarray) -> Iterator[Columns]:
         most = self.predictions.output.explain
@@ -24,6 +27,5 @@ class Answerer:
             explanations = []
             if most:
                 known = self._session.terms.of(batch.vocabulary)
-                explainer = self._model.explainer
-                explanations = explainer.explain_many(batch, known, scores.rows, scores.shown, scores.ranks, most)
+                explanations = self._explainer.explain_many(batch, known, scores.rows, scores.shown, scores.ranks, most)
             yield self.predictions.columns(batch, scores, explanations)

@@ -47,7 +47,8 @@ def json_text(value: Any) -> str:
     )
 
 
-def _strings(array: pa.Array) -> pa.Array:
+def as_text(array: pa.Array) -> pa.Array:
+    """Spell out any column, with JSON for lists and records."""
     kind = array.type
     if pa.types.is_nested(kind):
         return pa.array([None if value is None else json_text(value) for value in array.to_pylist()], pa.string())
@@ -61,7 +62,7 @@ def _strings(array: pa.Array) -> pa.Array:
 def as_csv(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         return as_csv(array.dictionary).take(array.indices).fill_null("")
-    texts = _strings(array).fill_null("")
+    texts = as_text(array).fill_null("")
     if _is_number(array) or not pc.match_substring_regex(texts, r"[^ !#-*.-<>?A-~]|^$").true_count:
         return texts
     lines = re.compile("[^\t\r\n]+")
@@ -81,7 +82,7 @@ def as_json(array: pa.Array) -> pa.Array:
         return as_json(array.dictionary).take(array.indices).fill_null("null")
     if pa.types.is_floating(array.type):
         array = pc.if_else(pc.is_finite(array), array, None)
-    texts = _strings(array)
+    texts = as_text(array)
     if not (_is_number(array) or pa.types.is_boolean(array.type) or pa.types.is_nested(array.type)):
         rare = pc.match_substring_regex(texts, rf"{_CONTROL}|[\t\r\n\\\x{{2028}}\x{{2029}}]").fill_null(False)
         texts = _rewritten(texts, rare, json_text, joined('"', pc.replace_substring(texts, '"', '\\"'), '"'))

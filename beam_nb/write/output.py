@@ -9,14 +9,23 @@ from beam_nb.schema import Schema, name_key
 
 @dataclass(frozen=True)
 class Output:
-    format: str = "csv"  # or jsonl or parquet
+    format: str = "csv"  # or jsonl, parquet or xlsx
     proba: bool = False
     joint: bool = False
     keep: tuple[str, ...] = ()  # columns of the input, as it names them
     labelled: bool = False  # the input has the target column
     explain: int = 0  # how many features to list
+    top: int = 0  # how many of the likeliest labels to list
     decision: Decision = Decision()  # noqa: RUF009
+    focus: str | None = None  # of two classes, the one that a column and the explanations' signs are always about
+    numbers: frozenset[str] = frozenset()  # the keys of the columns whose text is to become a workbook's numbers
+    units: tuple[str, ...] = ()  # what may stand beside those numbers
     parts: bool = False  # each block's predictions are to be a file by themselves
+
+    @property
+    def for_people(self) -> bool:
+        """Whether a cell holds words, where the other formats have lists and records."""
+        return self.format in ("csv", "xlsx")
 
     @staticmethod
     def kept(wanted: tuple[str, ...], names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:

@@ -9,75 +9,114 @@ import pyarrow as pa
 from beam_nb.features.batch import Batch
 from beam_nb.model.scorer import Scores
 from beam_nb.schema import name_key
+from beam_nb.write.cells import written_numbers
 from beam_nb.write.escape import as_csv, as_json, joined, json_text
 from beam_nb.write.output import Output
+from beam_nb.write.reasons import explanation_column
+from beam_nb.write.top import likeliest, top_column
 
-Columns = dict[str, Any]  # Arrow arrays, or for a value by class a dict of them
+Columns = dict[str, Any]  # Arrow arrays; for a value by class a dict of them; for a workbook also lists of cells
 _OWN = ("label", "prediction", "probability", "probabilities", "joint", "explanation")
-_FEATURES = pa.list_(pa.struct({"column": pa.string(), "value": pa.string(), "weight": pa.float64()}))
-_EXPLANATION = pa.struct(
-    {
-        "against": pa.string(),
-        "log_odds": pa.float64(),
-        "prior": pa.float64(),
-        "features": _FEATURES,
-        "others": pa.float64(),
-    }
-)
 _PREFIXES = {"probabilities": "p_", "joint": "joint_"}
 
 
-def _in_words(explanation: dict[str, Any]) -> str:
-    if explanation["against"] == explanation.get("prediction"):
-        return "the only class"
-    moves = [f"{feature['column']}: {feature['value']} {feature['weight']:+.2f}" for feature in explanation["features"]]
-    moves += [f"{name} {explanation[name]:+.2f}" for name in ("others", "prior") if explanation[name]]
-    return f"log odds {explanation['log_odds']:.2f} against {explanation['against']}: {' | '.join(moves)}"
-
-
 class Predictions:
-    def __init__(self, output: Output, labels: list[str]) -> None:
-        self.output, self._labels = output, labels
-        self._label_array = pa.array(labels, pa.string())
-        taken = {*_OWN, *(prefix + label for prefix in _PREFIXES.values() for label in labels)}
-        self._kept = {name_key(name): f"input_{name}" if name in taken else name for name in output.keep}
+    """Lays out the columns. In `top`, classes that tie come in the order of `preference`."""
 
-    def columns(self, batch: Batch | None, scores: Scores, explanations: Sequence[dict[str, Any]] = ()) -> Columns:
-        """Without a batch, the columns of no rows."""
-        count, output = len(scores.rows), self.output
-        columns: Columns = dict.fromkeys(self._kept.values(), pa.nulls(count, pa.string()))
-        for name, source, index in batch.frame.columns() if batch and self._kept else ():
-            if kept := self._kept.get(name_key(name)):
-                columns[kept] = source.as_given(index).take(scores.rows)
+    def __init__(self, output: Output, labels: list[str], preference: np.ndarray | None = None) -> None:
+        self.output = output
+        self._labels = labels
+        self._label_array = pa.array(labels, pa.string())
+        self._preference = np.arange(len(labels)) if preference is None else preference
+        taken = {*_OWN, *(prefix + label for prefix in _PREFIXES.values() for label in labels)}
+        taken |= {"top"} if output.top else set()
+        self._kept_names = {name_key(name): f"input_{name}" if name in taken else name for name in output.keep}
+        self.kept = set(self._kept_names.values())
+
+    def _given(self, batch: Batch | None, rows: np.ndarray) -> Columns:
+        """Return the columns that come from the input."""
+        output = self.output
+        columns: Columns = dict.fromkeys(self._kept_names.values(), pa.nulls(len(rows), pa.string()))
+        for name, source, index in batch.frame.columns() if batch and self.kept else ():
+            if kept := self._kept_names.get(name_key(name)):
+                columns[kept] = array = source.as_given(index).take(rows)
+                if batch and name_key(name) in output.numbers and array.type in (pa.string(), pa.large_string()):
+                    columns[kept] = written_numbers(array, batch.frame.decimal, output.units)
         if output.labelled:
-            columns["label"] = pa.nulls(count, pa.string())
+            columns["label"] = pa.nulls(len(rows), pa.string())
             if batch and batch.labels is not None:
-                truth = batch.labels[scores.rows]
+                truth = batch.labels[rows]
                 names = pa.array(batch.label_names, pa.string())
                 columns["label"] = pa.DictionaryArray.from_arrays(pa.array(truth, mask=truth < 0), names)
-        undecided = scores.best < 0 if output.decision else None
-        columns["prediction"] = pa.DictionaryArray.from_arrays(pa.array(scores.best, mask=undecided), self._label_array)
-        columns["probability"] = pa.array(scores.probabilities[np.arange(count), scores.shown])
+        return columns
+
+    def _decided(self, scores: Scores) -> Columns:
+        undecided = scores.best < 0 if self.output.decision else None
+        return {
+            "prediction": pa.DictionaryArray.from_arrays(pa.array(scores.best, mask=undecided), self._label_array),
+            "probability": pa.array(scores.probabilities[np.arange(len(scores.rows)), scores.shown]),
+        }
+
+    def _focused(self, scores: Scores) -> Columns:
+        """Return the probability of the class in focus, unless that of every class is written."""
+        focus = self.output.focus
+        if focus is None or self.output.proba:
+            return {}
+        return {"probabilities": {focus: pa.array(scores.probabilities[:, self._labels.index(focus)])}}
+
+    def _asked_for(self, scores: Scores, explanations: Sequence[dict[str, Any]]) -> Columns:
+        output = self.output
+        columns: Columns = {}
         for name, wanted, table in (
             ("probabilities", output.proba, scores.probabilities),
             ("joint", output.joint, scores.joint),
         ):
             if wanted:
                 columns[name] = dict(zip(self._labels, map(pa.array, np.ascontiguousarray(table.T)), strict=True))
-        if output.explain and output.format == "csv":
-            columns["explanation"] = pa.array(map(_in_words, explanations), pa.string())
-        elif output.explain:
-            columns["explanation"] = pa.array(explanations, _EXPLANATION)
+        if output.top:
+            classes = likeliest(scores.ranks, self._preference, output.top)
+            columns["top"] = top_column(scores, classes, self._label_array, output.for_people)
+        if output.explain:
+            columns["explanation"] = explanation_column(explanations, output.for_people, output.focus)
         return columns
+
+    def columns(self, batch: Batch | None, scores: Scores, explanations: Sequence[dict[str, Any]] = ()) -> Columns:
+        """Without a batch, the columns of no rows."""
+        first = self._given(batch, scores.rows) | self._decided(scores)
+        focused, asked_for = self._focused(scores), self._asked_for(scores, explanations)
+        # Programs read CSV by position, so there a column that no flag asked for comes last.
+        return first | (asked_for | focused if self.output.format == "csv" else focused | asked_for)
 
     def no_rows(self) -> Columns:
         rows, table = np.zeros(0, np.int32), np.zeros((0, len(self._labels)))
         return self.columns(None, Scores(rows, rows, table, table, table))
 
+    def names(self) -> list[str]:
+        return list(flat(self.no_rows()))
+
+    def notes(self) -> dict[str, str]:
+        """Say what our columns mean, by name, for someone who gets the file without the manual."""
+        focus = self.output.focus
+        notes = {
+            "label": "The true class, where the input gave one.",
+            "prediction": _rule(self.output),
+            "probability": "The probability of the class that is predicted in this row, from 0 to 1.",
+            "top": "The likeliest classes, each with its probability.",
+            "explanation": "What speaks for (+) and against (-) the prediction, compared with the next best class.",
+        }
+        if focus is not None:
+            notes[_PREFIXES["probabilities"] + focus] = f"The probability of {focus}, from 0 to 1. Sort by this column."
+            notes["explanation"] = (
+                f"The main reasons for the prediction. In every row, plus points speak for {focus} and minus points "
+                "against it. The reasons, the others that are not listed, and the starting point of all rows add up "
+                f"to the total. A total of 0 is a 50% chance of {focus}, +1 is 73% and -1 is 27%."
+            )
+        return notes
+
     def header(self) -> bytes:
         if self.output.format != "csv":
             return b""
-        return (",".join(as_csv(pa.array(list(flat(self.no_rows())))).to_pylist()) + "\n").encode()
+        return (",".join(as_csv(pa.array(self.names())).to_pylist()) + "\n").encode()
 
     def text(self, columns: Columns) -> memoryview:
         if self.output.format == "csv":
@@ -89,8 +128,21 @@ class Predictions:
         return memoryview(lines.buffers()[2])[:size]
 
 
-def flat(columns: Columns) -> dict[str, pa.Array]:
-    arrays: dict[str, pa.Array] = {}
+def _rule(output: Output) -> str:
+    """Say how the prediction was chosen."""
+    decision = output.decision
+    if decision.wanted:
+        return f"{decision.wanted} is predicted from a probability of {decision.threshold:g} up."
+    if decision.threshold is not None:
+        return f"The likeliest class. The cell is empty if its probability is below {decision.threshold:g}."
+    if not decision.costs:
+        return "The likeliest class."
+    costs = ", ".join(f"a missed {label} costs {cost:g}" for label, cost in decision.costs[:10])
+    return f"The class whose mistakes would cost least, which need not be the likeliest: {costs}, and others 1."
+
+
+def flat(columns: Columns) -> dict[str, Any]:
+    arrays: dict[str, Any] = {}
     for name, value in columns.items():
         by_class = isinstance(value, dict)
         arrays |= {_PREFIXES[name] + label: array for label, array in value.items()} if by_class else {name: value}

@@ -1,14 +1,30 @@
 """Writes predictions to a file, and joins the files of several blocks."""
 
 import shutil
-from collections.abc import Sequence
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, BinaryIO, Protocol
 
 import pyarrow as pa
 
 from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.write.predictions import Columns, Predictions, flat
+from beam_nb.write.workbook import CellSink, WorkbookSink
+
+
+class Sink(Protocol):
+    def write(self, columns: Columns) -> None:
+        """Add some rows."""
+
+    def append(self, part: BinaryIO) -> None:
+        """Add the rows of a part that a block left."""
+
+    def finish(self) -> None:
+        """Complete the file."""
+
+    def close(self) -> None:
+        """Release what is held, whether or not the file is complete."""
 
 
 class TextSink:
@@ -22,8 +38,11 @@ class TextSink:
     def append(self, part: BinaryIO) -> None:
         shutil.copyfileobj(part, self._file, 4 << 20)
 
-    def close(self) -> None:
+    def finish(self) -> None:
         self._file.flush()
+
+    def close(self) -> None:
+        """Nothing is held but the caller's file."""
 
 
 class ParquetSink:
@@ -31,8 +50,9 @@ class ParquetSink:
 
     _GROUP_BYTES = 32 << 20
 
-    def __init__(self, predictions: Predictions, file: BinaryIO, header: bool) -> None:
-        self._predictions, self._file, self._writer = predictions, file, None
+    def __init__(self, predictions: Predictions, file: BinaryIO) -> None:
+        self._predictions, self._file = predictions, file
+        self._writer: Any = None
         self._tables: list[pa.Table] = []
         self._size = 0
 
@@ -58,7 +78,6 @@ class ParquetSink:
         try:
             self._tables.append(table.cast(writer.schema))
         except pa.ArrowException as error:
-            writer.close()
             raise InputError(
                 f"A kept column changes its type, which Parquet cannot hold: {error}. Write .jsonl or .csv."
             ) from error
@@ -70,21 +89,34 @@ class ParquetSink:
             writer.write_table(pa.concat_tables(self._tables))
         self._tables, self._size = [], 0
 
-    def close(self) -> None:
+    def finish(self) -> None:
         if not self._writer:
             self.write(self._predictions.no_rows())
-        writer: Any = self._writer
-        self._flush(writer)
-        writer.close()
+        self._flush(self._writer)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
 
 
-def sink_for(predictions: Predictions, file: BinaryIO, header: bool = True) -> TextSink | ParquetSink:
-    return (ParquetSink if predictions.output.format == "parquet" else TextSink)(predictions, file, header)
+def _sink_for(predictions: Predictions, file: BinaryIO, whole: bool) -> Sink:
+    if predictions.output.format == "parquet":
+        return ParquetSink(predictions, file)
+    if predictions.output.format == "xlsx":
+        return WorkbookSink(predictions, file) if whole else CellSink(predictions, file)
+    return TextSink(predictions, file, header=whole)
+
+
+@contextmanager
+def writing(predictions: Predictions, file: BinaryIO, whole: bool = True) -> Iterator[Sink]:
+    """Give a sink that is finished if the block ends well. Unless it is `whole`, the file is a part to be joined."""
+    with closing(_sink_for(predictions, file, whole)) as sink:
+        yield sink
+        sink.finish()
 
 
 def join_parts(predictions: Predictions, parts: Sequence[str], file: BinaryIO) -> None:
-    sink = sink_for(predictions, file)
-    for path in parts:
-        with storage.open_file(path) as part:
-            sink.append(part)
-    sink.close()
+    with writing(predictions, file) as sink:
+        for path in parts:
+            with storage.open_file(path) as part:
+                sink.append(part)

@@ -59,7 +59,7 @@ def test_titanic(nb, public):
     out = nb.ok("train", public / "titanic/train.csv", "--target", "Survived", "--model", "m.nb").out
     assert "PassengerId  left out: an id" in out
     assert nb.ok("predict", public / "titanic/train.csv", "--model", "m.nb").out.startswith(
-        "PassengerId,label,prediction,probability\n1,0,"
+        "PassengerId,label,prediction,probability,p_1\n1,0,"
     )
 
 

@@ -62,7 +62,9 @@ def test_explain_lists_the_heaviest_and_sums_the_rest(nb, write):
     ]
     total = found["prior"] + found["others"] + sum(feature["weight"] for feature in found["features"])
     assert 1 / (1 + np.exp(-total)) == pytest.approx(row["probability"])
-    assert "against ham: c2: cash +" in nb.ok("predict", "b.txt", "--model", "m.nb", "--explain", "2").out
+    assert (
+        "Points for spam against ham: c2: cash +" in nb.ok("predict", "b.txt", "--model", "m.nb", "--explain", "2").out
+    )
 
 
 def test_a_feature_that_rules_a_class_out():
