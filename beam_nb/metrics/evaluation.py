@@ -126,6 +126,7 @@ class Evaluation:
                     label: ranking.curve(temperature if temperature == 1 or len(self.labels) == 2 else None)
                     for label, ranking in ranked
                 },
+                "rankings": {label: ranking.to_json() for label, ranking in ranked if len(self.labels) == 2},
                 "reliability": {
                     label: [(n, said / n, own / n) for n, said, own in bins[:, labels.index(label)].T.tolist() if n]
                     for label in sorted(self.rankings)

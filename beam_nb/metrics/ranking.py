@@ -6,19 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from beam_nb.metrics.cuts import Cuts
 from beam_nb.stats.buckets import coarsened, keys_of, shift_for, values_of
 
-PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 BUCKETS = 1 << 14
 _ROUNDING = 12  # low bits in which equal scores may differ
-
-
-def _probability(below: float, edge: float) -> float:
-    """Round the probability of the log odds `edge` down, staying above that of `below` unless they all but touch."""
-    low, high = (float(np.exp(-np.logaddexp(0, -log_odds))) for log_odds in (below, edge))
-    low = min(low, high - 1e-6 * high * (1 - high))
-    shorts = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 17))
-    return next((short for short in shorts if low < short <= high), high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +38,21 @@ class Ranking:
         order = np.argsort(keys, kind="stable")
         return cls._of_sorted(keys[order], counts[order], max(part.shift for part in parts), most)
 
+    def to_json(self) -> dict[str, Any]:
+        return {"keys": self.keys.tolist(), "counts": self.counts.tolist(), "shift": self.shift}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Ranking":
+        return cls(np.array(fields["keys"], np.uint64), np.array(fields["counts"]), fields["shift"])
+
+    def cuts(self, temperature: float) -> Cuts:
+        """Return the cuts between the buckets, for log odds divided by `temperature`."""
+        keys = self.keys[::-1]
+        others, own = np.cumsum(np.vstack([[0, 0], self.counts[::-1]]), axis=0).T
+        bottoms, tops = values_of(keys), values_of(keys | np.uint64((1 << self.shift) - 1))
+        lowest = np.append(np.inf, np.where(np.isnan(bottoms), -np.inf, bottoms))
+        return Cuts(own, others, lowest / temperature, np.append(tops, -np.inf) / temperature)
+
     def curve(self, temperature: float | None) -> dict[str, Any]:
         """Trace the curves from the strictest threshold to the loosest. This needs rows on both sides.
 
@@ -53,25 +60,12 @@ class Ranking:
         """
         others, own = np.cumsum(self.counts[::-1], axis=0).T
         precision, recall, false_rate = own / (own + others), own / own[-1], others / others[-1]
-        log_odds, thresholds = np.nan_to_num(values_of(self.keys[::-1]), nan=-np.inf) / (temperature or 1), []
-        tops = values_of(self.keys[::-1] | np.uint64((1 << self.shift) - 1)) / (temperature or 1)
-        for wanted in PRECISIONS if temperature else ():
-            # Past log odds of 36, a probability is 1 as a double, and no threshold tells rows apart.
-            reached = np.flatnonzero((precision >= wanted) & (np.append(log_odds[1:], -np.inf) < 36))
-            reached = reached[recall[reached] == recall[reached].max(initial=0)][:1] if len(reached) else reached
-            point: dict[str, float | None] = {"threshold": None, "recall": None}
-            for at in reached:
-                point = {
-                    "threshold": _probability(tops[at + 1] if at + 1 < len(own) else -np.inf, log_odds[at]),
-                    "recall": recall[at],
-                }
-            thresholds.append({"precision": wanted, **point})
         moves = np.floor(300 * np.cumsum(np.abs(np.diff([precision, recall, false_rate], prepend=0)).sum(axis=0)))
         shown = np.flatnonzero(np.diff(moves, append=np.inf))  # enough points to draw it
         series = {"precision": precision, "recall": recall, "false_rate": false_rate}
         return {name: values[shown].tolist() for name, values in series.items()} | {
             "auc": self.auc(),
-            "thresholds": thresholds,
+            "thresholds": self.cuts(temperature).targets() if temperature else None,
         }
 
     def auc(self) -> float | None:
