@@ -106,6 +106,11 @@ class Schema:
     thousands: bool | None = None  # whether the sample had thousands separators; None if that is not known
     fold_forms: bool = True  # whether a full-width category counts with the plain one, and true with yes
     fitted: bool = False  # whether the model has fitted weights, or is the textbook one
+    label_separator: str | None = None  # between a row's labels; None if it has only one
+
+    @property
+    def several_labels(self) -> bool:
+        return self.label_separator is not None
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
@@ -192,4 +197,5 @@ class Schema:
             thousands=fields.get("thousands"),
             fold_forms=fields.get("fold_forms", False),
             fitted=fields.get("fitted", False),
+            label_separator=fields.get("label_separator"),
         )

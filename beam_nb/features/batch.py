@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +53,11 @@ class Bag(NamedTuple):
             entries.searchsorted(self.starts), self.ids[entries], None if self.values is None else self.values[entries]
         )
 
+    def named(self, names: np.ndarray) -> list[list[Any]]:
+        """Return each row as a list of the names of its ids."""
+        flat = names[self.ids].tolist()
+        return [flat[start:end] for start, end in pairwise(self.starts.tolist())]
+
     def owners(self) -> np.ndarray:
         """Return the row of each entry."""
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
@@ -97,6 +103,14 @@ class Batch:
     folds: np.ndarray | None = None  # places in fold_names
     fold_names: Sequence[str] = ()
     texts: dict[int, tuple[int, Bag]] = field(default_factory=dict)  # by feature: its place in `bags`, and its sequence
+    label_sets: Bag | None = None  # each row's labels, if it may have several. `labels` then has the class of every row.
+
+    def truth(self, rows: np.ndarray) -> list[Any]:
+        """Return the label or the list of labels of these rows, or None for one that has none; without a target, []."""
+        names = np.array([*self.label_names, None], object)
+        if self.label_sets:
+            return [labels or None for labels in self.label_sets.take(rows).named(names)]
+        return [] if self.labels is None else names[self.labels[rows]].tolist()
 
 
 def usable(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:
