@@ -1,7 +1,9 @@
 """Models of the reference sets, and the check that another system gives their predictions."""
 
 import csv
+import json
 from dataclasses import replace
+from datetime import datetime
 from itertools import product
 
 import duckdb
@@ -50,7 +52,10 @@ def assert_agrees(model, rows, predictions, probabilities):
     """`probabilities` are those of every class, or of the predicted one."""
     expected, found = model.predict_proba(rows), np.array(probabilities, float)
     assert list(predictions) == model.predict(rows)
-    np.testing.assert_allclose(found, expected if found.ndim == 2 else expected.max(axis=1), rtol=0, atol=1e-6)
+    if found.ndim == 1:
+        shown = zip(predictions, expected, strict=True)
+        expected = [own.max() if label is None else own[model.labels.index(label)] for label, own in shown]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
 
 
 def scored_by_duckdb(query, table):
@@ -61,12 +66,26 @@ def scored_by_duckdb(query, table):
     return found["prediction"].to_pylist(), found["probability"].to_pylist()
 
 
+# For the four classes of `paired_case`.
+DECISIONS = [
+    {"cost": {"a": 30, "c": 0.1}},
+    {"threshold": 0.7},
+    {"threshold": {"b": 0.1}},
+    {"threshold": {"c": 0.9}, "cost": {"a": 30}},
+]
 NASTY = ["<script>alert(1)</script>", "[bold]", "=1+1", "'); drop table t; --", "\x1b[31mred", 'back\\slash "q"']
 
 
 def nasty_rows():
     """The same awkward texts as labels, as column names and as values."""
     return [{"label": text, **dict.fromkeys(NASTY[:4], text), "n`": n % 7 + 0.5} for n, text in enumerate(NASTY * 8)]
+
+
+def awkward_labels_case(write):
+    """A model whose labels make poor column names, and its rows."""
+    labels = [*NASTY, "a", "A", "a_2", "é" * 40 + "1", "é" * 40 + "2", "x`y", "x.y", "x_y", "two\nlines", "x"]
+    rows = [{"label": label, "p_x": f"v{number}"} for number, label in enumerate(labels)] * 3
+    return plain(write("a.jsonl", "".join(json.dumps(row) + "\n" for row in rows)), case="keep"), rows
 
 
 def paired_case(write, **options):
@@ -84,3 +103,43 @@ def paired_case(write, **options):
     cs = ["u", " V ", "v", "it's", "new", "", None, "?", "#n/a", "-999"]
     cells = product(xs, [None, -0.7, 0.7], cs, ["p", "q", "r", None])
     return model, [dict(zip(["x1", "x2", "c", "d"], own, strict=True)) for own in cells]
+
+
+# For strftime. Where the order is in doubt, the day is first.
+DATE_SPELLINGS = [
+    *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.%fZ", "%Y-%m-%dT%H:%M:%S-05:00", "%Y/%-m/%-d %-H:%M", " %Y.%m.%d\t"),
+    *("%Y-%m-%d %H:%M:%S,123 +0100 CET", "%Y-%m-%dT%H:%M+01:00[Europe/Paris]", "%Y-%b-%d", "%Y年%-m月%-d日 %H:%M"),
+    *("%Y%m%d", "%Y%m%dT%H%M%SZ", "%Y%m%d_%H%M", "%-d.%-m.%Y %H:%M", "%d.%m.%y", "%d-%^b-%y", "%d%b%Y:%H:%M:%S"),
+    *("%A, %B %-d, %Y at %-I:%M\u202f%p", "%b. %-dth %y %-I%P", "%-d %B %Y, %I:%M:%S %p EST", "%-d %^b %Y"),
+    *("%a, %d %b %Y %H:%M:%S GMT", "[%d/%b/%Y:%H:%M:%S +0000]", "%a %b %e %H:%M:%S %Y", "%a %b %d %H:%M:%S UTC %Y"),
+    *("%a %b %d %H:%M:%S +0000 %Y", "%a %b %d %Y %H:%M:%S GMT+0100 (Central European Time)", "%H:%M", "%-I:%M %p"),
+    *("%d/%m/%Y %H:%M", "%-d-%-m-%y %-I:%M:%S %p"),
+]
+DATE_GAPS = [None, "", " ", "NA", "NaT", "0000-00-00", "Never", "1900-01-01", "1 Jan 1900 12:00:00.0 AM"]
+
+
+def moments(count, seed=0):
+    seconds = np.random.default_rng(seed).integers(-365 * 86400, 99 * 365 * 86400, count)
+    return seconds.astype("M8[s]").tolist()
+
+
+def dated_case(write, spelling="%d/%m/%Y %H:%M", **options):
+    """A model to which every weekday, hour and month matters, as does a gap."""
+    lines = ["at,size,label"]
+    for number, at in enumerate(moments(3000)):
+        late = (at.weekday() > 4) ^ (at.hour > 15)
+        label = "c" if number % 12 < at.month - 4 else "ab"[late]
+        lines.append(f"{at:{spelling}},{number % 7}.5,{label}" if number % 20 else f",1.5,{'aab'[number % 3]}")
+    missing = ("", "NA", "never", "1900-01-01")
+    return fit(write("dated.csv", "\n".join(lines)), **{"plain": False, "missing": missing} | options)
+
+
+def dated_rows(cells):
+    return [{"at": cell, "size": 2.5} for cell in cells]
+
+
+def spelt_dates():
+    """Rows with dates in every spelling, with the hours and days on which a reader is likeliest to slip, and gaps."""
+    edges = [datetime(2024, 2, 29), datetime(1969, 12, 31, 12, 30), datetime(2068, 9, 1, 23, 59, 59)]
+    cells = [f"{at:{own}}" for seed, own in enumerate(DATE_SPELLINGS) for at in (*edges, *moments(12, seed))]
+    return dated_rows([*cells, "Sept 3 2025 1 p.m.", "1900-01-01 00:00:01", "1900-01-01 10:00", *DATE_GAPS])

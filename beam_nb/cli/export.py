@@ -2,11 +2,13 @@
 
 import importlib
 from argparse import Namespace
+from typing import Any
 
 from beam_nb import storage
-from beam_nb.cli.console import print_json
+from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, printable
+from beam_nb.export.sql_names import probability_columns
 from beam_nb.model.file import load
 from beam_nb.write.publish import check_outputs
 
@@ -14,6 +16,11 @@ from beam_nb.write.publish import check_outputs
 def run(arguments: Namespace) -> None:
     if arguments.to != "sql" and (arguments.table or arguments.dialect):
         raise InputError("--table and --dialect are for --to sql.")
+    if arguments.to != "sql" and arguments.proba:
+        raise InputError(
+            f"--proba is for --to sql. An export to {arguments.to} always gives every class's probability."
+        )
+    console = Console(arguments)
     model = load(arguments.model)
     model = model.with_decision(model.settings.decision.updated(options_of(arguments)))
     check_outputs([arguments.output], [arguments.model], folders=arguments.to == "spark")
@@ -23,12 +30,14 @@ def run(arguments: Namespace) -> None:
         raise InputError(
             f"--to {arguments.to} needs {error.name}. Install beam-nb's export extra: pip install -e '.[export]'."
         ) from error
-    sql = (
-        {"table": arguments.table or "data", "dialect": arguments.dialect or "duckdb"} if arguments.to == "sql" else {}
-    )
+    sql: dict[str, Any] = {}
+    if arguments.to == "sql":
+        sql = {"table": arguments.table or "data", "dialect": arguments.dialect or "duckdb"}
+    if arguments.proba:
+        sql["probability_columns"] = probability_columns(model, sql["dialect"])
     with storage.as_private_as([arguments.model]):
         exporter.export(model, arguments.output, **sql)
     if arguments.json:
-        print_json({"to": arguments.to, "output": arguments.output, "labels": model.labels, **sql})
+        console.print_json({"to": arguments.to, "output": arguments.output, "labels": model.labels, **sql})
     else:
         print(f"Wrote {printable(arguments.output)}.")

@@ -19,6 +19,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
 from beam_nb.errors import quoted, quoted_list, warn
+from beam_nb.export.sklearn_dates import date_part
 from beam_nb.export.spellings import finite_markers, gap_spellings, spellings_of
 from beam_nb.export.weights import name_of
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
@@ -52,6 +53,13 @@ def by_name(names: Sequence[str]) -> list[FunctionTransformer]:
     columns = [itemgetter(*names, names[0]), itemgetter(slice(-1))]
     matrix = [partial(map, partial(np.asarray, dtype=object)), list, np.column_stack]
     return list(map(FunctionTransformer, [*columns, *matrix]))
+
+
+def by_features(schema: Schema, features: Sequence[int]) -> list[FunctionTransformer]:
+    """Return steps that take these features from a table: some of its columns, or one part of a date."""
+    if (column := schema.features[features[0]].column).part:
+        return date_part(schema, column)
+    return by_name([schema.features[feature].name for feature in features])
 
 
 def by_place(width: int) -> list[FunctionTransformer]:

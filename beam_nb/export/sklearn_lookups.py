@@ -57,7 +57,7 @@ def cell_encoder(model: Model, lookups: Lookups) -> Pipeline:
     """Return a transformer from a table to one-hot cells, which are those of `lookups.tables` end to end."""
     columns = [_bins(model, lookups)] if lookups.curves else []
     for factor in lookups.categories:
-        column = sklearn_cells.by_name([model.schema.features[factor.feature].name])
+        column = sklearn_cells.by_features(model.schema, factor.features)
         columns.append(make_pipeline(*column, *sklearn_cells.category_numbers(model, factor)))
     steps: list[Any] = [make_union(*columns)]
     if lookups.grids:

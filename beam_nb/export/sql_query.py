@@ -39,7 +39,7 @@ def sql_text(value: str) -> Node:
     return reduce(lambda left, right: exp.DPipe(this=left, expression=right), nodes)
 
 
-def _call(name: str, *arguments: Node) -> Node:
+def sql_call(name: str, *arguments: Node) -> Node:
     """Call a function by this very name, whatever the version of sqlglot would make of it."""
     return exp.Anonymous(this=name, expressions=list(arguments))
 
@@ -73,8 +73,8 @@ def sql_item(values: np.ndarray, place: Node) -> Node:
 
 def _settled(text: Node, number: Node, markers: Sequence[float]) -> Node:
     """Move a limit such as <35 to its side, and make NULL of a number that means missing."""
-    step = sql_case([(number.eq(0), sql_number(1))], _call("ABS", number.copy())) * sql_number(BEYOND_LIMIT)
-    start = _call("LEFT", text.copy(), exp.Literal.number(2))
+    step = sql_case([(number.eq(0), sql_number(1))], sql_call("ABS", number.copy())) * sql_number(BEYOND_LIMIT)
+    start = sql_call("LEFT", text.copy(), exp.Literal.number(2))
     branches = [
         (start.isin(sql_text("<="), sql_text(">=")), number.copy()),
         (text.like(sql_text("<%")), number - step),
@@ -87,7 +87,8 @@ def _settled(text: Node, number: Node, markers: Sequence[float]) -> Node:
 
 class Query:
     def __init__(self, model: Model, table: str, dialect: str) -> None:
-        self._model, self._dialect = model, dialect
+        self._model, self.dialect = model, dialect
+        self.derived: dict[str, Node] = {}  # by name, the features that the table has no column for
         names = [exp.to_identifier(name, quoted=True) for name in table.split(".")][::-1]
         if len(names) > 3 or not all(name.name for name in names):
             raise InputError("--table must be NAME, SCHEMA.NAME or CATALOG.SCHEMA.NAME.")
@@ -95,34 +96,41 @@ class Query:
             exp.alias_(exp.Table(**dict(zip(("this", "db", "catalog"), names, strict=False))), "t", table=True)
         )
 
+    def column(self, name: str) -> Node:
+        return exp.column(exp.to_identifier(name, quoted=True), "t")
+
     def cell(self, feature: int) -> Node:
-        return exp.column(exp.to_identifier(self._model.schema.features[feature].name, quoted=True), "t")
+        name = self._model.schema.features[feature].name
+        return self.derived[name].copy() if name in self.derived else self.column(name)
 
     def trimmed(self, feature: int, lower: bool) -> Node:
-        text = _call(
-            "TRIM" if self._dialect != "postgres" else "BTRIM", self._as_text(feature), sql_text(" \t\r\n\xa0")
+        text = sql_call(
+            "TRIM" if self.dialect != "postgres" else "BTRIM", self._as_text(feature), sql_text(" \t\r\n\xa0")
         )
         return exp.Lower(this=text) if lower else text
 
     def _as_text(self, feature: int) -> Node:
         return exp.cast(self.cell(feature), "text")
 
-    def _is_text(self, feature: int) -> Node:
-        kind = _call("PG_TYPEOF" if self._dialect == "postgres" else "TYPEOF", self.cell(feature))
-        return exp.Lower(this=exp.cast(kind, "text")).isin(*map(sql_text, _TEXT_TYPES))
+    def type_of(self, cell: Node) -> Node:
+        kind = sql_call("PG_TYPEOF" if self.dialect == "postgres" else "TYPEOF", cell.copy())
+        return exp.Lower(this=exp.cast(kind, "text"))
+
+    def is_text(self, cell: Node) -> Node:
+        return self.type_of(cell).isin(*map(sql_text, _TEXT_TYPES))
 
     def _number_of(self, feature: int, text: Node) -> Node:
         """Read text in the training file's notation. A typed number is taken as it is, and NaN is NULL."""
         missing = sorted({"", "nan", *map(str.lower, self._model.schema.missing_numbers)})
         pattern, kept, swaps = rewriting_of(self._model.schema)
-        plain = _call("REGEXP_REPLACE", text.copy(), sql_text(f"^{pattern}$"), sql_text(kept))
+        plain = sql_call("REGEXP_REPLACE", text.copy(), sql_text(f"^{pattern}$"), sql_text(kept))
         for old, new in (swaps | {"<": "", ">": ""}).items():
-            plain = _call("REPLACE", plain, sql_text(old), sql_text(new))
-        is_written = _call("REGEXP_REPLACE", text.copy(), sql_text(f"^{pattern}$"), sql_text("")).eq(sql_text(""))
+            plain = sql_call("REPLACE", plain, sql_text(old), sql_text(new))
+        is_written = sql_call("REGEXP_REPLACE", text.copy(), sql_text(f"^{pattern}$"), sql_text("")).eq(sql_text(""))
         return sql_case(
             [
                 (text.isin(*map(sql_text, missing)), exp.null()),
-                (exp.and_(self._is_text(feature), is_written), exp.cast(plain, "double")),
+                (exp.and_(self.is_text(self.cell(feature)), is_written), exp.cast(plain, "double")),
             ],
             exp.cast(self.cell(feature), "double"),
         )
@@ -137,7 +145,7 @@ class Query:
     def let(self, alias: str, values: Sequence[Node]) -> list[Node]:
         """Give each row further values, which later steps can use and the result does not show."""
         names = [f"v{number}" for number in range(len(values))]
-        if self._dialect == "bigquery":
+        if self.dialect == "bigquery":
             row = exp.Struct(
                 expressions=[
                     exp.PropertyEQ(this=exp.to_identifier(n), expression=v) for n, v in zip(names, values, strict=True)
@@ -151,7 +159,7 @@ class Query:
                 expressions=[exp.alias_(value, name, copy=False) for name, value in zip(names, values, strict=True)]
             )
             # OFFSET 0 keeps PostgreSQL from pasting each value into every place that uses it.
-            inner = inner.offset(0, copy=False) if self._dialect == "postgres" else inner
+            inner = inner.offset(0, copy=False) if self.dialect == "postgres" else inner
             step = exp.Lateral(this=exp.Subquery(this=inner), alias=exp.TableAlias(this=exp.to_identifier(alias)))
         self.select.append("joins", exp.Join(this=step, kind="CROSS"))
         return [exp.column(name, alias) for name in names]
@@ -163,7 +171,9 @@ class Query:
             return spelling
         lower = exp.Coalesce(this=self.trimmed(factor.feature, lower=True), expressions=[sql_text("")])
         gaps = lower.isin(*map(sql_text, gap_spellings(self._model)))
-        typed_nan = exp.and_(exp.not_(self._is_text(factor.feature)), lower.isin(sql_text("nan"), sql_text("-nan")))
+        typed_nan = exp.and_(
+            exp.not_(self.is_text(self.cell(factor.feature))), lower.isin(sql_text("nan"), sql_text("-nan"))
+        )
         return sql_case([(gaps, sql_text("")), (typed_nan, sql_text(""))], spelling)
 
     def look_up(self, factor: TermFactor, table: np.ndarray, unseen: float = 0) -> list[Node]:

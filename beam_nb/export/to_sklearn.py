@@ -14,6 +14,8 @@ from sklearn.utils.validation import validate_data
 from beam_nb import storage
 from beam_nb.export import sklearn_cells
 from beam_nb.export.lookups import Lookups
+from beam_nb.export.rule import Rule
+from beam_nb.export.sklearn_decision import decide_by
 from beam_nb.export.sklearn_lookups import cell_encoder
 from beam_nb.export.sklearn_text import fitted_vectoriser, vectoriser
 from beam_nb.export.spellings import finite_markers
@@ -49,10 +51,9 @@ def _estimator(model: Model, vector: Native) -> Any:
     return estimator
 
 
-def _step(model: Model, factor: Factor) -> tuple[Any, list[str], np.ndarray, np.ndarray]:
-    """Return a transformer, its columns, the weights of what it gives, and a constant."""
+def _step(model: Model, factor: Factor) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Return a transformer, the weights of what it gives, and a constant."""
     features = [model.schema.features[f] for f in factor.features]
-    names = [feature.name for feature in features]
     if isinstance(factor, GaussianFactor):
         raise refusal(
             model,
@@ -71,10 +72,10 @@ def _step(model: Model, factor: Factor) -> tuple[Any, list[str], np.ndarray, np.
     if isinstance(factor, NumberFactor) and (factor.family.presence_only or constants.any()):
         inputs = FunctionTransformer(partial(np.less, 0) if factor.family.presence_only else np.nan_to_num)
         both = make_union(inputs, FunctionTransformer(np.isfinite))  # the constant is for cells that are there
-        step = sklearn_cells.numbers(model, len(names), both.fit(np.zeros((1, len(names)))))
+        step = sklearn_cells.numbers(model, len(features), both.fit(np.zeros((1, len(features)))))
         weights, constants = np.hstack([weights, constants]), 0 * constants
     elif isinstance(factor, NumberFactor):
-        step = sklearn_cells.numbers(model, len(names), FunctionTransformer(np.nan_to_num))
+        step = sklearn_cells.numbers(model, len(features), FunctionTransformer(np.nan_to_num))
     elif isinstance(factor, BinFactor):  # NaN sorts past the last bin, where the encoder knows nothing
         place = FunctionTransformer(partial(np.searchsorted, np.append(factor.bins.cuts, np.inf)))
         step = sklearn_cells.numbers(
@@ -83,11 +84,11 @@ def _step(model: Model, factor: Factor) -> tuple[Any, list[str], np.ndarray, np.
     elif not isinstance(factor, TermFactor):
         raise refusal(model, factor, _TARGET, f"it is {factor.family.name}.")
     elif factor.spellings is None:
-        return vectoriser(model, factor), names, weights, constants.sum(axis=1)
+        return vectoriser(model, factor), weights, constants.sum(axis=1)
     else:
         step, categories = sklearn_cells.categories(model, factor)
         weights = weights[:, categories] if categories else np.zeros((len(weights), 1))
-    return step, names, weights, constants.sum(axis=1)
+    return step, weights, constants.sum(axis=1)
 
 
 def _linear_estimator(model: Model, weights: Sequence[np.ndarray], constants: Sequence[np.ndarray]) -> Any:
@@ -96,8 +97,11 @@ def _linear_estimator(model: Model, weights: Sequence[np.ndarray], constants: Se
 
 
 def _table_pipeline(model: Model) -> Pipeline:
-    steps, columns, weights, constants = zip(*(_step(model, factor) for factor in model.factors), strict=True)
-    branches = [make_pipeline(*sklearn_cells.by_name(names), step) for names, step in zip(columns, steps, strict=True)]
+    steps, weights, constants = zip(*(_step(model, factor) for factor in model.factors), strict=True)
+    branches = [
+        make_pipeline(*sklearn_cells.by_features(model.schema, factor.features), step)
+        for factor, step in zip(model.factors, steps, strict=True)
+    ]
     return Pipeline([("columns", make_union(*branches)), ("classifier", _linear_estimator(model, weights, constants))])
 
 
@@ -109,7 +113,7 @@ def _matrix_estimator(model: Model, factor: NumberFactor, vector: Native) -> Any
         lone.feature_names_in_ = np.array(names, object)  # it checks a DataFrame's order
     has_gaps = not np.allclose(factor.moments.count, model.totals.rows.weight[:, None], rtol=1e-12)
     if has_gaps and not isinstance(factor, GaussianFactor):
-        step, _, weights, constant = _step(model, factor)
+        step, weights, constant = _step(model, factor)
         classifier = _linear_estimator(model, [weights], [constant])
     elif is_plain(model.schema):
         return lone
@@ -143,15 +147,12 @@ def _fitted_estimator(model: Model) -> Any:
         step, scores = fitted_vectoriser(model, text)
         if len(parts) == 1:
             return Pipeline([("vectoriser", step), ("classifier", _linear_estimator(model, [scores], []))])
-        branches.append(make_pipeline(*sklearn_cells.by_name([model.schema.features[text.features[0]].name]), step))
+        branches.append(make_pipeline(*sklearn_cells.by_features(model.schema, text.features), step))
         weights.append(scores)
     return Pipeline([("columns", make_union(*branches)), ("classifier", _linear_estimator(model, weights, []))])
 
 
-def to_sklearn(model: Model) -> Any:
-    check_not_empty(model)
-    if model.fit:
-        return _fitted_estimator(model)
+def _plain_estimator(model: Model) -> Any:
     if (vector := native(model, _TARGET)) is None:
         return _table_pipeline(model)
     if isinstance(factor := model.factors[0], TermFactor) and factor.ids is None:
@@ -165,6 +166,13 @@ def to_sklearn(model: Model) -> Any:
     if isinstance(factor, NumberFactor) and not any(column.width for column in model.schema.columns):
         return _matrix_estimator(model, factor, vector)
     return _estimator(model, vector)
+
+
+def to_sklearn(model: Model) -> Any:
+    check_not_empty(model)
+    estimator = _fitted_estimator(model) if model.fit else _plain_estimator(model)
+    decide_by(estimator[-1] if isinstance(estimator, Pipeline) else estimator, Rule.of(model))
+    return estimator
 
 
 def export(model: Model, path: str) -> None:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
+from beam_nb.export.rule import Rule
 from beam_nb.export.weights import Native, check_not_empty, native, parts_of, refusal
 from beam_nb.families.factor import Factor
 from beam_nb.families.numbers import NumberFactor
@@ -27,6 +28,7 @@ _MATRIX = pa.struct(
     | {"values": _DOUBLES, "isTransposed": pa.bool_()}
 )
 _DENSE = 1
+_ROUNDING = 2.0**-53  # beside a class with less probability than this, the other one has 1
 
 
 def _matrix(table: np.ndarray) -> pa.Array:
@@ -68,8 +70,29 @@ def _vector(model: Model) -> Native:
     return vector
 
 
+def _thresholds(model: Model) -> list[float]:
+    """Return a divisor for each class, or none. Spark predicts the highest probability over its class's divisor."""
+    rule = Rule.of(model)
+    if rule.least is None:
+        return [] if rule.costs is None else (1 / rule.costs).tolist()
+    if rule.wanted is None:
+        why = "it predicts a class for every row, and cannot leave one undecided"
+    elif len(model.labels) > 2:
+        why = "it weighs the classes against each other, which is a threshold only between two"
+    elif not rule.least:
+        why = "it never predicts a class whose probability rounds to 0, as a threshold of 0 does"
+    else:
+        other = max(1 - rule.least, _ROUNDING)
+        return [rule.least if number == rule.wanted else other for number in range(2)]
+    raise InputError(
+        f"{_TARGET} cannot express this threshold: {why}. Export to sklearn or sql, or replace the threshold with "
+        "--cost LABEL=C. A cost of 1 gives the likeliest class."
+    )
+
+
 def export(model: Model, folder: str) -> None:
     vector = _vector(model)
+    thresholds = _thresholds(model)
     _check_folder(folder)
     fields = [_spark_field("pi", "Vector"), _spark_field("theta", "Matrix"), _spark_field("sigma", "Matrix")]
     table = pa.table(
@@ -92,7 +115,8 @@ def export(model: Model, folder: str) -> None:
         "timestamp": 0,
         "sparkVersion": "3.5.0",  # the layout of this version, which later ones read
         "uid": "beam_nb",
-        "paramMap": {"modelType": vector.kind, "smoothing": model.settings.alpha},
+        "paramMap": {"modelType": vector.kind, "smoothing": model.settings.alpha}
+        | ({"thresholds": thresholds} if thresholds else {}),
         "defaultParamMap": {},
     }
     labels = json.dumps({"labels": model.labels, "size": vector.theta.shape[1], **inputs}, indent=1)

@@ -1,6 +1,6 @@
 """One SQL query that scores a table where it lies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from sqlglot import exp
@@ -8,7 +8,9 @@ from sqlglot import exp
 from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.export.lookups import Lookups
-from beam_nb.export.sql_query import Node, Query, sql_case, sql_item, sql_number, sql_sum, sql_text
+from beam_nb.export.sql_dates import date_parts
+from beam_nb.export.sql_decision import result_columns
+from beam_nb.export.sql_query import Node, Query, sql_case, sql_item, sql_number, sql_sum
 from beam_nb.export.weights import intercept, linear, parts_of, refusal
 from beam_nb.families.binned import BinFactor
 from beam_nb.families.factor import Factor
@@ -118,32 +120,22 @@ def _check(model: Model) -> None:
         raise InputError(f"SQL takes a column for each class and each number, and the limit is {_MOST_COLUMNS:,}.")
 
 
-def to_sql(model: Model, table: str, dialect: str) -> str:
+def to_sql(model: Model, table: str, dialect: str, probability_columns: Sequence[str] = ()) -> str:
+    """Return the query. `probability_columns` has a name for each class, or none."""
     _check(model)
     query = Query(model, table, dialect)
+    for number, column in enumerate(model.schema.columns):
+        if column.kind == "date":
+            query.derived |= date_parts(model.schema, query, number)
     columns = (_fitted_scores if model.fit else _plain_scores)(model, query)
     terms = list(zip(map(sql_number, intercept(model)), *columns, strict=True))
     scores = query.let("s", [exp.cast(sql_sum(own), "double", copy=False) for own in terms])
-    [top] = query.let("m", [exp.func("GREATEST", *scores) if len(scores) > 1 else scores[0].copy()])
-    prediction = sql_case(
-        [(score.eq(top), sql_text(label)) for score, label in zip(scores, model.labels, strict=True)], exp.null()
-    )
-    shares = [
-        exp.func("EXP", exp.func("GREATEST", score - top, sql_number(-700))) for score in scores
-    ]  # PostgreSQL stops at underflow
-    probability = exp.Div(this=sql_number(1), expression=sql_sum(shares), typed=True)
-    query.select.set(
-        "expressions",
-        [
-            exp.Column(this=exp.Star(), table=exp.to_identifier("t")),
-            prediction.as_("prediction"),
-            probability.as_("probability"),
-        ],
-    )
+    table_columns = exp.Column(this=exp.Star(), table=exp.to_identifier("t"))
+    query.select.set("expressions", [table_columns, *result_columns(model, query, scores, probability_columns)])
     return query.select.sql(dialect, pretty=True, copy=False)
 
 
-def export(model: Model, path: str, table: str, dialect: str) -> None:
-    text = to_sql(model, table, dialect)
+def export(model: Model, path: str, table: str, dialect: str, probability_columns: Sequence[str] = ()) -> None:
+    text = to_sql(model, table, dialect, probability_columns)
     with storage.replacing(path) as file:
         file.write(f"{text}\n".encode())

@@ -13,6 +13,7 @@ from beam_nb.families.weights import Smoothing
 from beam_nb.model.model import Model
 from beam_nb.model.scorer import preference_of
 
+TIE_BREAK = 1e-9  # no class's score is moved by as much
 _MOST_NUMBERS = 100_000_000
 
 
@@ -59,7 +60,7 @@ def linear(model: Model, factor: Factor, target: str) -> Linear:
 def intercept(model: Model) -> np.ndarray:
     """Other systems give a tie to the first class, so the class that we give it to gets a hair more."""
     places = np.argsort(preference_of(model.log_prior))
-    return model.start / model.settings.temperature - 1e-9 * places / len(places)
+    return model.start / model.settings.temperature - TIE_BREAK * places / len(places)
 
 
 class Native(NamedTuple):

@@ -13,7 +13,21 @@ import pandas as pd
 import psycopg
 import pytest
 from engines import run
-from exports import NASTY, TABLES, assert_agrees, nasty_rows, paired_case, table_case, warmed
+from exports import (
+    DECISIONS,
+    NASTY,
+    TABLES,
+    assert_agrees,
+    awkward_labels_case,
+    dated_case,
+    dated_rows,
+    moments,
+    nasty_rows,
+    paired_case,
+    spelt_dates,
+    table_case,
+    warmed,
+)
 from playwright.sync_api import sync_playwright
 from psycopg import sql
 from sklearn.datasets import load_svmlight_file
@@ -21,7 +35,9 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 from support import ROOT, fit
 
 import beam_nb
+from beam_nb.errors import InputWarning
 from beam_nb.export import to_spark
+from beam_nb.export.sql_names import probability_columns
 from beam_nb.export.to_sklearn import to_sklearn
 from beam_nb.export.to_sql import to_sql
 
@@ -66,6 +82,17 @@ def test_spark_on_tables(spark, public, write, tmp_path, name):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "decision"),
+    [("wine", {"cost": {"4": 9, "6": 0.5}}), ("spambase", {"threshold": 0.9}), ("spambase", {"threshold": {"0": 1}})],
+)
+def test_spark_decides_as_the_model_does(spark, public, write, tmp_path, name, decision):
+    model, rows = table_case(public, write, name)
+    values = np.array([[row[feature.name] for feature in model.schema.features] for row in rows], float)
+    assert model.deciding(**decision).predict(values) != model.predict(values)
+    assert_spark_agrees(spark, model.deciding(**decision), values, tmp_path)
+
+
 @pytest.fixture(scope="module")
 def postgres():
     """A server of its own, on a Unix socket alone."""
@@ -86,20 +113,25 @@ def postgres():
             subprocess.run([programs / "pg_ctl", "-D", "data", "-m", "immediate", "stop"], **options)
 
 
-def assert_postgres_agrees(postgres, model, rows):
-    """Number columns are typed, with NULL for their gaps."""
+def assert_postgres_agrees(postgres, model, rows, names=(), other_type="text"):
+    """Number columns are typed, with NULL for their gaps. `names` are for each class's probability."""
     numbers = {model.schema.features[feature].name for feature in model.schema.numbers}
-    columns = [sql.SQL("{} float8" if name in numbers else "{} text").format(sql.Identifier(name)) for name in rows[0]]
+    columns = [
+        sql.SQL("{} float8" if name in numbers else "{} " + other_type).format(sql.Identifier(name)) for name in rows[0]
+    ]
     postgres.execute(
         sql.SQL("DROP TABLE IF EXISTS t; CREATE TABLE t (place int, {})").format(sql.SQL(", ").join(columns))
     )
     with postgres.cursor().copy("COPY t FROM STDIN") as copy:
         for place, row in enumerate(rows):
             copy.write_row([place, *(None if cell in ("", "NA") else cell for cell in row.values())])
-    cursor = postgres.execute(to_sql(model, "public.t", "postgres").encode())
+    cursor = postgres.execute(to_sql(model, "public.t", "postgres", names).encode())
     found = sorted(cursor.fetchall())
-    assert [column.name for column in cursor.description] == ["place", *rows[0], "prediction", "probability"]
-    assert_agrees(model, rows, [row[-2] for row in found], [row[-1] for row in found])
+    assert [column.name for column in cursor.description] == ["place", *rows[0], "prediction", "probability", *names]
+    predictions, probabilities, *by_class = list(zip(*found, strict=True))[1 + len(rows[0]) :]
+    assert_agrees(model, rows, predictions, probabilities)
+    if names:
+        assert_agrees(model, rows, predictions, np.transpose(by_class))
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -108,7 +140,32 @@ def test_postgres(postgres, public, write, name):
 
 
 def test_the_fitted_model_in_postgres(postgres, write):
-    assert_postgres_agrees(postgres, *paired_case(write))
+    model, rows = paired_case(write)
+    assert_postgres_agrees(postgres, model, rows)
+    for decision in DECISIONS:
+        assert_postgres_agrees(postgres, model.deciding(**decision), rows, ["p_a", "p_b", "p_c", "p_d"])
+
+
+def test_dates_in_postgres(postgres, write):
+    model, stamps = dated_case(write), moments(99, 1)
+    assert_postgres_agrees(postgres, model, spelt_dates())
+    with postgres.transaction(force_rollback=True):
+        postgres.execute("SET DateStyle = 'SQL, MDY'")  # against the order of the training file
+        assert_postgres_agrees(postgres, model, dated_rows([*stamps, None]), other_type="timestamp")
+        assert_postgres_agrees(postgres, model, dated_rows([None, *(at.date() for at in stamps)]), other_type="date")
+    with pytest.raises(psycopg.DataError, match="AT TIME ZONE"):
+        assert_postgres_agrees(postgres, model, dated_rows(stamps), other_type="timestamptz")
+    with pytest.raises(psycopg.DataError, match=r"has the day first\. The cell is: 12/31/2025"):
+        assert_postgres_agrees(postgres, model, dated_rows(["12/31/2025"]))
+
+
+def test_postgres_keeps_the_name_of_every_class_whole(postgres, write):
+    model, rows = awkward_labels_case(write)
+    with pytest.warns(InputWarning, match="--json"):
+        names = probability_columns(model, "postgres")
+    assert len(set(names)) == len(model.labels)
+    assert {"p_a", "p_A", "p_" + "é" * 30, "p_" + "é" * 29 + "_2"} < set(names)
+    assert_postgres_agrees(postgres, model, rows, names)
 
 
 @pytest.mark.parametrize("family", ["auto", "categorical"])
