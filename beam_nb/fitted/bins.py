@@ -1,4 +1,4 @@
-"""A number column as up to 128 bins of equal rows and a cell for its gaps, and the three terms that they give."""
+"""A number column as up to 128 bins of equal rows and a cell for its gaps, and the four terms that they give."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from beam_nb.stats.histograms import Histogram
 
 MOST_BINS = 128
 PSEUDO_ROWS = 4
+GAUSSIAN, LINE = 2, 3  # the places of those terms
 _SMOOTHING = 0.1  # of the range of ranks
 _MOST_DEVIATIONS = 5
 
@@ -85,7 +86,7 @@ class Bins:
     @property
     def kinds(self) -> int:
         """The number of its terms. Two values are a category, and have only the first."""
-        return 3 if len(self.cuts) > 1 else 1
+        return 4 if len(self.cuts) > 1 else 1
 
     def _smoothed(self) -> list[np.ndarray]:
         smoothed = [self.counts @ smoother(self.counts.sum(axis=0), _SMOOTHING)] if self.kinds > 1 else []
@@ -98,13 +99,14 @@ class Bins:
         return sums, max(within / sizes.sum(), 0) + 0.05
 
     def terms(self, sizes: np.ndarray, unit: float) -> np.ndarray:
-        """Return the bins, the smoothed bins and the Gaussian, as term by class by cell."""
+        """Return the bins, the smoothed bins, the Gaussian and the line, as term by class by cell."""
         shares = ((sizes + unit) / (sizes + unit).sum())[:, None]
         terms = [log_ratio(counts, counts.sum(axis=0), shares, PSEUDO_ROWS * unit) for counts in self._smoothed()]
         if self.kinds > 1:
             sums, variance = self._gaussian(sizes, unit)
             means = (sums / (sizes + unit))[:, None]
             terms.append((self.deviations - means / 2) * means / variance)
+            terms.append(np.broadcast_to(self.deviations, terms[0].shape))
         return np.array(terms)
 
     def left_out(
@@ -123,4 +125,5 @@ class Bins:
             deviations = self.deviations[cells]
             means = (sums[classes, None] - own * deviations) / others
             terms.append((deviations - means / 2) * means / variance)
+            terms.append(np.broadcast_to(deviations, terms[0].shape))
         return terms

@@ -87,7 +87,7 @@ class Move:
         """A class that is new gets the mean of the others' weights."""
         weights = fit.weights[np.argsort(self._features)]
         mean = weights.mean(axis=2, keepdims=True)
-        apart = weights.shape[2] > 1 and 2 < len(self._new.sizes) <= MOST_CLASSES_APART
+        apart = weights.shape[2] > 1 and 2 <= len(self._new.sizes) <= MOST_CLASSES_APART
         differ = np.ptp(weights, axis=2, keepdims=True) > 0
         return Fit(
             fit.unit,

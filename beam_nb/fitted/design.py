@@ -7,10 +7,11 @@ import numpy as np
 
 from beam_nb.features.batch import Bag
 from beam_nb.fitted.basis import Basis
+from beam_nb.fitted.bins import GAUSSIAN, LINE
 from beam_nb.fitted.fit import KINDS, MOST_CLASSES_APART
 from beam_nb.fitted.kernels._left_out import left_out
 from beam_nb.fitted.observations import Observations
-from beam_nb.fitted.regression import Limits, Targets
+from beam_nb.fitted.regression import CLASS_PENALTY, Limits, Targets
 from beam_nb.fitted.sample import first_rows
 from beam_nb.fitted.term_counts import TermCounts, TermRows
 from beam_nb.fitted.text import GRAMS, VOTES, WORDS, TextCounts
@@ -23,8 +24,9 @@ _TERMS_IN_WORD = 6  # itself, a pair and its grams
 _FEWEST_ROWS = 2000  # rather than fit fewer, the columns of a kind share one weight
 _FEWEST_CLASS_ROWS = 4  # rather than fit fewer, some classes stand for all
 _MOST_VALUES_APART = 2000  # a category with more has one weight for all classes
+_MOST_LINES = 300
 TABLE_PENALTY = 5.0
-_NUMBER_PENALTIES = 20.0, 5.0, 1.5  # the smoother a term, the less noise it can fit
+_NUMBER_PENALTIES = 20.0, 5.0, 1.5, 1.0  # the smoother a term, the less noise it can fit
 _TERMS_PENALTY = 1.0
 
 
@@ -54,6 +56,7 @@ class Design:
         self.terms = np.zeros(shape, np.float64 if np.prod(shape) <= _MOST_DOUBLES else np.float32)
         self.limits = Limits.of(count, TABLE_PENALTY)
         self.importance: dict[int, float] = {}  # by column of a table: how far its terms move the scores
+        self.lines: list[int] = []  # the terms that are a number's line
         self.correctable: list[Correctable] = []
         if len(self.classes) > 1:
             self._add_table()
@@ -66,6 +69,8 @@ class Design:
         kinds |= {feature: [WORDS, VOTES] if many_classes else [WORDS] for feature in basis.categories}
         cells = sum(map(len, kinds.values())) * min(len(basis.sizes), MOST_CLASSES_APART)
         self.is_pooled = cells * min(len(self._seen.labels), _FEWEST_ROWS) > _MOST_CELLS
+        if many_classes or self.is_pooled or len(basis.bins) > _MOST_LINES:  # each class needs its own slopes
+            kinds = {feature: own[:LINE] for feature, own in kinds.items()}
         shared = {feature: (feature in basis.bins, len(own)) for feature, own in kinds.items() if self.is_pooled}
         kinds |= {feature: [VOTES, *text.counts] for feature, text in texts.items()}
         kinds |= {feature: [WORDS, VOTES] for feature in basis.vectors}
@@ -118,7 +123,8 @@ class Design:
     def _table_terms(self) -> Iterator[tuple[int, list[np.ndarray]]]:
         basis, cells = self._basis, self._seen.cells
         for feature, bins in basis.bins.items():
-            yield feature, bins.left_out(basis.sizes, self._unit, self.classes, cells[feature][self.rows], self.own)
+            terms = bins.left_out(basis.sizes, self._unit, self.classes, cells[feature][self.rows], self.own)
+            yield feature, terms if self.term_of[feature, LINE] >= 0 else terms[:LINE]
         for feature in basis.categories:
             rows = TermRows(np.arange(len(self.rows) + 1), cells[feature][self.rows])
             terms = self._left_out(basis.counts(feature, self._unit), rows)
@@ -131,12 +137,14 @@ class Design:
             places = self.term_of[feature, : len(terms)]
             for place, term in zip(places, terms, strict=True):
                 self.terms[:, place] += term
-            if len(terms) == len(_NUMBER_PENALTIES):
-                self.limits.penalties[places] = _NUMBER_PENALTIES
-                # Beside correlated columns, a straight line may have to slope against the column's own trend.
-                self.limits.signed[places[-1]] = True
             few_values = feature in basis.bins or len(basis.counted[feature].sums.terms) <= _MOST_VALUES_APART
-            self.limits.by_class[places] = apart and few_values
+            self.limits.by_class[places] = CLASS_PENALTY * (apart and few_values)
+            if len(terms) > GAUSSIAN:
+                self.limits.penalties[places] = _NUMBER_PENALTIES[: len(places)]
+                # Beside correlated columns, a straight line may have to slope against the column's own trend.
+                self.limits.signed[places[GAUSSIAN:]] = True
+                self.limits.by_class[places[LINE:]] = 0  # until the fit finds that lines are worth it
+                self.lines += places[LINE:].tolist()
             self.importance[feature] = float(terms[len(terms) // 3].std(axis=0).mean())
 
     def _add_texts_and_vectors(self, texts: Mapping[int, TextCounts]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.fitted.basis import Basis
+from beam_nb.fitted.bins import GAUSSIAN, LINE
 from beam_nb.fitted.corrections import fitted_corrections
 from beam_nb.fitted.design import TABLE_PENALTY, Design
 from beam_nb.fitted.fit import MOST_CLASSES_APART, Fit, Pair
@@ -12,11 +13,10 @@ from beam_nb.fitted.multilabel.fitting import fitted_for_labels
 from beam_nb.fitted.observations import Observations
 from beam_nb.fitted.pair_search import MOST_PAIRS, chosen_pairs
 from beam_nb.fitted.pairs import Axis, PairCounts
-from beam_nb.fitted.regression import Limits, Weights, fitted_weights, probabilities_of, temperature
+from beam_nb.fitted.regression import CLASS_PENALTY, Limits, Weights, fitted_weights, likeliest_penalty, probabilities_of, temperature
 from beam_nb.fitted.sparse import Sparse, places_in
+from beam_nb.fitted.trust import earlier_rows, update_step
 from beam_nb.fitted.text import PAIRS
-
-_EARLIER_TRUST = 0.5  # earlier weights were fitted to poorer counts, so their rows count for less
 
 
 class _Fitting:
@@ -75,12 +75,24 @@ class _Fitting:
         of_pairs = Limits.of(len(self._pairs), TABLE_PENALTY, by_class=len(self._basis.sizes) > 2)
         penalties, by_class, signed = map(np.append, design.limits, of_pairs)
         start = start._replace(terms=np.pad(start.terms, ((0, len(penalties) - len(start.terms)), (0, 0))))
-        limits = Limits(penalties, by_class & apart, signed)
+        limits = Limits(penalties, by_class * apart, signed)
         terms, targets = design.terms[:, : len(penalties)], design.targets
         if self._share < 1:  # the earlier rows are taken to be like these, with labels as the earlier weights expect
-            masses = targets.masses * (1 / self._share - 1) * _EARLIER_TRUST
+            masses = targets.masses * earlier_rows(self._share)
             targets = targets._replace(earlier=masses * probabilities_of(centre.scores(terms, targets)))
         return fitted_weights(terms, targets, centre, limits, start)
+
+    def _free_lines(self, weights: Weights) -> bool:
+        """Let each class have its own slope for each number, if the rows call for that or it has had one."""
+        design = self._design
+        if not design.lines:
+            return False
+        others = weights.terms.copy()
+        others[np.subtract(design.lines, LINE - GAUSSIAN)] *= self._share < 1  # the lines may take the Gaussians' place
+        scores = Weights(others, weights.offsets).scores(design.terms[:, : len(others)], design.targets)
+        penalty = likeliest_penalty(design.terms[:, design.lines], design.targets, scores)
+        design.limits.by_class[design.lines] = penalty or CLASS_PENALTY * np.ptp(weights.terms[design.lines], axis=1).any()
+        return bool(penalty)
 
     def _weights(self) -> Weights:
         design = self._design
@@ -90,12 +102,16 @@ class _Fitting:
             cooling = temperature(design.terms[:, : self._singles], design.targets, shares)
             self._before = replace(self._before, weights=self._before.weights * cooling)
         centre = self._by_term(self._before)
-        weights = self._fitted(centre, centre, apart=self._share < 1)
+        weights = centre if self._share < 1 else self._fitted(centre, centre, apart=False)
+        if self._free_lines(weights) or self._share < 1:
+            weights = self._fitted(centre, weights, apart=True)
         self._add_pairs(weights, centre)
         centre = self._by_term(self._before)
-        if len(centre.terms) > len(weights.terms) or design.limits.by_class.any():
+        if len(centre.terms) > len(weights.terms) or (len(design.classes) > 2 and design.limits.by_class.any()):
             weights = self._fitted(centre, weights, apart=True)
-        return weights
+        old = np.pad(centre.terms, ((0, len(weights.terms) - len(centre.terms)), (0, 0)))
+        step = update_step(self._share)
+        return Weights(old + step * (weights.terms - old), centre.offsets + step * (weights.offsets - centre.offsets))
 
     def _correct(self, weights: Weights) -> Weights:
         design = self._design
@@ -107,8 +123,7 @@ class _Fitting:
                 replace(own, keys=places_in(self._texts[feature].pair_keys, own.keys)) if kind == PAIRS else own
             )
         scores = weights.scores(design.terms[:, : len(weights.terms)], design.targets)
-        earlier_rows = (1 - self._share) / self._unit
-        found, offsets = fitted_corrections(design, scores, earlier, earlier_rows, self._basis.texts)
+        found, offsets = fitted_corrections(design, scores, earlier, (1 - self._share) / self._unit, self._basis.texts)
         for (feature, kind, _, _), old, new in zip(design.correctable, earlier, found, strict=True):
             both = old.where(old.keys >= 0) + new
             details = self._details.get(feature, self._before.details_of(feature))
@@ -126,7 +141,7 @@ class _Fitting:
         fitted = self._weights()
         if design.correctable:
             fitted = self._correct(fitted)
-        apart = 2 < classes <= MOST_CLASSES_APART
+        apart = 2 <= classes <= MOST_CLASSES_APART
         by_class = np.repeat(fitted.terms.mean(axis=1, keepdims=True), classes if apart else 1, axis=1)
         if apart:
             differ = np.flatnonzero(np.ptp(fitted.terms, axis=1))

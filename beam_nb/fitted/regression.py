@@ -9,8 +9,10 @@ import numpy as np
 
 from beam_nb.fitted.optimiser import minimised
 
-_CLASS_PENALTY = 10.0  # on a class's departure from a term's weight
+CLASS_PENALTY = 10.0  # on a class's departure from a term's weight
 _CURVATURE_ROWS = 2000
+_PENALTIES = 2.0 ** np.arange(-4, 9)
+_LEAST_GAIN = 6.0  # in log likelihood
 
 
 class Targets(NamedTuple):
@@ -53,12 +55,12 @@ class Limits(NamedTuple):
     """How free each term's weight is."""
 
     penalties: np.ndarray
-    by_class: np.ndarray  # each class may depart from it
+    by_class: np.ndarray  # the penalty on a class's departure from it, or 0 if none may depart
     signed: np.ndarray  # it may be below 0
 
     @classmethod
     def of(cls, terms: int, penalty: float, by_class: bool = False) -> "Limits":
-        return cls(np.full(terms, penalty), np.full(terms, by_class), np.zeros(terms, bool))
+        return cls(np.full(terms, penalty), np.full(terms, by_class * CLASS_PENALTY), np.zeros(terms, bool))
 
 
 def probabilities_of(scores: np.ndarray) -> np.ndarray:
@@ -93,7 +95,7 @@ def fitted_weights(terms: np.ndarray, targets: Targets, centre: Weights, limits:
         return Weights(weights, point[count : count + classes])
 
     middle = packed(centre)
-    strengths = np.concatenate([limits.penalties, np.ones(classes), np.full(len(free) * classes, _CLASS_PENALTY)])
+    strengths = np.concatenate([limits.penalties, np.ones(classes), np.repeat(limits.by_class[free], classes)])
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         value, residuals = targets.loss(unpacked(point).scores(terms, targets))
@@ -105,6 +107,23 @@ def fitted_weights(terms: np.ndarray, targets: Targets, centre: Weights, limits:
     shared, offsets, own = _curvatures(terms, targets, start)
     curvatures = np.concatenate([shared, offsets, own[free].reshape(-1)]) + strengths
     return unpacked(minimised(loss, packed(start), curvatures, np.flatnonzero(~limits.signed)))
+
+
+def likeliest_penalty(terms: np.ndarray, targets: Targets, scores: np.ndarray) -> float:
+    """Choose the penalty on each class's own weights for some further terms, given the scores without them.
+
+    It is the one of most marginal likelihood, in Laplace's approximation; or 0 if none is clearly better than leaving
+    the terms out.
+    """
+    chances, residuals = probabilities_of(scores), targets.loss(scores)[1]
+    gains = np.zeros(len(_PENALTIES))
+    for own in range(len(terms) == 2, len(terms)):  # of two classes, one says all
+        spread = chances[own] * (1 - chances[own]) * targets.masses
+        centred = terms[own] - (terms[own] @ spread / (spread.sum() + 1))[:, None]
+        curvatures, axes = np.linalg.eigh((centred * spread) @ centred.T)
+        curvatures, slopes = np.maximum(curvatures, 0)[:, None], (axes.T @ (centred @ residuals[own]))[:, None]
+        gains += (slopes**2 / (curvatures + _PENALTIES) - np.log1p(curvatures / _PENALTIES)).sum(axis=0) / 2
+    return float(_PENALTIES[gains.argmax()]) if gains.max() > _LEAST_GAIN else 0
 
 
 def temperature(terms: np.ndarray, targets: Targets, shares: np.ndarray) -> float:

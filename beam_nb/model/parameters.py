@@ -10,7 +10,7 @@ from beam_nb.fitted.text_scores import Text
 from beam_nb.model.state import ModelState
 
 _MOST_NUMBERS = 50_000_000
-_OF_NUMBERS = ("bins", "smoothed_bins", "gaussian")
+_OF_NUMBERS = ("bins", "smoothed_bins", "gaussian", "line")
 _OF_TERMS = {WORDS: "ratio", VOTES: "votes"}
 _OF_TEXTS = {WORDS: "words", VOTES: "votes", PAIRS: "word_pairs", GRAMS: "grams"}
 

@@ -120,7 +120,7 @@ class _Columns:
         self._rows = float(model.totals.rows.count.sum())
         self._scale = self._rows / float(model.totals.rows.weight.sum())
         self._weights = {
-            feature: float(sum(self._shares @ own for kind, own in kinds.items() if kind != "votes"))
+            feature: float(sum(self._shares @ own for kind, own in kinds.items() if kind not in ("votes", "line")))
             for feature, kinds in named_weights(model).items()
         }
 

@@ -10,12 +10,12 @@ from beam_nb.fitted.multilabel.cells import Cells, CellSampler
 from beam_nb.fitted.multilabel.counts import FUNCTIONS, VIEWS, log_odds_of, shares_of
 from beam_nb.fitted.multilabel.logistic import Outcomes, fitted_offsets, fitted_steps, logistic
 from beam_nb.fitted.observations import Observations
+from beam_nb.fitted.trust import earlier_rows, update_step
 
 _TABLE_PENALTY = 5.0
 _TERMS_PENALTY = 1.0
 _LABEL_PENALTY = 10.0  # on a label's departure from a shared weight
 _PRIOR_PENALTY = 5.0
-_EARLIER_TRUST = 0.5  # earlier weights were fitted to poorer counts, so their rows count for less
 
 
 def plain_fit(basis: Basis) -> Fit:
@@ -42,8 +42,7 @@ class _Fitting:
         self.fit = before
         start = start_of(basis, before)
         self._log_odds = cells.evidence + start[cells.classes] - start[0]
-        # Earlier rows are taken to be like these, with labels as the earlier weights expect.
-        earlier = (1 / share - 1) * _EARLIER_TRUST
+        earlier = earlier_rows(share)
         truths = (cells.truths + earlier * logistic(self._log_odds)) / (1 + earlier)
         self._outcomes = Outcomes(truths, cells.masses * (1 + earlier))
         self._used = sampler.term_of >= 0
@@ -128,4 +127,10 @@ def fitted_for_labels(basis: Basis, seen: Observations, before: Fit | None, shar
         fitting.by_label()
     else:
         fitting.offsets()
-    return fitting.fit
+    new, step = fitting.fit, update_step(share)
+    return replace(
+        fit,
+        weights=fit.weights + step * (new.weights - fit.weights),
+        offsets=fit.offsets + step * (new.offsets - fit.offsets),
+        prior_weight=fit.prior_weight + step * (new.prior_weight - fit.prior_weight),
+    )
