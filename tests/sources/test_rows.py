@@ -82,8 +82,9 @@ def test_types_and_keys_that_come_and_go():
         for n in range(9)
     ]
     expected = {"label": "target", "price": "number", "day": "date", "blob": "bytes", "user.town": "category"}
+    expected |= {"day.weekday": "category", "day.month": "category"}
     expected |= {"point": "number", "score": "category", "hours": "category"}
-    assert kinds(rows) == expected | {"rare": "number", "day.weekday": "category", "day.month": "category"}
+    assert kinds(rows) == expected | {"rare": "number"}
     assert kinds([pa.Table.from_pylist(rows)]) == expected
 
 
