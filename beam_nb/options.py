@@ -9,7 +9,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any, NamedTuple
 
 from beam_nb.errors import InputError, printable
-from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, Dialect, Schema, Words
+from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, SPLITTING_NOTES, Dialect, Schema, Words
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
 
@@ -211,6 +211,8 @@ class Options:
     )
 
     fold: str | None = _option(None, "", "COL", "a column that names each row's fold", str, "--fold-column")
+    group: str | None = _option(None, "", "COL", "keep each of this column's values on one side of a test", str)
+    time: str | None = _option(None, "", "COL", "test on later rows, by this column of dates or numbers", str)
     keep: tuple[str, ...] = _option((), "", "COL", "copy these columns, or all", _words, repeatable=True)
 
     def __post_init__(self) -> None:
@@ -257,7 +259,13 @@ class Options:
     @property
     def names(self) -> list[str]:
         """The columns that the options speak of."""
-        return [name for name in (self.target, self.weight, self.fold, *(name for name, _ in self.columns)) if name]
+        roles = (self.target, self.weight, self.fold, self.group, self.time)
+        return [name for name in (*roles, *(name for name, _ in self.columns)) if name]
+
+    @property
+    def splitting(self) -> dict[str, str]:
+        """The columns that --group and --time name, by flag."""
+        return {flag: name for flag, name in zip(SPLITTING_NOTES, (self.group, self.time), strict=True) if name}
 
 
 _FIELDS: tuple[Field[Any], ...] = fields(Options)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 FEATURE_KINDS = ("number", "category", "text", "sparse")
+SPLITTING_NOTES = ("--group", "--time")  # the notes of columns that are left out because they split the rows
 
 # The category columns that a date gives, with their values.
 DATE_PARTS = {

@@ -90,6 +90,7 @@ def _train(parser: Parser) -> None:
     share = _typed(number(float, 1e-300, 1 - 1e-16, "a share between 0 and 1, such as 0.2"))
     tested.add_argument("--holdout", type=share, metavar="SHARE", help="keep this share of the rows to evaluate on")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the holdout (default: 0)")
+    _add_options(parser, "group", "time")
 
 
 def _with_model(parser: Parser) -> None:
@@ -130,6 +131,7 @@ def _cv(parser: Parser) -> None:
     dealt = parser.add_mutually_exclusive_group()
     dealt.add_argument("--folds", type=_whole(2, 100_000), default=10, metavar="K", help="(default: 10)")
     _add_options(dealt, "fold")
+    _add_options(parser, "group", "time")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")
     parser.add_argument("--tune", action="store_true", help="compare with the plain settings that no flag has set")
 

@@ -8,11 +8,12 @@ from typing import Any
 from beam_nb import storage
 from beam_nb.cli.console import print_table
 from beam_nb.cli.job import Job
+from beam_nb.cli.splits import described, print_split
 from beam_nb.cli.tables import print_evaluation
 from beam_nb.cli.train import training_input
 from beam_nb.errors import InputError, printable
 from beam_nb.model.tuning import Candidate, candidates
-from beam_nb.sources.files.source import Folds
+from beam_nb.sources.files.splits import Folds
 from beam_nb.write.publish import check_outputs
 
 _SHOWN_TRIALS = 12
@@ -52,6 +53,7 @@ def _print(result: dict[str, Any], arguments: Namespace) -> None:
         _print_trials(result)
     folds, spread = result["folds"], statistics.stdev(result["folds"])
     print(f"{len(folds):,} folds, from {min(folds):.2%} to {max(folds):.2%}, standard deviation {spread:.2%}.")
+    print_split(result)
     print_evaluation(result)
     if arguments.model:
         temperature = result.get("temperature")
@@ -62,8 +64,12 @@ def _print(result: dict[str, Any], arguments: Namespace) -> None:
 def run(arguments: Namespace) -> None:
     job = Job(arguments)
     check_outputs([arguments.model, arguments.rejects, arguments.report], arguments.files)
-    source, settings = training_input(job, "cv" if arguments.fold else "train")
-    if not arguments.fold:
+    if arguments.fold and job.options.splitting:
+        raise InputError("--fold-column sets the folds by itself, so it cannot go with --group or --time.")
+    source, settings = training_input(job, "cv" if arguments.fold else "train", splits=True)
+    if arguments.time:
+        source = replace(source, split=Folds(arguments.folds + 1, arguments.seed, in_order=True))
+    elif not arguments.fold:
         source = replace(source, split=Folds(arguments.folds, arguments.seed))
     elif not source.schema.named("fold"):
         raise InputError("With --like, --fold-column takes the column's name.")
@@ -72,7 +78,9 @@ def run(arguments: Namespace) -> None:
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
+        source = jobs.with_cuts(launcher, source)
         done = job.report(jobs.cross_validate(launcher, source, tried, keep=bool(arguments.model)))
+        done.result.update(described(source))
         job.write_report(done.paths[0], "Cross-validation on {}", done.result)
         if arguments.model:
             storage.copy(done.paths[0], arguments.model)

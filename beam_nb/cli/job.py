@@ -46,13 +46,18 @@ class Job:
         return runner_for(self.arguments.beam_flags)
 
     def input(
-        self, patterns: Sequence[str], purpose: str, schema: Schema | None = None, labels: Sequence[str] = ()
+        self,
+        patterns: Sequence[str],
+        purpose: str,
+        schema: Schema | None = None,
+        labels: Sequence[str] = (),
+        splits: bool = False,
     ) -> FileSource:
         """Samples the files, which refuses most bad input before Beam is even imported."""
         if "-" in patterns:
             raise InputError("Only `predict -` reads stdin, and then nothing else. Save the rows to a file first.")
         patterns = tuple(map(self._runner.reachable, patterns) if self.on_cluster else patterns)
-        found = survey(patterns, self.options, purpose, schema, labels)
+        found = survey(patterns, self.options, purpose, schema, labels, splits)
         known = {name_key(column.name) for column in found.schema.columns}
         for path, layout in found.layouts.items():
             self._needs |= {"python-calamine>=0.12"} if layout.container == "xlsx" else set()
@@ -92,6 +97,8 @@ class Job:
         for reason, words in _LEFT_OUT.items():
             if count := done.ledger.rows[reason]:
                 self.console.note(f"{', '.join(done.source.patterns)[:200]}: left out {counted(count, 'row')} {words}.")
+        if count := done.ledger.rows["ungrouped"]:
+            self.console.note(f"--group is empty in {counted(count, 'row')}. Each such row is a group of its own.")
         if count := done.ledger.rows["rejected"]:
             from beam_nb.write.rejects import bad_rows
 

@@ -7,11 +7,13 @@ from typing import Any
 from beam_nb import storage
 from beam_nb.cli.flags import detected
 from beam_nb.cli.job import Job
+from beam_nb.cli.splits import described, print_split
 from beam_nb.cli.tables import print_evaluation, print_model
 from beam_nb.errors import InputError, counted, printable, quoted
 from beam_nb.model.file import load
 from beam_nb.model.settings import Settings
-from beam_nb.sources.files.source import FileSource, Holdout
+from beam_nb.sources.files.source import FileSource
+from beam_nb.sources.files.splits import Holdout
 from beam_nb.write.publish import check_outputs
 
 
@@ -23,17 +25,24 @@ def _print(summary: dict[str, Any], arguments: Namespace) -> None:
     print_model(summary)
     if "evaluation" in summary:
         print()
+        print_split(summary["evaluation"])
         print_evaluation(summary["evaluation"])
 
 
-def training_input(job: Job, purpose: str = "train") -> tuple[FileSource, Settings]:
+def training_input(job: Job, purpose: str, splits: bool) -> tuple[FileSource, Settings]:
+    """Sample the files to train on. `splits` is whether some of their rows are to be tested on."""
     arguments, like = job.arguments, None
+    if splits and len(job.options.splitting) > 1:
+        raise InputError(
+            "--group and --time cannot both split the rows, since a group may span the cut in time. "
+            "Give one, and leave the other column out with --column NAME=ignore."
+        )
     if arguments.like:
         if arguments.family or arguments.columns or job.options.words:
             raise InputError("--like takes the columns and their families from that model, so no flag may set them.")
         like = load(arguments.like)
     settings = (replace(like.settings, temperature=1.0) if like else Settings()).updated(job.options)
-    source = job.input(arguments.files, purpose, like.schema if like else None)
+    source = job.input(arguments.files, purpose, like.schema if like else None, splits=splits)
     if not like:
         job.console.note(f"Read as: {detected(source.survey)}")
     return source, settings
@@ -46,21 +55,21 @@ def run(arguments: Namespace) -> None:
         )
     job = Job(arguments)
     check_outputs([arguments.model, arguments.rejects, arguments.report], [*arguments.files, *(arguments.test or ())])
-    source, settings = training_input(job)
+    source, settings = training_input(job, "train", splits=bool(arguments.holdout))
     if arguments.holdout:
         source = replace(source, split=Holdout(arguments.holdout, arguments.seed))
     test = arguments.test and job.input(arguments.test, "evaluate", source.schema)
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
-        trained = job.report(jobs.train(launcher, source, settings))
+        trained = job.report(jobs.train(launcher, jobs.with_cuts(launcher, source), settings))
         summary, source = trained.result, trained.source
-        if arguments.holdout:
-            test = replace(source, split=Holdout(arguments.holdout, arguments.seed, testing=True))
+        if isinstance(source.split, Holdout):
+            test = replace(source, split=replace(source.split, testing=True))
         if test:
             test = test.with_schema(source.schema)
             tested = jobs.evaluate(launcher, test, trained.paths[0])
-            summary["evaluation"] = (tested if arguments.holdout else job.report(tested)).result
+            summary["evaluation"] = (tested if arguments.holdout else job.report(tested)).result | described(source)
         job.write_report(trained.paths[0], "A model of {}", summary.get("evaluation"))
         if arguments.model:
             storage.copy(trained.paths[0], arguments.model)

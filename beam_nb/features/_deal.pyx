@@ -54,3 +54,15 @@ def folds(uint64_t seed, int64_t first, int64_t count, int64_t fold_count):
                 dealt[i] = dealt[other]
                 dealt[other] = i
     return result[skip:skip + count]
+
+
+def lots(uint64_t seed, const uint64_t[::1] hashes):
+    """A number from 0 up to 1 for each hash, spread evenly and in an order that the seed sets."""
+    result = np.empty(hashes.shape[0])
+    cdef double[::1] out = result
+    cdef uint64_t salt = scrambled(seed)
+    cdef int64_t i
+    with nogil:
+        for i in range(hashes.shape[0]):
+            out[i] = (scrambled(hashes[i] ^ salt) >> 11) / 9007199254740992.0
+    return result

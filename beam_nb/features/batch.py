@@ -102,6 +102,7 @@ class Batch:
     weights: np.ndarray | None = None
     folds: np.ndarray | None = None  # places in fold_names
     fold_names: Sequence[str] = ()
+    keys: np.ndarray | None = None  # under --group or --time: each row's lot or time
     texts: dict[int, tuple[int, Bag]] = field(default_factory=dict)  # by feature: its place in `bags`, and its sequence
     label_sets: Bag | None = None  # each row's labels, if it may have several. `labels` then has the class of every row.
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,6 +135,13 @@ class TextColumns(Source):
         return self.grid.extent
 
 
+@lru_cache(maxsize=16)
+def _place_of(name: str, names: tuple[tuple[str, ...], ...]) -> tuple[int, int] | None:
+    key = name_key(name)
+    places = ((source, i) for source, group in enumerate(names) for i, own in enumerate(group) if name_key(own) == key)
+    return next(places, None)
+
+
 @dataclass
 class Frame:
     """Holds some rows. Its memory may be reused as soon as the next frame is asked for."""
@@ -180,8 +187,8 @@ class Frame:
 
     def find(self, name: str) -> tuple[Source, int] | None:
         """Return the source that holds a column, and its index there."""
-        key = name_key(name)
-        return next(((source, index) for own, source, index in self.columns() if name_key(own) == key), None)
+        place = _place_of(name, self.names)
+        return place and (self.sources[place[0]], place[1])
 
     def row_text(self, row: int) -> str:
         if self.original:

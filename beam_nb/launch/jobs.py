@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 
 from beam_nb import limits
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, counted, quoted
+from beam_nb.features.keys import GroupKey
 from beam_nb.launch.launcher import Launcher
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
@@ -15,15 +16,21 @@ from beam_nb.model.settings import Settings
 from beam_nb.model.tuning import Candidate
 from beam_nb.passes.count import Counted, CountPass
 from beam_nb.passes.cross_validate import CountFolds, FoldSums, ScoreFolds
+from beam_nb.passes.cuts import FindCuts
 from beam_nb.passes.folds import Plan
 from beam_nb.sources.files.audit import Ledger
 from beam_nb.sources.files.part_files import part_path
-from beam_nb.sources.files.source import FileSource, Folds
+from beam_nb.sources.files.source import FileSource
+from beam_nb.sources.files.splits import Folds
 from beam_nb.transforms.evaluate import Evaluate
 from beam_nb.transforms.model_io import ReadModel, WriteModel
 from beam_nb.transforms.run_pass import RunPass
 from beam_nb.transforms.train import Train
 from beam_nb.write.output import Output
+
+# Past so many groups, and so many for each fold, the lots alone share the rows evenly enough.
+_MANY_GROUPS = 2000
+_MANY_GROUPS_A_FOLD = 30
 
 
 class Done(NamedTuple):
@@ -45,14 +52,39 @@ def _with_width(launcher: Launcher, source: FileSource) -> FileSource:
 
     sparse = changed(kind="sparse", family="bernoulli")
     sparse = replace(sparse, purpose="train", split=None)
-    counted = train(launcher, sparse, Settings(), "Finding the largest id")
-    width = load(counted.paths[0]).id_range.stop
+    trained = train(launcher, sparse, Settings(), "Finding the largest id")
+    width = load(trained.paths[0]).id_range.stop
     if width > limits.COLUMNS + 1:
         raise InputError(
             f"This family takes each id as a column, and there are {width - 1:,}: the limit is {limits.COLUMNS:,}. "
             "Use --family multinomial, bernoulli or complement."
         )
     return changed(width=width)
+
+
+def with_cuts(launcher: Launcher, source: FileSource) -> FileSource:
+    """Complete a split by --group or --time. That takes a pass, unless the sample showed many groups."""
+    split, key = source.split, source.survey.key
+    if not (split and key):
+        return source
+    shares = split.shares
+    many = max(_MANY_GROUPS, _MANY_GROUPS_A_FOLD / min(shares[0], 1 - shares[-1]))
+    if isinstance(key, GroupKey):
+        source = replace(source, survey=replace(source.survey, key=replace(key, seed=split.seed)))
+        if key.sampled > many:
+            return replace(source, split=replace(split, cuts=tuple(shares)))
+    source = _with_width(launcher, source)
+    finding = RunPass(FindCuts(shares))
+    found = launcher.run("Finding the cuts", replace(source, split=None), lambda files: files | finding)[2]
+    if not found["cuts"]:
+        flag, noun = ("--group", "group") if isinstance(key, GroupKey) else ("--time", "distinct time")
+        advice = " Give fewer --folds." if len(shares) > 1 and found["keys"] > 1 else ""
+        raise InputError(
+            f"{flag}: column {quoted(key.name)} has {counted(found['keys'], noun)}, "
+            f"and this split needs {len(shares) + 1:,}.{advice}"
+        )
+    cuts = shares if isinstance(key, GroupKey) and found["keys"] > many else found["cuts"]
+    return replace(source, split=replace(split, cuts=tuple(cuts)))
 
 
 def train(launcher: Launcher, source: FileSource, settings: Settings, title: str = "Training") -> Done:
@@ -100,8 +132,9 @@ def predict(launcher: Launcher, source: FileSource, model: str, output: Output) 
 def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool) -> Done:
     """Run both passes. A plain winner that is to be kept is calibrated too."""
     source = _with_width(launcher, source)
-    plan = Plan(source.schema, tried, keep, source.detail)
-    least_rows = source.split.count if isinstance(source.split, Folds) else 0
+    folds = source.split if isinstance(source.split, Folds) else None
+    plan = Plan(source.schema, tried, keep, source.detail, in_order=bool(folds and folds.in_order))
+    least_rows = folds.count if folds else 0
     sums = launcher.path("folds")
     path = launcher.path("model.nb")
 
@@ -112,6 +145,6 @@ def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candi
         scored = files | RunPass(ScoreFolds(plan), files.pipeline | ReadModel(sums, FoldSums.load))
         scored["model"] | WriteModel(path, durable=False)
 
-    wide, _, counted = launcher.run("Summing the folds", source.with_schema(plan.wide), count)
+    wide, _, summed = launcher.run("Summing the folds", source.with_schema(plan.wide), count)
     wide, ledger, result = launcher.run("Scoring the folds", wide, score)
-    return Done(wide, ledger, result | counted, [path])
+    return Done(wide, ledger, result | summed, [path])

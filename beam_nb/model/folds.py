@@ -43,26 +43,41 @@ class FoldLabels:
         return replace(batch, labels=labels, label_names=self._names)
 
 
+def _rank(fold: str) -> tuple[int, str]:
+    return len(fold), fold
+
+
 class FoldTotals:
-    def __init__(self, totals: Totals) -> None:
+    """With `in_order`, the folds are periods: each learns only from those before it, and the first is not tested."""
+
+    def __init__(self, totals: Totals, in_order: bool = False) -> None:
         self._totals = totals
+        self._in_order = in_order
         pairs = [label.rpartition(_JOINT)[::2] for label in totals.labels]
-        self.folds = sorted({fold for _, fold in pairs}, key=lambda fold: (len(fold), fold))
+        self.folds = sorted({fold for _, fold in pairs}, key=_rank)
+        self.tested = self.folds[1:] if in_order else self.folds
         self.labels = tuple(sorted({label for label, _ in pairs}))
         self.class_counts = dict.fromkeys(self.labels, 0)
         for (label, _), count in zip(pairs, totals.class_counts.values(), strict=True):
             self.class_counts[label] += count
         self.rows = sum(self.class_counts.values())
+        tested = set(self.tested)
+        self.tested_rows = sum(
+            count for (_, fold), count in zip(pairs, totals.class_counts.values(), strict=True) if fold in tested
+        )
+
+    def _labels_for(self, joined: Sequence[str], fold: str | None) -> list[str | None]:
+        """Return the class of each class and fold that the model for `fold` learns from, and None for the rest."""
+
+        def is_unseen(own: str) -> bool:
+            return own == fold or (self._in_order and fold is not None and _rank(own) > _rank(fold))
+
+        return [None if is_unseen(own) else label for label, _, own in (name.rpartition(_JOINT) for name in joined)]
 
     def without(self, fold: str | None) -> Totals:
-        """Return the totals by class of every other fold."""
-        return pooled(self._totals, _labels_without(self._totals.labels, fold))
+        """Return the totals by class of every other fold, or of every earlier period."""
+        return pooled(self._totals, self._labels_for(self._totals.labels, fold))
 
-
-def _labels_without(joined: Sequence[str], fold: str | None) -> list[str | None]:
-    return [None if own == fold else label for label, _, own in (name.rpartition(_JOINT) for name in joined)]
-
-
-def sample_without(sample: Sample, fold: str) -> Sample:
-    """Return the sample by class of every other fold."""
-    return sample.renamed(_labels_without(sample.label_names, fold))
+    def sample_without(self, sample: Sample, fold: str) -> Sample:
+        """Return the sample by class of the same folds."""
+        return sample.renamed(self._labels_for(sample.label_names, fold))

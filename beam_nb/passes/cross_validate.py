@@ -16,7 +16,7 @@ from beam_nb.fitted.fit import Fit
 from beam_nb.fitted.sample import Sample
 from beam_nb.fitted.sampler import Sampler
 from beam_nb.model.decision import Decision
-from beam_nb.model.folds import FoldTotals, sample_without
+from beam_nb.model.folds import FoldTotals
 from beam_nb.model.history import History
 from beam_nb.model.learning import fit_in_place
 from beam_nb.model.model import Model
@@ -102,7 +102,7 @@ class CountFolds:
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: None) -> Result:
         plan = self.plan
         summed = audited_totals({key: own for key, own in sums.items() if key != _SAMPLE_OF_ALL}, ledger, schema)
-        totals = FoldTotals(summed)
+        totals = FoldTotals(summed, plan.in_order)
         if len(totals.folds) < 2 or totals.rows < self.least_rows:
             raise InputError(
                 "Cross-validation needs two folds or more, and a row for each. Check --folds or --fold-column."
@@ -110,7 +110,7 @@ class CountFolds:
         whole = totals.without(None)
         of_all_rows = Model(plan.schema, whole, plan.candidates[0].settings, {}, History())
         ways = len({(candidate.ngrams, candidate.binary) for candidate in plan.candidates})
-        needed = 16 * (len(whole.entries) + len(whole.terms)) * len(totals.folds) * len(plan.groups()) // ways
+        needed = 16 * (len(whole.entries) + len(whole.terms)) * len(totals.tested) * len(plan.groups()) // ways
         _check_size(needed)
         fits = self._fits(totals, sums, needed) if schema.fitted else {}
         handed = FoldSums(summed, fits, row_counts(ledger.rows), History(ledger.files))
@@ -121,16 +121,16 @@ class CountFolds:
         if self.plan.makes_model and _SAMPLE_OF_ALL not in sums:
             raise lost("the sample did not arrive")
         fit_without = partial(self._fit, totals, sums)
-        first = fit_without(totals.folds[0])
-        _check_size(needed + _SCORER_BYTES_PER_FIT_BYTE * len(pickle.dumps(first)) * len(totals.folds))
-        rest = [*totals.folds[1:], *([None] if self.plan.makes_model else [])]
+        first = fit_without(totals.tested[0])
+        _check_size(needed + _SCORER_BYTES_PER_FIT_BYTE * len(pickle.dumps(first)) * len(totals.tested))
+        rest = [*totals.tested[1:], *([None] if self.plan.makes_model else [])]
         with ThreadPoolExecutor(_FITS_AT_ONCE) as pool:
-            return {totals.folds[0]: first, **dict(zip(rest, pool.map(fit_without, rest), strict=True))}
+            return {totals.tested[0]: first, **dict(zip(rest, pool.map(fit_without, rest), strict=True))}
 
     def _fit(self, totals: FoldTotals, sums: Mapping[str, Any], fold: str | None) -> Fit:
         own = totals.without(fold)
         model = self.plan.first_model(own, set(totals.labels) - set(own.labels))
-        model.sample = sums[_SAMPLE_OF_ALL] if fold is None else sample_without(sums[SAMPLE], fold)
+        model.sample = sums[_SAMPLE_OF_ALL] if fold is None else totals.sample_without(sums[SAMPLE], fold)
         fit = fit_in_place(model).fit
         assert fit is not None
         return fit
@@ -170,8 +170,10 @@ class ScoreFolds:
     def finish(self, sums: Mapping[str, Trial], ledger: Ledger, schema: Schema, model: FoldSums) -> Result:
         plan = self.plan
         trials = [sums[name] for name in sorted(sums, key=int)]
-        if [trial.evaluation.rows for trial in trials] != [ledger.rows["used"]] * len(plan.candidates):
-            raise lost(f"the rows scored are not the {ledger.rows['used']:,} that were read")
+        folds = FoldTotals(model.totals, plan.in_order)
+        rows = ledger.rows["used"] - (folds.rows - folds.tested_rows)
+        if [trial.evaluation.rows for trial in trials] != [rows] * len(plan.candidates):
+            raise lost(f"the rows scored are not the {rows:,} that were to be tested")
         winner, trial = max(zip(plan.candidates, trials, strict=True), key=lambda pair: self._merit(pair[1]))
         temperature = trial.calibration.temperature()
         report = trial.evaluation.located(ledger.first_lines).to_json(plan.detail, temperature)
@@ -184,7 +186,7 @@ class ScoreFolds:
             report["temperature"] = temperature
         if not plan.makes_model:
             return Result(report)
-        own_schema, totals = by_itself(plan.schema, schema, FoldTotals(model.totals).without(None), winner)
+        own_schema, totals = by_itself(plan.schema, schema, folds.without(None), winner)
         settings = replace(winner.settings, temperature=temperature)
         fit = model.fits[None] if winner.fitted else None
         return Result(report, Model(own_schema, totals.narrow(), settings, model.rows, model.history, fit))

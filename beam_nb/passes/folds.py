@@ -34,6 +34,7 @@ class Plan:
     candidates: Sequence[Candidate]  # only the first may be fitted, and is if the schema is
     keep: bool  # whether the winner is written
     detail: bool = False  # for a report
+    in_order: bool = False  # the folds are periods, each tested on those before it
 
     @property
     def makes_model(self) -> bool:
@@ -86,11 +87,11 @@ class FoldModels:
     def __init__(self, summed: Totals, fits: Mapping[str | None, Fit], plan: Plan, threads: int) -> None:
         self.plan = plan
         self.groups = plan.groups()
-        self.totals = FoldTotals(summed)
+        self.totals = FoldTotals(summed, plan.in_order)
         self._fits = fits
         self._terms = SharedTerms()
         with ThreadPoolExecutor(threads) as pool:
-            self.folds = list(pool.map(self._fold, self.totals.folds))
+            self.folds = list(pool.map(self._fold, self.totals.tested))
 
     def _fold(self, name: str) -> _Fold:
         totals, labels, plan = self.totals.without(name), self.totals.labels, self.plan
@@ -128,7 +129,7 @@ class TrialScorer:
     def __init__(self, models: FoldModels) -> None:
         self._models, labels, count = models, models.totals.labels, len(models.plan.candidates)
         self._maps = {index: TermMap(index.find) for fold in models.folds for _, index in fold.scorers}
-        self._fold_of = {name: number for number, name in enumerate(models.totals.folds)}
+        self._fold_of = {name: number for number, name in enumerate(models.totals.tested)}
         self._log_priors = np.stack([fold.log_priors for fold in models.folds], axis=1)  # candidate, fold, class
         self._deciders = [
             Decider(candidate.settings.decision, labels, preference_of(log_prior.mean(axis=0)), 1.0)
@@ -141,7 +142,7 @@ class TrialScorer:
         self._folds = np.zeros((count, 2, len(models.folds)), np.int64)
         self._calibrations = [Calibration()] * count
         self._samples: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in range(count)]
-        self._stride, self._position = -(-models.totals.rows // _CALIBRATION_ROWS), 0
+        self._stride, self._position = -(-models.totals.tested_rows // _CALIBRATION_ROWS), 0
 
     def start_block(self) -> None:
         self._position = 0
@@ -160,7 +161,9 @@ class TrialScorer:
         assert batch.labels is not None
         assert batch.folds is not None
         plan = self._models.plan
-        fold_of = np.array([self._fold_of.get(name, 0) for name in batch.fold_names], np.int32)
+        fold_of = np.array([self._fold_of.get(name, -1) for name in batch.fold_names], np.int32)
+        if plan.in_order:
+            used = used & (fold_of[batch.folds] >= 0)
         for rows in slices(used, len(self._models.totals.labels)):
             sampled = (np.arange(len(rows)) + self._position) % self._stride == 0
             self._position += len(rows)

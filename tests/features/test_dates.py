@@ -239,4 +239,6 @@ def test_files_that_a_pipeline_reads_keep_their_own_order(tmp_path):
     model.save(path := str(tmp_path / "m.nb"))
     with beam.Pipeline("FnApiRunner") as pipeline:
         scored = pipeline | beam_nb.ReadRows(str(tmp_path / "mdy.csv"), date_order="mdy") | beam_nb.Classify(path)
-        assert_that(scored | beam.FlatMap(lambda batch: batch["prediction"].to_pylist()), equal_to(list(model.predict(rows))))
+        assert_that(
+            scored | beam.FlatMap(lambda batch: batch["prediction"].to_pylist()), equal_to(list(model.predict(rows)))
+        )

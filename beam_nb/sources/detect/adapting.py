@@ -7,6 +7,12 @@ from beam_nb.options import Options
 from beam_nb.schema import Column, Schema, name_key
 
 
+def check_unused(schema: Schema, name: str, flag: str) -> None:
+    """Refuse to split the rows by a column that the model uses."""
+    if any(name_key(c.name) == name_key(name) and c.kind not in ("id", "ignored", "fold") for c in schema.columns):
+        raise InputError(f"The model uses the column {quoted(name)}, so {flag} cannot name it.")
+
+
 def adapted(schema: Schema, options: Options) -> Schema:
     if schema.fitted and options.asks_for_plain:
         raise InputError("The model is fitted, and --plain and --alpha are for plain ones. Train it anew with --plain.")
@@ -16,6 +22,8 @@ def adapted(schema: Schema, options: Options) -> Schema:
         schema = replace(schema, thousands=True)
     if options.date_order:
         schema = schema.with_date_order(options.date_order)
+    for flag, wanted in options.splitting.items():
+        check_unused(schema, wanted, flag)
     columns = list(schema.columns)
     for role, name in (("target", options.target), ("weight", options.weight), ("fold", options.fold)):
         own = next((c for c in columns if name and not c.part and name_key(c.name) == name_key(name)), None)

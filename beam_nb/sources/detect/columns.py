@@ -48,6 +48,7 @@ def _roles(
     names = [profile.name for profile in profiles]
     roles = {"weight": "--weight", "fold": "--fold-column", "target": "--target"}
     places = {role: find_column(name, names, flag) for role, flag in roles.items() if (name := getattr(options, role))}
+    places |= {flag: find_column(name, names, flag) for flag, name in options.splitting.items()}
     if "target" in places or labelled is None:
         return places
     if labelled:
@@ -105,12 +106,17 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
     columns = [column_of(profile, options, chosen.get(i), len(profiles), whole) for i, profile in enumerate(profiles)]
     free = [not (column.width or column.pairs or i in chosen) for i, column in enumerate(columns)]
     roles = _roles(as_written, free, dialect.header is not False, options, labelled)
+    chosen = {i: own for i, own in chosen.items() if own != "ignore" or i not in map(roles.get, options.splitting)}
     if len({*roles.values(), *chosen}) < len(roles) + len(chosen):
         raise InputError(
-            "two flags give one column different roles. Check --target, --weight, --fold-column and --column."
+            "two flags give one column different roles. "
+            "Check --target, --weight, --fold-column, --group, --time and --column."
         )
     for role, index in roles.items():
-        columns[index] = Column(profiles[index].name, role)
+        if role in options.splitting:  # an id stays one, so that predictions carry it
+            columns[index] = Column(names[index], "id" if columns[index].kind == "id" else "ignored", note=role)
+        else:
+            columns[index] = Column(names[index], role)
     # Rows that are read for no model, and those of a plain one, keep their dates as they are.
     detects_dates = labelled is not False and not options.asks_for_plain
     dated = _dated(columns, as_written, {*chosen, *roles.values()}, options, detects_dates)
@@ -118,7 +124,9 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
         columns[index] = own[0]
     has_dates = any(column.kind == "date" for column in columns)
     if not has_dates and not any(column.kind in FEATURE_KINDS for column in columns):
-        for index in (index for index, column in enumerate(columns) if column.kind == "id"):
+        for index in (
+            index for index, column in enumerate(columns) if column.kind == "id" and index not in roles.values()
+        ):
             columns[index] = column_of(profiles[index], options, options.family, len(profiles), whole)  # so no id
     features = [index for index, column in enumerate(columns) if column.kind in FEATURE_KINDS]
     if labelled and not features and not has_dates:

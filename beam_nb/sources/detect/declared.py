@@ -40,6 +40,8 @@ def declared_schema(columns: Mapping[str, Declaration], options: Options) -> Sch
         for role, name in (("target", options.target), ("weight", options.weight), ("fold", options.fold))
         if name
     }
+    for flag, name in options.splitting.items():
+        roles.setdefault(name_key(name), Column(name, "ignored", note=flag))
     features = {name: declared for name, declared in columns.items() if name_key(name) not in roles}
     counting = sum(declared in COUNTING_FAMILIES for declared in features.values())
     dates = [name for name, declared in features.items() if declared == "date"]

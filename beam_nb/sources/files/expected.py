@@ -14,6 +14,7 @@ class Expected:
     decimal: str | None = None  # for a file whose numbers read either way
     learning: bool = False  # the rows are to be trained on
     detected: bool = False  # the schema comes from this input's own sample, and not from a model
+    splits: bool = False  # the rows are to be split by the column of --group or --time
     labels: frozenset[str] = frozenset()  # some of the model's
 
     def name_of(self, kind: str, otherwise: str) -> str:

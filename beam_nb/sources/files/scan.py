@@ -22,7 +22,8 @@ from beam_nb.sources.files.part_files import PartFile
 from beam_nb.sources.files.reader import BlockReader
 from beam_nb.sources.files.rows import Misaligned, RowTooLong
 from beam_nb.sources.files.sampling.layouts import located
-from beam_nb.sources.files.source import FileSource, Folds
+from beam_nb.sources.files.source import FileSource
+from beam_nb.sources.files.splits import Folds
 
 # Told the size of each block read in this process. A launcher that shows progress adds its own.
 progress_listeners: list[Callable[[int], None]] = []
@@ -60,6 +61,7 @@ class Scanner:
                     if self._stopped(block):
                         return
                     batch = self._encoder.encode(frame)
+                    batch.keys = source.survey.key.read(frame) if source.survey.key else None
                     for row, reason in sorted(frame.faults.items()):
                         if source.rejects is None and self._bad_rows is None:
                             receipt.bad_row = reader.bad_row(int(frame.lines[row]), reason)
@@ -90,18 +92,29 @@ class Scanner:
         return RowPlace(block.key, below or path.rpartition("/")[2], line, text[:300])
 
     def _deal(self, block: Block, batch: Batch, used: np.ndarray, position: int, receipt: Receipt) -> int:
-        """Give the rows their folds, or unmark those of the other side. Returns the position after this batch."""
+        """Give the rows their folds, or unmark those of the other side. Returns the position after this batch.
+
+        A row that has a key goes by the split's cuts, and any other by its position.
+        """
+        keyed = np.zeros(len(used), bool) if batch.keys is None else used & ~np.isnan(batch.keys)
+        if batch.keys is not None:
+            receipt.rows["ungrouped"] += int(np.count_nonzero(used & ~keyed))
         if not (split := self._input.split):
             return position
-        count = int(np.count_nonzero(used))
+        parts = np.zeros(len(used), np.int32)
+        if batch.keys is not None:
+            parts[keyed] = np.searchsorted(split.cuts, batch.keys[keyed], "right")
+        dealt = used & ~keyed
+        count = int(np.count_nonzero(dealt))
         seed = (split.seed * 1_000_003 + block.key[0] * 999_983 + block.key[1]) % 2**64
         if isinstance(split, Folds):
-            batch.folds, batch.fold_names = np.zeros(len(used), np.int32), split.names
-            batch.folds[used] = folds(seed, position, count, split.count)
+            parts[dealt] = folds(seed, position, count, split.count)
+            batch.folds, batch.fold_names = parts, split.names
         else:
-            held = holdout(seed, position, count, split.share, self._input.survey.rows if block.key == (0, 0) else 0)
-            used[used] = held == split.testing
-            receipt.rows["held_out"] += int(held.sum())
+            fewest = self._input.survey.rows if block.key == (0, 0) else 0
+            parts[dealt] = holdout(seed, position, count, split.share, fewest)
+            used &= parts == split.testing
+            receipt.rows["held_out"] += int(parts.sum())
         return position + count
 
 

@@ -6,7 +6,6 @@ import os
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from beam_nb import storage
 from beam_nb.errors import FileChanged, InputError
@@ -19,28 +18,12 @@ from beam_nb.sources.files.layout import File, Layout
 from beam_nb.sources.files.listing import list_files
 from beam_nb.sources.files.sampling.layouts import sample_file
 from beam_nb.sources.files.sampling.survey import Survey
+from beam_nb.sources.files.splits import Folds, Holdout
 
 
 def cores() -> int:
     """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@dataclass(frozen=True)
-class Holdout:
-    share: float
-    seed: int
-    testing: bool = False  # which side this pass uses
-
-
-@dataclass(frozen=True)
-class Folds:
-    count: int
-    seed: int
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [str(fold) for fold in range(self.count)]
 
 
 @dataclass(frozen=True)
@@ -105,6 +88,7 @@ class FileSource:
     def wanted(self) -> set[str] | None:
         """The columns that must be read, or None for all."""
         used = [column.name for column in self.schema.inputs if column.kind != "ignored"]
+        used += [self.survey.key.name] if self.survey.key else []
         return None if "all" in self.options.keep else {name_key(name) for name in (*used, *self.options.keep)}
 
     def layout_of(self, file: File) -> Layout | None:

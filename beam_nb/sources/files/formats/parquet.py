@@ -78,7 +78,7 @@ class Parquet(BinaryFormat):
         if len(parquet.kinds) > limits.COLUMNS:
             raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
         layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()))
-        if expected.schema:  # all that is left to find out is the order of day and month, in dates that are text
+        if expected.schema and not expected.splits:  # all that is left to find is the order of day and month, in text
             wanted = {name_key(column.name) for column in expected.schema.columns if column.kind == "date"}
             wanted &= {name_key(name) for name, kind in parquet.kinds.items() if not kind}
         else:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from beam_nb.errors import InputError, printable, quoted, warn
 from beam_nb.features.binding import NEEDED, Binding
+from beam_nb.features.keys import GroupKey, TimeKey
 from beam_nb.options import Options
 from beam_nb.schema import Column, Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
@@ -18,6 +19,7 @@ from beam_nb.sources.files.formats.json_lines import is_under
 from beam_nb.sources.files.layout import File, FileSample, Layout
 from beam_nb.sources.files.listing import list_files
 from beam_nb.sources.files.sampling.date_orders import with_date_orders
+from beam_nb.sources.files.sampling.keys import key_of
 from beam_nb.sources.files.sampling.layouts import located, sample_file
 from beam_nb.sources.files.sampling.sample import SAMPLE_BYTES
 
@@ -33,6 +35,7 @@ class Survey:
     size: int | None  # of all the files, if all were listed
     expected: Expected  # what is known of a file that was not sampled
     versions: dict[str, tuple[int, int]]  # the size and time of each sampled file, by path
+    key: GroupKey | TimeKey | None = None  # reads the column that splits the rows
 
 
 def _file_samples(files: Sequence[File], expected: Expected) -> dict[File, FileSample]:
@@ -87,12 +90,21 @@ def _table_sample(samples: Sequence[FileSample]) -> TableSample:
 
 
 def survey(
-    patterns: Sequence[str], options: Options, purpose: str, schema: Schema | None = None, labels: Sequence[str] = ()
+    patterns: Sequence[str],
+    options: Options,
+    purpose: str,
+    schema: Schema | None = None,
+    labels: Sequence[str] = (),
+    splits: bool = False,
 ) -> Survey:
-    """Without a model's schema, find one. Either way, refuse now what the sample shows will fail."""
+    """Without a model's schema, find one. Either way, refuse now what the sample shows will fail.
+
+    With `splits`, some of the rows are to be tested on, as --group or --time says if either is given.
+    """
     check_format(options.format)
     schema = schema and adapted(schema, options)
     expected = Expected(options, schema, labelled=purpose != "predict", learning=purpose in ("train", "cv"))
+    expected = replace(expected, splits=splits and bool(options.splitting))
     return _survey(patterns, replace(expected, labels=frozenset(labels[:1000])), purpose)
 
 
@@ -127,7 +139,10 @@ def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey
             Binding(schema, [sampled.layout.columns], NEEDED[purpose])
         except InputError as error:
             raise located(error, file.path) from error
-    schema = with_date_orders(schema, {file.path: sampled.frames for file, sampled in seen.items()})
+    by_path = {file.path: sampled.frames for file, sampled in seen.items()}
+    schema = with_date_orders(schema, by_path)
+    names = list(dict.fromkeys(name for sampled in seen.values() for name in sampled.layout.columns))
+    key = key_of(schema, options, names, by_path) if expected.splits else None
     layouts = {file.path: sampled.layout for file, sampled in seen.items()}
     versions = {file.path: (file.size, file.modified) for file in seen}
-    return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size, expected, versions)
+    return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size, expected, versions, key)

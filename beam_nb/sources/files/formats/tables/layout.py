@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_nb.errors import InputError, counted, quoted
 from beam_nb.features.spelling import tidy
-from beam_nb.schema import Schema, name_key
+from beam_nb.schema import SPLITTING_NOTES, Schema, name_key
 from beam_nb.sources.detect.target import TARGET_NAMES
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.tables.grid import HEAD_ROWS, Grid, Shape
@@ -85,8 +85,8 @@ def _by_position(schema: Schema, target: str | None, least: int, most: int) -> t
         place = len(others) if target == "last" else int(target) - 1
         every = [*others[:place], label, *others[place:]]
     features = list(dict.fromkeys(column.name for column in schema.feature_inputs))
-    # Rows to score need no weight and no fold.
-    roles = {schema.named("weight"), schema.named("fold")}
+    # Rows to score need no weight, fold, group or time.
+    roles = {c.name for c in schema.inputs if c.kind in ("weight", "fold") or c.note in SPLITTING_NOTES}
     bare = [[name for name in names if name not in roles] for names in (every, others)]
     for names in (every, others, *bare, *([features] if len(features) == 1 else [])):
         if least <= len(names) <= most:
