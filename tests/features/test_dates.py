@@ -242,3 +242,15 @@ def test_files_that_a_pipeline_reads_keep_their_own_order(tmp_path):
         assert_that(
             scored | beam.FlatMap(lambda batch: batch["prediction"].to_pylist()), equal_to(list(model.predict(rows)))
         )
+
+
+def test_durations_slots_and_a_stray_date_are_no_date_columns(tmp_path):
+    rows = table(200).drop(columns="at")
+    rows["lap"] = [f"{n % 25}:{n % 60:02}" for n in range(200)]
+    rows["call"] = [f"00:{n % 60:02}:{n % 7:02}" for n in range(200)]
+    rows["slot"] = ["9:00", "9:30"] * 100
+    rows["state"] = ["new", "paid", "lost", "2025-01-01"] * 50
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    found = families(fit(tmp_path / "a.csv"))
+    assert list(found) == ["lap", "call", "slot", "state"]
+    assert found["slot"] == found["state"] == "categorical"

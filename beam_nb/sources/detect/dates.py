@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.errors import InputError, quoted, quoted_list, warn
-from beam_nb.frames._dates import BAD, DAY, DAY_FIRST, EITHER, MONTH_FIRST
+from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, MONTH_FIRST
 from beam_nb.frames.dates import HOUR, Dates, DateStyle
 from beam_nb.options import Options
 from beam_nb.schema import DATE_PARTS, MISSING_NUMBERS, Column, name_key
@@ -47,19 +47,20 @@ def words_among_dates(profile: Profile) -> Counter[str]:
     bad = [texts[place] for place in np.flatnonzero(DateStyle().read_texts(texts).having(BAD)).tolist()]
     words = [word for word in bad if len(word) <= 40 and not re.search(r"\d|^=", word)]
     markers = {word.lower() for word in MISSING_NUMBERS}
-    if len({word.lower() for word in words} - markers) > _MOST_GAP_WORDS:
+    if len({word.lower() for word in words} - markers) > min(_MOST_GAP_WORDS, (len(texts) - len(bad)) // 2):
         words = [word for word in words if word.lower() in markers]
     return Counter({word: cells[word] for word in words})
 
 
-def _are_slots(cells: Counter[str], dates: Dates) -> bool:
-    """Tell whether a few times recur, such as 9:00 and 9:30, which their hours would not tell apart."""
-    few = len(cells) <= min(_FEW_TIMES, cells.total() / 2) and not dates.having(DAY | EITHER).any()
-    return few and all(map(_WITHOUT_SECONDS.fullmatch, cells)) and len(set(dates.part("hour"))) < len(cells)
+def _are_told_by_hours(cells: Counter[str], dates: Dates) -> bool:
+    """Tell whether hours say much of these times: not so of durations within an hour, or of a few slots like 9:30."""
+    hours = len(np.unique(dates.part("hour")[dates.having(CLOCK)]))
+    are_slots = len(cells) <= min(_FEW_TIMES, cells.total() / 2) and all(map(_WITHOUT_SECONDS.fullmatch, cells))
+    return hours >= (np.count_nonzero(dates.having(CLOCK)) if are_slots else 2)
 
 
 def holds_dates(profile: Profile) -> bool:
-    """Tell whether nine in ten of the cells that are no gaps are dates or times."""
+    """Tell whether nine in ten of the cells that are no gaps are dates, or all of them are times of day."""
     cells = _cells(profile, False)
     if profile.declared not in (None, "dates") or not cells:
         return False
@@ -69,7 +70,9 @@ def holds_dates(profile: Profile) -> bool:
         return False
     gaps = words_among_dates(profile)
     bad = counts[dates.having(BAD)].sum() - gaps.total() + len(profile.numbers)
-    return bool(good >= 9 * bad) and not _are_slots(cells, dates)
+    if dates.having(DAY | EITHER).any():
+        return bool(good >= 9 * bad)
+    return not bad and _are_told_by_hours(cells, dates)  # one 27:10 among them shows that they are durations
 
 
 def date_column(profile: Profile, options: Options, asked: bool) -> tuple[Column, list[str]]:
