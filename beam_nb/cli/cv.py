@@ -67,6 +67,8 @@ def run(arguments: Namespace) -> None:
     if arguments.fold and job.options.splitting:
         raise InputError("--fold-column sets the folds by itself, so it cannot go with --group or --time.")
     source, settings = training_input(job, "cv" if arguments.fold else "train", splits=True)
+    if source.schema.several_labels:
+        raise InputError("cv takes one label a row, and these rows have several. Test with train --holdout 0.2.")
     if arguments.time:
         source = replace(source, split=Folds(arguments.folds + 1, arguments.seed, in_order=True))
     elif not arguments.fold:

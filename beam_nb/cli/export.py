@@ -22,6 +22,8 @@ def run(arguments: Namespace) -> None:
         )
     console = Console(arguments)
     model = load(arguments.model)
+    if model.schema.several_labels:
+        raise InputError("A model of several labels a row cannot be exported. Score with predict, or from Python.")
     model = model.with_decision(model.settings.decision.updated(options_of(arguments)))
     check_outputs([arguments.output], [arguments.model], folders=arguments.to == "spark")
     try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from beam_nb import storage
 from beam_nb.cli.console import print_json, print_table
+from beam_nb.cli.flags import check_reportable
 from beam_nb.cli.tables import print_decision, print_model
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.model.file import load
@@ -70,6 +71,7 @@ def _print(found: dict[str, Any]) -> None:
 
 def run(arguments: Namespace) -> None:
     model = load(arguments.model)
+    check_reportable(model.schema, arguments)
     if arguments.report:
         from beam_nb.report.page import short_names, write_report
 

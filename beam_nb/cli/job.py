@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from beam_nb import storage
 from beam_nb.beam_internals import import_beam_lightly
 from beam_nb.cli.console import Console
-from beam_nb.cli.flags import options_of
+from beam_nb.cli.flags import check_reportable, options_of
 from beam_nb.errors import InputError, counted, quoted, quoted_list, warn
 from beam_nb.model.file import load
 from beam_nb.schema import Schema, name_key
@@ -58,6 +58,7 @@ class Job:
             raise InputError("Only `predict -` reads stdin, and then nothing else. Save the rows to a file first.")
         patterns = tuple(map(self._runner.reachable, patterns) if self.on_cluster else patterns)
         found = survey(patterns, self.options, purpose, schema, labels, splits)
+        check_reportable(found.schema, self.arguments)
         known = {name_key(column.name) for column in found.schema.columns}
         for path, layout in found.layouts.items():
             self._needs |= {"python-calamine>=0.12"} if layout.container == "xlsx" else set()

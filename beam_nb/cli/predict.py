@@ -64,6 +64,8 @@ def _requested(arguments: Namespace, model: Model) -> Output:
             name_key(column.name) for column in model.schema.columns if column.kind in ("number", "weight")
         )
         output = replace(output, numbers=numbers, units=model.schema.units)
+    if model.schema.several_labels:
+        return replace(output, several_labels=True)
     return replace(output, focus=focus_of(model.class_counts, decision)) if output.for_people else output
 
 

@@ -20,7 +20,8 @@ from beam_nb.write.publish import check_outputs
 def _print(summary: dict[str, Any], arguments: Namespace) -> None:
     held = f", holding out {summary['rows']['held_out']:,} to test on" if arguments.holdout else ""
     wrote = f" Wrote {printable(arguments.model)}." if arguments.model else ""
-    rows, classes = counted(summary["rows"]["used"], "row"), counted(len(summary["classes"]), "class")
+    noun = "label" if summary["several_labels"] else "class"
+    rows, classes = counted(summary["rows"]["used"], "row"), counted(len(summary["classes"]), noun)
     print(f"Trained on {rows} of {classes}{held}.{wrote}")
     print_model(summary)
     if "evaluation" in summary:

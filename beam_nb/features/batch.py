@@ -104,7 +104,9 @@ class Batch:
     fold_names: Sequence[str] = ()
     keys: np.ndarray | None = None  # under --group or --time: each row's lot or time
     texts: dict[int, tuple[int, Bag]] = field(default_factory=dict)  # by feature: its place in `bags`, and its sequence
-    label_sets: Bag | None = None  # each row's labels, if it may have several. `labels` then has the class of every row.
+    label_sets: Bag | None = (
+        None  # each row's labels, if it may have several. `labels` then has the class of every row.
+    )
 
     def truth(self, rows: np.ndarray) -> list[Any]:
         """Return the label or the list of labels of these rows, or None for one that has none; without a target, []."""

@@ -14,6 +14,7 @@ from beam_nb.features._words import Tokenizer, once_each
 from beam_nb.features.batch import Bag, Batch
 from beam_nb.features.binding import NEEDED, Binding, Dated, Single
 from beam_nb.features.dates import bag_of_parts, date_faults
+from beam_nb.features.label_sets import LabelSets
 from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
@@ -23,6 +24,9 @@ from beam_nb.schema import Schema, Words
 
 _FIRST = np.zeros(1, np.int32)
 _EITHER_WAY = re.compile(r"[^\w.,]*[1-9]\d{0,2}[.,]\d{3}[^\w.,]*")
+_LIST_OF_LABELS = (
+    "the row has a list of labels, but the model takes one a row. Train with --target-separator comma to allow several."
+)
 _VOCABULARY_TERMS = 1 << 21  # past this the encoder starts afresh, so endless new words cost no memory here
 
 
@@ -47,6 +51,7 @@ class Encoder:
         self._floor = self._lowest.max(initial=-self._largest)  # no number from here up is too low for any column
         self._in_doubt = False  # whether any number of the batch could be out of range
         self._vocabulary, self._labels, self._folds = Vocabulary(), Labels(spelling.label), Labels(spelling.category)
+        self._label_sets = LabelSets(spelling.label, schema.label_separator) if schema.label_separator else None
         self._tokenizers: dict[int, Tokenizer] = {}
         self._date_styles = {order: DateStyle(order, schema.missing_numbers) for order in ("", "dmy", "mdy")}
 
@@ -76,10 +81,7 @@ class Encoder:
             self._read_dates(batch, dated)
         self._check_numbers(batch)
         if labels and "target" in binding.roles:
-            number, index = binding.roles["target"]
-            batch.labels = self._labels.read(frame.sources[number], index)
-            for row in np.flatnonzero(np.isin(batch.labels, self._labels.lists)).tolist() if self._labels.lists else ():
-                frame.faults.setdefault(row, "the label is a list, and a row can have only one.")
+            self._read_labels(batch, *binding.roles["target"])
         if "weight" in self._needed and "weight" in binding.roles:
             batch.weights = self._read_weights(frame, *binding.roles["weight"])
         if "fold" in self._needed and "fold" in binding.roles:
@@ -197,6 +199,16 @@ class Encoder:
             else:
                 reason = NEGATIVE if abs(value) <= self._largest else f"is past the limit of {self._largest:g}."
             batch.frame.faults.setdefault(row, f"column {printable(name)}: {value:g} {reason}")
+
+    def _read_labels(self, batch: Batch, number: int, index: int) -> None:
+        source = batch.frame.sources[number]
+        if self._label_sets:
+            batch.label_sets, batch.label_names = self._label_sets.read(source, index), self._label_sets.names
+            batch.labels = (np.diff(batch.label_sets.starts) > 0).astype(np.int32) - 1
+            return
+        batch.labels = self._labels.read(source, index)
+        for row in np.flatnonzero(np.isin(batch.labels, self._labels.lists)).tolist() if self._labels.lists else ():
+            batch.frame.faults.setdefault(row, _LIST_OF_LABELS)
 
     def _read_folds(self, batch: Batch, number: int, index: int) -> None:
         batch.folds, batch.fold_names = self._folds.read(batch.frame.sources[number], index), self._folds.names

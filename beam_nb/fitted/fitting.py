@@ -13,10 +13,18 @@ from beam_nb.fitted.multilabel.fitting import fitted_for_labels
 from beam_nb.fitted.observations import Observations
 from beam_nb.fitted.pair_search import MOST_PAIRS, chosen_pairs
 from beam_nb.fitted.pairs import Axis, PairCounts
-from beam_nb.fitted.regression import CLASS_PENALTY, Limits, Weights, fitted_weights, likeliest_penalty, probabilities_of, temperature
+from beam_nb.fitted.regression import (
+    CLASS_PENALTY,
+    Limits,
+    Weights,
+    fitted_weights,
+    likeliest_penalty,
+    probabilities_of,
+    temperature,
+)
 from beam_nb.fitted.sparse import Sparse, places_in
-from beam_nb.fitted.trust import earlier_rows, update_step
 from beam_nb.fitted.text import PAIRS
+from beam_nb.fitted.trust import earlier_rows, update_step
 
 
 class _Fitting:
@@ -91,7 +99,9 @@ class _Fitting:
         others[np.subtract(design.lines, LINE - GAUSSIAN)] *= self._share < 1  # the lines may take the Gaussians' place
         scores = Weights(others, weights.offsets).scores(design.terms[:, : len(others)], design.targets)
         penalty = likeliest_penalty(design.terms[:, design.lines], design.targets, scores)
-        design.limits.by_class[design.lines] = penalty or CLASS_PENALTY * np.ptp(weights.terms[design.lines], axis=1).any()
+        design.limits.by_class[design.lines] = (
+            penalty or CLASS_PENALTY * np.ptp(weights.terms[design.lines], axis=1).any()
+        )
         return bool(penalty)
 
     def _weights(self) -> Weights:

@@ -76,7 +76,10 @@ class LabelEvaluation:
         support, hits = self.support(), self._of_each("hits")
         missed = sum(costs.get(label, 1.0) * (rows - hits[label]) for label, rows in support.items())
         constant = sum(min(costs.get(label, 1.0) * rows, self.rows - rows) for label, rows in support.items())
-        return decision | {"cost": missed + self._of_each("predicted").total() - hits.total(), "baseline_cost": constant}
+        return decision | {
+            "cost": missed + self._of_each("predicted").total() - hits.total(),
+            "baseline_cost": constant,
+        }
 
     def to_json(self) -> dict[str, Any]:
         support, predicted, hits, expected = map(self._of_each, ("support", "predicted", "hits", "expected"))

@@ -39,6 +39,8 @@ def _check_columns(first: Schema, second: Schema) -> None:
             "One model is fitted and the other is plain, so there are no weights to average. "
             "Train both with --plain, or both without --plain, --alpha and --family."
         )
+    if first.several_labels != second.several_labels:
+        raise InputError("One model takes several labels a row and the other one. Train both with --target-separator.")
     ours, theirs = ({name_key(c.name): c for c in s.columns if c.kind in FEATURE_KINDS} for s in (first, second))
     differences = [
         f"only the {which} has {quoted_list(own[key].name for key in own if key not in other)}"
@@ -91,7 +93,7 @@ def _moved(model: ModelState, to: ModelState) -> Fit | None:
 
 def _fit_of_both(both: ModelState, first: ModelState, second: ModelState) -> Fit | None:
     """Two fits are averaged by rows. Rows that come with their sample move the first's weights."""
-    share = float(second.totals.rows.count.sum() / both.totals.rows.count.sum())
+    share = second.row_count / both.row_count
     before = _moved(first, both)
     if seen := _observed(both, second):
         return fitted(both.basis, seen, before, share)

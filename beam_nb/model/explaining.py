@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_nb.families.factor import Contributions
 from beam_nb.features.batch import Batch
-from beam_nb.model.scorer import Tables
+from beam_nb.model.scorer import Scores, Tables
 from beam_nb.model.state import ModelState
 
 _CELLS = 1 << 16  # rows times features explained at once
@@ -40,25 +40,43 @@ def _heaviest(owners: np.ndarray, weights: np.ndarray, most: int | None, support
 class Explainer:
     """Lists the features that weigh most either way, or with `supporting` first those that speak for the prediction.
 
-    Costs and thresholds imply `supporting`: they predict unlikely classes, whose heaviest features speak against them.
+    Costs, thresholds and several labels a row imply `supporting`: they predict unlikely classes, whose heaviest
+    features may speak against them.
     """
 
     def __init__(self, model: ModelState, supporting: bool = False) -> None:
-        self._supporting = supporting or bool(model.settings.decision)
+        self._supporting = supporting or bool(model.settings.decision) or model.schema.several_labels
         self._schema = model.schema
         self._labels = model.totals.labels
         self._scorer = model.scorer
         self._temperature = model.settings.temperature
 
-    def explain_many(
-        self, batch: Batch, known: np.ndarray, rows: np.ndarray, best: np.ndarray, ranks: np.ndarray, most: int | None
-    ) -> list[dict[str, Any]]:
-        """Explain some rows of a batch, given each one's class and its `ranks` as a Session scored them.
+    def explain_many(self, batch: Batch, known: np.ndarray, scores: Scores, most: int | None) -> list[dict[str, Any]]:
+        """Explain the rows of a batch that a Session scored.
 
         `prior`, the weights of the `most` features listed, and `others`, which sums the rest, add up to `log_odds`.
         """
-        best = np.asarray(best, np.int32)
+        if scores.chosen is not None:
+            return self._of_labels(batch, known, scores, most)
+        best, ranks = np.asarray(scores.shown, np.int32), scores.ranks
         against = np.where(np.arange(ranks.shape[1]) == best[:, None], -np.inf, ranks).argmax(axis=1).astype(np.int32)
+        return self._in_steps(batch, known, scores.rows, best, against, most)
+
+    def _of_labels(self, batch: Batch, known: np.ndarray, scores: Scores, most: int | None) -> list[dict[str, Any]]:
+        """Explain each row's likeliest label, and under `also` the others that are predicted."""
+        assert scores.chosen is not None
+        shown = scores.chosen.copy()
+        shown[np.arange(len(shown)), scores.best] = True
+        labels = scores._replace(chosen=shown).chosen_labels()
+        classes = labels.ids.astype(np.int32) + 1  # a label's log odds are its class's score less that of class 0
+        each = self._in_steps(batch, known, scores.rows[labels.owners()], classes, np.zeros_like(classes), most)
+        for one in each:
+            one["against"] = f"not {one['prediction']}"
+        return [each[first] | {"also": each[first + 1 : end]} for first, end in pairwise(labels.starts.tolist())]
+
+    def _in_steps(
+        self, batch: Batch, known: np.ndarray, rows: np.ndarray, best: np.ndarray, against: np.ndarray, most: int | None
+    ) -> list[dict[str, Any]]:
         step = min(_MOST_ROWS, 1 + _CELLS // max(1, len(self._schema.features)))
         explanations = []
         for first in range(0, len(rows), step):

@@ -190,11 +190,13 @@ class Model(ModelState):
         for batch in self._batches(rows):
             known = session.terms.of(batch.vocabulary)
             for scores in session.scores(batch, batch.frame.good()):
-                explanations += self.explainer.explain_many(batch, known, scores.rows, scores.shown, scores.ranks, most)
+                explanations += self.explainer.explain_many(batch, known, scores, most)
         return explanations
 
     def explain(self, row: Any) -> dict[str, Any]:
         """Say why one `row` gets its class: `prior` and the `features`' weights add up to `log_odds` over `against`.
+
+        With several labels a row, this explains the likeliest label, and `also` lists the other predicted ones.
 
         Example:
             model.explain("win cash now")["features"][0]  # {"column": "text", "value": "cash", "weight": 3.1}

@@ -133,6 +133,7 @@ class ModelState:
             return self
         other = object.__new__(type(self))
         vars(other).update(vars(self), token=uuid.uuid4().hex, _threads=threading.local())
+        vars(other).pop("explainer", None)
         other.settings = replace(self.settings, decision=decision)
         return other
 

@@ -54,7 +54,7 @@ class UnseenValues:
     @classmethod
     def among(cls, part: ModelState, model: ModelState) -> "UnseenValues":
         """Find them among the rows that `part` counted, by the columns of `model`."""
-        unseen = cls(sum(part.class_counts.values()))
+        unseen = cls(part.row_count)
         for _, sums, counts in term_sums(part.totals, part.schema.features_of("category")):
             wanted = _is_unseen(model, sums.terms)
             unseen.add(sums.terms.where(wanted), sums.by_term(counts)[wanted])

@@ -64,7 +64,8 @@ def doubts_about(model: Model) -> list[InputWarning]:
     """List the columns that give the label away, and the labels and categories that look like slips of the hand."""
     schema = model.schema
     leaks = {}  # by column, since the parts of a date share its gaps
-    for values, gaps in _columns(model) if sum(column.width or 1 for column in schema.feature_inputs) > 1 else ():
+    may_leak = sum(column.width or 1 for column in schema.feature_inputs) > 1 and not schema.several_labels
+    for values, gaps in _columns(model) if may_leak else ():
         if gaps and gives_away_label(gaps, model):
             leaks[gaps.column] = f"Whether column {quoted(gaps.column)} is filled"
         elif values and gives_away_label(values, model):

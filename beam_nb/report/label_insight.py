@@ -43,7 +43,9 @@ def _of_curve(curve: Curve) -> _Entries:
     names = range_names(curve.bins, groups)
     classes, values = np.nonzero(counts)
     pushes = scores[classes, values] - scores[0, values]
-    return _Entries(curve.features[0], lambda own: [names[n] for n in own], values, classes, counts[classes, values], pushes)
+    return _Entries(
+        curve.features[0], lambda own: [names[n] for n in own], values, classes, counts[classes, values], pushes
+    )
 
 
 def _of_terms(model: Model, feature: int, scores: TermScores) -> _Entries:

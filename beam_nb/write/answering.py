@@ -18,7 +18,8 @@ class Answerer:
     def __init__(self, model: Model, output: Output) -> None:
         self._model = model.with_decision(output.decision)
         self._session = self._model.session()
-        self.predictions = Predictions(output, model.labels, preference_of(model.log_prior))
+        preference = None if output.several_labels else preference_of(model.log_prior)
+        self.predictions = Predictions(output, model.labels, preference)
         self._explainer = Explainer(self._model, supporting=output.focus is not None)
 
     def answers(self, batch: Batch, wanted: np.ndarray) -> Iterator[Columns]:
@@ -27,5 +28,5 @@ class Answerer:
             explanations = []
             if most:
                 known = self._session.terms.of(batch.vocabulary)
-                explanations = self._explainer.explain_many(batch, known, scores.rows, scores.shown, scores.ranks, most)
+                explanations = self._explainer.explain_many(batch, known, scores, most)
             yield self.predictions.columns(batch, scores, explanations)

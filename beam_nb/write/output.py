@@ -18,6 +18,7 @@ class Output:
     top: int = 0  # how many of the likeliest labels to list
     decision: Decision = Decision()  # noqa: RUF009
     focus: str | None = None  # of two classes, the one that a column and the explanations' signs are always about
+    several_labels: bool = False  # a row may have several
     numbers: frozenset[str] = frozenset()  # the keys of the columns whose text is to become a workbook's numbers
     units: tuple[str, ...] = ()  # what may stand beside those numbers
     parts: bool = False  # each block's predictions are to be a file by themselves

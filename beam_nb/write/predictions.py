@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_nb.features.batch import Batch
 from beam_nb.model.scorer import Scores
@@ -18,6 +19,13 @@ from beam_nb.write.top import likeliest, top_column
 Columns = dict[str, Any]  # Arrow arrays; for a value by class a dict of them; for a workbook also lists of cells
 _OWN = ("label", "prediction", "probability", "probabilities", "joint", "explanation")
 _PREFIXES = {"probabilities": "p_", "joint": "joint_"}
+_NOTES_ON_LABELS = {
+    "label": "The true labels, where the input gave any.",
+    "prediction": "The labels that are predicted, the likeliest first.",
+    "probability": "The probability of the likeliest label, from 0 to 1.",
+    "top": "The likeliest labels, each with its own probability.",
+    "explanation": "What speaks for (+) and against (-) each predicted label.",
+}
 
 
 class Predictions:
@@ -42,7 +50,9 @@ class Predictions:
                 columns[kept] = array = source.as_given(index).take(rows)
                 if batch and name_key(name) in output.numbers and array.type in (pa.string(), pa.large_string()):
                     columns[kept] = written_numbers(array, batch.frame.decimal, output.units)
-        if output.labelled:
+        if output.labelled and output.several_labels:
+            columns["label"] = self._label_lists((batch and batch.truth(rows)) or [None] * len(rows))
+        elif output.labelled:
             columns["label"] = pa.nulls(len(rows), pa.string())
             if batch and batch.labels is not None:
                 truth = batch.labels[rows]
@@ -50,10 +60,18 @@ class Predictions:
                 columns["label"] = pa.DictionaryArray.from_arrays(pa.array(truth, mask=truth < 0), names)
         return columns
 
+    def _label_lists(self, lists: list[Any]) -> pa.Array:
+        array = pa.array(lists, pa.list_(pa.string()))
+        return pc.binary_join(array, " | ") if self.output.for_people else array
+
     def _decided(self, scores: Scores) -> Columns:
-        undecided = scores.best < 0 if self.output.decision else None
+        if scores.chosen is None:
+            undecided = scores.best < 0 if self.output.decision else None
+            prediction = pa.DictionaryArray.from_arrays(pa.array(scores.best, mask=undecided), self._label_array)
+        else:
+            prediction = self._label_lists(scores.chosen_labels().named(np.array(self._labels, object)))
         return {
-            "prediction": pa.DictionaryArray.from_arrays(pa.array(scores.best, mask=undecided), self._label_array),
+            "prediction": prediction,
             "probability": pa.array(scores.probabilities[np.arange(len(scores.rows)), scores.shown]),
         }
 
@@ -77,7 +95,7 @@ class Predictions:
             classes = likeliest(scores.ranks, self._preference, output.top)
             columns["top"] = top_column(scores, classes, self._label_array, output.for_people)
         if output.explain:
-            columns["explanation"] = explanation_column(explanations, output.for_people, output.focus)
+            columns["explanation"] = explanation_column(explanations, output)
         return columns
 
     def columns(self, batch: Batch | None, scores: Scores, explanations: Sequence[dict[str, Any]] = ()) -> Columns:
@@ -89,7 +107,8 @@ class Predictions:
 
     def no_rows(self) -> Columns:
         rows, table = np.zeros(0, np.int32), np.zeros((0, len(self._labels)))
-        return self.columns(None, Scores(rows, rows, table, table, table))
+        chosen = table > 0 if self.output.several_labels else None
+        return self.columns(None, Scores(rows, rows, table, table, table, chosen))
 
     def names(self) -> list[str]:
         return list(flat(self.no_rows()))
@@ -104,6 +123,8 @@ class Predictions:
             "top": "The likeliest classes, each with its probability.",
             "explanation": "What speaks for (+) and against (-) the prediction, compared with the next best class.",
         }
+        if self.output.several_labels:
+            notes |= _NOTES_ON_LABELS
         if focus is not None:
             notes[_PREFIXES["probabilities"] + focus] = f"The probability of {focus}, from 0 to 1. Sort by this column."
             notes["explanation"] = (

@@ -6,6 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from beam_nb.write.output import Output
+
 _FEATURES = pa.list_(pa.struct({"column": pa.string(), "value": pa.string(), "weight": pa.float64()}))
 _EXPLANATION = pa.struct(
     {
@@ -16,14 +18,19 @@ _EXPLANATION = pa.struct(
         "others": pa.float64(),
     }
 )
+_OF_LABEL = pa.struct([pa.field("prediction", pa.string()), *_EXPLANATION])
+_OF_LABELS = pa.struct([*_OF_LABEL, pa.field("also", pa.list_(_OF_LABEL))])
+
+
+def _moves(explanation: dict[str, Any]) -> list[str]:
+    moves = [f"{feature['column']}: {feature['value']} {feature['weight']:+.2f}" for feature in explanation["features"]]
+    return moves + [f"{name} {explanation[name]:+.2f}" for name in ("others", "prior") if explanation[name]]
 
 
 def _against_runner_up(explanation: dict[str, Any]) -> str:
     if explanation["against"] == explanation["prediction"]:
         return "the only class"
-    moves = [f"{feature['column']}: {feature['value']} {feature['weight']:+.2f}" for feature in explanation["features"]]
-    moves += [f"{name} {explanation[name]:+.2f}" for name in ("others", "prior") if explanation[name]]
-    return f"log odds {explanation['log_odds']:.2f} against {explanation['against']}: {' | '.join(moves)}"
+    return f"log odds {explanation['log_odds']:.2f} against {explanation['against']}: {' | '.join(_moves(explanation))}"
 
 
 def _towards(focus: str, explanation: dict[str, Any]) -> str:
@@ -43,8 +50,13 @@ def _towards(focus: str, explanation: dict[str, Any]) -> str:
     return f"Points for {focus} against {other}: " + " | ".join(f"{name} {weight:+.2f}" for name, weight in parts)
 
 
-def explanation_column(explanations: Sequence[dict[str, Any]], in_words: bool, focus: str | None) -> pa.Array:
-    if not in_words:
-        return pa.array(explanations, _EXPLANATION)
-    lines = (_against_runner_up(one) if focus is None else _towards(focus, one) for one in explanations)
-    return pa.array(lines, pa.string())
+def _for_each_label(explanation: dict[str, Any]) -> str:
+    return "; ".join(f"{one['prediction']} ({' | '.join(_moves(one))})" for one in (explanation, *explanation["also"]))
+
+
+def explanation_column(explanations: Sequence[dict[str, Any]], output: Output) -> pa.Array:
+    if not output.for_people:
+        return pa.array(explanations, _OF_LABELS if output.several_labels else _EXPLANATION)
+    if output.focus is not None:
+        return pa.array([_towards(output.focus, one) for one in explanations], pa.string())
+    return pa.array(map(_for_each_label if output.several_labels else _against_runner_up, explanations), pa.string())

@@ -45,7 +45,9 @@ class Cells(NamedTuple):
     terms: np.ndarray  # cell by term
 
 
-def _views(basis: Basis, seen: Observations, rows: np.ndarray, unit: float, texts: Mapping[int, TextCounts]) -> Iterator[View]:
+def _views(
+    basis: Basis, seen: Observations, rows: np.ndarray, unit: float, texts: Mapping[int, TextCounts]
+) -> Iterator[View]:
     starts = np.arange(len(rows) + 1)
     for feature, bins in basis.bins.items():
         for number, counts in enumerate(number_views(bins, unit)):
@@ -96,7 +98,9 @@ class CellSampler:
         terms = np.zeros((*truths.shape, self.count))
         evidence, strength = np.zeros((2, *truths.shape))
         for view in self.views:
-            sums, known = left_out(view.counts, view.rows._replace(starts=view.rows.starts[first : end + 1]), own, shares)
+            sums, known = left_out(
+                view.counts, view.rows._replace(starts=view.rows.starts[first : end + 1]), own, shares
+            )
             sums *= view.text.scales(known)[:, None, None] if view.text else 1
             strength += sums[:, :, _STRENGTH]
             sums = sums[:, :, : view.functions]

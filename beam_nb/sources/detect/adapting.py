@@ -16,6 +16,10 @@ def check_unused(schema: Schema, name: str, flag: str) -> None:
 def adapted(schema: Schema, options: Options) -> Schema:
     if schema.fitted and options.asks_for_plain:
         raise InputError("The model is fitted, and --plain and --alpha are for plain ones. Train it anew with --plain.")
+    if options.target_separator:
+        if not schema.several_labels:
+            raise InputError("The model takes one label a row. Train it anew with --target-separator.")
+        schema = replace(schema, label_separator=options.target_separator)
     if options.missing is not None:
         schema = schema.with_missing(options.missing)
     if options.dialect.decimal:

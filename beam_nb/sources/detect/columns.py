@@ -12,7 +12,7 @@ from beam_nb.sources.detect.gaps import with_gaps
 from beam_nb.sources.detect.kinds import column_of, reads_as_words
 from beam_nb.sources.detect.measures import measured
 from beam_nb.sources.detect.profile import Profile
-from beam_nb.sources.detect.target import TARGET_NAMES, boolean_labels, find_column, find_target
+from beam_nb.sources.detect.target import TARGET_NAMES, boolean_labels, find_column, find_target, label_separator
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class TableSample:
     rows: int = 0  # given where keys come and go, so that a column's frames may not hold every row
 
 
-def _profiles(sample: TableSample, options: Options) -> list[Profile]:
+def profiles_of(sample: TableSample, options: Options) -> list[Profile]:
     profiles = {name_key(name): Profile(name) for name in sample.names}
     for name, kind in sample.kinds.items():
         profiles[name_key(name)].declared = kind or None
@@ -94,7 +94,7 @@ def _dated(
 
 def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool | None) -> Schema:
     """Detect the columns' kinds. With `labelled` None, no column is the target, whatever its name."""
-    as_written = _profiles(sample, options)
+    as_written = profiles_of(sample, options)
     profiles = list(map(measured, as_written))
     dialect = sample.dialect
     names = [profile.name for profile in profiles]
@@ -149,6 +149,8 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
     if dialect.format == "jsonl":
         columns = [replace(c, gaps=p.filled < p.rows) for c, p in zip(columns, profiles, strict=True)]
     schema = options.applied(Schema(tuple(columns), dialect, case=options.case, relabel=options.relabel))
+    if labelled:
+        schema = replace(schema, label_separator=label_separator(as_written[roles["target"]], options))
     profiles = [plain if c.kind != "number" else p for c, p, plain in zip(columns, profiles, as_written, strict=True)]
     schema = with_gaps(_with_notation(schema, profiles, options), profiles, options.missing)
     every = (own for index, column in enumerate(schema.columns) for own in (column, *dated.get(index, ())[1:]))

@@ -8,6 +8,8 @@ from beam_nb.options import Declaration, Options
 from beam_nb.schema import DATE_PARTS, Column, Schema, name_key
 from beam_nb.sources.detect.dates import part_named, with_parts
 from beam_nb.sources.detect.kinds import text_column
+from beam_nb.sources.detect.profile import Profile
+from beam_nb.sources.detect.target import label_separator
 
 
 def _column(name: str, declared: Declaration, options: Options, alone: bool) -> Column:
@@ -33,8 +35,8 @@ def _column(name: str, declared: Declaration, options: Options, alone: bool) -> 
     return Column(name, "category" if family == "categorical" else "number", family, width)
 
 
-def declared_schema(columns: Mapping[str, Declaration], options: Options) -> Schema:
-    """Return the schema whose only features are these columns."""
+def declared_schema(columns: Mapping[str, Declaration], options: Options, target: Profile | None = None) -> Schema:
+    """Return the schema whose only features are these columns. `target` holds the sampled labels, if there are any."""
     roles = {
         name_key(name): Column(name, role)
         for role, name in (("target", options.target), ("weight", options.weight), ("fold", options.fold))
@@ -50,7 +52,9 @@ def declared_schema(columns: Mapping[str, Declaration], options: Options) -> Sch
     for name, declared in inputs.items():
         column = _column(name, declared, options, counting == 1)
         every += with_parts(column, list(DATE_PARTS), [*roles, *inputs], options) if name in dates else [column]
-    schema = Schema(tuple(every), case=options.case, relabel=options.relabel)
+    schema = Schema(
+        tuple(every), case=options.case, relabel=options.relabel, label_separator=label_separator(target, options)
+    )
     if not schema.features:
         raise InputError("There is no column to learn from.")
     return options.applied(schema if options.missing is None else schema.with_missing(options.missing))

@@ -19,7 +19,7 @@ from beam_nb.frames.frame import Frame, Source, TextColumns
 from beam_nb.options import Options
 from beam_nb.schema import Column, Dialect, Schema, name_key
 from beam_nb.sources._records import DEPTH, fields_of
-from beam_nb.sources.detect.columns import TableSample, schema_of
+from beam_nb.sources.detect.columns import TableSample, profiles_of, schema_of
 from beam_nb.sources.detect.declared import declared_schema
 from beam_nb.sources.detect.target import find_column
 from beam_nb.sources.records import cell_text, is_arrow, is_beam_timestamp, is_sparse_vector
@@ -160,7 +160,8 @@ def schema_of_rows(sample: Sequence[Any], options: Options, whole: bool) -> Sche
     options = replace(options, **roles)
     if options.columns:
         _check_declared(table.names, options, whole)
-        return declared_schema(dict(options.columns), options)
+        targets = replace(table, names=[options.target] if options.target else [], kinds={}, unnamed=())
+        return declared_schema(dict(options.columns), options, *profiles_of(targets, options))
     schema = schema_of(table, options, whole, labelled=True)
     present = Counter[str]()
     for frame in table.frames:

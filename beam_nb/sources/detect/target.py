@@ -5,6 +5,9 @@ import shlex
 from collections.abc import Sequence
 
 from beam_nb.errors import InputError, printable, quoted, quoted_list
+from beam_nb.features.label_sets import is_written_list
+from beam_nb.frames.frame import ITEM
+from beam_nb.options import Options
 from beam_nb.schema import name_key
 from beam_nb.sources.detect.measures import is_na_word
 from beam_nb.sources.detect.profile import Profile
@@ -63,6 +66,20 @@ def find_target(profiles: Sequence[Profile], header: bool, can_be: Sequence[bool
         more = ", ..." if profile.distinct > 6 else ""
         lines.append(f"  --target {printable(flag):<16} {quoted_list(profile.examples())}{more}")
     raise InputError("\n".join(lines))
+
+
+def label_separator(target: Profile | None, options: Options) -> str | None:
+    """Return what stands between a row's labels, or None if each row has one."""
+    cells = target.words if target else ()
+    if options.target_separator or any(ITEM in cell for cell in cells):
+        if options.asks_for_plain:
+            raise InputError(
+                "A row may have several labels here, which the plain model cannot learn. "
+                "Leave out --plain, --alpha and --family."
+            )
+        return options.target_separator or ITEM
+    are_written_lists = bool(cells) and all(map(is_written_list, cells))
+    return ITEM if are_written_lists and not options.asks_for_plain else None
 
 
 def boolean_labels(target: Profile) -> tuple[str, ...]:

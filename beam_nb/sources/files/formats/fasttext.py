@@ -1,12 +1,13 @@
-"""fastText: `__label__x some text`."""
+"""fastText: `__label__x some text`, or `__label__x __label__y some text`."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from beam_nb.errors import quoted, warn
 from beam_nb.frames._cells import Cells
-from beam_nb.frames.frame import Frame, TextColumns
+from beam_nb.frames.frame import ITEM, Frame, TextColumns
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.base import TextFormat
 from beam_nb.sources.files.layout import Layout
@@ -14,6 +15,7 @@ from beam_nb.sources.files.rows import Rows, count_lines
 
 PREFIX = b"__label__"
 _LABEL_ENDS = ",;|"
+_FURTHER_LABELS = re.compile(rb"(?:\s*%s\S*)+" % PREFIX)
 
 
 def _label_end(text: bytes, expected: Expected) -> str | None:
@@ -53,6 +55,24 @@ def _end_labels_at(cells: Cells, mark: str) -> None:
     bounds[rows, 1] = bounds[rows, 0] + marks[first] - offsets[rows] + 1
 
 
+def _with_label_lists(cells: Cells) -> Cells:
+    """Move the labels at the start of each text into its row's label cell, which becomes a list."""
+    flat = []
+    for row in range(cells.rows):
+        label, text = cells.get(row, 0), cells.get(row, 1)
+        if further := _FURTHER_LABELS.match(text):
+            label = ITEM.encode().join([b"", label, *(own.removeprefix(PREFIX) for own in further[0].split())])
+            text = text[further.end() :]
+        flat += label, text
+    column = Cells.of(flat)
+    return Cells(column.buffer, column.offsets, cells.rows, 2, 2, 0)
+
+
+def _rows_with_prefix(cells: Cells) -> np.ndarray:
+    offsets, texts = cells.column(1)
+    return offsets.searchsorted([found.start() for found in re.finditer(PREFIX, texts[:-1].data)], "right") - 1
+
+
 class FastText(TextFormat):
     first_line = PREFIX
 
@@ -70,10 +90,11 @@ class FastText(TextFormat):
         cells = rows.cells.split_first_token(PREFIX)
         if mark := self.layout.dialect.separator:
             _end_labels_at(cells, mark)
+        stray = _rows_with_prefix(cells)
+        if len(stray) and not mark:
+            cells = _with_label_lists(cells)
+            stray = _rows_with_prefix(cells)
         frame = self.frame_with(rows, TextColumns(cells))
-        offsets, data = cells.column(1)
-        text, at = data[:-1].tobytes(), -1
-        while (at := text.find(PREFIX, at + 1)) >= 0:
-            row = int(np.searchsorted(offsets, at, "right")) - 1
-            frame.faults.setdefault(row, "a row must have one label, and at its start.")
+        for row in stray.tolist():
+            frame.faults.setdefault(row, "a row's labels must come at its start, with spaces between them.")
         return frame
