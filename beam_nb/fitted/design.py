@@ -127,7 +127,7 @@ class Design:
             yield feature, terms if self.term_of[feature, LINE] >= 0 else terms[:LINE]
         for feature in basis.categories:
             rows = TermRows(np.arange(len(self.rows) + 1), cells[feature][self.rows])
-            terms = self._left_out(basis.counts(feature, self._unit), rows)
+            terms = list(self._left_out(basis.counts(feature, self._unit), rows))
             yield feature, list(terms[: 1 + (self.term_of[feature, VOTES] >= 0)])
 
     def _add_table(self) -> None:

@@ -134,11 +134,11 @@ def test_tables_get_true_probabilities(nb, tmp_path):
     assert nb.json("inspect", "m.nb")["telling"]["red"][0]["value"] == "a"
 
 
-@pytest.mark.parametrize("columns", [None, {"text": "text"}])
-def test_the_transforms_agree_with_the_command(nb, model, columns):
+@pytest.mark.parametrize("options", [{}, {"columns": {"text": "text"}, "target_separator": ","}])
+def test_the_transforms_agree_with_the_command(nb, model, options):
     test, expected = tagged(200, 1), nb.json("evaluate", "test.jsonl", "--model", "m.nb")["micro_f1"]
     with beam.Pipeline("FnApiRunner") as pipeline:
-        trained = pipeline | "train" >> beam.Create(tagged(600)) | beam_nb.Train("label", columns=columns)
+        trained = pipeline | "train" >> beam.Create(tagged(600)) | beam_nb.Train("label", **options)
         predictions = pipeline | "test" >> beam.Create(test) | beam_nb.Classify(trained.model)
         assert_that(predictions | beam.Map(lambda one: one["prediction"]), equal_to(model.predict(test)))
         scores = predictions | beam_nb.Evaluate() | beam.Map(lambda result: result["micro_f1"])

@@ -56,7 +56,7 @@ def _are_told_by_hours(cells: Counter[str], dates: Dates) -> bool:
     """Tell whether hours say much of these times: not so of durations within an hour, or of a few slots like 9:30."""
     hours = len(np.unique(dates.part("hour")[dates.having(CLOCK)]))
     are_slots = len(cells) <= min(_FEW_TIMES, cells.total() / 2) and all(map(_WITHOUT_SECONDS.fullmatch, cells))
-    return hours >= (np.count_nonzero(dates.having(CLOCK)) if are_slots else 2)
+    return hours >= (int(dates.having(CLOCK).sum()) if are_slots else 2)
 
 
 def holds_dates(profile: Profile) -> bool:

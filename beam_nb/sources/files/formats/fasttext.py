@@ -57,7 +57,7 @@ def _end_labels_at(cells: Cells, mark: str) -> None:
 
 def _with_label_lists(cells: Cells) -> Cells:
     """Move the labels at the start of each text into its row's label cell, which becomes a list."""
-    flat = []
+    flat: list[bytes] = []
     for row in range(cells.rows):
         label, text = cells.get(row, 0), cells.get(row, 1)
         if further := _FURTHER_LABELS.match(text):
