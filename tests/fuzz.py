@@ -34,6 +34,7 @@ SEEDS = [
     "2025年12月31日,a\n31.12.2025,b\n15:04,a\nNaT,b\n",
     "__label__a,some words\n__label__b,words here\n",
     "__label__a some words here\n__label__b other words\n",
+    "__label__a __label__b some words here\n__label__b other words\n__label__c\t__label__a\n",
 ]
 PIECES = [
     *(bytes([byte]) for byte in b"\"',;\t\r\n :\\{}[]-.e09\0\x1f\xff\xc3\xe4\xf0"),
@@ -98,7 +99,8 @@ def fuzz(seed, seconds, path):
             chances = model.predict_proba(
                 [{c.name: text for c in model.schema.inputs if c.kind in ("text", "category")}]
             )
-            assert np.isclose(chances.sum(), 1)
+            assert ((chances >= 0) & (chances <= 1)).all()
+            assert model.schema.several_labels or np.isclose(chances.sum(), 1)
         except InputError:
             pass
         except BaseException:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import InputError, quoted, quoted_list
+from beam_nb.errors import InputError, quoted, quoted_list, warn
 from beam_nb.features.terms import Terms
 from beam_nb.fitted.changing import Move, averaged, without_rows
 from beam_nb.fitted.fit import Fit
@@ -98,7 +98,16 @@ def _fit_of_both(both: ModelState, first: ModelState, second: ModelState) -> Fit
     if seen := _observed(both, second):
         return fitted(both.basis, seen, before, share)
     other = _moved(second, both)
-    return averaged(both.basis, before, other, share) if before and other else None
+    if not before or not other:
+        return None
+    # Rows of one class teach no weights, so their model has no say.
+    taught = [len(model.totals.labels) > 1 for model in (first, second)]
+    if not any(taught) and len(both.labels) > 1:
+        warn(
+            "Each model has one class, so neither has fitted weights, and the merged probabilities will be too sure. "
+            "Train on all the files together, or on shards that mix the classes."
+        )
+    return averaged(both.basis, before, other, share if taught[0] == taught[1] else float(taught[1]))
 
 
 def _union(first: Schema, second: Schema) -> Schema:

@@ -114,3 +114,37 @@ def test_past_the_budget_a_few_weights_still_beat_plain(monkeypatch, classes, co
         for plain in (False, True)
     ]
     assert losses[0] < losses[1]
+
+
+def correlated(count, seed):
+    """Two columns that say nothing alone, and whose small difference sets the log odds."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(count, 1)) + 0.2 * rng.normal(size=(count, 2))
+    return X, (rng.logistic(size=count) < 10 * (X[:, 0] - X[:, 1])).astype(int)
+
+
+def test_the_difference_of_two_close_columns_is_learnt_as_by_logistic_regression():
+    train, (X, y) = correlated(3000, 0), correlated(3000, 1)
+    peer = log_loss(y, LogisticRegression(C=100).fit(*train).predict_proba(X))
+    assert log_loss(y, fitted(*train).predict_proba(X)) < 1.1 * peer
+
+
+def test_a_few_odd_rows_hardly_move_the_weights():
+    train, (X, y) = correlated(3000, 0), correlated(3000, 1)
+    before = log_loss(y, fitted(*train).predict_proba(X))
+    odd = np.argsort(X[:, 0] - X[:, 1])[:10]  # the clearest rows of class 0
+    updated = fitted(*train).partial_fit(X[odd], np.ones(10, int))
+    assert log_loss(y, updated.predict_proba(X)) < 1.05 * before
+
+
+def test_a_shard_of_one_class_has_no_say_in_merged_weights():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 6000)
+    X = np.repeat(y[:, None] + rng.normal(size=(6000, 1)), 6, axis=1)  # plain weights would count it six times
+    part, of_class = np.arange(6000) // 2000, [y == 0, y == 1]
+    mixed = fitted(X[part == 0], y[part == 0]).model_
+    zeros, ones = (fitted(X[own & (part == 1)], y[own & (part == 1)]).model_ for own in of_class)
+    losses = [log_loss(y[part == 2], m.predict_proba(X[part == 2])) for m in (mixed, zeros.merge(mixed).merge(ones))]
+    assert losses[1] < 1.05 * losses[0]
+    with pytest.warns(UserWarning, match="Each model has one class"):
+        zeros.merge(ones)

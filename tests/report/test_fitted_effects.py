@@ -191,7 +191,7 @@ def test_parameters_add_the_weights_to_those_of_the_counts(nb):
     weights = fitted.pop("weights")
     assert fitted == plain
     kinds = {column["column"]: column["weights"] for column in weights["columns"]}
-    assert list(kinds["bill_length_mm"]) == ["bins", "smoothed_bins", "gaussian"]
+    assert list(kinds["bill_length_mm"]) == ["bins", "smoothed_bins", "gaussian", "line"]
     assert list(kinds["island"]) == ["ratio", "votes"]
     assert len(kinds["island"]["ratio"]) == len(weights["offsets"]) == 3
 
