@@ -1,6 +1,7 @@
 """A model of each format version, as the release that brought it wrote it from the tables in tests/models."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -32,3 +33,11 @@ def test_format_2_gives_the_probabilities_that_it_gave_when_it_was_written():
     np.testing.assert_allclose(stored.predict_proba(rows[: len(then)]), then, rtol=1e-9)
     assert len(stored.fit.pairs) == 1
     assert sum(stored.update(rows[:10]).class_counts.values()) == len(rows) + 10
+
+
+def test_format_2_keeps_several_labels_dates_and_costs():
+    stored, then = beam_nb.load(FOLDER / "format-2-labels.nb"), rows_of("format-2-labels.csv")
+    rows = list(map(json.loads, (FOLDER / "baskets.jsonl").read_text().splitlines()))[: len(then)]
+    chances = [[float(row[f"p_{label}"]) for label in stored.labels] for row in then]
+    np.testing.assert_allclose(stored.predict_proba(rows), chances, rtol=1e-9)
+    assert stored.predict(rows) == [row["prediction"].split(" | ") for row in then]
