@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from beam_nb.errors import InputError
+from beam_nb.frames.frame import ITEM
 from beam_nb.options import OPTIONS, Options
 from beam_nb.schema import Schema
 from beam_nb.sources.files.sampling.survey import Survey
@@ -36,5 +37,6 @@ def detected(survey: Survey) -> str:
         "--date-order": orders.pop() if len(orders) == 1 else None,
         "--encoding": None if book or len(encodings) > 1 else dialect.encoding,
         "--target": survey.schema.named("target"),
+        "--target-separator": None if survey.schema.label_separator == ITEM else survey.schema.label_separator,
     }
     return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in flags.items() if value)

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from beam_nb.cli.change import apply, change_by_rows, start_change
 from beam_nb.errors import InputError, RunError, counted, quoted_list
+from beam_nb.features.label_sets import unsplit_labels
 from beam_nb.model.combining import summed
 from beam_nb.model.model import Model
 from beam_nb.model.recognising import KnownFiles, request_of
@@ -16,6 +17,9 @@ _AGAIN = "Give --again to add the same rows once more."
 
 
 def _check_labels(model: Model, part: Model) -> None:
+    new = sorted(set(part.labels) - set(model.labels))
+    if model.schema.several_labels and (unsplit := unsplit_labels(new, model.labels)):
+        raise InputError(f"{unsplit} If it is one new label, give --new-classes.")
     if {label.lower() for label in model.labels}.isdisjoint(label.lower() for label in part.labels):
         raise InputError(
             f"The model knows none of these labels.\n  the rows have: {quoted_list(part.labels)}\n"

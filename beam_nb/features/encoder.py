@@ -25,7 +25,8 @@ from beam_nb.schema import Schema, Words
 _FIRST = np.zeros(1, np.int32)
 _EITHER_WAY = re.compile(r"[^\w.,]*[1-9]\d{0,2}[.,]\d{3}[^\w.,]*")
 _LIST_OF_LABELS = (
-    "the row has a list of labels, but the model takes one a row. Train with --target-separator comma to allow several."
+    "the row has a list of labels, but the model, or the sample that it starts from, has one a row. "
+    "To allow several, train with --target-separator comma, which leaves a list as it is."
 )
 _VOCABULARY_TERMS = 1 << 21  # past this the encoder starts afresh, so endless new words cost no memory here
 

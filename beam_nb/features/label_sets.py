@@ -1,10 +1,12 @@
 """Reads a target whose cells may hold several labels."""
 
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Collection
 
 import numpy as np
 
+from beam_nb.errors import quoted
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag, starts_of
 from beam_nb.features.labels import check_class_count
@@ -29,9 +31,21 @@ def items_of(cell: str, separator: str) -> list[str]:
     if ITEM in cell or separator == ITEM:
         return cell.split(ITEM)
     bare = cell.strip()
-    if bare[:1] + bare[-1:] in ("[]", "{}") and bare.count(bare[0]) == 1:
+    if bare[:1] + bare[-1:] in ("[]", "{}", "()") and bare.count(bare[0]) == 1:
         return [item.strip().strip("'\"") for item in bare[1:-1].split(separator)]
     return cell.split(separator)
+
+
+def unsplit_labels(labels: Collection[str], others: Collection[str] = ()) -> str | None:
+    """Say so if some labels are only other labels joined by a mark, and name the flag that would split them."""
+    known = {label.strip("[]{}(),'\" ") for label in (*labels, *others)}
+    for mark in ",;|":
+        for label in (label for label in labels if mark in label):
+            items = [item.strip("[]{}()'\" ") for item in label.split(mark)]
+            if len(set(items)) > 1 and all(items) and known.issuperset(items):
+                flag = f"--target-separator {shlex.quote(mark)}"
+                return f"The label {quoted(label)} looks like several labels. If it is, give {flag}."
+    return None
 
 
 class LabelSets:

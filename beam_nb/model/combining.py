@@ -40,7 +40,7 @@ def _check_columns(first: Schema, second: Schema) -> None:
             "Train both with --plain, or both without --plain, --alpha and --family."
         )
     if first.several_labels != second.several_labels:
-        raise InputError("One model takes several labels a row and the other one. Train both with --target-separator.")
+        raise InputError("Only one of the models takes several labels a row. Train both with --target-separator.")
     ours, theirs = ({name_key(c.name): c for c in s.columns if c.kind in FEATURE_KINDS} for s in (first, second))
     differences = [
         f"only the {which} has {quoted_list(own[key].name for key in own if key not in other)}"

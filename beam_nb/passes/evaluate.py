@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from beam_nb.errors import InputError, InputWarning, RunError, counted, quoted_list
+from beam_nb.features.label_sets import unsplit_labels
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
 from beam_nb.metrics.label_evaluation import LabelEvaluation
@@ -97,6 +98,8 @@ def _unknown_labels(evaluation: Evaluation | LabelEvaluation, target: str | None
         )
     if isinstance(evaluation, LabelEvaluation) and sum(unknown.values()) < _RARE_LABELS * support.total():
         return []
+    if isinstance(evaluation, LabelEvaluation) and (unsplit := unsplit_labels(unknown, known)):
+        return [InputWarning(unsplit, target)]
     message = (
         f"The model has no class {quoted_list(unknown, 3)}, so it is wrong on {counted(sum(unknown.values()), 'row')}. "
         "If that is another spelling of a class, give --relabel OLD=NEW."

@@ -9,6 +9,7 @@ import numpy as np
 from beam_nb.errors import InputWarning, quoted
 from beam_nb.families.evidence import Evidence
 from beam_nb.families.fitting import term_sums
+from beam_nb.features.label_sets import unsplit_labels
 from beam_nb.model.model import Model
 from beam_nb.report.evidence import number_evidence
 from beam_nb.report.insight import gives_away_label
@@ -71,6 +72,8 @@ def doubts_about(model: Model) -> list[InputWarning]:
         elif values and gives_away_label(values, model):
             leaks[values.column] = f"Column {quoted(values.column)}"
     warnings = [_leak(name, what) for name, what in leaks.items()]
+    if schema.fitted and (unsplit := unsplit_labels(model.labels)):
+        warnings.append(InputWarning(unsplit, schema.named("target")))
     for rare, usual in _slips(model.class_counts) if len(model.labels) <= _MOST_VALUES else ():
         flag = shlex.quote(f"{rare}={usual}")
         message = f"The rare label {quoted(rare)} looks like {quoted(usual)}. If it is, give --relabel {flag}."

@@ -153,3 +153,15 @@ def test_strings_in_python_are_read_as_in_training(nb, write):
     assert model.predict([{"x": "1,600"}, {"x": 1.6}, {"x": 1600.0}]) == ["a", "a", "b"]
     with pytest.raises(beam_nb.InputError, match="none of the model's columns"):
         model.predict([{"xx": 1, "label": "a"}])
+
+
+@pytest.mark.parametrize("header", ["text,other,label", "other,text,label"])
+def test_a_comma_in_a_sentence_does_not_cut_it(nb, write, header):
+    rows = [{"text": text, "other": "7", "label": text[-4:]} for text in ("we want our cash", "we want our line")]
+    write("a.csv", "\n".join([header, *(",".join(row[name] for name in header.split(",")) for row in rows * 5), ""]))
+    nb.ok("train", "a.csv", "--column", "other=ignore", "--column", "text=text", "--model", "m.nb")
+    texts = ["Hello, we want our cash", "We want our line, thanks"]
+    lines = nb.lines("predict", write("new.txt", "\n".join(texts)), "--model", "m.nb", "--keep", "text")
+    assert [(line["text"], line["prediction"]) for line in lines] == [(texts[0], "cash"), (texts[1], "line")]
+    table = write("new.csv", header.removesuffix(",label").replace("text", '"cash, now"').replace("other", "8"))
+    assert nb.lines("predict", table, "--model", "m.nb", "--keep", "text")[0]["text"] == "cash, now"

@@ -172,3 +172,33 @@ def test_cooking(nb, public):
     result = nb.json("train", folder / "cooking.train", "--test", folder / "cooking.valid")["evaluation"]
     assert result["precision_at_1"] >= 0.68
     assert result["precision_at_5"] >= 0.30
+
+
+@pytest.mark.parametrize("cell", ["{}; {}", "[{}, {}]", "('{}', '{}')"])
+def test_labels_that_look_joined_are_never_learnt_in_silence(nb, tmp_path, model, cell):
+    labels = [cell.format(*row["label"]) if len(row["label"]) > 1 else row["label"][0] for row in tagged(100, 3)]
+    pd.DataFrame({"label": labels, "text": [row["text"] for row in tagged(100, 3)]}).to_csv("a.csv", index=False)
+    mark = ";" if ";" in cell else ","
+    assert "--target-separator" in nb.ok("train", "a.csv", "--model", "a.nb").err
+    assert "--target-separator" in nb.ok("evaluate", "a.csv", "--model", "m.nb").err
+    assert "--target-separator" in nb.error("update", "a.csv", "--model", "m.nb")
+    assert list(nb.json("update", "a.csv", "--model", "m.nb", "--target-separator", mark)["classes"]) == TAGS
+
+
+def test_a_comma_in_a_class_name_is_no_cause_for_a_warning(nb, write):
+    write("a.csv", "x,label\n" + '1,married\n2,"married, apart"\n1,single\n2,single\n' * 5)
+    assert not nb.json("train", "a.csv", "--model", "a.nb")["warnings"]
+
+
+def test_numbered_labels_do_not_set_the_decimal_mark(nb, write):
+    write("a.csv", "x,tags\n" + "".join(f'{n / 10 + 1.005:.3f},"1,{2 + n // 40}"\n' for n in range(80)))
+    assert (
+        "--target-separator ,"
+        in nb.ok("train", "a.csv", "--target", "tags", "--target-separator", ",", "--model", "m.nb").err
+    )
+    assert [sorted(own) for own in beam_nb.load("m.nb").predict([{"x": 2.0}, {"x": 8.0}])] == [["1", "2"], ["1", "3"]]
+
+
+def test_lists_of_indicators_are_refused(nb, tmp_path):
+    as_json(tmp_path / "a.jsonl", [row | {"label": [int(tag in row["label"]) for tag in TAGS]} for row in tagged(20)])
+    assert "by name" in nb.error("train", "a.jsonl", "--model", "m.nb")

@@ -1,6 +1,7 @@
 """Finds the columns that flags name, and the target where no flag does."""
 
 import difflib
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -13,6 +14,7 @@ from beam_nb.sources.detect.measures import is_na_word
 from beam_nb.sources.detect.profile import Profile
 
 TARGET_NAMES = ("label", "class", "target", "y")
+_INDICATORS = re.compile(rf"(?:{ITEM}(?:[01](?:\.0)?|true|false)){{3,}}")
 
 
 def find_column(wanted: str, names: Sequence[str], flag: str) -> int:
@@ -71,6 +73,10 @@ def find_target(profiles: Sequence[Profile], header: bool, can_be: Sequence[bool
 def label_separator(target: Profile | None, options: Options) -> str | None:
     """Return what stands between a row's labels, or None if each row has one."""
     cells = target.words if target else ()
+    if cells and all(map(_INDICATORS.fullmatch, cells)):
+        raise InputError(
+            "The labels are lists of 0 and 1, which name no label. Write each row's labels by name, as in ['a', 'c']."
+        )
     if options.target_separator or any(ITEM in cell for cell in cells):
         if options.asks_for_plain:
             raise InputError(

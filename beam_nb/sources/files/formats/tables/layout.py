@@ -17,6 +17,7 @@ from beam_nb.sources.files.formats.tables.orange import orange_header
 from beam_nb.sources.files.layout import Layout
 
 _EXCEL_SEPARATOR = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(\r\n?|\n)', re.IGNORECASE)
+_ID = re.compile(rb"\S*\d\S*")
 _POSITIONAL = re.compile(r"c?\d+|last|@.*")
 
 
@@ -32,6 +33,13 @@ def _known_names(expected: Expected) -> set[str]:
     return {name_key(name) for name in columns + [n for n in expected.options.names if not _POSITIONAL.fullmatch(n)]}
 
 
+def _is_punctuation(shape: Shape) -> bool:
+    """Tell whether the first separator stands as in a sentence: before a space, and not after an id."""
+    cells = shape.rows.cells
+    in_prose = (cells.get(row, 1)[:1] == b" " and not _ID.fullmatch(cells.get(row, 0)) for row in range(cells.rows))
+    return shape.separator != "\t" and 2 * sum(in_prose) > cells.rows
+
+
 def _is_bare_text(shape: Shape, schema: Schema, labels: frozenset[str]) -> bool:
     """Tell whether, to a model of one text column, these lines are just texts, some holding the separator."""
     kinds = [column.kind for column in schema.inputs if not column.name.startswith("@")]
@@ -40,7 +48,7 @@ def _is_bare_text(shape: Shape, schema: Schema, labels: frozenset[str]) -> bool:
     if shape.share == 1 and has_names(shape.texts(0), ()):
         return False
     if "target" not in kinds or shape.width != len(kinds):
-        return shape.width != len(kinds) - ("target" in kinds) or shape.share < 0.9
+        return shape.width != len(kinds) - ("target" in kinds) or shape.share < 0.9 or _is_punctuation(shape)
     place, rows = kinds.index("target"), range(shape.rows.cells.rows)
     cells = [texts[place] for texts in map(shape.texts, rows) if len(texts) == shape.width]
     known = {label.lower() for label in labels} | {"", "?"}

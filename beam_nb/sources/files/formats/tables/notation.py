@@ -9,6 +9,7 @@ from beam_nb.errors import quoted, warn
 from beam_nb.frames.frame import NumberStyle
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.measures import shared_unit
+from beam_nb.sources.detect.target import TARGET_NAMES
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.tables.grid import Grid
 from beam_nb.sources.files.layout import Layout
@@ -58,12 +59,29 @@ def _likely_mark(separator: str, has_commas: bool, schema: Schema | None) -> str
     return schema.dialect.decimal
 
 
+def _lists_of_labels(layout: Layout, expected: Expected) -> list[int]:
+    """Return the target's place if its cells hold several labels, since `1,2` there is no number."""
+    options, schema = expected.options, expected.schema
+    if not options.target_separator and not (schema and schema.several_labels):
+        return []
+    target = options.target or expected.name_of("target", "")
+    wanted = {name_key(target)} if target else set(TARGET_NAMES)
+    last = len(layout.names) - 1
+    return [
+        index
+        for index, name in enumerate(layout.names)
+        if name_key(name) in wanted or target == str(index + 1) or (index == last and target == "last")
+    ]
+
+
 def with_notation(layout: Layout, grid: Grid, expected: Expected) -> Layout:
     """Complete a table's layout with its decimal mark, and with whether it has thousands separators."""
     if layout.dialect.decimal:
         return replace(layout, thousands=True)
     schema = expected.schema
     point, comma = _readings(grid, schema)
+    for index in _lists_of_labels(layout, expected):
+        point[:, index] = comma[:, index] = np.nan
     # In a cell that reads either way, the larger reading takes its mark for a thousands separator.
     grouped = {".": np.abs(point) > np.abs(comma), ",": np.abs(comma) > np.abs(point)}
     shown = _needed_mark(point, comma) or expected.decimal
