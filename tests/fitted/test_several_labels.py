@@ -201,4 +201,4 @@ def test_numbered_labels_do_not_set_the_decimal_mark(nb, write):
 
 def test_lists_of_indicators_are_refused(nb, tmp_path):
     as_json(tmp_path / "a.jsonl", [row | {"label": [int(tag in row["label"]) for tag in TAGS]} for row in tagged(20)])
-    assert "by name" in nb.error("train", "a.jsonl", "--model", "m.nb")
+    assert "by name" in nb.error("train", "a.jsonl", "--target", "label", "--model", "m.nb")
