@@ -1,6 +1,7 @@
-"""Trains from one BigQuery table, and writes predictions for a second to a third.
+r"""Trains from one BigQuery table, and writes predictions for a second to a third.
 
-python pipelines/bigquery.py p:d.known p:d.new p:d.predicted --id id --target churned --column age=auto plan=categorical
+python pipelines/bigquery.py p:d.known p:d.new p:d.predicted --id id --target churned \
+    --column age=auto plan=categorical --project p --temp_location gs://b/temp
 """
 
 import argparse
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
 import beam_nb
 
@@ -21,12 +22,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--target", required=True)
     parser.add_argument("--column", nargs="+", required=True, metavar="NAME=FAMILY")
     args, beam_flags = parser.parse_known_args(arguments)
+    options = PipelineOptions(beam_flags)
+    if not (options.view_as(GoogleCloudOptions).temp_location or "").startswith("gs://"):
+        parser.error("Add --temp_location gs://BUCKET/FOLDER. Beam reads and writes BigQuery through files there.")
     columns, key = dict(column.split("=") for column in args.column), args.id
 
     def output_row(found: dict[str, Any]) -> dict[str, Any]:
         return {"id": str(found["row"][key]), "prediction": found["prediction"], "probability": found["probability"]}
 
-    with beam.Pipeline(options=PipelineOptions(beam_flags)) as pipeline:
+    with beam.Pipeline(options=options) as pipeline:
         labelled = pipeline | "Labelled" >> beam.io.ReadFromBigQuery(table=args.labelled)
         model = (labelled | beam_nb.Train(args.target, columns)).model
         rows = pipeline | "Unlabelled" >> beam.io.ReadFromBigQuery(table=args.unlabelled)

@@ -1,5 +1,6 @@
 """Windows, streams, RunInference and stand-ins for BigQuery."""
 
+import base64
 import json
 import os
 
@@ -82,7 +83,58 @@ def test_a_stream_takes_up_a_new_model(models):
 
 def test_the_newest_model_is_chosen(models, tmp_path):
     os.utime(models[0], (0, 0))
-    assert stream.newest(0, f"{tmp_path}/*.nb").model_id == models[1]
+    assert stream.newest(0, f"{tmp_path}/*.nb", models[0]).model_id == models[1]
+
+
+@pytest.mark.parametrize("pattern", ["*.none", "no-folder/*.nb"])
+def test_the_first_model_stays_while_nothing_matches(models, tmp_path, pattern):
+    assert stream.newest(0, f"{tmp_path}/{pattern}", models[0]).model_id == models[0]
+
+
+@pytest.fixture
+def sized(write, tmp_path):
+    fit(write("sizes.csv", "x,label / 1.5,a / 2.5,a / 8.5,b / 9.5,b"), family="gaussian").save(tmp_path / "sized.nb")
+    return str(tmp_path / "sized.nb")
+
+
+BAD_MESSAGES = [b"", b"{", b"\xff\x00\xfe", b"[1]", b"null", b'"2"', b"[" * 100_000, b'{"x": "tall"}', b'{"x": [1, 2]}']
+BAD_MESSAGES += [b'{"y": 1}']
+
+
+def outcome(reply):
+    found = json.loads(reply)
+    return base64.b64decode(found["message_base64"]) if found.get("error") else found["prediction"]
+
+
+def test_a_bad_message_is_answered_and_the_stream_goes_on(sized):
+    sent = [b'{"x": 2}', *BAD_MESSAGES, b'{"x": 9, "note": "\\ud800"}']
+    with streaming() as p:
+        messages = p | Stream().add_elements([window.TimestampedValue(own, 1) for own in sent])
+        first = p | beam.Create([0]) | beam.Map(stream.newest, f"{sized}.*", sized)
+        updates = first | beam.Map(lambda update: window.TimestampedValue(update, 0))
+        assert_that(stream.classify(messages, sized, updates) | beam.Map(outcome), equal_to(["a", *BAD_MESSAGES, "b"]))
+
+
+@pytest.mark.parametrize("bad", BAD_MESSAGES, ids=range(len(BAD_MESSAGES)))
+def test_a_bad_message_spares_its_batch(sized, bad):
+    replies = stream.Replier(sized).run_inference([b'{"x": 2}', bad, b'{"x": 9}'], beam_nb.load(sized))
+    assert list(map(outcome, replies)) == ["a", bad, "b"]
+
+
+def test_a_reply_is_never_too_large_to_publish(sized):
+    message = json.dumps({"x": 2, "note": "é" * 4_000_000}, ensure_ascii=False).encode()
+    [reply] = stream.Replier(sized).run_inference([message], beam_nb.load(sized))
+    assert len(reply) < 10_000_000
+    assert json.loads(reply)["cut"]
+    assert outcome(reply) == message[: stream.ECHO_BYTES]
+
+
+@pytest.mark.parametrize("flags", [[], ["--temp_location", "local"]])
+def test_bigquery_script_asks_for_a_temp_location(monkeypatch, capsys, flags):
+    monkeypatch.setattr(beam, "Pipeline", None)
+    with pytest.raises(SystemExit):
+        bigquery.main(["a", "b", "c", "--id", "id", "--target", "y", "--column", "x=auto", *flags])
+    assert "Add --temp_location gs://" in capsys.readouterr().err
 
 
 def test_bigquery_script(monkeypatch):
@@ -104,6 +156,6 @@ def test_bigquery_script(monkeypatch):
 
     monkeypatch.setattr(beam.io, "ReadFromBigQuery", lambda table: beam.Create(tables[table]), raising=False)
     monkeypatch.setattr(beam.io, "WriteToBigQuery", sink, raising=False)
-    flags = "--id id --target churned --column age=auto plan=categorical --runner FnApiRunner"
-    bigquery.main([*tables, "p:d.predicted", *flags.split()])
+    documented = bigquery.__doc__.partition("bigquery.py")[2].replace("\\", "").split()
+    bigquery.main([*documented, "--runner", "FnApiRunner"])
     assert written == ["p:d.predicted"]
