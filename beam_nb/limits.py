@@ -11,5 +11,6 @@ FOLD_MODELS_BYTES = 6 << 30  # of all the folds and candidates of a cross-valida
 SHEET_ROWS = 1_048_575  # below the header of a workbook that is written
 SHEET_COLUMNS = 16_384
 CELL_CHARACTERS = 32_767
+BIGQUERY_QUERY_BYTES = 1_000_000  # the strictest reading of its "1 MB"
 # The squares of training values, summed over any number of rows, must stay finite.
 MAGNITUDE = 1e100

@@ -8,7 +8,7 @@ from beam_nb import storage
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, printable
-from beam_nb.export.sql_names import probability_columns
+from beam_nb.export.sql_names import probability_columns, renamed_columns
 from beam_nb.model.file import load
 from beam_nb.write.publish import check_outputs
 
@@ -39,6 +39,8 @@ def run(arguments: Namespace) -> None:
         sql["probability_columns"] = probability_columns(model, sql["dialect"])
     with storage.as_private_as([arguments.model]):
         exporter.export(model, arguments.output, **sql)
+    if arguments.dialect == "bigquery":
+        sql["renamed_columns"] = renamed_columns(model, arguments.dialect)
     if arguments.json:
         console.print_json({"to": arguments.to, "output": arguments.output, "labels": model.labels, **sql})
     else:

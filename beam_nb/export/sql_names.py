@@ -1,6 +1,7 @@
-"""Names each class's column of probabilities as `predict --proba` does, as far as a database allows."""
+"""Names the columns that a query reads, and those of the probabilities, as far as a database allows."""
 
 import unicodedata
+from collections.abc import Callable, Iterable
 from itertools import count
 
 from beam_nb.errors import quoted, warn
@@ -9,6 +10,11 @@ from beam_nb.model.model import Model
 _MOST_BYTES = {"postgres": 63, "bigquery": 300}  # PostgreSQL would cut a longer name without an error
 _BIGQUERY_SIGNS = " &%=+:'<>#|"
 _BIGQUERY_CATEGORIES = ("L", "N", "M", "Pc", "Pd")  # letters, numbers, marks, connectors and dashes
+_BIGQUERY_CHARACTERS = 300
+_BIGQUERY_RESERVED = (  # as the start of a name
+    *("_TABLE_", "_FILE_", "_PARTITION", "_ROW_TIMESTAMP", "__ROOT__", "_COLIDENTIFIER"),
+    *("_CHANGE_SEQUENCE_NUMBER", "_CHANGE_TYPE", "_CHANGE_TIMESTAMP"),
+)
 _MOST_SHOWN = 6
 
 
@@ -26,34 +32,67 @@ def _legal(name: str, dialect: str, suffix: str = "") -> str:
     return encoded[:room].decode(errors="ignore") + suffix
 
 
+def _loaded(name: str, dialect: str, suffix: str = "") -> str:
+    """Return a name that a BigQuery table can have. Unlike `_legal`, it changes only what BigQuery must refuse."""
+    name = "".join(own if _is_allowed(own, dialect) or unicodedata.category(own) == "Zs" else "_" for own in name)
+    prefix = "c" if not name or name.upper().startswith(_BIGQUERY_RESERVED) else ""
+    return (prefix + name)[: _BIGQUERY_CHARACTERS - len(suffix)] + suffix
+
+
 def _key(name: str, dialect: str) -> str:
     """Return what the database compares of a quoted name. DuckDB ignores the case of ASCII letters alone."""
     return {"postgres": name, "duckdb": name.encode().lower().decode(), "bigquery": name.lower()}[dialect]
 
 
-def probability_columns(model: Model, dialect: str) -> list[str]:
-    """Return a name for each class that differs from the others and from the training columns, and warn of changes."""
-    labels = model.labels
-    wanted = {label: f"p_{label}" for label in labels}
-    taken = {_key(column.name, dialect) for column in model.schema.inputs}
-    names: dict[str, str] = {}
+def _changes(
+    wanted: Iterable[str], others: Iterable[str], dialect: str, legal: Callable[[str, str, str], str]
+) -> dict[str, str]:
+    """Return a new name for each of `wanted` that is not legal, or is that of an earlier one or of one of `others`."""
+    taken = {_key(name, dialect) for name in others}
 
-    def claim(label: str, name: str) -> bool:
-        if is_free := _key(name, dialect) not in taken:
-            taken.add(_key(name, dialect))
-            names[label] = name
+    def claim(name: str) -> bool:
+        is_free = _key(name, dialect) not in taken
+        taken.add(_key(name, dialect))
         return is_free
 
     # Names that need no change go first, so that a changed name never takes the place of one.
-    changed = [label for label, name in wanted.items() if not (_legal(name, dialect) == name and claim(label, name))]
-    for label in changed:
-        for number in count(1):
-            if claim(label, _legal(wanted[label], dialect, f"_{number}" if number > 1 else "")):
-                break
-    if changed:
-        shown = ", ".join(f"{quoted(label)} is in {quoted(names[label], 300)}" for label in changed[:_MOST_SHOWN])
+    changed = [name for name in wanted if not (legal(name, dialect, "") == name and claim(name))]
+    return {
+        name: next(filter(claim, (legal(name, dialect, f"_{number}" if number > 1 else "") for number in count(1))))
+        for name in changed
+    }
+
+
+def _table_changes(model: Model, dialect: str) -> dict[str, str]:
+    names = [column.name for column in model.schema.inputs]
+    return _changes(names, (), dialect, _loaded) if dialect == "bigquery" else {}
+
+
+def renamed_columns(model: Model, dialect: str) -> dict[str, str]:
+    """Map each column that the query reads under another name than the training file's to that name."""
+    changes = _table_changes(model, dialect)
+    return {column.name: changes[column.name] for column in model.schema.feature_inputs if column.name in changes}
+
+
+def warn_of_renamed(renamed: dict[str, str]) -> None:
+    if pairs := list(renamed.items())[:_MOST_SHOWN]:
+        shown = ", ".join(f"{quoted(old)} from {quoted(new, 300)}" for old, new in pairs)
+        warn(
+            f"A BigQuery table cannot have the name of every training column. So the query reads {shown}. Give the "
+            "table these names; bq load --column_name_character_map=V2 replaces forbidden signs. --json lists every "
+            "change as renamed_columns."
+        )
+
+
+def probability_columns(model: Model, dialect: str) -> list[str]:
+    """Return a name for each class that differs from the others and from the training columns, and warn of changes."""
+    wanted = {f"p_{label}": label for label in model.labels}
+    renamed = _table_changes(model, dialect)
+    changes = _changes(wanted, (renamed.get(own.name, own.name) for own in model.schema.inputs), dialect, _legal)
+    if pairs := list(changes.items())[:_MOST_SHOWN]:
+        shown = ", ".join(f"{quoted(wanted[old])} is in {quoted(new, 300)}" for old, new in pairs)
         warn(
             f"In {dialect}, the usual name of a class's column is not allowed, or is that of another column. So the "
             f"probability of {shown}. --json lists the column of every class."
         )
-    return [names[label] for label in labels]
+    return [changes.get(name, name) for name in wanted]

@@ -1,26 +1,30 @@
-"""Builds a query that reads cells as the model does. Names and values enter it only as sqlglot's nodes."""
+"""Builds a query that reads cells as the model does. Only sqlglot writes names and texts into it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
-from sqlglot import exp
+from sqlglot import Dialect, exp
 
 from beam_nb.errors import InputError
 from beam_nb.export.spellings import finite_markers, gap_spellings, spellings_of
+from beam_nb.export.sql_length import Length
+from beam_nb.export.sql_names import renamed_columns
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
 from beam_nb.families.terms import TermFactor
 from beam_nb.model.model import Model
 
 Node = Any  # of sqlglot, whose versions differ in what their base class is
 _TEXT_TYPES = ("varchar", "string", "text", "character", "character varying")
+_PREFIX = "nb_"  # of a step's alias, which in BigQuery shares its scope with columns such as x
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 def _with_exponent(value: float) -> str:
     """Write a number with an exponent, since DuckDB reads 0.5 as a decimal."""
-    return np.format_float_scientific(value, trim="-")
+    return np.format_float_scientific(value, trim="-", exp_digits=1)
 
 
 def sql_number(value: float) -> Node:
@@ -65,7 +69,7 @@ def sql_item(values: np.ndarray, place: Node) -> Node:
     """Pick one of some numbers by its place, which counts from 1."""
     whole = values.dtype.kind == "i"
     # One node for all the numbers, since a node for each is slow to write and takes a line.
-    items = exp.Var(this=", ".join(map(str if whole else _with_exponent, values.tolist())))
+    items = exp.Var(this=",".join(map(str if whole else _with_exponent, values.tolist())))
     array: Node = exp.Array(expressions=[items])
     array = array if whole else exp.paren(exp.cast(array, "array<double>", copy=False), copy=False)
     return exp.Bracket(this=array, expressions=[place.copy()], offset=1)
@@ -88,6 +92,8 @@ def _settled(text: Node, number: Node, markers: Sequence[float]) -> Node:
 class Query:
     def __init__(self, model: Model, table: str, dialect: str) -> None:
         self._model, self.dialect = model, dialect
+        self.length = Length(model, dialect)
+        self.renamed = renamed_columns(model, dialect)
         self.derived: dict[str, Node] = {}  # by name, the features that the table has no column for
         names = [exp.to_identifier(name, quoted=True) for name in table.split(".")][::-1]
         if len(names) > 3 or not all(name.name for name in names):
@@ -97,7 +103,7 @@ class Query:
         )
 
     def column(self, name: str) -> Node:
-        return exp.column(exp.to_identifier(name, quoted=True), "t")
+        return exp.column(exp.to_identifier(self.renamed.get(name, name), quoted=True), "t")
 
     def cell(self, feature: int) -> Node:
         name = self._model.schema.features[feature].name
@@ -138,12 +144,16 @@ class Query:
     def numbers(self, features: Sequence[int]) -> list[Node]:
         """Return each feature's number, or NULL where it is missing."""
         texts = self.let("w", [self.trimmed(feature, lower=True) for feature in features])
-        values = self.let("n", list(map(self._number_of, features, texts)))
+        values = self.let("n", map(self._number_of, features, texts))
         markers = finite_markers(self._model)
-        return self.let("x", [_settled(text, x, markers) for text, x in zip(texts, values, strict=True)])
+        return self.let("x", (_settled(text, x, markers) for text, x in zip(texts, values, strict=True)))
 
-    def let(self, alias: str, values: Sequence[Node]) -> list[Node]:
+    def let(self, alias: str, nodes: Iterable[Node]) -> list[Node]:
         """Give each row further values, which later steps can use and the result does not show."""
+        alias, values = _PREFIX + alias, []
+        for node in nodes:
+            self.length.add(node)
+            values.append(node)
         names = [f"v{number}" for number in range(len(values))]
         if self.dialect == "bigquery":
             row = exp.Struct(
@@ -176,18 +186,43 @@ class Query:
         )
         return sql_case([(gaps, sql_text("")), (typed_nan, sql_text(""))], spelling)
 
-    def look_up(self, factor: TermFactor, table: np.ndarray, unseen: float = 0) -> list[Node]:
-        """Look up a category's column of `table`. One that training never saw gets `unseen` throughout."""
-        literal = exp.Literal.number if table.dtype.kind == "i" else sql_number
-        alias = f"c{factor.feature}"
-        names = [f"v{number}" for number in range(len(table))]
+    def _fewer_spellings(self, cell: Node, spellings: dict[str, int]) -> tuple[Node, dict[str, int]]:
+        """Have BigQuery fold the cell, in place of listing each category's full-width and no-break spellings."""
+        schema = self._model.schema
+        if schema.case != "keep":  # its LOWER knows all of Unicode, so these would match nothing
+            spellings = {text: number for text, number in spellings.items() if text == text.lower()}
+        folds = {0xA0: 0x20} | (_NARROW if schema.fold_forms else {})
+        folded = {text.translate(folds): number for text, number in spellings.items()}
+        if any(folded[text.translate(folds)] != number for text, number in spellings.items()):
+            return cell, spellings
+        before, after = (sql_text("".join(map(chr, codes))) for codes in (folds.keys(), folds.values()))
+        return sql_call("TRANSLATE", cell, before, after), folded
+
+    def look_up(self, factor: TermFactor) -> Node:
+        """Return a category's cell, counting from 1. A value that training never saw gets the one after the last."""
+        alias, terms = f"{_PREFIX}c{factor.feature}", len(factor.sums.terms)
+        self.length.check(terms * len("('a',1),"))
+        cell = self._category(factor)
         spellings = {text: number for text, number in spellings_of(self._model, factor).items() if "\0" not in text}
-        rows = [
-            exp.Tuple(expressions=[sql_text(text), *map(literal, table[:, number].tolist())])
-            for text, number in spellings.items()
-        ]
-        columns = [exp.to_identifier(name) for name in ("spelling", *names)]
-        values = exp.Values(expressions=rows, alias=exp.TableAlias(this=exp.to_identifier(alias), columns=columns))
-        matches = exp.column("spelling", alias).eq(self._category(factor))
-        self.select.append("joins", exp.Join(this=values, side="LEFT", on=matches))
-        return [exp.Coalesce(this=exp.column(name, alias), expressions=[literal(unseen)]) for name in names]
+        if self.dialect == "bigquery":
+            cell, spellings = self._fewer_spellings(cell, spellings)
+        if not spellings:
+            return exp.Literal.number(terms + 1)
+        # The rows are one node, for the same reason as in `sql_item`.
+        writer = Dialect.get_or_raise(self.dialect).generator()
+        pairs = [(writer.generate(sql_text(text), copy=False), number + 1) for text, number in spellings.items()]
+        rows = [f"({text},{number})" for text, number in pairs]
+        name = exp.to_identifier(alias)
+        if self.dialect == "bigquery":
+            rows[0] = "STRUCT({} AS spelling, {} AS place)".format(*pairs[0])  # which names the fields of all
+            array = exp.Array(expressions=[exp.Var(this=",".join(rows))])
+            table: Node = exp.Unnest(expressions=[array], alias=exp.TableAlias(columns=[name]))
+        else:
+            columns = [exp.to_identifier("spelling"), exp.to_identifier("place")]
+            table = exp.Values(
+                expressions=[exp.Var(this=",".join(rows))], alias=exp.TableAlias(this=name, columns=columns)
+            )
+        join = exp.Join(this=table, side="LEFT", on=exp.column("spelling", alias).eq(cell))
+        self.length.add(join)
+        self.select.append("joins", join)
+        return exp.Coalesce(this=exp.column("place", alias), expressions=[exp.Literal.number(terms + 1)])

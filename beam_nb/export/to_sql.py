@@ -10,6 +10,7 @@ from beam_nb.errors import InputError
 from beam_nb.export.lookups import Lookups
 from beam_nb.export.sql_dates import date_parts
 from beam_nb.export.sql_decision import result_columns
+from beam_nb.export.sql_names import warn_of_renamed
 from beam_nb.export.sql_query import Node, Query, sql_case, sql_item, sql_number, sql_sum
 from beam_nb.export.weights import intercept, linear, parts_of, refusal
 from beam_nb.families.binned import BinFactor
@@ -22,26 +23,24 @@ from beam_nb.model.model import Model
 
 _TARGET = "SQL"
 _MOST_COLUMNS = 1500  # PostgreSQL's select lists hold a few more
-_DECIMALS = 11  # of a fitted score, which keeps the query short
+_DECIMALS = 11  # of a score in a table, which keeps the query short
+_LONG_TABLE = 500  # cells, from which it pays to list equal ones once
 
 
-def _number_scores(
-    model: Model, factor: NumberFactor | BinFactor, cells: dict[int, Node]
-) -> Iterator[tuple[Node, list[Node]]]:
+def _table_scores(query: Query, alias: str, cell: Node, table: np.ndarray) -> list[Node]:
+    """Return what a cell of `table`, which is class by cell, adds to each class beyond what it adds to the first."""
+    differences = np.round(table - table[0], _DECIMALS)
+    if table.shape[1] >= _LONG_TABLE:
+        distinct, places = np.unique(differences, axis=1, return_inverse=True)
+        if 2 * distinct.size <= differences.size:
+            differences, [cell] = distinct, query.let(alias, [sql_item(places.ravel() + 1, cell)])
+    query.length.check(int(np.count_nonzero(differences)) * len("1e+0,"))
+    return [sql_item(own, cell) if own.any() else sql_number(0) for own in differences]
+
+
+def _number_scores(model: Model, factor: NumberFactor, cells: dict[int, Node]) -> Iterator[tuple[Node, list[Node]]]:
     """Yield each column's cell, and what that adds to each class unless it is missing."""
-    if isinstance(factor, BinFactor):
-        x, weights = cells[factor.features[0]], linear(model, factor, _TARGET).weights
-        yield (
-            x,
-            [
-                sql_case(
-                    [(x <= sql_number(cut), sql_number(w)) for cut, w in zip(factor.bins.cuts, own, strict=False)],
-                    sql_number(own[-1]),
-                )
-                for own in weights
-            ],
-        )
-    elif isinstance(factor, GaussianFactor):
+    if isinstance(factor, GaussianFactor):
         fit, temperature = factor.weights(Smoothing(1)), model.settings.temperature
         scales, constants = np.asarray(fit.second) / np.sqrt(temperature), np.asarray(fit.constant) / temperature
         for n, x in enumerate(cells[feature] for feature in factor.features):
@@ -70,13 +69,21 @@ def _number_scores(
 def _plain_scores(model: Model, query: Query) -> Iterator[list[Node]]:
     """Yield what each column adds to each class."""
     numbers = [factor for factor in model.factors if isinstance(factor, NumberFactor | BinFactor)]
-    if features := [feature for factor in numbers for feature in factor.features]:
-        cells = dict(zip(features, query.numbers(features), strict=True))
-        for x, scores in (scored for factor in numbers for scored in _number_scores(model, factor, cells)):
-            yield [sql_case([(x.is_(exp.null()), sql_number(0))], score) for score in scores]
+    features = [feature for factor in numbers for feature in factor.features]
+    cells = dict(zip(features, query.numbers(features), strict=True)) if features else {}
+    tables: list[tuple[Factor, Node]] = []
+    if binned := [factor for factor in numbers if isinstance(factor, BinFactor)]:
+        bins = query.let("b", (_bin_of(cells[own.features[0]], own.bins.cuts) for own in binned))
+        tables += zip(binned, bins, strict=True)
     for factor in model.factors:
-        if isinstance(factor, TermFactor) and factor.spellings:
-            yield query.look_up(factor, linear(model, factor, _TARGET).weights)
+        if isinstance(factor, NumberFactor):
+            for x, scores in _number_scores(model, factor, cells):
+                yield [sql_case([(x.is_(exp.null()), sql_number(0))], score) for score in scores]
+        elif isinstance(factor, TermFactor) and factor.spellings:
+            tables.append((factor, query.look_up(factor)))
+    for number, (factor, cell) in enumerate(tables):
+        table = np.pad(linear(model, factor, _TARGET).weights, ((0, 0), (0, 1)))  # a gap or a new value adds nothing
+        yield _table_scores(query, f"u{number}", cell, table)
 
 
 def _bin_of(x: Node, cuts: np.ndarray) -> Node:
@@ -92,18 +99,15 @@ def _fitted_scores(model: Model, query: Query) -> Iterator[list[Node]]:
     cells = []
     if lookups.curves:
         numbers = query.numbers([curve.features[0] for curve in lookups.curves])
-        cells += query.let("b", [_bin_of(x, own.bins.cuts) for x, own in zip(numbers, lookups.curves, strict=True)])
-    for factor in lookups.categories:
-        terms = len(factor.sums.terms)
-        cells += query.look_up(factor, np.arange(1, terms + 1)[None], unseen=terms + 1)
+        cells += query.let("b", (_bin_of(x, own.bins.cuts) for x, own in zip(numbers, lookups.curves, strict=True)))
+    cells += map(query.look_up, lookups.categories)
     if axes := lookups.axes:
         by_feature = dict(zip(lookups.features, cells, strict=True))
         coarse = query.let("a", [sql_item(axis.cells, by_feature[feature]) for feature, axis in axes.items()])
         places = dict(zip(axes, coarse, strict=True))
         cells += [places[own.features[0]] * len(own.axes[1]) + places[own.features[1]] + 1 for own in lookups.grids]
-    for cell, table in zip(cells, lookups.tables, strict=True):
-        differences = np.round(table - table[0], _DECIMALS)
-        yield [sql_item(own, cell) if own.any() else sql_number(0) for own in differences]
+    for number, (cell, table) in enumerate(zip(cells, lookups.tables, strict=True)):
+        yield _table_scores(query, f"u{number}", cell, table)
 
 
 def _check(model: Model) -> None:
@@ -127,12 +131,18 @@ def to_sql(model: Model, table: str, dialect: str, probability_columns: Sequence
     for number, column in enumerate(model.schema.columns):
         if column.kind == "date":
             query.derived |= date_parts(model.schema, query, number)
-    columns = (_fitted_scores if model.fit else _plain_scores)(model, query)
+    columns, length = [], 0
+    for added in (_fitted_scores if model.fit else _plain_scores)(model, query):
+        columns.append(added)
+        length += sum(map(query.length.of, added))
+        query.length.check(length)
     terms = list(zip(map(sql_number, intercept(model)), *columns, strict=True))
     scores = query.let("s", [exp.cast(sql_sum(own), "double", copy=False) for own in terms])
     table_columns = exp.Column(this=exp.Star(), table=exp.to_identifier("t"))
     query.select.set("expressions", [table_columns, *result_columns(model, query, scores, probability_columns)])
-    return query.select.sql(dialect, pretty=True, copy=False)
+    text = query.length.written(query.select)
+    warn_of_renamed(query.renamed)
+    return text
 
 
 def export(model: Model, path: str, table: str, dialect: str, probability_columns: Sequence[str] = ()) -> None:
