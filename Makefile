@@ -16,7 +16,7 @@ test-floors: .venv/tools .cache/floors/installed
 	PYTHONPATH=$(CURDIR)/.cache/floors $(BIN)/pytest -q -n auto tests/export tests/test_estimator.py
 
 # Installed as a user would, not in place, and apart: the gcp extra makes Beam slower to import.
-test-runners: .venv-runners/installed .venv-worker/installed .cache/prism
+test-runners: .venv-runners/installed .venv-worker/installed .cache/prism .cache/seaweedfs
 	.venv-runners/bin/pytest -q -rs -o pythonpath=tests tests/runners
 
 # The parsers, built with AddressSanitizer, on SECONDS of damaged files from SEED.
@@ -46,7 +46,7 @@ docs: .venv/tools
 
 .venv-runners/installed: setup.py $(KERNELS) $(shell find beam_nb -name '*.py' -o -name '*.html')
 	test -x .venv-runners/bin/pip || $(PYTHON) -m venv .venv-runners
-	.venv-runners/bin/pip install --quiet '.[gcp,test]' 'apache-beam==$(BEAM)' -r tests/runners/requirements.txt
+	.venv-runners/bin/pip install --quiet '.[aws,dask,gcp,test]' 'apache-beam==$(BEAM)' -r tests/runners/requirements.txt
 	touch $@
 
 # What Beam's worker image has that matters to us, and no beam-nb.
@@ -62,3 +62,7 @@ docs: .venv/tools
 
 .cache/prism:
 	GOBIN=$(CURDIR)/.cache go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM)
+
+# An S3 server. One on the PATH will do.
+.cache/seaweedfs:
+	command -v weed || micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge seaweedfs

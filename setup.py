@@ -24,6 +24,8 @@ setup(
         "xlsxwriter>=3.3.7",  # the version on which text that looks like markup is tested
     ],
     extras_require={
+        "aws": ["apache-beam[aws]", "boto3>=1.36"],  # the first with conditional writes
+        "dask": ["apache-beam[dask]", "dask>=2025.1", "distributed>=2025.1"],
         "delta": ["deltalake>=1.7"],
         "export": ["scikit-learn>=1.6", "sqlglot>=25"],
         "gcp": ["apache-beam[gcp]"],

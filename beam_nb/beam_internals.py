@@ -2,7 +2,8 @@
 
 import importlib
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 # Beam imports these if it can, and does without them if it cannot. No pipeline of the commands uses them.
@@ -42,3 +43,59 @@ def stop_reading_ahead(file: Any) -> None:
 def job_id(result: Any) -> str:
     """Return a running job's id, for which portable runners have no public method."""
     return str(result.job_id() if hasattr(result, "job_id") else getattr(result, "_job_id", ""))
+
+
+def s3_settings(file_system: Any) -> dict[str, Any]:
+    """Return what Beam's --s3_* and --aws_* flags say, as the keywords of a boto3 client."""
+    client_options = importlib.import_module("apache_beam.io.aws.clients.client_options")
+    options = importlib.import_module("apache_beam.options.pipeline_options")
+    return client_options.get_client_kwargs(file_system._options, options.S3Options)
+
+
+def with_default_options(file_system: Any) -> Any:
+    """Let Beam's S3 file system work before any pipeline has given it options."""
+    return type(file_system)({}) if file_system.scheme() == "s3" and file_system._options is None else file_system
+
+
+def delete_in_cloud_storage(file_system: Any, paths: list[str]) -> list[str]:
+    """Delete a hundred objects a call, and return those that stay. The public delete() lists and calls for each."""
+    return [path for path, error in file_system._gcsIO().delete_batch(paths) if error]
+
+
+def needs_state_or_splitting(do_fn: Any) -> bool:
+    signature = importlib.import_module("apache_beam.runners.common").DoFnSignature(do_fn)
+    return signature.is_stateful_dofn() or signature.is_splittable_dofn()
+
+
+def do_fn_call(step: Any) -> tuple[Any, ...]:
+    """Return all that `run_do_fn` needs of an applied ParDo, without the pipeline that it is in."""
+    views = [(type(side), side._view_options()) for side in step.side_inputs]
+    par_do = step.transform
+    return par_do.fn, par_do.args, par_do.kwargs, views, step.inputs[0].windowing, step.full_label
+
+
+def run_do_fn(call: tuple[Any, ...], bundle: Iterable[Any], side_inputs: Iterable[Any]) -> dict[str | None, list[Any]]:
+    """Take a DoFn through its life on one bundle of windowed values, and return its outputs by tag."""
+    common = importlib.import_module("apache_beam.runners.common")
+    side_input_map = importlib.import_module("apache_beam.transforms.sideinputs").SideInputMap
+
+    class Output(common.Receiver):  # type: ignore[name-defined]
+        def __init__(self) -> None:
+            self.values: list[Any] = []
+
+        def receive(self, windowed_value: Any) -> None:
+            self.values.append(windowed_value)
+
+    do_fn, args, kwargs, views, windowing, label = call
+    sides = [side_input_map(*view, values) for view, values in zip(views, side_inputs, strict=True)]
+    outputs: dict[str | None, Output] = defaultdict(Output)
+    runner = common.DoFnRunner(do_fn, args, kwargs, sides, windowing, outputs, label)
+    runner.setup()
+    try:
+        runner.start()
+        for element in bundle:
+            runner.process(element)
+        runner.finish()
+    finally:
+        runner.teardown()
+    return {tag: output.values for tag, output in outputs.items()}

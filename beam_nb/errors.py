@@ -38,6 +38,10 @@ def warn(message: str, column: str | None = None) -> None:
     warnings.warn(InputWarning(message, column), stacklevel=3)
 
 
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f"{what} needs beam-nb's {extra} extra. In a checkout of beam-nb, run: pip install '.[{extra}]'")
+
+
 def printable(text: str) -> str:
     """`text` with each character that a terminal would act on written as an escape."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

@@ -15,7 +15,7 @@ _TRIES = 20
 
 
 def check_changeable(path: str) -> None:
-    if storage.is_remote(path) and not path.startswith("gs://"):
+    if storage.is_remote(path) and not storage.object_store(path):
         raise InputError(f"{printable(path)} cannot be locked, so a change in place could lose another. Give --output.")
 
 
@@ -31,20 +31,14 @@ def _change_local(path: str, change: Change) -> None:
             return
 
 
-def _change_in_cloud_storage(path: str, change: Change) -> None:
-    from google.api_core.exceptions import PreconditionFailed
-
-    for _ in range(_TRIES):
-        blob = storage.cloud_storage_object(path)
-        try:
-            if (data := change(io.BytesIO(storage.read_bytes(path)))) is not None:
-                blob.upload_from_string(data, "application/octet-stream", if_generation_match=blob.generation)
-            return
-        except PreconditionFailed:
-            continue
-    raise RunError(f"{printable(path)} kept being changed by others. This change was not made; run it again.")
-
-
 def change_in_place(path: str, change: Change) -> None:
     check_changeable(path)
-    (_change_in_cloud_storage if storage.is_remote(path) else _change_local)(path, change)
+    if not (store := storage.object_store(path)):
+        _change_local(path, change)
+        return
+    for _ in range(_TRIES):
+        version = store.version(path)
+        data = change(io.BytesIO(storage.read_bytes(path)))
+        if data is None or store.replace(path, version, data):
+            return
+    raise RunError(f"{printable(path)} kept being changed by others. This change was not made; run it again.")

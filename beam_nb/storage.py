@@ -2,18 +2,23 @@
 
 import contextlib
 import contextvars
+import importlib
 import io
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-from beam_nb.beam_internals import cloud_storage_client, list_objects, stop_reading_ahead
-from beam_nb.errors import InputError, printable
+from beam_nb.beam_internals import list_objects, stop_reading_ahead, with_default_options
+from beam_nb.errors import InputError, missing_extra, printable
+from beam_nb.object_stores import S3, CloudStorage
 
 _SCHEME = re.compile(r"[a-zA-Z][-a-zA-Z0-9+.]+://")
+_LIBRARIES = {"gs": ("google.cloud.storage", "gcp"), "s3": ("boto3", "aws")}  # and the extra that brings each
+_COPIES_AT_ONCE = 8
 _allowed_mode = contextvars.ContextVar("allowed_mode", default=0o7777)
 
 
@@ -21,16 +26,36 @@ def is_remote(path: str) -> bool:
     return bool(_SCHEME.match(path))
 
 
+def _scheme(path: str) -> str:
+    return path.partition("://")[0] if is_remote(path) else ""
+
+
+def check_library(path: str, user: str) -> None:
+    """Name the extra that a path needs. Beam registers gs:// and s3:// even where their libraries are missing."""
+    if _scheme(path) in _LIBRARIES:
+        module, extra = _LIBRARIES[_scheme(path)]
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise missing_extra(user, extra) from error
+
+
 def file_system(path: str) -> Any:
     from apache_beam.io.filesystems import FileSystems
 
+    check_library(path, printable(path))
     try:
-        return FileSystems.get_filesystem(path)
+        return with_default_options(FileSystems.get_filesystem(path))
     except ValueError as error:
         raise InputError(
-            f"{printable(path)}: Beam has no file system for this kind of path. "
-            "For gs:// install beam-nb's gcp extra; for s3:// install apache-beam[aws]."
+            f"{printable(path)}: Beam has no file system for this kind of path. It knows gs://, s3://, hdfs:// and azfs://."
         ) from error
+
+
+def object_store(path: str) -> CloudStorage | S3 | None:
+    """Return the store of a path under gs:// or s3://. Its objects are written whole or not at all."""
+    kind = {"gs": CloudStorage, "s3": S3}.get(_scheme(path))
+    return kind(file_system(path)) if kind else None  # type: ignore[return-value]
 
 
 class _Unbuffered(io.RawIOBase):
@@ -75,11 +100,14 @@ def absolute(path: str) -> str:
 
 
 def exists(path: str) -> bool:
+    if _scheme(path) == "s3":
+        return S3(file_system(path)).size(path) is not None
     return bool(file_system(path).exists(path)) if is_remote(path) else os.path.exists(path)
 
 
 def is_file(path: str) -> bool:
-    return exists(path) if is_remote(path) else os.path.isfile(path)
+    """An object whose name ends in a slash only marks a folder."""
+    return not path.endswith("/") and exists(path) if is_remote(path) else os.path.isfile(path)
 
 
 def version(path: str) -> str:
@@ -87,15 +115,9 @@ def version(path: str) -> str:
     if not is_remote(path):
         status = os.stat(path)
         return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-    if path.startswith("gs://"):
-        return str(cloud_storage_object(path).generation)
-    return repr(file_system(path).last_updated(path))
-
-
-def cloud_storage_object(path: str) -> Any:
-    """Return the Cloud Storage client's own view of an object, since Beam's has no generation."""
-    bucket, _, name = path.removeprefix("gs://").partition("/")
-    return cloud_storage_client(file_system(path)).bucket(bucket).get_blob(name)
+    if _scheme(path) == "gs":
+        return CloudStorage(file_system(path)).version(path)
+    return repr(file_system(path).last_updated(path))  # S3's own version is a digest of the content
 
 
 def open_file(path: str) -> BinaryIO:
@@ -105,6 +127,8 @@ def open_file(path: str) -> BinaryIO:
             return open(path, "rb")
         except OSError as error:
             raise InputError(f"{printable(path)}: {error.strerror}.") from error
+    if _scheme(path) == "s3":
+        return RemoteFile(S3(file_system(path)).open(path), 1 << 17)
     if not exists(path):
         raise InputError(f"{printable(path)}: No such file.")
     return RemoteFile(_Unbuffered(file_system(path).open(path, compression_type="uncompressed")), 1 << 17)
@@ -115,19 +139,24 @@ def read_bytes(path: str) -> bytes:
         return file.read()
 
 
+def remove_files(paths: list[str]) -> None:
+    """Delete files of one folder."""
+    if paths and is_remote(paths[0]):
+        (object_store(paths[0]) or file_system(paths[0])).delete(paths)
+        return
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
+
 def remove(path: str) -> None:
     """Delete a file, or a folder and all in it, if it is there."""
     if is_remote(path):
-        system = file_system(path)
-        paths = (
-            [path] if system.exists(path) else [found.path for found in list_objects(system, path.rstrip("/") + "/")]
-        )
-        system.delete(paths)
+        remove_files([join(path, name) for name in names_in(path)] or [path] * exists(path))
     elif os.path.isdir(path):
         shutil.rmtree(path, ignore_errors=True)
     else:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
+        remove_files([path])
 
 
 @contextlib.contextmanager
@@ -146,6 +175,12 @@ def as_private_as(sources: Iterable[str]) -> Iterator[None]:
 @contextlib.contextmanager
 def replacing(path: str, durable: bool = True) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends well, and otherwise leaves no trace."""
+    if store := object_store(path):
+        with tempfile.TemporaryFile() as content:
+            yield content
+            content.seek(0)
+            store.upload(content, path)
+        return
     remote = is_remote(path)
     if not remote and os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null
         with open(path, "wb") as file:
@@ -184,15 +219,31 @@ def names_in(folder: str) -> list[str]:
     return [found.path[len(prefix) :] for found in list_objects(file_system(folder), prefix) if found.path != prefix]
 
 
-def move(sources: list[str], destinations: list[str]) -> None:
-    """Within one remote file system, the bytes do not pass through this machine."""
-    if sources and is_remote(sources[0]) and sources[0].partition(":")[0] == destinations[0].partition(":")[0]:
-        file_system(sources[0]).rename(sources, destinations)
-        return
-    for source, destination in zip(sources, destinations, strict=True):
-        copy(source, destination)
-
-
 def copy(source: str, destination: str) -> None:
+    """Within one object store, the bytes do not pass through this machine."""
+    if _scheme(source) == _scheme(destination) and (store := object_store(source)):
+        store.copy(source, destination)
+        return
     with open_file(source) as old, replacing(destination) as new:
         shutil.copyfileobj(old, new, 4 << 20)
+
+
+def copy_all(sources: list[str], destinations: list[str]) -> None:
+    """Copy several files at a time. The first failure ends the work."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    context = contextvars.copy_context()
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        list(pool.map(lambda old, new: context.copy().run(copy, old, new), sources, destinations))
+
+
+def rename_all(sources: list[str], destinations: list[str]) -> None:
+    """Give files other names in their folder. In an object store that is a copy, and then a deletion."""
+    if not sources or not is_remote(sources[0]):
+        for source, destination in zip(sources, destinations, strict=True):
+            os.replace(source, destination)
+    elif object_store(sources[0]):
+        copy_all(sources, destinations)
+        remove_files(sources)
+    else:
+        file_system(sources[0]).rename(sources, destinations)

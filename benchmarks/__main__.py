@@ -7,7 +7,6 @@ import argparse
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from benchmarks.hardware import describe_hardware
 from benchmarks.report import Report
 from benchmarks.resaving import SUFFIXES
 from benchmarks.tools import OTHER_COMMANDS, PEERS, TOOL_NAMES, installed_version
-from benchmarks.workloads import SMALLEST_SCALE, WORKLOADS
+from benchmarks.workloads import DEFAULT_FOLDER, SMALLEST_SCALE, WORKLOADS
 
 
 def main() -> int:
@@ -51,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--folder",
         type=Path,
-        default=Path(tempfile.gettempdir()) / f"beam-nb-benchmarks-{os.getuid()}",
+        default=DEFAULT_FOLDER,
         help="where the files are kept between runs (default: %(default)s)",
     )
     parser.add_argument(

@@ -1,6 +1,7 @@
 """The five benchmark files, and their cache on disk."""
 
 import os
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow.csv
 
 from benchmarks import generators
 
+DEFAULT_FOLDER = Path(tempfile.gettempdir()) / f"beam-nb-benchmarks-{os.getuid()}"
 SEED = 1
 ROWS_PER_DRAW = 40_000
 # Below this a class may have no rows, and Spark's unnamed classes could not be matched to labels.

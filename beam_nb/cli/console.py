@@ -1,17 +1,15 @@
 """Results to stdout; notes and progress to stderr. Users' text is never taken for markup or control codes."""
 
-import contextlib
 import json
 import sys
-import threading
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
+from beam_nb.cli.progress import Progress, showing_progress
 from beam_nb.errors import InputWarning, printable
-
-_PROGRESS_DELAY = 1.0  # seconds; shorter work shows no bar
 
 
 def print_json(value: Any) -> None:
@@ -60,27 +58,5 @@ class Console:
             self._said.add(text)
             print(printable(text), file=sys.stderr)
 
-    @contextlib.contextmanager
-    def progress(self, title: str, size: int | None) -> Iterator[None]:
-        if self._quiet or not sys.stderr.isatty():
-            yield
-            return
-        from rich import progress
-        from rich.console import Console as Terminal
-
-        from beam_nb.sources.files.scan import progress_listeners
-
-        columns = [progress.TextColumn(title), progress.BarColumn(), progress.TimeElapsedColumn()]
-        columns += [progress.DownloadColumn(), progress.TransferSpeedColumn()] if size else []
-        bar = progress.Progress(*columns, console=Terminal(stderr=True), transient=True, redirect_stdout=False)
-        task, timer = bar.add_task(title, total=size), threading.Timer(_PROGRESS_DELAY, bar.start)
-        progress_listeners.append(lambda done: bar.advance(task, done))
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-            timer.join()
-            progress_listeners.pop()
-            if bar.live.is_started:
-                bar.stop()
+    def progress(self, title: str, size: int | None) -> AbstractContextManager[Progress]:
+        return showing_progress(title, size, self.note, with_bar=not self._quiet and sys.stderr.isatty())

@@ -7,7 +7,7 @@ from typing import Any
 from beam_nb import storage
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
-from beam_nb.errors import InputError, printable
+from beam_nb.errors import InputError, missing_extra, printable
 from beam_nb.export.sql_names import probability_columns, renamed_columns
 from beam_nb.model.file import load
 from beam_nb.write.publish import check_outputs
@@ -29,9 +29,7 @@ def run(arguments: Namespace) -> None:
     try:
         exporter = importlib.import_module(f"beam_nb.export.to_{arguments.to}")
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"--to {arguments.to} needs {error.name}. Install beam-nb's export extra: pip install -e '.[export]'."
-        ) from error
+        raise missing_extra(f"--to {arguments.to}", "export") from error
     sql: dict[str, Any] = {}
     if arguments.to == "sql":
         sql = {"table": arguments.table or "data", "dialect": arguments.dialect or "duckdb"}

@@ -22,7 +22,7 @@ from beam_nb.sources.files.source import FileSource
 if TYPE_CHECKING:
     from beam_nb.launch.jobs import Done
     from beam_nb.launch.launcher import Launcher
-    from beam_nb.launch.runners import Local
+    from beam_nb.launch.runners.local import Local
 
 _LEFT_OUT = {
     "unlabelled": "without a label",

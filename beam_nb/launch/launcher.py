@@ -9,7 +9,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_nb import storage
-from beam_nb.launch.runners import Local
+from beam_nb.launch.runners.local import Local, Watcher
 from beam_nb.passes.outcome import read_outcome
 from beam_nb.sources.files.audit import Ledger
 from beam_nb.sources.files.rows import Misaligned
@@ -17,7 +17,7 @@ from beam_nb.sources.files.source import FileSource
 from beam_nb.transforms.files import ReadFiles
 
 Build = Callable[[beam.PCollection], object]  # applies a pass to the files
-Progress = Callable[[str, int | None], contextlib.AbstractContextManager[Any]]
+Progress = Callable[[str, int | None], contextlib.AbstractContextManager[Watcher]]
 
 
 class Launcher:
@@ -30,8 +30,8 @@ class Launcher:
         return storage.join(self._folder, f"{self._paths}-{name}")
 
     def shared(self, path: str) -> str:
-        """Where the workers can read a file of this machine."""
-        if not self._runner.remote or storage.is_remote(path) or path.startswith(self._folder):
+        """Return where the workers can read a model. They get a copy, which nobody changes while the job runs."""
+        if not self._runner.remote or path.startswith(self._folder):
             return path
         storage.copy(path, copy := self.path("model.nb"))
         return copy
@@ -41,10 +41,8 @@ class Launcher:
         path = self.path("outcome.json")
         rejects = None if source.rejects is None else self.path("rejects")
         source = self._runner.fitted(replace(source, rejects=rejects, outcome=path))
-        pipeline = beam.Pipeline(options=self._runner.options)
-        build(pipeline | ReadFiles(source))
-        with self._progress(title, None if self._runner.remote else source.survey.size):
-            self._runner.execute(pipeline)
+        with self._progress(title, None if self._runner.remote else source.survey.size) as watcher:
+            self._runner.execute(source, lambda pipeline: build(pipeline | ReadFiles(source)), watcher)
         try:
             return source, *read_outcome(path)
         except Misaligned:  # a quoted line break that the sample missed
@@ -53,8 +51,10 @@ class Launcher:
 
 @contextlib.contextmanager
 def launching(runner: Local, progress: Progress, needs: Sequence[str]) -> Iterator[Launcher]:
-    with tempfile.TemporaryDirectory(prefix="beam-nb-", ignore_cleanup_errors=True) as scratch:
-        folder = runner.prepare(scratch, needs)
+    with (
+        tempfile.TemporaryDirectory(prefix="beam-nb-", ignore_cleanup_errors=True) as scratch,
+        runner.prepared(scratch, needs) as folder,
+    ):
         try:
             yield Launcher(runner, folder, progress)
         finally:

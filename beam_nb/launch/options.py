@@ -1,19 +1,19 @@
 """Beam's own flags, and what we make of them."""
 
 import contextlib
+import importlib
 import io
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, missing_extra
 
 _LOCAL_RUNNERS = ("", "direct", "switchingdirect", "bundlebaseddirect", "fnapi")
 
 # Flink's job server declares these once it is reached, so Beam's Python lacks them. These few bear on a batch job.
 _FLINK_VALUES = (
-    "--execution_mode_for_batch",
     "--execution_retry_delay",
     "--flink_conf_dir",
     "--max_bundle_size",
@@ -21,6 +21,15 @@ _FLINK_VALUES = (
     "--number_of_execution_retries",
 )
 _FLINK_SWITCHES = ("--disable_metrics", "--faster_copy", "--object_reuse")
+
+
+def import_dask_runner() -> None:
+    """Import Beam's DaskRunner, until which Beam does not know its flags."""
+    try:
+        for module in ("distributed", "apache_beam.runners.dask.dask_runner"):
+            importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra("Dask", "dask") from error
 
 
 def _parsed(arguments: Sequence[str], **how: bool) -> dict[str, Any]:
@@ -50,6 +59,8 @@ def beam_flags() -> list[str]:
 
 def split_flags(arguments: Sequence[str], unknown: Collection[str]) -> tuple[list[str], list[str]]:
     """Take Beam's arguments out from among the `unknown` flags. Beam itself would only warn of a misspelt one."""
+    if any(flag.startswith("--dask_") for flag in unknown):
+        import_dask_runner()
     ours: list[str] = []
     theirs: list[str] = []
     rest = list(arguments)

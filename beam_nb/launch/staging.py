@@ -3,11 +3,10 @@
 import io
 import tarfile
 from collections.abc import Sequence
-from pathlib import Path
 
 import beam_nb
+from beam_nb.release import source_files
 
-_SOURCES = (".py", ".pyx", ".pxd", ".h")
 _SETUP = """import runpy
 from setuptools import setup
 
@@ -18,10 +17,7 @@ _PROJECT = '[build-system]\nrequires = ["setuptools>=70", "Cython>=3.0"]\nbuild-
 
 def source_package(folder: str, needs: Sequence[str] = ()) -> str:
     """`needs` are libraries that Beam's worker image lacks. With none, workers need no way out to the internet."""
-    name, root = f"beam_nb-{beam_nb.__version__}", Path(beam_nb.__file__).parent
-    files = {
-        f"beam_nb/{path.relative_to(root)}": path.read_bytes() for path in root.rglob("*") if path.suffix in _SOURCES
-    }
+    name, files = f"beam_nb-{beam_nb.__version__}", source_files()
     files["setup.py"] = _SETUP.format(version=beam_nb.__version__, needs=list(needs)).encode()
     files["pyproject.toml"] = _PROJECT.encode()
     path = f"{folder}/{name}.tar.gz"

@@ -28,6 +28,7 @@ from beam_nb.transforms.buffering import (
     rows_by_key,
 )
 from beam_nb.transforms.model_io import ModelPicker, Path, as_models
+from beam_nb.transforms.on_dask import complete_dask_runner
 from beam_nb.transforms.read_rows import Files
 
 _TEXT = beam.typehints.Optional[str]
@@ -179,6 +180,7 @@ class Classify(beam.PTransform):
         return predictions | "As rows" >> beam.FlatMap(_as_rows, list(copied), kept).with_output_types(row_type)
 
     def expand(self, rows: beam.PCollection) -> Any:
+        complete_dask_runner(rows.pipeline)
         models = as_models(self._model, rows.pipeline)
         unread: list[beam.PCollection] = []
         if files := Files.behind(rows):

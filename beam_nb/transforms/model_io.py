@@ -16,6 +16,7 @@ from beam_nb.model.file import load, save
 from beam_nb.model.model import Model
 from beam_nb.transforms.buffering import as_text
 from beam_nb.transforms.coder import hold, scope_of
+from beam_nb.transforms.on_dask import complete_dask_runner
 
 Path = str | os.PathLike[str]
 
@@ -34,6 +35,7 @@ class ReadModel(beam.PTransform):
         self._opener = opener
 
     def expand(self, start: Any) -> beam.PCollection:
+        complete_dask_runner(start.pipeline)
         read = beam.Map(lambda path, opener, scope: hold(opener(path), scope), self._opener, scope_of(start.pipeline))
         return start | beam.Create([self._path]) | "Load" >> read.with_output_types(Model)
 
@@ -74,6 +76,7 @@ class WriteModel(beam.PTransform):
         self._path = storage.absolute(os.fspath(path))
 
     def expand(self, models: beam.PCollection) -> beam.PCollection:
+        complete_dask_runner(models.pipeline)
         return models | "Save" >> beam.Map(_save, self._path, self._durable).with_output_types(str)
 
 

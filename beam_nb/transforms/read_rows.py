@@ -20,6 +20,7 @@ from beam_nb.sources.files.source import FileSource, Task
 from beam_nb.transforms.buffering import BAD, GoodAndBad, count_rows
 from beam_nb.transforms.files import CutIntoTasks, placed
 from beam_nb.transforms.model_io import Path, as_models
+from beam_nb.transforms.on_dask import complete_dask_runner
 from beam_nb.transforms.run_pass import file_letter
 
 
@@ -158,6 +159,7 @@ class ReadRows(beam.PTransform):
         return handling
 
     def expand(self, start: Any) -> Any:
+        complete_dask_runner(start.pipeline)
         if self._model is None:
             sample = beam.Map(_detected, self._patterns, self._options)
         else:

@@ -25,6 +25,7 @@ from beam_nb.transforms.coder import hold, scope_of
 from beam_nb.transforms.combine import NaiveBayesCombineFn
 from beam_nb.transforms.files import CutIntoTasks, source_of
 from beam_nb.transforms.model_io import ModelPicker
+from beam_nb.transforms.on_dask import complete_dask_runner, runs_on_dask
 
 _NAMED_SUM = Tuple[str, Mergeable]
 _KEYED_SUMS = Tuple[beam.typehints.Any, Mergeable]
@@ -197,6 +198,7 @@ class RunPass(beam.PTransform):
         self._handles_errors = handles_errors
 
     def expand(self, rows: beam.PCollection) -> Any:
+        complete_dask_runner(rows.pipeline)
         source = source_of(rows)
         models = None if self._model is None else AsIter(self._model)
         plan = _Plan(
@@ -216,7 +218,8 @@ class RunPass(beam.PTransform):
         summed = rows | "Parse and sum" >> parse.with_outputs(BAD, main="sums")
         summed.sums.element_type = _NAMED_SUM if plan.whole else _KEYED_SUMS
         if plan.whole:
-            combined = summed.sums | _CombineByName(source.fanout if source else 1, may_be_empty=not source)
+            fanout = source.fanout if source and not runs_on_dask(rows.pipeline) else 1  # Dask adds up in a tree
+            combined = summed.sums | _CombineByName(fanout, may_be_empty=not source)
         else:  # one combine for all the classes, so that sessions merge and triggers fire for a whole model at once
             combined = _combined(summed.sums, "Combine by key")
             if rows.is_bounded and self._pass.purpose == "train":

@@ -1,7 +1,9 @@
 """Puts results where the user asked for them."""
 
+import contextlib
 import os
 import re
+import uuid
 from collections.abc import Sequence
 
 from beam_nb import storage
@@ -46,7 +48,7 @@ def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folder
 
 
 def _old_parts(folder: str) -> list[str]:
-    """What an earlier run left, _SUCCESS first. Anything else in the folder is somebody's data."""
+    """What an earlier run left. Anything else in the folder is somebody's data."""
     names = sorted(storage.names_in(folder))
     foreign = [name for name in names if not _PART.fullmatch(name)]
     if foreign or storage.is_file(folder):
@@ -62,10 +64,23 @@ def check_folder(folder: str, patterns: Sequence[str]) -> None:
 
 
 def publish_parts(parts: list[str], folder: str, extension: str) -> None:
-    """The folder has a _SUCCESS file only while it holds all the parts of one run."""
-    for path in _old_parts(folder):
-        storage.remove(path)
-    digits = max(5, len(str(len(parts))))
-    storage.move(parts, [storage.join(folder, f"part-{n:0{digits}d}.{extension}") for n in range(len(parts))])
-    with storage.replacing(storage.join(folder, "_SUCCESS")):
+    """The folder has a _SUCCESS file only while it holds all the parts of one run.
+
+    Copying may be slow and may fail, so an earlier run's parts stay whole until the new ones lie hidden beside them.
+    """
+    old, success = _old_parts(folder), storage.join(folder, "_SUCCESS")
+    digits, run = max(5, len(str(len(parts)))), uuid.uuid4().hex
+    new = [storage.join(folder, f"part-{n:0{digits}d}.{extension}") for n in range(len(parts))]
+    drafts = [storage.join(folder, f".beam-nb-{run}_{n}.tmp") for n in range(len(parts))] if old else new
+    try:
+        storage.copy_all(parts, drafts)
+    except BaseException:
+        with contextlib.suppress(Exception):
+            storage.remove_files(drafts)
+        raise
+    if old:
+        storage.remove_files([success] if success in old else [])
+        storage.remove_files([path for path in old if path != success])
+        storage.rename_all(drafts, new)
+    with storage.replacing(success):
         pass

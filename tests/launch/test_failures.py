@@ -121,3 +121,33 @@ def test_direct_runner_needs_no_network_in_any_mode(nb, monkeypatch, mode):
         "3",
     )
     assert_same_model(beam_nb.load("plain.nb"), beam_nb.load("m.nb"))
+
+
+def test_old_parts_outlive_a_failed_copy(nb, tmp_path, monkeypatch):
+    nb.ok("train", SAMPLE, "--model", "m.nb")
+    nb.ok("predict", SAMPLE, "--model", "m.nb", "--output", "out/")
+    before = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+    def time_out(source, destination):
+        with open(destination, "w") as file:
+            file.write("half")
+        raise TimeoutError("the copy took too long")
+
+    monkeypatch.setattr("beam_nb.storage.copy", time_out)
+    assert "took too long" in nb("predict", SAMPLE, "--model", "m.nb", "--proba", "--output", "out/").err
+    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "extra"),
+    [
+        ("boto3", ["s3://bucket/rows.csv"], "aws"),
+        ("google.cloud.storage", ["gs://bucket/rows.csv"], "gcp"),
+        ("google.cloud.storage", [SAMPLE, "--runner", "DataflowRunner"], "gcp"),
+        ("distributed", [SAMPLE, "--runner", "DaskRunner"], "dask"),
+        ("distributed", [SAMPLE, "--runner", "DaskRunner", "--dask_client_address", "tcp://127.0.0.1:1"], "dask"),
+    ],
+)
+def test_a_missing_extra_is_named(nb, monkeypatch, module, arguments, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f"pip install '.[{extra}]'" in nb.error("train", *arguments, "--model", "m.nb")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -60,6 +61,88 @@ class Prism(Engine):
         wait_for(lambda: listening(port), "the worker pool")
         self.flags += ["--runner=PrismRunner", f"--prism_location={ROOT}/.cache/prism"]
         self.flags += ["--environment_type=EXTERNAL", f"--environment_config=localhost:{port}"]
+
+
+class Dask(Engine):
+    """A scheduler, and workers of one thread each. No nanny restarts a worker that dies."""
+
+    def __init__(self, folder, workers=2):
+        from distributed import Client
+
+        super().__init__(folder)
+        self.address, self.workers = f"tcp://127.0.0.1:{free_port()}", []
+        self.scheduler = self.start("scheduler", *self._command("scheduler"), f"--port={self.address.split(':')[2]}")
+        self.client = self.enter_context(Client(self.address, timeout=60, set_as_default=False))
+        self.flags += ["--runner=DaskRunner", f"--dask_client_address={self.address}"]
+        self.add_workers(workers)
+
+    def _command(self, name):
+        loopback = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
+        return Path(sys.executable).with_name("dask"), name, *loopback
+
+    def add_workers(self, count, wrapper=(), **options):
+        wanted = len(self.client.nthreads()) + count
+        for _ in range(count):
+            command = *wrapper, *self._command("worker"), self.address, "--nthreads=1", "--no-nanny"
+            self.workers.append(self.start(f"worker-{len(self.workers)}", *command, **options))
+        wait_for(lambda: len(self.client.nthreads()) == wanted, "the workers")
+
+    @contextlib.contextmanager
+    def parsing(self):
+        """Give a function that lists the (task, worker) of each task which has parsed since."""
+        since = time.time()
+        self.client.get_task_stream(start=since, stop=since)  # which starts the recording
+        yield lambda: [
+            (task["key"], task["worker"])
+            for task in self.client.get_task_stream(start=since)
+            if "Parse_and_sum" in str(task["key"])
+        ]
+
+
+class S3(Engine):
+    """SeaweedFS, with one bucket. `environment` leads a program to it, and to no other host."""
+
+    def __init__(self, folder):
+        import boto3
+
+        super().__init__(folder)
+        port, keys = free_port(), {"accessKey": "test", "secretKey": "not-a-secret"}
+        user = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "List", "Write"]}
+        (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+        ports = [
+            f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")
+        ]
+        ports += [f"-s3.port={port}", f"-s3.port.grpc={free_port()}", "-s3.port.iceberg=0"]
+        sockets = [f"-{part}.localSocket={part}.sock" for part in ("filer", "s3")]
+        settings = (
+            "-ip=127.0.0.1",
+            "-dir=.",
+            "-s3",
+            "-s3.config=users.json",
+            "-master.telemetry=false",
+            "-volume.max=30",
+        )
+        weed = shutil.which("weed") or ROOT / ".cache/seaweedfs/bin/weed"
+        self.start("weed", weed, "server", *settings, *ports, *sockets, "-master.volumeSizeLimitMB=256")
+        wait_for(lambda: listening(port), "the S3 server")
+        self.address, self.keys = f"http://127.0.0.1:{port}", tuple(keys.values())
+        self.bare_environment = os.environ | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
+        names = "AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
+        self.environment = self.bare_environment | dict(zip(names, (self.address, *self.keys), strict=True))
+        self.client = boto3.client("s3", "us-east-1", None, False, None, self.address, *self.keys)
+        self.client.create_bucket(Bucket="bucket")
+
+    def put(self, name, data):
+        self.client.put_object(Bucket="bucket", Key=name, Body=data)
+        return f"s3://bucket/{name}"
+
+    def get(self, name):
+        return self.client.get_object(Bucket="bucket", Key=name)["Body"].read()
+
+    def names(self, prefix=""):
+        return sorted(
+            own["Key"] for own in self.client.list_objects_v2(Bucket="bucket", Prefix=prefix).get("Contents", ())
+        )
 
 
 def job_server_jar():

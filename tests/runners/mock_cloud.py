@@ -14,6 +14,7 @@ from mock_storage import Storage
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
         cloud, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        cloud.requests += 1
         if self.path == "/token":
             status, content, headers = 200, {"access_token": "token", "expires_in": 3600}, {}
         elif "/storage/v1" in self.path or self.path.startswith("/resume/"):
@@ -39,6 +40,7 @@ class Cloud(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address = f"http://localhost:{self.server_port}"  # Beam speaks REST only to this name
+        self.requests = 0
         self.storage = Storage(self.address)
         self.dataflow = Dataflow(self.storage, folder)
         key = rsa.generate_private_key(65537, 2048).private_bytes(

@@ -21,7 +21,10 @@ class Dataflow:
         _, _, rest = urlsplit(url).path.partition("/jobs")
         if not rest:
             job = {"id": f"job-{len(self.jobs)}", "currentState": "JOB_STATE_RUNNING", "error": None}
-            self.jobs.append(job)
+            environment = json.loads(body)["environment"]
+            self.jobs.append(
+                job := job | {"pool": environment["workerPools"][0], "experiments": environment["experiments"]}
+            )
             threading.Thread(target=self._run, args=(job, json.loads(body)), daemon=True).start()
         else:
             job = self.jobs[int(rest.split("/")[1].removeprefix("job-"))]

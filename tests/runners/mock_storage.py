@@ -77,8 +77,11 @@ class Storage:
         if method == "DELETE":
             del self.objects[bucket, rest[1]]
             return 204, b"", {}
-        if method == "POST":  # o/NAME/copyTo/b/BUCKET/o/NAME
-            return 200, self.put(rest[4], rest[6], data), {}
+        if method == "POST":  # o/NAME/rewriteTo/b/BUCKET/o/NAME, which takes two calls, as it may between regions
+            progress = {"totalBytesRewritten": "0", "objectSize": str(len(data))}
+            if "rewriteToken" not in query:
+                return 200, progress | {"done": False, "rewriteToken": "half"}, {}
+            return 200, progress | {"done": True, "resource": self.put(rest[4], rest[6], data)}, {}
         if query.get("alt") != "media":
             return 200, self.describe(bucket, rest[1]), {}
         first, last = re.fullmatch(r"bytes=(\d+)-(\d*)", headers.get("Range", "bytes=0-")).groups()

@@ -4,14 +4,18 @@ import io
 import json
 import signal
 import subprocess
+from dataclasses import replace
 
 import pytest
+from alike import without_jobs
+from apache_beam.options.pipeline_options import PipelineOptions, WorkerOptions
 from engines import program, run, wait_for
 from mock_cloud import Cloud
 from mock_dataflow import WORKER_PYTHON
-from support import ROOT, assert_same_model
+from support import ROOT, assert_same_model, source_of
 
 import beam_nb
+from beam_nb.launch.runners.dataflow import Dataflow
 from beam_nb.model.file import read
 
 SAMPLE = ROOT / "data/mllib.txt"
@@ -44,7 +48,7 @@ def test_train_and_predict(cloud, tmp_path):
     there = run("train", rows, "--holdout", "0.2", "--model", model, "--json", *cloud.flags, env=cloud.environment)
     here = run("train", SAMPLE, "--holdout", "0.2", "--model", "m.nb", "--json")
     assert json.loads(there.stdout)["fitted"]
-    assert (there.stdout, there.stderr) == (here.stdout, here.stderr)
+    assert (there.stdout, without_jobs(there.stderr)) == (here.stdout, here.stderr)
     assert_same_model(read(io.BytesIO(cloud.storage.objects["my-bucket", "m.nb"]), model), beam_nb.load("m.nb"))
 
     cloud.storage.put("my-bucket", "out/part-00007.csv", b"from an earlier run")
@@ -72,6 +76,46 @@ def test_a_failed_job_is_reported(cloud, tmp_path):
     assert f"The Dataflow job {cloud.dataflow.jobs[-1]['id']} failed" in done.stderr
     assert "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("flags", "workers"), [([], 1), (["--num_workers", "7"], 7)])
+def test_the_job_starts_with_its_workers_and_its_page(cloud, flags, workers):
+    cloud.dataflow.behaviour = "fail"
+    done = run("train", "gs://my-bucket/rows", "--model", "m.nb", *flags, *cloud.flags, env=cloud.environment, status=1)
+    job = cloud.dataflow.jobs[-1]
+    assert job["pool"]["numWorkers"] == workers
+    assert f"/dataflow/jobs/europe-west1/{job['id']}?project=my-project" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("size", "flags", "workers"), [(1 << 40, [], 64), (1 << 50, [], 100), (1 << 40, ["--max_num_workers=5"], 5)]
+)
+def test_a_large_input_starts_with_many_workers(size, flags, workers):
+    flags = [*(ROOT / "pipelines/dataflow.args").read_text().split(), *flags]
+    source = source_of(SAMPLE)
+    Dataflow(PipelineOptions(flags), "dataflow")._configure(
+        options := PipelineOptions(flags), replace(source, survey=replace(source.survey, size=size))
+    )
+    assert options.view_as(WorkerOptions).num_workers == workers
+
+
+def test_cv_gets_one_process_on_a_large_machine(cloud):
+    cloud.dataflow.behaviour = "fail"
+    run("cv", "gs://my-bucket/rows", "--folds", "2", *cloud.flags, env=cloud.environment, status=1)
+    job = cloud.dataflow.jobs[-1]
+    assert job["pool"]["machineType"] == "e2-highmem-2"
+    assert "no_use_multiple_sdk_containers" in job["experiments"]
+
+
+def test_many_old_parts_are_deleted_in_batches_and_by_their_own_names(cloud):
+    cloud.storage.put("my-bucket", "out1/part-00000.csv", b"somebody's")
+    for number in range(250):
+        cloud.storage.put("my-bucket", f"out[1]/part-{number:05d}.csv", b"old")
+    run("train", SAMPLE, "--model", "m.nb")
+    before = cloud.requests
+    run("predict", SAMPLE, "--model", "m.nb", "--output", "gs://my-bucket/out[1]/", env=cloud.environment)
+    assert names(cloud, "out") == ["out1/part-00000.csv", "out[1]/_SUCCESS", "out[1]/part-00000.csv"]
+    assert cloud.requests - before < 50
 
 
 def test_ctrl_c_cancels_the_job_and_says_so(cloud):

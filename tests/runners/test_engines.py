@@ -3,95 +3,19 @@
 import json
 import subprocess
 
-import numpy as np
 import pytest
-from engines import Engine, Flink, Prism, free_port, job_server_jar, listening, program, run, wait_for
+from alike import assert_close, assert_parts_hold, assert_predicts_alike, assert_trains_alike, without_jobs
+from engines import Engine, free_port, listening, program, run, wait_for
 from support import ROOT, assert_same_model
 
 import beam_nb
 
-
-@pytest.fixture(autouse=True)
-def _in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Flink(tmp_path_factory.mktemp("flink")) as engine:
-        yield engine
-
-
-@pytest.fixture(scope="module")
-def flink(request):
-    jar = job_server_jar()
-    if not jar:
-        pytest.skip("NOTHING RAN ON FLINK: the Maven repository has no Beam job server for it")
-    engine = request.getfixturevalue("cluster")
-    engine.flags.append(f"--flink_job_server_jar={jar}")
-    return engine
-
-
-@pytest.fixture(scope="module")
-def prism(tmp_path_factory):
-    with Prism(tmp_path_factory.mktemp("prism")) as engine:
-        yield engine
-
-
-@pytest.fixture(params=["prism", "flink"])
+@pytest.fixture(params=["dask", "prism", "flink"])
 def engine(request):
     return request.getfixturevalue(request.param)
-
-
-@pytest.fixture(scope="module")
-def large(tmp_path_factory):
-    """200 MB of the benchmark's float file: 50 decimals a row, in 10 classes."""
-    rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("large") / "float.csv"
-    labels = rng.integers(0, 10, 24_000)
-    values = rng.normal(rng.normal(0, 0.3, (10, 50))[labels])
-    lines = np.array(
-        [f"{label},{','.join(f'{value:.5f}' for value in row)}\n" for label, row in zip(labels, values, strict=True)]
-    )
-    with path.open("w") as file:
-        for _ in range(20):
-            file.writelines(rng.choice(lines, len(lines)))
-    return path
-
-
-def assert_close(first, second):
-    if isinstance(first, dict):
-        assert first.keys() == second.keys()
-        for key in first:
-            assert_close(first[key], second[key])
-    else:
-        assert first == (pytest.approx(second, abs=1e-6) if isinstance(first, float) else second)
-
-
-def assert_predicts_alike(rows):
-    """The model that the engine trained gives the local one's probabilities."""
-    here, there = (
-        [
-            list(json.loads(line)["probabilities"].values())
-            for line in run("predict", rows, "--model", model, "--proba", "--json").stdout.splitlines()
-        ]
-        for model in ("here.nb", "there.nb")
-    )
-    assert here
-    np.testing.assert_allclose(there, here, rtol=0, atol=1e-6)
-
-
-def assert_trains_alike(engine, *arguments):
-    here = run("train", *arguments, "--json", "--model", "here.nb")
-    there = run("train", *arguments, "--json", "--model", "there.nb", *engine.flags)
-    assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
-    assert json.loads(there.stdout)["fitted"] == ("--plain" not in arguments)
-    assert_close(json.loads(here.stdout), json.loads(there.stdout))
-    assert here.stderr == there.stderr
-    assert not list(engine.folder.glob("temp/*"))
-
-
-def test_the_flink_cluster_has_two_task_managers(cluster):
-    assert len({manager["id"] for manager in cluster.rest("taskmanagers")["taskmanagers"]}) == 2
 
 
 @pytest.mark.parametrize(
@@ -113,12 +37,7 @@ def test_a_large_file(engine, large, tmp_path):
     assert_trains_alike(engine, large, "--target", "1", "--holdout", "0.1")
     run("predict", large, "--model", "there.nb", "--output", "here.csv")
     run("predict", large, "--model", "there.nb", "--output", "parts", *engine.flags)
-    success, *parts = sorted((tmp_path / "parts").iterdir())
-    header, *rows = (tmp_path / "here.csv").read_text().splitlines()
-    assert success.name == "_SUCCESS"
-    assert len(parts) > 10
-    assert {part.read_text().splitlines()[0] for part in parts} == {header}
-    assert [row for part in parts for row in part.read_text().splitlines()[1:]] == rows
+    assert_parts_hold(tmp_path / "parts", tmp_path / "here.csv")
 
 
 def test_evaluate_and_predict_to_the_terminal(engine):
@@ -138,9 +57,21 @@ def test_cross_validation(engine, large):
 def test_bad_input_reads_the_same(engine, write, tmp_path):
     arguments = "train", write("bad.txt", "a,1 2 / b,2 1 / a,1 -2"), "--family", "multinomial", "--model", "m.nb"
     here, there = run(*arguments, status=2), run(*arguments, *engine.flags, status=2)
-    assert here.stderr == there.stderr
+    assert here.stderr == without_jobs(there.stderr)
     assert "line 3" in there.stderr
     assert not (tmp_path / "m.nb").exists()
+
+
+def test_update_and_forget(engine, write):
+    rows = (ROOT / "data/penguins.csv").read_text().splitlines(keepends=True)
+    first, second = (write(f"{n}.csv", "".join([rows[0], *rows[1 + n :: 2]]).encode()) for n in range(2))
+    for name in ("here.nb", "there.nb"):
+        run("train", first, "--target", "species", "--model", name)
+    for command, count in (("update", 344), ("forget", 172)):
+        run(command, second, "--model", "here.nb")
+        run(command, second, "--model", "there.nb", *engine.flags)
+        assert beam_nb.load("there.nb").row_count == count
+        assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
 
 
 def test_prism_with_no_other_flag():

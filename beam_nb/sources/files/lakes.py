@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from beam_nb import storage
 from beam_nb.beam_internals import list_objects
-from beam_nb.errors import InputError, last_line, printable
+from beam_nb.errors import InputError, last_line, missing_extra, printable
 
 _SUFFIXES = (".parquet", ".orc", ".avro", ".bin", ".metadata.json")  # of the files that such tables keep
 # The folder that marks each kind of table, and how a name in it ends.
@@ -58,9 +58,7 @@ def _delta_table(folder: str) -> DeltaTable:
     try:
         import deltalake
     except ImportError as error:
-        raise InputError(
-            f"{printable(folder)} is a Delta table. To read it, install the delta extra: pip install 'beam-nb[delta]'."
-        ) from error
+        raise missing_extra(f"The Delta table {printable(folder)}", "delta") from error
     try:
         table = deltalake.DeltaTable(folder)
         paths = [unquote(path) for path in table.get_add_actions().column("path").to_pylist()]

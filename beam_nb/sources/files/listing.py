@@ -80,7 +80,7 @@ def _remote_entry(metadata: Any) -> _Entry:
 
 def _remote_files(pattern: str) -> Iterator[_Entry]:
     system = storage.file_system(pattern)
-    if not pattern.endswith("/") and system.exists(pattern) and (metadata := system.metadata(pattern)).size_in_bytes:
+    if storage.is_file(pattern) and (metadata := system.metadata(pattern)).size_in_bytes:
         yield _remote_entry(metadata)
         return
     if _fixed(pattern) == pattern or pattern.endswith("/"):

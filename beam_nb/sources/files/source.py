@@ -66,9 +66,9 @@ class FileSource:
         """Make it one task, whose threads share one set of counts."""
         return replace(self._knowing_line_breaks(), threads=threads, task_bytes=math.inf)
 
-    def on_workers(self) -> "FileSource":
-        """Make it a few hundred tasks. Each sends its own statistics, so they are no smaller than that needs."""
-        task_bytes = min(max((self.survey.size or 1 << 40) // 256, BLOCK_BYTES), 1 << 30)
+    def on_workers(self, tasks: int = 256) -> "FileSource":
+        """Make it about so many tasks. Each sends its own statistics, so there are no more than the workers need."""
+        task_bytes = min(max((self.survey.size or 1 << 40) // tasks, BLOCK_BYTES), 1 << 30)
         return replace(self._knowing_line_breaks(), threads=1, task_bytes=task_bytes)
 
     def with_schema(self, schema: Schema) -> "FileSource":
@@ -129,7 +129,8 @@ class FileSource:
             yield from (Task(self, group) for group in grouped(rests, self.task_bytes))
             listing = Listing(sizes, stamps, contexts, places, resumed, any(map(storage.is_remote, self.patterns)))
         except InputError as error:
-            listing = Listing(error=str(error))
+            hint = " So says a worker. Are the inputs where every worker can reach them?" * self.is_spread
+            listing = Listing(error=f"{error}{hint}")
         yield Task(self, listings=[listing])
 
     def blocks_of(self, whole: Block) -> list[Block]:

@@ -1,0 +1,76 @@
+"""s3:// paths in local commands, against a real server."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from engines import program, run
+from support import ROOT
+
+import beam_nb
+from beam_nb import storage
+
+pytestmark = pytest.mark.usefixtures("in_own_folder")
+PENGUINS = ROOT / "data/penguins.csv"
+
+
+def test_inputs_models_and_predictions(s3):
+    table = pd.read_csv(PENGUINS)
+    s3.put("all/rows/a.csv", table[:100].to_csv(index=False).encode())
+    table[100:200].to_csv("b.csv.gz", index=False)
+    s3.put("all/rows/b.csv.gz", Path("b.csv.gz").read_bytes())
+    s3.put("all/rows/c d+e.parquet", table[200:].to_parquet(index=False))
+    s3.put("all/rows/_SUCCESS", b"")
+    model = "--model=s3://bucket/all/m.nb"
+    run("train", "s3://bucket/all/rows", "--target=species", model, env=s3.environment)
+    run("train", PENGUINS, "--target=species", "--model=here.nb")
+    Path("there.nb").write_bytes(s3.get("all/m.nb"))
+    assert beam_nb.load("there.nb").class_counts == beam_nb.load("here.nb").class_counts
+    assert "Adelie" in run("inspect", "s3://bucket/all/m.nb", env=s3.environment).stdout
+    script = "import beam_nb; assert beam_nb.load('s3://bucket/all/m.nb').row_count == 344"
+    subprocess.run([sys.executable, "-c", script], env=s3.environment, check=True)
+
+    expected = run("predict", PENGUINS, "--model=there.nb").stdout
+    run("predict", PENGUINS, model, "--output=s3://bucket/all/p.csv", env=s3.environment)
+    assert s3.get("all/p.csv").decode() == expected
+    s3.put("all/out/part-00007.csv", b"from an earlier run")
+    run("predict", PENGUINS, model, "--output=s3://bucket/all/out/", env=s3.environment)
+    assert s3.names("all/out") == ["all/out/_SUCCESS", "all/out/part-00000.csv"]
+    assert (s3.get("all/out/_SUCCESS"), s3.get("all/out/part-00000.csv").decode()) == (b"", expected)
+
+
+def test_updates_at_once_lose_none(s3):
+    header, *rows = PENGUINS.read_bytes().splitlines(keepends=True)
+    paths = [s3.put(f"race/{n}.csv", b"".join([header, *rows[n::4]])) for n in range(4)]
+    model = "--model=s3://bucket/race/m.nb"
+    run("train", paths[0], "--target=species", "--plain", model, env=s3.environment)
+    updates = [subprocess.Popen(program("update", path, model), env=s3.environment) for path in paths[1:]]
+    assert [update.wait() for update in updates] == [0, 0, 0]
+    run("train", PENGUINS, "--target=species", "--plain", "--model=here.nb")
+    Path("there.nb").write_bytes(s3.get("race/m.nb"))
+    assert beam_nb.load("there.nb").class_counts == beam_nb.load("here.nb").class_counts
+    assert json.loads(run("forget", paths[1], model, "--json", env=s3.environment).stdout)["rows"]["used"] == 258
+    assert s3.names("race/m") == ["race/m.nb"]
+
+
+def test_a_write_on_an_old_version_is_turned_down(s3, monkeypatch):
+    for name, value in s3.environment.items():
+        monkeypatch.setenv(name, value)
+    store = storage.object_store(path := s3.put("old/m.nb", b"first"))
+    version = store.version(path)
+    assert store.replace(path, version, b"second")
+    assert not store.replace(path, version, b"third")
+    assert s3.get("old/m.nb") == b"second"
+
+
+def test_what_is_missing_or_forbidden_is_named(s3):
+    assert "no such file" in run("train", "s3://bucket/none*", "--model=m.nb", env=s3.environment, status=2).stderr
+    assert "No such file" in run("inspect", "s3://bucket/none.nb", env=s3.environment, status=2).stderr
+    wrong = s3.environment | {"AWS_SECRET_ACCESS_KEY": "another"}
+    for command in (["inspect"], ["train", "--model=m.nb"]):
+        error = run(*command, path := s3.put("keys/a.csv", PENGUINS.read_bytes()), env=wrong, status=2).stderr
+        assert path in error
+        assert "403" in error
