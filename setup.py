@@ -18,7 +18,7 @@ setup(
         "chardet>=7.8",
         "jinja2>=3.1",
         "numpy>=2",
-        "pyarrow>=18",
+        "pyarrow>=22",  # the first that knows time zones such as +02:00
         "python-calamine>=0.12",
         "rich>=13",
         "xlsxwriter>=3.3.7",  # the version on which text that looks like markup is tested

@@ -49,12 +49,7 @@ def s3_settings(file_system: Any) -> dict[str, Any]:
     """Return what Beam's --s3_* and --aws_* flags say, as the keywords of a boto3 client."""
     client_options = importlib.import_module("apache_beam.io.aws.clients.client_options")
     options = importlib.import_module("apache_beam.options.pipeline_options")
-    return client_options.get_client_kwargs(file_system._options, options.S3Options)
-
-
-def with_default_options(file_system: Any) -> Any:
-    """Let Beam's S3 file system work before any pipeline has given it options."""
-    return type(file_system)({}) if file_system.scheme() == "s3" and file_system._options is None else file_system
+    return client_options.get_client_kwargs(file_system._options or {}, options.S3Options)
 
 
 def delete_in_cloud_storage(file_system: Any, paths: list[str]) -> list[str]:

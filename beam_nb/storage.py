@@ -12,9 +12,10 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-from beam_nb.beam_internals import list_objects, stop_reading_ahead, with_default_options
+from beam_nb.beam_internals import list_objects, stop_reading_ahead
+from beam_nb.cloud_storage import CloudStorage
 from beam_nb.errors import InputError, missing_extra, printable
-from beam_nb.object_stores import S3, CloudStorage
+from beam_nb.s3 import S3
 
 _SCHEME = re.compile(r"[a-zA-Z][-a-zA-Z0-9+.]+://")
 _LIBRARIES = {"gs": ("google.cloud.storage", "gcp"), "s3": ("boto3", "aws")}  # and the extra that brings each
@@ -45,7 +46,7 @@ def file_system(path: str) -> Any:
 
     check_library(path, printable(path))
     try:
-        return with_default_options(FileSystems.get_filesystem(path))
+        return FileSystems.get_filesystem(path)
     except ValueError as error:
         raise InputError(
             f"{printable(path)}: Beam has no file system for this kind of path. It knows gs://, s3://, hdfs:// and azfs://."
@@ -99,9 +100,25 @@ def absolute(path: str) -> str:
     return path if is_remote(path) else os.path.abspath(path)
 
 
+def objects_under(prefix: str) -> Iterator[tuple[str, int, float]]:
+    """Yield the path, the size and the time in seconds of each remote file whose path starts so."""
+    if _scheme(prefix) == "s3":
+        return S3(file_system(prefix)).objects(prefix)
+    found = list_objects(file_system(prefix), prefix)
+    return ((own.path, own.size_in_bytes, own.last_updated_in_seconds) for own in found)
+
+
+def status(path: str) -> tuple[int, float] | None:
+    """Return the size and the time of a remote file, or None if there is none."""
+    if _scheme(path) == "s3":
+        return S3(file_system(path)).status(path)
+    metadata = exists(path) and file_system(path).metadata(path)
+    return (metadata.size_in_bytes, metadata.last_updated_in_seconds) if metadata else None
+
+
 def exists(path: str) -> bool:
     if _scheme(path) == "s3":
-        return S3(file_system(path)).size(path) is not None
+        return status(path) is not None
     return bool(file_system(path).exists(path)) if is_remote(path) else os.path.exists(path)
 
 
@@ -113,11 +130,11 @@ def is_file(path: str) -> bool:
 def version(path: str) -> str:
     """Describe when a file was last written, so exactly that new content under the same name differs."""
     if not is_remote(path):
-        status = os.stat(path)
-        return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        found = os.stat(path)
+        return f"{found.st_mtime_ns} {found.st_ctime_ns} {found.st_ino}"
     if _scheme(path) == "gs":
         return CloudStorage(file_system(path)).version(path)
-    return repr(file_system(path).last_updated(path))  # S3's own version is a digest of the content
+    return repr(status(path))  # S3's own version is a digest of the content
 
 
 def open_file(path: str) -> BinaryIO:
@@ -135,6 +152,8 @@ def open_file(path: str) -> BinaryIO:
 
 
 def read_bytes(path: str) -> bytes:
+    if _scheme(path) == "s3":
+        return S3(file_system(path)).read(path)
     with open_file(path) as file:
         return file.read()
 
@@ -216,7 +235,7 @@ def names_in(folder: str) -> list[str]:
     if not is_remote(folder):
         return os.listdir(folder) if os.path.isdir(folder) else []
     prefix = join(folder, "")
-    return [found.path[len(prefix) :] for found in list_objects(file_system(folder), prefix) if found.path != prefix]
+    return [path[len(prefix) :] for path, _, _ in objects_under(prefix) if path != prefix]
 
 
 def copy(source: str, destination: str) -> None:

@@ -20,5 +20,5 @@ def read(file: BinaryIO, name: str) -> Model:
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file, on the local disk or any Beam file system."""
     path = os.fspath(path)
-    with storage.open_file(path) as file:
-        return read(io.BytesIO(file.read()) if storage.is_remote(path) else file, path)
+    with io.BytesIO(storage.read_bytes(path)) if storage.is_remote(path) else storage.open_file(path) as file:
+        return read(file, path)

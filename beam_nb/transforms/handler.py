@@ -9,6 +9,7 @@ from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 from beam_nb import storage
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
+from beam_nb.transforms.on_dask import refuse_beams_dask_runner
 
 
 class NaiveBayesHandler(ModelHandler[Any, PredictionResult, Model]):
@@ -24,6 +25,7 @@ class NaiveBayesHandler(ModelHandler[Any, PredictionResult, Model]):
         self._path = storage.absolute(os.fspath(model_uri))
 
     def load_model(self) -> Model:
+        refuse_beams_dask_runner()
         return load(self._path)
 
     def update_model_path(self, model_path: str | None = None) -> None:

@@ -48,7 +48,7 @@ class _ReadBatches(beam.PTransform):
         super().__init__()
         self._handles_errors = handles_errors
 
-    def expand(self, sources: beam.PCollection) -> GoodAndBad:
+    def expand(self, sources: beam.PCollection) -> Any:  # Beam would warn that GoodAndBad is no type hint
         import pyarrow as pa
 
         parse = beam.FlatMap(_parse, self._handles_errors).with_outputs("audit", BAD, main="batches")

@@ -156,7 +156,8 @@ def test_workers_that_cannot_do_the_job(own_dask, tmp_path):
     assert "lacks this beam-nb" in complaint()
 
 
-def test_a_cluster_needs_a_shared_folder(dask):
+def test_a_cluster_needs_its_runner_and_a_shared_folder(dask):
+    assert "needs --runner DaskRunner" in run("train", SAMPLE, "--model=m.nb", dask.flags[-1], status=2).stderr
     assert "--temp_location" in run("train", SAMPLE, "--model=m.nb", *dask.flags[1:], status=2).stderr
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
+from apache_beam.ml.inference.base import RunInference
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.dask.dask_runner import DaskRunner
 from engines import run
@@ -67,6 +68,21 @@ def test_keys_and_dead_letters_stay_apart(pipeline):
     assert [beam_nb.load(f"{shop}.nb").row_count for shop in "pq"] == [60, 60]
     assert [reject["row"]["x"] for reject in written("rejects")] == ["oops"]
     assert sorted(written("shops")) == [["p", 61], ["q", 60]]
+
+
+def test_the_handler_needs_our_runner(dask, pipeline):
+    def with_two_sinks(pipeline):
+        with pipeline:
+            results = pipeline | beam.Create(ROWS) | RunInference(beam_nb.NaiveBayesHandler("m.nb"))
+            for name in ("first", "second"):
+                results | name >> beam.Map(lambda _, path: path.touch(), Path.cwd() / name)
+
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
+    run("train", "rows.jsonl", "--model=m.nb")
+    with pytest.raises(beam_nb.InputError, match=r"Use beam_nb\.dask\.DaskRunner"):
+        with_two_sinks(pipeline)
+    with_two_sinks(beam.Pipeline(options=PipelineOptions(["--runner=beam_nb.dask.DaskRunner", *dask.flags[2:]])))
+    assert (Path("first").exists(), Path("second").exists()) == (True, True)
 
 
 def test_a_bad_row_fails_the_pipeline(pipeline):

@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import deltalake
 import pandas as pd
 import pytest
 from engines import program, run
@@ -56,9 +58,40 @@ def test_updates_at_once_lose_none(s3):
     assert s3.names("race/m") == ["race/m.nb"]
 
 
-def test_a_write_on_an_old_version_is_turned_down(s3, monkeypatch):
+@pytest.fixture
+def in_this_process(s3, monkeypatch):
     for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
+
+
+def test_a_model_opens_while_it_is_replaced(s3, in_this_process):
+    versions = []
+    for flags in ([], ["--plain"]):
+        run("train", PENGUINS, "--target=species", "--model=m.nb", *flags)
+        versions.append(Path("m.nb").read_bytes())
+    path = s3.put("busy/m.nb", versions[0])
+    with ThreadPoolExecutor(1) as pool:
+        writes = [pool.submit(s3.put, "busy/m.nb", versions[n % 2]) for n in range(200)]
+        assert {beam_nb.load(path).row_count for _ in range(100)} == {344}
+    assert all(write.result() for write in writes)
+
+
+def test_a_partitioned_delta_table_by_flags_alone(s3):
+    deltalake.write_deltalake("table", pd.read_csv(PENGUINS), partition_by=["year", "island"])
+    deltalake.DeltaTable("table").delete("body_mass_g < 3500")
+    for path in Path("table").rglob("*.*"):
+        s3.put(f"lake/{path}", path.read_bytes())
+    flags = (
+        f"--s3_endpoint_url={s3.address}",
+        f"--s3_access_key_id={s3.keys[0]}",
+        f"--s3_secret_access_key={s3.keys[1]}",
+    )
+    arguments = "--target=species", "--model=m.nb", "--json"
+    there = run("train", "s3://bucket/lake/table", *arguments, *flags, env=s3.bare_environment)
+    assert json.loads(there.stdout)["rows"]["used"] == len(deltalake.DeltaTable("table").to_pandas()) < 300
+
+
+def test_a_write_on_an_old_version_is_turned_down(s3, in_this_process):
     store = storage.object_store(path := s3.put("old/m.nb", b"first"))
     version = store.version(path)
     assert store.replace(path, version, b"second")
@@ -69,8 +102,9 @@ def test_a_write_on_an_old_version_is_turned_down(s3, monkeypatch):
 def test_what_is_missing_or_forbidden_is_named(s3):
     assert "no such file" in run("train", "s3://bucket/none*", "--model=m.nb", env=s3.environment, status=2).stderr
     assert "No such file" in run("inspect", "s3://bucket/none.nb", env=s3.environment, status=2).stderr
+    assert "No such bucket" in run("train", "s3://none/a.csv", "--model=m.nb", env=s3.environment, status=2).stderr
     wrong = s3.environment | {"AWS_SECRET_ACCESS_KEY": "another"}
     for command in (["inspect"], ["train", "--model=m.nb"]):
         error = run(*command, path := s3.put("keys/a.csv", PENGUINS.read_bytes()), env=wrong, status=2).stderr
         assert path in error
-        assert "403" in error
+        assert "Check the S3 keys" in error

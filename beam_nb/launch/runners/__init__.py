@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from beam_nb.errors import InputError
 from beam_nb.launch.options import import_dask_runner, runner_name
 from beam_nb.launch.runners.local import Local
 
@@ -13,7 +14,10 @@ def runner_for(flags: Sequence[str]) -> Local:
     """Return the runner that Beam's flags name. A local command does not wait for the others' imports."""
     options = PipelineOptions(list(flags))
     FileSystems.set_options(options)  # credentials and endpoints, which sampling needs before any pipeline exists
-    match name := runner_name(options):
+    name = runner_name(options)
+    if name != "dask" and (flag := next((flag for flag in flags if flag.startswith("--dask_")), None)):
+        raise InputError(f"{flag.partition('=')[0]} needs --runner DaskRunner.")
+    match name:
         case "":
             return Local(options, flags)
         case "dask":

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from beam_nb import storage
-from beam_nb.beam_internals import list_objects
 from beam_nb.errors import InputError, last_line, missing_extra, printable
+from beam_nb.s3 import S3
 
 _SUFFIXES = (".parquet", ".orc", ".avro", ".bin", ".metadata.json")  # of the files that such tables keep
 # The folder that marks each kind of table, and how a name in it ends.
@@ -25,11 +25,14 @@ class DeltaTable(NamedTuple):
 def _names_in(folder: str) -> Iterator[str]:
     try:
         if storage.is_remote(folder):
-            yield from (entry.path for entry in list_objects(storage.file_system(folder), f"{folder}/"))
+            yield from (path for path, _, _ in storage.objects_under(f"{folder}/"))
         else:
             yield from os.listdir(folder)
     except OSError:  # it is not there, or lies above what the user may list
         return
+    except InputError as error:
+        if "AccessDenied" not in str(error):
+            raise
 
 
 def _kind_of(folder: str) -> str | None:
@@ -60,7 +63,8 @@ def _delta_table(folder: str) -> DeltaTable:
     except ImportError as error:
         raise missing_extra(f"The Delta table {printable(folder)}", "delta") from error
     try:
-        table = deltalake.DeltaTable(folder)
+        store = storage.object_store(folder)
+        table = deltalake.DeltaTable(folder, storage_options=store.delta_options() if isinstance(store, S3) else None)
         paths = [unquote(path) for path in table.get_add_actions().column("path").to_pylist()]
         feature = _unreadable_feature(table, paths)
     except (deltalake.exceptions.DeltaError, OSError) as error:

@@ -7,10 +7,8 @@ import stat
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from operator import attrgetter
-from typing import Any
 
 from beam_nb import storage
-from beam_nb.beam_internals import list_objects
 from beam_nb.errors import InputError, printable
 from beam_nb.sources.files.lakes import DeltaTable, Lakes
 from beam_nb.sources.files.layout import File
@@ -74,23 +72,22 @@ def _local_files(pattern: str) -> Iterator[_Entry]:
             raise InputError(f"{printable(path)} is not a regular file. Save its content to a file first.")
 
 
-def _remote_entry(metadata: Any) -> _Entry:
-    return metadata.path, metadata.size_in_bytes, round(metadata.last_updated_in_seconds * 1e6) * 1000
+def _remote_entry(path: str, size: int, seconds: float) -> _Entry:
+    return path, size, round(seconds * 1e6) * 1000
 
 
 def _remote_files(pattern: str) -> Iterator[_Entry]:
-    system = storage.file_system(pattern)
-    if storage.is_file(pattern) and (metadata := system.metadata(pattern)).size_in_bytes:
-        yield _remote_entry(metadata)
+    if not pattern.endswith("/") and (status := storage.status(pattern)) and status[0]:
+        yield _remote_entry(pattern, *status)
         return
     if _fixed(pattern) == pattern or pattern.endswith("/"):
         pattern = pattern.rstrip("/") + "/*"
     prefix = _fixed(pattern)
     below = prefix.rfind("/") + 1
     patterns = _names(pattern[below:])
-    for metadata in list_objects(system, prefix if pattern.startswith(("gs:", "s3:", "azfs:")) else prefix[:below]):
-        if not metadata.path.endswith("/") and _matches(_names(metadata.path[below:]), patterns):
-            yield _remote_entry(metadata)
+    for found in storage.objects_under(prefix if pattern.startswith(("gs:", "s3:", "azfs:")) else prefix[:below]):
+        if not found[0].endswith("/") and _matches(_names(found[0][below:]), patterns):
+            yield _remote_entry(*found)
 
 
 def _files(pattern: str) -> Iterator[_Entry]:
@@ -144,8 +141,8 @@ def list_files(patterns: Sequence[str]) -> Iterator[File]:
 def _children(folder: str) -> Iterator[tuple[str, bool]]:
     """Yield the names in a folder, and whether each is a folder. An object store repeats the folders."""
     if storage.is_remote(folder):
-        for metadata in list_objects(storage.file_system(folder), f"{folder}/"):
-            name, slash, _ = metadata.path[len(folder) + 1 :].partition("/")
+        for path, _, _ in storage.objects_under(f"{folder}/"):
+            name, slash, _ = path[len(folder) + 1 :].partition("/")
             yield name, bool(slash)
     else:
         with os.scandir(folder or "/") as entries:

@@ -1,8 +1,13 @@
 """Runs pipelines on Dask, which does all the scheduling, moving and retrying. Only this module loads without Dask."""
 
+import traceback
+
 import apache_beam as beam
 
+from beam_nb.errors import InputError
+
 _BEAMS_RUNNER = "apache_beam.runners.dask.dask_runner"
+_BEAMS_BUNDLES = "apache_beam.runners.dask.transform_evaluator"
 
 
 def runs_on_dask(pipeline: beam.Pipeline) -> bool:
@@ -16,3 +21,9 @@ def complete_dask_runner(pipeline: beam.Pipeline) -> None:
         from beam_nb.transforms.on_dask.runner import DaskRunner
 
         pipeline.runner = DaskRunner()
+
+
+def refuse_beams_dask_runner() -> None:
+    """Fail on a worker of Beam's DaskRunner. This is for code that never sees the pipeline, and so cannot mend it."""
+    if any(frame.f_globals.get("__name__") == _BEAMS_BUNDLES for frame, _ in traceback.walk_stack(None)):
+        raise InputError("Beam's DaskRunner runs only a pipeline's last sink. Use beam_nb.dask.DaskRunner instead.")

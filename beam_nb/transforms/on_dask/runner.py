@@ -42,7 +42,7 @@ class _Result(PipelineResult):
 
 
 class DaskRunner(dask_runner.DaskRunner):
-    """Runs a pipeline as `job`. Without one, it connects for as long as the pipeline runs."""
+    """Runs a pipeline on the cluster that Beam's --dask_* flags name. The command line gives it a connected `job`."""
 
     def __init__(self, job: Job | None = None) -> None:
         super().__init__()
