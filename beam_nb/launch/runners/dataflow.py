@@ -13,6 +13,7 @@ from beam_nb.errors import InputError, counted, printable
 from beam_nb.launch.runners.cluster import Cluster
 from beam_nb.launch.runners.local import Watcher
 from beam_nb.sources.files.source import FileSource
+from beam_nb.sources.files.splits import Folds
 
 _BYTES_A_WORKER = 16 << 30  # which it reads in about the time that it takes to start
 _MOST_WORKERS = 100
@@ -43,7 +44,8 @@ class Dataflow(Cluster):
             wanted = _WORKERS_FOR_UNLISTED_FILES if size is None else max(math.ceil(size / _BYTES_A_WORKER), 1)
             workers.num_workers = min(wanted, workers.max_num_workers or _MOST_WORKERS)
         self._workers = workers.num_workers
-        if source.purpose == "cv":  # every process holds the models of all the folds, and each core would have one
+        if source.purpose == "cv" or isinstance(source.split, Folds):
+            # Every process holds the models of all the folds, and each core would have a process.
             options.view_as(DebugOptions).add_experiment("no_use_multiple_sdk_containers")
             workers.machine_type = workers.machine_type or _LARGE_MACHINE
 
