@@ -16,6 +16,7 @@ setup(
     install_requires=[
         "apache-beam>=2.79,<2.80",  # the versions on which beam_internals.py is tested
         "chardet>=7.8",
+        "isal>=1.8",
         "jinja2>=3.1",
         "numpy>=2",
         "pyarrow>=22",  # the first that knows time zones such as +02:00

@@ -1,11 +1,8 @@
-"""A benchmark file as Parquet or under gzip, with the defaults of pyarrow and of the gzip command."""
+"""A benchmark file as Parquet or under gzip, with the defaults of DuckDB and of the gzip command."""
 
 import gzip
 import shutil
 from pathlib import Path
-
-import pyarrow.csv
-import pyarrow.parquet
 
 from benchmarks.workloads import Workload
 
@@ -13,14 +10,14 @@ SUFFIXES = {"parquet": ".parquet", "gzip": ".gz"}
 
 
 def _write_parquet(workload: Workload, file: Path, new: Path) -> None:
-    table = pyarrow.csv.read_csv(
-        file,
-        pyarrow.csv.ReadOptions(autogenerate_column_names=not workload.has_header),
-        pyarrow.csv.ParseOptions(delimiter=workload.separator),
-        pyarrow.csv.ConvertOptions(strings_can_be_null=True),
-    )
-    names = table.column_names if workload.has_header else ["label", *(f"c{n + 1}" for n in range(1, table.shape[1]))]
-    pyarrow.parquet.write_table(table.rename_columns(names), new)
+    import duckdb
+
+    duckdb.execute("SET enable_progress_bar = false")
+    rows = duckdb.read_csv(str(file), header=workload.has_header, sep=workload.separator)
+    if not workload.has_header:
+        names = ["label", *(f"c{number + 1}" for number in range(1, len(rows.columns)))]
+        rows = rows.project(", ".join(f"{old} AS {name}" for old, name in zip(rows.columns, names, strict=True)))
+    rows.write_parquet(str(new))
 
 
 def resaved(workload: Workload, file: Path, form: str) -> Path:

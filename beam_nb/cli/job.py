@@ -62,6 +62,7 @@ class Job:
         known = {name_key(column.name) for column in found.schema.columns}
         for path, layout in found.layouts.items():
             self._needs |= {"python-calamine>=0.12"} if layout.container == "xlsx" else set()
+            self._needs |= {"isal>=1.8"} if (layout.container or "").startswith("gzip") else set()
             self._needs |= {"deltalake>=1.7"} if self.on_cluster and Lakes().table_of(path) else set()
             if layout.title:
                 self.console.note(

@@ -67,7 +67,18 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
+class _WithoutPandas:
+    """An import finder. Arrow imports pandas if it is installed, which takes longer than reading a small file."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("This command does without pandas.", name=name)
+
+
 def main() -> NoReturn:
+    if not any(argument == "export" or argument.startswith("--runner") for argument in sys.argv):
+        sys.meta_path.insert(0, _WithoutPandas)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin

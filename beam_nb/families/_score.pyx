@@ -182,17 +182,46 @@ cdef class TermTable:
         cdef const double* base
         cdef int64_t i, at, start, end
         cdef int32_t first, second
-        for i in range(terms.shape[0]):
-            first, second = firsts[i], seconds[i]
-            start, end = table.starts[terms[i]], table.starts[terms[i] + 1]
-            if end - start == table.classes:
-                out[i] = table.deltas[start + first] - table.deltas[start + second]
-                continue
-            base = table.base + table.features[terms[i]] * table.classes
-            out[i] = base[first] - base[second]
-            for at in range(start, end):
-                out[i] += table.deltas[at] * (<int>(table.listed[at] == first) - <int>(table.listed[at] == second))
+        with nogil:
+            for i in range(terms.shape[0]):
+                first, second = firsts[i], seconds[i]
+                start, end = table.starts[terms[i]], table.starts[terms[i] + 1]
+                if end - start == table.classes:
+                    out[i] = table.deltas[start + first] - table.deltas[start + second]
+                    continue
+                base = table.base + table.features[terms[i]] * table.classes
+                out[i] = base[first] - base[second]
+                for at in range(start, end):
+                    out[i] += table.deltas[at] * (<int>(table.listed[at] == first) - <int>(table.listed[at] == second))
         return result
+
+
+def known_amounts(
+    const int64_t[::1] starts, const int32_t[::1] ids, const double[::1] values, const int32_t[::1] known,
+    const int32_t[::1] chosen,
+):
+    """Return the row's place, the id and the amount of each distinct known term in each of the chosen rows."""
+    cdef int64_t n, at, first, size = 0
+    for n in range(chosen.shape[0]):
+        size += starts[chosen[n] + 1] - starts[chosen[n]]
+    places, distinct, amounts = np.empty(size, np.int64), np.empty(size, np.int32), np.zeros(size)
+    cdef int64_t[::1] place = places
+    cdef int32_t[::1] term = distinct, entry = np.zeros(known.shape[0], np.int32)  # by id, 1 + its latest entry
+    cdef double[::1] amount = amounts
+    cdef bint has_values = values is not None
+    size = 0
+    with nogil:
+        for n in range(chosen.shape[0]):
+            first = size
+            for at in range(starts[chosen[n]], starts[chosen[n] + 1]):
+                if known[ids[at]] < 0:
+                    continue
+                if entry[ids[at]] <= first:
+                    place[size], term[size] = n, ids[at]
+                    size += 1
+                    entry[ids[at]] = size
+                amount[entry[ids[at]] - 1] += min(values[at], 1e290) if has_values else 1
+    return places[:size], distinct[:size], amounts[:size]
 
 
 def decide(const double[:, ::1] scores, const int32_t[::1] preference, double temperature):

@@ -33,8 +33,9 @@ class Contributions(NamedTuple):
 
     rows: np.ndarray
     weights: np.ndarray
-    # Gives the column names and the values of some entries. Few are shown, so only those are put into words.
-    describe: Callable[[np.ndarray, Schema], tuple[list[str], list[str]]]
+    # Gives the column names and the values of some entries, as Arrow arrays or lists. Few are shown, so only those
+    # are put into words.
+    describe: Callable[[np.ndarray, Schema], tuple[Any, Any]]
 
 
 class Linear(NamedTuple):

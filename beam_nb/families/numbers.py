@@ -16,25 +16,29 @@ from beam_nb.stats.moments import Moments
 
 
 def cell_contributions(features: Sequence[int], values: np.ndarray, weights: np.ndarray) -> Contributions:
-    """List the cells that are not missing, given their values and weights as row by feature."""
-    rows, places = np.nonzero(~np.isnan(values))
+    """List the cells, given their values and weights as row by feature. One that is missing weighs nothing."""
 
-    def describe(entries: np.ndarray, schema: Schema) -> tuple[list[str], list[str]]:
-        names = [schema.features[feature].name for feature in features]
-        distinct, which = np.unique(values[rows[entries], places[entries]], return_inverse=True)
-        texts = [f"{value:.10g}" for value in distinct.tolist()]
-        return [names[place] for place in places[entries].tolist()], [texts[place] for place in which.tolist()]
+    def describe(entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
+        from beam_nb.frames.texts import picked, written
 
-    return Contributions(rows, weights[rows, places], describe)
+        rows, places = np.divmod(entries, len(features))
+        return picked([schema.features[feature].name for feature in features], places), written(values[rows, places])
+
+    np.copyto(weights, 0, where=np.isnan(values))
+    return Contributions(np.repeat(np.arange(len(values)), len(features)), weights.reshape(-1), describe)
 
 
-def _cell_scores(weights: NumberWeights, values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Score each cell for its row's class. The kernel has the same forms, but gives only their sum over a row."""
+def _cell_gaps(weights: NumberWeights, values: np.ndarray, best: np.ndarray, against: np.ndarray) -> np.ndarray:
+    """Score each cell for one class, less another. The kernel has the same forms, but sums them over a row."""
     values = np.clip(values, weights.low, weights.high)
-    first, second, constant = (np.broadcast_to(table, weights.first.shape)[classes] for table in weights[1:4])
-    if weights.form == LINEAR:
-        return first * values + constant
-    return first * (values > 0) + constant if weights.form == PRESENCE else constant - ((values - first) * second) ** 2
+    first, second, constant = (np.broadcast_to(table, weights.first.shape) for table in weights[1:4])
+    if weights.form == SQUARE:
+        gaps = np.square((values - first[against]) * second[against]) - np.square((values - first[best]) * second[best])
+    else:
+        gaps = (first[best] - first[against]) * (values if weights.form == LINEAR else values > 0)
+    if np.any(weights.constant):
+        gaps += constant[best] - constant[against]
+    return gaps
 
 
 class NumberScores(Table):
@@ -55,9 +59,8 @@ class NumberScores(Table):
         self, batch: Batch, known: np.ndarray, rows: np.ndarray, best: np.ndarray, against: np.ndarray
     ) -> Iterator[Contributions]:
         for factor, weights in self._fits:
-            values = batch.numbers[rows[:, None], factor.slots]
-            gaps = _cell_scores(weights, values, best) - _cell_scores(weights, values, against)
-            yield cell_contributions(factor.features, values, gaps)
+            values = batch.numbers[rows].take(factor.slots, axis=1)
+            yield cell_contributions(factor.features, values, _cell_gaps(weights, values, best, against))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,36 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.families._score import TermTable
+from beam_nb.families._score import TermTable, known_amounts
 from beam_nb.families.evidence import Evidence
 from beam_nb.families.factor import MISSING, Contributions, Factor, Linear, Table, Traits
 from beam_nb.families.weights import Smoothing, TermSums, TermWeights
-from beam_nb.features.batch import Bag, Batch
+from beam_nb.features.batch import Batch, compacted
+from beam_nb.features.terms import Terms
 from beam_nb.schema import Schema
 
 ABSENT = "(terms that are absent)"
 
 
-def _known_terms(bag: Bag, known: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the row's place, the id and the amount of each distinct known term in each of some rows."""
-    sizes = bag.starts[rows + 1] - bag.starts[rows]
-    places = np.repeat(np.arange(len(rows)), sizes)
-    entries = np.arange(len(places)) + (bag.starts[rows] - np.cumsum(sizes) + sizes)[places]
-    seen = known[bag.ids[entries]] >= 0
-    entries = entries[seen]
-    keys, which = np.unique(places[seen] << 32 | bag.ids[entries], return_inverse=True)
-    amounts = np.bincount(which, None if bag.values is None else np.minimum(bag.values[entries], 1e290))
-    return keys >> 32, keys & 0xFFFFFFFF, amounts
+def term_texts(terms: Terms, by_id: bool) -> Any:
+    """Return the terms as an Arrow array."""
+    from beam_nb.frames.texts import of_bytes, written
+
+    return written(terms.numbers()) if by_id else of_bytes(terms.offsets(), terms.data)
 
 
 def _term_contributions(batch: Batch, places: np.ndarray, ids: np.ndarray, weights: np.ndarray) -> Contributions:
-    def describe(entries: np.ndarray, schema: Schema) -> tuple[list[str], list[str]]:
-        distinct, which = np.unique(ids[entries], return_inverse=True)
-        terms = batch.vocabulary.take(distinct)
-        by_id = schema.features[terms.features[0]].column.counts_ids
-        values = list(map(str, terms.numbers().tolist()) if by_id else map(str.strip, terms.texts()))
-        names = [schema.features[feature].name for feature in terms.features.tolist()]
-        return [names[place] for place in which.tolist()], [values[place] or MISSING for place in which.tolist()]
+    def describe(entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
+        from beam_nb.frames.texts import picked, trimmed
+
+        terms = batch.vocabulary.take(ids[entries])
+        features, which = compacted(terms.features, len(schema.features))
+        names = picked([schema.features[feature].name for feature in features.tolist()], which)
+        return names, trimmed(term_texts(terms, schema.features[features[0]].column.counts_ids), MISSING)
 
     return Contributions(places, weights, describe)
 
@@ -79,7 +75,7 @@ class TermScores(Table):
         self, batch: Batch, known: np.ndarray, rows: np.ndarray, best: np.ndarray, against: np.ndarray
     ) -> Iterator[Contributions]:
         for bag in batch.bags:
-            places, ids, amounts = _known_terms(bag, known, rows)
+            places, ids, amounts = known_amounts(*bag, known, rows)
             gaps = self.kernel.gaps(known[ids], best[places], against[places])
             yield _term_contributions(batch, places, ids, gaps * amounts)
         for feature, absent in self._absent.items():

@@ -84,6 +84,21 @@ cdef class Vocabulary:
             self.ids(queue, queued, &out[done], True)
         return result
 
+    def add_coded(self, Cells values, const int32_t[::1] places, uint32_t feature, int32_t[::1] known, int32_t[:] out):
+        """Write the id of each row's value to `out`. known[place] is the id of a value, or -1 until a row has it."""
+        cdef int64_t row, place, count = min(values.rows, known.shape[0])
+        cdef nb_token token
+        with nogil:
+            for row in range(min(places.shape[0], out.shape[0])):
+                place = places[row]
+                if not 0 <= place < count:
+                    with gil:
+                        raise IndexError("a dictionary lacks a row's value")
+                if known[place] < 0:
+                    token = nb_token(cell_start(values, place, 0), cell_size(values, place, 0), feature)
+                    self.ids(&token, 1, &known[place], True)
+                out[row] = known[place]
+
     def add_numbers(self, const uint32_t[::1] numbers, uint32_t feature):
         """The ids of LIBSVM ids, each as four bytes, highest first, so that the terms sort as the numbers do.
 

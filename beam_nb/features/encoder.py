@@ -13,6 +13,7 @@ from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features._words import Tokenizer, once_each
 from beam_nb.features.batch import Bag, Batch
 from beam_nb.features.binding import NEEDED, Binding, Dated, Single
+from beam_nb.features.categories import CategoryReader
 from beam_nb.features.dates import bag_of_parts, date_faults
 from beam_nb.features.label_sets import LabelSets
 from beam_nb.features.labels import Labels
@@ -53,6 +54,7 @@ class Encoder:
         self._in_doubt = False  # whether any number of the batch could be out of range
         self._vocabulary, self._labels, self._folds = Vocabulary(), Labels(spelling.label), Labels(spelling.category)
         self._label_sets = LabelSets(spelling.label, schema.label_separator) if schema.label_separator else None
+        self._categories = CategoryReader()
         self._tokenizers: dict[int, Tokenizer] = {}
         self._date_styles = {order: DateStyle(order, schema.missing_numbers) for order in ("", "dmy", "mdy")}
 
@@ -133,8 +135,7 @@ class Encoder:
         self._in_doubt |= lowest < self._floor or highest > self._largest
 
     def _read_categories(self, batch: Batch, source: Source, indexes: np.ndarray, features: np.ndarray) -> None:
-        for cells, places, which in source.grids(indexes):
-            batch.bags.append(Bag.even(self._vocabulary.add_cells(cells, places, features[which]), cells.rows))
+        batch.bags.append(Bag.even(self._categories.ids(source, indexes, features, self._vocabulary), source.rows))
 
     def _read_dates(self, batch: Batch, dated: Dated) -> None:
         column, source = dated.column, batch.frame.sources[dated.source]

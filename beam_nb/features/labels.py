@@ -8,6 +8,7 @@ from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import TermMap
+from beam_nb.features.categories import CategoryReader
 from beam_nb.features.terms import Terms
 from beam_nb.frames.frame import ITEM, Source
 
@@ -26,6 +27,7 @@ class Labels:
         self.names: list[str] = []  # only ever grows
         self.lists: list[int] = []  # those of them that are several labels
         self._spell, self._cells, self._map = spell, Vocabulary(), TermMap(self._number)
+        self._reader = CategoryReader()
         self._ids: dict[str | None, int] = {None: -1}
 
     def _number(self, cells: Terms) -> np.ndarray:
@@ -41,6 +43,5 @@ class Labels:
 
     def read(self, source: Source, index: int) -> np.ndarray:
         """Return each row's place in `names`, or -1."""
-        cells, place = source.cells(index)
-        ids = self._cells.add_cells(cells, _FIRST + place, _FIRST)
+        ids = self._reader.ids(source, _FIRST + index, _FIRST, self._cells)
         return self._map.of(self._cells)[ids]

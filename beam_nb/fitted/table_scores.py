@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from beam_nb.families.factor import MISSING, Contributions, Scored, Table
 from beam_nb.families.terms import TermFactor
 from beam_nb.families.weights import Smoothing
-from beam_nb.features.batch import Batch, starts_of
+from beam_nb.features.batch import Batch, compacted, starts_of
 from beam_nb.fitted.bins import Bins
 from beam_nb.fitted.kernels._cells import add_cells, number_cells, place_terms
 from beam_nb.fitted.pairs import Axis
@@ -65,23 +67,39 @@ class CellScores(Table):
         cells, columns = self._cells(batch, known, rows)
         cells = cells + self._firsts
         weights = self._table[cells, best[:, None]] - self._table[cells, against[:, None]]
-        factors = self._factors
-        numbers = batch.numbers[rows][:, self._slots]
 
-        def value(row: int, feature: int) -> str:
-            place = self._places[feature]
-            if place < len(self._curves):
-                return MISSING if np.isnan(number := numbers[row, place]) else f"{number:.10g}"
-            spellings, term = self._categories[feature][0].spellings or [], columns[row, place]
-            return (spellings[term] or MISSING) if term < len(spellings) else UNSEEN
+        def values(row: np.ndarray, place: np.ndarray) -> Any:
+            """Write the value of each row in the column at each place."""
+            from beam_nb.frames.texts import where, written
 
-        def describe(entries: np.ndarray, schema: Schema) -> tuple[list[str], list[str]]:
-            names = [" & ".join(schema.features[feature].name for feature in own.features) for own in factors]
-            found = list(zip(*(own.tolist() for own in np.divmod(entries, len(factors))), strict=True))
-            values = [" & ".join(value(row, feature) for feature in factors[place].features) for row, place in found]
-            return [names[place] for _, place in found], values
+            spellings, firsts = self._spellings
+            is_number = place < len(self._curves)
+            numbers = np.zeros(len(row))
+            numbers[is_number] = batch.numbers[rows[row[is_number]], self._slots[place[is_number]]]
+            named = spellings.take(np.where(is_number, 0, firsts[place] + columns[row, place]))
+            return where(is_number & ~np.isnan(numbers), written(numbers), named)
 
-        yield Contributions(np.repeat(np.arange(len(rows)), len(factors)), weights.reshape(-1), describe)
+        def describe(entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
+            from beam_nb.frames.texts import joined, picked, where
+
+            row, factor = np.divmod(entries, len(self._factors))
+            met, which = compacted(factor, len(self._factors))
+            features = [self._factors[own].features for own in met.tolist()]
+            names = picked([" & ".join(schema.features[one].name for one in own) for own in features], which)
+            first, last = (np.array([self._places[own[end]] for own in features])[which] for end in (0, -1))
+            texts = values(row, first)
+            return names, where(first == last, texts, joined(texts, " & ", values(row, last))) if self._grids else texts
+
+        yield Contributions(np.repeat(np.arange(len(rows)), len(self._factors)), weights.reshape(-1), describe)
+
+    @cached_property
+    def _spellings(self) -> tuple[Any, np.ndarray]:
+        """A gap, then each category's values and one that is unseen; and where those of each column start."""
+        import pyarrow as pa
+
+        lists = [[*(own.spellings or ()), UNSEEN] for own, _ in self._categories.values()]
+        texts = [MISSING, *(text or MISSING for own in lists for text in own)]
+        return pa.array(texts, pa.string()), 1 + starts_of(np.array([0] * len(self._curves) + list(map(len, lists))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from beam_nb.families.factor import MISSING, Contributions, Scored, Table
+from beam_nb.families.terms import term_texts
 from beam_nb.families.weights import Smoothing
 from beam_nb.features.batch import Bag, Batch, compacted
 from beam_nb.fitted.term_counts import TermScores
@@ -16,17 +18,21 @@ from beam_nb.schema import Schema
 
 def _described(
     feature: int, words: Sequences, firsts: np.ndarray, seconds: np.ndarray | None, entries: np.ndarray, schema: Schema
-) -> tuple[list[str], list[str]]:
+) -> tuple[Any, Any]:
     """Name some words, or pairs of words, in which -1 is the start or the end of the text."""
+    from beam_nb.frames.texts import joined, picked, where
+
     column = schema.features[feature].column
-    texts = list(map(str, words.words.numbers().tolist())) if column.counts_ids else words.words.texts()
-    values = [texts[first] if first >= 0 else "(start)" for first in firsts[entries].tolist()]
+    texts = term_texts(words.words, column.counts_ids)
+
+    def named(places: np.ndarray, edge: str) -> Any:
+        return where(places < 0, edge, texts.take(np.ma.masked_less(places, 0)))
+
+    values = named(firsts[entries], "(start)")
     if seconds is not None:
-        ends = [texts[second] if second >= 0 else "(end)" for second in seconds[entries].tolist()]
-        values = [
-            f"{first} {second}".replace("(start) (end)", MISSING) for first, second in zip(values, ends, strict=True)
-        ]
-    return [column.name] * len(entries), values
+        pairs = joined(values, " ", named(seconds[entries], "(end)"))
+        values = where((firsts[entries] < 0) & (seconds[entries] < 0), MISSING, pairs)
+    return picked([column.name], np.zeros(len(entries), np.int32)), values
 
 
 class TextScores(Table):

@@ -13,7 +13,7 @@ from beam_nb.errors import InputError, quoted
 from beam_nb.frames._cells import PADDING, Cells
 from beam_nb.frames._dates import CLOCK, DAY
 from beam_nb.frames.dates import Dates, DateStyle
-from beam_nb.frames.frame import ITEM, Frame, NumberStyle, Pairs, Source
+from beam_nb.frames.frame import ITEM, NumberStyle, Pairs, Source
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -192,46 +192,3 @@ class SparkVectors(SparseColumn):
         starts = np.append(0, np.cumsum(np.bincount(rows, minlength=self.rows)))
         faults = np.zeros(self.rows, np.int32)
         self._pairs = Pairs(starts, ids[order].astype(np.uint32), values[order], faults, np.zeros(self.rows, bool))
-
-
-def flattened(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-    """Yield an array's leaves: a struct `a` gives `a.b` and `a.c`."""
-    if pa.types.is_struct(array.type) and not is_spark_vector(array.type):
-        for child, values in zip(array.type, array.flatten(), strict=True):
-            yield from flattened(f"{name}.{child.name}", values)
-    else:
-        yield name, array
-
-
-def _leaf_types(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
-    if pa.types.is_struct(kind) and not is_spark_vector(kind):
-        for child in kind:
-            yield from _leaf_types(f"{name}.{child.name}", child.type)
-    else:
-        yield name, kind
-
-
-def _declared_kind(kind: pa.DataType) -> str:
-    if is_spark_vector(kind):
-        return "sparse"
-    if pa.types.is_temporal(kind):
-        return "dates"
-    return "bytes" if pa.types.is_map(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind) else ""
-
-
-def declared_kinds(schema: pa.Schema) -> dict[str, str]:
-    """Return the kind that each column's type declares, or "" where its values must tell."""
-    leaves = [leaf for field in schema for leaf in _leaf_types(field.name, field.type)]
-    # pandas keeps a filtered table's row numbers in such a column.
-    return {name: _declared_kind(kind) for name, kind in leaves if not name.startswith("__index_level_")}
-
-
-def frame_of(batch: pa.RecordBatch, first_line: int = 0, decimal: str = ".", first_id: int = 1) -> Frame:
-    leaves = [
-        leaf for name, array in zip(batch.schema.names, batch.columns, strict=True) for leaf in flattened(name, array)
-    ]
-    lines = np.arange(first_line, first_line + batch.num_rows)
-    sources: list[Source] = [
-        SparkVectors(array) if is_spark_vector(array.type) else ArrowColumn(array, first_id) for _, array in leaves
-    ]
-    return Frame(tuple((name,) for name, _ in leaves), sources, lines, {}, decimal)

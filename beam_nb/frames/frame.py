@@ -57,6 +57,13 @@ class Pairs(NamedTuple):
     unsorted: np.ndarray
 
 
+class Coded(NamedTuple):
+    """Holds a column as its values, which the frames of one batch share, and each row's place among them."""
+
+    values: Cells
+    places: np.ndarray
+
+
 class Source(ABC):
     """Holds one or more columns in one piece of memory. Any can be read as text; some have quicker ways."""
 
@@ -66,17 +73,28 @@ class Source(ABC):
     def cells(self, index: int) -> tuple[Cells, int]:
         """Return a grid that holds this column as text, and its index there."""
 
-    def grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
+    def grid_of_all(self) -> Cells | None:
+        """Return a grid that holds every column as text under its own index, if there is one."""
+        return None
+
+    def _grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
         """Yield grids that together hold these columns: each with its indexes, and which of `indexes` those are."""
+        if grid := self.grid_of_all():
+            yield grid, indexes, slice(None)
+            return
         for n, index in enumerate(indexes.tolist()):
             cells, place = self.cells(index)
             yield cells, np.array([place], np.int32), slice(n, n + 1)
+
+    def coded(self, index: int) -> Coded | None:
+        """Return the column by its dictionary, if it has one."""
+        return None
 
     def numbers(
         self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
     ) -> Iterator[tuple[int, int]]:
         """Fill `slots` of `out`, and yield the row and index of cells that are neither numbers nor missing."""
-        for cells, places, which in self.grids(indexes):
+        for cells, places, which in self._grids(indexes):
             faults = np.zeros(self.rows, np.int32)
             if cells.numbers(places, slots[which], out, faults, *style.packed):
                 index_of = dict(zip(places.tolist(), indexes[which].tolist(), strict=True))
@@ -127,8 +145,8 @@ class TextColumns(Source):
     def cells(self, index: int) -> tuple[Cells, int]:
         return self.grid, index
 
-    def grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
-        yield self.grid, indexes, slice(None)
+    def grid_of_all(self) -> Cells:
+        return self.grid
 
     @property
     def extent(self) -> tuple[float, float]:

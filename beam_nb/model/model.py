@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from beam_nb.features.encoder import Encoder
 from beam_nb.frames.frame import Frame
 from beam_nb.model import archive
 from beam_nb.model.combining import merged, named_request, without
-from beam_nb.model.explaining import Explainer
 from beam_nb.model.learning import count_frames
 from beam_nb.model.quick import MOST_ROWS, SingleTextScorer
 from beam_nb.model.scorer import Scores, Session
@@ -25,6 +24,9 @@ from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.options import Options
 from beam_nb.schema import Schema
 from beam_nb.sources.records import frames_of
+
+if TYPE_CHECKING:
+    from beam_nb.model.explaining import Explainer
 
 _unpickled: dict[str, "Model"] = {}
 
@@ -66,7 +68,9 @@ class Model(ModelState):
         return unpickle_cached, (self.token, self.created_at, archive.to_bytes(self))
 
     @cached_property
-    def explainer(self) -> Explainer:
+    def explainer(self) -> "Explainer":
+        from beam_nb.model.explaining import Explainer  # here, since Arrow's compute module is slow to import
+
         return Explainer(self)
 
     def thread_scorer(self) -> tuple[Encoder, Session]:
@@ -190,7 +194,7 @@ class Model(ModelState):
         for batch in self._batches(rows):
             known = session.terms.of(batch.vocabulary)
             for scores in session.scores(batch, batch.frame.good()):
-                explanations += self.explainer.explain_many(batch, known, scores, most)
+                explanations += self.explainer.explain(batch, known, scores, most).records().to_pylist()
         return explanations
 
     def explain(self, row: Any) -> dict[str, Any]:

@@ -168,12 +168,11 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
     if hasattr(rows, "columns") and not is_arrow(rows):
         rows = arrow_table(rows, schema) if any(isinstance(name, str) for name in rows.columns) else rows.to_numpy()
     if is_arrow(rows):
-        from beam_nb.frames.arrow import frame_of
+        from beam_nb.frames.arrow_batches import frames_of_batch
 
         first = 0
         for batch in rows.to_batches() if hasattr(rows, "to_batches") else [rows]:
-            for start in range(0, batch.num_rows, step):
-                frame = frame_of(batch.slice(start, step), first + start, schema.dialect.decimal or ".", id_range.start)
+            for frame in frames_of_batch(batch, step, first, schema.dialect.decimal or ".", id_range.start):
                 frame.thousands = True  # no sample was taken, so there is no guess to check
                 yield frame
             first += batch.num_rows

@@ -15,7 +15,7 @@ from beam_nb.stats.bucketing import BucketFinder, Buckets
 from beam_nb.stats.counts import Counts, TermList
 from beam_nb.stats.entries import Entries
 from beam_nb.stats.histograms import Histograms
-from beam_nb.stats.kernels._moments import FIELDS, MomentSums, total
+from beam_nb.stats.kernels._moments import FIELDS, MomentSums, add_to_first
 from beam_nb.stats.kernels._tally import Tally, TermBuffers
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.statistics import Statistics, check_size
@@ -67,22 +67,19 @@ class StatisticsBuilder:
         """Ends the summing, and frees each group's memory as it goes."""
         with ThreadPoolExecutor(threads) as pool:
             sorting = pool.submit(self.vocabulary.sorted)
-            moments = list(pool.map(ThreadAccumulator.close, self._lanes))
+            lanes = list(pool.map(ThreadAccumulator.close, self._lanes))
             (terms, *term_order), (bucket_keys, *bucket_order) = sorting.result(), self.buckets.sorted_keys()
             among = TermList(terms)
-            for sums in (sums for lane in moments for sums in lane):
-                sums.reserve(len(self._groups))
-            del self.vocabulary, self._lanes
+            rows, numbers = (add_to_first([lane[n] for lane in lanes]) for n in range(2))
+            del self.vocabulary, self._lanes, lanes
 
             def finished(group: int) -> Statistics:
-                rows, numbers = (Moments(total([lane[n].of(group) for lane in moments])) for n in range(2))
                 counts = Counts(among, *self.term_tallies[group].read(*term_order))
                 places, *buckets = self.bucket_tallies[group].read(*bucket_order)
                 self.term_tallies[group] = self.bucket_tallies[group] = None
                 entries = Entries(np.zeros(len(places), np.uint8), *buckets)
-                return Statistics(
-                    rows, numbers, counts, Histograms.of(bucket_keys[places], entries, self.buckets.shifts)
-                )
+                histograms = Histograms.of(bucket_keys[places], entries, self.buckets.shifts)
+                return Statistics(Moments(rows[group]), Moments(numbers[group]), counts, histograms)
 
             summed = list((pool.map if threads > 1 else map)(finished, self._groups.values()))
         return (pair for pair in zip(self._groups, summed, strict=True) if pair[1].count)
@@ -126,8 +123,10 @@ class ThreadAccumulator:
             bag = self._buckets.bag(batch.numbers, groups)
             self.bucket_buffers.add(*bag, None, builder.buckets.count, groups, batch.weights)
 
-    def close(self) -> tuple[MomentSums, MomentSums]:
+    def close(self) -> list[np.ndarray]:
+        """Return the moments of the rows and of the numbers, by group."""
         self.term_buffers.flush()
         self.bucket_buffers.flush()
-        del self.term_buffers, self.bucket_buffers, self._terms, self._buckets
-        return self._rows, self._moments
+        moments = [sums.settled(len(self._builder.term_tallies)) for sums in (self._rows, self._moments)]
+        del self.term_buffers, self.bucket_buffers, self._terms, self._buckets, self._rows, self._moments
+        return moments

@@ -25,8 +25,8 @@ class Answerer:
     def answers(self, batch: Batch, wanted: np.ndarray) -> Iterator[Columns]:
         most = self.predictions.output.explain
         for scores in self._session.scores(batch, wanted):
-            explanations = []
+            explanations = None
             if most:
                 known = self._session.terms.of(batch.vocabulary)
-                explanations = self._explainer.explain_many(batch, known, scores, most)
+                explanations = self._explainer.explain(batch, known, scores, most)
             yield self.predictions.columns(batch, scores, explanations)

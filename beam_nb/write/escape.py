@@ -10,15 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_nb.errors import printable
+from beam_nb.frames.texts import joined
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]"
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^\s*[-+]?(\d+([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?%?\s*$"
 _RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def joined(*pieces: Any) -> pa.Array:
-    return pc.binary_join_element_wise(*pieces, "")
 
 
 def _rewritten(texts: pa.Array, rare: pa.Array, rewrite: Callable[[str], str], others: pa.Array) -> pa.Array:
@@ -77,7 +74,29 @@ def as_csv(array: pa.Array) -> pa.Array:
     )
 
 
+def _has_plain_leaves(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return kind.num_fields > 0 and all(_has_plain_leaves(field.type) for field in kind)
+    return _has_plain_leaves(kind.value_type) if pa.types.is_list(kind) else kind in (pa.string(), pa.float64())
+
+
+def _nested_json(array: pa.Array) -> pa.Array:
+    """Write records and lists of texts and doubles a column at a time. Whole doubles keep their point, as in Python."""
+    if pa.types.is_struct(array.type):
+        pieces: list[Any] = []
+        for field, values in zip(array.type, array.flatten(), strict=True):
+            pieces += [f"{', ' if pieces else '{'}{json_text(field.name)}: ", _nested_json(values)]
+        return pc.if_else(array.is_valid(), joined(*pieces, "}"), "null")
+    if pa.types.is_list(array.type):
+        items = pa.ListArray.from_arrays(array.offsets, _nested_json(array.values))
+        return pc.if_else(array.is_valid(), joined("[", pc.binary_join(items, ", "), "]"), "null")
+    texts = as_json(array)
+    return pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-")), joined(texts, ".0"), texts)
+
+
 def as_json(array: pa.Array) -> pa.Array:
+    if pa.types.is_nested(array.type) and _has_plain_leaves(array.type):
+        return _nested_json(array)
     if pa.types.is_dictionary(array.type):
         return as_json(array.dictionary).take(array.indices).fill_null("null")
     if pa.types.is_floating(array.type):

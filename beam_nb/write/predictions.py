@@ -1,6 +1,5 @@
 """The columns that `predict` writes, and their text in each format."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_nb.features.batch import Batch
+from beam_nb.frames.texts import joined
+from beam_nb.model.explanations import RowExplanations
 from beam_nb.model.scorer import Scores
 from beam_nb.schema import name_key
 from beam_nb.write.cells import written_numbers
-from beam_nb.write.escape import as_csv, as_json, joined, json_text
+from beam_nb.write.escape import as_csv, as_json, json_text
 from beam_nb.write.output import Output
 from beam_nb.write.reasons import explanation_column
 from beam_nb.write.top import likeliest, top_column
@@ -82,7 +83,7 @@ class Predictions:
             return {}
         return {"probabilities": {focus: pa.array(scores.probabilities[:, self._labels.index(focus)])}}
 
-    def _asked_for(self, scores: Scores, explanations: Sequence[dict[str, Any]]) -> Columns:
+    def _asked_for(self, scores: Scores, explanations: RowExplanations | None) -> Columns:
         output = self.output
         columns: Columns = {}
         for name, wanted, table in (
@@ -94,11 +95,11 @@ class Predictions:
         if output.top:
             classes = likeliest(scores.ranks, self._preference, output.top)
             columns["top"] = top_column(scores, classes, self._label_array, output.for_people)
-        if output.explain:
+        if output.explain and explanations:
             columns["explanation"] = explanation_column(explanations, output)
         return columns
 
-    def columns(self, batch: Batch | None, scores: Scores, explanations: Sequence[dict[str, Any]] = ()) -> Columns:
+    def columns(self, batch: Batch | None, scores: Scores, explanations: RowExplanations | None) -> Columns:
         """Without a batch, the columns of no rows."""
         first = self._given(batch, scores.rows) | self._decided(scores)
         focused, asked_for = self._focused(scores), self._asked_for(scores, explanations)
@@ -108,7 +109,8 @@ class Predictions:
     def no_rows(self) -> Columns:
         rows, table = np.zeros(0, np.int32), np.zeros((0, len(self._labels)))
         chosen = table > 0 if self.output.several_labels else None
-        return self.columns(None, Scores(rows, rows, table, table, table, chosen))
+        explanations = RowExplanations(starts=np.zeros(1, np.int64) if self.output.several_labels else None)
+        return self.columns(None, Scores(rows, rows, table, table, table, chosen), explanations)
 
     def names(self) -> list[str]:
         return list(flat(self.no_rows()))

@@ -1,62 +1,61 @@
 """Explanations as a column: records for programs, and a line of words for people."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
-
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from beam_nb.frames.texts import joined, joined_runs, where, written
+from beam_nb.model.explanations import Explanations, RowExplanations
 from beam_nb.write.output import Output
 
-_FEATURES = pa.list_(pa.struct({"column": pa.string(), "value": pa.string(), "weight": pa.float64()}))
-_EXPLANATION = pa.struct(
-    {
-        "against": pa.string(),
-        "log_odds": pa.float64(),
-        "prior": pa.float64(),
-        "features": _FEATURES,
-        "others": pa.float64(),
-    }
-)
-_OF_LABEL = pa.struct([pa.field("prediction", pa.string()), *_EXPLANATION])
-_OF_LABELS = pa.struct([*_OF_LABEL, pa.field("also", pa.list_(_OF_LABEL))])
+
+def _features(each: Explanations, weights: np.ndarray) -> pa.Array:
+    """List each explanation's features, with a bar after each."""
+    return joined_runs(joined(each.columns, ": ", each.values, " ", written(weights, "+.2f"), " | "), each.starts)
 
 
-def _moves(explanation: dict[str, Any]) -> list[str]:
-    moves = [f"{feature['column']}: {feature['value']} {feature['weight']:+.2f}" for feature in explanation["features"]]
-    return moves + [f"{name} {explanation[name]:+.2f}" for name in ("others", "prior") if explanation[name]]
+def _unless_zero(name: str, weights: np.ndarray) -> pa.Array:
+    return where(weights != 0, joined(f"{name} ", written(weights, "+.2f"), " | "), "")
 
 
-def _against_runner_up(explanation: dict[str, Any]) -> str:
-    if explanation["against"] == explanation["prediction"]:
-        return "the only class"
-    return f"log odds {explanation['log_odds']:.2f} against {explanation['against']}: {' | '.join(_moves(explanation))}"
+def _moves(each: Explanations) -> pa.Array:
+    moves = joined(
+        _features(each, each.weights), _unless_zero("others", each.others), _unless_zero("prior", each.prior)
+    )
+    return pc.utf8_rtrim(moves, " |")
 
 
-def _towards(focus: str, explanation: dict[str, Any]) -> str:
+def _against_runner_up(each: Explanations) -> pa.Array:
+    words = joined("log odds ", written(each.log_odds, ".2f"), " against ", each.against, ": ", _moves(each))
+    return where(pc.equal(each.against, each.prediction), "the only class", words)
+
+
+def _towards(focus: str, each: Explanations) -> pa.Array:
     """Give every figure the sign that speaks for `focus`. What rounding leaves over goes into the others."""
-    predicted = explanation["prediction"] == focus
-    other = explanation["against" if predicted else "prediction"]
+    predicted = pc.equal(each.prediction, focus)
+    signs = np.where(predicted.to_numpy(zero_copy_only=False), 1, -1)
+    owners = np.repeat(np.arange(len(signs)), each.sizes)
 
-    def points(log_odds: float) -> float:
-        return round(log_odds if predicted else -log_odds, 2) + 0.0  # -0 becomes 0
+    def points(log_odds: np.ndarray) -> np.ndarray:
+        return np.round(log_odds, 2) + 0.0  # -0 becomes 0
 
-    parts = [(f"{one['column']}: {one['value']}", points(one["weight"])) for one in explanation["features"]]
-    start, total = points(explanation["prior"]), points(explanation["log_odds"])
-    rest = total - start - sum(weight for _, weight in parts)
-    if others := round(rest, 2) if math.isfinite(rest) else points(explanation["others"]):
-        parts.append(("others", others))
-    parts += [("starting point", start), ("total", total)]
-    return f"Points for {focus} against {other}: " + " | ".join(f"{name} {weight:+.2f}" for name, weight in parts)
-
-
-def _for_each_label(explanation: dict[str, Any]) -> str:
-    return "; ".join(f"{one['prediction']} ({' | '.join(_moves(one))})" for one in (explanation, *explanation["also"]))
+    with np.errstate(invalid="ignore", over="ignore"):  # with alpha = 0, some weights are infinite
+        weights, start, total = map(points, (signs[owners] * each.weights, signs * each.prior, signs * each.log_odds))
+        rest = total - start - np.bincount(owners, weights, len(signs))
+        others = points(np.where(np.isfinite(rest), rest, signs * each.others))
+    return joined(
+        *(f"Points for {focus} against ", where(predicted, each.against, each.prediction), ": "),
+        *(_features(each, weights), _unless_zero("others", others)),
+        *("starting point ", written(start, "+.2f"), " | total ", written(total, "+.2f")),
+    )
 
 
-def explanation_column(explanations: Sequence[dict[str, Any]], output: Output) -> pa.Array:
+def explanation_column(explanations: RowExplanations, output: Output) -> pa.Array:
+    each, starts = explanations
     if not output.for_people:
-        return pa.array(explanations, _OF_LABELS if output.several_labels else _EXPLANATION)
-    if output.focus is not None:
-        return pa.array([_towards(output.focus, one) for one in explanations], pa.string())
-    return pa.array(map(_for_each_label if output.several_labels else _against_runner_up, explanations), pa.string())
+        records = explanations.records()
+        fields = list(records.type)[starts is None :]  # the row's own column has the one prediction
+        return pa.StructArray.from_arrays([records.field(field.name) for field in fields], fields=fields)
+    if starts is not None:
+        return joined_runs(joined(each.prediction, " (", _moves(each), ")"), starts, "; ")
+    return _against_runner_up(each) if output.focus is None else _towards(output.focus, each)

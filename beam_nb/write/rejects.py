@@ -8,8 +8,9 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from beam_nb import storage
+from beam_nb.frames.texts import joined
 from beam_nb.sources.files.audit import BadRow
-from beam_nb.write.escape import as_csv, joined, json_text
+from beam_nb.write.escape import as_csv, json_text
 
 FIELDS = ("file", "line", "reason", "row")
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from beam_nb.frames.texts import joined, joined_runs
 from beam_nb.model.scorer import Scores
-from beam_nb.write.escape import joined
 
 _PERCENTAGES = pa.array([f" ({tenths / 10:.1f}%)" for tenths in range(1001)])
 
@@ -30,4 +29,4 @@ def top_column(scores: Scores, classes: np.ndarray, labels: pa.Array, in_words: 
     if not in_words:
         return pa.ListArray.from_arrays(starts, pa.StructArray.from_arrays([names, chances], ["label", "probability"]))
     entries = joined(names, _PERCENTAGES.take(np.rint(1000 * chances).astype(np.int32)))
-    return pc.binary_join(pa.ListArray.from_arrays(starts, entries), " | ")
+    return joined_runs(entries, starts, " | ")

@@ -14,7 +14,7 @@ import numpy as np
 
 from beam_nb import limits
 from beam_nb.errors import InputError, quoted, warn
-from beam_nb.frames.arrow import declared_kinds, frame_of
+from beam_nb.frames.arrow_batches import declared_kinds, leaves_of, source_of
 from beam_nb.frames.frame import Frame, Source, TextColumns
 from beam_nb.options import Options
 from beam_nb.schema import Column, Dialect, Schema, name_key
@@ -80,8 +80,9 @@ class _Columns:
         kinds = declared_kinds(table.schema)
         for batch in table.to_batches() if hasattr(table, "to_batches") else [table]:
             self.rows += batch.num_rows
-            for name, source, _ in frame_of(batch).columns():
+            for name, array in leaves_of(batch):
                 if name in kinds:
+                    source = source_of(array)
                     is_text = self.decimal != "." and not kinds[name] and "string" in str(source.arrow(0).type)
                     self._add(name, source, kinds[name], self.decimal if is_text else ".")
 

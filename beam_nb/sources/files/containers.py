@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from beam_nb.errors import InputError, last_line
@@ -9,6 +11,7 @@ from beam_nb.sources.files.json_documents import as_json_lines
 from beam_nb.sources.files.workbooks import sheet_as_csv
 
 JSON_DOCUMENT = "+json"  # follows the name of the compression, if there is any
+_AHEAD_BYTES = 2 << 20  # a few such blocks wait between the thread that inflates and the one that parses
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
@@ -26,12 +29,20 @@ def container_of(head: bytes) -> str | None:
 
 
 class _Decompressed(io.RawIOBase):
-    """Decompresses through Arrow, which unlike Beam's readers reports a file that is cut off."""
+    """Decompresses through ISA-L or Arrow, which unlike Beam's readers report a file that is cut off."""
 
-    def __init__(self, stream: BinaryIO, codec: str) -> None:
-        import pyarrow as pa
+    def __init__(self, stream: BinaryIO, codec: str, in_a_thread: bool = False) -> None:
+        self._codec = codec
+        self._damage: tuple[type[Exception], ...] = (OSError, EOFError)
+        if codec == "gzip":
+            from isal import igzip_threaded, isal_zlib
 
-        self._stream, self._codec = pa.CompressedInputStream(stream, codec), codec
+            self._stream = igzip_threaded.open(stream, threads=int(in_a_thread), block_size=_AHEAD_BYTES)
+            self._damage += (isal_zlib.error,)
+        else:
+            import pyarrow as pa
+
+            self._stream = pa.CompressedInputStream(stream, codec)
 
     def readable(self) -> bool:
         return True
@@ -39,10 +50,13 @@ class _Decompressed(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             return self._stream.readinto(buffer)
-        except OSError as error:
-            if error.errno:
+        except self._damage as error:
+            if getattr(error, "errno", None):
                 raise
             raise InputError(f"the {self._codec} file is cut off or damaged: {last_line(error)}") from error
+
+    def stop(self) -> None:
+        self._stream.close()
 
 
 def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> Any:
@@ -56,3 +70,16 @@ def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> An
             f"this {container} file cannot be read as text. The compressions read are gzip, bzip2 and zstd."
         )
     return io.BufferedReader(_Decompressed(stream, container)) if container else stream
+
+
+@contextmanager
+def reading_ahead(stream: Any, container: str | None, sheet: str | None, size: int) -> Iterator[Any]:
+    """Give what `unpacked` does. A large gzip file is inflated by another thread meanwhile."""
+    if container != "gzip" or size < _AHEAD_BYTES:
+        yield unpacked(stream, container, sheet)
+        return
+    inflating = _Decompressed(stream, container, in_a_thread=True)
+    try:
+        yield inflating
+    finally:
+        inflating.stop()

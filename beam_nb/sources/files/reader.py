@@ -12,7 +12,7 @@ from beam_nb.sources.files._byte_sum import byte_sum
 from beam_nb.sources.files._split import Splitter
 from beam_nb.sources.files.audit import BadRow, Spans
 from beam_nb.sources.files.blocks import Block
-from beam_nb.sources.files.containers import JSON_DOCUMENT, unpacked
+from beam_nb.sources.files.containers import JSON_DOCUMENT, reading_ahead
 from beam_nb.sources.files.formats import format_of, plain, text_format
 from beam_nb.sources.files.formats.base import BinaryFormat, TextFormat
 from beam_nb.sources.files.identity import HEAD_BYTES, SummedStream, head_sum
@@ -56,6 +56,7 @@ class BlockReader:
         self._layout_of, self._usual, self._wanted, self._frame_rows = layout_of, usual, wanted, frame_rows
         self._rows = RowReader()
         self._last: tuple[TextFormat, Splitter] | None = None
+        self._last_binary: tuple[File, BinaryFormat] | None = None
         self._place: Callable[[int], tuple[str, int]] | None = None  # where a frame of several files has a line
         self._unit = "line"
         self.path = ""  # of the file being read
@@ -119,7 +120,9 @@ class BlockReader:
         self._unit = "row" if JSON_DOCUMENT in (layout.container or "") else kind.unit
         with storage.open_file(file.path) as opened:
             if issubclass(kind, BinaryFormat):
-                frames = self._binary(kind(layout), opened, file, start, end, spans)
+                if not self._last_binary or self._last_binary[0] != file:
+                    self._last_binary = file, kind(layout)
+                frames = self._binary(self._last_binary[1], opened, file, start, end, spans)
             else:
                 frames = self._range(opened, file, layout, start, end, exact, spans)
             for frame in frames:
@@ -148,9 +151,10 @@ class BlockReader:
         if start < end:
             head = 0 if start else head_sum(opened, file.size)
             summed = SummedStream(opened, start, end)
-            stream = as_utf8(unpacked(summed, layout.container, layout.dialect.sheet), layout.dialect.encoding)
             skip, line = (0, 0) if start else (layout.start, layout.skipped)
-            yield from self._text(stream, layout, skip, line, end == file.size, exact or end == file.size)
+            with reading_ahead(summed, layout.container, layout.dialect.sheet, file.size) as unpacked:
+                stream = as_utf8(unpacked, layout.dialect.encoding)
+                yield from self._text(stream, layout, skip, line, end == file.size, exact or end == file.size)
             spans.add(file.number, start, end, self._rows.line, summed.total(), head)
 
     def _text(

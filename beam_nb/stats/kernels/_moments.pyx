@@ -10,14 +10,19 @@ from beam_nb.frames._cells cimport nb_has_avx2
 cdef extern from "stats/kernels/moments.h" nogil:
     ctypedef struct nb_moments:
         pass
-    int NB_RUNNING, NB_NOT_HELD, NB_IMPRECISE
+    int NB_RUNNING, NB_SMALL, NB_NOT_HELD, NB_IMPRECISE
     int nb_moments_take(nb_moments* whole, const nb_moments* part)
     void nb_moments_add(nb_moments* to, const nb_moments* more)
     void nb_moments_add_value(nb_moments* to, double value, double weight)
-    void nb_settle(double* running, nb_moments* to, int64_t width)
+    ctypedef struct nb_sums:
+        double* running
+        int32_t* small
+        int32_t* pending
+        nb_moments* moments
+        int64_t width
+    void nb_settle_group(const nb_sums* sums, int64_t group, int small)
     int nb_run_rows(
-        int avx2, const double* rows, int64_t count, int64_t width, const int32_t* groups, double* running,
-        int32_t* pending, nb_moments* moments,
+        int avx2, const double* rows, int64_t count, const int32_t* groups, const nb_sums* sums, int32_t* whole
     )
 
 FIELDS = sizeof(nb_moments) // sizeof(double)
@@ -37,6 +42,19 @@ def total(moments):
     return result
 
 
+def add_to_first(list parts):
+    """Add some arrays of moments, of one shape, to the first of them, and return that."""
+    cdef double[:, ::1] out = parts[0].reshape(-1, FIELDS)
+    cdef const double[:, ::1] more
+    cdef int64_t i
+    for part in parts[1:]:
+        more = part.reshape(out.shape[0], FIELDS)
+        with nogil:
+            for i in range(out.shape[0]):
+                nb_moments_add(<nb_moments*>&out[i, 0], <const nb_moments*>&more[i, 0])
+    return parts[0]
+
+
 def difference(whole, const double[:, ::1] part):
     """whole - part for two lists of moments, and for each 0, NOT_HELD or IMPRECISE."""
     result, verdicts = np.array(whole), np.zeros(part.shape[0], np.int32)
@@ -51,46 +69,55 @@ def difference(whole, const double[:, ::1] part):
 cdef class MomentSums:
     """One thread's moments for each group of rows."""
 
-    cdef int64_t width
-    cdef object running, pending, moments
+    cdef nb_sums sums
+    cdef list arrays  # those that `sums` points into
 
     def __init__(self, int64_t width):
-        self.width = width
-        self.running, self.moments = np.zeros((0, NB_RUNNING, width)), np.zeros((0, width, FIELDS))
-        self.pending = np.zeros(0, np.int32)
+        self.sums.width = width
+        self.arrays = [
+            np.zeros((0, NB_RUNNING, width)), np.zeros((0, NB_SMALL, width), np.int32), np.zeros((0, 2), np.int32),
+            np.zeros((0, width, FIELDS)),
+        ]
 
     def reserve(self, int64_t groups):
-        if groups > len(self.pending):
-            more = max(groups - len(self.pending), len(self.pending) // 2)
-            self.running, self.pending, self.moments = [
-                np.concatenate([old, np.zeros((more, *old.shape[1:]), old.dtype)])
-                for old in (self.running, self.pending, self.moments)
-            ]
+        """Make room for so many groups. Pages of zeros take no memory until a row is added to them."""
+        cdef int64_t held = len(self.arrays[0])
+        if groups <= held:
+            return
+        for place, old in enumerate(self.arrays):
+            self.arrays[place] = np.zeros((max(groups, held + held // 2), *old.shape[1:]), old.dtype)
+            if old.any():
+                self.arrays[place][:held] = old
+        cdef double[:, :, ::1] running = self.arrays[0], moments = self.arrays[3]
+        cdef int32_t[:, :, ::1] small = self.arrays[1]
+        cdef int32_t[:, ::1] pending = self.arrays[2]
+        self.sums = nb_sums(
+            &running[0, 0, 0], &small[0, 0, 0], &pending[0, 0], <nb_moments*>&moments[0, 0, 0], self.sums.width
+        )
 
     def add(self, const double[:, ::1] rows, const int32_t[::1] groups, const double[::1] weights=None):
         """Add each row to its group, which the caller has reserved. NaN is missing; a group below 0 skips a row."""
-        if rows.shape[1] != self.width or rows.shape[0] != groups.shape[0]:
+        cdef int64_t row, slot, width = self.sums.width
+        if rows.shape[1] != width or rows.shape[0] != groups.shape[0]:
             raise ValueError("the rows do not match the groups or the width")
-        cdef double[:, :, ::1] running = self.running, moments = self.moments
-        cdef int32_t[::1] pending = self.pending
-        cdef nb_moments* cells = <nb_moments*>&moments[0, 0, 0]
+        cdef int32_t[::1] whole = np.empty(width + 1, np.int32)
         cdef int avx2 = nb_has_avx2()
-        cdef int64_t row, slot
         if weights is None:
             with nogil:
-                nb_run_rows(
-                    avx2, &rows[0, 0], rows.shape[0], self.width, &groups[0], &running[0, 0, 0], &pending[0], cells
-                )
+                nb_run_rows(avx2, &rows[0, 0], rows.shape[0], &groups[0], &self.sums, &whole[0])
             return
         with nogil:
             for row in range(rows.shape[0]):
-                for slot in range(self.width if groups[row] >= 0 else 0):
+                for slot in range(width if groups[row] >= 0 else 0):
                     if rows[row, slot] == rows[row, slot]:
-                        nb_moments_add_value(cells + groups[row] * self.width + slot, rows[row, slot], weights[row])
+                        nb_moments_add_value(self.sums.moments + groups[row] * width + slot, rows[row, slot], weights[row])
 
-    def of(self, int64_t group):
-        """The moments of one group, a row for each slot."""
-        self.reserve(group + 1)
-        cdef double[:, :, ::1] running = self.running, moments = self.moments
-        nb_settle(&running[group, 0, 0], <nb_moments*>&moments[group, 0, 0], self.width)
-        return self.moments[group]
+    def settled(self, int64_t groups):
+        """Return the moments of so many groups, as group by slot."""
+        cdef int64_t group
+        self.reserve(groups)
+        with nogil:
+            for group in range(groups):
+                nb_settle_group(&self.sums, group, False)
+                nb_settle_group(&self.sums, group, True)
+        return self.arrays[3][:groups]

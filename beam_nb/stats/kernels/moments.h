@@ -143,21 +143,72 @@ static void nb_settle(double *running, nb_moments *to, int64_t width) {
     memset(running, 0, NB_RUNNING * width * sizeof(double));
 }
 
-/* Adds each row to its group; a group below 0 skips the row. */
-NB_INLINE int nb_run_rows_body(int avx2, const double *rows, int64_t count, int64_t width, const int32_t *groups,
-                               double *running, int32_t *pending, nb_moments *moments) {
+/* Rows of whole numbers below 512 are summed exactly in 32 bits, which holds the squares of NB_RUN of them. */
+enum { NB_SMALL_POSITIVES, NB_SMALL_OTHERS, NB_SMALL_SUM, NB_SMALL_SQUARES, NB_SMALL };
+#define NB_NOT_SMALL_ROWS 64 /* that are not even tried after one that is not such a row */
+
+/* One thread's sums. Each array has a part for each group, and `pending` counts its rows of either kind. */
+typedef struct { double *running; int32_t *small, *pending; nb_moments *moments; int64_t width; } nb_sums;
+
+NB_INLINE int nb_as_small(const double *restrict row, int64_t width, int32_t *restrict whole) {
+    uint64_t odd = 0;
+    for (int64_t i = 0; i < width; i++) {
+        union { double value; uint64_t bits; } shifted = {row[i] + 0x1p52}; /* whose last bits are then the number */
+        odd |= (shifted.bits ^ 0x4330000000000000ULL) | (shifted.value - 0x1p52 != row[i] ? ~0ULL : 0);
+        whole[i] = (int32_t)shifted.bits;
+    }
+    return odd < 512;
+}
+
+NB_INLINE void nb_run_small(const int32_t *restrict row, int64_t width, int32_t *restrict positives,
+                            int32_t *restrict others, int32_t *restrict sum, int32_t *restrict squares) {
+    for (int64_t i = 0; i < width; i++)
+        positives[i] += row[i] > 0, others[i] += row[i] > 1, sum[i] += row[i], squares[i] += row[i] * row[i];
+}
+
+static void nb_settle_small(int32_t *small, double count, nb_moments *to, int64_t width) {
+    for (int64_t i = 0; i < width; i++) {
+        double positives = small[NB_SMALL_POSITIVES * width + i], sum = small[NB_SMALL_SUM * width + i];
+        nb_wide m2 = nb_over(nb_widen(count * small[NB_SMALL_SQUARES * width + i] - sum * sum), nb_widen(count));
+        nb_moments run = {count, positives, small[NB_SMALL_OTHERS * width + i], nb_widen(count), nb_widen(positives),
+                          nb_widen(sum), m2, 0x1p-100 * m2.hi};
+        nb_moments_add(to + i, &run);
+    }
+    memset(small, 0, NB_SMALL * width * sizeof(int32_t));
+}
+
+/* Moves a group's running sums of one kind into its moments. */
+static void nb_settle_group(const nb_sums *sums, int64_t group, int small) {
+    int64_t width = sums->width;
+    int32_t *pending = sums->pending + 2 * group + small;
+    nb_moments *to = sums->moments + group * width;
+    if (*pending && small) nb_settle_small(sums->small + group * NB_SMALL * width, *pending, to, width);
+    else if (*pending) nb_settle(sums->running + group * NB_RUNNING * width, to, width);
+    *pending = 0;
+}
+
+/* Adds each row to its group; a group below 0 skips the row. `whole` has room for one row. */
+NB_INLINE int nb_run_rows_body(int avx2, const double *rows, int64_t count, const int32_t *groups, const nb_sums *sums,
+                               int32_t *whole) {
+    int64_t width = sums->width, next_try = 0;
     for (int64_t row = 0; row < count; row++) {
         int64_t group = groups[row];
         if (group < 0) continue;
-        double *at = running + group * NB_RUNNING * width;
-        nb_run_row(rows + row * width, width, at, at + width, at + 2 * width, at + 3 * width, at + 4 * width,
-                   at + 5 * width, at + 6 * width, at + 7 * width);
-        if (++pending[group] == NB_RUN) nb_settle(at, moments + group * width, width), pending[group] = 0;
+        int small = row >= next_try && nb_as_small(rows + row * width, width, whole);
+        if (small) {
+            int32_t *at = sums->small + group * NB_SMALL * width;
+            nb_run_small(whole, width, at, at + width, at + 2 * width, at + 3 * width);
+        } else {
+            double *at = sums->running + group * NB_RUNNING * width;
+            nb_run_row(rows + row * width, width, at, at + width, at + 2 * width, at + 3 * width, at + 4 * width,
+                       at + 5 * width, at + 6 * width, at + 7 * width);
+            if (row >= next_try) next_try = row + NB_NOT_SMALL_ROWS;
+        }
+        if (++sums->pending[2 * group + small] == NB_RUN) nb_settle_group(sums, group, small);
     }
     return 0;
 }
 NB_BOTH_PATHS(int, nb_run_rows,
-              (const double *rows, int64_t count, int64_t width, const int32_t *groups, double *running,
-               int32_t *pending, nb_moments *moments),
-              (rows, count, width, groups, running, pending, moments))
+              (const double *rows, int64_t count, const int32_t *groups, const nb_sums *sums, int32_t *whole),
+              (rows, count, groups, sums, whole))
 #endif

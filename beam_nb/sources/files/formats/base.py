@@ -25,7 +25,7 @@ class Format:
 
 
 class BinaryFormat(Format, ABC):
-    """Reads a file's bytes by itself."""
+    """Reads a file's bytes by itself. An instance is for one file and one thread."""
 
     unit = "row"
 

@@ -4,6 +4,7 @@ Arrow is imported on first use, which spares the other formats its start-up time
 """
 
 import contextlib
+import io
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, BinaryIO
@@ -18,7 +19,9 @@ from beam_nb.sources.files.formats.base import BinaryFormat
 from beam_nb.sources.files.layout import File, FileSample, Layout
 
 _SAMPLE_ROWS = 50_000
+_SAMPLE_CELLS = 1 << 20
 _FRAME_BYTES = 4 << 20
+_BATCH_FRAMES = 4  # decoded together, since pyarrow has a cost for each column of a batch
 
 
 @contextlib.contextmanager
@@ -33,48 +36,79 @@ def _damage_reported() -> Iterator[None]:
         raise InputError(f"the Parquet file is cut off or damaged: {last_line(error)}") from error
 
 
-class _ParquetFile:
+def _native(file: BinaryIO) -> Any:
+    """Let Arrow read an open local file by itself, which takes neither the GIL nor a copy."""
+    import pyarrow as pa
+
+    return pa.OSFile(f"/dev/fd/{file.fileno()}") if type(file) is io.BufferedReader else file
+
+
+def _with_dictionaries(metadata: Any) -> list[str]:
+    """Name the text columns that are stored as places in a short dictionary, and are best left so."""
+    chunks = map(metadata.row_group(0).column, range(metadata.num_columns)) if metadata.num_row_groups else ()
+    return [
+        chunk.path_in_schema
+        for number, chunk in enumerate(chunks)
+        if chunk.physical_type == "BYTE_ARRAY"
+        and chunk.has_dictionary_page
+        and chunk.total_uncompressed_size < 6 * chunk.num_values + 1000
+        and (column := metadata.schema.column(number)).logical_type.type == "STRING"
+        and column.name == column.path
+    ]
+
+
+class _Footer:
+    """What a file says of itself, which is read once for all of a thread's blocks."""
+
     def __init__(self, file: BinaryIO) -> None:
         import pyarrow.parquet as pq
 
-        from beam_nb.frames.arrow import declared_kinds
+        from beam_nb.frames.arrow_batches import declared_kinds
 
         with _damage_reported():
-            self._file = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-        self.rows, self.groups = self._file.metadata.num_rows, self._file.num_row_groups
-        self.kinds = declared_kinds(self._file.schema_arrow)
+            parquet = pq.ParquetFile(file)
+            self._metadata = metadata = parquet.metadata
+            self.rows, self.groups = metadata.num_rows, metadata.num_row_groups
+            self.kinds = declared_kinds(parquet.schema_arrow)
+            self._dictionaries = _with_dictionaries(metadata)
+            groups = enumerate(map(metadata.row_group, range(self.groups)))
+            self._starts = {n: group.column(0).data_page_offset for n, group in groups if group.num_rows}
 
     def groups_in(self, start: int, end: int) -> list[int]:
-        groups = (self._file.metadata.row_group(number) for number in range(self.groups))
-        return [
-            n for n, group in enumerate(groups) if group.num_rows and start <= group.column(0).data_page_offset < end
-        ]
+        return [number for number, offset in self._starts.items() if start <= offset < end]
 
-    def frames(self, groups: Sequence[int], wanted: Collection[str] | None, most: int) -> Iterator[Frame]:
-        """Yield the rows of these groups, reading only the `wanted` columns."""
-        from beam_nb.frames.arrow import frame_of
+    def frames(
+        self, file: BinaryIO, groups: Sequence[int], wanted: Collection[str] | None, most: int, batch_frames: int
+    ) -> Iterator[Frame]:
+        """Yield the rows of these groups, reading only the `wanted` columns, and `batch_frames` frames at a time."""
+        import pyarrow.parquet as pq
+
+        from beam_nb.frames.arrow_batches import frames_of_batch
 
         columns, line = [name for name in self.kinds if wanted is None or name_key(name) in wanted], 0
+        how = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
         with _damage_reported():
+            parquet = pq.ParquetFile(_native(file), metadata=self._metadata, read_dictionary=self._dictionaries, **how)
             for number in groups:
-                group: Any = self._file.metadata.row_group(number)
-                rows = min(
-                    most, rows_for(len(columns)), 1 + _FRAME_BYTES * group.num_rows // (1 + group.total_byte_size)
-                )
-                for batch in self._file.iter_batches(rows, [number], columns, use_threads=False):
+                group = self._metadata.row_group(number)
+                fitting = 1 + _FRAME_BYTES * group.num_rows // (1 + group.total_byte_size)
+                rows = min(most, rows_for(len(columns)), fitting)
+                for batch in parquet.iter_batches(rows * batch_frames, [number], columns, use_threads=False):
                     batch.validate(full=True)
-                    yield frame_of(batch, line)
+                    yield from frames_of_batch(batch, rows, line)
                     line += batch.num_rows
 
 
 class Parquet(BinaryFormat):
+    _footer: _Footer | None = None
+
     @classmethod
     def recognises(cls, start: bytes) -> bool:
         return container_of(start) == "parquet"
 
     @classmethod
     def sample(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FileSample:
-        parquet = _ParquetFile(opened)
+        parquet = _Footer(opened)
         if len(parquet.kinds) > limits.COLUMNS:
             raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
         layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()))
@@ -88,14 +122,15 @@ class Parquet(BinaryFormat):
             return FileSample(layout, [], False)
         whole = parquet.rows <= _SAMPLE_ROWS and file.size <= budget
         count = parquet.groups if whole else min(parquet.groups, 8)
+        rows = min(4096, max(_SAMPLE_CELLS // 8 // max(len(wanted), 1), 64))
         groups = [n * (parquet.groups - 1) // max(count - 1, 1) for n in range(count)]
         frames = [
-            frame for group in groups for frame in islice(parquet.frames([group], wanted, 4096), None if whole else 1)
+            frame for group in groups for frame in islice(parquet.frames(opened, [group], wanted, rows, 1), None if whole else 1)
         ]
         return FileSample(layout, frames, whole)
 
     def frames(
         self, opened: BinaryIO, start: int, end: int, wanted: Collection[str] | None, most: int
     ) -> Iterator[Frame]:
-        parquet = _ParquetFile(opened)
-        return parquet.frames(parquet.groups_in(start, end), wanted, most)
+        self._footer = footer = self._footer or _Footer(opened)
+        return footer.frames(opened, footer.groups_in(start, end), wanted, most, _BATCH_FRAMES)
