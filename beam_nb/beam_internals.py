@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 # Beam imports these if it can, and does without them if it cannot. No pipeline of the commands uses them.
-_OPTIONAL = ("apache_beam.io.gcp.bigquery", "bson", "pandas")
+_OPTIONAL = ("apache_beam.io.gcp.bigquery", "boto3", "bson", "pandas")
 
 
 def import_beam_lightly() -> None:

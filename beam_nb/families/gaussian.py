@@ -24,7 +24,8 @@ def varies(moments: Moments) -> np.ndarray:
 def mean_and_variance(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
     """Return both by class and column. A class that has no value in a column takes those of the whole column."""
     column, seen = moments.total(), moments.count > 0
-    variance = np.where(seen, moments.variance, column.variance) + FLOOR * column.variance
+    overall = column.variance
+    variance = np.where(seen, moments.variance, overall) + FLOOR * overall
     return np.where(seen, moments.mean, column.mean), variance
 
 

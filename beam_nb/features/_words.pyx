@@ -87,6 +87,13 @@ cdef int reserve(void* pointer, int64_t* room, int64_t needed) except -1 nogil:
     return 0
 
 
+cdef void give_back(void* pointer, int64_t* room) noexcept nogil:
+    """Free a buffer that one huge text has blown up."""
+    if room[0] > 1 << 25:
+        nb_free((<void**>pointer)[0])
+        (<void**>pointer)[0], room[0] = NULL, 0
+
+
 cdef class Tokenizer:
     """For one thread and one text column."""
 
@@ -278,10 +285,12 @@ cdef class Tokenizer:
             for row in range(cells.rows):
                 self.row(cell_start(cells, row, index), cell_size(cells, row, index))
                 ends[row + 1] = self.count
+        give_back(&self.lowered, &self.lowered_room)
         ids = np.empty(self.count, np.int32)
         cdef int32_t[::1] out = ids
         if self.count:
             memcpy(&out[0], self.ids, 4 * self.count)
+        give_back(&self.ids, &self.id_room)
         return starts, vocabulary.add_numbers(ids.view(np.uint32), self.feature) if self.hash_mask else ids
 
     def known(self, bytes text, Vocabulary vocabulary):

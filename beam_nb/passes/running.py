@@ -11,6 +11,7 @@ from beam_nb.errors import InputError, quoted_list
 from beam_nb.features.batch import usable
 from beam_nb.features.encoder import Encoder
 from beam_nb.frames.place import RowPlace
+from beam_nb.passes.census import Census
 from beam_nb.passes.protocol import Pass, Result, SumsByName
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.files.audit import BadRow, Ledger, Listing, Receipt, audit, lost, no_usable_rows
@@ -61,7 +62,9 @@ def sum_task(the_pass: Pass, task: Task, model: Any, bad_rows: list[BadRow] | No
     if not task.blocks:
         return SumsByName({READING: Reading(source.schema, listings=task.listings)})
     accumulator = the_pass.start(source.schema, model, source.threads)
-    receipts = scan(source, task.blocks, accumulator.consumer, bad_rows)
+    sums_classes = model is None and the_pass.purpose in ("train", "cv")
+    new_consumer = Census(task).guarding(accumulator.consumer) if sums_classes else accumulator.consumer
+    receipts = scan(source, task.blocks, new_consumer, bad_rows)
     if any(receipt.misaligned for receipt in receipts) and not source.exact and not source.is_spread:
         # A quoted line break that the sample missed. This task has every block of the file, so it can cut anew.
         if bad_rows:

@@ -31,13 +31,13 @@ class Buckets:
         self._occupied, self._ids, self._lock = np.zeros(len(columns), np.int64), KeyIds(), threading.Lock()
 
     def sorted_keys(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Coarsens for the last time. The keys in order, their ids, and for each id its place in that order."""
+        """Coarsens for the last time. The coarse keys in order, their ids, and for each id its place in that order."""
         keys = np.concatenate(self._keys)
         order, ranks = np.argsort(keys).astype(np.int32), np.empty(len(keys), np.uint32)
         ranks[order] = np.arange(len(keys), dtype=np.uint32)
         keys = keys[order]
         self.shifts = fitted_shifts(keys, self.shifts)
-        return keys, order, ranks
+        return self._coarse(keys), order, ranks
 
     def _coarse(self, keys: np.ndarray) -> np.ndarray:
         return coarsened(keys, self.shifts[slots_of(keys)])

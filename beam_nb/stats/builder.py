@@ -15,10 +15,10 @@ from beam_nb.stats.bucketing import BucketFinder, Buckets
 from beam_nb.stats.counts import Counts, TermList
 from beam_nb.stats.entries import Entries
 from beam_nb.stats.histograms import Histograms
-from beam_nb.stats.kernels._moments import FIELDS, MomentSums, add_to_first
+from beam_nb.stats.kernels._moments import MomentSums, add_to_first
 from beam_nb.stats.kernels._tally import Tally, TermBuffers
 from beam_nb.stats.moments import Moments
-from beam_nb.stats.statistics import Statistics, check_size
+from beam_nb.stats.statistics import Statistics, check_size, moment_bytes
 
 ENTRY_BYTES = 8  # what one term in one class takes in a typical model file
 
@@ -61,7 +61,7 @@ class StatisticsBuilder:
         entries = sum(lane.term_buffers.added + lane.bucket_buffers.added for lane in self._lanes)
         with self._lock:
             terms = self.vocabulary.nbytes + 6 * len(self.vocabulary)
-        check_size(len(self._groups) * len(self.schema.numbers) * FIELDS * 8 + terms + ENTRY_BYTES * entries)
+        check_size(moment_bytes(len(self._groups), len(self.schema.numbers)) + terms + ENTRY_BYTES * entries)
 
     def statistics(self, threads: int = 1) -> Iterator[tuple[str, Statistics]]:
         """Ends the summing, and frees each group's memory as it goes."""
@@ -77,11 +77,12 @@ class StatisticsBuilder:
                 counts = Counts(among, *self.term_tallies[group].read(*term_order))
                 places, *buckets = self.bucket_tallies[group].read(*bucket_order)
                 self.term_tallies[group] = self.bucket_tallies[group] = None
-                entries = Entries(np.zeros(len(places), np.uint8), *buckets)
-                histograms = Histograms.of(bucket_keys[places], entries, self.buckets.shifts)
+                keys, entries = Entries(np.zeros(len(places), np.uint8), *buckets).added(bucket_keys[places])
+                histograms = Histograms(keys, entries.narrow(), self.buckets.shifts)
                 return Statistics(Moments(rows[group]), Moments(numbers[group]), counts, histograms)
 
-            summed = list((pool.map if threads > 1 else map)(finished, self._groups.values()))
+            in_threads = threads > 1 and len(terms) > len(self._groups)  # or they would only wait for the GIL
+            summed = list((pool.map if in_threads else map)(finished, self._groups.values()))
         return (pair for pair in zip(self._groups, summed, strict=True) if pair[1].count)
 
 

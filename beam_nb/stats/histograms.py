@@ -6,6 +6,7 @@ dropped until few enough buckets are occupied, so the buckets depend on the data
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -88,15 +89,22 @@ class Histograms:
     def nbytes(self) -> int:
         return self.keys.nbytes + sum(array.nbytes for array in self.entries.arrays.values())
 
-    def column(self, slot: int) -> "Histogram":
-        first, end = np.searchsorted(self.keys, np.array([slot, slot + 1], np.uint64) << np.uint64(VALUE_BITS))
-        keys, entries = self.keys[first:end], self.entries[first:end]
-        starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))[: len(keys)]
-        lowest, span = (keys[starts] & _VALUE) << _DROPPED, np.uint64((1 << int(self.shifts[slot] + _DROPPED)) - 1)
+    @cached_property
+    def _buckets(self) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
+        """Each slot's first bucket, and each bucket's first entry, lowest value and highest value."""
+        starts = np.flatnonzero(np.append(True, self.keys[1:] != self.keys[:-1]))[: len(self.keys)]
+        keys, one = self.keys[starts], np.uint64(1)
+        lowest, span = (keys & _VALUE) << _DROPPED, (one << self.shifts[slots_of(keys)] + _DROPPED) - one
         low, high = (np.clip(np.nan_to_num(values_of(edge)), -1e101, 1e101) for edge in (lowest, lowest | span))
-        return Histogram(
-            low, high, np.append(starts, len(keys)), entries.classes.astype(np.int32), entries.sums.astype(float)
-        )
+        firsts = np.searchsorted(slots_of(keys), np.arange(len(self.shifts) + 1))
+        return firsts.tolist(), np.append(starts, len(self.keys)), low, high
+
+    def column(self, slot: int) -> "Histogram":
+        firsts, starts, low, high = self._buckets
+        first, end = firsts[slot : slot + 2]
+        own = slice(starts[first], starts[end])
+        classes, sums = self.entries.classes[own].astype(np.int32), self.entries.sums[own].astype(float)
+        return Histogram(low[first:end], high[first:end], starts[first : end + 1] - own.start, classes, sums)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,11 +14,16 @@ from beam_nb.stats.kernels._moments import FIELDS, MomentSums, total
 from beam_nb.stats.moments import Moments
 
 
+def moment_bytes(classes: int, slots: int) -> int:
+    return classes * slots * FIELDS * 8
+
+
 def check_size(nbytes: int) -> None:
     if nbytes > limits.MODEL_BYTES:
         raise InputError(
             f"the model would be larger than the limit of {limits.MODEL_BYTES >> 30} GB. "
-            "Leave out columns with very many values (--column NAME=ignore), or hash words with --hash-bits."
+            "It grows with the classes times the number columns, and with the distinct words and categories. "
+            "Check --target, leave out columns (--column NAME=ignore), or hash words with --hash-bits."
         )
 
 
@@ -66,6 +72,6 @@ class Statistics:
         """The sum of the rows' vectors of numbers."""
         return self.moments.sum
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.rows.cells.nbytes + self.moments.cells.nbytes + self.counts.nbytes + self.histograms.nbytes

@@ -12,9 +12,10 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_nb.model.model import Model
 from beam_nb.passes.protocol import Mergeable
-from beam_nb.sources.files.source import Task
+from beam_nb.sources.files.source import FileSource, Task
 
 _Value = TypeVar("_Value")
+_NEVER_HELD = frozenset([str, int, bool, float, tuple, dict, type(None)])  # and most of what is pickled
 _scopes: weakref.WeakKeyDictionary[beam.Pipeline, str] = weakref.WeakKeyDictionary()
 _held: dict[str, dict[int, object]] = {}  # by scope and id
 
@@ -42,6 +43,8 @@ def release(scope: str | None) -> None:
 
 class _Pickler(pickle.Pickler):
     def persistent_id(self, value: object) -> str | None:
+        if type(value) in _NEVER_HELD:
+            return None
         return next((f"{scope} {id(value)}" for scope, held in list(_held.items()) if id(value) in held), None)
 
 
@@ -67,5 +70,5 @@ class ReferenceCoder(beam.coders.Coder):
         return getattr(getattr(value, "totals", value), "nbytes", 1 << 10)
 
 
-for _kind in (Mergeable, Model, Task):
+for _kind in (FileSource, Mergeable, Model, Task):
     beam.coders.registry.register_coder(_kind, ReferenceCoder)

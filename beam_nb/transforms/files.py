@@ -6,6 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_nb.sources.files.source import FileSource, Task, cores
+from beam_nb.transforms.coder import ReferenceCoder, hold, scope_of
 
 _LOCAL_RUNNERS = ("FnApiRunner", "SwitchingDirectRunner", "BundleBasedDirectRunner")
 
@@ -17,6 +18,10 @@ def placed(source: FileSource, pipeline: beam.Pipeline) -> FileSource:
     return replace(source.on_workers(), exact=True)  # nobody would run the job again if a block ended inside quotes
 
 
+def _decoded(source: bytes) -> FileSource:
+    return ReferenceCoder().decode(source)
+
+
 class ReadFiles(beam.PTransform):
     """Gives a PCollection that stands for sampled files, which Train, Evaluate and RunPass parse as they sum."""
 
@@ -25,7 +30,9 @@ class ReadFiles(beam.PTransform):
         self._source = source
 
     def expand(self, start: Any) -> beam.PCollection:
-        files = start | beam.Create([self._source], reshuffle=False)
+        # Encoded here, because Beam would pickle and compress the schema, which may be wide, several times over.
+        encoded = ReferenceCoder().encode(hold(self._source, scope_of(start.pipeline)))
+        files = start | beam.Create([encoded], reshuffle=False) | "Decode" >> beam.Map(_decoded)
         files.file_source = self._source
         return files
 

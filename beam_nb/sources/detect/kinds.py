@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import islice
 from dataclasses import replace
 
 from beam_nb import limits
@@ -38,7 +39,7 @@ def _list_width(profile: Profile, columns: int) -> int:
     for word, count in list(profile.words.items())[:200]:
         if not (profile.declared == "list" or columns <= 2 or word.startswith(("[", ITEM))):
             return 0
-        parts = _LIST_ITEM.findall(word)
+        parts = [part[0] for part in islice(_LIST_ITEM.finditer(word), limits.COLUMNS + 1)]
         lengths[len(parts)] += count
         numbers, items = numbers + sum(bool(_NUMBER.fullmatch(part)) for part in parts[:20]), items + len(parts[:20])
     width = max(lengths, key=lambda length: (lengths[length], length))

@@ -39,7 +39,7 @@ def shared_unit(texts: Collection[str]) -> str | None:
     Codes such as `A11`, `Q1` and `Day 3` have none.
     """
     measures = []
-    for text in filter(_DIGIT.search, texts):
+    for text in filter(_DIGIT.search, (text[:1000] for text in texts)):
         measure = _MEASURE.fullmatch(narrow(text))
         if not measure or (measure["before"] and measure["after"]):
             return None

@@ -12,6 +12,7 @@ from beam_nb.sources.files._split import Splitter
 from beam_nb.sources.files.streams import Stream
 
 CHUNK_BYTES = 4 << 20
+_NAME_BYTES = 1 << 16
 TAIL_BYTES = 4096  # held back until a file ends, so that its last row is known to be the last
 
 
@@ -36,7 +37,9 @@ class Rows(NamedTuple):
     last: bool = False  # these end the file
 
     def texts(self, row: int) -> list[str]:
-        return [self.cells.get(row, index).decode(errors="replace").strip() for index in range(self.cells.width)]
+        """Return a row's cells, to be judged as names or totals. Of a huge cell, only its start is needed for that."""
+        cells = (self.cells.get(row, index)[:_NAME_BYTES] for index in range(self.cells.width))
+        return [cell.decode(errors="replace").strip() for cell in cells]
 
     def text(self, row: int) -> str:
         return bytes(self.cells.buffer[self.starts[row] : self.starts[row + 1]]).decode(errors="replace").rstrip()

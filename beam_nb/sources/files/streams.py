@@ -94,7 +94,7 @@ def line_start(file: BinaryIO, offset: int, size: int) -> int:
     while position < size and position - offset <= limits.ROW_BYTES:
         file.seek(position)
         data = file.read(step + 1)  # one more, to see the LF of a CRLF
-        if (line_break := _BREAK.search(data)) and line_break.start() < step:
+        if (b"\n" in data or b"\r" in data) and (line_break := _BREAK.search(data)) and line_break.start() < step:
             return position + line_break.end()
         position, step = position + step, min(4 * step, 4 << 20)
     return min(position, size)  # the block before holds too long a row, and will say so

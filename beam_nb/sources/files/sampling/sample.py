@@ -9,10 +9,12 @@ from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.schema import Dialect
 from beam_nb.sources.files.containers import unpacked
+from beam_nb.sources.files.rows import count_lines
 from beam_nb.sources.files.streams import encoding_of, line_start, to_utf8
 
 SAMPLE_BYTES = 4 << 20  # a file up to this size is read whole; of a larger one, a third as much
 _PIECES = 32
+_FEW_LINES = 4
 _UNPACKED = 16  # a compressed file cannot be entered midway, so its sample comes from this many budgets at its start
 
 
@@ -24,22 +26,33 @@ class Sample:
     container: str | None = None
 
 
+def _lines(file: BinaryIO, start: int, end: int, budget: int, needed: bool) -> bytes:
+    """Read whole lines. A last one that is longer than the whole budget is left out, unless one is `needed`."""
+    file.seek(start)
+    text = file.read(min(end - start, budget))
+    if end - start > budget:
+        text = text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
+        if needed and count_lines(text) < _FEW_LINES:
+            file.seek(start)
+            return file.read(end - start)
+    return text
+
+
 def _spread(file: BinaryIO, size: int, budget: int) -> bytes:
     """Read whole lines from the start, the end and evenly between. Long lines make the pieces fewer."""
     piece = budget // 3 // _PIECES
     end = line_start(file, 4 * piece, size)
-    file.seek(0)
-    pieces = [file.read(end)]
-    if len(pieces[0]) > limits.ROW_BYTES:
+    if end > limits.ROW_BYTES + 4 * piece:
         raise InputError(f"a row is longer than the limit of {limits.ROW_BYTES >> 20} MB.")
-    line = len(pieces[0]) // max(1, pieces[0].count(b"\n"), pieces[0].count(b"\r"))
+    pieces = [_lines(file, 0, end, budget, needed=True)]
+    lines = max(1, pieces[0].count(b"\n"), pieces[0].count(b"\r"))
+    line = len(pieces[0]) // lines
     count = max(2, min(_PIECES, budget // line))
     for number in range(1, count + 1):
         start = line_start(file, max(end, (size - max(piece, 2 * line)) * number // count), size)
         end = size if number == count else line_start(file, start + piece, size)
         if end - start <= limits.ROW_BYTES:
-            file.seek(start)
-            pieces.append(file.read(end - start))
+            pieces.append(_lines(file, start, end, budget, needed=lines < _FEW_LINES))
     return b"".join(pieces)
 
 

@@ -15,6 +15,7 @@ from beam_nb.sources.files.formats.tables.grid import Grid
 from beam_nb.sources.files.layout import Layout
 
 _UNIT_CELLS = 50  # of each column, in which a unit is looked for
+_UNIT_BYTES = 1000  # of each such cell
 _DECORATED = re.compile(r"[\d<>≤≥]")
 
 
@@ -25,7 +26,7 @@ def _readings(grid: Grid, schema: Schema | None) -> tuple[np.ndarray, np.ndarray
     words = grid.filled & ~grid.is_number
     for index in np.flatnonzero(words.sum(axis=0) > 1).tolist():
         rows = np.flatnonzero(words[:, index])[-_UNIT_CELLS:].tolist()
-        texts = {grid.cells.get(row, index).decode(errors="replace").strip() for row in rows}
+        texts = {grid.cells.get(row, index)[:_UNIT_BYTES].decode(errors="replace").strip() for row in rows}
         if not any(map(_DECORATED.search, texts)):
             continue
         unit = shared_unit(texts)
