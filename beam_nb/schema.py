@@ -40,6 +40,11 @@ class Words:
 
 
 @dataclass(frozen=True)
+class Repeats(Words):
+    """Counts a term each time but the first in a row. Its column follows one that counts the same terms once."""
+
+
+@dataclass(frozen=True)
 class Column:
     """One column of the input.
 

@@ -23,7 +23,7 @@ class Complement(Family):
         return NumberWeights(LINEAR, log(others.sum(axis=1, keepdims=True), others.shape[1]) - log(others))
 
     def term_weights(self, terms: TermSums, log: Smoothing) -> TermWeights:
-        class_totals, term_totals = terms.by_class(terms.sums), terms.by_term(terms.sums)
+        class_totals, term_totals = terms.class_totals, terms.by_term(terms.sums)
         everyone = np.repeat(term_totals, terms.listed)
         return TermWeights(
             base=log(rest(class_totals.sum(), class_totals), terms.width) - log(0),

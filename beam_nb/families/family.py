@@ -20,7 +20,11 @@ class Family(Traits):
         raise NotImplementedError
 
     def term_weights(self, terms: TermSums, log: Smoothing) -> TermWeights:
-        """Compute the weights of one column's terms from their sums."""
+        """Compute the weights of one column's terms from their sums.
+
+        Cross-validation passes a few terms at a time. So but for the constant, a weight may depend on other terms
+        only through `class_totals` and `width`.
+        """
         raise NotImplementedError
 
     def fit_numbers(self, features: list[int], slots: list[int], moments: Moments) -> Factor:

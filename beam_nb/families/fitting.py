@@ -79,10 +79,15 @@ def _folded(feature: int, sums: TermSums, spelling: Spelling) -> tuple[TermSums,
     return sums.regrouped(key_of, terms), [shown[key] for key in range(len(keys))]
 
 
+def id_range(column: Column, seen: np.ndarray) -> range:
+    """Return the ids that a vector can have, given those that were seen."""
+    return range(int(seen.min(initial=1)), max(int(seen.max(initial=0)), column.last_id) + 1)
+
+
 def _padded(column: Column, feature: int, sums: TermSums) -> tuple[TermSums, range]:
     """Add a last term that stands for a vector's unseen ids. Return the range of its ids too."""
     seen = sums.terms.numbers()
-    ids = range(int(seen.min(initial=1)), max(int(seen.max(initial=0)), column.last_id) + 1)
+    ids = id_range(column, seen)
     terms = Terms(sums.terms.data, np.append(sums.terms.sizes, np.uint8(0)), np.full(len(seen) + 1, feature))
     return TermSums(terms, np.append(sums.listed, 0), sums.classes, sums.sums, sums.class_weights, len(ids)), ids
 

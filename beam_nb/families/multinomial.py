@@ -19,4 +19,4 @@ class Multinomial(Family):
     def term_weights(self, terms: TermSums, log: Smoothing) -> TermWeights:
         deltas = log(terms.sums)
         deltas -= log(0)
-        return TermWeights(log(0) - log(terms.by_class(terms.sums), terms.width), deltas)
+        return TermWeights(log(0) - log(terms.class_totals, terms.width), deltas)

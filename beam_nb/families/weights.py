@@ -66,6 +66,12 @@ class TermSums:
     sums: np.ndarray
     class_weights: np.ndarray
     width: int  # the terms that the feature can have: more than were seen, where LIBSVM ids have gaps
+    totals_of_all: np.ndarray | None = None  # by class, if these are only some of the feature's terms
+
+    @property
+    def class_totals(self) -> np.ndarray:
+        """By class, the sum over all of the feature's terms."""
+        return self.by_class(self.sums) if self.totals_of_all is None else self.totals_of_all
 
     def term_of_entries(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.listed), dtype=np.int32), self.listed)

@@ -301,8 +301,11 @@ cdef class Tokenizer:
         return (<char*>self.ids)[:4 * self.count] if self.count else b""
 
 
-def once_each(const int64_t[::1] starts, const int32_t[::1] ids, int64_t terms):
-    """The same rows, without any term twice in one. Every id is below `terms`."""
+def once_each(const int64_t[::1] starts, const int32_t[::1] ids, int64_t terms, bint repeats=False):
+    """The same rows, without any term twice in one; or with `repeats`, just what that leaves out.
+
+    Every id is below `terms`.
+    """
     new_starts, new_ids = np.zeros(starts.shape[0], np.int64), np.empty(ids.shape[0], np.int32)
     cdef int64_t[::1] ends = new_starts
     cdef int32_t[::1] out = new_ids
@@ -312,9 +315,9 @@ def once_each(const int64_t[::1] starts, const int32_t[::1] ids, int64_t terms):
         for row in range(starts.shape[0] - 1):
             for i in range(starts[row], starts[row + 1]):
                 out[count] = ids[i]
-                count += not met[ids[i]]
+                count += met[ids[i]] == repeats
                 met[ids[i]] = True
-            for i in range(ends[row], count):
-                met[out[i]] = False
+            for i in range(starts[row], starts[row + 1]):
+                met[ids[i]] = False
             ends[row + 1] = count
     return new_starts, new_ids[:count]

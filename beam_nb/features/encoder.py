@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from beam_nb.errors import printable, quoted
 from beam_nb.families import family_named
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features._words import Tokenizer, once_each
-from beam_nb.features.batch import Bag, Batch
+from beam_nb.features.batch import Bag, Batch, compacted
 from beam_nb.features.binding import NEEDED, Binding, Dated, Single
 from beam_nb.features.categories import CategoryReader
 from beam_nb.features.dates import bag_of_parts, date_faults
@@ -21,7 +22,7 @@ from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
 from beam_nb.frames.dates import DateStyle
 from beam_nb.frames.frame import Frame, NumberStyle, Source
-from beam_nb.schema import Schema, Words
+from beam_nb.schema import Repeats, Schema, Words
 
 _FIRST = np.zeros(1, np.int32)
 _EITHER_WAY = re.compile(r"[^\w.,]*[1-9]\d{0,2}[.,]\d{3}[^\w.,]*")
@@ -29,7 +30,7 @@ _LIST_OF_LABELS = (
     "the row has a list of labels, but the model, or the sample that it starts from, has one a row. "
     "To allow several, train with --target-separator comma, which leaves a list as it is."
 )
-_VOCABULARY_TERMS = 1 << 21  # past this the encoder starts afresh, so endless new words cost no memory here
+_VOCABULARY_TERMS = 9 << 17  # past this the encoder starts afresh, so endless new words cost no memory here
 
 
 class Encoder:
@@ -145,7 +146,20 @@ class Encoder:
             batch.frame.faults.setdefault(row, reason)
         batch.bags.append(bag_of_parts(dates, dated.parts, self._vocabulary))
 
+    def _read_repeats(self, batch: Batch, single: Single, words: Repeats) -> Bag:
+        base = replace(single.column, words=Words(**vars(words) | {"binary": True}))
+        sequence = next(
+            own for feature, (_, own) in batch.texts.items() if self.schema.features[feature].column == base
+        )
+        starts, ids = once_each(sequence.starts, sequence.ids, len(self._vocabulary), repeats=True)
+        distinct, places = compacted(ids, len(self._vocabulary))
+        terms = replace(self._vocabulary.take(distinct), features=np.full(len(distinct), single.feature))
+        batch.texts[single.feature] = len(batch.bags), (bag := Bag(starts, self._vocabulary.add(terms)[places]))
+        return bag
+
     def _read_text(self, batch: Batch, source: Source, single: Single, words: Words) -> Bag:
+        if isinstance(words, Repeats):
+            return self._read_repeats(batch, single, words)
         if single.feature not in self._tokenizers:
             self._tokenizers[single.feature] = Tokenizer(words.tokens, words.ngrams, words.hash_bits, single.feature)
         starts, ids = self._tokenizers[single.feature].terms(*source.cells(single.place), self._vocabulary)

@@ -56,7 +56,9 @@ class ArrowColumns(Source):
 
     def _column(self, index: int) -> ArrowColumn:
         if index not in self._alone:
-            self._alone[index] = ArrowColumn(self._columns.arrays[index].slice(self._first, self.rows), self._columns.first_id)
+            self._alone[index] = ArrowColumn(
+                self._columns.arrays[index].slice(self._first, self.rows), self._columns.first_id
+            )
         return self._alone[index]
 
     def numbers(
@@ -69,7 +71,9 @@ class ArrowColumns(Source):
             lowest, highest = extent if typed.all() else (lowest, highest)
         self._extent = min(self._extent[0], lowest), max(self._extent[1], highest)
         for place in np.flatnonzero(~typed).tolist():
-            faults = self._column(int(indexes[place])).numbers(np.zeros(1, np.int32), slots[place : place + 1], out, style)
+            faults = self._column(int(indexes[place])).numbers(
+                np.zeros(1, np.int32), slots[place : place + 1], out, style
+            )
             yield from ((row, int(indexes[place])) for row, _ in faults)
 
     @property

@@ -8,8 +8,9 @@ import numpy as np
 from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.features.batch import Batch
+from beam_nb.features.terms import narrowed
 from beam_nb.fitted.sample import Sample
-from beam_nb.stats.algebra import pooled
+from beam_nb.stats.algebra import pooled, pooled_classes
 from beam_nb.stats.totals import Totals
 
 # Between the label and the fold. It sorts first, so the folds of one class are neighbours, in the classes' order.
@@ -56,6 +57,8 @@ class FoldTotals:
         pairs = [label.rpartition(_JOINT)[::2] for label in totals.labels]
         self.folds = sorted({fold for _, fold in pairs}, key=_rank)
         self.tested = self.folds[1:] if in_order else self.folds
+        numbers = {fold: number for number, fold in enumerate(self.folds)}
+        self.fold_numbers = narrowed(np.array([numbers[fold] for _, fold in pairs]))  # of each class and fold
         self.labels = tuple(sorted({label for label, _ in pairs}))
         self.class_counts = dict.fromkeys(self.labels, 0)
         for (label, _), count in zip(pairs, totals.class_counts.values(), strict=True):
@@ -77,6 +80,10 @@ class FoldTotals:
     def without(self, fold: str | None) -> Totals:
         """Return the totals by class of every other fold, or of every earlier period."""
         return pooled(self._totals, self._labels_for(self._totals.labels, fold))
+
+    def classes_without(self, fold: str) -> np.ndarray:
+        """Return the class that each class and fold has in those totals, or -1."""
+        return pooled_classes(self._labels_for(self._totals.labels, fold))[1]
 
     def sample_without(self, sample: Sample, fold: str) -> Sample:
         """Return the sample by class of the same folds."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.families.factor import Factor, Scored
+from beam_nb.families.factor import Scored, Traits
 from beam_nb.families.weights import Smoothing
 from beam_nb.features.batch import Bag, Batch, TermMap, starts_of
 from beam_nb.model.decision import Decider, LabelDecider
@@ -41,13 +41,20 @@ def slices(wanted: np.ndarray, classes: int) -> Iterator[np.ndarray]:
     return (chosen[first : first + step] for first in range(0, len(chosen), step))
 
 
-def uses_prior(factors: Sequence[Factor]) -> bool:
-    return not factors or any(factor.family.has_prior for factor in factors)
+def uses_prior(families: Sequence[Traits]) -> bool:
+    return not families or any(family.has_prior for family in families)
 
 
 def preference_of(log_prior: np.ndarray) -> np.ndarray:
     """Return the order in which classes win ties."""
     return np.argsort(-log_prior, kind="stable").astype(np.int32)
+
+
+def ranked(joint: np.ndarray, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ranks and the joint scores as alpha goes to 0, given their finite and their vanishing parts."""
+    top = orders.max(axis=1, keepdims=True)
+    ranks = np.where(orders >= top - 1e-12 * np.maximum(np.abs(top), 1), joint, RULED_OUT)
+    return ranks, np.where(np.abs(orders) < 1e-12, joint, np.copysign(np.inf, orders))
 
 
 class Tables:
@@ -76,12 +83,7 @@ class Scorer:
 
     def ranks_and_joint(self, batch: Batch, known: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         joint = self.tables.scores(batch, known, rows)
-        if not self.vanishing:
-            return joint, joint
-        orders = self.vanishing.scores(batch, known, rows)
-        top = orders.max(axis=1, keepdims=True)
-        ranks = np.where(orders >= top - 1e-12 * np.maximum(np.abs(top), 1), joint, RULED_OUT)
-        return ranks, np.where(np.abs(orders) < 1e-12, joint, np.copysign(np.inf, orders))
+        return ranked(joint, self.vanishing.scores(batch, known, rows)) if self.vanishing else (joint, joint)
 
 
 class Session:

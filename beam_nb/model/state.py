@@ -103,7 +103,7 @@ class ModelState:
     def start(self) -> np.ndarray:
         """Each class's score before any column is read."""
         if not self.fit:
-            return self.log_prior * uses_prior(self.factors)
+            return self.log_prior * uses_prior([factor.family for factor in self.factors])
         if self.schema.several_labels:
             return start_of(self.basis, self.fit)
         sizes = self.totals.rows.weight

@@ -5,15 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-import numpy as np
-
 from beam_nb.families import COUNTING_FAMILIES, FOR_MEASUREMENTS, family_named
 from beam_nb.model.settings import Settings
 from beam_nb.schema import Column, Schema, Words
-from beam_nb.stats.algebra import rearranged, without_terms
-from beam_nb.stats.bucketing import has_histogram
-from beam_nb.stats.histograms import Histograms, slots_of
-from beam_nb.stats.totals import Totals
 
 _ALPHAS = (1.0, 0.3, 0.03, 0.001)
 
@@ -83,44 +77,3 @@ def candidates(schema: Schema, settings: Settings, fixed: Mapping[str, Any]) -> 
             own = replace(settings, alpha=alpha, prior=prior, numbers=numbers)
             tried.append(Candidate(own, family, ngrams, binary, tokens))
     return tried
-
-
-def widened(schema: Schema, tried: Collection[Candidate]) -> Schema:
-    """Append a twin of each text column to the schema, for each other way in which a candidate counts it."""
-    twins: dict[tuple[str, Words | None], Column] = {}
-    for column, candidate in product([column for column in schema.columns if column.words], tried):
-        if (words := candidate.column(column).words) != column.words:
-            twins[column.name, words] = replace(column, words=words)
-    return replace(schema, columns=(*schema.columns, *twins.values()))
-
-
-def _places(schema: Schema, wide: Schema, candidate: Candidate) -> list[int]:
-    """Find, for each feature of the schema, the one of the wide schema that holds it as the candidate counts it."""
-    place_of = {(feature.name, feature.column.words): place for place, feature in enumerate(wide.features)}
-    return [place_of[feature.name, candidate.column(feature.column).words] for feature in schema.features]
-
-
-def in_wide(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:
-    """Return the candidate's view of wide totals, in which the twins that it does not use have no terms."""
-    family = Candidate(candidate.settings, candidate.family)
-    unused = sorted(set(range(len(wide.features))) - set(_places(schema, wide, candidate)))
-    columns = tuple(map(family.column, wide.columns))
-    return replace(wide, columns=columns, fitted=candidate.fitted), without_terms(totals, unused)
-
-
-def _own_histograms(schema: Schema, histograms: Histograms) -> Histograms:
-    """Leave out the histograms that only a fitted model keeps, if the schema is plain."""
-    wanted = np.array([has_histogram(schema, schema.features[feature].column) for feature in schema.numbers], bool)
-    kept = wanted[slots_of(histograms.keys)]
-    return Histograms(histograms.keys[kept], histograms.entries[kept], histograms.shifts * wanted)
-
-
-def by_itself(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:
-    """Return the schema and totals that training with the candidate's settings would have given."""
-    features = np.arange(len(wide.features))
-    features[_places(schema, wide, candidate)] = np.arange(len(schema.features))
-    totals = rearranged(in_wide(schema, wide, totals, candidate)[1], features, np.arange(len(schema.numbers)))
-    own = replace(schema, columns=tuple(map(candidate.column, schema.columns)), fitted=candidate.fitted)
-    if schema.fitted and not own.fitted:
-        totals = replace(totals, histograms=_own_histograms(own, totals.histograms))
-    return own, totals

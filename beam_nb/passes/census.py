@@ -40,7 +40,12 @@ class Census:
                 with self._lock:
                     if not self._taken:
                         self._taken = True
-                        scan(replace(self._task.source, rejects=None, threads=1), self._task.blocks, lambda: self._count, [])
+                        scan(
+                            replace(self._task.source, rejects=None, threads=1),
+                            self._task.blocks,
+                            lambda: self._count,
+                            [],
+                        )
                 self._check()
             yield item
 

@@ -20,7 +20,8 @@ from beam_nb.model.folds import FoldTotals
 from beam_nb.model.history import History
 from beam_nb.model.learning import fit_in_place
 from beam_nb.model.model import Model
-from beam_nb.model.tuning import Candidate, by_itself
+from beam_nb.model.tuning import Candidate
+from beam_nb.model.twins import by_itself
 from beam_nb.passes.count import SAMPLE, ClassCounter, audited_totals
 from beam_nb.passes.folds import FoldModels, Plan, Trial, TrialScorer
 from beam_nb.passes.protocol import Handover, Result
@@ -83,8 +84,8 @@ def _check_size(needed: int) -> None:
     if needed > limits.FOLD_MODELS_BYTES:
         raise InputError(
             f"The models of all the folds would take {needed / 2**30:.0f} GB, and the limit is "
-            f"{limits.FOLD_MODELS_BYTES >> 30} GB. Use fewer folds, or a sample of the rows; "
-            "with --tune, set some of --alpha, --family, --ngrams and --binary."
+            f"{limits.FOLD_MODELS_BYTES >> 30} GB. Use fewer folds, or a sample of the rows. "
+            "With --plain, texts and vectors need no model for each fold."
         )
 
 
@@ -102,15 +103,17 @@ class CountFolds:
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: None) -> Result:
         plan = self.plan
         summed = audited_totals({key: own for key, own in sums.items() if key != _SAMPLE_OF_ALL}, ledger, schema)
-        totals = FoldTotals(summed, plan.in_order)
+        totals = FoldTotals(plan.held_whole(summed), plan.in_order)
         if len(totals.folds) < 2 or totals.rows < self.least_rows:
             raise InputError(
                 "Cross-validation needs two folds or more, and a row for each. Check --folds or --fold-column."
             )
         whole = totals.without(None)
         of_all_rows = Model(plan.schema, whole, plan.candidates[0].settings, {}, History())
-        ways = len({(candidate.ngrams, candidate.binary) for candidate in plan.candidates})
-        needed = 16 * (len(whole.entries) + len(whole.terms)) * len(totals.tested) * len(plan.groups()) // ways
+        of_categories = np.isin(whole.terms.features, plan.schema.features_of("category"))
+        cells = len(whole.entries) + len(whole.terms)
+        cells += (len(plan.groups()) - 1) * int((whole.listed[of_categories] + np.int64(1)).sum())
+        needed = 16 * cells * len(totals.tested)
         _check_size(needed)
         fits = self._fits(totals, sums, needed) if schema.fitted else {}
         handed = FoldSums(summed, fits, row_counts(ledger.rows), History(ledger.files))

@@ -4,11 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from beam_nb.families import family_named
+from beam_nb.families.factor import Factor
 from beam_nb.families.fitting import number_factors, term_factors
+from beam_nb.families.weights import Smoothing
 from beam_nb.features.batch import Batch, TermMap
 from beam_nb.fitted.fit import Fit
 from beam_nb.metrics.calibration import Calibration
@@ -18,9 +21,11 @@ from beam_nb.model.decision import Decider, Decision
 from beam_nb.model.folds import FoldTotals
 from beam_nb.model.history import History
 from beam_nb.model.index import SharedTerms, TermIndex
-from beam_nb.model.scorer import RULED_OUT, Scorer, preference_of, slices, uses_prior
+from beam_nb.model.scorer import RULED_OUT, Scorer, preference_of, ranked, slices, uses_prior
 from beam_nb.model.state import ModelState
-from beam_nb.model.tuning import Candidate, by_itself, in_wide, widened
+from beam_nb.model.tuning import Candidate
+from beam_nb.model.twins import ways_of, widened, with_ways
+from beam_nb.passes.fold_terms import FoldTables, FoldTerms, Formula, TermScorer
 from beam_nb.report.charts import charted
 from beam_nb.schema import Schema
 from beam_nb.stats.totals import Totals
@@ -48,10 +53,14 @@ class Plan:
         return self.keep and not candidate.fitted
 
     def first_model(self, totals: Totals, absent: Collection[str] = (), fit: Fit | None = None) -> ModelState:
-        """Return the first candidate's model of some wide totals, which lack the `absent` classes."""
-        first = self.candidates[0]
-        schema, own = by_itself(self.schema, self.wide, totals, first)
-        return ModelState(schema, own, replace(first.settings.without(absent), decision=Decision()), {}, History(), fit)
+        """Return the first candidate's model of some totals without twins, which lack the `absent` classes."""
+        settings = replace(self.candidates[0].settings.without(absent), decision=Decision())
+        return ModelState(self.schema, totals, settings, {}, History(), fit)
+
+    def held_whole(self, summed: Totals) -> Totals:
+        """Return what each fold needs a whole model of. That is no twin, and without a fit no text or vector."""
+        many = () if self.schema.fitted else self.schema.features_of("text", "sparse")
+        return with_ways(self.schema, summed, dict.fromkeys(many))
 
     def groups(self) -> dict[Candidate, list[int]]:
         """Candidates that differ only in the prior share their scorers."""
@@ -79,19 +88,35 @@ class Trial:
 
 class _Fold(NamedTuple):
     classes: np.ndarray  # those that the other folds have
-    scorers: list[tuple[Scorer, TermIndex]]  # for each group of candidates
+    scorers: list[tuple[Scorer, TermIndex | None]]  # for each group of candidates; a plain one's leave out its `terms`
     log_priors: np.ndarray  # for each candidate, over all classes; a fitted one's include its offsets
+    terms: FoldTables
 
 
 class FoldModels:
     def __init__(self, summed: Totals, fits: Mapping[str | None, Fit], plan: Plan, threads: int) -> None:
         self.plan = plan
         self.groups = plan.groups()
-        self.totals = FoldTotals(summed, plan.in_order)
+        self.totals = totals = FoldTotals(plan.held_whole(summed), plan.in_order)
+        self.formulas = [self._formulas(group) for group in self.groups]
+        every = dict.fromkeys(formula for both in self.formulas for own in both for formula in own)
+        min_count = plan.candidates[0].settings.min_count
+        self.terms = FoldTerms(plan.wide, summed, totals.fold_numbers, every, min_count, len(totals.labels))
         self._fits = fits
-        self._terms = SharedTerms()
+        self._shared = SharedTerms()
         with ThreadPoolExecutor(threads) as pool:
-            self.folds = list(pool.map(self._fold, self.totals.tested))
+            self.folds = list(pool.map(self._fold, totals.tested))
+        self.terms.built()
+
+    def _formulas(self, group: Candidate) -> tuple[list[Formula], list[Formula]]:
+        """Return those of a plain group's texts and vectors; and those of the part that vanishes if alpha is 0."""
+        schema, alpha = self.plan.schema, group.settings.alpha
+        ways = {} if group.fitted else ways_of(schema, self.plan.wide, group)
+        finite = [
+            Formula(way, family_named(group.column(schema.features[feature].column).family), Smoothing(alpha))
+            for feature, way in ways.items()
+        ]
+        return finite, [] if alpha else [formula._replace(log=Smoothing(0, vanishing=True)) for formula in finite]
 
     def _fold(self, name: str) -> _Fold:
         totals, labels, plan = self.totals.without(name), self.totals.labels, self.plan
@@ -99,28 +124,25 @@ class FoldModels:
         classes, weights = np.array([number_of[label] for label in totals.labels]), np.full(len(labels), 1e-300)
         weights[classes] = totals.rows.weight
         log_priors = np.array([candidate.settings.log_prior(labels, weights) for candidate in plan.candidates])
-        numbers: dict[object, list[Any]] = {}
-        terms: dict[object, tuple[list[Any], TermIndex]] = {}
-        scorers = []
-        for group, members in self.groups.items():
+        numbers: dict[object, list[Factor]] = {}
+        categories = [own for own in term_factors(plan.schema, totals, 1) if own.one_hot]
+        of_categories = TermIndex(plan.wide, categories, self._shared) if categories else None
+        scorers: list[tuple[Scorer, TermIndex | None]] = []
+        for (group, members), (formulas, _) in zip(self.groups.items(), self.formulas, strict=True):
             if group.fitted:
                 model = plan.first_model(totals, set(labels) - set(totals.labels), self._fits[name])
-                index = TermIndex(plan.wide, list(model.basis.counted.values()), self._terms)
+                index = TermIndex(plan.wide, list(model.basis.counted.values()), self._shared)
                 scorers.append((Scorer(model.scored, np.zeros(len(classes)), model.settings.alpha), index))
                 log_priors[members[0], classes] = model.start
                 continue
-            number_key, term_key = (group.family, group.settings.numbers), (group.family, group.ngrams, group.binary)
-            if number_key not in numbers or term_key not in terms:
-                schema, view = in_wide(plan.schema, plan.wide, totals, group)
-            if number_key not in numbers:
-                numbers[number_key] = number_factors(schema, view, group.settings.numbers)
-            if term_key not in terms:
-                counted = list(term_factors(schema, view, group.settings.min_count))
-                terms[term_key] = counted, TermIndex(schema, counted, self._terms)
-            factors = numbers[number_key] + terms[term_key][0]
-            scorers.append((Scorer(factors, np.zeros(len(classes)), group.settings.alpha), terms[term_key][1]))
-            log_priors[members] *= uses_prior(factors)
-        return _Fold(classes, scorers, log_priors)
+            if (key := (group.family, group.settings.numbers)) not in numbers:
+                schema = replace(plan.schema, columns=tuple(map(group.column, plan.schema.columns)), fitted=False)
+                numbers[key] = number_factors(schema, totals, group.settings.numbers)
+            factors = [*numbers[key], *categories]
+            scorers.append((Scorer(factors, np.zeros(len(classes)), group.settings.alpha), of_categories))
+            log_priors[members] *= uses_prior([*(own.family for own in factors), *(own.family for own in formulas)])
+        tables = FoldTables(self.terms, self.totals.classes_without(name), totals.rows.weight)
+        return _Fold(classes, scorers, log_priors, tables)
 
 
 class TrialScorer:
@@ -128,7 +150,8 @@ class TrialScorer:
 
     def __init__(self, models: FoldModels) -> None:
         self._models, labels, count = models, models.totals.labels, len(models.plan.candidates)
-        self._maps = {index: TermMap(index.find) for fold in models.folds for _, index in fold.scorers}
+        self._maps = {index: TermMap(index.find) for fold in models.folds for _, index in fold.scorers if index}
+        self._terms = TermScorer(models.terms)
         self._fold_of = {name: number for number, name in enumerate(models.totals.tested)}
         self._log_priors = np.stack([fold.log_priors for fold in models.folds], axis=1)  # candidate, fold, class
         self._deciders = [
@@ -147,14 +170,23 @@ class TrialScorer:
     def start_block(self) -> None:
         self._position = 0
 
+    def _ranks(self, batch: Batch, rows: np.ndarray, fold: _Fold, group: int) -> np.ndarray:
+        (scorer, index), (finite, vanishing) = fold.scorers[group], self._models.formulas[group]
+        known = self._maps[index].of(batch.vocabulary) if index else np.zeros(0, np.int32)
+        self._terms.add(finite, joint := scorer.tables.scores(batch, known, rows))
+        if not scorer.vanishing:
+            return joint
+        self._terms.add(vanishing, orders := scorer.vanishing.scores(batch, known, rows))
+        return ranked(joint, orders)[0]
+
     def _likelihoods(self, batch: Batch, rows: np.ndarray, ends: np.ndarray, group: int) -> np.ndarray:
         """`rows` are sorted by fold, and fold f's end at ends[f]."""
         out = np.full((len(rows), len(self._models.totals.labels)), RULED_OUT)
         for number in np.flatnonzero(np.diff(ends, prepend=0)).tolist():
             fold, own = self._models.folds[number], slice(ends[number - 1] if number else 0, ends[number])
-            scorer, index = fold.scorers[group]
             classes = fold.classes if len(fold.classes) < out.shape[1] else slice(None)
-            out[own, classes] = scorer.ranks_and_joint(batch, self._maps[index].of(batch.vocabulary), rows[own])[0]
+            self._terms.turn_to(fold.terms, rows[own])
+            out[own, classes] = self._ranks(batch, rows[own], fold, group)
         return out
 
     def add(self, batch: Batch, used: np.ndarray, locate: Locate) -> None:
@@ -164,7 +196,9 @@ class TrialScorer:
         fold_of = np.array([self._fold_of.get(name, -1) for name in batch.fold_names], np.int32)
         if plan.in_order:
             used = used & (fold_of[batch.folds] >= 0)
+        self._terms.start_batch(batch)
         for rows in slices(used, len(self._models.totals.labels)):
+            self._terms.start_slice()
             sampled = (np.arange(len(rows)) + self._position) % self._stride == 0
             self._position += len(rows)
             order = np.argsort(fold_of[batch.folds[rows]], kind="stable")

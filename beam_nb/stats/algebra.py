@@ -156,14 +156,6 @@ def subtracted(
     return both.totals(rows, moments, keys, entries, Histograms(bucket_keys, buckets, both.shifts))
 
 
-def without_terms(totals: Totals, features: Sequence[int]) -> Totals:
-    kept = ~np.isin(totals.terms.features, features)
-    if kept.all():
-        return totals
-    entries = totals.entries[np.repeat(kept, totals.listed)]
-    return replace(totals, terms=totals.terms.where(kept), listed=totals.listed[kept], entries=entries)
-
-
 def rearranged(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Totals:
     """Renumber feature f as features[f], and slot s as slots[s]."""
     if (features == np.arange(len(features))).all():
@@ -181,24 +173,30 @@ def rearranged(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Total
     return added([moved])  # which sorts it again
 
 
-def _regrouped(listed: np.ndarray, entries: Entries, class_of: np.ndarray) -> tuple[np.ndarray, Entries]:
+def regrouped(listed: np.ndarray, entries: Entries, class_of: np.ndarray) -> tuple[np.ndarray, Entries]:
+    """Count class c as class_of[c], or leave it out for -1. Return each term's new number of entries, and those."""
     listed, classes, counts, sums = regroup(
         listed.astype(np.int64), entries.classes, entries.counts, entries.packed_sums, class_of.astype(np.int32)
     )
     return listed, Entries(classes, counts, sums)
 
 
-def pooled(totals: Totals, labels: Sequence[str | None]) -> Totals:
-    """Count class n as labels[n], or leave it out for None. The classes of one label must be neighbours."""
+def pooled_classes(labels: Sequence[str | None]) -> tuple[tuple[str, ...], np.ndarray]:
+    """Return the distinct labels, and the place of each among those, or -1 for None."""
     names = tuple(sorted({label for label in labels if label is not None}))
     number_of = {label: number for number, label in enumerate(names)}
-    class_of = np.array([-1 if label is None else number_of[label] for label in labels])
+    return names, np.array([-1 if label is None else number_of[label] for label in labels])
+
+
+def pooled(totals: Totals, labels: Sequence[str | None]) -> Totals:
+    """Count class n as labels[n], or leave it out for None. The classes of one label must be neighbours."""
+    names, class_of = pooled_classes(labels)
     order = np.argsort(class_of, kind="stable")
     members = np.split(order, np.searchsorted(class_of[order], np.arange(len(names))))[1:]
-    listed, entries = _regrouped(totals.listed, totals.entries, class_of)
+    listed, entries = regrouped(totals.listed, totals.entries, class_of)
     keys = totals.histograms.keys
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))[: len(keys)]
-    in_bucket, buckets = _regrouped(np.diff(starts, append=len(keys)), totals.histograms.entries, class_of)
+    in_bucket, buckets = regrouped(np.diff(starts, append=len(keys)), totals.histograms.entries, class_of)
     return Totals(
         names,
         Moments(np.concatenate([total(totals.rows.cells[own, None]) for own in members])),

@@ -41,7 +41,12 @@ class Statistics:
         for sums, values in ((rows, np.ones((len(vectors), 1))), (moments, vectors)):
             sums.reserve(1)
             sums.add(values, groups)
-        return cls(Moments(rows.settled(1)[0]), Moments(moments.settled(1)[0]), Counts.empty(), Histograms.empty(vectors.shape[1]))
+        return cls(
+            Moments(rows.settled(1)[0]),
+            Moments(moments.settled(1)[0]),
+            Counts.empty(),
+            Histograms.empty(vectors.shape[1]),
+        )
 
     @classmethod
     def empty(cls) -> "Statistics":

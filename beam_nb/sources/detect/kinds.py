@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from itertools import islice
 from dataclasses import replace
+from itertools import islice
 
 from beam_nb import limits
 from beam_nb.errors import InputError

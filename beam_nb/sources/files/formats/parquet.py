@@ -125,7 +125,9 @@ class Parquet(BinaryFormat):
         rows = min(4096, max(_SAMPLE_CELLS // 8 // max(len(wanted), 1), 64))
         groups = [n * (parquet.groups - 1) // max(count - 1, 1) for n in range(count)]
         frames = [
-            frame for group in groups for frame in islice(parquet.frames(opened, [group], wanted, rows, 1), None if whole else 1)
+            frame
+            for group in groups
+            for frame in islice(parquet.frames(opened, [group], wanted, rows, 1), None if whole else 1)
         ]
         return FileSample(layout, frames, whole)
 

@@ -1,0 +1,232 @@
+"""Scores texts and vectors under cross-validation, without building a whole model for each fold and candidate.
+
+Only the commonest terms have a table that is kept. The rarer ones get a small table for each batch, of just those that
+its rows have. That is exact, because a family weighs a term by its own sums and by the totals of the classes.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.families.family import Family
+from beam_nb.families.fitting import id_range
+from beam_nb.families.terms import TermFactor, TermScores
+from beam_nb.families.weights import Smoothing, TermSums
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.batch import Bag, Batch, TermMap, compacted, ranges, starts_of
+from beam_nb.features.terms import Terms
+from beam_nb.model.twins import Way
+from beam_nb.schema import Schema
+from beam_nb.stats.algebra import regrouped
+from beam_nb.stats.entries import Entries
+from beam_nb.stats.runs import TermRun
+from beam_nb.stats.totals import Totals
+
+KEPT_BYTES = 192 << 20  # of all the tables that are kept
+_BYTES_A_TERM, _BYTES_AN_ENTRY = 24, 12
+_NO_TERMS = Terms.of([])
+
+
+class Formula(NamedTuple):
+    """One way to weigh one column's terms."""
+
+    way: Way
+    family: Family
+    log: Smoothing
+
+
+class _Index:
+    """Numbers the terms of one feature that can matter. A word of one fold alone is unknown to that fold's model."""
+
+    def __init__(self, run: TermRun, folds: np.ndarray, is_vector: bool) -> None:
+        starts = starts_of(run.listed)
+        self.wanted = np.ones(len(run.listed), bool)
+        if len(run.listed) and not is_vector:
+            own = folds[run.entries.classes]
+            self.wanted = np.minimum.reduceat(own, starts[:-1]) < np.maximum.reduceat(own, starts[:-1])
+        terms = run.terms.where(self.wanted)
+        self.vocabulary = Vocabulary()
+        self.vocabulary.add(terms)
+        self.ids = terms.numbers() if is_vector else None
+        self.listed = run.listed[self.wanted]
+        self.starts = starts_of(self.listed)
+        self.common = self.places = np.zeros(0, np.int32)
+
+    def keep_tables_from(self, least: int) -> None:
+        """Call common the terms that have so many entries. `places` has theirs, and one past them for any other."""
+        self.common = np.flatnonzero(self.listed >= least)
+        self.places = np.full(len(self.listed) + 1, len(self.common), np.int32)
+        self.places[self.common] = np.arange(len(self.common))
+
+
+class _FoldSums:
+    """What the model for one fold has counted of one way."""
+
+    def __init__(self, terms: "FoldTerms", way: Way, class_of: np.ndarray, class_weights: np.ndarray) -> None:
+        column, run = terms.wide.features[way.feature].column, terms.runs[way]
+        self._index, self._entries = terms.indexes[way.feature], terms.entries[way]
+        self._class_of, self._class_weights = class_of, class_weights
+        self._min_count = terms.min_count if column.words else 1
+        self._ids: range | None = None
+        self.whole: TermSums | None = self._pooled(run.listed, run.entries)
+        if self._index.ids is not None:
+            self._ids = id_range(column, self._index.ids[self.whole.listed > 0])
+        self._width = np.count_nonzero(self.whole.listed) if self._ids is None else len(self._ids)
+        self._class_totals = self.whole.class_totals
+        self.whole = replace(self.whole, width=self._width)
+        self.common: TermSums | None = self._of_entries(
+            self._index.listed[self._index.common], terms.common_entries[way]
+        )
+        self.common_known = self.known(self._index.common, self.common)
+
+    def _pooled(self, listed: np.ndarray, entries: Entries) -> TermSums:
+        listed, entries = regrouped(listed, entries, self._class_of)
+        sums = TermSums(_NO_TERMS, listed.astype(np.int64), entries.classes, entries.sums, self._class_weights, 0)
+        if self._min_count > 1:
+            enough = sums.by_term(entries.counts) >= self._min_count
+            entries = entries[np.repeat(enough, sums.listed)]
+            return replace(sums, listed=sums.listed * enough, classes=entries.classes, sums=entries.sums)
+        return sums
+
+    def _of_entries(self, listed: np.ndarray, entries: Entries) -> TermSums:
+        return replace(self._pooled(listed, entries), width=self._width, totals_of_all=self._class_totals)
+
+    def of(self, numbers: np.ndarray) -> TermSums:
+        """Return the sums of some of the index's terms."""
+        return self._of_entries(self._index.listed[numbers], self._entries[ranges(self._index.starts, numbers)[1]])
+
+    def known(self, numbers: np.ndarray, sums: TermSums) -> np.ndarray:
+        """Return the place of each of these terms, or -1 if the fold's model ignores it; and a last -1."""
+        known = sums.listed > 0
+        if self._ids is not None and self._index.ids is not None:
+            known = (self._index.ids[numbers] >= self._ids.start) & (self._index.ids[numbers] < self._ids.stop)
+        return np.append(np.where(known, np.arange(len(known)), -1), -1).astype(np.int32)
+
+
+def _table(formula: Formula, sums: TermSums) -> TermScores:
+    return TermScores([TermFactor(formula.family, [0], sums, formula.family.term_weights)], formula.log)
+
+
+class FoldTables:
+    """What one fold keeps. It is read-only once built."""
+
+    def __init__(self, terms: "FoldTerms", class_of: np.ndarray, class_weights: np.ndarray) -> None:
+        self.sums: dict[Way, _FoldSums] = {}
+        self.tables: dict[Formula, TermScores] = {}
+        self.starts: dict[Formula, np.ndarray | float] = {}
+        for way in terms.runs:
+            self.sums[way] = sums = _FoldSums(terms, way, class_of, class_weights)
+            assert sums.whole is not None
+            assert sums.common is not None
+            for formula in (own for own in terms.formulas if own.way == way):
+                self.tables[formula] = table = _table(formula, sums.common)
+                counts_absence = np.ndim(table.start)
+                self.starts[formula] = (
+                    formula.family.term_weights(sums.whole, formula.log).constant if counts_absence else 0
+                )
+            sums.whole = sums.common = None
+
+
+class FoldTerms:
+    """The counts of every way by class and fold, which all folds share. `folds` numbers the fold of each such class."""
+
+    def __init__(
+        self,
+        wide: Schema,
+        summed: Totals,
+        folds: np.ndarray,
+        formulas: Collection[Formula],
+        min_count: int,
+        classes: int,
+    ) -> None:
+        self.wide, self.formulas, self.min_count = wide, formulas, min_count
+        self.runs = {way: way.run(summed) for way in dict.fromkeys(formula.way for formula in formulas)}
+        self.indexes = {
+            feature: _Index(run, folds, is_vector=not wide.features[feature].column.words)
+            for feature, run in {way.feature: run for way, run in self.runs.items()}.items()
+        }
+        least = self._least_entries(int(folds.max()) + 1, classes)
+        self.entries, self.common_entries = {}, {}
+        for way, run in self.runs.items():
+            (index := self.indexes[way.feature]).keep_tables_from(least)
+            self.entries[way] = own = (
+                run.entries if index.wanted.all() else run.entries[np.repeat(index.wanted, run.listed)]
+            )
+            self.common_entries[way] = own[np.repeat(index.listed >= least, index.listed)]
+
+    def _least_entries(self, folds: int, classes: int) -> int:
+        """Return how many entries a term must have for the tables of all such terms to fit."""
+        entries = np.arange(folds * classes + 2)
+        table_bytes = _BYTES_A_TERM + np.minimum(_BYTES_AN_ENTRY * entries, 8 * classes)
+        terms = sum(np.bincount(self.indexes[own.way.feature].listed, minlength=len(entries)) for own in self.formulas)
+        needed = np.cumsum((folds * terms * table_bytes)[::-1])[::-1]
+        return int(np.argmax(needed <= KEPT_BYTES))
+
+    def built(self) -> None:
+        """Free what only the making of the folds' tables needed."""
+        del self.runs, self.common_entries
+
+
+class _Terms(NamedTuple):
+    common: Bag  # of places among the common terms
+    rare: Bag  # of the index's numbers
+
+
+class TermScorer:
+    """Scores one thread's batches."""
+
+    def __init__(self, terms: FoldTerms) -> None:
+        self._indexes = terms.indexes
+        self._maps = {feature: TermMap(index.vocabulary.find) for feature, index in terms.indexes.items()}
+        self._of_batch: dict[Way, list[_Terms]] = {}
+        self._rare: dict[_FoldSums, list[tuple[Bag, TermSums, np.ndarray]]] = {}
+
+    def start_batch(self, batch: Batch) -> None:
+        self._batch = batch
+        self._of_batch.clear()
+
+    def start_slice(self) -> None:
+        self._rare.clear()
+
+    def turn_to(self, tables: FoldTables, rows: np.ndarray) -> None:
+        """Turn to the rows of one fold in the slice."""
+        self._tables, self._rows = tables, rows
+
+    def _bags(self, way: Way) -> Sequence[Bag]:
+        bags, texts = self._batch.bags, self._batch.texts
+        if way.feature in texts:
+            place, sequence = texts[way.feature]
+            return [bags[place] if way.repeats is None else sequence]
+        return [bag for place, bag in enumerate(bags) if all(place != own for own, _ in texts.values())]
+
+    def _terms(self, way: Way) -> list[_Terms]:
+        if way not in self._of_batch:
+            index, self._of_batch[way] = self._indexes[way.feature], []
+            for bag in self._bags(way):
+                numbers = self._maps[way.feature].of(self._batch.vocabulary).take(bag.ids)
+                places = index.places.take(numbers)
+                rare = bag._replace(ids=numbers).where((places == len(index.common)) & (numbers >= 0))
+                self._of_batch[way].append(_Terms(bag._replace(ids=places), rare))
+        return self._of_batch[way]
+
+    def _rare_terms(self, way: Way) -> list[tuple[Bag, TermSums, np.ndarray]]:
+        if (fold := self._tables.sums[way]) not in self._rare:
+            self._rare[fold] = []
+            for bag in (own.rare.take(self._rows) for own in self._terms(way) if len(own.rare.ids)):
+                numbers, places = compacted(bag.ids, len(self._indexes[way.feature].listed))
+                if len(numbers):
+                    sums = fold.of(numbers)
+                    self._rare[fold].append((bag._replace(ids=places), sums, fold.known(numbers, sums)))
+        return self._rare[fold]
+
+    def add(self, formulas: Iterable[Formula], out: np.ndarray) -> None:
+        """Add the rows' scores under these formulas to `out`, which is row by the fold's classes."""
+        for formula in formulas:
+            out += self._tables.starts[formula]
+            known = self._tables.sums[formula.way].common_known
+            for own in self._terms(formula.way) if len(known) > 1 else ():
+                self._tables.tables[formula].kernel.add(*own.common, known, self._rows, out)
+            for bag, sums, known in self._rare_terms(formula.way):
+                _table(formula, sums).kernel.add(*bag, known, np.arange(len(out), dtype=np.int32), out)
