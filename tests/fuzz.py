@@ -4,6 +4,8 @@ Any out-of-bounds access ends the process. So does any exception but InputError,
 """
 
 import argparse
+import gzip
+import io
 import os
 import random
 import shutil
@@ -45,8 +47,30 @@ PIECES = [
 ]
 
 
+def parquet(rng):
+    """Typed numbers and dictionaries with gaps, uncompressed so that damage reaches the values."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def column(values, kind):
+        return pa.array([rng.choice([*values, *[None] * has_gaps]) for _ in range(rows)], kind)
+
+    rows, has_gaps = rng.choice([1, 7, 70, 300]), rng.random() < 0.5
+    columns = [column("ab", "string"), column(["x", "Zürich", ""], "string"), column([-0.5, 3, 1e30], "double")]
+    columns += [column([0, 1, 100], rng.choice(["int8", "uint16", "int64", "float"])) for _ in range(rng.randrange(9))]
+    table = pa.table(columns, ["label", *(f"x{n}" for n in range(1, len(columns)))])
+    pq.write_table(table, file := io.BytesIO(), compression="none", row_group_size=rng.choice([5, 99]))
+    return file.getvalue()
+
+
 def damaged(rng):
-    data = bytearray(rng.choice(SEEDS).encode() * rng.choice([1, 1, 3]))
+    kind = rng.choice(["text"] * 6 + ["parquet", "gzip"])
+    text = rng.choice(SEEDS).encode() * rng.choice([1, 1, 3])
+    data = bytearray(parquet(rng) if kind == "parquet" else gzip.compress(text) if kind == "gzip" else text)
+    if kind != "text":
+        for _ in range(rng.choice([0, 1, 3])):
+            data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+        return bytes(data)
     for _ in range(rng.choice([1, 2, 4, 12])):
         at, size = rng.randrange(len(data) + 1), rng.choice([0, 1, 1, 3, 20, len(data)])
         data[at : at + size] = rng.choice(
@@ -62,13 +86,14 @@ def fuzz(seed, seconds, path):
     from beam_nb.errors import InputError, InputWarning
     from beam_nb.frames.dates import DateStyle
     from beam_nb.schema import Words
-    from beam_nb.sources.files import rows
+    from beam_nb.sources.files import containers, rows
 
     warnings.simplefilter("ignore", InputWarning)  # most damaged files earn one, and they would bury a fault
     rng, deadline, files, models = random.Random(seed), time.monotonic() + seconds, 0, 0
     while time.monotonic() < deadline:
         path.write_bytes(data := damaged(rng))
         rows.CHUNK_BYTES, rows.TAIL_BYTES = rng.choice([(16, 2), (200, 30), (1 << 16, 4096)])
+        containers._AHEAD_BYTES = rng.choice([32, 1 << 16])
         os.environ.pop("BEAM_NB_PORTABLE", None)
         os.environ.update({"BEAM_NB_PORTABLE": "1"} if rng.random() < 0.3 else {})
         words = Words(
@@ -96,9 +121,10 @@ def fuzz(seed, seconds, path):
             )
             models += 1
             text = data.decode(errors="replace")[: rng.randrange(300)]
-            chances = model.predict_proba(
-                [{c.name: text for c in model.schema.inputs if c.kind in ("text", "category")}]
-            )
+            row = {c.name: text for c in model.schema.inputs if c.kind in ("text", "category")}
+            row |= {c.name: rng.choice([0, -1e300, 0.125]) for c in model.schema.inputs if c.kind == "number"}
+            model.explain_many([row], rng.choice([None, 2]))
+            chances = model.predict_proba([row])
             assert ((chances >= 0) & (chances <= 1)).all()
             assert model.schema.several_labels or np.isclose(chances.sum(), 1)
         except InputError:

@@ -103,19 +103,21 @@ cdef class TermTable:
     """Scores the terms of a batch; see nb_term_table.
 
     A term that a third of the classes list gets a full row, which is faster and at most three times the size.
+    That is not worth its making for a table that is used once.
     """
 
     cdef nb_term_table table
     cdef readonly object starts, listed, deltas, features, common, base
 
-    def __init__(self, starts, listed, deltas, features, common, base):
+    def __init__(self, starts, listed, deltas, features, common, base, bint with_full_rows=True):
         cdef const int64_t[::1] old_starts = starts
         cdef const int32_t[::1] old_listed = listed
         cdef const double[::1] old_deltas = deltas
         cdef int64_t classes = base.shape[1], term, i
         sizes = np.diff(starts)
-        full = 2 * sizes.sum() >= classes * len(sizes)
-        sizes[(3 * sizes >= classes) | full] = classes
+        full = with_full_rows and 2 * sizes.sum() >= classes * len(sizes)
+        if with_full_rows:
+            sizes[(3 * sizes >= classes) | full] = classes
         self.starts = np.concatenate([[0], np.cumsum(sizes), [sizes.sum()]])  # a spare term, for an empty table
         # The pages of `listed` that only full rows would use are never touched.
         self.listed, self.deltas = np.empty(sizes.sum(), np.int32), np.empty(sizes.sum())

@@ -23,10 +23,8 @@ class Complement(Family):
         return NumberWeights(LINEAR, log(others.sum(axis=1, keepdims=True), others.shape[1]) - log(others))
 
     def term_weights(self, terms: TermSums, log: Smoothing) -> TermWeights:
-        class_totals, term_totals = terms.class_totals, terms.by_term(terms.sums)
-        everyone = np.repeat(term_totals, terms.listed)
-        return TermWeights(
-            base=log(rest(class_totals.sum(), class_totals), terms.width) - log(0),
-            deltas=log(everyone) - log(rest(everyone, terms.sums)),
-            common=log(0) - log(term_totals),
-        )
+        class_totals, of_everyone = terms.class_totals, log(terms.term_totals)
+        deltas = np.repeat(of_everyone, terms.listed)
+        deltas -= log(terms.others)
+        base = log(rest(class_totals.sum(), class_totals), terms.width) - log(0)
+        return TermWeights(base, deltas, common=log(0) - of_everyone)

@@ -1,11 +1,13 @@
 """What a family is given, and what it gives back."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.features.terms import Terms
+from beam_nb.features.batch import starts_of
+from beam_nb.features.terms import Terms, narrowed
 
 Values = np.ndarray | float
 _STEP = 1 << 17
@@ -25,7 +27,7 @@ class Smoothing:
     def __call__(self, count: Values, pseudo_counts: Values = 1) -> np.ndarray:
         whole = isinstance(count, np.ndarray) and count.dtype.kind == "u"
         if whole and np.size(count) > 4 * (most := int(np.max(count, initial=0))) + 4:
-            return self(np.arange(most + 1.0), pseudo_counts)[np.asarray(count)]  # far fewer logs
+            return self(np.arange(most + 1.0), pseudo_counts).take(count)  # far fewer logs
         count, pseudo_counts = np.asarray(count, np.float64), np.maximum(pseudo_counts, 1)
         if self.vanishing:
             return np.where(count > 0, 0.0, -1.0)
@@ -72,6 +74,23 @@ class TermSums:
     def class_totals(self) -> np.ndarray:
         """By class, the sum over all of the feature's terms."""
         return self.by_class(self.sums) if self.totals_of_all is None else self.totals_of_all
+
+    @cached_property
+    def layout(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each term's entries start, and their classes, in the types that the kernel takes."""
+        return starts_of(self.listed), self.classes.astype(np.int32)
+
+    @cached_property
+    def term_totals(self) -> np.ndarray:
+        """By term, the sum over the classes. Whole sums stay whole, so that their logs can be looked up."""
+        totals = self.by_term(self.sums)
+        return narrowed(totals) if self.sums.dtype.kind == "u" else totals
+
+    @cached_property
+    def others(self) -> np.ndarray:
+        """By entry, its term's sum over the other classes."""
+        everyone = np.repeat(self.term_totals, self.listed)
+        return everyone - self.sums if self.sums.dtype.kind == "u" else rest(everyone, self.sums)
 
     def term_of_entries(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.listed), dtype=np.int32), self.listed)

@@ -30,7 +30,7 @@ _LIST_OF_LABELS = (
     "the row has a list of labels, but the model, or the sample that it starts from, has one a row. "
     "To allow several, train with --target-separator comma, which leaves a list as it is."
 )
-_VOCABULARY_TERMS = 9 << 17  # past this the encoder starts afresh, so endless new words cost no memory here
+_VOCABULARY_TERMS = 5 << 18  # past this the encoder starts afresh, so endless new words cost no memory here
 
 
 class Encoder:
@@ -55,6 +55,7 @@ class Encoder:
         self._in_doubt = False  # whether any number of the batch could be out of range
         self._vocabulary, self._labels, self._folds = Vocabulary(), Labels(spelling.label), Labels(spelling.category)
         self._label_sets = LabelSets(spelling.label, schema.label_separator) if schema.label_separator else None
+        self._terms_before = 0  # the latest frame
         self._categories = CategoryReader()
         self._tokenizers: dict[int, Tokenizer] = {}
         self._date_styles = {order: DateStyle(order, schema.missing_numbers) for order in ("", "dmy", "mdy")}
@@ -69,8 +70,9 @@ class Encoder:
         binding = self.binding(frame)
         if len(self._numbers) < frame.rows:
             self._numbers = np.empty((frame.rows + frame.rows // 8, self._numbers.shape[1]))
-        if len(self._vocabulary) > _VOCABULARY_TERMS:
+        if 2 * len(self._vocabulary) - self._terms_before > _VOCABULARY_TERMS:  # if it grows as it last did
             self._vocabulary = Vocabulary()
+        self._terms_before = len(self._vocabulary)
         batch = Batch(frame, self._numbers[: frame.rows], [], self._vocabulary, self._labels.names, None)
         self._in_doubt = False
         for kind, (number, indexes, features, slots) in binding.groups:

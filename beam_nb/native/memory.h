@@ -19,6 +19,15 @@ static void nb_free(void *array) {
         free(block);
 }
 
+/* Gives the system back the pages of an array's first `size` bytes, which will never be read again. */
+static void nb_discard(void *array, size_t size) {
+#ifdef __linux__
+    size_t step = 2 << 20; /* a multiple of every page size. The first step holds the header. */
+    char *block = (char *)array - NB_HEADER;
+    if (*(size_t *)block && size >= 2 * step) madvise(block + step, size / step * step - step, MADV_DONTNEED);
+#endif
+}
+
 /* Sets the array that `pointer` points to, which may be NULL, to `size` bytes. Returns 0 if memory ran out. */
 static int nb_resize(void *pointer, size_t size) {
     char *array = *(char **)pointer;

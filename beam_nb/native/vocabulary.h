@@ -59,6 +59,7 @@ static int nb_vocabulary_grow(nb_vocabulary *self) {
     nb_slot *slots = bits > 31 ? NULL : nb_zeros((mask + 1) * sizeof(nb_slot));
     if (!slots || (!self->offsets && !(self->offsets = nb_zeros(8)))) return nb_free(slots), 0;
     for (int64_t i = 0; self->slots && i < 1LL << self->bits; i++) {
+        if (i && !(i & 0xfffff)) nb_discard(self->slots, i * sizeof(nb_slot)); /* both tables are gone through in order */
         if (!self->slots[i].id) continue;
         int64_t place = nb_hash(self->slots[i]) >> (64 - bits);
         while (slots[place].id) place = (place + 1) & mask;

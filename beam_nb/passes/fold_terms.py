@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_nb.families._score import TermTable
 from beam_nb.families.family import Family
 from beam_nb.families.fitting import id_range
-from beam_nb.families.terms import TermFactor, TermScores
-from beam_nb.families.weights import Smoothing, TermSums
+from beam_nb.families.weights import Smoothing, TermSums, TermWeights
 from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.features.batch import Bag, Batch, TermMap, compacted, ranges, starts_of
+from beam_nb.features.batch import Bag, Batch, TermMap, compacted, starts_of
 from beam_nb.features.terms import Terms
 from beam_nb.model.twins import Way
 from beam_nb.schema import Schema
@@ -24,7 +24,7 @@ from beam_nb.stats.entries import Entries
 from beam_nb.stats.runs import TermRun
 from beam_nb.stats.totals import Totals
 
-KEPT_BYTES = 192 << 20  # of all the tables that are kept
+KEPT_BYTES = 128 << 20  # of all the tables that are kept
 _BYTES_A_TERM, _BYTES_AN_ENTRY = 24, 12
 _NO_TERMS = Terms.of([])
 
@@ -42,16 +42,16 @@ class _Index:
 
     def __init__(self, run: TermRun, folds: np.ndarray, is_vector: bool) -> None:
         starts = starts_of(run.listed)
-        self.wanted = np.ones(len(run.listed), bool)
+        wanted = np.ones(len(run.listed), bool)
         if len(run.listed) and not is_vector:
             own = folds[run.entries.classes]
-            self.wanted = np.minimum.reduceat(own, starts[:-1]) < np.maximum.reduceat(own, starts[:-1])
-        terms = run.terms.where(self.wanted)
+            wanted = np.minimum.reduceat(own, starts[:-1]) < np.maximum.reduceat(own, starts[:-1])
+        terms = run.terms.where(wanted)
         self.vocabulary = Vocabulary()
         self.vocabulary.add(terms)
         self.ids = terms.numbers() if is_vector else None
-        self.listed = run.listed[self.wanted]
-        self.starts = starts_of(self.listed)
+        self.listed = run.listed[wanted]
+        self.starts = starts[:-1][wanted]  # of their entries
         self.common = self.places = np.zeros(0, np.int32)
 
     def keep_tables_from(self, least: int) -> None:
@@ -76,13 +76,11 @@ class _FoldSums:
         self._width = np.count_nonzero(self.whole.listed) if self._ids is None else len(self._ids)
         self._class_totals = self.whole.class_totals
         self.whole = replace(self.whole, width=self._width)
-        self.common: TermSums | None = self._of_entries(
-            self._index.listed[self._index.common], terms.common_entries[way]
-        )
+        self.common: TermSums | None = self.of(self._index.common)
         self.common_known = self.known(self._index.common, self.common)
 
-    def _pooled(self, listed: np.ndarray, entries: Entries) -> TermSums:
-        listed, entries = regrouped(listed, entries, self._class_of)
+    def _pooled(self, listed: np.ndarray, entries: Entries, firsts: np.ndarray | None = None) -> TermSums:
+        listed, entries = regrouped(listed, entries, self._class_of, firsts)
         sums = TermSums(_NO_TERMS, listed.astype(np.int64), entries.classes, entries.sums, self._class_weights, 0)
         if self._min_count > 1:
             enough = sums.by_term(entries.counts) >= self._min_count
@@ -90,12 +88,10 @@ class _FoldSums:
             return replace(sums, listed=sums.listed * enough, classes=entries.classes, sums=entries.sums)
         return sums
 
-    def _of_entries(self, listed: np.ndarray, entries: Entries) -> TermSums:
-        return replace(self._pooled(listed, entries), width=self._width, totals_of_all=self._class_totals)
-
     def of(self, numbers: np.ndarray) -> TermSums:
         """Return the sums of some of the index's terms."""
-        return self._of_entries(self._index.listed[numbers], self._entries[ranges(self._index.starts, numbers)[1]])
+        sums = self._pooled(self._index.listed[numbers], self._entries, self._index.starts[numbers])
+        return replace(sums, width=self._width, totals_of_all=self._class_totals)
 
     def known(self, numbers: np.ndarray, sums: TermSums) -> np.ndarray:
         """Return the place of each of these terms, or -1 if the fold's model ignores it; and a last -1."""
@@ -105,8 +101,10 @@ class _FoldSums:
         return np.append(np.where(known, np.arange(len(known)), -1), -1).astype(np.int32)
 
 
-def _table(formula: Formula, sums: TermSums) -> TermScores:
-    return TermScores([TermFactor(formula.family, [0], sums, formula.family.term_weights)], formula.log)
+def _table(sums: TermSums, weights: TermWeights, is_kept: bool) -> TermTable:
+    common = np.zeros(len(sums.listed)) + weights.common
+    features = np.zeros(len(sums.listed), np.int32)
+    return TermTable(*sums.layout, weights.deltas, features, common, weights.base[None], with_full_rows=is_kept)
 
 
 class FoldTables:
@@ -114,15 +112,16 @@ class FoldTables:
 
     def __init__(self, terms: "FoldTerms", class_of: np.ndarray, class_weights: np.ndarray) -> None:
         self.sums: dict[Way, _FoldSums] = {}
-        self.tables: dict[Formula, TermScores] = {}
+        self.tables: dict[Formula, TermTable] = {}
         self.starts: dict[Formula, np.ndarray | float] = {}
         for way in terms.runs:
             self.sums[way] = sums = _FoldSums(terms, way, class_of, class_weights)
             assert sums.whole is not None
             assert sums.common is not None
             for formula in (own for own in terms.formulas if own.way == way):
-                self.tables[formula] = table = _table(formula, sums.common)
-                counts_absence = np.ndim(table.start)
+                weights = formula.family.term_weights(sums.common, formula.log)
+                self.tables[formula] = _table(sums.common, weights, is_kept=True)
+                counts_absence = np.ndim(weights.constant)
                 self.starts[formula] = (
                     formula.family.term_weights(sums.whole, formula.log).constant if counts_absence else 0
                 )
@@ -148,13 +147,9 @@ class FoldTerms:
             for feature, run in {way.feature: run for way, run in self.runs.items()}.items()
         }
         least = self._least_entries(int(folds.max()) + 1, classes)
-        self.entries, self.common_entries = {}, {}
-        for way, run in self.runs.items():
-            (index := self.indexes[way.feature]).keep_tables_from(least)
-            self.entries[way] = own = (
-                run.entries if index.wanted.all() else run.entries[np.repeat(index.wanted, run.listed)]
-            )
-            self.common_entries[way] = own[np.repeat(index.listed >= least, index.listed)]
+        self.entries = {way: run.entries for way, run in self.runs.items()}
+        for index in self.indexes.values():
+            index.keep_tables_from(least)
 
     def _least_entries(self, folds: int, classes: int) -> int:
         """Return how many entries a term must have for the tables of all such terms to fit."""
@@ -166,7 +161,7 @@ class FoldTerms:
 
     def built(self) -> None:
         """Free what only the making of the folds' tables needed."""
-        del self.runs, self.common_entries
+        del self.runs
 
 
 class _Terms(NamedTuple):
@@ -187,12 +182,10 @@ class TermScorer:
         self._batch = batch
         self._of_batch.clear()
 
-    def start_slice(self) -> None:
-        self._rare.clear()
-
     def turn_to(self, tables: FoldTables, rows: np.ndarray) -> None:
-        """Turn to the rows of one fold in the slice."""
+        """Turn to the rows of one fold in the batch."""
         self._tables, self._rows = tables, rows
+        self._rare.clear()
 
     def _bags(self, way: Way) -> Sequence[Bag]:
         bags, texts = self._batch.bags, self._batch.texts
@@ -227,6 +220,7 @@ class TermScorer:
             out += self._tables.starts[formula]
             known = self._tables.sums[formula.way].common_known
             for own in self._terms(formula.way) if len(known) > 1 else ():
-                self._tables.tables[formula].kernel.add(*own.common, known, self._rows, out)
+                self._tables.tables[formula].add(*own.common, known, self._rows, out)
             for bag, sums, known in self._rare_terms(formula.way):
-                _table(formula, sums).kernel.add(*bag, known, np.arange(len(out), dtype=np.int32), out)
+                table = _table(sums, formula.family.term_weights(sums, formula.log), is_kept=False)
+                table.add(*bag, known, np.arange(len(out), dtype=np.int32), out)

@@ -30,6 +30,7 @@ from beam_nb.report.charts import charted
 from beam_nb.schema import Schema
 from beam_nb.stats.totals import Totals
 
+_GROUPS_AT_ONCE = 32  # with more, fewer rows are scored at once
 _CALIBRATION_ROWS = 40_000  # far more than one number needs
 
 
@@ -179,14 +180,15 @@ class TrialScorer:
         self._terms.add(vanishing, orders := scorer.vanishing.scores(batch, known, rows))
         return ranked(joint, orders)[0]
 
-    def _likelihoods(self, batch: Batch, rows: np.ndarray, ends: np.ndarray, group: int) -> np.ndarray:
-        """`rows` are sorted by fold, and fold f's end at ends[f]."""
-        out = np.full((len(rows), len(self._models.totals.labels)), RULED_OUT)
+    def _likelihoods(self, batch: Batch, rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Return the scores as group by row by class. `rows` are sorted by fold, and fold f's end at ends[f]."""
+        out = np.full((len(self._models.groups), len(rows), len(self._models.totals.labels)), RULED_OUT)
         for number in np.flatnonzero(np.diff(ends, prepend=0)).tolist():
             fold, own = self._models.folds[number], slice(ends[number - 1] if number else 0, ends[number])
-            classes = fold.classes if len(fold.classes) < out.shape[1] else slice(None)
+            classes = fold.classes if len(fold.classes) < out.shape[2] else slice(None)
             self._terms.turn_to(fold.terms, rows[own])
-            out[own, classes] = self._ranks(batch, rows[own], fold, group)
+            for group, scores in enumerate(out):
+                scores[own, classes] = self._ranks(batch, rows[own], fold, group)
         return out
 
     def add(self, batch: Batch, used: np.ndarray, locate: Locate) -> None:
@@ -197,16 +199,15 @@ class TrialScorer:
         if plan.in_order:
             used = used & (fold_of[batch.folds] >= 0)
         self._terms.start_batch(batch)
-        for rows in slices(used, len(self._models.totals.labels)):
-            self._terms.start_slice()
+        for rows in slices(used, len(self._models.totals.labels) * -(-len(self._models.groups) // _GROUPS_AT_ONCE)):
             sampled = (np.arange(len(rows)) + self._position) % self._stride == 0
             self._position += len(rows)
             order = np.argsort(fold_of[batch.folds[rows]], kind="stable")
             rows, sampled = rows[order], sampled[order]
             folds, truth = fold_of[batch.folds[rows]], batch.labels[rows]
             sizes = np.bincount(folds, minlength=len(self._fold_of))
-            for group, members in enumerate(self._models.groups.values()):
-                likelihoods = self._likelihoods(batch, rows, np.cumsum(sizes), group)
+            by_group = self._likelihoods(batch, rows, np.cumsum(sizes))
+            for likelihoods, members in zip(by_group, self._models.groups.values(), strict=True):
                 for number in members:
                     scores = likelihoods + np.repeat(self._log_priors[number], sizes, axis=0)
                     best, probabilities = self._deciders[number].decided(scores)

@@ -7,6 +7,7 @@ import numpy as np
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.batch import starts_of
 from beam_nb.features.terms import Terms, narrowed
 from beam_nb.stats.buckets import coarsened
 from beam_nb.stats.entries import Entries
@@ -173,10 +174,17 @@ def rearranged(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Total
     return added([moved])  # which sorts it again
 
 
-def regrouped(listed: np.ndarray, entries: Entries, class_of: np.ndarray) -> tuple[np.ndarray, Entries]:
-    """Count class c as class_of[c], or leave it out for -1. Return each term's new number of entries, and those."""
+def regrouped(
+    listed: np.ndarray, entries: Entries, class_of: np.ndarray, firsts: np.ndarray | None = None
+) -> tuple[np.ndarray, Entries]:
+    """Count class c as class_of[c], or leave it out for -1. Return each term's new number of entries, and those.
+
+    The terms' entries lie end to end, unless `firsts` says where each term's start.
+    """
+    listed = listed.astype(np.int64, copy=False)
+    firsts = starts_of(listed) if firsts is None else firsts
     listed, classes, counts, sums = regroup(
-        listed.astype(np.int64), entries.classes, entries.counts, entries.packed_sums, class_of.astype(np.int32)
+        firsts, listed, entries.classes, entries.counts, entries.packed_sums, class_of.astype(np.int32)
     )
     return listed, Entries(classes, counts, sums)
 

@@ -195,7 +195,7 @@ def test_delta_tables_that_are_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="is missing"):
         fit(tmp_path / "t", target="loan")
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with pytest.raises(InputError, match=r"beam-nb\[delta\]"):
+    with pytest.raises(InputError, match=r"\.\[delta\]"):
         fit(tmp_path / "t", target="loan")
 
 

@@ -8,6 +8,7 @@ from random_rows import rows_of
 from support import csv_text, fit, libsvm_text
 
 from beam_nb.model.file import to_bytes
+from beam_nb.stats.statistics import Statistics
 
 
 @pytest.mark.parametrize("form", ["table", "libsvm", "mixed"])
@@ -30,3 +31,18 @@ def test_both_paths_write_the_same_file(write, form, seed):
         scores = portable.predict_joint(rows)
     assert to_bytes(portable) == to_bytes(vector)
     assert scores.tolist() == vector.predict_joint(rows).tolist()
+
+
+@pytest.mark.parametrize("odd", [512, -1, 0.5, np.nan, 2.0**52, 1e-300])
+def test_small_whole_numbers_among_others(monkeypatch, odd):
+    """More rows than one run holds, all of the largest value that is summed in 32 bits, and some that are not."""
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([np.full(9000, 511.0), rng.integers(0, 512, (9000, 10)), rng.integers(0, 2, 9000)])
+    rows[rng.integers(5000, 9000, 9), rng.integers(1, 11, 9)] = odd
+    moments = Statistics.of_vectors(rows).moments
+    assert moments.count.tolist() == (~np.isnan(rows)).sum(axis=0).tolist()
+    assert moments.positive_weight.tolist() == (rows > 0).sum(axis=0).tolist()
+    assert moments.others.tolist() == (~np.isnan(rows) & (rows != 0) & (rows != 1)).sum(axis=0).tolist()
+    np.testing.assert_allclose([moments.sum, moments.variance], [np.nansum(rows, 0), np.nanvar(rows, 0)], rtol=1e-12)
+    monkeypatch.setenv("BEAM_NB_PORTABLE", "1")
+    assert Statistics.of_vectors(rows).moments.cells.tolist() == moments.cells.tolist()

@@ -4,6 +4,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 import numpy as np
 
+from beam_nb.native.vocabulary cimport prefetch
+
 
 cdef inline uint64_t load(const uint8_t* array, int64_t width, int64_t place) noexcept nogil:
     if width == 1:
@@ -24,21 +26,25 @@ cdef inline void store(uint8_t* array, int64_t width, int64_t place, uint64_t nu
         (<uint64_t*>array)[place] = number
 
 
-def _room(numbers, int64_t together, limit):
-    """For sums of up to `together` of the numbers: whole ones, if they stay below `limit`."""
-    largest = together * int(numbers.max(initial=0)) if numbers.dtype.kind == "u" else np.inf
-    return np.empty(len(numbers) + 1, np.min_scalar_type(largest) if largest < limit else float)
+def _room(numbers, int64_t size, int64_t together, limit):
+    """For `size` sums of up to `together` of the numbers: whole ones, if they stay below `limit`."""
+    largest = np.inf
+    if numbers.dtype.kind == "u":  # to make a few sums, the numbers are not all looked at
+        largest = together * int(numbers.max(initial=0) if 4 * size > len(numbers) else np.iinfo(numbers.dtype).max)
+    return np.empty(size + 1, np.min_scalar_type(largest) if largest < limit else float if limit < 2**64 else np.uint64)
 
 
-def regroup(const int64_t[::1] listed, classes, counts, sums, const int32_t[::1] class_of):
+def regroup(const int64_t[::1] firsts, const int64_t[::1] listed, classes, counts, sums, const int32_t[::1] class_of):
     """New (listed, classes, counts, sums), with class c as class_of[c], or left out for -1.
 
-    The arrays are unsigned, but for sums that are doubles or None. class_of covers every class, and never falls
-    but to -1.
+    Term t has listed[t] entries from firsts[t] on. The arrays are unsigned, but for sums that are doubles or None.
+    class_of covers every class, and never falls but to -1.
     """
     together = np.bincount(np.add(class_of, 1))[1:].max(initial=1)
-    new_listed, new_classes = np.zeros(listed.shape[0], np.uint32), np.empty(len(classes) + 1, classes.dtype)
-    new_counts, new_sums = _room(counts, together, 2**64), _room(counts[:0] if sums is None else sums, together, 2**53)
+    size = np.sum(listed)
+    new_listed, new_classes = np.zeros(listed.shape[0], np.uint32), np.empty(size + 1, classes.dtype)
+    new_counts = _room(counts, size, together, 2**64)
+    new_sums = np.empty(1, np.uint8) if sums is None else _room(sums, size, together, 2**53)
     cdef const uint8_t[::1] class_in = classes.view(np.uint8), count_in = counts.view(np.uint8)
     cdef const uint8_t[::1] sum_in = (counts if sums is None else sums).view(np.uint8)
     cdef uint8_t[::1] class_out = new_classes.view(np.uint8), count_out = new_counts.view(np.uint8)
@@ -47,7 +53,7 @@ def regroup(const int64_t[::1] listed, classes, counts, sums, const int32_t[::1]
     cdef int64_t class_width = classes.itemsize, count_width = counts.itemsize, sum_width = 0 if sums is None else sums.itemsize
     cdef int64_t new_count_width = new_counts.itemsize, new_sum_width = new_sums.itemsize
     cdef bint fractional = sums is not None and sums.dtype.kind == "f", as_doubles = new_sums.dtype.kind == "f"
-    cdef int64_t term, entry = 0, out = -1, first, i
+    cdef int64_t term, out = -1, first, i
     cdef uint64_t count = 0
     cdef int32_t number, last
     cdef double total = 0
@@ -55,7 +61,10 @@ def regroup(const int64_t[::1] listed, classes, counts, sums, const int32_t[::1]
     with nogil:
         for term in range(listed.shape[0]):
             first, last = out, -1
-            for i in range(entry, entry + listed[term]):
+            if term + 8 < listed.shape[0]:
+                prefetch(&class_in[0] + class_width * firsts[term + 8])
+                prefetch(&count_in[0] + count_width * firsts[term + 8])
+            for i in range(firsts[term], firsts[term] + listed[term]):
                 number = class_of[load(&class_in[0], class_width, i)]
                 if number < 0:
                     continue
@@ -71,6 +80,5 @@ def regroup(const int64_t[::1] listed, classes, counts, sums, const int32_t[::1]
                     (<double*>&sum_out[0])[out] = total
                 else:
                     store(&sum_out[0], new_sum_width, out, <int64_t>total)
-            entry += listed[term]
             listed_out[term] = out - first
     return new_listed, new_classes[:out + 1], new_counts[:out + 1], new_sums[:out + 1] if sum_width else None
