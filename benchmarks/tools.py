@@ -62,6 +62,7 @@ OTHER_COMMANDS = {
     "fitted": OwnCommand("fitted", "train {file} {target} --model {scratch}/m.nb"),
     "evaluate": OwnCommand("evaluate", "evaluate {file} --model {model}"),
     "predict": OwnCommand("predict", "predict {file} --model {model} --output {scratch}/predictions.csv"),
+    "explain": OwnCommand("--explain 3", "predict {file} --model {model} --output {scratch}/p.csv --explain 3"),
     "auto": OwnCommand("--family auto", "train {file} {target} --plain --model {scratch}/m.nb", ("float",)),
     "one-worker": OwnCommand("one worker", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 1"),
     "two-workers": OwnCommand("two workers", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 2"),

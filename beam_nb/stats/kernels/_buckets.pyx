@@ -10,6 +10,8 @@ from beam_nb.native.vocabulary cimport nb_free, nb_zeros, prefetch
 cdef enum:
     SLOT_BITS = 17
     QUEUE = 256
+    SMALL = 32  # whole numbers below this have their ids in a plain table
+    NOT_SMALL_ROWS = 64  # that are not tried in that table after one that was not all in it
 
 cdef uint64_t SIGN = <uint64_t>1 << 63
 
@@ -56,9 +58,11 @@ cdef class RecentBuckets:
     cdef const int32_t[::1] slots
     cdef uint8_t[::1] shifts  # for each of the slots
     cdef int bits
+    cdef int32_t[:, ::1] small  # by slot and value; -1 until it is known
 
     def __cinit__(self, slots, int64_t buckets):
         self.slots, self.shifts, self.bits = slots, np.zeros(len(slots), np.uint8), int(buckets).bit_length()
+        self.small = np.full((len(slots), SMALL), -1, np.int32)
         self.places = <uint64_t*>nb_zeros(8 * len(slots) << self.bits)
         if not self.places:
             raise MemoryError
@@ -66,12 +70,41 @@ cdef class RecentBuckets:
     def __dealloc__(self):
         nb_free(self.places)
 
+    cdef bint small_row(self, const double* row, int32_t* out) noexcept nogil:
+        """Write a row's ids, if all its cells are small whole numbers whose buckets are known."""
+        cdef const int32_t* slots = &self.slots[0]
+        cdef int32_t* ids = &self.small[0, 0]
+        cdef int64_t i
+        cdef uint64_t whole
+        cdef double value, shifted
+        for i in range(self.slots.shape[0]):
+            value = row[slots[i]]
+            shifted = value + 4503599627370496.0  # 2**52, which leaves a whole number in the last bits
+            memcpy(&whole, &shifted, 8)
+            whole ^= 0x4330000000000000ULL
+            if whole >= SMALL or shifted - 4503599627370496.0 != value:
+                return False
+            if ids[i * SMALL + whole] < 0:
+                ids[i * SMALL + whole] = self.recent(i, value + 0.0)
+                if ids[i * SMALL + whole] < 0:
+                    return False
+            out[i] = ids[i * SMALL + whole]
+        return True
+
+    cdef int32_t recent(self, int64_t i, double value) noexcept nogil:
+        cdef uint64_t bits, found
+        cdef int id_bits = SLOT_BITS + self.bits
+        memcpy(&bits, &value, 8)
+        bits = bucket_of(bits, self.shifts[i])
+        found = (self.places[place_of(i, bits, self.bits)] ^ bits >> self.bits << id_bits) - 1
+        return <int32_t>found if found < (<uint64_t>1 << id_bits) - 1 else -1
+
     def find(self, const double[:, ::1] numbers, const int32_t[::1] groups, const uint8_t[::1] shift_of_slot):
         """The id of each cell in the slots, row by row, or -1 for NaN; and the positions and keys of those it lacks.
 
         Rows of a group below 0 are not looked at.
         """
-        cdef int64_t width = self.slots.shape[0], row, i, n, lacking = 0, queued = 0
+        cdef int64_t width = self.slots.shape[0], row, i, n, lacking = 0, queued = 0, next_try = 0
         ids = np.empty(numbers.shape[0] * width, np.int32)
         positions, keys = np.empty(len(ids), np.int64), np.empty(len(ids), np.uint64)
         cdef int32_t[::1] out = ids
@@ -90,6 +123,10 @@ cdef class RecentBuckets:
                     self.shifts[i] = shift_of_slot[slots[i]]
                     memset(self.places + (i << place_bits), 0, 8 << place_bits)
             for row in range(numbers.shape[0]):
+                if groups[row] >= 0 and row >= next_try:
+                    if self.small_row(&numbers[row, 0], &out[row * width]):
+                        continue
+                    next_try = row + NOT_SMALL_ROWS
                 for i in range(width if groups[row] >= 0 else 0):
                     value = numbers[row, slots[i]] + 0.0  # -0 becomes 0
                     if value == value:
