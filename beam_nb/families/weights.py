@@ -84,13 +84,13 @@ class TermSums:
     def term_totals(self) -> np.ndarray:
         """By term, the sum over the classes. Whole sums stay whole, so that their logs can be looked up."""
         totals = self.by_term(self.sums)
-        return narrowed(totals) if self.sums.dtype.kind == "u" else totals
+        return narrowed(totals) if self.sums.dtype.kind == "u" and totals.max(initial=0) < 2**53 else totals
 
     @cached_property
     def others(self) -> np.ndarray:
         """By entry, its term's sum over the other classes."""
         everyone = np.repeat(self.term_totals, self.listed)
-        return everyone - self.sums if self.sums.dtype.kind == "u" else rest(everyone, self.sums)
+        return everyone - self.sums if everyone.dtype.kind == "u" else rest(everyone, self.sums)
 
     def term_of_entries(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.listed), dtype=np.int32), self.listed)
