@@ -36,6 +36,7 @@ from benchmarks.workloads import DEFAULT_FOLDER, WORKLOADS, Workload
 _SCALE = 3
 _TASKS = 1000
 _IDS_A_ROW = 100
+_MORE_IDS = 25_000_000  # in each model than in the last
 
 
 @contextlib.contextmanager
@@ -118,7 +119,7 @@ def model(scratch: Path) -> None:
     while True:
         with file.open("a") as rows:
             for number, ids in enumerate(
-                np.arange(written, written := written + 10_000_000).reshape(-1, _IDS_A_ROW) + 1
+                np.arange(written, written := written + _MORE_IDS).reshape(-1, _IDS_A_ROW) + 1
             ):
                 rows.write(f"{number % 2} {':1 '.join(map(str, ids.tolist()))}:1\n")
         with _cluster(2) as client:
@@ -139,6 +140,7 @@ def main() -> None:
     parser.add_argument("--files", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where the files are kept between runs")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         if options.trial == "model":
             model(Path(scratch))

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from beam_nb import __version__
+from beam_nb.beam_internals import import_beam_lightly
 from beam_nb.errors import InputError, printable
 from beam_nb.export import SQL_DIALECTS, TARGETS
 from beam_nb.options import DECIDING, MODEL, OPTIONS, READING, TEXT, Option, number
@@ -239,6 +240,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     known, theirs = _flags_of(parser), list[str]()
     unknown = _unknown_flags(ours, parser)
     if unknown and "--label" not in unknown and _COMMANDS[command][2]:
+        if any(argument.endswith("DaskRunner") for argument in ours):
+            import_beam_lightly()
         from beam_nb.launch.options import beam_flags, split_flags
 
         ours, theirs = split_flags(ours, unknown)

@@ -37,7 +37,7 @@ def local(large, tmp_path_factory):
 
 def assert_shared_once(parsed):
     tasks, workers = zip(*parsed, strict=True)
-    assert len(tasks) > 10
+    assert len(tasks) >= 5  # two for each worker, and the listing
     assert sorted(number for _, number in tasks) == list(range(len(tasks)))
     assert len(set(workers)) == 2
 
@@ -73,12 +73,12 @@ def test_public_data_in_many_tasks(dask, public, name, model, tmp_path):
 
 
 def interrupted(dask, interrupt, *arguments):
-    """Run a command, and call `interrupt` with it once a few tasks have parsed."""
+    """Run a command, and call `interrupt` with it once a task has parsed, besides the one of the listing."""
     with (
         dask.parsing() as parsed,
         subprocess.Popen(program(*arguments, *dask.flags), stderr=subprocess.PIPE, text=True) as command,
     ):
-        wait_for(lambda: len(parsed()) > 3, "the parsing")
+        wait_for(lambda: len(parsed()) > 1, "the parsing")
         assert command.poll() is None
         interrupt(command)
         error = command.communicate(timeout=300)[1]

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 from collections.abc import Iterator, Sequence
 
 import apache_beam as beam
@@ -16,7 +17,9 @@ from beam_nb.transforms.on_dask.cluster import DaskCluster
 from beam_nb.transforms.on_dask.job import Job
 from beam_nb.transforms.on_dask.runner import DaskRunner
 
-_TASKS_A_THREAD = 8  # so that the threads end at about the same time
+# More tasks let the threads end closer together, but each sends its own counts and sample, which can take a second.
+_FEWEST_TASKS_A_THREAD, _MOST_TASKS_A_THREAD = 2, 8
+_TASK_BYTES = 512 << 20
 
 
 class Dask(Local):
@@ -39,7 +42,9 @@ class Dask(Local):
             yield folder
 
     def fitted(self, source: FileSource) -> FileSource:
-        return source.on_workers(_TASKS_A_THREAD * max(self._cluster.threads(), 1))
+        threads, size = max(self._cluster.threads(), 1), source.survey.size
+        each = _MOST_TASKS_A_THREAD if size is None else math.ceil(size / _TASK_BYTES / threads)
+        return source.on_workers(threads * min(max(each, _FEWEST_TASKS_A_THREAD), _MOST_TASKS_A_THREAD))
 
     def execute(self, source: FileSource, build: Build, watcher: Watcher) -> None:
         job = Job(self._cluster, watcher.tasks_done)
