@@ -19,7 +19,7 @@ import pyarrow.csv
 from benchmarks.timing import Timing, time_command
 from benchmarks.workloads import DEFAULT_FOLDER, WORKLOADS
 
-_BASE = {"rows": 200_000, "classes": 10, "columns": 20}
+_BASE = {"rows": 50_000, "classes": 10, "columns": 20}
 _COMMANDS = (
     "train {file} --model {scratch}/m.nb",
     "train {file} --plain --model {scratch}/plain.nb",
