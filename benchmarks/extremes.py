@@ -39,7 +39,7 @@ _COMMANDS = (
 def _table(path: Path, rows: int, classes: int, columns: int) -> Path:
     """Write labels, and columns that say a little about them: three in four are numbers, and the rest categories."""
     random, labels = np.random.default_rng(0), np.arange(rows) % classes
-    table = {"label": np.char.add("c", labels.astype(str))}
+    table: dict[str, np.ndarray] = {"label": np.char.add("c", labels.astype(str))}
     for number in range(columns):
         values = (random.normal(size=rows) + 0.3 * random.normal(size=classes)[labels]).round(2)
         table[f"x{number}"] = np.char.add("k", (2 * values).astype(int).astype(str)) if number % 4 == 3 else values
@@ -77,7 +77,7 @@ def _inputs(folder: Path, scratch: Path) -> Iterator[tuple[str, str, Path]]:
 def shapes(folder: Path, scratch: Path) -> None:
     print("| Input | `--plain` | Default |\n| --- | ---: | ---: |")
     for title, template, file in _inputs(folder, scratch):
-        cells = (_cell(_timed(template + flag, file, scratch)) for flag in (" --plain", ""))
+        cells = [_cell(_timed(template + flag, file, scratch)) for flag in (" --plain", "")]
         print(f"| {title} | {' | '.join(cells)} |", flush=True)
     file, cells = _table(scratch / "a.csv", 40_000, 20_000, 800), []
     for flag in ("--plain", ""):

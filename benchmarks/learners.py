@@ -14,6 +14,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.timing import time_command, warm_page_cache
 from benchmarks.workloads import DEFAULT_FOLDER, WORKLOADS
 
@@ -47,7 +49,7 @@ def _peer_accuracy(name: str, test: Path, model: Path) -> float:
         import lightgbm
 
         features, churned = _table(test)
-        return float(((lightgbm.Booster(model_file=model).predict(features) > 0.5) == churned).mean())
+        return float(((np.asarray(lightgbm.Booster(model_file=model).predict(features)) > 0.5) == churned).mean())
     import fasttext
 
     return fasttext.load_model(str(model)).test(str(test))[1]

@@ -78,7 +78,7 @@ class _WithoutPandas:
 
 def main() -> NoReturn:
     if not any(argument == "export" or argument.startswith("--runner") for argument in sys.argv):
-        sys.meta_path.insert(0, _WithoutPandas)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _WithoutPandas)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin

@@ -27,7 +27,7 @@ class Smoothing:
     def __call__(self, count: Values, pseudo_counts: Values = 1) -> np.ndarray:
         whole = isinstance(count, np.ndarray) and count.dtype.kind == "u"
         if whole and np.size(count) > 4 * (most := int(np.max(count, initial=0))) + 4:
-            return self(np.arange(most + 1.0), pseudo_counts).take(count)  # far fewer logs
+            return self(np.arange(most + 1.0), pseudo_counts).take(np.asarray(count))  # far fewer logs
         count, pseudo_counts = np.asarray(count, np.float64), np.maximum(pseudo_counts, 1)
         if self.vanishing:
             return np.where(count > 0, 0.0, -1.0)

@@ -149,7 +149,7 @@ class Encoder:
         batch.bags.append(bag_of_parts(dates, dated.parts, self._vocabulary))
 
     def _read_repeats(self, batch: Batch, single: Single, words: Repeats) -> Bag:
-        base = replace(single.column, words=Words(**vars(words) | {"binary": True}))
+        base = replace(single.column, words=replace(Words(**vars(words)), binary=True))
         sequence = next(
             own for feature, (_, own) in batch.texts.items() if self.schema.features[feature].column == base
         )

@@ -52,7 +52,8 @@ class _Index:
         self.ids = terms.numbers() if is_vector else None
         self.listed = run.listed[wanted]
         self.starts = starts[:-1][wanted]  # of their entries
-        self.common = self.places = np.zeros(0, np.int32)
+        self.common: np.ndarray = np.zeros(0, np.int64)
+        self.places: np.ndarray = np.zeros(0, np.int32)
 
     def keep_tables_from(self, least: int) -> None:
         """Call common the terms that have so many entries. `places` has theirs, and one past them for any other."""
@@ -73,7 +74,7 @@ class _FoldSums:
         self.whole: TermSums | None = self._pooled(run.listed, run.entries)
         if self._index.ids is not None:
             self._ids = id_range(column, self._index.ids[self.whole.listed > 0])
-        self._width = np.count_nonzero(self.whole.listed) if self._ids is None else len(self._ids)
+        self._width = int(np.count_nonzero(self.whole.listed)) if self._ids is None else len(self._ids)
         self._class_totals = self.whole.class_totals
         self.whole = replace(self.whole, width=self._width)
         self.common: TermSums | None = self.of(self._index.common)

@@ -38,7 +38,7 @@ class _Decompressed(io.RawIOBase):
             from isal import igzip_threaded, isal_zlib
 
             self._stream = igzip_threaded.open(stream, threads=int(in_a_thread), block_size=_AHEAD_BYTES)
-            self._damage += (isal_zlib.error,)
+            self._damage += (isal_zlib.error,)  # type: ignore[assignment]
         else:
             import pyarrow as pa
 
