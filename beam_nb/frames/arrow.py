@@ -39,6 +39,21 @@ def _doubles(array: pa.Array) -> np.ndarray:
     return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
+def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_nanoseconds(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_without_nanoseconds(kind.key_type), _without_nanoseconds(kind.item_type))
+    if _is_list(kind):
+        return pa.large_list(_without_nanoseconds(kind.value_type))
+    return pa.string() if getattr(kind, "unit", None) == "ns" else kind
+
+
+def python_values(array: pa.Array) -> list[Any]:
+    """Return an array's values, with times in nanoseconds as text, since Python's own types cannot hold them."""
+    return (array.cast(_without_nanoseconds(array.type)) if "[ns" in str(array.type) else array).to_pylist()
+
+
 def _strings(array: pa.Array) -> pa.Array:
     """Write any array as the text that a CSV file would hold, with null for what is missing."""
     kind = array.type
@@ -54,7 +69,8 @@ def _strings(array: pa.Array) -> pa.Array:
     try:
         return array.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # maps, structs in lists, bytes that are not text
-        return pa.array([None if item is None else json.dumps(item, default=repr) for item in array.to_pylist()], "str")
+        items = python_values(array)
+        return pa.array([None if item is None else json.dumps(item, default=repr) for item in items], "str")
 
 
 class ArrowColumn(Source):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_nb.errors import printable
+from beam_nb.frames.arrow import python_values
 from beam_nb.frames.texts import joined
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]"
@@ -48,7 +49,7 @@ def as_text(array: pa.Array) -> pa.Array:
     """Spell out any column, with JSON for lists and records."""
     kind = array.type
     if pa.types.is_nested(kind):
-        return pa.array([None if value is None else json_text(value) for value in array.to_pylist()], pa.string())
+        return pa.array([None if value is None else json_text(value) for value in python_values(array)], pa.string())
     if isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):  # such as UUIDs
         return pa.array(
             [v if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in array.to_pylist()], pa.string()

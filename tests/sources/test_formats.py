@@ -282,3 +282,9 @@ def test_categories_fold_case_and_na_may_be_namibia(write):
 def test_columns_named_by_numbers(write, header):
     rows = "".join(f"{'ab'[n % 2]},{n}.5,{n % 3}.25,7.5\n" for n in range(20))
     assert fit(write("a.csv", f"{header}\n{rows}"), target="1").class_counts == {"a": 10, "b": 10}
+
+
+@pytest.mark.parametrize("key", ['size 5"', "C:\\"])
+def test_json_lines_whose_first_key_has_an_escape(write, key):
+    rows = "".join(json.dumps({key: n, "label": "ab"[n % 2]}) + "\n" for n in range(6))
+    assert [feature.name for feature in fit(write("a", rows.encode())).schema.features] == [key]

@@ -1,6 +1,8 @@
 """Arrow's typed numbers and dictionaries, which are read where they lie, against the same rows as CSV."""
 
 import gzip
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -83,3 +85,19 @@ def test_gzip_inflated_by_another_thread(write, monkeypatch, damage):
     else:
         assert_same_counts(fit(path, plain=True), fit(write("a.csv", b"label,x\n" + b"".join(lines)), plain=True))
     assert threading.active_count() == threads
+
+
+def test_nanoseconds_inside_lists_and_maps_without_pandas(tmp_path):
+    """The program does without pandas, which alone has a Python type for them."""
+    moment, kind = 1_700_100_000_123_456_789, pa.timestamp("ns")
+    nested = {
+        "list": pa.array([[moment]] * 4, pa.list_(kind, 1)),
+        "records": pa.array([[{"at": moment}]] * 4, pa.list_(pa.struct({"at": kind}))),
+        "map": pa.array([[("at", moment)]] * 4, pa.map_(pa.string(), kind)),
+    }
+    pq.write_table(pa.table({"label": list("abab"), "x": [1, 9, 2, 8], **nested}), tmp_path / "a.parquet")
+    for arguments in ("train a.parquet", "predict a.parquet --keep all --json"):
+        command = [sys.executable, "-m", "beam_nb", *arguments.split(), "--model", "m.nb"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    assert done.stdout.count("2023-11-16 02:00:00.123456789") == 12

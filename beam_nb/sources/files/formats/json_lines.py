@@ -90,8 +90,8 @@ class JsonLines(TextFormat):
 
     @classmethod
     def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
-        objects = sum(bool(re.match(rb'\s*\{\s*("[^"]*"\s*:|\}|$)', line[:500])) for line in head)
-        return 2 * objects >= len(head) or bool(re.match(rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:', text[:500]))
+        objects = sum(bool(re.match(rb'\s*\{\s*("(\\.|[^"\\])*"\s*:|\}|$)', line[:500])) for line in head)
+        return 2 * objects >= len(head) or bool(re.match(rb'\s*(\[\s*)?\{\s*"(\\.|[^"\\])*"\s*:', text[:500]))
 
     @classmethod
     def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
