@@ -1,4 +1,4 @@
-"""Parquet. A row group belongs to the block in which it starts.
+"""Parquet. Each row group belongs to one block.
 
 Arrow is imported on first use, which spares the other formats its start-up time.
 """
@@ -6,7 +6,8 @@ Arrow is imported on first use, which spares the other formats its start-up time
 import contextlib
 import io
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from functools import partial
+from itertools import accumulate, islice
 from typing import Any, BinaryIO
 
 from beam_nb import limits
@@ -20,6 +21,7 @@ from beam_nb.sources.files.layout import File, FileSample, Layout
 
 _SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 1 << 20
+_DICTIONARY_ROWS = 200  # in a row group, below which a dictionary gains nothing
 _FRAME_BYTES = 4 << 20
 _BATCH_FRAMES = 4  # decoded together, since pyarrow has a cost for each column of a batch
 
@@ -30,7 +32,7 @@ def _damage_reported() -> Iterator[None]:
 
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
         raise InputError(f"the Parquet file is cut off or damaged: {last_line(error)}") from error
@@ -43,17 +45,26 @@ def _native(file: BinaryIO) -> Any:
     return pa.OSFile(f"/dev/fd/{file.fileno()}") if type(file) is io.BufferedReader else file
 
 
-def _with_dictionaries(metadata: Any) -> list[str]:
-    """Name the text columns that are stored as places in a short dictionary, and are best left so."""
-    chunks = map(metadata.row_group(0).column, range(metadata.num_columns)) if metadata.num_row_groups else ()
+def _with_dictionaries(parquet: Any, columns: Collection[str]) -> list[str]:
+    """Name the text columns that are stored as places in a short dictionary, and are best left so.
+
+    A row of them is read first. That reports a damaged description of a chunk, where column() would abort the process.
+    """
+    group, wanted = parquet.metadata.row_group(0), set(columns)
+    texts = {
+        number: column.name
+        for number, column in enumerate(parquet.schema)
+        if column.logical_type.type == "STRING" and column.name == column.path and column.name in wanted
+    }
+    if (
+        not texts
+        or group.num_rows < _DICTIONARY_ROWS
+        or not next(parquet.iter_batches(1, [0], [*texts.values()]), None)
+    ):
+        return []
+    chunks = {name: group.column(number) for number, name in texts.items()}
     return [
-        chunk.path_in_schema
-        for number, chunk in enumerate(chunks)
-        if chunk.physical_type == "BYTE_ARRAY"
-        and chunk.has_dictionary_page
-        and chunk.total_uncompressed_size < 6 * chunk.num_values + 1000
-        and (column := metadata.schema.column(number)).logical_type.type == "STRING"
-        and column.name == column.path
+        n for n, own in chunks.items() if own.has_dictionary_page and own.total_uncompressed_size < 6 * own.num_values
     ]
 
 
@@ -70,12 +81,18 @@ class _Footer:
             self._metadata = metadata = parquet.metadata
             self.rows, self.groups = metadata.num_rows, metadata.num_row_groups
             self.kinds = declared_kinds(parquet.schema_arrow)
-            self._dictionaries = _with_dictionaries(metadata)
-            groups = enumerate(map(metadata.row_group, range(self.groups)))
-            self._starts = {n: group.column(0).data_page_offset for n, group in groups if group.num_rows}
+            self._sizes = [max(metadata.row_group(number).num_rows, 0) for number in range(self.groups)]
+        self._bytes = file.seek(0, io.SEEK_END)
+        self._dictionaries: list[str] | None = None
 
     def groups_in(self, start: int, end: int) -> list[int]:
-        return [number for number, offset in self._starts.items() if start <= offset < end]
+        """Return the groups that would start in a range of the file, were its rows all of one size."""
+        rows = sum(self._sizes)
+        return [
+            number
+            for number, (size, last) in enumerate(zip(self._sizes, accumulate(self._sizes), strict=True))
+            if size and start <= (last - size) * self._bytes // rows < end
+        ]
 
     def frames(
         self, file: BinaryIO, groups: Sequence[int], wanted: Collection[str] | None, most: int, batch_frames: int
@@ -88,7 +105,10 @@ class _Footer:
         columns, line = [name for name in self.kinds if wanted is None or name_key(name) in wanted], 0
         how = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
         with _damage_reported():
-            parquet = pq.ParquetFile(_native(file), metadata=self._metadata, read_dictionary=self._dictionaries, **how)
+            opened = partial(pq.ParquetFile, _native(file), metadata=self._metadata, **how)
+            if self._dictionaries is None and groups and batch_frames > 1:  # which a sample does not need
+                self._dictionaries = _with_dictionaries(opened(), columns)
+            parquet = opened(read_dictionary=self._dictionaries)
             for number in groups:
                 group = self._metadata.row_group(number)
                 fitting = 1 + _FRAME_BYTES * group.num_rows // (1 + group.total_byte_size)
