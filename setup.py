@@ -37,6 +37,7 @@ setup(
             "docstring-parser",  # for Beam YAML, as are jsonschema and virtualenv-clone
             "hypothesis",
             "jsonschema",
+            "mypy",
             "openpyxl",
             "pandas<2.4",  # for Beam's CSV transforms
             "polars",

@@ -1,7 +1,6 @@
 """Reads the values of Python rows. They are kept in one list, row after row, `width` to a row."""
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
@@ -11,6 +10,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from beam_nb.frames._cells import PADDING, Cells
+
+
+cdef extern from "Python.h":
+    # Cython 3.0 declares this without its error, so a lone surrogate would crash the process.
+    const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
+
 
 DEPTH = 64  # fields nested deeper than this are not read, so a row that holds itself does no harm
 cdef object EXACT = 2**53  # a double holds every integer below this
