@@ -60,8 +60,7 @@ def _peak_megabytes(client: Client) -> float:
 
 
 def _file(workload: Workload, folder: Path) -> Path:
-    if not (path := workload.path(folder, _SCALE)).exists():
-        workload.write(path, _SCALE)
+    path = workload.cached(folder, _SCALE)
     warm_page_cache(path)
     return path
 

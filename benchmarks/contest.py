@@ -54,16 +54,8 @@ class Outcome:
         return max(run.peak_bytes for run in self.timings[title]) if title in self.timings else None
 
 
-def _cached(workload: Workload, folder: Path, scale: float) -> Path:
-    file = workload.path(folder, scale)
-    if not file.exists():
-        _progress(f"writing {file}")
-        workload.write(file, scale)
-    return file
-
-
 def hold_contest(workload: Workload, plan: Plan) -> Outcome:
-    file = _cached(workload, plan.folder, plan.scale)
+    file = workload.cached(plan.folder, plan.scale, _progress)
     file = resaved(workload, file, plan.saved_as) if plan.saved_as else file
     outcome = Outcome(workload.name, workload.rows(plan.scale), file.stat().st_size)
     with tempfile.TemporaryDirectory(dir=plan.folder, prefix="models-") as scratch:
@@ -81,7 +73,7 @@ def _entrants(workload: Workload, plan: Plan, file: Path, scratch: Path) -> Iter
     if "wc" in plan.tools:
         yield Entrant(LINE_COUNT, ["wc", "-l", str(file)], scratch / "wc")
     if "beam-nb" in plan.tools:
-        model, tiny = scratch / "beam-nb" / "model", _cached(workload, plan.folder, SMALLEST_SCALE)
+        model, tiny = scratch / "beam-nb" / "model", workload.cached(plan.folder, SMALLEST_SCALE, _progress)
         yield Entrant(TRAIN.title, TRAIN.command(workload, file, tiny, model, model.parent), model.parent, read_beam_nb)
         for name in plan.commands:
             other = OTHER_COMMANDS[name]

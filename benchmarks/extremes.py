@@ -47,12 +47,6 @@ def _table(path: Path, rows: int, classes: int, columns: int) -> Path:
     return path
 
 
-def _workload(name: str, scale: float, folder: Path) -> Path:
-    if not (path := WORKLOADS[name].path(folder, scale)).exists():
-        WORKLOADS[name].write(path, scale)
-    return path
-
-
 def _timed(template: str, file: Path, scratch: Path) -> Timing:
     words = [word.format(file=file, scratch=scratch) for word in template.split()]
     return time_command([sys.executable, "-m", "beam_nb", *words, "--quiet"])
@@ -63,7 +57,7 @@ def _cell(timing: Timing) -> str:
 
 
 def _inputs(folder: Path, scratch: Path) -> Iterator[tuple[str, str, Path]]:
-    train, text = "train {file} --model {scratch}/m.nb", _workload("text", 0.078, folder)
+    train, text = "train {file} --model {scratch}/m.nb", WORKLOADS["text"].cached(folder, 0.078)
     yield "100,000 classes in 4 MB", train, _table(scratch / "a.csv", 200_000, 100_000, 2)
     yield "10,000 columns of 30 rows", train, _table(scratch / "a.csv", 30, 2, 10_000)
     with text.open() as lines, (scratch / "a.tsv").open("w") as file:

@@ -58,8 +58,7 @@ def _peer_accuracy(name: str, test: Path, model: Path) -> float:
 def _split(name: str, folder: Path, scratch: Path) -> tuple[Path, Path]:
     """Write the training and the test file. fastText's marks on the labels are read by beam-nb too."""
     workload = WORKLOADS[name]
-    if not (whole := workload.path(folder, _WITH_TEST_ROWS)).exists():
-        workload.write(whole, _WITH_TEST_ROWS)
+    whole = workload.cached(folder, _WITH_TEST_ROWS)
     paths = scratch / "train", scratch / "test"
     with whole.open("rb") as lines:
         header = next(lines) if workload.has_header else b""

@@ -38,6 +38,14 @@ class Workload:
     def path(self, folder: Path, scale: float) -> Path:
         return folder / f"scale-{scale:g}" / f"{self.name}{self.suffix}"
 
+    def cached(self, folder: Path, scale: float, announce: Callable[[str], None] | None = None) -> Path:
+        """Return the file's path in the folder, writing the file first if it is not there."""
+        if not (file := self.path(folder, scale)).exists():
+            if announce:
+                announce(f"writing {file}")
+            self.write(file, scale)
+        return file
+
     def write(self, path: Path, scale: float) -> None:
         """The same scale gives the same bytes, for one version of NumPy."""
         generator = self.generator(np.random.default_rng(SEED))

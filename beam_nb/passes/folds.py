@@ -126,7 +126,8 @@ class FoldModels:
         weights[classes] = totals.rows.weight
         log_priors = np.array([candidate.settings.log_prior(labels, weights) for candidate in plan.candidates])
         numbers: dict[object, list[Factor]] = {}
-        categories = [own for own in term_factors(plan.schema, totals, 1) if own.one_hot]
+        any_plain = not all(group.fitted for group in self.groups)
+        categories = [own for own in term_factors(plan.schema, totals, 1) if own.one_hot] if any_plain else []
         of_categories = TermIndex(plan.wide, categories, self._shared) if categories else None
         scorers: list[tuple[Scorer, TermIndex | None]] = []
         for (group, members), (formulas, _) in zip(self.groups.items(), self.formulas, strict=True):

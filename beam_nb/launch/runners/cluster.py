@@ -71,12 +71,12 @@ class Cluster(Local):
     @contextlib.contextmanager
     def prepared(self, scratch: str, needs: Sequence[str]) -> Iterator[str]:
         in_launcher, location = self._environment() == "LOOPBACK", self._given["temp_location"]
-        self._folder = scratch if in_launcher and not location else run_folder(location and self.reachable(location))
+        folder = scratch if in_launcher and not location else run_folder(location and self.reachable(location))
         if not in_launcher and not self._has_own_image():
             setup = self._options.view_as(SetupOptions)
             package = source_package(scratch, [*needs, *sorted(self._libraries)])
             setup.extra_packages = [*(setup.extra_packages or ()), package]
-        yield self._folder
+        yield folder
 
     def fitted(self, source: FileSource) -> FileSource:
         return source.on_workers()
