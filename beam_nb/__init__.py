@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from beam_nb.transforms.read_rows import ReadRows as ReadRows
     from beam_nb.transforms.train import Train as Train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Train": "transforms.train",

@@ -2,12 +2,22 @@
 
 import importlib
 import sys
+import traceback
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+from beam_nb.errors import InputError
 
 # Beam imports these if it can, and does without them if it cannot. No pipeline of the commands uses them.
 _OPTIONAL = ("apache_beam.io.gcp.bigquery", "boto3", "bson", "pandas")
+_PASS_RESULTS_ON = (
+    "_RunInferenceDoFn",
+    "OOMProtectedFn",
+    "_PrebatchedModelHandler",
+    "_PreProcessingModelHandler",
+    "_PostProcessingModelHandler",
+)
 
 
 def import_beam_lightly() -> None:
@@ -34,10 +44,24 @@ def cloud_storage_client(file_system: Any) -> Any:
     return file_system._gcsIO().client
 
 
-def stop_reading_ahead(file: Any) -> None:
-    """Make a Cloud Storage reader fetch only what is asked for. It has no raw stream under it."""
-    if hasattr(file, "_chunk_size"):
-        file._chunk_size = 1
+def retried(call: Callable[[], bytes], errors: tuple[type[Exception], ...]) -> bytes:
+    """Call again after each of these errors, seven times in about five seconds."""
+    backoff = importlib.import_module("apache_beam.utils.retry").with_exponential_backoff
+    return backoff(num_retries=7, initial_delay_secs=0.05, retry_filter=lambda error: isinstance(error, errors))(call)()
+
+
+def inference_dead_letter_tag() -> str | None:
+    """Return the tag under which the handler that calls this may give RunInference's dead letters, if there is one.
+
+    There is if RunInference has exception handling, and nothing between the two changes the handler's results.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        caller = frame.f_locals.get("self")
+        if type(caller).__name__ == "_ExceptionHandlingWrapperDoFn":
+            return caller._dead_letter_tag if issubclass(InputError, caller._exc_class) else None  # type: ignore[union-attr]
+        if type(caller).__name__ not in _PASS_RESULTS_ON:
+            break
+    return None
 
 
 def job_id(result: Any) -> str:

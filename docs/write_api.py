@@ -34,7 +34,8 @@ def _entries(name: str) -> Iterator[str]:
     if is_made_by_users:
         yield f"`{name}{_signature(thing.__init__ if inspect.isclass(thing) else thing)}`"
     yield _markdown(inspect.getdoc(thing) or "")
-    for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+    classes = [kind for kind in getattr(thing, "__mro__", ()) if kind is thing or kind.__name__ == "SetsBadRowsAside"]
+    for member, value in (pair for kind in classes for pair in vars(kind).items()):
         is_public = not member.startswith("_")
         if is_public and member not in _HIDDEN and isinstance(value, property | type(_entries)) and value.__doc__:
             yield f"### `{member}{'' if isinstance(value, property) else _signature(value)}`"

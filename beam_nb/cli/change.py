@@ -9,7 +9,6 @@ from beam_nb import storage
 from beam_nb.cli.console import Console
 from beam_nb.cli.job import Job
 from beam_nb.errors import counted, printable
-from beam_nb.locking import change_in_place, check_changeable
 from beam_nb.model import file
 from beam_nb.model.model import Model
 from beam_nb.sources.files.audit import Progress
@@ -28,7 +27,7 @@ def apply(console: Console, arguments: Namespace, path: str, change: Callable[[M
 
     with storage.as_private_as(getattr(arguments, "models", [path])):
         if same_file(output, path):
-            change_in_place(path, changed)
+            storage.store_of(path).change(path, changed)
         else:
             models[:] = [old := file.load(path), change(old)]
             file.save(models[1], output)
@@ -52,7 +51,7 @@ def start_change(arguments: Namespace) -> tuple[Job, Model, FileSource]:
     check_outputs([arguments.output or path, arguments.rejects], arguments.files)
     check_outputs([arguments.rejects], [path])
     if same_file(arguments.output or path, path):
-        check_changeable(path)
+        storage.store_of(path).check_can_lock(path)
     model = file.load(path)
     return job, model, job.input(arguments.files, "train", model.schema)
 

@@ -1,6 +1,7 @@
 """`beam-nb forget`."""
 
 from argparse import Namespace
+from collections import Counter
 
 from beam_nb.cli.change import apply, change_by_rows, start_change
 from beam_nb.errors import RunError, quoted_list
@@ -9,7 +10,6 @@ from beam_nb.model.model import Model
 from beam_nb.model.recognising import KnownFiles, request_of
 from beam_nb.sources.files.audit import Progress
 from beam_nb.sources.files.identity import stamp_of
-from beam_nb.sources.files.listing import list_files
 
 _AGAIN = "Give --again to take the same rows out once more."
 _INFLUENCE = "The fitted weights hold some influence of these rows until the model is retrained without them."
@@ -17,7 +17,7 @@ _INFLUENCE = "The fitted weights hold some influence of these rows until the mod
 
 def run(arguments: Namespace) -> None:
     job, before, source = start_change(arguments)
-    files = [file for file in list_files(source.patterns) if file.size]
+    files = [file for file in source.files() if file.size]
     requests = {file: named_request(arguments.batch) if arguments.batch else request_of(file) for file in files}
     served = [file for file in files if not arguments.again and before.history.has_served(requests[file])]
     if served:
@@ -28,7 +28,9 @@ def run(arguments: Namespace) -> None:
         del requests[file]
     known = KnownFiles(before.history, source)
     # A file that grew between updates has a record for each of its earlier lengths too.
-    earlier = [p.record.digest for file in requests for p in known.prefixes(file) if p.record.size < file.size]
+    prefixes = {file: [prefix.record for prefix in known.prefixes(file)] for file in requests}
+    records = [record.digest for held in prefixes.values() for record in held]
+    are_held = all(held and held[-1].size == file.size for file, held in prefixes.items())
     changed: list[Model] = []
 
     def change(model: Model, part: Model) -> Model:
@@ -38,7 +40,8 @@ def run(arguments: Namespace) -> None:
         if any(meanwhile):
             job.console.note(f"These rows were forgotten already. {_AGAIN}")
             return model
-        grown = earlier if part.history.inputs() <= model.history.inputs() else []
+        others = Counter(records) - Counter(record.digest for record in part.history.files)
+        grown = list(others.elements()) if are_held else []
         changed[:] = [without(model, part, set(requests.values()), model.settings.updated(job.options), grown)]
         return changed[0]
 

@@ -14,7 +14,6 @@ from beam_nb.cli.flags import check_reportable, options_of
 from beam_nb.errors import InputError, counted, quoted, quoted_list, warn
 from beam_nb.model.file import load
 from beam_nb.schema import Schema, name_key
-from beam_nb.sources.files.lakes import Lakes
 from beam_nb.sources.files.part_files import part_path
 from beam_nb.sources.files.sampling.survey import survey
 from beam_nb.sources.files.source import FileSource
@@ -60,10 +59,10 @@ class Job:
         found = survey(patterns, self.options, purpose, schema, labels, splits)
         check_reportable(found.schema, self.arguments)
         known = {name_key(column.name) for column in found.schema.columns}
+        self._needs |= {"deltalake"} if found.expected.tables else set()
         for path, layout in found.layouts.items():
-            self._needs |= {"python-calamine>=0.12"} if layout.container == "xlsx" else set()
-            self._needs |= {"isal>=1.8"} if (layout.container or "").startswith("gzip") else set()
-            self._needs |= {"deltalake>=1.7"} if self.on_cluster and Lakes().table_of(path) else set()
+            self._needs |= {"python-calamine"} if layout.container == "xlsx" else set()
+            self._needs |= {"isal"} if (layout.container or "").startswith("gzip") else set()
             if layout.title:
                 self.console.note(
                     f"{path}: skipped {counted(len(layout.title), 'title line')}: {quoted(layout.title[0])}."

@@ -13,7 +13,6 @@ from beam_nb.cli.job import Job
 from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
 from beam_nb.model.file import load
-from beam_nb.model.focus import focus_of
 from beam_nb.model.model import Model
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.schema import Schema, name_key
@@ -50,23 +49,13 @@ def _format(arguments: Namespace) -> str:
 
 def _requested(arguments: Namespace, model: Model) -> Output:
     """Return what the flags and the model settle, before any input is seen."""
-    decision = model.settings.decision
-    output = Output(
-        _format(arguments),
-        arguments.proba,
-        arguments.joint,
-        explain=arguments.explain,
-        top=arguments.top,
-        decision=decision,
-    )
+    output = Output(_format(arguments), arguments.proba, arguments.joint, explain=arguments.explain, top=arguments.top)
     if output.format == "xlsx":
         numbers = frozenset(
             name_key(column.name) for column in model.schema.columns if column.kind in ("number", "weight")
         )
         output = replace(output, numbers=numbers, units=model.schema.units)
-    if model.schema.several_labels:
-        return replace(output, several_labels=True)
-    return replace(output, focus=focus_of(model.class_counts, decision)) if output.for_people else output
+    return output.of(model)
 
 
 def _with_input(output: Output, job: Job, layouts: Iterable[Layout], schema: Schema) -> Output:

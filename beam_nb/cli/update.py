@@ -11,7 +11,6 @@ from beam_nb.model.recognising import KnownFiles, request_of
 from beam_nb.model.unseen import UnseenValues
 from beam_nb.sources.files.audit import Progress
 from beam_nb.sources.files.identity import stamp_of
-from beam_nb.sources.files.listing import list_files
 
 _AGAIN = "Give --again to add the same rows once more."
 
@@ -30,7 +29,7 @@ def _check_labels(model: Model, part: Model) -> None:
 
 def run(arguments: Namespace) -> None:
     job, before, source = start_change(arguments)
-    files = [file for file in list_files(source.patterns) if file.size]
+    files = [file for file in source.files() if file.size]
     known = KnownFiles(before.history, source)
     held: dict[int, Progress] = {}
     repeats, erased, new = [], [], []

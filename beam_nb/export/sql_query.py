@@ -138,8 +138,13 @@ class Query:
                 (text.isin(*map(sql_text, missing)), exp.null()),
                 (exp.and_(self.is_text(self.cell(feature)), is_written), exp.cast(plain, "double")),
             ],
-            exp.cast(self.cell(feature), "double"),
+            self._typed_number(feature, text),
         )
+
+    def _typed_number(self, feature: int, text: Node) -> Node:
+        """BigQuery and PostgreSQL refuse a query that casts a boolean to a number, even in a branch never taken."""
+        truths = [(text.eq(sql_text("true")), sql_number(1)), (text.eq(sql_text("false")), sql_number(0))]
+        return sql_case(truths, exp.cast(self.cell(feature) if self.dialect == "duckdb" else text.copy(), "double"))
 
     def numbers(self, features: Sequence[int]) -> list[Node]:
         """Return each feature's number, or NULL where it is missing."""

@@ -43,8 +43,9 @@ def _spark_field(name: str, kind: str) -> dict[str, Any]:
 
 def _check_folder(folder: str) -> None:
     ours = {name for path in _FILES for name in (path, path.partition("/")[0])}
-    inner = [f"{own}/{name}" for own in ("data", "metadata") for name in storage.names_in(storage.join(folder, own))]
-    if not {*storage.names_in(folder), *inner} <= ours or storage.is_file(folder):
+    store = storage.store_of(folder)
+    inner = [f"{own}/{name}" for own in ("data", "metadata") for name in store.names_in(storage.join(folder, own))]
+    if not {*store.names_in(folder), *inner} <= ours or storage.is_file(folder):
         raise InputError(
             f"{printable(folder)} is to be a Spark model's folder, but holds something else. Name a new one."
         )

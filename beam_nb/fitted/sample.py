@@ -7,6 +7,7 @@ one class here, and their labels are the terms of one more feature after the las
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -40,8 +41,8 @@ def first_rows(labels: np.ndarray, sizes: np.ndarray, classes: int, rows: int) -
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows are sorted by hash and then by label."""
+class Selection:
+    """Which rows a sample has, sorted by hash and then by label."""
 
     label_names: tuple[str, ...]  # sorted
     limits: np.ndarray  # by label: every row up to this hash is here
@@ -49,6 +50,44 @@ class Sample:
     labels: np.ndarray
     copies: np.ndarray
     weights: np.ndarray  # of all the copies
+
+    def row_bytes(self) -> np.ndarray:
+        """Return the size of each row's values."""
+        raise NotImplementedError
+
+
+def selected(
+    parts: Sequence[Selection], names: Sequence[Sequence[str | None]] | None = None
+) -> tuple[Selection, np.ndarray]:
+    """Choose among the rows of several parts, which need not be sorted. `names` renames each one's labels.
+
+    Return the selection, and the first place of each of its rows, counted through all the parts.
+    """
+    names = names or [part.label_names for part in parts]
+    label_names = tuple(sorted({name for own in names for name in own if name is not None}))
+    number_of: dict[str | None, int] = {name: number for number, name in enumerate(label_names)}
+    numbered = [np.array([number_of.get(name, -1) for name in own], np.int32) for own in names]
+    limits = np.full(len(label_names) + 1, ANY_HASH)
+    for part, numbers in zip(parts, numbered, strict=True):
+        np.minimum.at(limits, numbers, part.limits)
+    labels = np.concatenate([numbers[part.labels] for part, numbers in zip(parts, numbered, strict=True)])
+    hashes = np.concatenate([part.hashes for part in parts])
+    order = np.flatnonzero((labels >= 0) & (hashes <= limits[labels]))
+    order = order[np.lexsort((labels[order], hashes[order]))]
+    firsts = np.flatnonzero(starts_a_run(hashes[order], labels[order]))
+    copies = np.add.reduceat(np.concatenate([part.copies for part in parts], dtype=np.int64)[order], firsts)
+    weights = np.add.reduceat(np.concatenate([part.weights for part in parts], dtype=float)[order], firsts)
+    rows = order[firsts]
+    sizes = np.concatenate([part.row_bytes() for part in parts], dtype=np.int64)
+    kept, last = first_rows(labels[rows], sizes[rows], len(label_names), ROWS)
+    limits = np.minimum(limits[:-1], np.where(last < 0, ANY_HASH, np.append(hashes[rows], ANY_HASH)[last]))
+    kept |= hashes[rows] == limits[labels[rows]]
+    rows = rows[kept]
+    return Selection(label_names, limits, hashes[rows], labels[rows], copies[kept], weights[kept]), rows
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Selection):
     numbers: np.ndarray
     bag: Bag  # the categories, vector ids and words of each row, the words in their order
     terms: Terms  # of the ids in the bag
@@ -56,36 +95,23 @@ class Sample:
     @classmethod
     def total(cls, parts: Sequence["Sample"], names: Sequence[Sequence[str | None]] | None = None) -> "Sample":
         """Merge samples, whose rows need not be sorted. `names` renames each one's labels; None leaves one out."""
-        names = names or [part.label_names for part in parts]
-        label_names = tuple(sorted({name for own in names for name in own if name is not None}))
-        number_of: dict[str | None, int] = {name: number for number, name in enumerate(label_names)}
-        numbered = [np.array([number_of.get(name, -1) for name in own], np.int32) for own in names]
-        limits = np.full(len(label_names) + 1, ANY_HASH)
-        for part, numbers in zip(parts, numbered, strict=True):
-            np.minimum.at(limits, numbers, part.limits)
-        labels = np.concatenate([numbers[part.labels] for part, numbers in zip(parts, numbered, strict=True)])
-        hashes = np.concatenate([part.hashes for part in parts])
-        order = np.flatnonzero((labels >= 0) & (hashes <= limits[labels]))
-        order = order[np.lexsort((labels[order], hashes[order]))]
-        firsts = np.flatnonzero(starts_a_run(hashes[order], labels[order]))
-        copies = np.add.reduceat(np.concatenate([part.copies for part in parts])[order], firsts)
-        weights = np.add.reduceat(np.concatenate([part.weights for part in parts])[order], firsts)
-        rows = order[firsts]
-        sizes = np.concatenate([part._sizes() for part in parts])
-        kept, last = first_rows(labels[rows], sizes[rows], len(label_names), ROWS)
-        limits = np.minimum(limits[:-1], np.where(last < 0, ANY_HASH, np.append(hashes[rows], ANY_HASH)[last]))
-        kept |= hashes[rows] == limits[labels[rows]]
-        rows = rows[kept]
+        selection, rows = selected(parts, names)
         return cls(
-            label_names, limits, hashes[rows], labels[rows], copies[kept], weights[kept], *_gathered(parts, rows)
+            selection.label_names,
+            selection.limits,
+            selection.hashes,
+            selection.labels,
+            selection.copies,
+            selection.weights,
+            *gathered(parts, rows),
         )
 
-    def _sizes(self) -> np.ndarray:
+    def row_bytes(self) -> np.ndarray:
         return 8 * self.numbers.shape[1] + np.diff(self.bag.starts) * (4 if self.bag.values is None else 12)
 
     @property
     def nbytes(self) -> int:
-        return int(self._sizes().sum()) + 32 * len(self.hashes) + self.terms.nbytes
+        return int(self.row_bytes().sum()) + 32 * len(self.hashes) + self.terms.nbytes
 
     @property
     def is_whole(self) -> bool:
@@ -117,12 +143,21 @@ def starts_a_run(*keys: np.ndarray) -> np.ndarray:
     return marks
 
 
-def _gathered(parts: Sequence[Sample], rows: np.ndarray) -> tuple[np.ndarray, Bag, Terms]:
+class RowValues(Protocol):
+    @property
+    def numbers(self) -> np.ndarray: ...
+    @property
+    def bag(self) -> Bag: ...
+    @property
+    def terms(self) -> Terms: ...
+
+
+def gathered(parts: Sequence[RowValues], rows: np.ndarray) -> tuple[np.ndarray, Bag, Terms]:
     """Collect the values of some rows, which are numbered through all the parts."""
     vocabulary = Vocabulary()
     numbers = np.empty((len(rows), parts[0].numbers.shape[1]))
     order = np.argsort(rows)
-    firsts = starts_of(np.array([len(part.hashes) for part in parts]))
+    firsts = starts_of(np.array([len(part.numbers) for part in parts]))
     bags = []
     for part, first, places in zip(
         parts, firsts, np.split(order, rows[order].searchsorted(firsts[1:-1])), strict=False

@@ -9,6 +9,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_nb import storage
+from beam_nb.errors import RunError
 from beam_nb.launch.runners.local import Local, Watcher
 from beam_nb.passes.outcome import read_outcome
 from beam_nb.sources.files.audit import Ledger
@@ -58,5 +59,5 @@ def launching(runner: Local, progress: Progress, needs: Sequence[str]) -> Iterat
         try:
             yield Launcher(runner, folder, progress)
         finally:
-            with contextlib.suppress(OSError):
-                storage.remove(folder)
+            with contextlib.suppress(OSError, RunError):
+                storage.remove_folder(folder)

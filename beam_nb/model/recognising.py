@@ -9,6 +9,8 @@ from beam_nb.errors import InputError, printable, quoted_list, warn
 from beam_nb.model.history import History
 from beam_nb.sources.files._byte_sum import byte_sum
 from beam_nb.sources.files.audit import Progress
+from beam_nb.sources.files.formats import format_of
+from beam_nb.sources.files.formats.base import BinaryFormat
 from beam_nb.sources.files.identity import (
     HEAD_BYTES,
     FileRecord,
@@ -17,9 +19,9 @@ from beam_nb.sources.files.identity import (
     digest_of,
     head_sum,
     place_of,
+    rows_sum,
     stamp_of,
 )
-from beam_nb.sources.files.lakes import Lakes
 from beam_nb.sources.files.layout import File
 from beam_nb.sources.files.source import FileSource
 
@@ -35,7 +37,7 @@ class Prefix(NamedTuple):
 
 def request_of(file: File) -> str:
     """Describe the request to forget this very file, without a word of its content."""
-    return f"file {storage.absolute(file.path)} {file.size} {storage.version(file.path)}"
+    return f"file {storage.absolute(file.path)} {file.size} {storage.store_of(file.path).version(file.path)}"
 
 
 class KnownFiles:
@@ -64,13 +66,25 @@ class KnownFiles:
             sizes |= {size for size in alike if size <= file.size}
         return sorted(sizes)
 
+    def _same_columns(self, opened: BinaryIO, file: File, context: int) -> FileRecord | None:
+        """Look a binary file up by the columns that the model reads. A model of format 2 knows it by all its bytes."""
+        layout = self._source.layout_of(file)
+        if not layout or not issubclass(kind := format_of(layout), BinaryFormat):
+            return None
+        total = rows_sum(kind(layout), opened, file, 0, file.size, self._source.counted_columns)
+        return self._by_digest.get(digest_of(total, file.size, context))
+
     def prefixes(self, file: File) -> Iterator[Prefix]:
         """Yield the known files that this one starts with or is, shortest first."""
         context = context_of(file, self._source.schema.named("target"))
         with storage.open_file(file.path) as opened:
             head = opened.read(HEAD_BYTES + 2)
+            sizes = self._sizes_to_try(opened, head, file, context)
+            if file.size in sizes and (same := self._same_columns(opened, file, context)):
+                yield Prefix(same, Progress(file.size, same.lines))
+                return
             done = total = 0
-            for size in self._sizes_to_try(opened, head, file, context):
+            for size in sizes:
                 in_head = size <= len(head)
                 total += byte_sum(head[done:size], done) if in_head else SummedStream(opened, done, size).total()
                 done = size
@@ -108,10 +122,9 @@ class KnownFiles:
         """Look among wholly new files for rows that the model may hold in other bytes. Call it after `held_part`."""
         gone = {record.place for record in self._by_digest.values() if self._unclaimed[record.digest] > 0}
         folders = {place >> 32 for place in gone}
-        lakes = Lakes()
         rewritten = []
         for file in new:
-            if place_of(file) >> 32 in folders and (table := lakes.table_of(file.path)):
+            if place_of(file) >> 32 in folders and (table := self._source.survey.expected.table_of(file.path)):
                 raise InputError(
                     f"{printable(table.folder)}: files that the model counted have left the Delta table, as after a "
                     "DELETE, an UPDATE or a compaction, so its new files repeat old rows. Retrain on the table."

@@ -100,6 +100,7 @@ class CountPass:
     fits: bool = True
     whole: bool = True  # false for one key or window of several, whose rows may lack a class that has a cost
     purpose: str = "train"
+    samples = (SAMPLE,)
 
     def start(self, schema: Schema, model: None, threads: int) -> ClassCounter:
         return ClassCounter(schema, threads)

@@ -96,6 +96,7 @@ class CountFolds:
     plan: Plan
     least_rows: int
     purpose: str = "cv"
+    samples = (SAMPLE, _SAMPLE_OF_ALL)
 
     def start(self, schema: Schema, model: None, threads: int) -> _FoldCounter:
         return _FoldCounter(self.plan, schema, threads)

@@ -32,7 +32,7 @@ def write_failure(error: Exception, path: str) -> None:
 
 def read_outcome(path: str) -> tuple[Ledger, dict[str, Any]]:
     """Return the ledger and the report, or raise what the pipeline found wrong."""
-    if not storage.exists(path):
+    if not storage.is_file(path):
         raise RunError(f"The job ended but left no result in {path}. Can the workers and this machine both reach it?")
     outcome = json.loads(storage.read_bytes(path))
     if "failure" in outcome:

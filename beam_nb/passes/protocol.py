@@ -79,7 +79,10 @@ class Accumulator(Protocol):
 
 
 class Pass(Protocol):
-    """One reading of all the rows. `model` is the side input, or None if there is none."""
+    """One reading of all the rows. `model` is the side input, or None if there is none.
+
+    A pass whose sums include samples of the rows also has `samples`, which names them.
+    """
 
     @property
     def purpose(self) -> str:

@@ -22,6 +22,11 @@ from beam_nb.sources.records import fields_of, frame_of_records, frames_of, is_a
 READING = " reading"  # the key of the Reading among the sums. No label can be this, since labels are trimmed.
 
 
+def key_preference(key: Any) -> tuple[bool, int, str]:
+    """Order the forms of one key: a number before a text, and 7 before 7.0."""
+    return isinstance(key, str), len(str(key)), type(key).__name__
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """What was read, which is combined beside the sums so that it can vouch for them."""
@@ -30,6 +35,7 @@ class Reading:
     receipts: Sequence[Receipt] = ()
     listings: Sequence[Listing] = ()
     absent: frozenset[str] = field(default_factory=frozenset)  # columns that no row had
+    key: Any = None  # of the rows, as they gave it. Of 7 and "7", which are one key, it is 7.
 
     @classmethod
     def total(cls, parts: Sequence["Reading"]) -> "Reading":
@@ -38,6 +44,7 @@ class Reading:
             [receipt for part in parts for receipt in part.receipts],
             [listing for part in parts for listing in part.listings],
             frozenset.intersection(*(part.absent for part in parts)),
+            min((part.key for part in parts), key=key_preference),
         )
 
     @property
@@ -85,8 +92,9 @@ def bad_elements(rows: Any, faults: dict[int, str], lines: np.ndarray) -> Iterat
 class RowSums:
     """Sums a program's own rows, a list or an Arrow batch at a time."""
 
-    def __init__(self, the_pass: Pass, schema: Schema, model: Any) -> None:
+    def __init__(self, the_pass: Pass, schema: Schema, model: Any, key: Any = None) -> None:
         self._schema = schema
+        self.key = key
         self._encoder = Encoder(schema, the_pass.purpose)
         self._accumulator = the_pass.start(schema, model, 1)
         self._consume = self._accumulator.consumer()
@@ -113,7 +121,7 @@ class RowSums:
         return bad
 
     def sums(self) -> SumsByName:
-        reading = Reading(self._schema, [self._receipt], absent=frozenset(self._absent.values()))
+        reading = Reading(self._schema, [self._receipt], absent=frozenset(self._absent.values()), key=self.key)
         return SumsByName({**dict(self._accumulator.sums()), READING: reading})
 
 

@@ -13,22 +13,10 @@ from apache_beam.utils.windowed_value import WindowedValue
 from beam_nb.errors import InputError
 from beam_nb.schema import name_key
 from beam_nb.sources.records import fields_of, is_arrow
+from beam_nb.transforms.dead_letters import BAD, dead_letter
 
 RECORD = beam.typehints.Dict[str, beam.typehints.Any]
-BAD = "bad"  # the tag of dead letters
 _BATCH_ROWS = 2000
-
-
-class GoodAndBad(NamedTuple):
-    """The outputs of a transform with exception handling. A bad element is (row, (type, description, traceback))."""
-
-    good: Any
-    bad: beam.PCollection
-
-
-def dead_letter(row: Any, reason: str) -> tuple[Any, tuple[type, str, list[str]]]:
-    """Describe a bad row as Beam's own with_exception_handling does."""
-    return row, (InputError, repr(InputError(reason)), [reason])
 
 
 def count_rows(rows: Mapping[str, int]) -> None:
@@ -41,6 +29,11 @@ def count_rows(rows: Mapping[str, int]) -> None:
 def as_text(value: Any) -> str | None:
     """Write a key or an identifier, so that 7, 7.0 and "7" are one."""
     return None if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def is_keyed(element: Any) -> bool:
+    """Tell a (key, row) pair from a row, which may be a named tuple."""
+    return type(element) is tuple and len(element) == 2
 
 
 def field_of(row: Mapping[str, Any], name: str) -> Any:
@@ -57,11 +50,17 @@ def rows_by_key(rows: Any, key: str) -> Iterator[tuple[Any, Any, list[int]]]:
         values = [None] * len(rows) if column is None else column.to_pylist()
     else:
         values = [field_of(fields_of(row) or {}, key) for row in rows]
-    places: dict[Any, list[int]] = {}
+    places: dict[tuple[type, Any], list[int]] = {}  # by type too, since True equals 1
     for place, value in enumerate(values):
-        places.setdefault(value if value == value else None, []).append(place)
-    for value, own in places.items():
+        places.setdefault((type(value), value if value == value else None), []).append(place)
+    for (_, value), own in places.items():
         yield value, rows.take(own) if is_arrow(rows) else [rows[place] for place in own], own
+
+
+class Sides(NamedTuple):
+    models: Any = None
+    fallback: Any = None
+    schema: Any = None
 
 
 @dataclass
@@ -69,7 +68,7 @@ class Waiting:
     """Single rows or one Arrow batch of one window, and the side inputs that came with them."""
 
     window: Any
-    sides: tuple[Any, ...]
+    sides: Sides
     rows: Any = field(default_factory=list)
     timestamps: list[Any] = field(default_factory=list)
 
@@ -89,26 +88,27 @@ class BufferingDoFn(beam.DoFn):
 
     def start_bundle(self) -> None:
         self._waiting: dict[Any, Waiting] = {}
-        self._latest = Waiting(None, ())
+        self._latest = Waiting(None, Sides())
 
     def process(
         self,
         row: Any,
         models: Any = None,
+        fallback: Any = None,
         schema: Any = None,
         timestamp: Any = beam.DoFn.TimestampParam,
         window: Any = beam.DoFn.WindowParam,
     ) -> Iterable[Any]:
         if type(row) is not dict and is_arrow(row):
-            return self.handle(Waiting(window, (models, schema), row, [timestamp]))
+            return self.handle(Waiting(window, Sides(models, fallback, schema), row, [timestamp]))
         waiting = self._latest
         if waiting.window is not window:  # which spares hashing it for each row
-            waiting = self._latest = self._waiting.setdefault(window, Waiting(window, (models, schema)))
+            waiting = self._latest = self._waiting.setdefault(window, Waiting(window, Sides(models, fallback, schema)))
         waiting.rows.append(row)
         waiting.timestamps.append(timestamp)
         if len(waiting.rows) < _BATCH_ROWS:
             return ()
-        self._latest = Waiting(None, ())
+        self._latest = Waiting(None, Sides())
         return self.handle(self._waiting.pop(window))
 
     def finish_bundle(self) -> Iterator[Any]:

@@ -1,17 +1,19 @@
 """Models in and out of a pipeline: from files, to files, and as a side input."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import apache_beam as beam
 from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.transforms.window import GlobalWindow, GlobalWindows
+from apache_beam.typehints import Tuple
 from apache_beam.utils.shared import Shared
 
 from beam_nb import storage
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, printable
 from beam_nb.model.file import load, save
 from beam_nb.model.model import Model
 from beam_nb.transforms.buffering import as_text
@@ -19,25 +21,50 @@ from beam_nb.transforms.coder import hold, scope_of
 from beam_nb.transforms.on_dask import complete_dask_runner
 
 Path = str | os.PathLike[str]
+_KEY = "{key}"
+
+
+def _key_as_name(key: Any) -> str:
+    """A key is the user's text, and must not name another folder."""
+    return quote(str(as_text(key)), safe="").replace(".", "%2E")
+
+
+def _keyed_paths(pattern: str) -> list[tuple[str, str]]:
+    """Return the key and the path of each file that a pattern with {key} matches."""
+    before, _, after = pattern.partition(_KEY)
+    name = re.compile(f"{re.escape(before)}([^/]*){re.escape(after).replace(re.escape(_KEY), '[^/]*')}")
+    matches = (name.fullmatch(entry.path) for entry in storage.store_of(pattern).entries(before))
+    if not (found := [(unquote(match[1]), match[0]) for match in matches if match and not match[1].startswith(".")]):
+        raise InputError(f"{printable(pattern)}: no model file matches.")
+    return found
 
 
 class ReadModel(beam.PTransform):
     """Gives a PCollection of the one model in a file. A worker opens it, so it is no part of the job graph.
 
     Args:
-        path: A path on any Beam file system.
+        path: A path on any Beam file system. With `{key}` or one `*` in it, the result has a (key, model) pair for each
+            file that matches, and the key is the text that stands there.
         opener: The function that reads the file.
     """
 
+    _yaml_requires_inputs = False
+
     def __init__(self, path: Path, opener: Callable[[str], Any] = load) -> None:
         super().__init__()
-        self._path = storage.absolute(os.fspath(path))
+        self._path = storage.absolute(path := os.fspath(path))
+        if path.count("*") == 1 and _KEY not in path and not os.path.exists(path):
+            self._path = _KEY.join(self._path.rsplit("*", 1))
         self._opener = opener
 
     def expand(self, start: Any) -> beam.PCollection:
         complete_dask_runner(start.pipeline)
-        read = beam.Map(lambda path, opener, scope: hold(opener(path), scope), self._opener, scope_of(start.pipeline))
-        return start | beam.Create([self._path]) | "Load" >> read.with_output_types(Model)
+        opener, scope = self._opener, scope_of(start.pipeline)
+        paths = start | beam.Create([self._path])
+        if _KEY not in self._path:
+            return paths | "Load" >> beam.Map(lambda path: hold(opener(path), scope)).with_output_types(Model)
+        read = beam.MapTuple(lambda key, path: (key, hold(opener(path), scope)))
+        return paths | "List" >> beam.FlatMap(_keyed_paths) | "Load" >> read.with_output_types(Tuple[str, Model])
 
 
 def _window_name(window: Any) -> str:
@@ -48,17 +75,26 @@ def _window_name(window: Any) -> str:
 
 def _save(element: Any, path: str, durable: bool, window: Any = beam.DoFn.WindowParam) -> str:
     keyed = isinstance(element, tuple)
-    if keyed != ("{key}" in path):
+    if keyed != (_KEY in path):
         raise InputError("WriteModel's path must have {key} if the models have keys, and only then.")
     path = path.replace("{window}", _window_name(window))
-    if keyed:  # a key is the user's text, and must not name another folder
-        path = path.replace("{key}", quote(str(as_text(element[0])), safe="").replace(".", "%2E"))
+    if keyed:
+        path = path.replace(_KEY, _key_as_name(element[0]))
     model = element[1] if keyed else element
     if isinstance(model, Model):
         save(model, path, durable)
     else:
         model.save(path, durable)
     return path
+
+
+def fires_once(windowing: Any) -> bool:
+    return isinstance(windowing.triggerfn, DefaultTrigger) and windowing.allowed_lateness == 0
+
+
+def _refuse_twins(path: str, models: int) -> None:
+    if models > 1:
+        raise InputError(f"{models} models were written to {printable(path)}. Keys such as 7 and '7' are one key.")
 
 
 class WriteModel(beam.PTransform):
@@ -77,32 +113,56 @@ class WriteModel(beam.PTransform):
 
     def expand(self, models: beam.PCollection) -> beam.PCollection:
         complete_dask_runner(models.pipeline)
-        return models | "Save" >> beam.Map(_save, self._path, self._durable).with_output_types(str)
+        paths = models | "Save" >> beam.Map(_save, self._path, self._durable).with_output_types(str)
+        if _KEY in self._path and fires_once(models.windowing):
+            paths | beam.combiners.Count.PerElement() | "Check the keys" >> beam.MapTuple(_refuse_twins)
+        return paths
 
 
-def as_models(model: beam.PCollection | Path, pipeline: beam.Pipeline) -> beam.PCollection:
+def as_models(model: beam.PCollection | Path | None, pipeline: beam.Pipeline, label: str = "ReadModel") -> Any:
     """Return a PCollection of models, given one or the path of a file."""
-    return model if isinstance(model, beam.PCollection) else pipeline | ReadModel(model)
+    return model if model is None or isinstance(model, beam.PCollection) else pipeline | label >> ReadModel(model)
 
 
-class _ModelsByKey(dict[Any, Any]):
-    """Beam's Shared needs an object that can be weakly referenced."""
+def as_side_input(models: beam.PCollection | None) -> Any:
+    return None if models is None else beam.pvalue.AsIter(models)
+
+
+def no_model_for(key: Any) -> str:
+    return f"there is no model for the key {key!r}. fallback= names one for such rows."
+
+
+class ModelsByKey(dict[str | None, Any]):
+    """The latest model of each key, as text. A model without a key is under None."""
+
+    fallback: Any = None
+
+    def for_key(self, key: Any) -> Any:
+        """Return a key's own model, or else the fallback, or else None."""
+        return self.get(as_text(key), self.fallback)
+
+    def only(self, window: Any) -> Any:
+        """Return the one model that has no key."""
+        if None not in self:
+            hint = " The models have keys, so give key=." if self else ""
+            raise InputError(f"There is no model for the rows of {window}.{hint}")
+        return self[None]
 
 
 class ModelPicker:
-    """Takes the models out of a side input, once in each process where they cannot change.
+    """Takes the models out of their side inputs, once in each process where they cannot change.
 
     A cluster has no cache of side inputs by default, and would decode the model for each batch.
     """
 
-    def __init__(self, models: beam.PCollection) -> None:
-        windowing = models.windowing
-        self._fires_once = isinstance(windowing.triggerfn, DefaultTrigger) and windowing.allowed_lateness == 0
-        self._is_global = isinstance(windowing.windowfn, GlobalWindows)
+    def __init__(self, models: beam.PCollection, fallback: beam.PCollection | None = None) -> None:
+        windowings = [own.windowing for own in (models, fallback) if own is not None]
+        self._fires_once = all(map(fires_once, windowings))
+        self._is_global = all(isinstance(windowing.windowfn, GlobalWindows) for windowing in windowings)
         self._shared = Shared()
 
-    def _read(self, elements: Iterable[Any]) -> _ModelsByKey:
-        models = _ModelsByKey()
+    def _latest(self, elements: Iterable[Any]) -> ModelsByKey:
+        models = ModelsByKey()
         for element in elements:
             pair: tuple[Any, Any] = element if isinstance(element, tuple) else (None, element)
             key, model = as_text(pair[0]), pair[1]
@@ -113,16 +173,10 @@ class ModelPicker:
                 models[key] = model
         return models
 
-    def by_key(self, elements: Iterable[Any], window: Any) -> dict[Any, Any]:
-        """Return the latest model of each key, as text. A model without a key is under None."""
-        if not self._fires_once:
-            return self._read(elements)
-        return self._shared.acquire(lambda: self._read(elements), None if self._is_global else str(window))
+    def models(self, elements: Iterable[Any], fallback: Iterable[Any] | None, window: Any) -> ModelsByKey:
+        def read() -> ModelsByKey:
+            models = self._latest(elements)
+            models.fallback = None if fallback is None else self._latest(fallback).only(window)
+            return models
 
-    def only(self, elements: Iterable[Any], window: Any) -> Any:
-        """Return the one model that has no key."""
-        models = self.by_key(elements, window)
-        if None not in models:
-            hint = " The models have keys, so use Classify(models, key=...)." if models else ""
-            raise InputError(f"There is no model for the rows of {window}.{hint}")
-        return models[None]
+        return self._shared.acquire(read, None if self._is_global else str(window)) if self._fires_once else read()

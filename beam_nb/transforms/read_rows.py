@@ -1,8 +1,7 @@
 """Files as a PCollection of Arrow batches."""
 
-import copy
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +13,12 @@ from beam_nb import storage
 from beam_nb.errors import InputError
 from beam_nb.model.model import Model
 from beam_nb.options import Options
+from beam_nb.schema import Column, Schema
 from beam_nb.sources.files.audit import BadRow, Listing, Receipt, audit
 from beam_nb.sources.files.sampling.survey import Survey, survey
 from beam_nb.sources.files.source import FileSource, Task
-from beam_nb.transforms.buffering import BAD, GoodAndBad, count_rows
+from beam_nb.transforms.buffering import count_rows
+from beam_nb.transforms.dead_letters import BAD, GoodAndBad, SetsBadRowsAside
 from beam_nb.transforms.files import CutIntoTasks, placed
 from beam_nb.transforms.model_io import Path, as_models
 from beam_nb.transforms.on_dask import complete_dask_runner
@@ -103,12 +104,22 @@ def _detected(_: None, patterns: tuple[str, ...], options: Options) -> FileSourc
     return _for_batches(patterns, options, replace(found, schema=replace(found.schema, columns=columns)))
 
 
-def _for_model(_: None, models: Iterable[Any], patterns: tuple[str, ...], options: Options) -> FileSource:
-    first = next(iter(models), None)
-    if first is None:
+def _shared_schema(models: Sequence[Model]) -> Schema:
+    """Return the first model's schema, in which a column that another model reads otherwise stays as it is written."""
+    shared = set.intersection(*({replace(column, family="auto") for column in own.schema.columns} for own in models))
+    schema = models[0].schema
+    differing = {column.input_name for column in schema.columns if replace(column, family="auto") not in shared}
+    columns = [
+        Column(c.name, "ignored") if c.name in differing else c for c in schema.columns if c.source not in differing
+    ]
+    return replace(schema, columns=tuple(columns))
+
+
+def _for_model(_: None, patterns: tuple[str, ...], options: Options, *sides: Iterable[Any]) -> FileSource:
+    found: list[Model] = [model[1] if isinstance(model, tuple) else model for side in sides for model in side]
+    if not found:
         raise InputError("There is no model to read the files for.")
-    model: Model = first[1] if isinstance(first, tuple) else first  # the models of all keys have the same columns
-    return _for_batches(patterns, options, survey(patterns, options, "predict", model.schema, model.labels))
+    return _for_batches(patterns, options, survey(patterns, options, "predict", _shared_schema(found), found[0].labels))
 
 
 def _once(pipeline: beam.Pipeline) -> beam.PCollection:
@@ -126,15 +137,16 @@ def _not_reported(
             yield row, error
 
 
-class ReadRows(beam.PTransform):
+class ReadRows(SetsBadRowsAside):
     """Reads any format that the command line does, detected the same way, into Arrow batches.
 
     Number columns come as doubles, and the rest as the files have them. Train, Classify and Evaluate read the files
-    just as the commands do when they follow directly.
+    just as the commands do when they follow directly. With exception handling, a bad row is {"file", "row"}.
 
     Args:
         files: Paths, folders or globs, on any Beam file system.
         model: A model's path, or a PCollection of one. Its columns are read as it knows them, without detection.
+        error_handling: For Beam YAML, as on its own transforms.
         **options: The command line's flags for reading, such as `target`, `separator`, `header` and `missing`.
 
     Example::
@@ -142,33 +154,33 @@ class ReadRows(beam.PTransform):
         trained = pipeline | beam_nb.ReadRows("days/*.csv") | beam_nb.Train("churned")
     """
 
+    _yaml_requires_inputs = False
+
     def __init__(
-        self, files: Path | Iterable[Path], *, model: beam.PCollection | Path | None = None, **options: Any
+        self,
+        files: Path | Iterable[Path],
+        *,
+        model: beam.PCollection | Path | None = None,
+        error_handling: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(error_handling)
         paths = [files] if isinstance(files, str | os.PathLike) else files
         self._patterns = tuple(storage.absolute(os.fspath(path)) for path in paths)
         self._options = Options.of(**options)
         self._model = model
-        self._handles_errors = False
-
-    def with_exception_handling(self) -> "ReadRows":
-        """Give (good, bad), where a bad row is {"file", "row"}, instead of failing at the first."""
-        handling = copy.copy(self)
-        handling._handles_errors = True
-        return handling
 
     def expand(self, start: Any) -> Any:
         complete_dask_runner(start.pipeline)
         if self._model is None:
             sample = beam.Map(_detected, self._patterns, self._options)
         else:
-            sample = beam.Map(_for_model, AsIter(as_models(self._model, start.pipeline)), self._patterns, self._options)
+            sample = beam.Map(_for_model, self._patterns, self._options, AsIter(as_models(self._model, start.pipeline)))
         gate = _UnlessBypassed(_Pass())
         sources = _once(start.pipeline) | "Unless bypassed" >> gate | "Sample" >> sample
         read = sources | _ReadBatches(self._handles_errors)
         read.good.files = Files(self._patterns, self._options, read, gate, self._handles_errors)
-        return read if self._handles_errors else read.good
+        return self._outputs(read, read.good)
 
 
 @dataclass(frozen=True)
@@ -194,9 +206,10 @@ class Files:
         others = beam.FlatMap(_not_reported, AsIter(read.bad), AsIter(self.outputs.bad), handles_errors)
         return GoodAndBad(read.good, sources | "Other bad rows" >> others)
 
-    def read_for(self, models: beam.PCollection, handles_errors: bool) -> GoodAndBad:
+    def read_for(self, models: beam.PCollection, fallback: beam.PCollection | None, handles_errors: bool) -> GoodAndBad:
         """Read the files by a model's columns."""
-        sample = beam.Map(_for_model, AsIter(models), self.patterns, self.options)
+        sides = [AsIter(own) for own in (models, fallback) if own is not None]
+        sample = beam.Map(_for_model, self.patterns, self.options, *sides)
         return self._read(_once(models.pipeline) | "Sample" >> sample, handles_errors)
 
     def read_as(self, found: Survey, handles_errors: bool) -> GoodAndBad:

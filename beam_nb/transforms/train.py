@@ -1,6 +1,5 @@
 """Pipeline 1: rows are summed by class in a CombinePerKey, and the model is a side output."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,7 @@ from beam_nb.passes.count import CountPass
 from beam_nb.schema import Schema
 from beam_nb.sources.detect.declared import declared_schema
 from beam_nb.sources.files.sampling.survey import Survey, survey
-from beam_nb.transforms.buffering import BAD, GoodAndBad
+from beam_nb.transforms.dead_letters import BAD, GoodAndBad, SetsBadRowsAside
 from beam_nb.transforms.detect_schema import DetectSchema
 from beam_nb.transforms.files import ReadFiles, source_of
 from beam_nb.transforms.read_rows import Files
@@ -51,7 +50,12 @@ class TrainedAndBad(GoodAndBad):
         return self.good[name]
 
 
-class Train(beam.PTransform):
+def _good_rows(summary: Any) -> int:
+    rows = (summary[1] if isinstance(summary, tuple) else summary)["rows"]
+    return rows["read"] - rows["rejected"]
+
+
+class Train(SetsBadRowsAside):
     """Learns a model from dicts, Beam rows or Arrow batches: one for each window, and with `key` for each key.
 
     Args:
@@ -61,6 +65,7 @@ class Train(beam.PTransform):
             line detects them. A stream must name its columns.
         key: A column whose every value gets a model of its own.
         settings: Those of an earlier model, for whatever the options leave open.
+        error_handling: For Beam YAML, as on its own transforms.
         **options: The command line's flags for the model, such as `family`, `alpha`, `weight` and `cost`.
 
     Example::
@@ -76,19 +81,13 @@ class Train(beam.PTransform):
         *,
         key: str | None = None,
         settings: Settings | None = None,
+        error_handling: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(error_handling)
         self._options = Options.of(target=target, columns=columns, **options)
         self._settings = (settings or Settings()).updated(self._options)
         self._key = key
-        self._handles_errors = False
-
-    def with_exception_handling(self) -> "Train":
-        """Give (trained, bad) instead of failing at the first bad row."""
-        handling = copy.copy(self)
-        handling._handles_errors = True
-        return handling
 
     def _schema(self, rows: beam.PCollection) -> Schema | beam.PCollection:
         options = replace(self._options, target=self._options.target or "label")
@@ -124,4 +123,4 @@ class Train(beam.PTransform):
             return trained
         bad = (made[BAD], *unread) | "Bad" >> beam.Flatten() if unread else made[BAD]
         trained["rejects"] = bad | "Rejects" >> beam.MapTuple(lambda row, error: {"row": row, "reason": error[2][0]})
-        return TrainedAndBad(trained, bad)
+        return self._outputs(TrainedAndBad(trained, bad), trained.summary, _good_rows)

@@ -1,9 +1,11 @@
 """What `predict` is asked to write."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.model.decision import Decision
+from beam_nb.model.focus import focus_of
+from beam_nb.model.state import ModelState
 from beam_nb.schema import Schema, name_key
 
 
@@ -27,6 +29,12 @@ class Output:
     def for_people(self) -> bool:
         """Whether a cell holds words, where the other formats have lists and records."""
         return self.format in ("csv", "xlsx")
+
+    def of(self, model: ModelState) -> "Output":
+        """Complete this with what the model settles."""
+        decision, several = model.settings.decision, model.schema.several_labels
+        focus = focus_of(model.class_counts, decision) if self.for_people and not several else None
+        return replace(self, decision=decision, several_labels=several, focus=focus)
 
     @staticmethod
     def kept(wanted: tuple[str, ...], names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:

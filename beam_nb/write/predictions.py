@@ -92,6 +92,12 @@ class Predictions:
         ):
             if wanted:
                 columns[name] = dict(zip(self._labels, map(pa.array, np.ascontiguousarray(table.T)), strict=True))
+        return columns | self.reasons(scores, explanations)
+
+    def reasons(self, scores: Scores, explanations: RowExplanations | None) -> Columns:
+        """Return `top` and `explanation`, if they are asked for."""
+        output = self.output
+        columns: Columns = {}
         if output.top:
             classes = likeliest(scores.ranks, self._preference, output.top)
             columns["top"] = top_column(scores, classes, self._label_array, output.for_people)

@@ -49,7 +49,7 @@ def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folder
 
 def _old_parts(folder: str) -> list[str]:
     """What an earlier run left. Anything else in the folder is somebody's data."""
-    names = sorted(storage.names_in(folder))
+    names = sorted(storage.store_of(folder).names_in(folder))
     foreign = [name for name in names if not _PART.fullmatch(name)]
     if foreign or storage.is_file(folder):
         raise InputError(
@@ -69,6 +69,7 @@ def publish_parts(parts: list[str], folder: str, extension: str) -> None:
     Copying may be slow and may fail, so an earlier run's parts stay whole until the new ones lie hidden beside them.
     """
     old, success = _old_parts(folder), storage.join(folder, "_SUCCESS")
+    store = storage.store_of(folder)
     digits, run = max(5, len(str(len(parts)))), uuid.uuid4().hex
     new = [storage.join(folder, f"part-{n:0{digits}d}.{extension}") for n in range(len(parts))]
     drafts = [storage.join(folder, f".beam-nb-{run}_{n}.tmp") for n in range(len(parts))] if old else new
@@ -76,11 +77,11 @@ def publish_parts(parts: list[str], folder: str, extension: str) -> None:
         storage.copy_all(parts, drafts)
     except BaseException:
         with contextlib.suppress(Exception):
-            storage.remove_files(drafts)
+            store.delete(drafts)
         raise
     if old:
-        storage.remove_files([success] if success in old else [])
-        storage.remove_files([path for path in old if path != success])
-        storage.rename_all(drafts, new)
+        store.delete([success] if success in old else [])
+        store.delete([path for path in old if path != success])
+        store.rename(drafts, new)
     with storage.replacing(success):
         pass

@@ -117,3 +117,16 @@ def test_indentation_goes_before_a_query_is_refused(write, monkeypatch):
     monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", len(query.encode()))
     with pytest.raises(InputError, match="2 classes and 2 columns"):
         to_sql(model, "rows", "bigquery")
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "postgres"])
+def test_no_column_is_cast_straight_to_a_number(write, dialect):
+    """Either database would refuse the whole query if the column were a boolean."""
+    rows = [{"paid": n % 3 == 0, "x": n / 7, "label": "ab"[n % 3 == 0]} for n in range(60)]
+    model = trained(write, [row | {"paid": int(row["paid"])} for row in rows], family="gaussian")
+    query = to_sql(model, "rows", dialect)
+    casts = [cast for cast in sqlglot.parse_one(query, dialect).find_all(sqlglot.exp.Cast) if cast.to.is_type("double")]
+    assert casts
+    assert not [cast for cast in casts if isinstance(cast.this, sqlglot.exp.Column) and cast.this.table == "t"]
+    if dialect == "bigquery":
+        assert_translation_agrees(model, query, rows)

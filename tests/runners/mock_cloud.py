@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from faults import Faults
 from mock_dataflow import Dataflow
 from mock_storage import Storage
 
@@ -24,11 +25,9 @@ class Handler(BaseHTTPRequestHandler):
         else:
             status, content, headers = 403, {}, {}
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
-        self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(content)
+        headers = {"Content-Type": "application/json", "Content-Length": len(content), **headers}
+        faults = cloud.faults if "/storage/v1" in self.path else Faults(period=0)
+        faults.send(self, status, headers, content, is_data="alt=media" in self.path and status < 300)
 
     do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = answer
 
@@ -41,6 +40,7 @@ class Cloud(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address = f"http://localhost:{self.server_port}"  # Beam speaks REST only to this name
         self.requests = 0
+        self.faults = Faults()
         self.storage = Storage(self.address)
         self.dataflow = Dataflow(self.storage, folder)
         key = rsa.generate_private_key(65537, 2048).private_bytes(
@@ -55,6 +55,7 @@ class Cloud(ThreadingHTTPServer):
             "GOOGLE_APPLICATION_CREDENTIALS": str(folder / "account.json"),
             "GCE_METADATA_HOST": f"localhost:{self.server_port}",
             "GCE_METADATA_IP": f"localhost:{self.server_port}",
+            "TZ": "Europe/Berlin",
             "NO_GCE_CHECK": "True",
             "http_proxy": self.address,
             "https_proxy": self.address,

@@ -1,4 +1,7 @@
-"""Dataflow's job API. A job installs what was staged into a clean environment, as a worker would, and runs there."""
+"""Dataflow's job API. A job installs what was staged into a clean environment, as a worker would, and runs there.
+
+That environment has no package index, and lies in another time zone than any launcher.
+"""
 
 import json
 import subprocess
@@ -52,7 +55,15 @@ class Dataflow:
         if content not in self._installed:
             target = self.folder / f"site-{len(self._installed)}"
             (self.folder / name).write_bytes(staged[name])
-            flags = ["--no-build-isolation", "--no-index", "--no-cache-dir", "--target", target, self.folder / name]
+            flags = [
+                "--no-build-isolation",
+                "--isolated",
+                "--no-index",
+                "--no-cache-dir",
+                "--target",
+                target,
+                self.folder / name,
+            ]
             subprocess.run([WORKER_PYTHON, "-m", "pip", "install", *flags], check=True, capture_output=True, text=True)
             self._installed[content] = target
         return self._installed[content]
@@ -66,7 +77,7 @@ class Dataflow:
             site = self._install(request["environment"]["workerPools"][0]["packages"])
             graph = self._fetch(request["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"])
             command = [WORKER_PYTHON, Path(__file__).with_name("mock_worker.py")]
-            environment = self.environment | {"PYTHONPATH": str(site)}
+            environment = self.environment | {"PYTHONPATH": str(site), "TZ": "America/Los_Angeles"}
             subprocess.run(command, input=graph, env=environment, cwd=self.folder, check=True, capture_output=True)
             job["currentState"] = "JOB_STATE_DONE"
         except Exception as error:

@@ -9,17 +9,22 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import google_crc32c
 
+PAGE = 30
+
 
 class Storage:
     def __init__(self, address):
         self.address, self.objects, self.uploads = address, {}, {}
         self.served = 0  # bytes of object data
         self.conflicts = 0  # conditional writes that are to fail
+        self.generations = {}
+        self.is_forbidden = False
         self.written = []  # names, in the order that they appeared
 
     def put(self, bucket, name, data):
         self.objects[bucket, name] = bytes(data)
         self.written.append(name)
+        self.generations[bucket, name] = len(self.written)
         return self.describe(bucket, name)
 
     def describe(self, bucket, name):
@@ -28,8 +33,8 @@ class Storage:
             "bucket": bucket,
             "name": name,
             "size": str(len(data)),
-            "generation": "1",
-            "updated": "2024-01-01T00:00:00.000Z",
+            "generation": str(self.generations[bucket, name]),
+            "updated": "2024-07-01T12:00:00.123Z",
             "crc32c": base64.b64encode(google_crc32c.value(data).to_bytes(4)).decode(),
             "md5Hash": base64.b64encode(hashlib.md5(data).digest()).decode(),
         }
@@ -38,6 +43,8 @@ class Storage:
         """The status, the body as bytes or JSON, and the headers."""
         address = urlsplit(url)
         path, query = address.path, dict(parse_qsl(address.query))
+        if self.is_forbidden:
+            return 403, {"error": {"code": 403, "message": "The account lacks storage.objects.get"}}, {}
         if path.startswith("/batch"):
             return self._batch(headers, body)
         if path.startswith("/resume/"):
@@ -69,8 +76,8 @@ class Storage:
     def _page(self, bucket, query):
         names = sorted(n for b, n in list(self.objects) if b == bucket and n.startswith(query.get("prefix", "")))
         first = int(query.get("pageToken", 0))
-        more = {"nextPageToken": str(first + 100)} if first + 100 < len(names) else {}
-        return {"items": [self.describe(bucket, name) for name in names[first : first + 100]], **more}
+        more = {"nextPageToken": str(first + PAGE)} if first + PAGE < len(names) else {}
+        return {"items": [self.describe(bucket, name) for name in names[first : first + PAGE]], **more}
 
     def _object(self, method, bucket, rest, query, headers):
         data = self.objects[bucket, rest[1]]
@@ -89,7 +96,10 @@ class Storage:
         if not piece:
             return 416, b"", {}
         self.served += len(piece)
-        return 206, piece, {"Content-Range": f"bytes {first}-{int(first) + len(piece) - 1}/{len(data)}"}
+        details = {"x-goog-generation": self.generations[bucket, rest[1]]}
+        if "Range" not in headers:
+            return 200, piece, details | {"x-goog-hash": f"crc32c={self.describe(bucket, rest[1])['crc32c']}"}
+        return 206, piece, details | {"Content-Range": f"bytes {first}-{int(first) + len(piece) - 1}/{len(data)}"}
 
     def _batch(self, headers, body):
         answer = ""

@@ -1,15 +1,19 @@
 """The whole client path, and gs:// paths, against mocks."""
 
+import gzip
 import io
 import json
 import signal
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
+import pandas as pd
 import pytest
-from alike import without_jobs
+from alike import assert_close, without_jobs
 from apache_beam.options.pipeline_options import PipelineOptions, WorkerOptions
 from engines import program, run, wait_for
+from faults import Faults
 from mock_cloud import Cloud
 from mock_dataflow import WORKER_PYTHON
 from support import ROOT, assert_same_model, source_of
@@ -34,6 +38,7 @@ def cloud(server, tmp_path, monkeypatch):
     server.storage.objects.clear()
     server.storage.put("my-bucket", "rows/a.txt", SAMPLE.read_bytes())
     server.dataflow.behaviour = "run"
+    server.storage.is_forbidden, server.faults = False, Faults()
     server.flags = [*(ROOT / "pipelines/dataflow.args").read_text().split(), f"--dataflow_endpoint={server.address}"]
     return server
 
@@ -60,6 +65,47 @@ def test_train_and_predict(cloud, tmp_path):
         == run("predict", SAMPLE, "--model", "m.nb").stdout
     )
     assert not names(cloud, "tmp/beam-nb-")
+
+
+@pytest.mark.parametrize("kinds", [("csv",), ("csv", "csv.gz", "xlsx", "cp1252")])
+def test_files_that_the_launcher_never_saw(cloud, kinds):
+    """Those of other kinds than the first are all among the 68 that only the workers open."""
+    for library in ("chardet", "isal", "python_calamine"):
+        assert subprocess.run([WORKER_PYTHON, "-I", "-c", f"import {library}"], capture_output=True).returncode
+    table, sampled = pd.read_csv(ROOT / "data/penguins.csv"), {n * 99 // 31 for n in range(32)}
+    table["island"] += " île près de l'Antarctique"
+    Path("days").mkdir()
+    for number in range(100):
+        kind = kinds[0 if number in sampled else number % len(kinds)]
+        rows, path = table.sample(30, random_state=number), Path(f"days/{number:03}.{kind}")
+        if kind == "xlsx":
+            rows.to_excel(path, index=False)
+        else:
+            text = rows.to_csv(index=False).encode("cp1252" if kind == "cp1252" else "utf-8")
+            path.write_bytes(gzip.compress(text) if kind == "csv.gz" else text)
+        cloud.storage.put("my-bucket", str(path), path.read_bytes())
+    no_index = cloud.environment | {"PIP_NO_INDEX": "1"}
+    flags = "--target=species", "--holdout=0.2", "--json"
+    there = run("train", "gs://my-bucket/days", *flags, "--model=there.nb", *cloud.flags, env=no_index)
+    here = run("train", "days", *flags, "--model=here.nb")
+    assert json.loads(there.stdout)["rows"]["read"] == 3000
+    assert_close(*({**json.loads(done.stdout), "warnings": None} for done in (here, there)))
+    assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
+    assert min(cloud.faults.met["cut"], cloud.faults.met["503"]) > 5
+
+
+def test_wrong_credentials_are_named_at_once(cloud):
+    cloud.storage.is_forbidden, cloud.faults, before = True, Faults(period=0), cloud.requests
+    error = run("train", "gs://my-bucket/rows/a.txt", "--model=m.nb", env=cloud.environment, status=2).stderr
+    assert "gs://my-bucket/rows/a.txt" in error
+    assert "Check the Google credentials" in error
+    assert cloud.requests - before < 5
+
+
+def test_an_object_is_known_again_from_another_time_zone(cloud):
+    run("train", "gs://my-bucket/rows", "--model=m.nb", env=cloud.environment)
+    done = run("update", "gs://my-bucket/rows", "--model=m.nb", env=cloud.environment | {"TZ": "America/New_York"})
+    assert "added already" in done.stderr
 
 
 def test_bad_input_is_no_failed_job(cloud):

@@ -81,6 +81,17 @@ def test_docker(flags, s3):
         assert ("mine/worker:1" in found["payload"], found["packages"]) == (True, 0)
 
 
+def test_a_store_that_the_job_server_cannot_open(flags, s3, tmp_path):
+    rows = s3.put("flink/rows.txt", SAMPLE.read_bytes())
+    flags += ["--temp_location=s3://bucket/flink/temp", f"--s3_endpoint_url={s3.address}"]
+    error = run("train", rows, *flags, env=s3.environment, status=2).stderr
+    assert "is not given --s3_endpoint_url" in error
+    assert handed(rows, *flags, f"--artifacts_dir={tmp_path}", env=s3.environment)["artifacts"] == str(tmp_path)
+    error = run("train", rows, *flags, "--temp_location=hdfs://temp", env=s3.environment, status=2).stderr
+    assert "cannot open hdfs:// paths" in error
+    assert "Give --artifacts_dir" in error
+
+
 def test_ctrl_c_cancels_the_running_job(flink_cluster, flags, monkeypatch):
     monkeypatch.setenv("FLINK_JARS", flink_cluster.jars)
     command = program("train", SAMPLE, *flags, "--environment_type=LOOPBACK")

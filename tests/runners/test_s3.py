@@ -10,7 +10,8 @@ import deltalake
 import pandas as pd
 import pytest
 from engines import program, run
-from support import ROOT
+from faults import FaultyProxy
+from support import ROOT, assert_same_model
 
 import beam_nb
 from beam_nb import storage
@@ -92,11 +93,40 @@ def test_a_partitioned_delta_table_by_flags_alone(s3):
 
 
 def test_a_write_on_an_old_version_is_turned_down(s3, in_this_process):
-    store = storage.object_store(path := s3.put("old/m.nb", b"first"))
-    version = store.version(path)
+    store = storage.store_of(path := s3.put("old/m.nb", b"first"))
+    version = store.generation(path)
     assert store.replace(path, version, b"second")
     assert not store.replace(path, version, b"third")
     assert s3.get("old/m.nb") == b"second"
+
+
+@pytest.fixture
+def proxy(s3):
+    with FaultyProxy(s3.address) as server:
+        server.environment = s3.environment | {"AWS_ENDPOINT_URL": server.address}
+        yield server
+        server.shutdown()
+
+
+def test_dropped_connections_change_nothing(s3, proxy):
+    table = pd.read_csv(PENGUINS)
+    Path("drops").mkdir()
+    for number in range(1100):  # which takes two pages to list
+        rows, path = table.sample(5, random_state=number), Path(f"drops/{number:04}")
+        path.write_bytes(rows.to_parquet(index=False) if number % 50 == 7 else rows.to_csv(index=False).encode())
+        s3.put(str(path), path.read_bytes())
+    run("train", "s3://bucket/drops", "--target=species", "--model=there.nb", env=proxy.environment)
+    run("train", "drops", "--target=species", "--model=here.nb")
+    assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
+    assert min(proxy.faults.met["cut"], proxy.faults.met["503"]) > 50
+
+
+def test_a_lasting_fault_is_not_blamed_on_the_input(s3, proxy):
+    proxy.faults.strikes = lambda kind: kind == "cut"
+    path = s3.put("lasting/a.csv", PENGUINS.read_bytes())
+    error = run("train", path, "--target=species", "--model=m.nb", env=proxy.environment, status=1).stderr
+    assert "the connection to S3 kept failing" in error
+    assert "keys" not in error
 
 
 def test_what_is_missing_or_forbidden_is_named(s3):

@@ -22,6 +22,7 @@ from support import assert_same_model, fit
 from beam_nb import limits, storage
 from beam_nb.errors import InputError, InputWarning
 from beam_nb.sources.files.listing import list_files
+from beam_nb.storage.beam_store import BeamStore
 
 pytestmark = pytest.mark.filterwarnings("error::beam_nb.errors.InputWarning")
 
@@ -232,9 +233,10 @@ def tree(request, write, tmp_path, monkeypatch):
         system = SimpleNamespace(
             exists=objects.__contains__,
             metadata=objects.get,
+            has_dirs=lambda: False,
             _list=lambda prefix: (objects[path] for path in paths if path.startswith(prefix)),
         )
-        monkeypatch.setattr(storage, "file_system", lambda _: system)
+        monkeypatch.setattr(storage, "store_of", lambda _: BeamStore(system))
         return "gs://b/"
 
     return on_disk if request.param == "disk" else in_store

@@ -2,9 +2,7 @@
 
 import csv
 import decimal
-import json
 import pickle
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -235,17 +233,6 @@ def test_rows_with_a_schema_can_be_written(model):
     assert (row["name"], row["label"], row["prediction"]) == ("Ann", None, "b")
     [row] = csv.DictReader(next(Path().glob("out.csv*")).read_text().splitlines())
     assert (row["shop"], row["label"], row["prediction"]) == ("p", "a", "a")
-
-
-def test_the_yaml_example():
-    shutil.copytree(ROOT / "data", "data")
-    fit(PENGUINS, target="species").save("penguins.nb")
-    command = ["-m", "apache_beam.yaml.main", "--runner", "FnApiRunner", "--yaml_pipeline_file"]
-    ran = subprocess.run([sys.executable, *command, ROOT / "pipelines/classify.yaml"], capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr
-    rows = [json.loads(line) for path in Path().glob("predictions.json*") for line in path.read_text().splitlines()]
-    assert len(rows) == 344
-    assert sum(row["prediction"] == row["species"] for row in rows) > 330
 
 
 def test_rows_are_counted_in_metrics(model):

@@ -53,9 +53,9 @@ class Cluster(Local):
         if self._environment() == "DOCKER" and not storage.is_remote(path):
             raise InputError(
                 f"{printable(path)} is out of the reach of {self._title}'s workers, whose containers mount no folder. "
-                "Use a path under gs://, s3:// or hdfs://, or another --environment_type."
+                "Use a path under gs:// or s3://, or another --environment_type."
             )
-        self._libraries.update(_LIBRARIES.get(path.partition("://")[0], ()))
+        self._libraries.update(_LIBRARIES.get(storage.scheme_of(path), ()))
         return storage.absolute(path)
 
     def _has_own_image(self) -> bool:
@@ -74,7 +74,7 @@ class Cluster(Local):
         folder = scratch if in_launcher and not location else run_folder(location and self.reachable(location))
         if not in_launcher and not self._has_own_image():
             setup = self._options.view_as(SetupOptions)
-            package = source_package(scratch, [*needs, *sorted(self._libraries)])
+            package = source_package(scratch, {*needs, *self._libraries})
             setup.extra_packages = [*(setup.extra_packages or ()), package]
         yield folder
 

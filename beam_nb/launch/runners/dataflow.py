@@ -24,7 +24,7 @@ _LARGE_MACHINE = "e2-highmem-2"  # 16 GB
 class Dataflow(Cluster):
     def __init__(self, options: PipelineOptions, name: str) -> None:
         given = options.get_all_options()
-        storage.check_library("gs://", "Dataflow")
+        storage.store_class("gs", "Dataflow")
         absent = [f"--{flag}" for flag in ("project", "region", "temp_location") if not given[flag]]
         if absent or not given["temp_location"].startswith("gs://"):
             raise InputError(f"Dataflow needs {', '.join(absent) or '--temp_location gs://BUCKET/FOLDER'}.")

@@ -22,6 +22,8 @@ from beam_nb.sources.files.source import FileSource
 
 # Flink reaches into these by reflection, which Java 17 forbids unless they are opened (apache/beam#39303).
 _OPENED = ("java.lang", "java.lang.invoke", "java.io", "java.net", "java.nio", "java.util", "sun.nio.ch")
+_JOB_SERVERS_SCHEMES = ("", "gs", "s3")
+_S3_FLAGS = ("s3_endpoint_url", "s3_access_key_id", "s3_secret_access_key", "s3_session_token", "s3_region_name")
 _NO_ANSWER = (OSError, ValueError, KeyError)
 
 
@@ -57,6 +59,22 @@ class Flink(Cluster):
             )
         return asked if asked > 0 else slots
 
+    def _artifacts_folder(self, run_folder: str, scratch: str) -> str:
+        """Choose where the job server stages files. TaskManagers open them by this path (apache/beam#24367)."""
+        scheme = storage.scheme_of(run_folder)
+        if scheme not in _JOB_SERVERS_SCHEMES:
+            obstacle = f"Beam's job server cannot open {scheme}:// paths"
+        elif scheme == "s3" and (flags := [name for name in _S3_FLAGS if self._given.get(name)]):
+            obstacle = f"Beam's job server is not given --{flags[0]}"
+        else:
+            return storage.join(run_folder, "artifacts")
+        if self._environment() == "LOOPBACK" or self._given["job_endpoint"]:  # then nothing is staged there
+            return storage.join(scratch, "artifacts")
+        raise InputError(
+            f"{obstacle}, so it cannot stage files under --temp_location. Give --artifacts_dir: a folder that this "
+            "machine and the TaskManagers share, or a gs:// or s3:// path that they open with their own credentials."
+        )
+
     @contextlib.contextmanager
     def prepared(self, scratch: str, needs: Sequence[str]) -> Iterator[str]:
         if self._master:
@@ -65,8 +83,7 @@ class Flink(Cluster):
             server = self._options.view_as(JobServerOptions)
             opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED]
             server.job_server_jvm_properties = [*opens, *server.job_server_jvm_properties]
-            # TaskManagers open the staged files by this path, each on its own machine (apache/beam#24367).
-            server.artifacts_dir = server.artifacts_dir or storage.join(folder, "artifacts")
+            server.artifacts_dir = server.artifacts_dir or self._artifacts_folder(folder, scratch)
             yield folder
 
     def _configure(self, options: PipelineOptions, source: FileSource) -> None:

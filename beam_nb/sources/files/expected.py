@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from beam_nb.options import Options
 from beam_nb.schema import Schema
+from beam_nb.sources.files.lakes import DeltaTable
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Expected:
     detected: bool = False  # the schema comes from this input's own sample, and not from a model
     splits: bool = False  # the rows are to be split by the column of --group or --time
     labels: frozenset[str] = frozenset()  # some of the model's
+    tables: tuple[DeltaTable, ...] = ()  # the Delta tables among the input, each at the version that the job reads
+
+    def table_of(self, path: str) -> DeltaTable | None:
+        return next((table for table in self.tables if table.holds(path)), None)
 
     def name_of(self, kind: str, otherwise: str) -> str:
         """Return the model's name for its column of this kind, for formats that do not name their columns."""

@@ -4,11 +4,13 @@ import hashlib
 import io
 import os
 import zlib
+from collections.abc import Collection
 from typing import Any, BinaryIO, NamedTuple
 
 from beam_nb import storage
 from beam_nb.sources.files._byte_sum import MODULUS, byte_sum
 from beam_nb.sources.files.formats import plain
+from beam_nb.sources.files.formats.base import BinaryFormat
 from beam_nb.sources.files.layout import File
 from beam_nb.sources.files.streams import window
 
@@ -88,3 +90,15 @@ class SummedStream(io.RawIOBase):
 def head_sum(opened: BinaryIO, size: int) -> int:
     """Sum the first HEAD_BYTES of a file that is longer than that."""
     return SummedStream(opened, 0, HEAD_BYTES).total() if size > HEAD_BYTES else 0
+
+
+def rows_sum(form: BinaryFormat, opened: BinaryIO, file: File, start: int, end: int, columns: Collection[str]) -> int:
+    """Sum what identifies the rows in a range of a binary file. That is every byte of a file that has no head."""
+    ranges = form.identifying_ranges(opened, start, end, columns) if file.size > HEAD_BYTES else [(start, end)]
+    joined: list[list[int]] = []  # since in a store each range is a request
+    for first, last in sorted(ranges):
+        if joined and joined[-1][1] == first:
+            joined[-1][1] = last
+        else:
+            joined.append([first, last])
+    return sum(SummedStream(opened, first, last).total() for first, last in joined) % MODULUS

@@ -1,15 +1,15 @@
 """Delta, Iceberg and Hudi tables, whose folders keep the files of deleted rows beside the current ones."""
 
-import os
+import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from beam_nb import storage
-from beam_nb.errors import InputError, last_line, missing_extra, printable
-from beam_nb.s3 import S3
+from beam_nb.errors import FileChanged, InputError, last_line, missing_extra, printable
+from beam_nb.storage.store import AccessDenied
 
 _SUFFIXES = (".parquet", ".orc", ".avro", ".bin", ".metadata.json")  # of the files that such tables keep
 # The folder that marks each kind of table, and how a name in it ends.
@@ -18,21 +18,31 @@ _EXPORT = "Export the table to plain Parquet files first."
 
 
 class DeltaTable(NamedTuple):
+    """One version of a table. It is small enough to travel with a job, so that every worker reads that version."""
+
     folder: str  # absolute
-    files: frozenset[str]  # those of its latest version, absolute
+    version: int
+    identity: str  # tells it from an earlier table in the same folder
+    kinds: tuple[tuple[str, str], ...]  # each column that the log names, with the kind that its type declares
+
+    def holds(self, path: str) -> bool:
+        return storage.absolute(path).startswith(f"{self.folder}/")
+
+    def files(self) -> frozenset[str]:
+        """Return the absolute paths. The log is read once in each process that lists the table."""
+        if self not in _files:
+            _opened(self.folder, self.version)
+        if self not in _files:
+            raise FileChanged(f"{printable(self.folder)}: the Delta table was replaced during the run.")
+        return _files[self]
+
+
+_files: dict[DeltaTable, frozenset[str]] = {}  # of the version of each table that was opened last
 
 
 def _names_in(folder: str) -> Iterator[str]:
-    try:
-        if storage.is_remote(folder):
-            yield from (path for path, _, _ in storage.objects_under(f"{folder}/"))
-        else:
-            yield from os.listdir(folder)
-    except OSError:  # it is not there, or lies above what the user may list
-        return
-    except InputError as error:
-        if "AccessDenied" not in str(error):
-            raise
+    with contextlib.suppress(OSError, AccessDenied):  # it may lie above what the user may list
+        yield from storage.store_of(folder).names_in(folder)
 
 
 def _kind_of(folder: str) -> str | None:
@@ -57,29 +67,42 @@ def _unreadable_feature(table: Any, paths: list[str]) -> str | None:
     return None
 
 
-def _delta_table(folder: str) -> DeltaTable:
+def _opened(folder: str, version: int | None = None) -> DeltaTable:
+    """Read a table's log at a version, or at the latest."""
+    import pyarrow as pa
+
+    from beam_nb.frames.arrow_batches import declared_kinds
+
     try:
         import deltalake
     except ImportError as error:
         raise missing_extra(f"The Delta table {printable(folder)}", "delta") from error
     try:
-        store = storage.object_store(folder)
-        table = deltalake.DeltaTable(folder, storage_options=store.delta_options() if isinstance(store, S3) else None)
+        table = deltalake.DeltaTable(folder, version, storage.store_of(folder).delta_options())
         paths = [unquote(path) for path in table.get_add_actions().column("path").to_pylist()]
         feature = _unreadable_feature(table, paths)
     except (deltalake.exceptions.DeltaError, OSError) as error:
         raise InputError(f"{printable(folder)}: the Delta table cannot be read: {last_line(error)}") from error
     if feature:
         raise InputError(f"{printable(folder)}: the Delta table has {feature}, which cannot be read. {_EXPORT}")
-    return DeltaTable(folder, frozenset(f"{folder}/{path}" for path in paths))
+    kinds = tuple(declared_kinds(pa.schema(table.schema().to_arrow())).items())
+    snapshot = DeltaTable(folder, table.version(), str(table.metadata().id), kinds)
+    for older in [other for other in list(_files) if other.folder == folder]:
+        _files.pop(older, None)
+    _files[snapshot] = frozenset(f"{folder}/{path}" for path in paths)
+    return snapshot
 
 
 class Lakes:
     """Finds the table that a file lies in. Each folder is looked at once, so each table is read at one version."""
 
-    def __init__(self) -> None:
-        self._tables: dict[str, DeltaTable | None] = {}
+    def __init__(self, known: Iterable[DeltaTable] = ()) -> None:
+        self._tables: dict[str, DeltaTable | None] = {table.folder: table for table in known}
         self._plain_partitions: set[str] = set()
+
+    @property
+    def tables(self) -> tuple[DeltaTable, ...]:
+        return tuple(dict.fromkeys(filter(None, self._tables.values())))
 
     def table_of(self, path: str) -> DeltaTable | None:
         """Give the Delta table that a file lies in. A file of an Iceberg or Hudi table is refused."""
@@ -103,4 +126,4 @@ class Lakes:
             raise InputError(
                 f"{printable(folder)} is an Apache {kind} table, whose files may hold deleted rows. {_EXPORT}"
             )
-        return _delta_table(folder)
+        return _opened(folder)

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
-from beam_nb.sources.files.lakes import DeltaTable, Lakes
+from beam_nb.sources.files.lakes import Lakes
 from beam_nb.sources.files.layout import File
 
 _Entry = tuple[str, int, int]  # a file's path, its size, and when it was last written
@@ -72,22 +72,19 @@ def _local_files(pattern: str) -> Iterator[_Entry]:
             raise InputError(f"{printable(path)} is not a regular file. Save its content to a file first.")
 
 
-def _remote_entry(path: str, size: int, seconds: float) -> _Entry:
-    return path, size, round(seconds * 1e6) * 1000
-
-
 def _remote_files(pattern: str) -> Iterator[_Entry]:
-    if not pattern.endswith("/") and (status := storage.status(pattern)) and status[0]:
-        yield _remote_entry(pattern, *status)
+    store = storage.store_of(pattern)
+    if not pattern.endswith("/") and (entry := store.status(pattern)) and entry.size:
+        yield entry
         return
     if _fixed(pattern) == pattern or pattern.endswith("/"):
         pattern = pattern.rstrip("/") + "/*"
     prefix = _fixed(pattern)
     below = prefix.rfind("/") + 1
     patterns = _names(pattern[below:])
-    for found in storage.objects_under(prefix if pattern.startswith(("gs:", "s3:", "azfs:")) else prefix[:below]):
-        if not found[0].endswith("/") and _matches(_names(found[0][below:]), patterns):
-            yield _remote_entry(*found)
+    for entry in store.entries(prefix):
+        if not entry.path.endswith("/") and _matches(_names(entry.path[below:]), patterns):
+            yield entry
 
 
 def _files(pattern: str) -> Iterator[_Entry]:
@@ -99,31 +96,33 @@ def _files(pattern: str) -> Iterator[_Entry]:
 
 
 def _current_files(pattern: str, lakes: Lakes) -> Iterator[_Entry]:
-    """Yield the same, but of a Delta table only the files of its latest version."""
-    unmet: dict[DeltaTable, set[str]] = {}
+    """Yield the same, but of a Delta table only the files of one version."""
+    current: dict[str, frozenset[str]] = {}  # by the table's folder
+    unmet: set[str] = set()
     for entry in _files(pattern):
         if table := lakes.table_of(entry[0]):
-            if table not in unmet:
-                unmet[table] = set(table.files)
+            if table.folder not in current:
+                current[table.folder] = table.files()
+                unmet |= current[table.folder]
             path = storage.absolute(entry[0])
-            if path not in table.files:
+            if path not in current[table.folder]:
                 if entry[0] == pattern:
                     raise InputError(
                         f"{printable(pattern)} is no current file of its Delta table, so it may hold deleted rows. "
                         f"Name the table's folder, {printable(table.folder)}."
                     )
                 continue
-            unmet[table].discard(path)
+            unmet.discard(path)
         yield entry
     folder = storage.join(storage.absolute(pattern), "")
-    if lost := [path for paths in unmet.values() for path in paths if path.startswith(folder)]:
+    if lost := [path for path in unmet if path.startswith(folder)]:
         raise InputError(f"{printable(min(lost))} belongs to a Delta table, but is missing or has a hidden name.")
 
 
-def list_files(patterns: Sequence[str]) -> Iterator[File]:
-    """Yield each file once, however many of the patterns name it."""
+def list_files(patterns: Sequence[str], lakes: Lakes | None = None) -> Iterator[File]:
+    """Yield each file once, however many of the patterns name it. `lakes` fixes the versions of tables."""
     seen: set[str] = set()
-    lakes = Lakes()
+    lakes = lakes or Lakes()
     for pattern in patterns:
         matched = False
         fixed = _fixed(pattern)
@@ -141,8 +140,8 @@ def list_files(patterns: Sequence[str]) -> Iterator[File]:
 def _children(folder: str) -> Iterator[tuple[str, bool]]:
     """Yield the names in a folder, and whether each is a folder. An object store repeats the folders."""
     if storage.is_remote(folder):
-        for path, _, _ in storage.objects_under(f"{folder}/"):
-            name, slash, _ = path[len(folder) + 1 :].partition("/")
+        for path in storage.store_of(folder).names_in(folder):
+            name, slash, _ = path.partition("/")
             yield name, bool(slash)
     else:
         with os.scandir(folder or "/") as entries:

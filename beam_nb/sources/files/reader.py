@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from beam_nb import storage
@@ -15,19 +15,19 @@ from beam_nb.sources.files.blocks import Block
 from beam_nb.sources.files.containers import JSON_DOCUMENT, reading_ahead
 from beam_nb.sources.files.formats import format_of, plain, text_format
 from beam_nb.sources.files.formats.base import BinaryFormat, TextFormat
-from beam_nb.sources.files.identity import HEAD_BYTES, SummedStream, head_sum
+from beam_nb.sources.files.identity import HEAD_BYTES, SummedStream, head_sum, rows_sum
 from beam_nb.sources.files.layout import File, Layout
-from beam_nb.sources.files.listing import list_files
 from beam_nb.sources.files.rows import CHUNK_BYTES, RowReader
 from beam_nb.sources.files.shards import SMALL_BYTES, Shards
+from beam_nb.sources.files.source import FileSource
 from beam_nb.sources.files.streams import Stream, as_utf8, line_start
 
 
 def _check_unchanged(file: File, opened: BinaryIO) -> None:
     """Raise if what was just read may not be the file that was listed."""
     if storage.is_remote(file.path):
-        [now] = list_files([file.path])
-        version = now.size, now.modified
+        now = storage.store_of(file.path).status(file.path)
+        version = now and (now.size, now.modified)
     else:
         status = os.fstat(opened.fileno())
         version = status.st_size, status.st_mtime_ns
@@ -44,16 +44,14 @@ def _note_unparsed(file: File, lines: int, spans: Spans) -> None:
 
 
 class BlockReader:
-    """Reads blocks in one thread. `layout_of` gives None for a file without rows; `usual` is the expected layout."""
+    """Reads blocks in one thread."""
 
-    def __init__(
-        self,
-        layout_of: Callable[[File], Layout | None],
-        usual: Layout | None,
-        wanted: Collection[str] | None,
-        frame_rows: int,
-    ) -> None:
-        self._layout_of, self._usual, self._wanted, self._frame_rows = layout_of, usual, wanted, frame_rows
+    def __init__(self, source: FileSource) -> None:
+        self._layout_of = source.layout_of
+        self._usual = source.usual_layout
+        self._wanted = source.wanted
+        self._counted = source.counted_columns
+        self._frame_rows = rows_for(len(source.schema.features))
         self._rows = RowReader()
         self._last: tuple[TextFormat, Splitter] | None = None
         self._last_binary: tuple[File, BinaryFormat] | None = None
@@ -138,7 +136,7 @@ class BlockReader:
         for frame in form.frames(opened, start, end, self._wanted, self._frame_rows):
             rows += frame.rows
             yield frame
-        total = SummedStream(opened, start, end).total()
+        total = rows_sum(form, opened, file, start, end, self._counted)
         spans.add(file.number, start, end, rows, total, 0 if start else head_sum(opened, file.size))
 
     def _range(

@@ -13,7 +13,7 @@ from beam_nb.errors import InputError
 from beam_nb.features._deal import folds, holdout
 from beam_nb.features.batch import Batch, usable
 from beam_nb.features.encoder import Encoder
-from beam_nb.frames.frame import ITEM, Frame, rows_for
+from beam_nb.frames.frame import ITEM, Frame
 from beam_nb.frames.place import Locate, RowPlace
 from beam_nb.schema import name_key
 from beam_nb.sources.files.audit import BadRow, Receipt
@@ -47,9 +47,7 @@ class Scanner:
         self._input = source
         self._bad_rows = bad_rows
         self._stopped = stopped
-        self._reader = BlockReader(
-            source.layout_of, source.usual_layout, source.wanted, rows_for(len(source.schema.features))
-        )
+        self._reader = BlockReader(source)
         self._encoder = Encoder(source.schema, source.purpose)
 
     def batches(self, block: Block, receipt: Receipt) -> Iterator[Used]:

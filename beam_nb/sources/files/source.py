@@ -14,6 +14,7 @@ from beam_nb.schema import Schema, name_key
 from beam_nb.sources.files.audit import Listing, Progress
 from beam_nb.sources.files.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped
 from beam_nb.sources.files.identity import context_of, place_of, stamp_of
+from beam_nb.sources.files.lakes import Lakes
 from beam_nb.sources.files.layout import File, Layout
 from beam_nb.sources.files.listing import list_files
 from beam_nb.sources.files.sampling.layouts import sample_file
@@ -75,10 +76,9 @@ class FileSource:
         return replace(self, survey=replace(self.survey, schema=schema))
 
     @property
-    def fanout(self) -> int:
-        """Among how many workers the first adding up of one class is shared."""
-        tasks = (self.survey.size or 1 << 40) / self.task_bytes
-        return int(math.sqrt(tasks)) if tasks >= 64 else 1
+    def task_count(self) -> int:
+        """About how many tasks there are."""
+        return max(math.ceil((self.survey.size or 1 << 40) / self.task_bytes), 1)
 
     @property
     def usual_layout(self) -> Layout | None:
@@ -87,9 +87,17 @@ class FileSource:
     @property
     def wanted(self) -> set[str] | None:
         """The columns that must be read, or None for all."""
-        used = [column.name for column in self.schema.inputs if column.kind != "ignored"]
-        used += [self.survey.key.name] if self.survey.key else []
-        return None if "all" in self.options.keep else {name_key(name) for name in (*used, *self.options.keep)}
+        others = [*self.options.keep, *([self.survey.key.name] if self.survey.key else [])]
+        return None if "all" in self.options.keep else self.counted_columns | set(map(name_key, others))
+
+    @property
+    def counted_columns(self) -> set[str]:
+        """The columns that the model reads, whose bytes identify a file that keeps its columns apart."""
+        return {name_key(column.name) for column in self.schema.inputs if column.kind != "ignored"}
+
+    def files(self) -> Iterator[File]:
+        """List the input, with each Delta table as it was when it was sampled."""
+        return list_files(self.patterns, Lakes(self.survey.expected.tables))
 
     def layout_of(self, file: File) -> Layout | None:
         if self.survey.versions.get(file.path) not in (None, (file.size, file.modified)):
@@ -107,7 +115,7 @@ class FileSource:
         target = self.schema.named("target")
 
         def whole_files() -> Iterator[File]:
-            for file in list_files(self.patterns):
+            for file in self.files():
                 held = self.held.get(stamp := stamp_of(file))
                 if held and held.offset >= file.size:
                     continue

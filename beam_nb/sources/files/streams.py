@@ -5,8 +5,9 @@ import io
 import re
 from typing import Any, BinaryIO, Protocol
 
-from beam_nb import limits, storage
+from beam_nb import limits
 from beam_nb.errors import InputError, printable, warn
+from beam_nb.storage.store import RemoteFile
 
 _BREAK = re.compile(rb"\r\n?|\n")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
@@ -42,7 +43,7 @@ class _Window(io.RawIOBase):
 def window(file: BinaryIO, start: int, end: int) -> Any:
     """Return the bytes from `start` to `end` of a file, as a stream."""
     stream = _Window(file, start, end)
-    return io.BufferedReader(stream, 17 << 20) if isinstance(file, storage.RemoteFile) else stream
+    return io.BufferedReader(stream, 17 << 20) if isinstance(file, RemoteFile) else stream
 
 
 class Transcoded:

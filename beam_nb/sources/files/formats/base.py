@@ -45,6 +45,12 @@ class BinaryFormat(Format, ABC):
     ) -> Iterator[Frame]:
         """Yield the rows that belong to a range of bytes, up to `most` a frame. Only `wanted` columns are needed."""
 
+    def identifying_ranges(
+        self, opened: BinaryIO, start: int, end: int, columns: Collection[str]
+    ) -> list[tuple[int, int]]:
+        """Return the bytes that the digest takes for a range's rows, of which only these `columns` count."""
+        return [(start, end)]
+
 
 class TextFormat(Format, ABC):
     """Reads lines, which reach it decompressed, as UTF-8 and in blocks."""

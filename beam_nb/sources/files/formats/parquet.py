@@ -23,6 +23,7 @@ _SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 1 << 20
 _DICTIONARY_ROWS = 200  # in a row group, below which a dictionary gains nothing
 _FRAME_BYTES = 4 << 20
+_TRAILER_BYTES = 8  # the footer's length, and PAR1
 _BATCH_FRAMES = 4  # decoded together, since pyarrow has a cost for each column of a batch
 
 
@@ -84,6 +85,7 @@ class _Footer:
             self._sizes = [max(metadata.row_group(number).num_rows, 0) for number in range(self.groups)]
         self._bytes = file.seek(0, io.SEEK_END)
         self._dictionaries: list[str] | None = None
+        self._read_groups: set[int] = set()
 
     def groups_in(self, start: int, end: int) -> list[int]:
         """Return the groups that would start in a range of the file, were its rows all of one size."""
@@ -93,6 +95,31 @@ class _Footer:
             for number, (size, last) in enumerate(zip(self._sizes, accumulate(self._sizes), strict=True))
             if size and start <= (last - size) * self._bytes // rows < end
         ]
+
+    def identifying_ranges(
+        self, file: BinaryIO, start: int, end: int, wanted: Collection[str]
+    ) -> list[tuple[int, int]]:
+        """Return the chunks of the wanted columns in a range's row groups, and with the first range the footer.
+
+        The footer alone will not do, since files of equal sizes and extremes share one.
+        """
+        import pyarrow.parquet as pq
+
+        names = [name for name in self.kinds if name_key(name) in wanted]
+        if len(names) == len(self.kinds):
+            return [(start, end)]
+        ranges = [] if start else [(self._bytes - self._metadata.serialized_size - _TRAILER_BYTES, self._bytes)]
+        with _damage_reported():
+            parquet = pq.ParquetFile(_native(file), metadata=self._metadata, buffer_size=1 << 12, pre_buffer=False)
+            prefixes = tuple(f"{name}." for name in names)
+            numbers = [n for n, column in enumerate(parquet.schema) if f"{column.path}.".startswith(prefixes)]
+            for group in self.groups_in(start, end):
+                if group not in self._read_groups:  # column() aborts the process on damage, which reading reports
+                    next(parquet.iter_batches(1, [group], names), None)
+                for chunk in map(self._metadata.row_group(group).column, numbers):
+                    first = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
+                    ranges.append((first, min(first + chunk.total_compressed_size, self._bytes)))
+        return ranges
 
     def frames(
         self, file: BinaryIO, groups: Sequence[int], wanted: Collection[str] | None, most: int, batch_frames: int
@@ -117,6 +144,7 @@ class _Footer:
                     batch.validate(full=True)
                     yield from frames_of_batch(batch, rows, line)
                     line += batch.num_rows
+                self._read_groups.add(number)
 
 
 class Parquet(BinaryFormat):
@@ -156,3 +184,9 @@ class Parquet(BinaryFormat):
     ) -> Iterator[Frame]:
         self._footer = footer = self._footer or _Footer(opened)
         return footer.frames(opened, footer.groups_in(start, end), wanted, most, _BATCH_FRAMES)
+
+    def identifying_ranges(
+        self, opened: BinaryIO, start: int, end: int, columns: Collection[str]
+    ) -> list[tuple[int, int]]:
+        self._footer = footer = self._footer or _Footer(opened)
+        return footer.identifying_ranges(opened, start, end, columns)

@@ -16,6 +16,7 @@ from beam_nb.sources.files.formats import FORMATS, check_format, format_of, plai
 from beam_nb.sources.files.formats.base import BinaryFormat, TextFormat
 from beam_nb.sources.files.formats.tables.layout import head_lines
 from beam_nb.sources.files.json_documents import is_table_document
+from beam_nb.sources.files.lakes import DeltaTable
 from beam_nb.sources.files.layout import File, FileSample, Layout
 from beam_nb.sources.files.rows import count_lines, split_text
 from beam_nb.sources.files.sampling.sample import SAMPLE_BYTES, Sample, sample_of
@@ -52,6 +53,13 @@ def _partitions(file: File, names: Collection[str]) -> tuple[tuple[str, str], ..
     taken = set(map(name_key, names if folders else ()))
     pairs = [(name, unquote(value)) for name, _, value in folders if name_key(name) not in taken]
     return tuple((name, "" if value == "__HIVE_DEFAULT_PARTITION__" else value) for name, value in pairs)
+
+
+def _table_columns(file: File, names: Collection[str], table: DeltaTable) -> tuple[tuple[str, str], ...]:
+    """Return the columns that a Delta table's log names and one of its files lacks: partitions, and later additions."""
+    partitions = dict(_partitions(file._replace(path=storage.absolute(file.path), root=len(table.folder)), names))
+    present = set(map(name_key, names))
+    return tuple((name, partitions.get(name, "")) for name, _ in table.kinds if name_key(name) not in present)
 
 
 def _with_constants(sampled: FileSample, constants: tuple[tuple[str, str], ...]) -> FileSample:
@@ -99,7 +107,10 @@ def _sample_file(file: File, expected: Expected, budget: int) -> FileSample | No
         for kind in FORMATS.values():
             if issubclass(kind, BinaryFormat) and kind.recognises(start):
                 sampled = kind.sample(opened, file, expected, budget)
-                return _with_constants(sampled, _partitions(file, sampled.layout.names))
+                names, table = sampled.layout.names, expected.table_of(file.path)
+                return _with_constants(
+                    sampled, _table_columns(file, names, table) if table else _partitions(file, names)
+                )
         container = container_of(start)
         if container == "xlsx":
             expected = _with_sheet(opened, file, expected)

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import attrgetter
 
 from beam_nb.errors import InputError, printable, quoted, warn
 from beam_nb.features.binding import NEEDED, Binding
@@ -16,6 +17,7 @@ from beam_nb.sources.detect.dates import part_named
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats import check_format, format_of
 from beam_nb.sources.files.formats.json_lines import is_under
+from beam_nb.sources.files.lakes import DeltaTable, Lakes
 from beam_nb.sources.files.layout import File, FileSample, Layout
 from beam_nb.sources.files.listing import list_files
 from beam_nb.sources.files.sampling.date_orders import with_date_orders
@@ -78,11 +80,16 @@ def _with_named_keys(samples: list[FileSample], options: Options, whole: bool) -
     return [first._replace(layout=replace(first.layout, names=(*first.layout.names, *late))), *samples[1:]]
 
 
-def _table_sample(samples: Sequence[FileSample]) -> TableSample:
-    """Join the files' samples. The first says which columns there are, but where keys come and go all of them do."""
+def _table_sample(samples: Sequence[FileSample], table: DeltaTable | None) -> TableSample:
+    """Join the files' samples. The first says which columns there are, but where keys come and go all of them do.
+
+    If the first lies in a Delta `table`, its log says.
+    """
     first = samples[0].layout
     frames = [frame for sampled in samples for frame in sampled.frames]
     kinds = dict(zip(first.names, first.kinds, strict=False))
+    if table:
+        return TableSample([name for name, _ in table.kinds], frames, first.dialect, dict(table.kinds))
     if not format_of(first).keyed:
         return TableSample(first.columns, frames, first.dialect, kinds, first.unnamed)
     names = [name for sampled in samples for name in sampled.layout.columns]
@@ -105,16 +112,25 @@ def survey(
     schema = schema and adapted(schema, options)
     expected = Expected(options, schema, labelled=purpose != "predict", learning=purpose in ("train", "cv"))
     expected = replace(expected, splits=splits and bool(options.splitting))
-    return _survey(patterns, replace(expected, labels=frozenset(labels[:1000])), purpose)
+    first_files = list(islice(list_files(patterns, lakes := Lakes()), LISTED_FILES + 1))
+    expected = replace(expected, labels=frozenset(labels[:1000]), tables=lakes.tables)
+    return _survey(patterns, first_files, expected, purpose)
 
 
-def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey:
-    options = expected.options
-    first_files = list(islice(list_files(patterns), LISTED_FILES + 1))
-    size = sum(file.size for file in first_files) if len(first_files) <= LISTED_FILES else None
-    files = [file for file in first_files if file.size]
+def _files_to_sample(files: Sequence[File], expected: Expected) -> list[File]:
+    """Choose evenly. Only the newest file of a Delta table is sure to have a column that was added later."""
     count = min(len(files), SAMPLED_FILES)
     chosen = [files[n * (len(files) - 1) // max(count - 1, 1)] for n in range(count)]
+    for table in expected.tables[:SAMPLED_FILES]:
+        chosen += sorted((file for file in files if table.holds(file.path)), key=attrgetter("modified"))[-1:]
+    return list(dict.fromkeys(chosen))
+
+
+def _survey(patterns: Sequence[str], first_files: Sequence[File], expected: Expected, purpose: str) -> Survey:
+    options = expected.options
+    size = sum(file.size for file in first_files) if len(first_files) <= LISTED_FILES else None
+    files = [file for file in first_files if file.size]
+    chosen = _files_to_sample(files, expected)
     seen = _file_samples(chosen, expected)
     if {".", ","} <= {sampled.layout.dialect.decimal for sampled in seen.values()}:
         seen = _file_samples(chosen, replace(expected, decimal=","))  # one file shows how to read 1.250 in the others
@@ -122,18 +138,19 @@ def _survey(patterns: Sequence[str], expected: Expected, purpose: str) -> Survey
     if not (schema := expected.schema):
         if not any(frame.rows for frame in frames):
             raise InputError(f"{printable(', '.join(patterns))}: there are no rows.")
-        whole = size is not None and count == len(files) and all(sampled.whole for sampled in seen.values())
+        whole = size is not None and len(chosen) == len(files) and all(sampled.whole for sampled in seen.values())
         samples = list(seen.values())
         if (weighted := _with_declared_weight(options, [sampled.layout for sampled in samples])) != options:
-            return _survey(patterns, replace(expected, options=weighted), purpose)
+            return _survey(patterns, first_files, replace(expected, options=weighted), purpose)
         if keyed := format_of(samples[0].layout).keyed:
             samples = _with_named_keys(samples, options, whole)
+        table_sample = _table_sample(samples, expected.table_of(next(iter(seen)).path))
         try:
-            schema = schema_of(_table_sample(samples), options, whole, expected.labelled)
+            schema = schema_of(table_sample, options, whole, expected.labelled)
         except InputError as error:
             raise located(error, next(iter(seen)).path) from error
         if keyed:  # now each file can be read for the keys of all
-            return _survey(patterns, replace(expected, schema=schema, detected=True), purpose)
+            return _survey(patterns, first_files, replace(expected, schema=schema, detected=True), purpose)
     for file, sampled in seen.items():
         try:
             Binding(schema, [sampled.layout.columns], NEEDED[purpose])

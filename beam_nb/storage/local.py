@@ -1,0 +1,99 @@
+"""The local disk."""
+
+import contextlib
+import contextvars
+import fcntl
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+from beam_nb.errors import InputError, printable
+from beam_nb.storage.store import Change, Entry, Store
+
+_allowed_mode = contextvars.ContextVar("allowed_mode", default=0o7777)
+
+
+@contextlib.contextmanager
+def as_private_as(sources: Iterable[str]) -> Iterator[None]:
+    """Meanwhile, give group and others no right to a written file that they lack on one of the sources."""
+    mode = 0o7777
+    for source in filter(os.path.isfile, sources):
+        mode &= os.stat(source).st_mode | 0o700
+    token = _allowed_mode.set(mode)
+    try:
+        yield
+    finally:
+        _allowed_mode.reset(token)
+
+
+class LocalDisk(Store):
+    can_lock = True
+
+    def status(self, path: str) -> Entry | None:
+        if not os.path.isfile(path):
+            return None
+        status = os.stat(path)
+        return Entry(path, status.st_size, status.st_mtime_ns)
+
+    def entries(self, prefix: str) -> Iterator[Entry]:
+        paths = (f"{folder}/{name}" for folder, _, names in os.walk(os.path.dirname(prefix)) for name in names)
+        return filter(None, (self.status(path) for path in sorted(paths) if path.startswith(prefix)))
+
+    def version(self, path: str) -> str:
+        status = os.stat(path)
+        return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+    def open(self, path: str) -> BinaryIO:
+        try:
+            return open(path, "rb")
+        except OSError as error:
+            raise InputError(f"{printable(path)}: {error.strerror}.") from error
+
+    @contextlib.contextmanager
+    def replacing(self, path: str, durable: bool = True) -> Iterator[BinaryIO]:
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null
+            with open(path, "wb") as file:
+                yield file
+            return
+        path = os.path.realpath(path)
+        draft = os.path.join(os.path.dirname(path), f".beam-nb-{uuid.uuid4().hex}.tmp")
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        existing = os.stat(path).st_mode if os.path.exists(path) else None
+        mode = _allowed_mode.get() & (0o666 if existing is None else existing)
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                if existing is not None:
+                    os.chmod(draft, mode)  # whatever the umask
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            os.replace(draft, path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(draft)
+            raise
+
+    def delete(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def rename(self, sources: Sequence[str], destinations: Sequence[str]) -> None:
+        for source, destination in zip(sources, destinations, strict=True):
+            os.replace(source, destination)
+
+    def names_in(self, folder: str) -> Iterator[str]:
+        return iter(os.listdir(folder) if os.path.isdir(folder) else ())
+
+    def change(self, path: str, change: Change) -> None:
+        while True:
+            with self.open(path) as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if not os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                    continue  # whoever held the lock has replaced the file
+                if (data := change(file)) is not None:
+                    with self.replacing(path) as new:
+                        new.write(data)
+                return
