@@ -111,7 +111,7 @@ class Outline(Selection):
 def taken_apart(sample: Sample, task: object) -> tuple[Outline, int, list[Piece]]:
     """Return a task's outline, its id as a holder, and its rows. A second try of the task gets the same id."""
     content = repr(task).encode() + sample.hashes.tobytes() + sample.copies.tobytes()
-    holder = int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
+    holder = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest())  # Beam encodes only signed 64 bits
     sizes = sample.row_bytes()
     whole = Piece(_row_keys(sample), sample.numbers, sample.bag, sample.terms)
     pieces = [piece for _, piece in whole.split(np.arange(len(sizes)), _ranges(sizes))]

@@ -34,12 +34,13 @@ def combined(sums: beam.PCollection, label: str) -> beam.PCollection:
     return result
 
 
-def _scattered(key: Any, part: Any, branches: int) -> tuple[Any, Any]:
+def _scattered(keyed: tuple[Any, Any], branches: int) -> tuple[Any, Any]:
+    key, part = keyed
     return (random.randrange(branches), key), part
 
 
-def _one_level_up(branch_and_key: tuple[int, Any], part: Any, is_last: bool) -> tuple[Any, Any]:
-    branch, key = branch_and_key
+def _one_level_up(keyed: tuple[Any, Any], is_last: bool) -> tuple[Any, Any]:
+    (branch, key), part = keyed
     return key if is_last else (branch // FAN_IN, key), part
 
 
@@ -57,10 +58,10 @@ class CombineInRounds(beam.PTransform):
     def expand(self, sums: beam.PCollection) -> beam.PCollection:
         keyed_type = sums.element_type
         if self._rounds:
-            sums |= "Scatter" >> beam.MapTuple(_scattered, FAN_IN**self._rounds).with_output_types(KEYED_SUM)
+            sums |= "Scatter" >> beam.Map(_scattered, FAN_IN**self._rounds).with_output_types(KEYED_SUM)
         for number in range(1, self._rounds + 1):
             is_last = number == self._rounds
-            rekey = beam.MapTuple(_one_level_up, is_last).with_output_types(keyed_type if is_last else KEYED_SUM)
+            rekey = beam.Map(_one_level_up, is_last).with_output_types(keyed_type if is_last else KEYED_SUM)
             sums = combined(sums, f"Round {number}") | f"Rekey {number}" >> rekey
         return combined(sums, "Combine")
 

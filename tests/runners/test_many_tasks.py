@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import apache_beam as beam
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,3 +76,13 @@ def test_sizes_do_not_grow_with_the_tasks(nb, files, cut_into, command, name):
 def test_real_engines_give_the_local_model(nb, files, cut_into, request, engine, command, name):
     cut_into(1000)
     assert_alike(nb, command, files / f"{name}.csv", *request.getfixturevalue(engine).flags)
+
+
+@pytest.mark.parametrize("key", [None, "fold"])
+def test_rows_of_a_program_go_the_same_way(nb, files, key):
+    rows = pd.read_csv(files / "text.csv", nrows=3000).to_dict("records")
+    for name, runner in (("here", "FnApiRunner"), ("there", GuardedRunner())):
+        with beam.Pipeline(runner) as pipeline:
+            trained = pipeline | beam.Create(rows) | beam_nb.Train("label", {"text": "text"}, key=key)
+            trained.model | beam_nb.WriteModel(f"{name}{'{key}' if key else 1}.nb")
+    assert_same_model(beam_nb.load("here1.nb"), beam_nb.load("there1.nb"))
