@@ -1,7 +1,7 @@
 """Columns that are in memory already: Arrow arrays, NumPy matrices and sparse matrices."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -39,19 +39,30 @@ def _doubles(array: pa.Array) -> np.ndarray:
     return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
+def _with_strings(kind: pa.DataType, is_replaced: Callable[[pa.DataType], bool]) -> pa.DataType:
+    """Return the type with strings in place of some of its leaves."""
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_without_nanoseconds(field.type)) for field in kind])
+        return pa.struct([field.with_type(_with_strings(field.type, is_replaced)) for field in kind])
     if pa.types.is_map(kind):
-        return pa.map_(_without_nanoseconds(kind.key_type), _without_nanoseconds(kind.item_type))
+        return pa.map_(_with_strings(kind.key_type, is_replaced), _with_strings(kind.item_type, is_replaced))
     if _is_list(kind):
-        return pa.large_list(_without_nanoseconds(kind.value_type))
-    return pa.string() if getattr(kind, "unit", None) == "ns" else kind
+        return pa.large_list(_with_strings(kind.value_type, is_replaced))
+    return pa.string() if is_replaced(kind) else kind
+
+
+def without_views(array: pa.Array) -> pa.Array:
+    """Few of Arrow's functions take the string_view type, which Polars and Delta Lake write."""
+    kind = array.type
+    if pa.types.is_binary_view(kind):
+        return array.cast(pa.large_binary())
+    return array.cast(_with_strings(kind, pa.types.is_string_view)) if "string_view" in str(kind) else array
 
 
 def python_values(array: pa.Array) -> list[Any]:
     """Return an array's values, with times in nanoseconds as text, since Python's own types cannot hold them."""
-    return (array.cast(_without_nanoseconds(array.type)) if "[ns" in str(array.type) else array).to_pylist()
+    if "[ns" in str(array.type):
+        array = array.cast(_with_strings(array.type, lambda kind: getattr(kind, "unit", None) == "ns"))
+    return array.to_pylist()
 
 
 def _strings(array: pa.Array) -> pa.Array:
@@ -77,7 +88,7 @@ class ArrowColumn(Source):
     def __init__(self, array: pa.Array, first_id: int = 1) -> None:
         """Where a list of numbers is read as pairs, its first has the id `first_id`."""
         self._first_id = first_id
-        self.array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        self.array = without_views(array.dictionary_decode() if pa.types.is_dictionary(array.type) else array)
         self.rows = len(array)
 
     @cached_property

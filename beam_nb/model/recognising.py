@@ -122,13 +122,16 @@ class KnownFiles:
         """Look among wholly new files for rows that the model may hold in other bytes. Call it after `held_part`."""
         gone = {record.place for record in self._by_digest.values() if self._unclaimed[record.digest] > 0}
         folders = {place >> 32 for place in gone}
-        rewritten = []
-        for file in new:
-            if place_of(file) >> 32 in folders and (table := self._source.survey.expected.table_of(file.path)):
+        for table in filter(None, {self._source.survey.expected.table_of(file.path) for file in new}):
+            # A partition that has lost all its rows still has their files, until it is vacuumed.
+            entries = storage.store_of(table.folder).entries(f"{table.folder}/")
+            if any(place_of(File(0, entry.path, 0)) >> 32 in folders for entry in entries):
                 raise InputError(
                     f"{printable(table.folder)}: files that the model counted have left the Delta table, as after a "
                     "DELETE, an UPDATE or a compaction, so its new files repeat old rows. Retrain on the table."
                 )
+        rewritten = []
+        for file in new:
             # A plain file that is named by itself is most often each day's export, and its growth would be seen.
             if place_of(file) in gone and (file.path not in self._source.patterns or not self._is_plain(file)):
                 rewritten.append(file.path)

@@ -12,6 +12,7 @@ from beam_nb.passes.classify import input_name
 from beam_nb.schema import name_key
 from beam_nb.sources.records import fields_of, is_arrow
 from beam_nb.transforms.buffering import as_text, field_of, is_keyed
+from beam_nb.transforms.dead_letters import BAD, dead_letter
 
 Keep = str | Sequence[str] | Mapping[str, Any]
 
@@ -51,17 +52,24 @@ def _converted(value: Any, kind: type | None, name: str) -> Any:
 
 
 def _as_rows(
-    element: Any, copied: Sequence[str], kept: Mapping[str, type | None], reasons: Sequence[str]
-) -> Iterator[beam.Row]:
+    element: Any, copied: Sequence[str], kept: Mapping[str, type | None], reasons: Sequence[str], handles_errors: bool
+) -> Iterator[Any]:
     pair, element = ({"key": element[0]}, element[1]) if is_keyed(element) else ({}, element)
     if pair and "key" not in kept:
         raise InputError('as_rows would lose the keys of (key, row) pairs. Give keep=["key"].')
     for found in element.to_pylist() if is_arrow(element) else [element]:
         row: Mapping[str, Any] = found if is_arrow(element) else {**pair, **(fields_of(found["row"]) or {})}
         fields = {}
-        for name in (*copied, *kept):
-            field = input_name(name, reasons)
-            fields[field] = _converted(row[field] if field in row else field_of(row, name), kept.get(name), name)
+        try:
+            for name in (*copied, *kept):
+                field = input_name(name, reasons)
+                fields[field] = _converted(row[field] if field in row else field_of(row, name), kept.get(name), name)
+        except InputError as error:
+            if not handles_errors:
+                raise
+            given = found if is_arrow(element) else found["row"]
+            yield beam.TaggedOutput(BAD, dead_letter((pair["key"], given) if pair else given, str(error)))
+            continue
         answers = {name: found.get(name) for name in (*_PREDICTION_FIELDS, *reasons)}
         yield beam.Row(**fields, **{name: "|".join(own) if type(own) is list else own for name, own in answers.items()})
 
@@ -81,15 +89,18 @@ def _refuse_absent(name: str, is_present: bool) -> None:
 class AsRows(beam.PTransform):
     """`copied` are the fields of the input's own schema, and `reasons` the names of further fields of text."""
 
-    def __init__(self, copied: Mapping[str, Any], kept: Mapping[str, type | None], reasons: Sequence[str]) -> None:
+    def __init__(
+        self, copied: Mapping[str, Any], kept: Mapping[str, type | None], reasons: Sequence[str], handles_errors: bool
+    ) -> None:
         super().__init__()
+        self._handles_errors = handles_errors
         self._copied = copied
         self._kept = {name: kind for name, kind in kept.items() if name not in copied}
         self._reasons = reasons
         if unfit := [name for name in self._kept if not name.isidentifier()]:
             raise InputError(f"keep: a field of a Beam row cannot be called {unfit[0]!r}.")
 
-    def expand(self, predictions: beam.PCollection) -> beam.PCollection:
+    def expand(self, predictions: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
         kept, reasons = self._kept, self._reasons
         if kept and predictions.is_bounded and predictions.windowing.is_default():
             present = predictions | "Columns" >> beam.FlatMap(_has_column, list(kept)) | beam.CombinePerKey(max)
@@ -99,6 +110,7 @@ class AsRows(beam.PTransform):
         row_type = RowTypeConstraint.from_fields(
             [*(fields | _PREDICTION_FIELDS | dict.fromkeys(reasons, _TEXT)).items()]
         )
-        return predictions | "Rows" >> beam.FlatMap(_as_rows, list(self._copied), kept, reasons).with_output_types(
-            row_type
-        )
+        as_rows = beam.FlatMap(_as_rows, list(self._copied), kept, reasons, self._handles_errors)
+        rows = predictions | "Rows" >> as_rows.with_outputs(BAD, main="good")
+        rows.good.element_type = row_type
+        return rows.good, rows[BAD]

@@ -149,7 +149,8 @@ class Classify(SetsBadRowsAside):
         good.element_type = pa.RecordBatch if rows.element_type in (pa.RecordBatch, pa.Table) else beam.typehints.Any
         if self._as_rows:
             reasons = [name for name, count in (("top", output.top), ("explanation", output.explain)) if count]
-            good |= AsRows(fields, self._keep, reasons)
+            good, unkept = good | AsRows(fields, self._keep, reasons, self._handles_errors)
+            unread.append(unkept)
         if unread and self._handles_errors:
             bad = (bad, *unread) | "Bad" >> beam.Flatten()
         return self._outputs(GoodAndBad(good, bad), good, row_type=rows.element_type if fields else None)

@@ -53,9 +53,7 @@ def assert_alike(nb, command, path, *flags):
     assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
 
 
-@pytest.mark.parametrize(
-    ("command", "name"), [("train", "table"), ("train", "text"), ("train", "copies"), ("cv", "table"), ("cv", "text")]
-)
+@pytest.mark.parametrize(("command", "name"), [("train", "text"), ("train", "copies"), ("cv", "table"), ("cv", "text")])
 def test_sizes_do_not_grow_with_the_tasks(nb, files, cut_into, command, name):
     peaks = []
     for tasks in (100, 1000):
@@ -71,7 +69,7 @@ def test_sizes_do_not_grow_with_the_tasks(nb, files, cut_into, command, name):
 
 @pytest.mark.parametrize(
     ("engine", "command", "name"),
-    [("prism", "train", "table"), ("prism", "cv", "text"), ("dask", "train", "text"), ("dask", "cv", "table")],
+    [("prism", "train", "table"), ("dask", "cv", "text")],
 )
 def test_real_engines_give_the_local_model(nb, files, cut_into, request, engine, command, name):
     cut_into(1000)

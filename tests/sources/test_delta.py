@@ -60,3 +60,17 @@ def test_columns_that_were_added_later(nb, files):
     assert_same_counts(model, fit("whole.parquet", like=model))
     model.save("m.nb")
     assert len(nb.lines("predict", "table", "--model=m.nb")) == 344
+
+
+def test_rows_that_left_a_partition_are_not_counted_again(nb):
+    appended([PENGUINS], partition_by=["island"])
+    nb.ok("train", "table", "--target=species", "--model=m.nb")
+    deltalake.DeltaTable("table").update({"island": "'Anvers'"}, predicate="island = 'Dream'")
+    assert "have left the Delta table" in nb.error("update", "table", "--model=m.nb")
+
+
+def test_the_string_views_that_a_delete_writes(nb):
+    appended([PENGUINS.assign(id=[f"p{n}" for n in range(344)])])
+    deltalake.DeltaTable("table").delete("island = 'Dream'")
+    nb.ok("train", "table", "--target=species", "--model=m.nb")
+    assert len({line["id"] for line in nb.lines("predict", "table", "--model=m.nb", "--keep=all")}) == 220

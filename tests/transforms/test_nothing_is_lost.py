@@ -207,3 +207,18 @@ def test_kept_ids_keep_their_type(model, from_file):
     for found in (written, pq.read_table("out.parquet").to_pylist()):
         assert sorted(row["id"] for row in found) == [row["id"] for row in rows]
     assert pq.read_schema("out.parquet").field("x").type == pa.string()
+
+
+def test_a_kept_value_of_the_wrong_type_is_a_dead_letter(model):
+    rows = [{"x": 1, "id": 7}, {"x": 2, "id": "abc"}]
+    with pipeline() as p:
+        good, bad = p | beam.Create(rows) | beam_nb.Classify(model).as_rows({"id": int}).with_exception_handling()
+        assert_that(good | beam.Map(lambda row: row.id), equal_to([7]), label="good")
+        assert_that(bad | beam.Keys(), equal_to(rows[1:]), label="bad")
+
+
+def test_ids_that_doubles_cannot_hold_are_read_as_they_are(nb):
+    ids = [2**60 + n for n in range(300)]
+    pq.write_table(pa.table({"id": ids, "x": [n % 7 for n in range(300)]}), "big.parquet")
+    with pipeline() as p:
+        assert_that(p | beam_nb.ReadRows("big.parquet") | beam.FlatMap(lambda b: b["id"].to_pylist()), equal_to(ids))

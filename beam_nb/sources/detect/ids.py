@@ -54,7 +54,8 @@ def is_id(profile: Profile, numeric: bool, whole: bool) -> bool:
     count = profile.filled
     if count < 2 or not profile.whole_numbers:
         return False
-    if _has_id_word(profile.name) and _has_many_values(profile):
+    is_inexact = np.abs(profile.numbers).max(initial=0) >= 2**53  # such ids run together as doubles
+    if _has_id_word(profile.name) and (is_inexact or _has_many_values(profile)):
         return True
     if has_id_name(profile) and profile.distinct == count >= 0.95 * profile.rows and _are_tokens(profile):
         return True
