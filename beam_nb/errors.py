@@ -42,6 +42,10 @@ def missing_extra(what: str, extra: str) -> InputError:
     return InputError(f"{what} needs beam-nb's {extra} extra. In a checkout of beam-nb, run: pip install '.[{extra}]'")
 
 
+def name_twice(name: str) -> InputError:
+    return InputError(f"two columns are called {quoted(name)}, so one of them would be lost. Rename one.")
+
+
 def printable(text: str) -> str:
     """`text` with each character that a terminal would act on written as an escape."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

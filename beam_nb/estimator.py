@@ -30,7 +30,7 @@ from beam_nb.model.model import Model
 from beam_nb.model.settings import Settings
 from beam_nb.options import Options, prior_text
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
-from beam_nb.sources.detect.columns import schema_of
+from beam_nb.sources.detect.columns import profiles_of, schema_of
 from beam_nb.sources.detect.rows import sample_of_rows
 from beam_nb.sources.records import arrow_table, cell_text, frames_of
 
@@ -118,14 +118,15 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             min_count=self.min_count,
         )
 
-    def _schema(self, rows: Any, options: Options, whole: bool) -> Schema:
+    def _schema(self, rows: Any, codes: np.ndarray, options: Options, whole: bool) -> Schema:
         names = self._names(rows.shape[1])
         chosen = dict(self.columns or {})
         if isinstance(rows, pa.Table):
             step = 1 + len(rows) // _SAMPLE_ROWS
-            sample = sample_of_rows([rows.take(np.arange(0, len(rows), step))], options)
+            sample = sample_of_rows([rows.take(np.arange(0, len(rows), step)).combine_chunks()], options, 1 / step)
+            [labels] = profiles_of(sample_of_rows([pa.table({"label": codes[::step]})], options), Options())
             categories = {field.name: "category" for field in rows.schema if pa.types.is_dictionary(field.type)}
-            sample = replace(sample, kinds={**sample.kinds, **categories})
+            sample = replace(sample, kinds={**sample.kinds, **categories}, labels=labels)
             schema = schema_of(sample, options, whole and step == 1, labelled=None)
         elif hasattr(rows, "tocsr") and not chosen and self.family in ("auto", *TERM_FAMILIES):
             family = "multinomial" if self.family == "auto" else self.family
@@ -173,7 +174,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         known = np.unique(y if classes is None else classes) if first else self.classes_
         if not np.isin(y, known).all():
             raise InputError("y holds a class that the first call to partial_fit was not told of in `classes`.")
-        schema = self._schema(rows, options, whole) if first else self.model_.schema
+        schema = self._schema(rows, known.searchsorted(y), options, whole) if first else self.model_.schema
         if first:
             self.classes_, texts = known, [cell_text(label, Column("", "target")) for label in known.tolist()]
             spelt = list(map(Spelling(schema).label, texts))
@@ -189,8 +190,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         part = Model.from_frames(self._frames(rows, known.searchsorted(y), weights, schema), schema, Settings())
         settings = settings.without(set(self._labels) - {*part.labels, *([] if first else self.model_.labels)})
         if first:
-            counted = Model(part.schema, part.totals, settings, part.rows, part.history, sample=part.sample)
-            self.model_: Model = fit_in_place(counted)
+            self.model_: Model = Model(part.schema, part.totals, settings, part.rows, part.history, sample=part.sample)
+            fit_in_place(self.model_)
         else:
             self.model_ = merged(self.model_, part, again=True, settings=settings) or part
         return self

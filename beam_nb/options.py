@@ -133,11 +133,16 @@ def _costs(given: Any) -> tuple[tuple[str, float], ...]:
     return tuple(costs)
 
 
-def _threshold(given: Any) -> tuple[str | None, float]:
-    if isinstance(given, Mapping) and len(given) == 1:
-        given = next(iter(given.items()))
-    label, least = given if isinstance(given, tuple) else str(given).rpartition("=")[::2]
-    return None if label in ("", None) else str(label), number(float, 0, 1, "P or LABEL=P, with P from 0 to 1")(least)
+def _thresholds(given: Any) -> tuple[tuple[str | None, float], ...]:
+    is_pair = isinstance(given, tuple) and len(given) == 2 and not isinstance(given[0], tuple)
+    if isinstance(given, Mapping):
+        given = list(given.items())
+    thresholds = []
+    for item in given if isinstance(given, list | tuple) and not is_pair else [given]:
+        label, least = item if isinstance(item, tuple) else str(item).rpartition("=")[::2]
+        least = number(float, 0, 1, "P or LABEL=P, with P from 0 to 1")(least)
+        thresholds.append((None if label in ("", None) else str(label), least))
+    return tuple(thresholds)
 
 
 def prior_text(prior: str | float | Mapping[Any, float]) -> str:
@@ -165,7 +170,7 @@ class Options:
     )
     decimal: str | None = _option(None, READING, "point|comma", "the decimal mark", one_of(point=".", comma=","))
     date_order: str | None = _option(
-        None, READING, "dmy|mdy", "whether 01/02/2025 has the day or the month first", one_of("dmy", "mdy")
+        None, READING, "dmy|mdy|ymd", "whether 01/02/03 starts with the day, month or year", one_of("dmy", "mdy", "ymd")
     )
     encoding: str | None = _option(None, READING, "NAME", "such as utf-8 or cp1252", _encoding)
     sheet: str | None = _option(None, READING, "NAME", "of a workbook (default: the one that holds the data)", str)
@@ -206,8 +211,8 @@ class Options:
     cost: tuple[tuple[str, float], ...] = _option(
         (), DECIDING, "LABEL=C", "missing that class costs C, and other mistakes 1; repeatable", _costs, repeatable=True
     )
-    threshold: tuple[str | None, float] | None = _option(
-        None, DECIDING, "[LABEL=]P", "predict that class, or the second of two, from probability P up", _threshold
+    threshold: tuple[tuple[str | None, float], ...] = _option(
+        (), DECIDING, "[LABEL=]P", "predict that class, or the second of two, from P up", _thresholds, repeatable=True
     )
 
     fold: str | None = _option(None, "", "COL", "a column that names each row's fold", str, "--fold-column")

@@ -3,6 +3,8 @@
 import contextlib
 import math
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,10 +25,30 @@ MISSING_NUMBERS = (*NA_WORDS, "\\N", "None", "<NA>", "-", ".")
 TRUE_WORDS = ("true", "yes", "t", "y", "1")
 FALSE_WORDS = ("false", "no", "f", "n", "0")
 
+EMPTY = "empty"  # the note of a column that is left out because it has no values
+LIKE_A_CODE = "like a code"  # the note of a number column whose name says that it may be a category
+
+
+def exact_name(name: str) -> str:
+    """Return a column's name without the differences that nobody can see."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
 
 def name_key(name: str) -> str:
-    """Return what two column names must share to be the same column."""
-    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+    """Return what two names must share to be the same column, unless one table has both."""
+    return exact_name(name).casefold()
+
+
+class NameKeys:
+    """Gives names the keys that columns are matched by. Case counts only where one of the `tables` has both t and T."""
+
+    def __init__(self, *tables: Iterable[str]) -> None:
+        spellings = (Counter(name.casefold() for name in set(map(exact_name, names))) for names in tables)
+        self.twins = {key for counts in spellings for key, count in counts.items() if count > 1}
+
+    def __call__(self, name: str) -> str:
+        key = name_key(name)
+        return exact_name(name) if key in self.twins else key
 
 
 @dataclass(frozen=True)
@@ -37,6 +59,7 @@ class Words:
     ngrams: int = 1
     binary: bool = False  # a term counts once in a row
     hash_bits: int = 0  # 0 keeps the terms themselves
+    plain_quotes: bool = False  # curly quotes and apostrophes count as straight ones
 
 
 @dataclass(frozen=True)
@@ -61,8 +84,13 @@ class Column:
     last_id: int = 0  # of pairs: the vector reaches at least this far
     words: Words | None = None  # of a text column
     gaps: bool = False  # of a JSON key: some training rows lacked it, so a whole file may
-    note: str = ""  # why it is left out
-    date_order: str = ""  # of a date column: dmy or mdy, if it is known how to read 01/02/2025
+    in_path: bool = False  # folders such as day=3 gave it, so a file to score may lack it
+    note: str = ""  # why it is left out, or LIKE_A_CODE
+    date_order: str = ""  # of a date column: dmy, mdy or ymd, if it is known how to read 01/02/03
+    timed: bool = False  # of a date column: training had times of day, so a date alone has no hour
+    zone: str = ""  # of a date column: the named zone that times are converted to
+    offsets: tuple[int, ...] = ()  # without one: the minutes from UTC that training had in each month of the year
+    epoch_units: int = 0  # of a date column that training had as numbers since 1970: how many make a second
     source: str = ""  # of a part of a date: the date column's name
     part: str = ""  # which of DATE_PARTS that is
 
@@ -113,6 +141,12 @@ class Schema:
     fold_forms: bool = True  # whether a full-width category counts with the plain one, and true with yes
     fitted: bool = False  # whether the model has fitted weights, or is the textbook one
     label_separator: str | None = None  # between a row's labels; None if it has only one
+    empty_lists: bool = True  # whether an empty list is a row with none of the labels, rather than an unlabelled one
+
+    @cached_property
+    def key(self) -> NameKeys:
+        """Gives a name the key that it has among these columns."""
+        return NameKeys(column.name for column in self.columns)
 
     @property
     def several_labels(self) -> bool:
@@ -173,7 +207,7 @@ class Schema:
     def for_fitting(self, tokens: str | None) -> "Schema":
         """Return the schema of the fitted model, whose text keeps its symbols and counts a term once in a row."""
         columns = [
-            replace(column, words=replace(column.words, tokens=tokens or "symbols", binary=True))
+            replace(column, words=replace(column.words, tokens=tokens or "symbols", binary=True, plain_quotes=True))
             if column.words
             else column
             for column in self.columns
@@ -189,8 +223,12 @@ class Schema:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Schema":
+        def column(own: dict[str, Any]) -> Column:
+            words = own["words"] and Words(**own["words"])
+            return replace(Column(**own), words=words, offsets=tuple(own.get("offsets", ())))
+
         return cls(
-            columns=tuple(Column(**c | {"words": c["words"] and Words(**c["words"])}) for c in fields["columns"]),
+            columns=tuple(map(column, fields["columns"])),
             dialect=Dialect(**fields["dialect"]),
             case=fields["case"],
             relabel=tuple((old, new) for old, new in fields["relabel"]),
@@ -204,4 +242,5 @@ class Schema:
             fold_forms=fields.get("fold_forms", False),
             fitted=fields.get("fitted", False),
             label_separator=fields.get("label_separator"),
+            empty_lists=fields.get("empty_lists", False),
         )

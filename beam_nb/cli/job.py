@@ -59,6 +59,7 @@ class Job:
         found = survey(patterns, self.options, purpose, schema, labels, splits)
         check_reportable(found.schema, self.arguments)
         known = {name_key(column.name) for column in found.schema.columns}
+        in_path = {column.name for column in found.schema.feature_inputs if column.in_path}
         self._needs |= {"deltalake"} if found.expected.tables else set()
         for path, layout in found.layouts.items():
             self._needs |= {"python-calamine"} if layout.container == "xlsx" else set()
@@ -67,6 +68,8 @@ class Job:
                 self.console.note(
                     f"{path}: skipped {counted(len(layout.title), 'title line')}: {quoted(layout.title[0])}."
                 )
+            for name in (name for name, value in layout.constants if name in in_path and not value and schema):
+                self.console.note(f"No folder gives {quoted(name)} for these rows, as in training, so it is a gap.")
             extra = [name for name in layout.columns if name_key(name) not in known and name not in layout.unnamed]
             if extra and purpose == "train":
                 self.console.note(

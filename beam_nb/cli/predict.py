@@ -3,19 +3,22 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import BinaryIO
+
+import numpy as np
 
 from beam_nb import limits, storage
 from beam_nb.cli.job import Job
 from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
+from beam_nb.frames.frame import Frame
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
-from beam_nb.schema import Schema, name_key
+from beam_nb.schema import NameKeys, Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
 from beam_nb.sources.files import stdin
 from beam_nb.sources.files.counting import count_rows
@@ -23,6 +26,7 @@ from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.sampling.layouts import located
 from beam_nb.write.answering import Answerer
+from beam_nb.write.escape import json_text
 from beam_nb.write.output import Output
 from beam_nb.write.predictions import Predictions
 from beam_nb.write.publish import check_folder, check_outputs, publish_parts
@@ -58,46 +62,65 @@ def _requested(arguments: Namespace, model: Model) -> Output:
     return output.of(model)
 
 
-def _with_input(output: Output, job: Job, layouts: Iterable[Layout], schema: Schema) -> Output:
-    names = {name_key(name): name for layout in layouts for name in layout.columns}
+def _with_input(output: Output, job: Job, layouts: Collection[Layout], schema: Schema) -> Output:
+    key = NameKeys(*(layout.columns for layout in layouts))
+    names = {key(name): name for layout in layouts for name in layout.columns}
     kept = Output.kept(job.options.keep, tuple(names.values()), schema) if names else ()
-    return replace(output, keep=kept, labelled=name_key(schema.named("target") or "") in names)
+    return replace(output, keep=kept, labelled=key(schema.named("target") or "") in names)
 
 
 def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
     return storage.replacing(path) if path else nullcontext(sys.stdout.buffer)
 
 
+def _stretches(frame: Frame) -> Iterator[tuple[np.ndarray, int | None]]:
+    """Yield a mark on the good rows before each bad one, with that one; and last those after all of them."""
+    good, first = frame.good(), 0
+    for row in (*sorted(frame.faults), None):
+        wanted = np.zeros(frame.rows, bool)
+        wanted[first:row] = good[first:row]
+        yield wanted, row
+        first = row or 0
+
+
 def _answer_stdin(job: Job, model: Model, output: Output) -> int:
-    schema, count = adapted(model.schema, job.options), 0
-    encoder = Encoder(schema, "predict")
-    lines = stdin.LineStream(
-        sys.stdin.buffer, Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
-    )
-    answerer = Answerer(model, _with_input(output, job, filter(None, [lines.layout]), schema))
-    counter, unseen = UnseenCounter(model), UnseenValues()
-    with _destination(job.arguments.output) as file, writing(answerer.predictions, file) as sink:
-        file.flush()
-        for frame in lines.frames():
-            batch = encoder.encode(frame)
-            good, first = frame.good(), min(frame.faults, default=None)
-            if first is not None and not job.arguments.rejects:
-                good[first:] = False  # answer what came before it
-            counter.count(batch, good, unseen)
-            for columns in answerer.answers(batch, good):
-                sink.write(columns)
+    """In JSON every line gets a reply, so that a program can pair them. A bad line's reply holds `error`."""
+    schema, count, errors = adapted(model.schema, job.options), 0, list[str]()
+    replies_to_all = output.format == "jsonl"
+    expected = Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
+    encoder, counter, unseen = Encoder(schema, "predict"), UnseenCounter(model), UnseenValues()
+    with _destination(job.arguments.output) as file:
+
+        def reject(line: int, reason: str, text: str) -> None:
+            if job.arguments.rejects:
+                job.set_aside([(stdin.NAME, line, reason, text)])
+            elif replies_to_all:
+                errors[:] = errors or [f"line {line}: {reason}"]
+            else:
+                raise InputError(f"line {line}: {reason}")
+            if replies_to_all:
+                file.write(f"{json_text({'line': line, 'error': reason})}\n".encode())
+                file.flush()
+
+        lines = stdin.LineStream(sys.stdin.buffer, expected, reject if replies_to_all else None)
+        answerer = Answerer(model, _with_input(output, job, [lines.layout] if lines.layout else [], schema))
+        with writing(answerer.predictions, file) as sink:
             file.flush()
-            count += int(good.sum())
-            if first is not None and not job.arguments.rejects:
-                raise InputError(f"line {frame.lines[first] + 1}: {frame.faults[first]}")
-            job.set_aside(
-                [
-                    (stdin.NAME, int(frame.lines[r]) + 1, why, frame.row_text(r))
-                    for r, why in sorted(frame.faults.items())
-                ]
-            )
+            for frame in lines.frames():
+                batch = encoder.encode(frame)
+                batch.warn()
+                counter.count(batch, frame.good(), unseen)
+                for good, bad_row in _stretches(frame):
+                    for columns in answerer.answers(batch, good):
+                        sink.write(columns)
+                    file.flush()
+                    count += int(good.sum())
+                    if bad_row is not None:
+                        reject(int(frame.lines[bad_row]) + 1, frame.faults[bad_row], frame.row_text(bad_row))
     unseen.warn(model)
     job.publish_rejects()
+    if errors:
+        raise InputError(errors[0])
     return count
 
 

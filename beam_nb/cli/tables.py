@@ -6,11 +6,13 @@ from typing import Any
 from beam_nb.cli.console import print_table
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.families import family_named
+from beam_nb.model.decision import Decision
 from beam_nb.report.charts import largest
 
 _MOST_ROWS = 40
 _MOST_MATRIX = 12
 _NAMED_PAIRS = 3
+_LINE_WIDTH = 72
 
 
 def _rest(shown: int, total: int) -> None:
@@ -29,6 +31,17 @@ def _form(column: dict[str, Any], fitted: bool) -> str:
     if column["kind"] == "number" and not is_counts:
         return ("curves" if width else "curve") + width
     return {"category": "categorical", "text": "text"}.get(column["kind"], "counts") + width
+
+
+def _lines(names: list[str]) -> list[str]:
+    """Fill lines with all the names, and break no name."""
+    lines = names[:1]
+    for name in names[1:]:
+        if len(lines[-1]) + len(name) < _LINE_WIDTH:
+            lines[-1] += f", {name}"
+        else:
+            lines[-1:] = f"{lines[-1]},", name
+    return lines
 
 
 def _print_fit(pairs: list[dict[str, Any]]) -> None:
@@ -55,8 +68,9 @@ def print_model(summary: dict[str, Any]) -> None:
         rows = [[column["name"], family_of[column["name"]]] for column in summary["columns"]]
     else:
         rows = [
-            [", ".join(names[:4]) + f" and {len(names) - 4:,} more" * (len(names) > 4), f]
-            for f, names in groups.items()
+            [line, "" if number else form]
+            for form, names in groups.items()
+            for number, line in enumerate(_lines(names))
         ]
     print_table(["Column", "Form" if summary["fitted"] else "Family"], rows, left=2)
     if summary["fitted"]:
@@ -65,8 +79,7 @@ def print_model(summary: dict[str, Any]) -> None:
 
 def print_decision(found: dict[str, Any]) -> None:
     """Say what the `costs` and `threshold` of a model's settings or of an evaluation are, if it has any."""
-    if threshold := found.get("threshold"):
-        label, least = threshold["label"], threshold["least"]
+    for label, least in Decision.from_json(found).thresholds:
         print(f"Predicts {quoted(label) if label else 'a class only'} from a probability of {least:g} up.")
     if costs := found.get("costs"):
         listed = ", ".join(f"a missed {quoted(label)} costs {cost:g}" for label, cost in costs.items())

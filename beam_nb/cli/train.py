@@ -1,5 +1,6 @@
 """`beam-nb train`."""
 
+import shlex
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
@@ -9,9 +10,10 @@ from beam_nb.cli.flags import detected
 from beam_nb.cli.job import Job
 from beam_nb.cli.splits import described, print_split
 from beam_nb.cli.tables import print_evaluation, print_model
-from beam_nb.errors import InputError, counted, printable, quoted
+from beam_nb.errors import InputError, counted, printable, quoted, quoted_list
 from beam_nb.model.file import load
 from beam_nb.model.settings import Settings
+from beam_nb.schema import LIKE_A_CODE
 from beam_nb.sources.files.source import FileSource
 from beam_nb.sources.files.splits import Holdout
 from beam_nb.write.publish import check_outputs
@@ -46,6 +48,11 @@ def training_input(job: Job, purpose: str, splits: bool) -> tuple[FileSource, Se
     source = job.input(arguments.files, purpose, like.schema if like else None, splits=splits)
     if not like:
         job.console.note(f"Read as: {detected(source.survey)}")
+        if codes := [column.name for column in source.schema.columns if column.note == LIKE_A_CODE]:
+            job.console.note(
+                f"Read {quoted_list(codes, len(codes))} as numbers. If they are codes, whose order means nothing, give "
+                f"--column {shlex.quote(f'{codes[0]}=categorical')}."
+            )
     return source, settings
 
 

@@ -3,11 +3,12 @@
 from argparse import Namespace
 
 from beam_nb.cli.change import apply, change_by_rows, start_change
-from beam_nb.errors import InputError, RunError, counted, quoted_list
+from beam_nb.errors import InputError, RunError, counted, quoted_list, warn
 from beam_nb.features.label_sets import unsplit_labels
 from beam_nb.model.combining import summed
 from beam_nb.model.model import Model
 from beam_nb.model.recognising import KnownFiles, request_of
+from beam_nb.model.rewrites import Rewrites
 from beam_nb.model.unseen import UnseenValues
 from beam_nb.sources.files.audit import Progress
 from beam_nb.sources.files.identity import stamp_of
@@ -49,10 +50,15 @@ def run(arguments: Namespace) -> None:
                 job.console.note(f"{file.path} has grown: its first {counted(progress.lines, 'line')} are passed over.")
         else:
             new.append(file)
-    if not arguments.again:
-        known.check_rewritten([file for file in new if stamp_of(file) not in held])
+    whole_files = [] if arguments.again else [file for file in new if stamp_of(file) not in held]
+    rewrites = Rewrites(source, whole_files, before.history.files, known.unclaimed())
     if repeats:
         job.console.note(f"The rows of {quoted_list(repeats, 3, 200)} were added already. {_AGAIN}")
+    if repeats and (held_out := before.rows.get("held_out")):
+        warn(
+            f"Training held {counted(held_out, 'row')} out to test on. They were never added, and an update with the "
+            "same file does not add them. To use every row, train without --holdout."
+        )
     if erased:
         job.console.note(f"Left out {quoted_list(erased, 3, 200)}, which the model was told to forget. {_AGAIN}")
 
@@ -68,7 +74,8 @@ def run(arguments: Namespace) -> None:
         if not arguments.new_classes:
             _check_labels(model, part)
         UnseenValues.among(part, model).warn(model)
-        history = model.history.joined(part.history)
+        rewrites.check(part.rows["read"])
+        history = model.history.with_departed(set(rewrites.departed)).joined(part.history)
         if history.requests:
             history = history.without_requests([request_of(file) for file in new])
         return summed(model, part, history, model.settings.updated(job.options))

@@ -20,7 +20,7 @@ from sklearn.utils.validation import validate_data
 
 from beam_nb.errors import quoted, quoted_list, warn
 from beam_nb.export.sklearn_dates import date_part
-from beam_nb.export.spellings import finite_markers, gap_spellings, spellings_of
+from beam_nb.export.spellings import UNPADDING, finite_markers, gap_spellings, padded_spellings, spellings_of
 from beam_nb.export.weights import name_of
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
 from beam_nb.families.terms import TermFactor
@@ -172,6 +172,8 @@ def _spellings(model: Model, factor: TermFactor) -> tuple[list[FunctionTransform
     known = {form: number for text, number in known.items() for form in _retyped(text)} | known
     spellings = sorted(known)
     gaps = "|".join(map(re.escape, gap_spellings(model)))
+    padded = padded_spellings(spellings)
+    unless = "|".join(map(re.escape, padded or ()))
     tidying = _each(
         _sub(f"^{_NAN}", f"str:{_category_of_nan(model, factor)}"),
         _sub(f"^(?:{_NULL}|{_TYPE})", ""),
@@ -179,6 +181,7 @@ def _spellings(model: Model, factor: TermFactor) -> tuple[list[FunctionTransform
         str.strip,
         *([] if model.schema.case == "keep" else [str.lower]),
         *([_sub(f"(?i)^(?:{gaps})$", "")] if factor.gap else []),
+        *(_sub(f"^(?!(?:{unless})$){pattern}", kept) for pattern, kept in (UNPADDING if padded is not None else ())),
     )
     return [*_typed_texts(), *tidying], np.array(spellings or [""], object)[:, None], [known[own] for own in spellings]
 

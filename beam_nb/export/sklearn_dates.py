@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
-from beam_nb.export.written_dates import FIELDS, MONTHS, SPACES, ZEROS, ZONE_NAME, date_reading, rest_of
+from beam_nb.export.written_dates import FIELDS, MONTHS, SPACES, ZEROS, ZONE_NAMES, date_reading, rest_of
 from beam_nb.schema import DATE_PARTS, Column, Schema
 
 _UNITS: dict[str, Any] = {"weekday": "D", "hour": "h", "month": "M"}
@@ -33,7 +33,7 @@ def _lines(name: str) -> list[Callable[[Any], Any]]:
         _sub(_NULL, ""),
         _sub(f"[{spaces}]", " "),
         _sub(r"^\w+: *| +$", ""),
-        _sub(*ZONE_NAME),
+        *(_sub(*step) for step in ZONE_NAMES),
         str.lower,
     ]
     return [*joining, *tidying]
@@ -51,7 +51,7 @@ def _iso_hours(schema: Schema, column: Column, part: str) -> list[Callable[[str]
         _sub(f"^(?:{'|'.join(map(re.escape, reading.gaps))})$", ""),
         *(_sub(*step) for step in reading.steps),
         _sub(f"^(?!{FIELDS}$)(?=.)", reading.advice.replace("\\", r"\\")),
-        _sub(r"^=[^|\n]*\|[^|\n]*\|[^|\n]*$", r"\g<0>|0|"),
+        _sub(r"^=[^|\n]*\|[^|\n]*\|[^|\n]*$", "" if part == "hour" and column.timed else r"\g<0>|0|"),
         _sub(r"\|(?=[0-9][ap]?\|)", "|0"),
         *(methodcaller("replace", old, new) for old, new in swaps.items()),
         *(_sub(f"^{marker}[{ZEROS}]*$", "") for marker in markers),
@@ -64,8 +64,18 @@ def date_part(schema: Schema, derived: Column) -> list[FunctionTransformer]:
     """Return steps from a table to a matrix of one column, which holds the part's values and empty texts for gaps."""
     column = next(own for own in schema.columns if own.name == derived.source)
     unit, values = _UNITS[derived.part], DATE_PARTS[derived.part]
-    moments = [methodcaller("split", "\n"), partial(np.array, dtype="M8[h]"), methodcaller("astype", f"M8[{unit}]")]
+    reading: list[Any] = _lines(column.name)
+    if column.epoch_units:
+        reading += [_sub("^$", "nan"), methodcaller("split", "\n"), partial(np.array, dtype=float)]
+        reading += [methodcaller("__floordiv__", 3600 * column.epoch_units), methodcaller("astype", "M8[h]")]
+    else:
+        reading += [
+            *_iso_hours(schema, column, derived.part),
+            methodcaller("split", "\n"),
+            partial(np.array, dtype="M8[h]"),
+        ]
     places = [
+        methodcaller("astype", f"M8[{unit}]"),
         methodcaller("__sub__", np.datetime64(_MONDAY, unit)),
         methodcaller("__truediv__", np.timedelta64(1, unit)),
         methodcaller("__mod__", len(values)),
@@ -73,5 +83,4 @@ def date_part(schema: Schema, derived: Column) -> list[FunctionTransformer]:
         methodcaller("astype", int),
     ]
     names = [partial(np.take, np.array([*values, ""], object)), methodcaller("reshape", -1, 1)]
-    reading = [*_lines(column.name), *_iso_hours(schema, column, derived.part)]
-    return list(map(FunctionTransformer, [*reading, *moments, *places, *names]))
+    return list(map(FunctionTransformer, [*reading, *places, *names]))

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer
 from beam_nb.export import sklearn_cells
 from beam_nb.export.weights import check_size, refusal
 from beam_nb.families.terms import TermFactor
-from beam_nb.features._words import UNSPACED_RANGES
+from beam_nb.features._words import PLAIN_QUOTES, UNSPACED_RANGES
 from beam_nb.fitted.text import EDGE, GRAMS, PAIRS, WORDS
 from beam_nb.fitted.text_scores import Text
 from beam_nb.model.model import Model
@@ -116,7 +116,9 @@ def fitted_vectoriser(model: Model, text: Text) -> tuple[Pipeline, np.ndarray]:
     check_size(model, text, _TARGET, width, "Train with a higher --min-count, or with --plain, which has fewer terms.")
     scores = {kind: own for kind, own in text.scores().items() if len(text.counts.counts[kind])}
     split = re.compile(_token_pattern(words.tokens)).findall
-    spacing = [partial(map, own) for own in (partial(unicodedata.normalize, "NFC"), str.lower, split, " ".join)]
+    quotes = [methodcaller("translate", PLAIN_QUOTES)] if words.plain_quotes else []
+    tidying: list[Any] = [partial(unicodedata.normalize, "NFC"), *quotes, str.lower, split, " ".join]
+    spacing = [partial(map, own) for own in tidying]
     views = make_union(*(_view(text, kind, terms, words.ngrams) for kind in scores))
     weights = np.hstack([own.dense(text.classes) for own in scores.values()])
     weights *= text.counts.scale / model.settings.temperature

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from beam_nb.families.fitting import term_sums
 from beam_nb.families.terms import TermFactor
@@ -11,6 +12,19 @@ from beam_nb.model.model import Model
 from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
 
 _WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]*)?")
+# A numeral that is no category's own spelling loses its zeros, as 0.2000 from a decimal type does, and is tried again.
+UNPADDING = (
+    (r"^(-?)0+([0-9]+(\.[0-9]*)?)$", r"\1\2"),
+    (r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1"),
+    (r"^(-?[0-9]+)\.0*$", r"\1"),
+)
+
+
+def padded_spellings(spellings: Iterable[str]) -> list[str] | None:
+    """Return the spellings that UNPADDING must leave alone, or None if no spelling is a numeral."""
+    numerals = sorted(filter(NUMERAL.fullmatch, spellings))
+    return [numeral for numeral in numerals if _unpadded(numeral) != numeral] if numerals else None
 
 
 def _ascii_lower(text: str) -> str:
@@ -24,6 +38,12 @@ def _retyped(text: str) -> set[str]:
     if re.fullmatch(r"-?[0-9]{0,15}\.[0-9]+", text):
         return {str(float(text)), str(float(text)).removesuffix(".0")}
     return {f"{text:0>5}:00"} if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}", text) else set()
+
+
+def _unpadded(numeral: str) -> str:
+    for pattern, replacement in UNPADDING:
+        numeral = re.sub(pattern, replacement, numeral)
+    return numeral
 
 
 def finite_markers(model: Model) -> list[float]:
@@ -51,13 +71,13 @@ def spellings_of(model: Model, factor: TermFactor) -> dict[str, int]:
         forms |= {text.translate(_WIDE)} if model.schema.fold_forms else set()
         forms |= _retyped(text)
         if folds:  # some databases lower-case ASCII alone
-            cased = {change(form) for form in forms for change in (str, str.upper, str.lower, str.title)}
-            cased |= {form.replace("İ", "i") for form in cased}  # and some drop this dot, which Python keeps
+            changed = ((form, change(form)) for form in forms for change in (str, str.upper, str.lower, str.title))
+            cased = {new for form, new in changed if new.casefold() == form.casefold()}  # not so of a dotless i
             forms = {lower(form) for form in cased for lower in (str.lower, _ascii_lower)}
         for form in sorted(forms):
             numbers.setdefault(form, number)
     retyped = Retyped(list(keys)[: len(keys) - factor.gap])
-    for word in (*TRUE_WORDS, *FALSE_WORDS):
+    for word in (*TRUE_WORDS, *FALSE_WORDS, *map(_unpadded, filter(NUMERAL.fullmatch, keys))):
         if (number := retyped.find(word)) is not None:
             numbers.setdefault(word, number)
     return numbers

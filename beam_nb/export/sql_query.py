@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from sqlglot import Dialect, exp
 
-from beam_nb.errors import InputError
-from beam_nb.export.spellings import finite_markers, gap_spellings, spellings_of
+from beam_nb.errors import InputError, quoted
+from beam_nb.export.spellings import UNPADDING, finite_markers, gap_spellings, padded_spellings, spellings_of
 from beam_nb.export.sql_length import Length
 from beam_nb.export.sql_names import renamed_columns
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
 from beam_nb.families.terms import TermFactor
 from beam_nb.model.model import Model
+from beam_nb.schema import name_key
 
 Node = Any  # of sqlglot, whose versions differ in what their base class is
 _TEXT_TYPES = ("varchar", "string", "text", "character", "character varying")
@@ -46,6 +47,13 @@ def sql_text(value: str) -> Node:
 def sql_call(name: str, *arguments: Node) -> Node:
     """Call a function by this very name, whatever the version of sqlglot would make of it."""
     return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def sql_replaced(text: Node, steps: Sequence[tuple[str, str]]) -> Node:
+    """Replace each pattern once, in turn."""
+    for pattern, replacement in steps:
+        text = sql_call("REGEXP_REPLACE", text, sql_text(pattern), sql_text(replacement))
+    return text
 
 
 def sql_sum(terms: Sequence[Node]) -> Node:
@@ -92,6 +100,9 @@ def _settled(text: Node, number: Node, markers: Sequence[float]) -> Node:
 class Query:
     def __init__(self, model: Model, table: str, dialect: str) -> None:
         self._model, self.dialect = model, dialect
+        twins = [c.name for c in model.schema.feature_inputs if name_key(c.name) in model.schema.key.twins]
+        if twins and dialect == "duckdb":
+            raise InputError(f"DuckDB cannot tell column {quoted(twins[0])} from the one that differs from it in case.")
         self.length = Length(model, dialect)
         self.renamed = renamed_columns(model, dialect)
         self.derived: dict[str, Node] = {}  # by name, the features that the table has no column for
@@ -181,7 +192,9 @@ class Query:
 
     def _category(self, factor: TermFactor) -> Node:
         """Return the spelling to look up. Where gaps are a category, every kind of gap is the empty text."""
-        spelling = self.trimmed(factor.feature, self._model.schema.case != "keep")
+        spelling = self.trimmed(factor.feature, lower=False)
+        if self._model.schema.case != "keep":  # some databases drop this dot in lower case, which the model keeps
+            spelling = exp.Lower(this=sql_call("REPLACE", spelling, sql_text("İ"), sql_text("İ".lower())))
         if not factor.gap:
             return spelling
         lower = exp.Coalesce(this=self.trimmed(factor.feature, lower=True), expressions=[sql_text("")])
@@ -209,6 +222,10 @@ class Query:
         self.length.check(terms * len("('a',1),"))
         cell = self._category(factor)
         spellings = {text: number for text, number in spellings_of(self._model, factor).items() if "\0" not in text}
+        if (padded := padded_spellings(spellings)) is not None:
+            [cell] = self.let(f"e{factor.feature}", [cell])
+            kept = [(cell.isin(*map(sql_text, padded)), cell.copy())] if padded else []
+            cell = sql_case(kept, sql_replaced(cell.copy(), UNPADDING))
         if self.dialect == "bigquery":
             cell, spellings = self._fewer_spellings(cell, spellings)
         if not spellings:

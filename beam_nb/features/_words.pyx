@@ -36,6 +36,7 @@ cdef enum Mode:
 
 cdef uint32_t TRAITS[0x110000]  # filled as characters are met
 
+PLAIN_QUOTES = {code: "'" if code < 0x201c else '"' for code in range(0x2018, 0x2020)}
 UNSPACED_RANGES = (
     (0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3005, 0x3007), (0x3040, 0x30FF), (0x31F0, 0x31FF),
     (0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0xFF66, 0xFF9F), (0x20000, 0x3FFFF),
@@ -99,7 +100,7 @@ cdef class Tokenizer:
 
     cdef Mode mode
     cdef int ngrams, avx2
-    cdef bint adds
+    cdef bint adds, plain_quotes
     cdef uint32_t feature, hash_mask
     cdef Vocabulary vocabulary
     cdef nb_token queue[QUEUE + 64]
@@ -110,10 +111,11 @@ cdef class Tokenizer:
     cdef int32_t* ids
     cdef int64_t lowered_room, joined_room, id_room, joined_size, queued, count, remembered
 
-    def __init__(self, str tokens, int ngrams, int hash_bits, uint32_t feature):
+    def __init__(self, str tokens, int ngrams, int hash_bits, uint32_t feature, bint plain_quotes=False):
         if not (1 <= ngrams <= MOST_GRAMS and 0 <= hash_bits <= 31):
             raise ValueError("ngrams or hash_bits is out of range")
         self.mode = {"words": WORDS, "symbols": SYMBOLS, "whitespace": WHITESPACE, "chars": CHARS}[tokens]
+        self.plain_quotes = plain_quotes
         self.ngrams, self.hash_mask, self.feature = ngrams, (<uint32_t>1 << hash_bits) - 1, feature
 
     def __dealloc__(self):
@@ -217,6 +219,8 @@ cdef class Tokenizer:
         while True:
             traits = traits_at(text, &at, size) if at < size else 0
             code = traits & (KNOWN - 1)
+            if self.plain_quotes and 0x2018 <= code <= 0x201f:
+                code = c"'" if code < 0x201c else c'"'
             if listed:
                 joins, starts = code != ITEM and code != 0, False
             elif self.mode == WHITESPACE:

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beam_nb.errors import warn
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.terms import Terms
 from beam_nb.frames.frame import Frame
+
+EMPTY_LISTS = "empty_lists"  # among the counts of rows: those that are labelled, and have none of the labels
 
 
 class Bag(NamedTuple):
@@ -104,16 +107,22 @@ class Batch:
     fold_names: Sequence[str] = ()
     keys: np.ndarray | None = None  # under --group or --time: each row's lot or time
     texts: dict[int, tuple[int, Bag]] = field(default_factory=dict)  # by feature: its place in `bags`, and its sequence
-    label_sets: Bag | None = (
-        None  # each row's labels, if it may have several. `labels` then has the class of every row.
-    )
+    label_sets: Bag | None = None  # if a row may have several labels. `labels` then has the class of every row.
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # each a message and its column
 
     def truth(self, rows: np.ndarray) -> list[Any]:
         """Return the label or the list of labels of these rows, or None for one that has none; without a target, []."""
         names = np.array([*self.label_names, None], object)
-        if self.label_sets:
-            return [labels or None for labels in self.label_sets.take(rows).named(names)]
-        return [] if self.labels is None else names[self.labels[rows]].tolist()
+        if self.labels is None:
+            return []
+        if not self.label_sets:
+            return names[self.labels[rows]].tolist()
+        lists = zip(self.label_sets.take(rows).named(names), self.labels[rows].tolist(), strict=True)
+        return [None if label < 0 else labels for labels, label in lists]
+
+    def warn(self) -> None:
+        for message, column in self.warnings:
+            warn(message, column)
 
 
 def usable(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:
@@ -129,6 +138,8 @@ def usable(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:
             before = np.count_nonzero(used)
             used &= values >= least
             rows[reason] += int(before - np.count_nonzero(used))
+    if labelled and batch.label_sets:
+        rows[EMPTY_LISTS] += int(np.count_nonzero(used & (np.diff(batch.label_sets.starts) == 0)))
     return used
 
 

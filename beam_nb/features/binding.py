@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.errors import InputError, quoted_list
-from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
+from beam_nb.errors import InputError, name_twice, quoted_list
+from beam_nb.schema import FEATURE_KINDS, Column, NameKeys, Schema
 
 # By purpose, the columns that an input must have besides the features.
 NEEDED = {"train": ("target", "weight"), "cv": ("target", "weight", "fold"), "evaluate": ("target",), "predict": ()}
@@ -43,17 +43,21 @@ class Dated(NamedTuple):
 
 class Binding:
     def __init__(self, schema: Schema, names: Sequence[Sequence[str]], needed: Sequence[str]) -> None:
-        self.places: dict[str, tuple[int, int]] = {}
+        key = NameKeys((column.name for column in schema.columns), (name for group in names for name in group))
+        places: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for source, group in enumerate(names):
             for index, name in enumerate(group):
-                self.places.setdefault(name_key(name), (source, index))
+                places[key(name)].append((source, index))
         self.singles: list[Single] = []
         self.dates: dict[str, Dated] = {}
         self.roles: dict[str, tuple[int, int]] = {}
         plain: dict[tuple[str, int], list[tuple[int, int, int]]] = defaultdict(list)
-        absent, feature, slot = [], 0, 0
+        absent, feature, slot = list[str](), 0, 0
         for column in schema.columns:
-            place = self.places.get(name_key(column.name))
+            found = places[key(column.name)]
+            place = found[0] if found else None
+            if len(found) > 1 and column.kind not in ("ignored", "id"):
+                raise name_twice(column.name)
             if column.part:
                 if column.source in self.dates:
                     self.dates[column.source].parts.append((column.part, feature))

@@ -8,10 +8,11 @@ from beam_nb.errors import printable, quoted
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag
 from beam_nb.frames._cells import Cells
-from beam_nb.frames._dates import BAD, DAY, DAY_FIRST, EITHER, MONTH_FIRST
-from beam_nb.frames.dates import Dates
+from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, MONTH_FIRST
+from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.frames.frame import Source
-from beam_nb.schema import DATE_PARTS
+from beam_nb.frames.zones import clock_name, offset_text
+from beam_nb.schema import DATE_PARTS, Column
 
 _FIRST = np.zeros(1, np.int32)
 _VALUES = {part: [*(value.encode() for value in values), b""] for part, values in DATE_PARTS.items()}  # -1 is a gap
@@ -38,9 +39,25 @@ def date_faults(dates: Dates, source: Source, index: int, name: str, needs_day: 
         yield from order_faults(dates, source, index, name)
 
 
-def bag_of_parts(dates: Dates, parts: Sequence[tuple[str, int]], vocabulary: Vocabulary) -> Bag:
+def date_warnings(dates: Dates, style: DateStyle, column: Column, has_hour: bool) -> Iterator[tuple[str, str]]:
+    """Yield a message and the column's name for each way in which the dates differ from those of training."""
+    name = quoted(column.name)
+    if column.offsets and (foreign := style.is_foreign(dates)).any():
+        message = (
+            f"Column {name} has times at UTC{offset_text(int(dates.offsets[foreign].min()))}, and training had them at "
+            f"{clock_name(column)}. They are converted. If their own clock time is meant, write them without an offset."
+        )
+        yield message, column.name
+    if has_hour and column.timed and dates.having(DAY).any() and not dates.having(CLOCK).any():
+        yield (
+            f"Column {name} has dates without the time of day that training had, so their hour is missing.",
+            column.name,
+        )
+
+
+def bag_of_parts(dates: Dates, parts: Sequence[tuple[str, int]], timed: bool, vocabulary: Vocabulary) -> Bag:
     """Return a term for each row and part. `parts` holds each one's name and feature."""
     ids = np.empty((len(dates.forms), len(parts)), np.int32)
     for place, (part, feature) in enumerate(parts):
-        ids[:, place] = vocabulary.add_cells(Cells.of(_VALUES[part]), _FIRST, _FIRST + feature)[dates.part(part)]
+        ids[:, place] = vocabulary.add_cells(Cells.of(_VALUES[part]), _FIRST, _FIRST + feature)[dates.part(part, timed)]
     return Bag.even(ids.reshape(-1), len(ids))

@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb import limits
-from beam_nb.errors import printable, quoted
+from beam_nb.errors import printable, quoted, quoted_list
 from beam_nb.families import family_named
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features._words import Tokenizer, once_each
 from beam_nb.features.batch import Bag, Batch, compacted
 from beam_nb.features.binding import NEEDED, Binding, Dated, Single
 from beam_nb.features.categories import CategoryReader
-from beam_nb.features.dates import bag_of_parts, date_faults
+from beam_nb.features.dates import bag_of_parts, date_faults, date_warnings
 from beam_nb.features.label_sets import LabelSets
 from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
@@ -58,7 +58,7 @@ class Encoder:
         self._terms_before = 0  # the latest frame
         self._categories = CategoryReader()
         self._tokenizers: dict[int, Tokenizer] = {}
-        self._date_styles = {order: DateStyle(order, schema.missing_numbers) for order in ("", "dmy", "mdy")}
+        self._date_styles = {c.name: DateStyle.of(c, schema) for c in schema.columns if c.kind == "date"}
 
     def binding(self, frame: Frame) -> Binding:
         if not self._bound or self._bound[0] != frame.names:
@@ -129,6 +129,9 @@ class Encoder:
             text, name = source.text(row, index).strip(), printable(name_of(index))
             if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
                 reason = "is not finite."
+            elif self.schema.units and re.search(r"\d\s*[^\W\d]", text):
+                units = quoted_list(self.schema.units)
+                reason = f"is not a number in {units}. Convert it, name it with --missing, or give --rejects."
             elif _EITHER_WAY.fullmatch(text):
                 reason = "reads either way, and the sample had no thousands separator. Give --decimal point or comma."
             else:
@@ -142,11 +145,12 @@ class Encoder:
 
     def _read_dates(self, batch: Batch, dated: Dated) -> None:
         column, source = dated.column, batch.frame.sources[dated.source]
-        dates = source.dates(dated.place, self._date_styles[column.date_order])
+        dates = source.dates(dated.place, style := self._date_styles[column.name])
+        batch.warnings += date_warnings(dates, style, column, any(part == "hour" for part, _ in dated.parts))
         needs_day = any(part != "hour" for part, _ in dated.parts)
         for row, reason in date_faults(dates, source, dated.place, column.name, needs_day):
             batch.frame.faults.setdefault(row, reason)
-        batch.bags.append(bag_of_parts(dates, dated.parts, self._vocabulary))
+        batch.bags.append(bag_of_parts(dates, dated.parts, column.timed, self._vocabulary))
 
     def _read_repeats(self, batch: Batch, single: Single, words: Repeats) -> Bag:
         base = replace(single.column, words=replace(Words(**vars(words)), binary=True))
@@ -163,7 +167,9 @@ class Encoder:
         if isinstance(words, Repeats):
             return self._read_repeats(batch, single, words)
         if single.feature not in self._tokenizers:
-            self._tokenizers[single.feature] = Tokenizer(words.tokens, words.ngrams, words.hash_bits, single.feature)
+            self._tokenizers[single.feature] = Tokenizer(
+                words.tokens, words.ngrams, words.hash_bits, single.feature, words.plain_quotes
+            )
         starts, ids = self._tokenizers[single.feature].terms(*source.cells(single.place), self._vocabulary)
         batch.texts[single.feature] = len(batch.bags), Bag(starts, ids)
         return Bag(*once_each(starts, ids, len(self._vocabulary))) if words.binary else Bag(starts, ids)
@@ -221,8 +227,9 @@ class Encoder:
     def _read_labels(self, batch: Batch, number: int, index: int) -> None:
         source = batch.frame.sources[number]
         if self._label_sets:
-            batch.label_sets, batch.label_names = self._label_sets.read(source, index), self._label_sets.names
-            batch.labels = (np.diff(batch.label_sets.starts) > 0).astype(np.int32) - 1
+            batch.label_sets, are_empty_lists = self._label_sets.read(source, index)
+            is_labelled = (np.diff(batch.label_sets.starts) > 0) | (are_empty_lists & self.schema.empty_lists)
+            batch.labels, batch.label_names = is_labelled.astype(np.int32) - 1, self._label_sets.names
             return
         batch.labels = self._labels.read(source, index)
         for row in np.flatnonzero(np.isin(batch.labels, self._labels.lists)).tolist() if self._labels.lists else ():

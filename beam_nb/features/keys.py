@@ -6,14 +6,18 @@ import numpy as np
 
 from beam_nb.errors import InputError, printable, quoted, quoted_list
 from beam_nb.features._deal import lots
+from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.dates import order_faults
+from beam_nb.features.spelling import Spelling, tidy
 from beam_nb.frames._cells import Cells
-from beam_nb.frames._dates import DAY, MONTH_ALONE
+from beam_nb.frames._dates import DAY, EPOCH, MONTH_ALONE
 from beam_nb.frames._hashes import text_hashes
 from beam_nb.frames.dates import DateStyle
 from beam_nb.frames.frame import Frame, NumberStyle, Source
+from beam_nb.schema import Schema
 
 _FIRST = np.zeros(1, np.int32)
+_SPELLING = Spelling(Schema(()))
 _EXACT = 2**53  # longer ids would run together as doubles
 
 
@@ -32,6 +36,18 @@ def _numbers(cells: Cells, place: int, style: NumberStyle) -> tuple[np.ndarray, 
     return values[:, 0], np.isnan(values[:, 0]) & (faults == 0)
 
 
+def _folded(cells: Cells, place: int) -> tuple[Cells, int]:
+    """Return a column spelt as the keys of categories are. The hash itself folds a column that is all ASCII."""
+    if cells.column(place)[1][:-1].max(initial=0) < 0x80:
+        return cells, place
+    ids = (vocabulary := Vocabulary()).add_cells(cells, _FIRST + place, _FIRST)
+    keys = [
+        _SPELLING.key(tidy(text)).encode() if not text.isascii() else text.encode()
+        for text in vocabulary.since(0).texts()
+    ]
+    return Cells.of([keys[number] for number in ids.tolist()]), 0
+
+
 @dataclass(frozen=True)
 class GroupKey:
     """Gives all the rows of a group the same lot from 0 to 1, and NaN to a row that has no group."""
@@ -45,15 +61,15 @@ class GroupKey:
     def read(self, frame: Frame) -> np.ndarray:
         """Numbers and dates go by their values, since each format spells them in its own way."""
         source, index = _column(frame, self.name)
-        cells, place = source.cells(index)
+        cells, place = _folded(*source.cells(index))
         hashes = text_hashes(cells, place)
         values, gaps = _numbers(cells, place, NumberStyle(frame.decimal, self.missing))
         is_number = np.abs(values) < _EXACT
         hashes[is_number] = (values[is_number] + 0.0).view(np.uint64)
         if not (is_number | gaps).all():
             dates = source.dates(index, DateStyle(self.date_order))
-            is_date = dates.having(DAY) & ~is_number
-            hashes[is_date] = dates.moments[is_date].view(np.uint64)
+            is_date = dates.having(DAY) & ~dates.having(EPOCH) & ~is_number
+            hashes[is_date] = dates.instants[is_date].view(np.uint64)
         return np.where(gaps, np.nan, lots(self.seed % 2**64, hashes))
 
 
@@ -64,6 +80,7 @@ class TimeKey:
     name: str
     missing: tuple[str, ...]
     style: DateStyle | None = None
+    in_utc: bool = False  # whether the sampled times have offsets
 
     def read(self, frame: Frame) -> np.ndarray:
         source, index = _column(frame, self.name)
@@ -71,7 +88,7 @@ class TimeKey:
             dates = source.dates(index, self.style)
             for row, reason in order_faults(dates, source, index, self.name):
                 frame.faults.setdefault(row, reason)
-            times = np.where(dates.having(DAY | MONTH_ALONE), dates.moments, np.nan)
+            times = np.where(dates.having(DAY | MONTH_ALONE), dates.instants, np.nan)
         else:
             times = _numbers(*source.cells(index), NumberStyle(frame.decimal, self.missing))[0]
             times[np.isin(times, NumberStyle(".", ()).values(self.missing))] = np.nan
@@ -87,5 +104,5 @@ class TimeKey:
         """Return a time as people write it."""
         if not self.style:
             return int(time) if time.is_integer() else time
-        text = str(np.datetime64(int(time), "us")).removesuffix(".000000").removesuffix("T00:00:00")
-        return text.replace("T", " ")
+        text = str(np.datetime64(int(time), "us")).removesuffix(".000000").replace("T", " ")
+        return f"{text} UTC" if self.in_utc else text.removesuffix(" 00:00:00")

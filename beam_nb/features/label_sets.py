@@ -16,6 +16,7 @@ EVERY_ROW = ""  # the class that counts each row once. It sorts first, and no la
 _FIRST = np.zeros(1, np.int32)
 _MOST_CELLS = 1 << 18  # past this many distinct cells the reader starts afresh
 _QUOTED = r"""'[^']*'|"[^"]*\""""
+_EMPTY_LIST = re.compile(r"\s*(\[\s*\]|\{\s*\}|\(\s*\))\s*")
 _WRITTEN_LIST = re.compile(rf"\s*\[\s*(?:(?:{_QUOTED})\s*,?\s*)*\]\s*")
 
 
@@ -62,6 +63,7 @@ class LabelSets:
     def _forget_cells(self) -> None:
         self._cells = Vocabulary()
         self._sets = Bag.even(np.zeros(0, np.int32), 0)  # by distinct cell
+        self._are_empty = np.zeros(0, bool)
 
     def _id_of(self, item: str) -> int:
         if item not in self._item_ids:
@@ -73,8 +75,8 @@ class LabelSets:
             self._item_ids[item] = self._ids[label]
         return self._item_ids[item]
 
-    def read(self, source: Source, index: int) -> Bag:
-        """Return each row's distinct labels, as places in `names`."""
+    def read(self, source: Source, index: int) -> tuple[Bag, np.ndarray]:
+        """Return each row's distinct labels, as places in `names`, and a mark on the rows whose list is empty."""
         if len(self._cells) > _MOST_CELLS:
             self._forget_cells()
         cells, place = source.cells(index)
@@ -83,4 +85,5 @@ class LabelSets:
             sets = [[n for n in dict.fromkeys(map(self._id_of, items_of(c, self._separator))) if n > 0] for c in new]
             more = Bag(starts_of(np.array(list(map(len, sets)))), np.array([n for own in sets for n in own], np.int32))
             self._sets = Bag.stacked([self._sets, more])
-        return self._sets.take(ids)
+            self._are_empty = np.append(self._are_empty, [bool(_EMPTY_LIST.fullmatch(cell)) for cell in new])
+        return self._sets.take(ids), self._are_empty[ids] | source.empty_lists(index)

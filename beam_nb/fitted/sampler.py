@@ -10,14 +10,14 @@ from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
 from beam_nb.fitted.kernels._hashing import add_numbers, add_terms, term_hashes
 from beam_nb.fitted.sample import ANY_HASH, ROWS, Sample, starts_a_run
-from beam_nb.schema import Schema, name_key
+from beam_nb.schema import Schema
 
 _MOST_WAITING_BYTES = 32 << 20
 _MOST_WAITING_PARTS = 512
 
 
-def _salt(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(name_key(name).encode(errors="replace")).digest()[:8], "big")
+def _salt(key: str) -> int:
+    return int.from_bytes(hashlib.sha256(key.encode(errors="replace")).digest()[:8], "big")
 
 
 def _label_terms(names: list[str], feature: int) -> Terms:
@@ -28,7 +28,7 @@ class Sampler:
     """Only one thread may use it."""
 
     def __init__(self, schema: Schema) -> None:
-        self._salts = np.array([_salt(feature.name) for feature in schema.features], np.uint64)
+        self._salts = np.array([_salt(schema.key(feature.name)) for feature in schema.features], np.uint64)
         self._number_salts = self._salts[list(schema.numbers)]
         self._is_category = np.array([feature.column.kind == "category" for feature in schema.features])
         self._has_values = bool(schema.features_of("sparse"))

@@ -1,6 +1,6 @@
-"""Reads dates and times from cells, as the clock time that is written. A zone is checked and passed over."""
+"""Reads dates and times from cells, as the clock time that is written and its offset from UTC."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int16_t, int64_t, uint8_t
 from libc.string cimport strlen
 
 import numpy as np
@@ -17,6 +17,11 @@ cdef enum:
     _EITHER = 16
     _MONTH_ALONE = 32
     _BAD = 64
+    _EPOCH = 128
+
+cdef enum:
+    _YEAR_FIRST = 1  # an order, besides _DAY_FIRST and _MONTH_FIRST
+    _NO_OFFSET = -32768
 
 DAY = _DAY  # its day is known
 CLOCK = _CLOCK  # it has a time of day
@@ -25,6 +30,9 @@ MONTH_FIRST = _MONTH_FIRST  # like 12/31/2025
 EITHER = _EITHER  # like 01/02/2025
 MONTH_ALONE = _MONTH_ALONE  # like 2025-12, which is BAD too, and has the moment at which the month starts
 BAD = _BAD
+EPOCH = _EPOCH  # a count of seconds, or of their thousandths and so on, since 1970
+YEAR_FIRST = _YEAR_FIRST
+NO_OFFSET = _NO_OFFSET
 
 cdef const char* MONTHS = b"january february march april may june july august september october november december "
 cdef const char* WEEKDAYS = b"monday tuesday wednesday thursday friday saturday sunday "
@@ -37,6 +45,7 @@ cdef struct Text:
     const uint8_t* end
     int digits  # of the latest number
     int form
+    int offset  # in minutes east of UTC
     int64_t days
     int64_t clock
 
@@ -174,26 +183,34 @@ cdef bint set_either(Text* text, int year, int first, int second, int order) noe
 
 
 cdef void zone_name(Text* text) noexcept nogil:
+    """Names such as CST and IST have several meanings, so only those of UTC give an offset."""
     cdef int64_t size = 0
+    if take_word(text, b"utc") or take_word(text, b"gmt") or take_word(text, b"ut") or take(text, c'z'):
+        text.offset = 0 if text.offset == _NO_OFFSET else text.offset
+        return
     while is_capital(peek(text, size)):
         size += 1
     if 3 <= size <= 5:
         text.at += size
-    elif not (take_word(text, b"utc") or take_word(text, b"gmt") or take_word(text, b"ut")):
-        take(text, c'z')
 
 
 cdef bint zone(Text* text) noexcept nogil:
-    """Pass over a zone, if there is one: Z, EST, +01:00, GMT+1, +0100 (CET) or +01:00[Europe/Paris]."""
-    cdef int hours
+    """Read a zone, if there is one: Z, EST, +01:00, GMT+1, +0100 (CET) or +01:00[Europe/Paris]."""
+    cdef int hours, minutes = 0, sign
     blanks(text)
     zone_name(text)
-    if take(text, c'+') or take(text, c'-'):
+    sign = 1 if take(text, c'+') else -1 if take(text, c'-') else 0
+    if sign:
         hours = number(text)
-        if not (1 <= text.digits <= 2 and hours <= 14 or text.digits == 4 and hours <= 1400):
+        if text.digits == 4:
+            hours, minutes = hours // 100, hours % 100
+        elif not 1 <= text.digits <= 2:
             return False
-        if take(text, c':') and short_number(text) < 0:
+        if take(text, c':'):
+            minutes = short_number(text)
+        if hours > 14 or minutes < 0:
             return False
+        text.offset = sign * (60 * hours + minutes)
         blanks(text)
         zone_name(text)
     blanks(text)
@@ -205,21 +222,22 @@ cdef bint zone(Text* text) noexcept nogil:
 
 
 cdef bint clock(Text* text, bint compact) noexcept nogil:
-    """Read a time of day and its zone. It may lack its colons if the date is `compact`."""
+    """Read a time of day and its zone. After a date it may have points for colons, or none if that is `compact`."""
     cdef int hour = number(text), minute = 0, second = 0
     cdef int64_t fraction = 0, unit = SECOND
     cdef bint has_minutes = True, has_seconds = False
+    cdef uint8_t mark = c'.' if text.form and peek(text) == c'.' else c':'
     if compact and (text.digits == 4 or text.digits == 6):
         has_seconds = text.digits == 6
         hour *= 1 if has_seconds else 100
         hour, minute, second = hour // 10000, hour // 100 % 100, hour % 100
     elif not 1 <= text.digits <= 2:
         return False
-    elif take(text, c':'):
+    elif take(text, mark):
         minute = number(text)
         if text.digits != 2:
             return False
-        has_seconds = take(text, c':')
+        has_seconds = take(text, mark)
         if has_seconds:
             second = number(text)
             if text.digits != 2:
@@ -307,6 +325,8 @@ cdef bint from_day(Text* text, int first, int order) noexcept nogil:
         if not take(text, mark):
             return False
         year = year_number(text)
+        if order == _YEAR_FIRST and text.digits == 2:
+            return set_day(text, first + (1900 if first >= 69 else 2000), second, year % 100)
         if mark != c'.':
             return set_either(text, year, first, second, order)
         return (text.digits == 4 or digits == 4) and set_day(text, year, second, first)  # 1.2.10 is a version
@@ -319,10 +339,44 @@ cdef bint from_day(Text* text, int first, int order) noexcept nogil:
     return set_day(text, year, second, first)
 
 
+cdef bint bare_number(Text* text) noexcept nogil:
+    """Read 20251231150405, perhaps without seconds or minutes, or a count since 1970 in a unit that its size tells."""
+    cdef bint negative = take(text, c'-')
+    cdef int64_t size = 0, value = 0, full, step = SECOND
+    while is_digit(peek(text)) and size < 19 and value < 900000000000000000LL:
+        value = 10 * value + peek(text) - c'0'
+        text.at += 1
+        size += 1
+    if size < 9 or size == 17:
+        return False
+    if not negative and (size == 10 or size == 12 or size == 14):
+        full = value * (10000 if size == 10 else 100 if size == 12 else 1)
+        if (size == 14 or full // 1000000000000LL == 20) and full // 10000 % 100 < 24 and full // 100 % 100 < 60:
+            if set_day(text, full // 10000000000LL, full // 100000000 % 100, full // 1000000 % 100):
+                text.clock = (3600 * (full // 10000 % 100) + 60 * (full // 100 % 100) + min(full % 100, 59)) * SECOND
+                text.form |= _CLOCK
+                take_word(text, b".0")
+                return text.at == text.end or zone(text)
+    if size == 14:
+        return False
+    text.clock = value // 1000 if size > 16 else value * (SECOND if size <= 10 else 1000 if size <= 13 else 1)
+    if take(text, c'.'):
+        while is_digit(peek(text)):
+            step //= 10
+            text.clock += step * (peek(text) - c'0') if size <= 10 else 0
+            text.at += 1
+    text.clock = -text.clock if negative else text.clock
+    text.form, text.offset = _DAY | _CLOCK | _EPOCH, 0
+    return True
+
+
 cdef bint date_and_clock(Text* text, int order) noexcept nogil:
     cdef int first
     cdef bint compact = False, found
     cdef const uint8_t* start = text.at
+    if bare_number(text):
+        return True
+    text.at = start
     if is_letter(peek(text)) and name_among(text, WEEKDAYS):
         between_words(text)
     if is_letter(peek(text)):
@@ -343,7 +397,9 @@ cdef bint date_and_clock(Text* text, int order) noexcept nogil:
         return clock(text, False)
     if text.form & (_CLOCK | _MONTH_ALONE):
         return True
-    if not (take(text, c't') or take(text, c':') or take(text, c'_')):
+    if peek(text) == c'-' and peek(text, 3) == c'.':  # as Db2 writes it
+        text.at += 1
+    elif not (take(text, c't') or take(text, c':') or take(text, c'_')):
         take(text, c',')
         blanks(text)
         take_word(text, b"at ")
@@ -376,15 +432,18 @@ cdef void read_cell(Text* text, int order, const char* missing) noexcept nogil:
             return
     text.at = start
     text.days = text.clock = 0
+    text.offset = _NO_OFFSET
     text.form = 0 if is_gap(text, missing) else _BAD
 
 
 def read_dates(Cells cells, int64_t index, int order, bytes missing):
-    """Return each cell's microseconds since 1970, and its flags. The caller checked the index.
+    """Return each cell's microseconds since 1970, its flags and its offset. The caller checked the index.
 
-    `order` is DAY_FIRST, MONTH_FIRST or 0. `missing` holds lower-case words, each followed by a zero byte.
+    `order` is DAY_FIRST, MONTH_FIRST, YEAR_FIRST or 0. `missing` holds lower-case words, each followed by a zero byte.
     """
     moments, forms = np.empty(cells.rows, np.int64), np.empty(cells.rows, np.uint8)
+    offsets = np.empty(cells.rows, np.int16)
+    cdef int16_t[::1] offset_view = offsets
     cdef int64_t[::1] moment_view = moments
     cdef uint8_t[::1] form_view = forms
     cdef const char* words = missing
@@ -395,7 +454,8 @@ def read_dates(Cells cells, int64_t index, int order, bytes missing):
             text.at = cell_start(cells, row, index)
             text.end = text.at + cell_size(cells, row, index)
             text.form = text.days = text.clock = 0
+            text.offset = _NO_OFFSET
             read_cell(&text, order, words)
             moment_view[row] = text.days * 86400 * SECOND + text.clock
-            form_view[row] = text.form
-    return moments, forms
+            form_view[row], offset_view[row] = text.form, text.offset
+    return moments, forms, offsets

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_nb.errors import InputError, quoted
+from beam_nb.errors import InputError
 from beam_nb.frames._cells import PADDING, Cells
-from beam_nb.frames._dates import CLOCK, DAY
+from beam_nb.frames._dates import CLOCK, DAY, NO_OFFSET
 from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.frames.frame import ITEM, NumberStyle, Pairs, Source
+from beam_nb.frames.zones import MINUTE, offsets_in
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -111,18 +112,26 @@ class ArrowColumn(Source):
             yield from super().numbers(indexes, slots, out, style)
 
     def dates(self, index: int, style: DateStyle) -> Dates:
-        """A timestamp with a zone gives the clock time in that zone."""
         array, kind = self.array, self.array.type
+        if pa.types.is_floating(kind):  # a count since 1970, which as text would have an exponent
+            return ArrowColumn(pc.if_else(pc.is_nan(array), None, array).cast(pa.int64(), safe=False)).dates(0, style)
         if not (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
             return super().dates(index, style)
-        if getattr(kind, "tz", None):
-            try:
-                array = pc.local_timestamp(array)
-            except pa.ArrowInvalid as error:
-                raise InputError(f"the time zone {quoted(kind.tz)} is not known on this machine.") from error
-        moments = array.to_numpy(zero_copy_only=False).astype("M8[us]")
-        forms = np.where(np.isnat(moments), 0, DAY if pa.types.is_date(kind) else DAY | CLOCK).astype(np.uint8)
-        return style.with_gaps(Dates(np.where(forms, moments.view(np.int64), 0), forms))
+        times = array.to_numpy(zero_copy_only=False).astype("M8[us]")
+        forms = np.where(np.isnat(times), 0, DAY if pa.types.is_date(kind) else DAY | CLOCK).astype(np.uint8)
+        moments, offsets = np.where(forms, times.view(np.int64), 0), np.full(self.rows, NO_OFFSET, np.int16)
+        if zone := self.zone(index):
+            offsets = offsets_in(zone, moments)
+            moments += offsets.astype(np.int64) * MINUTE
+        return style.settled(Dates(moments, forms, offsets))
+
+    def zone(self, index: int) -> str:
+        return getattr(self.array.type, "tz", None) or ""
+
+    def empty_lists(self, index: int) -> np.ndarray:
+        if not _is_list(self.array.type):
+            return super().empty_lists(index)
+        return pc.list_value_length(self.array).fill_null(1).to_numpy() == 0
 
     def list_items(self, index: int, width: int) -> tuple[Source, np.ndarray]:
         if _is_list(self.array.type) and _is_number(self.array.type.value_type):

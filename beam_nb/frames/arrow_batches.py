@@ -1,5 +1,6 @@
 """Arrow record batches as frames."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
@@ -9,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_nb.errors import name_twice
 from beam_nb.frames._cells import Cells
 from beam_nb.frames._typed import TYPES, TypedColumns
 from beam_nb.frames.arrow import ArrowColumn, SparkVectors, is_spark_vector
 from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.frames.frame import Coded, Frame, NumberStyle, Pairs, Source
+from beam_nb.schema import exact_name
 
 _TYPE_PLACES = {pa.type_for_alias(name).id: place for place, name in enumerate(TYPES)}
 
@@ -90,6 +93,12 @@ class ArrowColumns(Source):
     def dates(self, index: int, style: DateStyle) -> Dates:
         return self._column(index).dates(0, style)
 
+    def zone(self, index: int) -> str:
+        return self._column(index).zone(0)
+
+    def empty_lists(self, index: int) -> np.ndarray:
+        return self._column(index).empty_lists(0)
+
     def list_items(self, index: int, width: int) -> tuple[Source, np.ndarray]:
         return self._column(index).list_items(0, width)
 
@@ -136,6 +145,9 @@ def _declared_kind(kind: pa.DataType) -> str:
 def declared_kinds(schema: pa.Schema) -> dict[str, str]:
     """Return the kind that each column's type declares, or "" where its values must tell."""
     leaves = [leaf for field in schema for leaf in _leaf_types(field.name, field.type)]
+    for name, count in Counter(exact_name(name) for name, _ in leaves).items():
+        if count > 1:
+            raise name_twice(name)
     # pandas keeps a filtered table's row numbers in such a column.
     return {name: _declared_kind(kind) for name, kind in leaves if not name.startswith("__index_level_")}
 

@@ -11,7 +11,7 @@ import numpy as np
 from beam_nb.errors import InputError
 from beam_nb.frames._cells import Cells
 from beam_nb.frames.dates import Dates, DateStyle
-from beam_nb.schema import FALSE_WORDS, TRUE_WORDS, name_key
+from beam_nb.schema import FALSE_WORDS, TRUE_WORDS, NameKeys
 
 # Stands before each item when a list is written as one cell.
 ITEM = "\x1f"
@@ -114,6 +114,14 @@ class Source(ABC):
     def dates(self, index: int, style: DateStyle) -> Dates:
         return style.read(*self.cells(index))
 
+    def zone(self, index: int) -> str:
+        """Return the time zone that the column's type names, if any."""
+        return ""
+
+    def empty_lists(self, index: int) -> np.ndarray:
+        """Mark the cells that are lists of no items. As text they are empty, like gaps."""
+        return np.zeros(self.rows, bool)
+
     def pairs(self, index: int) -> Pairs:
         cells, place = self.cells(index)
         return Pairs(*cells.pairs(place))
@@ -154,10 +162,9 @@ class TextColumns(Source):
 
 
 @lru_cache(maxsize=16)
-def _place_of(name: str, names: tuple[tuple[str, ...], ...]) -> tuple[int, int] | None:
-    key = name_key(name)
-    places = ((source, i) for source, group in enumerate(names) for i, own in enumerate(group) if name_key(own) == key)
-    return next(places, None)
+def _places(names: tuple[tuple[str, ...], ...]) -> tuple[NameKeys, dict[str, tuple[int, int]]]:
+    key = NameKeys(name for group in names for name in group)
+    return key, {key(name): (source, index) for source, group in enumerate(names) for index, name in enumerate(group)}
 
 
 @dataclass
@@ -205,7 +212,8 @@ class Frame:
 
     def find(self, name: str) -> tuple[Source, int] | None:
         """Return the source that holds a column, and its index there."""
-        place = _place_of(name, self.names)
+        key, places = _places(self.names)
+        place = places.get(key(name))
         return place and (self.sources[place[0]], place[1])
 
     def row_text(self, row: int) -> str:

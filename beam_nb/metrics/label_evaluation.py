@@ -25,7 +25,7 @@ class LabelEvaluation:
         """`probabilities` and `chosen` are row by label. The `truth` may hold labels that the model lacks."""
         number_of = {label: number for number, label in enumerate(labels)}
         listed = [label for own in truth for label in own]
-        owners = np.repeat(np.arange(len(truth)), list(map(len, truth)))
+        owners = np.repeat(np.arange(len(truth)), np.array(list(map(len, truth)), int))
         numbers = np.array([number_of.get(label, -1) for label in listed], np.int64)
         has = np.zeros(probabilities.shape, bool)
         has[owners[numbers >= 0], numbers[numbers >= 0]] = True
@@ -87,11 +87,11 @@ class LabelEvaluation:
             "rows": self.rows,
             "precision_at_1": self.sums["first"] / self.rows,
             "precision_at_5": self.sums["likeliest"] / self.sums["offered"],
-            "recall_at_5": self.sums["likeliest"] / support.total(),
-            "micro_f1": 2 * hits.total() / (predicted.total() + support.total()),
+            "recall_at_5": self.sums["likeliest"] / max(support.total(), 1),
+            "micro_f1": 2 * hits.total() / max(predicted.total() + support.total(), 1),
             "correct": self.sums["exact"],
             "accuracy": self.sums["exact"] / self.rows,
-            "baseline": max(support.values()) / self.rows,
+            "baseline": max(support.values(), default=0) / self.rows,
             "log_loss": float(self.sums["loss"]) / self.rows,
             "classes": {
                 label: {

@@ -4,6 +4,8 @@ import io
 import json
 import os
 import zipfile
+import zlib
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,9 +25,10 @@ from beam_nb.stats.kernels._moments import FIELDS
 from beam_nb.stats.moments import Moments
 from beam_nb.stats.totals import Totals
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "manifest.json"
 _FIT = "fit/"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, EOFError, RuntimeError, OSError)
 _ENTRY_NAMES = {"classes": "classes", "counts": "counts", "packed_sums": "sums", "slack": "slack"}
 
 
@@ -56,6 +59,7 @@ def write(model: ModelState, file: BinaryIO) -> None:
         arrays |= {f"{prefix}_{_ENTRY_NAMES[field]}": array for field, array in entries.arrays.items()}
     if model.fit:
         arrays |= {f"{_FIT}{name}": array for name, array in arrays_of(model.fit).items()}
+    manifest["members"] = list(arrays)
     with zipfile.ZipFile(file, "w") as archive:  # members carry no date, so equal models are equal files
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
         for name, array in arrays.items():
@@ -102,6 +106,15 @@ def _history_of_format_1(batches: dict[str, str], totals: Totals) -> History:
     return History(batches=frozenset([totals.digest()] if "forgotten" in batches.values() else batches))
 
 
+def _settings_of_format_2(settings: Settings, schema: Schema) -> Settings:
+    """In format 2, one label's threshold kept rows from falling back on any label. So give the others theirs."""
+    decision = settings.decision
+    if not (schema.several_labels and decision.wanted):
+        return settings
+    others = [(label, 1 / (1 + cost)) for label, cost in decision.costs if label != decision.wanted]
+    return replace(settings, decision=replace(decision, thresholds=(*decision.thresholds, *others, (None, 0.5))))
+
+
 def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
     if sum(member.file_size for member in archive.infolist()) > 1.1 * limits.MODEL_BYTES:
         raise InputError(f"it is larger than the limit of {limits.MODEL_BYTES >> 30} GB.")
@@ -109,7 +122,12 @@ def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
     if manifest["version"] > FORMAT_VERSION:
         raise InputError(f"its format is version {manifest['version']}, from a later beam-nb. Upgrade to open it.")
 
+    unread = [name.removesuffix(".npy") for name in archive.namelist() if name != _MANIFEST]
+    if sorted(unread) != sorted(manifest.get("members", unread)):
+        raise ValueError("it has other members than its manifest lists")
+
     def array(name: str) -> Any:
+        unread.remove(name)
         with archive.open(f"{name}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 
@@ -137,7 +155,14 @@ def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
         )
     names = [name.removeprefix(_FIT).removesuffix(".npy") for name in archive.namelist() if name.startswith(_FIT)]
     fit = fit_of(lambda name: array(_FIT + name), names) if names else None
-    model = make(schema, totals, Settings.from_json(manifest["settings"]), manifest["rows"], history, fit)
+    if unread:
+        raise ValueError(f"it has the unknown member {unread[0]}")
+    settings = Settings.from_json(manifest["settings"])
+    if manifest["version"] == 2:
+        if schema.fitted and not fit:
+            raise ValueError("it has lost its weights")
+        settings = _settings_of_format_2(settings, schema)
+    model = make(schema, totals, settings, manifest["rows"], history, fit)
     if fit and not belongs_to(fit, model.basis):
         raise ValueError("its weights do not fit its counts")
     return model
@@ -149,7 +174,7 @@ def read(file: BinaryIO, name: str, make: type[AnyModel]) -> AnyModel:
             return _read(archive, make)
     except InputError as error:
         raise InputError(f"{printable(name)}: {error}") from error
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, EOFError, NotImplementedError, OSError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{printable(name)} is not a beam-nb model, or is damaged: {printable(str(error))}."
         ) from error

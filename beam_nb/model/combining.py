@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,24 +13,24 @@ from beam_nb.fitted.changing import Move, averaged, without_rows
 from beam_nb.fitted.fit import Fit
 from beam_nb.fitted.fitting import fitted
 from beam_nb.fitted.observations import Observations
+from beam_nb.frames.zones import clock_name, share_a_clock
 from beam_nb.model.history import History
 from beam_nb.model.settings import Settings
 from beam_nb.model.state import AnyModel, ModelState
-from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
+from beam_nb.schema import FEATURE_KINDS, Column, Schema
 from beam_nb.stats.algebra import added, rearranged, subtracted
 from beam_nb.stats.totals import Totals
 
 
 def _traits(column: Column) -> dict[str, object]:
-    words = (
-        {f"--{name.replace('_', '-')}": value for name, value in asdict(column.words).items()} if column.words else {}
-    )
+    flags = ("tokens", "ngrams", "binary", "hash_bits") if column.words else ()
+    words = {f"--{name.replace('_', '-')}": getattr(column.words, name) for name in flags}
     shape = {"kind": column.kind, "family": column.family, "width": column.width, "LIBSVM form": column.pairs}
     return {**shape, "part of a date": column.part or "none", **words}
 
 
 def _date_orders(schema: Schema) -> dict[str, str]:
-    return {name_key(column.name): column.date_order for column in schema.columns if column.date_order}
+    return {schema.key(column.name): column.date_order for column in schema.columns if column.date_order}
 
 
 def _check_columns(first: Schema, second: Schema) -> None:
@@ -41,7 +41,7 @@ def _check_columns(first: Schema, second: Schema) -> None:
         )
     if first.several_labels != second.several_labels:
         raise InputError("Only one of the models takes several labels a row. Train both with --target-separator.")
-    ours, theirs = ({name_key(c.name): c for c in s.columns if c.kind in FEATURE_KINDS} for s in (first, second))
+    ours, theirs = ({s.key(c.name): c for c in s.columns if c.kind in FEATURE_KINDS} for s in (first, second))
     differences = [
         f"only the {which} has {quoted_list(own[key].name for key in own if key not in other)}"
         for which, own, other in (("first", ours, theirs), ("second", theirs, ours))
@@ -57,7 +57,13 @@ def _check_columns(first: Schema, second: Schema) -> None:
     differences += [
         f"in column {quoted(column.name)} the --date-order is {column.date_order} against {order}"
         for column in first.columns
-        if column.date_order and (order := orders.get(name_key(column.name), column.date_order)) != column.date_order
+        if column.date_order and (order := orders.get(first.key(column.name), column.date_order)) != column.date_order
+    ]
+    dated = {second.key(column.name): column for column in second.columns if column.kind == "date"}
+    differences += [
+        f"in column {quoted(column.name)} the time zone is {clock_name(column)} against {clock_name(other_column)}"
+        for column in first.columns
+        if (other_column := dated.get(first.key(column.name))) and not share_a_clock(column, other_column)
     ]
     if {first.case, second.case} == {"fold", "keep"}:
         differences.append(f"--case is {first.case} against {second.case}")
@@ -72,8 +78,8 @@ def _places(model: ModelState, other: ModelState) -> tuple[np.ndarray, np.ndarra
     schema = model.schema
     _check_folding(model, other)
     _check_columns(schema, other.schema)
-    place_of = {name_key(feature.name): place for place, feature in enumerate(schema.features)}
-    features = np.array([place_of[name_key(feature.name)] for feature in other.schema.features])
+    place_of = {schema.key(feature.name): place for place, feature in enumerate(schema.features)}
+    features = np.array([place_of[schema.key(feature.name)] for feature in other.schema.features])
     return features, np.searchsorted(schema.numbers, features[list(other.schema.numbers)])
 
 
@@ -118,7 +124,7 @@ def _union(first: Schema, second: Schema) -> Schema:
     }
     thousands = second.thousands if first.thousands is False else first.thousands
     orders = _date_orders(second) | _date_orders(first)
-    columns = tuple(replace(column, date_order=orders.get(name_key(column.name), "")) for column in first.columns)
+    columns = tuple(replace(column, date_order=orders.get(first.key(column.name), "")) for column in first.columns)
     return replace(first, **lists, columns=columns, thousands=thousands, case=first.case or second.case)
 
 

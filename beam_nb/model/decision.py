@@ -8,6 +8,7 @@ import numpy as np
 
 from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.families._score import decide
+from beam_nb.features.label_sets import EVERY_ROW
 from beam_nb.features.spelling import tidy
 from beam_nb.fitted.multilabel.logistic import logistic
 from beam_nb.options import Options
@@ -28,47 +29,60 @@ class Decision:
     """A threshold decides if there is one, and otherwise the least expected cost. Costs also price the mistakes."""
 
     costs: tuple[tuple[str, float], ...] = ()  # of missing a row, by its class; 1 for the others
-    threshold: float | None = None
-    wanted: str | None = None  # is predicted from the threshold up; with None, rows below it get no prediction
+    # A class is predicted from its threshold up. That of None is for all the others: below it there is no prediction.
+    thresholds: tuple[tuple[str | None, float], ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.costs) or self.threshold is not None
+        return bool(self.costs or self.thresholds)
+
+    @property
+    def wanted(self) -> str | None:
+        """The class of the first threshold, which is the only one where a row has one label."""
+        return self.thresholds[0][0] if self.thresholds else None
+
+    @property
+    def threshold(self) -> float | None:
+        return self.thresholds[0][1] if self.thresholds else None
 
     def updated(self, options: Options) -> "Decision":
-        """Costs that are given replace this decision. A threshold alone keeps its costs, to price the mistakes."""
+        """Costs that are given replace this decision. Thresholds alone keep its costs, to price the mistakes."""
         decision = Decision(tuple((tidy(label), cost) for label, cost in options.cost)) if options.cost else self
-        if options.threshold is None:
-            return decision
-        label, least = options.threshold
-        return replace(decision, threshold=least, wanted=label and tidy(label))
+        thresholds = tuple((label and tidy(label), least) for label, least in options.threshold)
+        return replace(decision, thresholds=thresholds) if thresholds else decision
 
     def among(self, labels: Sequence[str]) -> "Decision":
         """Name the classes as they are spelt. Between two, a bare threshold is for the second."""
         costs = {_class_named(label, labels, "--cost"): cost for label, cost in self.costs}
-        wanted = self.wanted and _class_named(self.wanted, labels, "--threshold")
-        if self.threshold is not None and not wanted and len(labels) == 2:
-            wanted = labels[1]
-        return Decision(tuple(sorted(costs.items())), self.threshold, wanted)
+        bare = labels[1] if len(labels) == 2 and len(self.thresholds) == 1 else None
+        thresholds = {(label and _class_named(label, labels, "--threshold")) or bare: p for label, p in self.thresholds}
+        if len(thresholds) < len(set(self.thresholds)):
+            raise InputError("--threshold: two thresholds are for the same class. Give one.")
+        if len(thresholds) > 1 and EVERY_ROW not in labels:
+            raise InputError(
+                "--threshold: a row has one label here, so give one threshold, or a --cost for each class."
+            )
+        return Decision(tuple(sorted(costs.items())), tuple(thresholds.items()))
 
     def named(self) -> set[str]:
-        return {label for label, _ in self.costs} | ({self.wanted} if self.wanted else set())
+        return {label for label, _ in (*self.costs, *self.thresholds) if label}
 
     def without(self, labels: Collection[str]) -> "Decision":
         costs = tuple(pair for pair in self.costs if pair[0] not in labels)
-        return Decision(costs) if self.wanted in labels else replace(self, costs=costs)
+        return Decision(costs, tuple(pair for pair in self.thresholds if pair[0] not in labels))
 
     def costs_of(self, labels: Sequence[str]) -> np.ndarray:
         costs = dict(self.costs)
         return np.array([costs.get(label, 1.0) for label in labels])
 
     def to_json(self) -> dict[str, Any]:
-        threshold = {} if self.threshold is None else {"threshold": {"label": self.wanted, "least": self.threshold}}
-        return ({"costs": dict(self.costs)} if self.costs else {}) | threshold
+        listed = [{"label": label, "least": least} for label, least in self.thresholds]
+        thresholds: dict[str, Any] = {"threshold": listed[0]} if len(listed) == 1 else {"thresholds": listed}
+        return ({"costs": dict(self.costs)} if self.costs else {}) | (thresholds if listed else {})
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Decision":
-        threshold = fields.get("threshold", {})
-        return cls(tuple(fields.get("costs", {}).items()), threshold.get("least"), threshold.get("label"))
+        listed = [fields["threshold"]] if "threshold" in fields else fields.get("thresholds", [])
+        return cls(tuple(fields.get("costs", {}).items()), tuple((own["label"], own["least"]) for own in listed))
 
 
 class Decider:
@@ -97,18 +111,20 @@ class Decider:
 
 
 class LabelDecider:
-    """Chooses each label that is likely enough, where a row may have several."""
+    """Chooses each label that is likely enough, where a row may have several.
 
-    def __init__(self, decision: Decision, labels: Sequence[str]) -> None:
-        self._least = 1 / (1 + decision.costs_of(labels))
-        self._always_one = decision.threshold is None
-        if decision.threshold is not None:
-            self._least[labels.index(decision.wanted) if decision.wanted else slice(None)] = decision.threshold
+    With `fall_back`, a row that would get none gets its likeliest, unless that falls short of a threshold of its own.
+    """
+
+    def __init__(self, decision: Decision, labels: Sequence[str], fall_back: bool) -> None:
+        thresholds = dict(decision.thresholds)
+        given = np.array([thresholds.get(label, thresholds.get(None, np.nan)) for label in labels])
+        self._least = np.where(np.isnan(given), 1 / (1 + decision.costs_of(labels)), given)
+        self._falls_back = np.isnan(given) & fall_back
 
     def decided(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each row's likeliest label, the probabilities of all, and a mark for those that are chosen."""
         best, probabilities = log_odds.argmax(axis=1).astype(np.int32), logistic(log_odds)
         chosen = probabilities >= self._least
-        if self._always_one:
-            chosen[np.arange(len(best)), best] |= ~chosen.any(axis=1)
+        chosen[np.arange(len(best)), best] |= ~chosen.any(axis=1) & self._falls_back[best]
         return best, probabilities, chosen

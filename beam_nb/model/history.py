@@ -59,6 +59,10 @@ class History:
         left = {salt: hashes - {_salted(salt, text) for text in requests} for salt, hashes in self.requests.items()}
         return replace(self, requests={salt: hashes for salt, hashes in left.items() if hashes})
 
+    def with_departed(self, records: Collection[FileRecord]) -> "History":
+        """Note that these files have left their folders, so that no later update takes them for just rewritten."""
+        return replace(self, files=tuple(own._replace(place=0) if own in records else own for own in self.files))
+
     def without_files(self, digests: Iterable[int]) -> "History":
         """Drop one record for each digest. If one is unknown, its rows came from some other file, whose digest
         must not give them away: so the shortest files are known by their stamps alone from then on.

@@ -12,7 +12,7 @@ from beam_nb.fitted.observations import Observations
 from beam_nb.fitted.sample import Sample
 from beam_nb.fitted.sampler import Sampler
 from beam_nb.frames.frame import Frame
-from beam_nb.model.state import AnyModel
+from beam_nb.model.state import ModelState
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import no_usable_rows, row_counts
 from beam_nb.stats.builder import StatisticsBuilder
@@ -29,6 +29,7 @@ def count_frames(frames: Iterable[Frame], schema: Schema) -> tuple[Totals, dict[
     for frame in frames:
         batch = encoder.encode(frame)
         frame.raise_first_fault()
+        batch.warn()
         used = usable(batch, rows, labelled=True)
         accumulator.add(batch, used)
         if sampler:
@@ -39,9 +40,11 @@ def count_frames(frames: Iterable[Frame], schema: Schema) -> tuple[Totals, dict[
     return Totals.of(builder.statistics()), row_counts(rows), Sample.total(sampler.parts) if sampler else None
 
 
-def fit_in_place(model: AnyModel) -> AnyModel:
-    """Fit the weights of a model that has just been counted, and drop its sample. A plain model has none."""
-    if model.sample:
-        model.fit = fitted(model.basis, Observations(model.basis, model.sample, model.index.find))
-        model.sample = None
-    return model
+def fit_in_place(model: ModelState) -> Observations | None:
+    """Fit the weights of a model that has just been counted, and give up its sample. A plain model has none."""
+    if not model.sample:
+        return None
+    observations = Observations(model.basis, model.sample, model.index.find)
+    model.fit = fitted(model.basis, observations)
+    model.sample = None
+    return observations

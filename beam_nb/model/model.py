@@ -85,6 +85,7 @@ class Model(ModelState):
         for frame in frames_of(rows, self.schema, self.id_range):
             batch = encoder.encode(frame, labels=False)
             frame.raise_first_fault()
+            batch.warn()
             yield batch
 
     def _scores(self, rows: Any) -> Iterator[Scores]:
@@ -170,6 +171,7 @@ class Model(ModelState):
             batch = encoder.encode(frame)
             for row, reason in frame.faults.items():
                 raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
+            batch.warn()
             for scores in session.scores(batch, frame.good()):
                 answers = zip(self.predictions_of(scores), scores.shown.tolist(), strict=True)
                 some = [
@@ -178,7 +180,7 @@ class Model(ModelState):
                     for (answer, shown), own in zip(answers, scores.probabilities.tolist(), strict=True)
                 ]
                 for prediction, truth in zip(some, batch.truth(scores.rows), strict=False):
-                    if truth:
+                    if truth is not None:
                         prediction["label"] = truth
                 predictions += some
         return predictions

@@ -19,7 +19,7 @@ class SingleTextScorer:
     def __init__(self, model: ModelState, words: Words, table: TermScores) -> None:
         self._name = model.schema.features[0].column.name
         self._binary = words.binary
-        self._tokenizer = Tokenizer(words.tokens, words.ngrams, 0, 0)
+        self._tokenizer = Tokenizer(words.tokens, words.ngrams, 0, 0, words.plain_quotes)
         self._vocabulary = model.index.vocabulary
         self._table = table.kernel
         self._start = model.scorer.tables.start.tolist()

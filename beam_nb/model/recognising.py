@@ -1,11 +1,11 @@
 """Tells which files of an `update` a model holds already, and which files of a `forget` it has forgotten."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from beam_nb import storage
-from beam_nb.errors import InputError, printable, quoted_list, warn
+from beam_nb.errors import InputError, printable
 from beam_nb.model.history import History
 from beam_nb.sources.files._byte_sum import byte_sum
 from beam_nb.sources.files.audit import Progress
@@ -18,7 +18,6 @@ from beam_nb.sources.files.identity import (
     context_of,
     digest_of,
     head_sum,
-    place_of,
     rows_sum,
     stamp_of,
 )
@@ -37,7 +36,8 @@ class Prefix(NamedTuple):
 
 def request_of(file: File) -> str:
     """Describe the request to forget this very file, without a word of its content."""
-    return f"file {storage.absolute(file.path)} {file.size} {storage.store_of(file.path).version(file.path)}"
+    stored = file.path[: file.archive or None]
+    return f"file {storage.absolute(file.path)} {file.size} {storage.store_of(stored).version(stored)}"
 
 
 class KnownFiles:
@@ -48,6 +48,7 @@ class KnownFiles:
         self._stamped = {record.stamp: record for record in history.files}
         self._by_digest = {record.digest: record for record in history.files}
         self._unclaimed = Counter(record.digest for record in history.files)
+        self._grown: set[FileRecord] = set()
         self._sizes: dict[int, set[int]] = defaultdict(set)  # by head
         for record in history.files:
             if record.size:
@@ -77,7 +78,7 @@ class KnownFiles:
     def prefixes(self, file: File) -> Iterator[Prefix]:
         """Yield the known files that this one starts with or is, shortest first."""
         context = context_of(file, self._source.schema.named("target"))
-        with storage.open_file(file.path) as opened:
+        with file.open() as opened:
             head = opened.read(HEAD_BYTES + 2)
             sizes = self._sizes_to_try(opened, head, file, context)
             if file.size in sizes and (same := self._same_columns(opened, file, context)):
@@ -93,10 +94,10 @@ class KnownFiles:
 
     def _resumed(self, file: File, prefix: Prefix) -> Progress:
         """Return where to go on in a file that has grown, or refuse it."""
-        with storage.open_file(file.path) as opened:
+        with file.open() as opened:
             opened.seek(prefix.record.size - 1)
             ended, ends = (byte in b"\r\n" for byte in opened.read(2))
-        if not (ended or ends) or not self._is_plain(file):
+        if not (ended or ends) or not self._source.can_resume(file):
             raise InputError(
                 f"{printable(file.path)} has grown since the model counted its first {prefix.record.size:,} bytes, "
                 "and cannot be read from there. Give the new rows in a file of their own, or --again to count all."
@@ -110,37 +111,18 @@ class KnownFiles:
         if stamped and (not stamped.digest or (storage.is_remote(file.path) and stamped.size == file.size)):
             self._unclaimed[stamped.digest] -= 1
             return Progress(file.size)
-        for prefix in list(self.prefixes(file))[-1:]:
+        prefixes = list(self.prefixes(file))
+        for earlier in prefixes[:-1]:  # the same file before it grew
+            self._grown.add(earlier.record)
+        for prefix in prefixes[-1:]:
             if prefix.record.size < file.size:
+                self._grown.add(prefix.record)
                 return self._resumed(file, prefix)
             if self._unclaimed[prefix.record.digest] > 0:
                 self._unclaimed[prefix.record.digest] -= 1
                 return prefix.progress
         return None
 
-    def check_rewritten(self, new: Sequence[File]) -> None:
-        """Look among wholly new files for rows that the model may hold in other bytes. Call it after `held_part`."""
-        gone = {record.place for record in self._by_digest.values() if self._unclaimed[record.digest] > 0}
-        folders = {place >> 32 for place in gone}
-        for table in filter(None, {self._source.survey.expected.table_of(file.path) for file in new}):
-            # A partition that has lost all its rows still has their files, until it is vacuumed.
-            entries = storage.store_of(table.folder).entries(f"{table.folder}/")
-            if any(place_of(File(0, entry.path, 0)) >> 32 in folders for entry in entries):
-                raise InputError(
-                    f"{printable(table.folder)}: files that the model counted have left the Delta table, as after a "
-                    "DELETE, an UPDATE or a compaction, so its new files repeat old rows. Retrain on the table."
-                )
-        rewritten = []
-        for file in new:
-            # A plain file that is named by itself is most often each day's export, and its growth would be seen.
-            if place_of(file) in gone and (file.path not in self._source.patterns or not self._is_plain(file)):
-                rewritten.append(file.path)
-        if rewritten:
-            warn(
-                f"The model holds an earlier file under the name of {quoted_list(rewritten, 3, 200)}. All the rows are "
-                "added; any that were in the earlier file now count twice. If so, `forget` that file, or retrain."
-            )
-
-    def _is_plain(self, file: File) -> bool:
-        layout = self._source.layout_of(file)
-        return bool(layout and not layout.whole and layout.dialect.format not in ("parquet", "documents"))
+    def unclaimed(self) -> set[FileRecord]:
+        """Return the records that `held_part` has found no file for."""
+        return {record for record in self._by_digest.values() if self._unclaimed[record.digest] > 0} - self._grown

@@ -65,7 +65,7 @@ class Settings:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Settings":
-        own = {name: value for name, value in fields.items() if name not in ("costs", "threshold")}
+        own = {name: value for name, value in fields.items() if name not in ("costs", "threshold", "thresholds")}
         return cls(**own, decision=Decision.from_json(fields))
 
     def without(self, labels: Collection[str]) -> "Settings":

@@ -15,6 +15,7 @@ from beam_nb.errors import InputError, quoted
 from beam_nb.families.factor import Factor, Scored
 from beam_nb.families.fitting import number_factors, term_factors
 from beam_nb.families.terms import TermFactor
+from beam_nb.features.batch import EMPTY_LISTS
 from beam_nb.features.label_sets import EVERY_ROW
 from beam_nb.fitted.basis import Basis
 from beam_nb.fitted.factors import fitted_factors
@@ -28,6 +29,8 @@ from beam_nb.model.scorer import Scorer, Session, preference_of, uses_prior
 from beam_nb.model.settings import Settings
 from beam_nb.schema import FEATURE_KINDS, Schema
 from beam_nb.stats.totals import Totals
+
+_STRAY_SHARE = 0.01  # so few empty lists do not show that a row may have no label
 
 
 def check_case(labels: tuple[str, ...] | list[str], case: str | None) -> None:
@@ -123,7 +126,8 @@ class ModelState:
         """Start a scoring session, which only one thread may use."""
         settings = self.settings
         if self.schema.several_labels:
-            return Session(self.scorer, self.index, LabelDecider(settings.decision, self.labels))
+            rows_have_labels = self.rows.get(EMPTY_LISTS, 0) <= _STRAY_SHARE * self.row_count
+            return Session(self.scorer, self.index, LabelDecider(settings.decision, self.labels, rows_have_labels))
         decider = Decider(settings.decision, self.labels, preference_of(self.log_prior), settings.temperature)
         return Session(self.scorer, self.index, decider)
 
@@ -160,7 +164,8 @@ class ModelState:
                 width = {"width": column.width} if column.width else {}
                 columns.append({"name": column.name, "family": "+".join(names), "kind": column.kind, **width})
             elif column.kind in (*FEATURE_KINDS, "id", "ignored"):
-                columns.append({"name": column.name, "family": "ignore", "note": column.note or "constant or empty"})
+                note = "constant or empty" if column.kind in FEATURE_KINDS or not column.note else column.note
+                columns.append({"name": column.name, "family": "ignore", "note": note})
         return {
             "rows": self.rows,
             "classes": self.class_counts,

@@ -27,7 +27,7 @@ class Candidate:
         if column.words and self.ngrams is not None and self.binary is not None:
             binary = self.binary or family_named(column.family).presence_only
             tokens = self.tokens or column.words.tokens
-            column = replace(column, words=replace(column.words, tokens=tokens, ngrams=self.ngrams, binary=binary))
+            column = replace(column, words=Words(tokens, self.ngrams, binary, column.words.hash_bits))
         return column
 
     def to_json(self, schema: Schema) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from beam_nb.errors import InputError
 from beam_nb.fitted.sample import Sample
 from beam_nb.fitted.sampler import Sampler
 from beam_nb.model.folds import FoldLabels
@@ -116,6 +117,8 @@ class CountPass:
         trained = Model(schema, totals, settings, row_counts(ledger.rows), history, sample=sums.get(SAMPLE))
         if not self.fits:
             return Result({}, Counted(trained, trained.sample))
-        fit_in_place(trained)
+        if not trained.labels:
+            raise InputError("Every list of labels is empty, so there is no label to learn.")
+        observations = fit_in_place(trained)
         pairs = {"pairs": [pair.to_json() for pair in pairs_of(trained)]} if trained.fit else {}
-        return Result(trained.summary() | pairs, trained, doubts_about(trained))
+        return Result(trained.summary() | pairs, trained, doubts_about(trained, observations))

@@ -135,7 +135,8 @@ class CountFolds:
         own = totals.without(fold)
         model = self.plan.first_model(own, set(totals.labels) - set(own.labels))
         model.sample = sums[_SAMPLE_OF_ALL] if fold is None else totals.sample_without(sums[SAMPLE], fold)
-        fit = fit_in_place(model).fit
+        fit_in_place(model)
+        fit = model.fit
         assert fit is not None
         return fit
 

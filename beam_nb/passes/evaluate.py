@@ -9,6 +9,7 @@ from beam_nb.features.label_sets import unsplit_labels
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
 from beam_nb.metrics.label_evaluation import LabelEvaluation
+from beam_nb.model.history import History
 from beam_nb.model.model import Model
 from beam_nb.model.state import check_case
 from beam_nb.model.unseen import UnseenCounter, UnseenValues
@@ -19,6 +20,10 @@ from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, lost, no_usable_rows
 from beam_nb.sources.files.scan import Consumer, Used
 
+_TRAINED_ON = (
+    "The model was trained on a file that it is tested on here, so the scores flatter it. "
+    "Test on other rows, or with train --holdout 0.2 or cv."
+)
 _RARE_LABELS = 0.01  # among hundreds of tags, any new rows bring a few new ones
 
 
@@ -91,7 +96,7 @@ def _unknown_labels(evaluation: Evaluation | LabelEvaluation, target: str | None
     """Warn of rows that the model cannot get right, since it lacks their class. Refuse them if they are all."""
     support, known = evaluation.support(), set(evaluation.labels)
     unknown = {label: rows for label, rows in support.most_common() if label not in known}
-    if len(unknown) == len(support):
+    if support and len(unknown) == len(support):
         raise InputError(
             f"The model knows none of the labels of these rows.\n  the rows have: {quoted_list(sorted(support))}\n"
             f"  the model has: {quoted_list(evaluation.labels)}\nMap one spelling to the other with --relabel OLD=NEW."
@@ -135,4 +140,6 @@ class EvaluatePass:
         if self.held_out:
             return Result(report)
         warnings = sums["unseen"].warnings(model) if "unseen" in sums else []
+        if model.history.overlaps(History(ledger.files)):
+            warnings.append(InputWarning(_TRAINED_ON))
         return Result(report, warnings=[*warnings, *_unknown_labels(evaluation, schema.named("target"))])

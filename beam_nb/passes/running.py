@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import InputError, quoted_list
+from beam_nb.errors import InputError, InputWarning, quoted_list
 from beam_nb.features.batch import usable
 from beam_nb.features.encoder import Encoder
 from beam_nb.frames.place import RowPlace
@@ -112,6 +112,7 @@ class RowSums:
         for frame in frames_of(rows, self._schema) if is_arrow(rows) else [frame_of_records(rows, self._schema)]:
             batch = self._encoder.encode(frame)
             bad += bad_elements(rows, frame.faults, frame.lines)
+            self._receipt.warnings.update(batch.warnings)
             used = usable(batch, self._receipt.rows, labelled=True)
             self._receipt.rows["used"] += int(np.count_nonzero(used))
             self._consume(iter([Used(batch, used, lambda row: RowPlace((0, 0), "", row, ""))]), self._receipt)
@@ -137,4 +138,6 @@ def finish(the_pass: Pass, sums: SumsByName, model: Any, of_files: bool, whole: 
     if whole and reading.absent and ledger.rows["used"] and the_pass.purpose == "train":
         reading.check_names()
     others = {name: part for name, part in sums.items() if name != READING}
-    return ledger, the_pass.finish(others, ledger, reading.schema, model)
+    result = the_pass.finish(others, ledger, reading.schema, model)
+    noticed = sorted({warning for receipt in reading.receipts for warning in receipt.warnings})
+    return ledger, result._replace(warnings=[*(InputWarning(*warning) for warning in noticed), *result.warnings])

@@ -78,17 +78,26 @@ def _information(evidence: Evidence, rows: np.ndarray, uncertainty: float) -> fl
     return uncertainty * -float(np.expm1(-bits / uncertainty)) if evidence.many else min(bits, uncertainty)
 
 
+def _uncertainty(rows: np.ndarray) -> float:
+    shares = rows[rows > 0] / rows.sum()
+    return -float(shares @ np.log2(shares))
+
+
 def _rows_and_uncertainty(model: Model) -> tuple[np.ndarray, float]:
     rows = model.totals.rows.weight / model.totals.rows.weight.sum() * model.totals.rows.count.sum()
-    return rows, -float(rows @ np.log2(rows / rows.sum()) / rows.sum())
+    return rows, _uncertainty(rows)
+
+
+def share_told(evidence: Evidence, rows: np.ndarray) -> float:
+    """Return the share of the uncertainty about the class that one column removes, given each class's rows."""
+    uncertainty = _uncertainty(rows)
+    if evidence.many or rows.sum() < _FEW_ROWS or not uncertainty:
+        return 0.0
+    return _information(evidence, rows, uncertainty) / uncertainty
 
 
 def gives_away_label(evidence: Evidence, model: Model) -> bool:
-    """Tell whether one column removes nearly all the uncertainty about the class."""
-    rows, uncertainty = _rows_and_uncertainty(model)
-    if evidence.many or rows.sum() < _FEW_ROWS or not uncertainty:
-        return False
-    return _information(evidence, rows, uncertainty) >= GIVES_AWAY * uncertainty
+    return share_told(evidence, _rows_and_uncertainty(model)[0]) >= GIVES_AWAY
 
 
 def _alone(model: Model, evidence: Evidence) -> dict[str, Any]:

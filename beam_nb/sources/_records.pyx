@@ -37,18 +37,19 @@ cdef class Gatherer:
     """Finds columns among the fields of rows, nested ones included.
 
     `places` maps the `key_of` a column's name to its place below `width`, or to -1 if it is not to be read.
-    `features` are the keys of the columns that are features.
+    `features` are the keys of the columns that are features, and `names` maps each key to its column's exact name.
     """
 
-    cdef dict places, known
+    cdef dict places, names, known
     cdef object features, key_of
     cdef list values
     cdef Py_ssize_t width, matched
     cdef bint has_feature
 
-    def __init__(self, dict places, features, Py_ssize_t width, key_of):
+    def __init__(self, dict places, features, dict names, Py_ssize_t width, key_of):
         self.places = places
         self.features = features
+        self.names = names
         self.width = width
         self.key_of = key_of
         self.known = {}
@@ -62,7 +63,11 @@ cdef class Gatherer:
             entry = self.known.get(name)
             if entry is None:
                 key = self.key_of(name)
-                entry = self.known[name] = (self.places.get(key), key in self.features, f"{key}.")
+                exact = self.names.get(key, name)
+                entry = (self.places.get(key), key in self.features, f"{name}.", None if exact == name else exact)
+                self.known[name] = entry
+            if entry[3] is not None and entry[3] in fields:
+                continue  # the row has both t and T, and the other is the column
             if entry[0] is not None:
                 place = entry[0]
                 if place >= 0:

@@ -1,8 +1,8 @@
 """Rows that a program holds, as frames: dicts, Beam rows, Arrow tables, DataFrames, arrays and sparse matrices."""
 
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from beam_nb.errors import InputError, quoted_list
 from beam_nb.frames._cells import Cells
 from beam_nb.frames.frame import ITEM, Frame, NumberStyle, Source, rows_for
-from beam_nb.schema import Column, Schema, name_key
+from beam_nb.schema import Column, Schema
 from beam_nb.sources._records import Gatherer, copy_numbers, fields_of, grid_of
 
-_key = lru_cache(maxsize=1 << 16)(name_key)
+_MOST_SCHEMAS = 64
+_gathering: dict[int, tuple[Schema, list[Column], Callable[[], Gatherer]]] = {}  # by id, since hashing a schema is slow
 
 
 def is_arrow(rows: Any) -> bool:
@@ -71,6 +72,10 @@ class _RecordColumns(Source):
     def grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
         yield self._grid(indexes), np.arange(len(indexes), dtype=np.int32), slice(None)
 
+    def empty_lists(self, index: int) -> np.ndarray:
+        values = self._values[index :: self._width]
+        return np.array([isinstance(value, list | tuple | np.ndarray) and not len(value) for value in values], bool)
+
     def numbers(
         self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
     ) -> Iterator[tuple[int, int]]:
@@ -90,17 +95,31 @@ def _why_unreadable(row: Any, schema: Schema) -> str:
     return f"the row has {quoted_list(map(str, fields))}, and none of the model's columns: {names}."
 
 
+def _columns_to_gather(schema: Schema) -> tuple[list[Column], Callable[[], Gatherer]]:
+    """Return the columns that are read, and what makes a gatherer of them. Both are kept with the schema."""
+    if (cached := _gathering.get(id(schema))) and cached[0] is schema:
+        return cached[1:]
+    key = lru_cache(maxsize=1 << 16)(schema.key)
+    by_key = {key(column.name): column for column in schema.inputs}
+    read = {name: column for name, column in by_key.items() if column.kind not in ("ignored", "id")}
+    places = dict.fromkeys(by_key, -1) | {name: place for place, name in enumerate(read)}
+    features = {key(column.name) for column in schema.feature_inputs}
+    names = {name: column.name for name, column in by_key.items()}
+    if len(_gathering) >= _MOST_SCHEMAS:
+        _gathering.clear()
+    cached = schema, list(read.values()), partial(Gatherer, places, features, names, len(read), key)
+    _gathering[id(schema)] = cached
+    return cached[1:]
+
+
 def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1) -> Frame:
     """Make a frame of dicts and Beam rows. A key that a row lacks is a missing cell; what is no row has a fault."""
-    by_key = {_key(column.name): column for column in schema.inputs}
-    read = {key: column for key, column in by_key.items() if column.kind not in ("ignored", "id")}
-    places = dict.fromkeys(by_key, -1) | {key: place for place, key in enumerate(read)}
-    features = {_key(column.name) for column in schema.feature_inputs}
-    values, unreadable = Gatherer(places, features, len(read), _key).gather(rows)
+    read, gatherer = _columns_to_gather(schema)
+    values, unreadable = gatherer().gather(rows)
     faults = {number: _why_unreadable(rows[number], schema) for number in unreadable}
     decimal = schema.dialect.decimal or "."
-    source = _RecordColumns(values, len(rows), list(read.values()), first_id, decimal)
-    names = tuple(column.name for column in read.values())
+    source = _RecordColumns(values, len(rows), read, first_id, decimal)
+    names = tuple(column.name for column in read)
     return Frame((names,), [source], np.arange(first, first + len(rows)), faults, decimal, thousands=True)
 
 
@@ -110,17 +129,20 @@ def arrow_table(table: Any, schema: Schema | None) -> Any:
 
     if not hasattr(table, "iloc"):
         return table if is_arrow(table) else table.to_arrow()
-    wanted = {_key(column.name): column for column in (schema.columns if schema else ())}
-    arrays = {}
+    schema = schema or Schema(())
+    wanted = {schema.key(column.name): column for column in schema.columns}
+    arrays = []
     for name, series in table.items():
         if getattr(series.dtype, "categories", series).dtype.name == "interval":  # Arrow would make structs of pd.cut's
             series = series.astype("category").cat.rename_categories(str)
         try:
-            arrays[str(name)] = pa.array(series, from_pandas=True)
+            arrays.append(pa.array(series, from_pandas=True))
         except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, or dicts of pairs
-            column = wanted.get(_key(str(name))) or Column("", "ignored", pairs=any(map(is_sparse_vector, series)))
-            arrays[str(name)] = pa.array([cell_text(value, column) for value in series], pa.string())
-    return pa.table(arrays)
+            column = wanted.get(schema.key(str(name))) or Column(
+                "", "ignored", pairs=any(map(is_sparse_vector, series))
+            )
+            arrays.append(pa.array([cell_text(value, column) for value in series], pa.string()))
+    return pa.table(arrays, list(map(str, table.columns)))
 
 
 def _sparse_frames(matrix: Any, column: Column, first_id: int, step: int) -> Iterator[Frame]:

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import fcntl
+import glob
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import BinaryIO
 from beam_nb.errors import InputError, printable
 from beam_nb.storage.store import Change, Entry, Store
 
+_DRAFT = ".beam-nb-*.tmp"
 _allowed_mode = contextvars.ContextVar("allowed_mode", default=0o7777)
 
 
@@ -25,6 +27,15 @@ def as_private_as(sources: Iterable[str]) -> Iterator[None]:
         yield
     finally:
         _allowed_mode.reset(token)
+
+
+def _remove_abandoned_drafts(folder: str) -> None:
+    """Remove what killed processes were writing. A live one locks its draft before it writes to it."""
+    for name in glob.iglob(_DRAFT, root_dir=folder):
+        with contextlib.suppress(OSError), open(os.path.join(folder, name), "rb") as draft:
+            if os.fstat(draft.fileno()).st_size:
+                fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                os.unlink(draft.name)
 
 
 class LocalDisk(Store):
@@ -57,19 +68,24 @@ class LocalDisk(Store):
                 yield file
             return
         path = os.path.realpath(path)
-        draft = os.path.join(os.path.dirname(path), f".beam-nb-{uuid.uuid4().hex}.tmp")
+        draft = os.path.join(os.path.dirname(path), _DRAFT.replace("*", uuid.uuid4().hex))
         os.makedirs(os.path.dirname(path), exist_ok=True)
+        if durable:
+            _remove_abandoned_drafts(os.path.dirname(path))
         existing = os.stat(path).st_mode if os.path.exists(path) else None
         mode = _allowed_mode.get() & (0o666 if existing is None else existing)
         try:
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 if existing is not None:
                     os.chmod(draft, mode)  # whatever the umask
+                with contextlib.suppress(OSError):  # where there are no locks, no draft is taken for abandoned
+                    fcntl.flock(file, fcntl.LOCK_EX)
                 yield file
-                if durable:
+                if not file.closed:
                     file.flush()
+                if durable:
                     os.fsync(file.fileno())
-            os.replace(draft, path)
+                os.replace(draft, path)
         except BaseException:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
@@ -88,6 +104,7 @@ class LocalDisk(Store):
         return iter(os.listdir(folder) if os.path.isdir(folder) else ())
 
     def change(self, path: str, change: Change) -> None:
+        _remove_abandoned_drafts(os.path.dirname(os.path.realpath(path)))
         while True:
             with self.open(path) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)

@@ -80,7 +80,7 @@ class _SampleFn(beam.CombineFn):
     def extract_output(self, sample: _Sample) -> Schema:
         from beam_nb.sources.detect.rows import schema_of_rows  # here, since Arrow's compute module is slow to import
 
-        schema = schema_of_rows([*sample.rows, *sample.batches], self._options, whole=sample.stride == 1)
+        schema = schema_of_rows([*sample.rows, *sample.batches], self._options, 1 / sample.stride)
         columns = [
             Column(c.name, "ignored", note="the key") if name_key(c.name) == self._key else c
             for c in schema.columns

@@ -6,7 +6,7 @@ from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.model.decision import Decision
 from beam_nb.model.focus import focus_of
 from beam_nb.model.state import ModelState
-from beam_nb.schema import Schema, name_key
+from beam_nb.schema import NameKeys, Schema, name_key
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class Output:
     @staticmethod
     def kept(wanted: tuple[str, ...], names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
         """The id columns and those asked for, in the input's order."""
-        keys, present = {name_key(name) for name in wanted}, {name_key(name) for name in names}
+        key = NameKeys(names)
+        keys, present = set(map(key, wanted)), set(map(key, names))
         for name in wanted:
-            if name_key(name) not in present and name != "all":
+            if key(name) not in present and name != "all":
                 raise InputError(
                     f"--keep: there is no column {quoted(name)}. The columns are {quoted_list(names, 20)}."
                 )
-        keys |= {name_key(column.name) for column in schema.columns if column.kind == "id"}
-        repeated = "label" if name_key(schema.named("target") or "") == "label" else None
-        return tuple(
-            name for name in names if ("all" in wanted or name_key(name) in keys) and name_key(name) != repeated
-        )
+        keys |= {key(column.name) for column in schema.columns if column.kind == "id"}
+        target = schema.named("target") or ""
+        repeated = key(target) if name_key(target) == "label" else None
+        return tuple(name for name in names if ("all" in wanted or key(name) in keys) and key(name) != repeated)

@@ -39,16 +39,16 @@ class Predictions:
         self._preference = np.arange(len(labels)) if preference is None else preference
         taken = {*_OWN, *(prefix + label for prefix in _PREFIXES.values() for label in labels)}
         taken |= {"top"} if output.top else set()
-        self._kept_names = {name_key(name): f"input_{name}" if name in taken else name for name in output.keep}
+        self._kept_names = {name: f"input_{name}" if name in taken else name for name in output.keep}
         self.kept = set(self._kept_names.values())
 
     def _given(self, batch: Batch | None, rows: np.ndarray) -> Columns:
         """Return the columns that come from the input."""
         output = self.output
         columns: Columns = dict.fromkeys(self._kept_names.values(), pa.nulls(len(rows), pa.string()))
-        for name, source, index in batch.frame.columns() if batch and self.kept else ():
-            if kept := self._kept_names.get(name_key(name)):
-                columns[kept] = array = source.as_given(index).take(rows)
+        for name, kept in self._kept_names.items():
+            if found := batch and batch.frame.find(name):
+                columns[kept] = array = found[0].as_given(found[1]).take(rows)
                 if batch and name_key(name) in output.numbers and array.type in (pa.string(), pa.large_string()):
                     columns[kept] = written_numbers(array, batch.frame.decimal, output.units)
         if output.labelled and output.several_labels:
@@ -160,6 +160,8 @@ class Predictions:
 def _rule(output: Output) -> str:
     """Say how the prediction was chosen."""
     decision = output.decision
+    if len(decision.thresholds) > 1:
+        return "Each label is predicted from its own threshold up."
     if decision.wanted:
         return f"{decision.wanted} is predicted from a probability of {decision.threshold:g} up."
     if decision.threshold is not None:

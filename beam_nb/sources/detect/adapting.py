@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.options import Options
-from beam_nb.schema import Column, Schema, name_key
+from beam_nb.schema import Column, Schema
 
 
 def check_unused(schema: Schema, name: str, flag: str) -> None:
     """Refuse to split the rows by a column that the model uses."""
-    if any(name_key(c.name) == name_key(name) and c.kind not in ("id", "ignored", "fold") for c in schema.columns):
+    if any(schema.key(c.name) == schema.key(name) and c.kind not in ("id", "ignored", "fold") for c in schema.columns):
         raise InputError(f"The model uses the column {quoted(name)}, so {flag} cannot name it.")
 
 
@@ -30,7 +30,7 @@ def adapted(schema: Schema, options: Options) -> Schema:
         check_unused(schema, wanted, flag)
     columns = list(schema.columns)
     for role, name in (("target", options.target), ("weight", options.weight), ("fold", options.fold)):
-        own = next((c for c in columns if name and not c.part and name_key(c.name) == name_key(name)), None)
+        own = next((c for c in columns if name and not c.part and schema.key(c.name) == schema.key(name)), None)
         if own and role != "target" and own.kind != role:
             if own.kind not in ("id", "ignored"):
                 raise InputError(f"The model uses the column {quoted(own.name)}, so it cannot give the {role} too.")

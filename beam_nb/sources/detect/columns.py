@@ -4,15 +4,24 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from beam_nb.errors import InputError, printable
+from beam_nb.families import FOR_CATEGORIES
 from beam_nb.frames.frame import Frame
 from beam_nb.options import Options
-from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Dialect, Schema, name_key
+from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Dialect, NameKeys, Schema, name_key
 from beam_nb.sources.detect.dates import date_column, holds_dates, part_named, with_parts
 from beam_nb.sources.detect.gaps import with_gaps
-from beam_nb.sources.detect.kinds import column_of, reads_as_words
+from beam_nb.sources.detect.kinds import column_of, reads_as_words, refined
 from beam_nb.sources.detect.measures import measured
 from beam_nb.sources.detect.profile import Profile
-from beam_nb.sources.detect.target import TARGET_NAMES, boolean_labels, find_column, find_target, label_separator
+from beam_nb.sources.detect.target import (
+    TARGET_NAMES,
+    boolean_labels,
+    check_classes,
+    find_column,
+    find_target,
+    is_amount,
+    label_separator,
+)
 
 
 @dataclass(frozen=True)
@@ -24,21 +33,25 @@ class TableSample:
     dialect: Dialect
     kinds: Mapping[str, str]  # by name, where the source declares them
     unnamed: Sequence[str] = ()
+    share: float = 1.0  # of the input's rows, as far as that is known
     rows: int = 0  # given where keys come and go, so that a column's frames may not hold every row
+    labels: Profile | None = None  # of these rows, if they are no column of them
 
 
 def profiles_of(sample: TableSample, options: Options) -> list[Profile]:
-    profiles = {name_key(name): Profile(name) for name in sample.names}
+    key = NameKeys(sample.names)
+    profiles = {key(name): Profile(name) for name in sample.names}
     for name, kind in sample.kinds.items():
-        profiles[name_key(name)].declared = kind or None
+        profiles[key(name)].declared = kind or None
     for name in sample.unnamed:
-        profiles[name_key(name)].unnamed = True
+        profiles[key(name)].unnamed = True
     for frame in sample.frames:
         for name, source, index in frame.columns():
-            if profile := profiles.get(name_key(name)):
+            if profile := profiles.get(key(name)):
                 profile.add(frame, source, index, ALWAYS_MISSING if options.missing is None else options.missing)
     for profile in profiles.values():
         profile.rows = sample.rows or profile.rows
+        profile.share = sample.share
     return list(profiles.values())
 
 
@@ -103,10 +116,18 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
         for name, family in options.columns
         if not (family == "ignore" and part_named(name, names))
     }
+    # That flag confirms that each amount is a class, so it leaves the column free to be the target.
+    confirmed = {i for i, family in chosen.items() if family == FOR_CATEGORIES and is_amount(as_written[i])}
     columns = [column_of(profile, options, chosen.get(i), len(profiles), whole) for i, profile in enumerate(profiles)]
-    free = [not (column.width or column.pairs or i in chosen) for i, column in enumerate(columns)]
+    taken = chosen.keys() - confirmed
+    free = [not (column.width or column.pairs or i in taken) for i, column in enumerate(columns)]
     roles = _roles(as_written, free, dialect.header is not False, options, labelled)
     chosen = {i: own for i, own in chosen.items() if own != "ignore" or i not in map(roles.get, options.splitting)}
+    target = as_written[roles["target"]] if "target" in roles else sample.labels
+    if chosen.get(roles.get("target", -1)) == FOR_CATEGORIES:
+        del chosen[roles["target"]]
+    elif labelled and target:
+        check_classes(target)
     if len({*roles.values(), *chosen}) < len(roles) + len(chosen):
         raise InputError(
             "two flags give one column different roles. "
@@ -122,6 +143,8 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
     dated = _dated(columns, as_written, {*chosen, *roles.values()}, options, detects_dates)
     for index, own in dated.items():
         columns[index] = own[0]
+    for index in sorted(set(range(len(columns))) - {*chosen, *roles.values(), *dated}) if labelled is not False else ():
+        columns[index] = refined(columns[index], profiles[index], target, options, whole)
     has_dates = any(column.kind == "date" for column in columns)
     if not has_dates and not any(column.kind in FEATURE_KINDS for column in columns):
         for index in (

@@ -1,5 +1,6 @@
 """Recognises columns of dates, and finds whether they have the day or the month first."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -8,14 +9,19 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.errors import InputError, quoted, quoted_list, warn
-from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, MONTH_FIRST
+from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, EPOCH, MONTH_FIRST
 from beam_nb.frames.dates import HOUR, Dates, DateStyle
+from beam_nb.frames.zones import is_known_zone, offsets_by_month
 from beam_nb.options import Options
 from beam_nb.schema import DATE_PARTS, MISSING_NUMBERS, Column, name_key
+from beam_nb.sources.detect.ids import words_of_name
 from beam_nb.sources.detect.profile import Profile
 
 _MOST_GAP_WORDS = 3
 _FEW_TIMES = 24
+_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "day", "at", "epoch", "unix", "utc", "when"}
+_TIME_WORDS |= {"created", "updated", "modified"}
+_ZONE = re.compile(r"(?i)(?:\[([\w/+-]+)\]|\d ?(?:z|utc|gmt))$")
 _SHORT_YEAR = re.compile(r"(\d\d)[-/]\d\d[-/](\d\d)\b")
 _WITHOUT_SECONDS = re.compile(r"\d\d?(:\d\d)?[^:]*")
 
@@ -33,11 +39,29 @@ def _may_start_with_year(texts: Sequence[str]) -> bool:
     return len(lasts) > 2 * len(firsts) and min(lasts) >= 1 and max(lasts) <= 31
 
 
+def _number_texts(numbers: np.ndarray) -> Counter[str]:
+    return Counter(f"{value:.0f}" if abs(value) >= 1e8 else f"{value:.15g}" for value in numbers.tolist())
+
+
+def _are_bare_dates(profile: Profile) -> bool:
+    """Tell whether numbers are dates. Any of 14 digits that read as one are; others need a name that says so."""
+    numbers = profile.distinct_numbers
+    if len(numbers) < 2 or np.median(np.abs(numbers)) < 1e7:
+        return False
+    has_time_name = bool(_TIME_WORDS.intersection(words_of_name(profile.name)))
+    dates = DateStyle().read_texts(list(_number_texts(numbers[:: 1 + len(numbers) // 500])))
+    years = dates.moments.view("M8[us]").astype("M8[Y]").view(np.int64) + 1970
+    # A length of time has as many digits as a count since 1970, unless it is thought to lie before 1990.
+    earliest = np.where(dates.having(EPOCH) & ("date" not in words_of_name(profile.name)), 1990, 1900)
+    are_dates = np.mean(dates.having(DAY) & (years >= earliest) & (years <= 2100)) >= 0.98
+    return bool(are_dates and (has_time_name or 1e13 <= np.median(numbers) < 1e14))
+
+
 def _cells(profile: Profile, asked: bool) -> Counter[str]:
-    """Return the cells that could be dates. A number such as 20251231 is one only if a flag says so."""
+    """Return the cells that could be dates."""
     if profile.declared == "dates":
         return profile.dates
-    return profile.words + Counter(f"{value:.15g}" for value in profile.numbers.tolist()) if asked else profile.words
+    return profile.words + _number_texts(profile.numbers) if asked or _are_bare_dates(profile) else profile.words
 
 
 def words_among_dates(profile: Profile) -> Counter[str]:
@@ -62,17 +86,36 @@ def _are_told_by_hours(cells: Counter[str], dates: Dates) -> bool:
 def holds_dates(profile: Profile) -> bool:
     """Tell whether nine in ten of the cells that are no gaps are dates, or all of them are times of day."""
     cells = _cells(profile, False)
-    if profile.declared not in (None, "dates") or not cells:
+    if profile.declared not in (None, "dates", "number") or not cells:
         return False
     dates, counts = DateStyle().read_texts(list(cells)), np.array(list(cells.values()))
     good = counts[(dates.forms != 0) & ~dates.having(BAD)].sum()
     if not good:
         return False
     gaps = words_among_dates(profile)
-    bad = counts[dates.having(BAD)].sum() - gaps.total() + len(profile.numbers)
+    bad = counts[dates.having(BAD)].sum() - gaps.total() + max(profile.filled - cells.total(), 0)
     if dates.having(DAY | EITHER).any():
         return bool(good >= 9 * bad)
     return not bad and _are_told_by_hours(cells, dates)  # one 27:10 among them shows that they are durations
+
+
+def with_clock(column: Column, profile: Profile) -> Column:
+    """Complete a date column with the times of day, the zone and the unit of any counts that its sample has."""
+    texts = list(_cells(profile, True))
+    dates = DateStyle(column.date_order).read_texts(texts)
+    column = replace(column, timed=bool((dates.moments % (24 * HOUR)).any()))
+    zoned = np.flatnonzero(dates.zoned)
+    if not len(zoned):
+        return column
+    if 2 * len(counts := np.flatnonzero(dates.having(EPOCH))) > len(texts):
+        largest = counts[np.abs(dates.moments[counts]).argmax()]
+        units = 1000 ** round(math.log(float(texts[largest]) / (dates.moments[largest] / 1e6), 1000))
+        return replace(column, zone="UTC", epoch_units=units)
+    written = (_ZONE.search(texts[place]) for place in zoned[:: 1 + len(zoned) // 1000].tolist())
+    zones = profile.zones or {(match[1] or "UTC") if match else "" for match in written}
+    if len(zones) == 1 and is_known_zone(zone := next(iter(zones))):
+        return replace(column, zone=zone)
+    return replace(column, offsets=offsets_by_month(dates.offsets[zoned], dates.part("month")[zoned]))
 
 
 def date_column(profile: Profile, options: Options, asked: bool) -> tuple[Column, list[str]]:
@@ -91,18 +134,17 @@ def date_column(profile: Profile, options: Options, asked: bool) -> tuple[Column
     if needs_order.any() and not order:
         has_day = False
         if year_first:
-            doubt = "may start with the year, which must then have four digits"
+            doubt = "may start with the year"
         elif dates.having(DAY_FIRST).any():
             doubt = "have now the day first and now the month"
         else:
             doubt = "could have the day or the month first"
         example = quoted(texts[int(needs_order.argmax())])
         outcome = "Only their hour is used" if has_hour else "They are left out"
-        warn(
-            f"In column {quoted(name)}, dates such as {example} {doubt}. {outcome}; give --date-order dmy or mdy.", name
-        )
+        orders = "ymd, dmy or mdy" if year_first else "dmy or mdy"
+        warn(f"In column {quoted(name)}, dates such as {example} {doubt}. {outcome}; give --date-order {orders}.", name)
     parts = [part for part in DATE_PARTS if (has_hour if part == "hour" else has_day)]
-    return Column(name, "date", date_order=order), parts
+    return with_clock(Column(name, "date", date_order=order), profile), parts
 
 
 def part_named(name: str, columns: Collection[str]) -> tuple[str, str] | None:

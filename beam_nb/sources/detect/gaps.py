@@ -47,14 +47,30 @@ def _unlisted_date_gaps(profile: Profile, missing: Collection[str]) -> list[str]
     return words
 
 
+def _are_codes(words: Collection[str]) -> bool:
+    """Tell whether most of these are short capitals, such as EU, among which NA is at home."""
+    return 2 * sum(bool(_CODE.fullmatch(w)) and w not in ("YES", "NO", "TRUE", "FALSE") for w in words) > len(words)
+
+
+def _warn_of_na_class(target: Profile, gaps: Collection[str], relabelled: Collection[str]) -> None:
+    """Warn of a class such as NA, which may be a gap although nothing else in the file shows that."""
+    classes = [word for word in target.words if word not in gaps]
+    doubtful = sorted(word for word in classes if is_na_word(word) and word not in relabelled)
+    if doubtful and not (doubtful == ["NA"] and _are_codes([word for word in classes if word != "NA"])):
+        warn(
+            f"Column {quoted(target.name)} has the label {quoted_list(doubtful)}, which is kept as a class. If it "
+            f"marks a gap, give --missing {printable(shlex.quote(','.join(doubtful)))}; if not, --missing ''.",
+            target.name,
+        )
+
+
 def _warn_of_real_na(profile: Profile, gaps: Collection[str], numeric: Sequence[Profile]) -> None:
     """Warn if NA looks like one of the column's codes, or is far more common there than among the numbers."""
     if "NA" not in gaps or "NA" not in profile.words:
         return
     others = [word for word in profile.words if word not in gaps]
-    among_codes = 2 * sum(bool(_CODE.fullmatch(word)) and word not in ("YES", "NO", "TRUE", "FALSE") for word in others)
     usual_share = max(number.words["NA"] / max(number.rows, 1) for number in numeric)
-    if among_codes > len(others) or (others and profile.words["NA"] / profile.rows > max(0.1, 5 * usual_share)):
+    if _are_codes(others) or (others and profile.words["NA"] / profile.rows > max(0.1, 5 * usual_share)):
         warn(
             f"Column {quoted(profile.name)} has 'NA' in {counted(profile.words['NA'], 'sampled row')}, read as missing "
             "because a number column uses it for gaps. If it is a value here, give --missing ''.",
@@ -90,6 +106,8 @@ def with_gaps(schema: Schema, profiles: Sequence[Profile], missing: tuple[str, .
         for profile, kind in kinds:
             if kind in ("category", "target") and "NA" in categories:
                 _warn_of_real_na(profile, labels if kind == "target" else categories, numeric)
+            if kind == "target":
+                _warn_of_na_class(profile, {*labels, *categories, *_NEVER_LABELS}, dict(schema.relabel))
         if schema.dialect.format == "jsonl":
             categories.add("NaN")  # as Python's json module writes a gap in any column of a DataFrame
         schema = replace(

@@ -1,9 +1,13 @@
 """Recognises columns that identify rows or people, which a model would only memorise."""
 
 import re
+import shlex
+from collections import Counter
+from itertools import groupby, pairwise
 
 import numpy as np
 
+from beam_nb.errors import printable, quoted, warn
 from beam_nb.sources.detect.profile import Profile
 
 UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # scripts that are written without spaces
@@ -11,12 +15,27 @@ _NAME_WORD = re.compile(r"(?:UU|GU)?IDs?(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A
 _ROW_NUMBER_NAME = re.compile(r"index|row|rowid|#|no\.?", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"unnamed: 0(\.\d+)*", re.IGNORECASE)
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_CODE_WORDS = ("code", "cd", "id", "zip", "zipcode", "postcode", "postal", "plz", "sku", "mcc", "naics", "icd")
+_FEW_ROWS_A_VALUE, _MANY_ROWS_A_VALUE = 30, 200
 _FEW_ROWS = 20  # below this, values that all differ are no sign of an id
 _MANY_VALUES = 100
 
 
+def words_of_name(name: str) -> set[str]:
+    """Split a name such as merchantID or created_at into lower-case words."""
+    return {word.lower() for word in _NAME_WORD.findall(name)}
+
+
 def _has_id_word(name: str) -> bool:
-    return any(word.lower() in ("id", "uuid", "guid") for word in _NAME_WORD.findall(name))
+    return not words_of_name(name).isdisjoint(("id", "uuid", "guid"))
+
+
+def has_code_name(name: str) -> bool:
+    return not words_of_name(name).isdisjoint(_CODE_WORDS)
+
+
+def is_mail_address(text: str) -> bool:
+    return bool(_EMAIL.fullmatch(text))
 
 
 def has_id_name(profile: Profile) -> bool:
@@ -49,6 +68,39 @@ def _are_running(profile: Profile) -> bool:
     return bool(dense or np.mean(steps == 1) > 0.5)
 
 
+def _rows_a_value(profile: Profile) -> float:
+    """Estimate how many rows each value has in the whole input.
+
+    A run of equal neighbours is one draw. Values that the sample missed are estimated from those that it drew once
+    and twice (Chao, 1984).
+    """
+    texts = [values.texts[place] for values in profile.values for place in values.ids.tolist()]
+    runs = [text for text, _ in groupby(texts) if text]
+    draws = Counter(Counter(runs).values())
+    distinct = draws.total()
+    rising = sum((len(first), first) < (len(second), second) for first, second in pairwise(runs))
+    if profile.share == 1 or rising > 0.9 * len(runs):  # a sorted file may show the same values in every piece
+        return profile.filled / distinct
+    unseen = draws[1] * (draws[1] - 1) / (2 * draws[2] + 2)
+    return profile.filled / profile.share / min(distinct + unseen, len(runs) / profile.share)
+
+
+def is_common_id(profile: Profile) -> bool:
+    """Tell whether an id's values have rows enough to learn from, as a merchant's do. Warn where that is in doubt."""
+    if not _has_id_word(profile.name) or profile.filled / profile.share <= _FEW_ROWS_A_VALUE * profile.distinct:
+        return False
+    rows = _rows_a_value(profile) if np.abs(profile.numbers).max(initial=0) < 2**53 else 1
+    if _FEW_ROWS_A_VALUE < rows < _MANY_ROWS_A_VALUE:
+        name = printable(shlex.quote(profile.name))
+        warn(
+            f"Column {quoted(profile.name)} has about {rows:.0f} rows for each value, and is left out as an id. If "
+            f"the same values will come again, learn from it with --column {name}=categorical. If not, test on new "
+            f"ones with --group {name}.",
+            profile.name,
+        )
+    return rows >= _MANY_ROWS_A_VALUE
+
+
 def is_id(profile: Profile, numeric: bool, whole: bool) -> bool:
     """Tell whether a column that is neither text nor dates is an id. `whole` is whether the sample is all the data."""
     count = profile.filled
@@ -66,5 +118,7 @@ def is_id(profile: Profile, numeric: bool, whole: bool) -> bool:
         return bool(is_index or counts_rows or _are_running(profile))
     if _has_many_values(profile) and 2 * sum(map(bool, map(_EMAIL.fullmatch, profile.words))) > profile.distinct:
         return True
+    if len(profile.numbers) > profile.words.total() and has_code_name(profile.name):
+        return False  # postcodes, of which a small table has few twice
     # In a sample of a large file, even a category of some thousand values seldom repeats.
     return count >= _FEW_ROWS and profile.distinct >= (0.9 if whole else 0.98) * count and _are_tokens(profile)

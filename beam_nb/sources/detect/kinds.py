@@ -10,11 +10,13 @@ from beam_nb.errors import InputError
 from beam_nb.families import FOR_CATEGORIES, FOR_COUNTS, family_named
 from beam_nb.frames.frame import ITEM
 from beam_nb.options import Options
-from beam_nb.schema import Column, Words
-from beam_nb.sources.detect.ids import UNSPACED, has_id_name, is_id
+from beam_nb.schema import EMPTY, LIKE_A_CODE, Column, Words
+from beam_nb.sources.detect.by_labels import holds_telling_names, holds_versions
+from beam_nb.sources.detect.ids import UNSPACED, has_code_name, has_id_name, is_common_id, is_id
 from beam_nb.sources.detect.measures import is_number
 from beam_nb.sources.detect.profile import Profile
 
+_MOST_CODES = 100
 _LIST_ITEM = re.compile(r"[^\x00- ,\[\]]+")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\?|nan", re.IGNORECASE)
 _NEGATIVE_ITEM = re.compile(r"(?<![\w.])-[0.]*[1-9]")
@@ -75,7 +77,10 @@ def _is_text(profile: Profile) -> bool:
 def _natural(profile: Profile, family: str, columns: int) -> Column:
     name = profile.name
     if profile.declared == "sparse":
-        return Column(name, "sparse", FOR_COUNTS, pairs=True)
+        are_measurements = family == "auto" and any((pairs.values < 0).any() for pairs in profile.pairs)
+        return (
+            Column(name, "number", pairs=True) if are_measurements else Column(name, "sparse", FOR_COUNTS, pairs=True)
+        )
     if profile.declared in ("number", "category", "text"):
         return Column(name, profile.declared)
     if is_number(profile, family) and profile.declared != "list":
@@ -118,7 +123,7 @@ def _reason_to_leave(profile: Profile, column: Column, family: str, whole: bool)
     if profile.unnamed and profile.filled <= 0.05 * profile.rows:
         return "unnamed and nearly empty"
     if not profile.filled and whole:
-        return "empty"
+        return EMPTY
     if _is_serial_date(profile) if numeric else _share(profile.words, _DATE) > 0.9:
         return "dates"
     asked_for = numeric and family != "auto" and not has_id_name(profile)
@@ -137,3 +142,23 @@ def column_of(profile: Profile, options: Options, chosen: str | None, columns: i
     if chosen is None and (reason := _reason_to_leave(profile, column, options.family, whole)):
         return Column(profile.name, "id" if reason == "an id" else "ignored", note=reason)
     return _with_family(column, options, chosen)
+
+
+def refined(column: Column, profile: Profile, target: Profile | None, options: Options, whole: bool) -> Column:
+    """Look again at a column that no flag names, with what the labels and the size of the input say."""
+    is_number_column = column.kind == "number" and not (column.width or column.pairs) and options.family == "auto"
+    if column.kind == "id" and not profile.declared and is_common_id(profile):
+        return column_of(profile, options, FOR_CATEGORIES, 0, whole)
+    if target and is_number_column and not profile.declared and holds_versions(profile, target):
+        return column_of(profile, options, FOR_CATEGORIES, 0, whole)
+    may_be_names = column.kind in ("id", "category") and not (profile.declared or options.asks_for_plain)
+    if target and may_be_names and holds_telling_names(profile, target):
+        return text_column(column.name, options.family, options.words)
+    if (
+        is_number_column
+        and has_code_name(column.name)
+        and profile.whole_numbers
+        and 2 < profile.distinct <= _MOST_CODES
+    ):
+        return replace(column, note=LIKE_A_CODE)
+    return column

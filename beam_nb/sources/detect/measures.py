@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection
 
 from beam_nb.features.spelling import narrow
 from beam_nb.schema import MISSING_NUMBERS, NA_WORDS, name_key
+from beam_nb.sources.detect.ids import has_code_name
 from beam_nb.sources.detect.profile import Profile
 
 _NOT_FINITE = re.compile(r"[-+]?(inf(inity)?|∞)", re.IGNORECASE)
@@ -20,6 +22,8 @@ _CURRENCY = re.compile(
     r"USD|EUR|GBP|JPY|CNY|RMB|INR|BRL|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|MXN|ZAR|KRW|SGD|HKD|AED|IDR"
     r"|(Rs|Rp|RM|[Kk]r|Fr|zł|Kč|Ft|руб|S/)\.?|円|元"
 )
+_LONGER_CODE = re.compile(r"\d{5,}[- ]\d+")  # such as a ZIP+4 code
+_ODD_SHARE = 0.05
 _MANY_VALUES = 10
 _MOST_GAP_WORDS = 3  # more than these are the categories of a column that also has numbered ones
 
@@ -36,19 +40,21 @@ def _is_currency(unit: str) -> bool:
 def shared_unit(texts: Collection[str]) -> str | None:
     """Return the currency or unit beside the numbers in these distinct texts, as in `R$ 10.50` and `12 kg`.
 
-    Codes such as `A11`, `Q1` and `Day 3` have none.
+    A few cells may have another. Codes such as `A11`, `Q1` and `Day 3` have none.
     """
-    measures = []
-    for text in filter(_DIGIT.search, (text[:1000] for text in texts)):
-        measure = _MEASURE.fullmatch(narrow(text))
-        if not measure or (measure["before"] and measure["after"]):
-            return None
-        if measure["before"] or measure["after"]:
-            measures.append(measure)
-    units = {measure["before"] or measure["after"] for measure in measures}
-    if len(units) != 1:
+    matches = [_MEASURE.fullmatch(narrow(text[:1000])) for text in texts if _DIGIT.search(text[:1000])]
+    by_unit = defaultdict(list)
+    for match in matches:
+        if match and not (match["before"] and match["after"]):
+            by_unit[(match["before"] or match["after"] or "").lower()].append(match)
+    bare = by_unit.pop("", [])
+    if not by_unit:
         return None
-    unit = units.pop()
+    commonest, measures = max(by_unit.items(), key=lambda pair: len(pair[1]))
+    has_singular = commonest.endswith("s") and commonest[:-1] in by_unit  # "1 day" among days is no slip
+    if has_singular or len(matches) - len(bare) - len(measures) > _ODD_SHARE * len(matches):
+        return None
+    unit = measures[0]["before"] or measures[0]["after"]
     if _is_currency(unit):
         return unit
     decimals = any(re.search("[.,]", measure["number"]) for measure in measures)
@@ -79,7 +85,9 @@ def measured(profile: Profile) -> Profile:
     if not profile.words:
         return profile
     unit = shared_unit(profile.words)
-    with_unit = sum(count for word, count in profile.words.items() if unit in narrow(word)) if unit else 0
+    with_unit = (
+        sum(count for word, count in profile.words.items() if unit.lower() in narrow(word).lower()) if unit else 0
+    )
     if with_unit <= len(profile.numbers):
         unit = None
     if not unit and not len(profile.numbers):
@@ -102,6 +110,14 @@ def gap_words(profile: Profile) -> list[str]:
     return words if few and all(len(word) <= 40 for word in words) else []
 
 
+def _are_codes(profile: Profile, strays: list[str]) -> bool:
+    """Tell whether the odd cells among whole numbers are codes of a longer form, rather than slips."""
+    odd = [word for word in strays if _DIGIT.search(word)]
+    return (
+        bool(odd) and profile.whole_numbers and (has_code_name(profile.name) or all(map(_LONGER_CODE.fullmatch, odd)))
+    )
+
+
 def is_number(profile: Profile, family: str) -> bool:
     """Tell whether the column holds numbers. Words among a few whole numbers are categories, like `5more`."""
     numbers = len(profile.numbers)
@@ -115,6 +131,8 @@ def is_number(profile: Profile, family: str) -> bool:
         # One whole number and a dash are two categories; as a number the column would be constant.
         marked = any(word.lower() in _MARKERS - _NA_WORDS for word in profile.words)
         return not (marked and len(profile.distinct_numbers) == 1 and profile.whole_numbers)
+    if family == "auto" and _are_codes(profile, strays):
+        return False
     bad_cells = stray_cells - sum(profile.words[word] for word in gap_words(profile))
     if family not in ("auto", "categorical") and stray_cells <= min(numbers, max(2, numbers / 10)):
         return True

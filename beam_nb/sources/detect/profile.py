@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.frames._cells import Cells
-from beam_nb.frames.frame import Frame, NumberStyle, Source
+from beam_nb.frames.frame import Frame, NumberStyle, Pairs, Source
 
 _FIRST = np.zeros(1, np.int32)
 _GROUPED = {".": re.compile(rb",\d{3}"), ",": re.compile(rb"\.\d{3}")}  # by decimal mark
@@ -24,27 +25,38 @@ def _counted(cells: Cells, place: int, wanted: np.ndarray) -> Counter[str]:
     return texts
 
 
+class Values(NamedTuple):
+    """One frame's cells: the distinct texts, trimmed, and each good row's place among them."""
+
+    texts: list[str]
+    ids: np.ndarray
+
+
 class Profile:
     def __init__(self, name: str) -> None:
         self.name = name
         self.declared: str | None = None  # the kind, where the format says it
         self.unnamed = False
         self.rows = 0
+        self.share = 1.0  # of the input's rows, which the sample holds
+        self.zones: set[str] = set()  # that the types of its dates name
         self.words: Counter[str] = Counter()  # cells that are neither numbers nor missing, trimmed
         self.unit: str | None = None
         self.thousands = False  # whether any cell has what would be a thousands separator in a number
         self._decimal = "."
         self._leading_zeros = False
         self._numbers: list[np.ndarray] = []
-        self._dates: list[tuple[Source, int, np.ndarray]] = []
+        self._pieces: list[tuple[Source, int, np.ndarray]] = []  # each a column of a frame, with its good rows
 
     def add(self, frame: Frame, source: Source, index: int, missing: tuple[str, ...]) -> None:
         good = frame.good()
         self.rows += int(good.sum())
-        if self.declared in ("sparse", "text", "id", "bytes") or not frame.rows:
+        if not frame.rows:
             return
+        self._pieces.append((source, index, good))
         if self.declared == "dates":
-            self._dates.append((source, index, good))
+            self.zones.update(filter(None, [source.zone(index)]))
+        if self.declared in ("sparse", "text", "id", "bytes", "dates"):
             return
         cells, place = source.cells(index)
         values, faults = np.empty((frame.rows, 1)), np.zeros(frame.rows, np.int32)
@@ -69,6 +81,8 @@ class Profile:
         copy.declared = self.declared
         copy.unnamed = self.unnamed
         copy.rows = self.rows
+        copy.share = self.share
+        copy._pieces = self._pieces
         copy.words = Counter({words[place]: self.words[words[place]] for place in np.flatnonzero(~read).tolist()})
         copy.unit = unit
         copy.thousands = self.thousands
@@ -80,9 +94,29 @@ class Profile:
     def dates(self) -> Counter[str]:
         """The cells as text, if the format says that they are dates."""
         texts = Counter[str]()
-        for source, index, good in self._dates:
+        for source, index, good in self._pieces:
             texts.update(_counted(*source.cells(index), good))
         return texts
+
+    @cached_property
+    def values(self) -> list[Values]:
+        """The cells of each frame, in their order."""
+        values = []
+        for source, index, good in self._pieces:
+            cells, place = source.cells(index)
+            ids = (vocabulary := Vocabulary()).add_cells(cells, _FIRST + place, _FIRST)
+            values.append(Values([text.strip() for text in vocabulary.since(0).texts()], ids[good]))
+        return values
+
+    def beside(self, other: "Profile") -> list[tuple[Values, Values]]:
+        """Return the cells of both columns by frame, or nothing if some rows have only one of them."""
+        sizes, other_sizes = ([len(good) for _, _, good in own._pieces] for own in (self, other))
+        return list(zip(self.values, other.values, strict=True)) if sizes == other_sizes else []
+
+    @cached_property
+    def pairs(self) -> list[Pairs]:
+        """The cells of each frame, if they are LIBSVM pairs."""
+        return [source.pairs(index) for source, index, _ in self._pieces]
 
     @cached_property
     def numbers(self) -> np.ndarray:

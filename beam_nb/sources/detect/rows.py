@@ -14,14 +14,17 @@ import numpy as np
 
 from beam_nb import limits
 from beam_nb.errors import InputError, quoted, warn
+from beam_nb.families import FOR_CATEGORIES
 from beam_nb.frames.arrow_batches import declared_kinds, leaves_of, source_of
 from beam_nb.frames.frame import Frame, Source, TextColumns
 from beam_nb.options import Options
-from beam_nb.schema import Column, Dialect, Schema, name_key
+from beam_nb.schema import Column, Dialect, NameKeys, Schema, name_key
 from beam_nb.sources._records import DEPTH, fields_of
 from beam_nb.sources.detect.columns import TableSample, profiles_of, schema_of
+from beam_nb.sources.detect.dates import with_clock
 from beam_nb.sources.detect.declared import declared_schema
-from beam_nb.sources.detect.target import find_column
+from beam_nb.sources.detect.profile import Profile
+from beam_nb.sources.detect.target import check_classes, find_column
 from beam_nb.sources.records import cell_text, is_arrow, is_beam_timestamp, is_sparse_vector
 
 _PAIR = re.compile(r"(\d+|qid):[-+]?\.?\d[-+.\deE]*")
@@ -48,6 +51,17 @@ def _kind_of_values(values: Sequence[Any]) -> str:
     return "bytes" if any(isinstance(value, bytes) for value in examples) else ""
 
 
+def _zone_suffix(value: Any) -> str:
+    zone = getattr(value, "tzinfo", None)
+    name = "UTC" if zone is datetime.UTC else getattr(zone, "key", None) or getattr(zone, "zone", None)
+    return f"[{name}]" if name else ""
+
+
+def _names_together(rows: Sequence[Any]) -> set[tuple[str, ...]]:
+    """Return each set of names that one row or one batch has."""
+    return {tuple(map(str, row.schema.names if is_arrow(row) else fields_of(row) or ())) for row in rows}
+
+
 def _holds_pairs(frames: Sequence[Frame]) -> bool:
     """Tell whether a column's text is LIBSVM pairs. A lone `3:1` may be a score, and `09:00 17:00` are times."""
     texts = [frame.sources[0].text(row, 0) for frame in frames[:200] for row in range(min(frame.rows, 200))]
@@ -61,15 +75,16 @@ def _holds_pairs(frames: Sequence[Frame]) -> bool:
 class _Columns:
     """Collects sampled rows column by column, since each row may have other keys."""
 
-    def __init__(self, decimal: str) -> None:
+    def __init__(self, decimal: str, key: NameKeys) -> None:
+        self._key = key
         self.decimal = decimal
         self.rows = 0
-        self.names: dict[str, str] = {}  # this and the others go by name_key
+        self.names: dict[str, str] = {}  # this and the others go by key
         self.kinds: dict[str, str] = {}
         self.frames: dict[str, list[Frame]] = defaultdict(list)
 
     def _add(self, name: str, source: Source, kind: str, decimal: str) -> None:
-        key = name_key(name)
+        key = self._key(name)
         self.names.setdefault(key, name)
         self.kinds[key] = self.kinds.get(key) or kind
         self.frames[key].append(Frame(((name,),), [source], np.arange(source.rows), decimal=decimal))
@@ -101,6 +116,8 @@ class _Columns:
                 cell_text(value, number if isinstance(value, float | Decimal) else other, decimal=self.decimal)
                 for value in values
             ]
+            if kind == "dates":  # in the form that Java writes
+                texts = [text + _zone_suffix(value) for text, value in zip(texts, values, strict=True)]
             self._add(name, TextColumns.of(texts), kind, self.decimal)
 
     def drop_empty_parents(self) -> None:
@@ -111,9 +128,9 @@ class _Columns:
                 del self.names[key], self.frames[key]
 
 
-def sample_of_rows(rows: Sequence[Any], options: Options) -> TableSample:
+def sample_of_rows(rows: Sequence[Any], options: Options, share: float = 1.0) -> TableSample:
     """Arrange dicts, Beam rows and Arrow batches for detection. Anything else among them is passed over."""
-    columns = _Columns(options.decimal or ".")
+    columns = _Columns(options.decimal or ".", NameKeys(*_names_together(rows)))
     for arrow, run in groupby(rows, is_arrow):
         if arrow:
             for table in run:
@@ -127,7 +144,7 @@ def sample_of_rows(rows: Sequence[Any], options: Options) -> TableSample:
     }
     frames = [frame for frames in columns.frames.values() for frame in frames]
     unnamed = [name for key, name in columns.names.items() if not key]
-    return TableSample(list(kinds), frames, Dialect(decimal=options.decimal), kinds, unnamed, columns.rows)
+    return TableSample(list(kinds), frames, Dialect(decimal=options.decimal), kinds, unnamed, share, columns.rows)
 
 
 def _check_declared(names: Sequence[str], options: Options, whole: bool) -> None:
@@ -143,12 +160,33 @@ def _check_declared(names: Sequence[str], options: Options, whole: bool) -> None
         warn(f"columns names {quoted(name)}, which no sampled row has.", name)
 
 
-def schema_of_rows(sample: Sequence[Any], options: Options, whole: bool) -> Schema:
-    """Detect the schema of dicts, Beam rows or Arrow batches. `whole` is whether the sample is all the rows.
+def _profile(table: TableSample, name: str, options: Options) -> Profile:
+    key = NameKeys(table.names)
+    names = [own for own in table.names if key(own) == key(name)]
+    frames = [frame for frame in table.frames if key(frame.names[0][0]) == key(name)]
+    alone = replace(
+        table, names=names or [name], frames=frames, kinds={own: table.kinds[own] for own in names}, unnamed=()
+    )
+    return profiles_of(alone, options)[0]
+
+
+def _declared(table: TableSample, options: Options) -> Schema:
+    """Return the schema of the declared columns, with what the sample shows of the labels and of the clock of dates."""
+    declared = dict(options.columns)
+    target = _profile(table, options.target, options) if options.target else None
+    if target and declared.get(target.name) != FOR_CATEGORIES:
+        check_classes(target)
+    schema = declared_schema(declared, options, target)
+    columns = (with_clock(c, _profile(table, c.name, options)) if c.kind == "date" else c for c in schema.columns)
+    return replace(schema, columns=tuple(columns))
+
+
+def schema_of_rows(sample: Sequence[Any], options: Options, share: float) -> Schema:
+    """Detect the schema of dicts, Beam rows or Arrow batches. The sample is that `share` of all the rows.
 
     If `options.columns` names any columns, they are the only features.
     """
-    table = sample_of_rows(sample, options)
+    table, whole = sample_of_rows(sample, options, share), share == 1
     if not table.rows:
         if options.columns:
             return declared_schema(dict(options.columns), options)
@@ -161,11 +199,14 @@ def schema_of_rows(sample: Sequence[Any], options: Options, whole: bool) -> Sche
     options = replace(options, **roles)
     if options.columns:
         _check_declared(table.names, options, whole)
-        targets = replace(table, names=[options.target] if options.target else [], kinds={}, unnamed=())
-        return declared_schema(dict(options.columns), options, *profiles_of(targets, options))
+        return _declared(table, options)
     schema = schema_of(table, options, whole, labelled=True)
     present = Counter[str]()
     for frame in table.frames:
-        present[name_key(frame.names[0][0])] += frame.rows
-    columns = (replace(column, gaps=present[name_key(column.input_name)] < table.rows) for column in schema.columns)
+        present[schema.key(frame.names[0][0])] += frame.rows
+    columns = [replace(column, gaps=present[schema.key(column.input_name)] < table.rows) for column in schema.columns]
+    for place, column in enumerate(columns):
+        if column.pairs and column.kind == "number":  # files get a pass that finds the largest id
+            last_id = max(pairs.ids.max(initial=0) for pairs in _profile(table, column.name, options).pairs)
+            columns[place] = replace(column, width=min(int(last_id), limits.COLUMNS) + 1)
     return replace(schema, columns=tuple(columns))

@@ -5,23 +5,27 @@ import re
 import shlex
 from collections.abc import Sequence
 
+import numpy as np
+
 from beam_nb.errors import InputError, printable, quoted, quoted_list
 from beam_nb.features.label_sets import is_written_list
 from beam_nb.frames.frame import ITEM
 from beam_nb.options import Options
-from beam_nb.schema import name_key
+from beam_nb.schema import NameKeys, name_key
 from beam_nb.sources.detect.measures import is_na_word
 from beam_nb.sources.detect.profile import Profile
 
 TARGET_NAMES = ("label", "class", "target", "y")
+_FEWEST_AMOUNTS = 8
 _INDICATORS = re.compile(rf"(?:{ITEM}(?:[01](?:\.0)?|true|false)){{3,}}")
 
 
 def find_column(wanted: str, names: Sequence[str], flag: str) -> int:
     """Find a column by name, by a number from 1, or `last`."""
-    keys = [name_key(name) for name in names]
-    if name_key(wanted) in keys:
-        return keys.index(name_key(wanted))
+    key = NameKeys(names)
+    keys = list(map(key, names))
+    if key(wanted) in keys:
+        return keys.index(key(wanted))
     if wanted == "last":
         return len(names) - 1
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
@@ -68,6 +72,22 @@ def find_target(profiles: Sequence[Profile], header: bool, can_be: Sequence[bool
         more = ", ..." if profile.distinct > 6 else ""
         lines.append(f"  --target {printable(flag):<16} {quoted_list(profile.examples())}{more}")
     raise InputError("\n".join(lines))
+
+
+def is_amount(target: Profile) -> bool:
+    """Tell whether most labels are fractional numbers that occur once."""
+    values, counts = np.unique(target.numbers, return_counts=True)
+    lone_fractions = np.count_nonzero((counts == 1) & (values != np.floor(values)))
+    return bool(lone_fractions >= _FEWEST_AMOUNTS and 2 * lone_fractions > target.distinct)
+
+
+def check_classes(target: Profile) -> None:
+    if is_amount(target):
+        flag = printable(shlex.quote(f"{target.name}=categorical"))
+        raise InputError(
+            f"the target {quoted(target.name)} is an amount, such as {quoted_list(target.examples(3))}, and no set of "
+            f"classes. Name the column of labels with --target, or give --column {flag} if each value is a class."
+        )
 
 
 def label_separator(target: Profile | None, options: Options) -> str | None:

@@ -51,6 +51,7 @@ class Receipt:
     spans: Spans = field(default_factory=Spans)
     rows: Counter[str] = field(default_factory=Counter)
     checksum: int = 0  # of the labels of the rows used
+    warnings: set[tuple[str, str]] = field(default_factory=set)  # each a message and its column
     bad_row: BadRow | None = None  # where reading stopped
     error: str | None = None
     misaligned: bool = False

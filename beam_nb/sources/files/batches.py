@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from beam_nb.features.batch import Batch
 from beam_nb.frames._dates import DAY
 from beam_nb.frames.dates import DateStyle
-from beam_nb.schema import Schema, name_key
+from beam_nb.schema import NameKeys, Schema
 from beam_nb.sources.files.audit import BadRow, Receipt
 from beam_nb.sources.files.scan import Scanner
 from beam_nb.sources.files.source import FileSource, Task
@@ -19,7 +19,7 @@ def _own_date_styles(source: FileSource) -> dict[str, DateStyle]:
     """Return how to read the date columns whose order the model may not know: it comes from a flag or the sample."""
     expected, schema = source.survey.expected.schema, source.schema
     return {
-        name_key(column.name): DateStyle(column.date_order, schema.missing_numbers)
+        schema.key(column.name): DateStyle.of(column, schema)
         for column in schema.columns
         if expected and schema.uses_day_of(column) and (source.options.date_order or column not in expected.columns)
     }
@@ -27,19 +27,18 @@ def _own_date_styles(source: FileSource) -> dict[str, DateStyle]:
 
 def _record_batch(batch: Batch, schema: Schema, date_styles: Mapping[str, DateStyle]) -> pa.RecordBatch:
     """Give number columns as doubles, those that have a style as timestamps, and the others as the file has them."""
+    key = NameKeys((column.name for column in schema.columns), (name for name, _, _ in batch.frame.columns()))
     numbers, slot = {}, 0
     for column in (column for column in schema.columns if column.kind == "number"):
         width = column.width or 1
         if not column.pairs:
             values = pa.array(np.array(batch.numbers[:, slot : slot + width]).reshape(-1), from_pandas=True)
-            numbers[name_key(column.name)] = (
-                pa.FixedSizeListArray.from_arrays(values, width) if column.width else values
-            )
+            numbers[key(column.name)] = pa.FixedSizeListArray.from_arrays(values, width) if column.width else values
         slot += width
     columns = {}
     for name, source, index in batch.frame.columns():
-        array = numbers[name_key(name)] if name_key(name) in numbers else source.arrow(index)
-        if style := date_styles.get(name_key(name)):
+        array = numbers[key(name)] if key(name) in numbers else source.arrow(index)
+        if style := date_styles.get(key(name)):
             dates = source.dates(index, style)
             array = pa.array(dates.moments, pa.timestamp("us"), mask=~dates.having(DAY))
         columns[name] = pc.utf8_trim_whitespace(array) if pa.types.is_string(array.type) else array

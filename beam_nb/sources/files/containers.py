@@ -11,6 +11,7 @@ from beam_nb.sources.files.json_documents import as_json_lines
 from beam_nb.sources.files.workbooks import sheet_as_csv
 
 JSON_DOCUMENT = "+json"  # follows the name of the compression, if there is any
+ZIP_MEMBER = "zip"  # its archive gives it unpacked, but only from its start
 _AHEAD_BYTES = 2 << 20  # a few such blocks wait between the thread that inflates and the one that parses
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
@@ -29,16 +30,22 @@ def container_of(head: bytes) -> str | None:
 
 
 class _Decompressed(io.RawIOBase):
-    """Decompresses through ISA-L or Arrow, which unlike Beam's readers report a file that is cut off."""
+    """Decompresses through ISA-L, lzma or Arrow, which unlike Beam's readers report a file that is cut off."""
 
     def __init__(self, stream: BinaryIO, codec: str, in_a_thread: bool = False) -> None:
         self._codec = codec
+        self._stream: Any
         self._damage: tuple[type[Exception], ...] = (OSError, EOFError)
         if codec == "gzip":
             from isal import igzip_threaded, isal_zlib
 
             self._stream = igzip_threaded.open(stream, threads=int(in_a_thread), block_size=_AHEAD_BYTES)
             self._damage += (isal_zlib.error,)  # type: ignore[assignment]
+        elif codec == "xz":
+            import lzma
+
+            self._stream = lzma.open(stream)  # noqa: SIM115
+            self._damage += (lzma.LZMAError,)
         else:
             import pyarrow as pa
 
@@ -65,11 +72,9 @@ def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> An
         return io.BytesIO(sheet_as_csv(stream, sheet))
     if container and container.endswith(JSON_DOCUMENT):
         return io.BytesIO(as_json_lines(unpacked(stream, container.removesuffix(JSON_DOCUMENT))))
-    if container in ("xz", "parquet"):
-        raise InputError(
-            f"this {container} file cannot be read as text. The compressions read are gzip, bzip2 and zstd."
-        )
-    return io.BufferedReader(_Decompressed(stream, container)) if container else stream
+    if container == "parquet":
+        raise InputError("this Parquet file cannot be read as text.")
+    return io.BufferedReader(_Decompressed(stream, container)) if container and container != ZIP_MEMBER else stream
 
 
 @contextmanager

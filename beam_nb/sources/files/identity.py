@@ -40,10 +40,23 @@ def stamp_of(file: File) -> int:
     return _hashed(storage.absolute(file.path), file.modified)
 
 
+def name_hash(name: str) -> int:
+    """Hash a file's name up to its first dot."""
+    return zlib.crc32(os.fsencode(name.partition(".")[0]))
+
+
+def folder_hash(path: str, with_parents: bool = True) -> int:
+    """Hash the name of a file's folder. Many tables have a `day=3`, so that goes `with_parents` up to the table's."""
+    names = storage.absolute(path).split("/")[:-1]
+    first = len(names) - 1
+    while with_parents and first > 0 and "=" in names[first]:
+        first -= 1
+    return zlib.crc32(os.fsencode("/".join(names[first:])))
+
+
 def place_of(file: File) -> int:
-    """Hash the name of a file's folder into the high 32 bits, and its own name up to the first dot into the low."""
-    folder, name = storage.absolute(file.path).split("/")[-2:]
-    return zlib.crc32(os.fsencode(folder)) << 32 | zlib.crc32(os.fsencode(name.partition(".")[0]))
+    """Put the hash of a file's folder into the high 32 bits, and that of its name into the low."""
+    return folder_hash(file.path) << 32 | name_hash(file.path.rpartition("/")[2])
 
 
 def context_of(file: File, target: str | None) -> int:

@@ -1,10 +1,12 @@
 """What must be known of one file to read its rows."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
+from beam_nb import storage
 from beam_nb.frames.frame import Frame
 from beam_nb.schema import Dialect
+from beam_nb.sources.files.archives import open_member
 
 
 class File(NamedTuple):
@@ -13,13 +15,19 @@ class File(NamedTuple):
     size: int
     root: int = 0  # how much of the path the user gave
     modified: int = 0  # when it was last written, in nanoseconds
+    archive: int = 0  # how much of the path names the zip file that it lies in
+
+    def open(self) -> BinaryIO:
+        if self.archive:
+            return open_member(self.path[: self.archive], self.modified, self.path[self.archive + 1 :])
+        return storage.open_file(self.path)
 
 
 @dataclass(frozen=True)
 class Layout:
     dialect: Dialect
     names: tuple[str, ...]
-    container: str | None = None  # gzip, bz2, zstd or xlsx
+    container: str | None = None  # gzip, bz2, zstd, xz, zip or xlsx
     start: int = 0  # where the data starts, in the text as UTF-8
     skipped: int = 0  # the lines before that
     preamble: bytes = b""  # all that stands before the data
@@ -34,6 +42,8 @@ class Layout:
     empty_rows: bool = False  # a line of separators alone is a row, unless it is past the last filled one
     strict: bool = False  # a JSON key or an ARFF weight that has no column makes its row a bad one
     ignored_keys: tuple[str, ...] = ()  # JSON keys that need no column, nor do the keys nested in them
+    label_lists: bool = False  # a LIBSVM row may have several labels, or none
+    date_patterns: tuple[tuple[int, str], ...] = ()  # by the place of an ARFF attribute, as strptime takes them
     sparse: bool = False  # the sample has sparse ARFF rows
     omitted: tuple[bytes, ...] = ()  # each attribute's value where such a row gives none
 
@@ -51,3 +61,4 @@ class FileSample(NamedTuple):
     layout: Layout
     frames: list[Frame]  # the sampled rows
     whole: bool  # whether they are all the file's rows
+    share: float = 1.0  # about what part of them they are

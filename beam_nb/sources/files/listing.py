@@ -4,12 +4,13 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from operator import attrgetter
 
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
+from beam_nb.sources.files.archives import members_of
 from beam_nb.sources.files.lakes import Lakes
 from beam_nb.sources.files.layout import File
 
@@ -119,6 +120,20 @@ def _current_files(pattern: str, lakes: Lakes) -> Iterator[_Entry]:
         raise InputError(f"{printable(min(lost))} belongs to a Delta table, but is missing or has a hidden name.")
 
 
+def _with_members(entries: Iterable[_Entry]) -> Iterator[tuple[str, int, int, int]]:
+    """Put its files in the place of each zip archive. To each entry add the length of its archive's path, or 0."""
+    for path, size, modified in entries:
+        try:
+            members = members_of(path, modified) if size and path.lower().endswith(".zip") else None
+        except InputError as error:
+            raise InputError(f"{printable(path)}: {error}") from error
+        if members is None:
+            yield path, size, modified, 0
+        for name, member_size in members or ():
+            if _matches(_names(name), ()):
+                yield f"{path}/{name}", member_size, modified, len(path)
+
+
 def list_files(patterns: Sequence[str], lakes: Lakes | None = None) -> Iterator[File]:
     """Yield each file once, however many of the patterns name it. `lakes` fixes the versions of tables."""
     seen: set[str] = set()
@@ -127,19 +142,26 @@ def list_files(patterns: Sequence[str], lakes: Lakes | None = None) -> Iterator[
         matched = False
         fixed = _fixed(pattern)
         root = len(fixed) if fixed == pattern else fixed.rfind("/") + 1
-        for path, size, modified in _current_files(pattern, lakes):
+        for path, size, modified, archive in _with_members(_current_files(pattern, lakes)):
             matched = True
             identity = storage.absolute(path) if len(patterns) > 1 else path
             if identity not in seen:
                 seen.add(identity)
-                yield File(len(seen) - 1, path, size, root, modified)
+                yield File(len(seen) - 1, path, size, root, modified, archive)
         if not matched:
             raise InputError(f"{printable(pattern)}: no such file.")
 
 
-def _children(folder: str) -> Iterator[tuple[str, bool]]:
-    """Yield the names in a folder, and whether each is a folder. An object store repeats the folders."""
-    if storage.is_remote(folder):
+def _neighbours(file: File) -> Iterator[tuple[str, bool]]:
+    """Yield the names in a file's folder, and whether each is a folder. Stores and archives repeat the folders."""
+    folder = storage.absolute(file.path).rpartition("/")[0]
+    if file.archive:
+        prefix = file.path[file.archive + 1 : file.path.rfind("/") + 1]
+        for path, _ in members_of(file.path[: file.archive], file.modified) or ():
+            if path.startswith(prefix):
+                name, slash, _rest = path.removeprefix(prefix).partition("/")
+                yield name, bool(slash)
+    elif storage.is_remote(folder):
         for path in storage.store_of(folder).names_in(folder):
             name, slash, _ = path.partition("/")
             yield name, bool(slash)
@@ -148,11 +170,11 @@ def _children(folder: str) -> Iterator[tuple[str, bool]]:
             yield from ((entry.name, entry.is_dir()) for entry in entries)
 
 
-def count_subfolders(folder: str) -> int:
-    """Count the folders in a folder that holds little else. One with many files of its own counts as having none."""
+def folders_beside(file: File) -> int:
+    """Count the folders beside a file, if there is little else. Among many files there count as being none."""
     folders: set[str] = set()
     files = 0
-    for name, is_folder in _children(folder):
+    for name, is_folder in _neighbours(file):
         if not name or _is_hidden(name):
             continue
         if is_folder:

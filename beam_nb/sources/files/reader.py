@@ -25,6 +25,8 @@ from beam_nb.sources.files.streams import Stream, as_utf8, line_start
 
 def _check_unchanged(file: File, opened: BinaryIO) -> None:
     """Raise if what was just read may not be the file that was listed."""
+    if file.archive:  # which has a checksum
+        return
     if storage.is_remote(file.path):
         now = storage.store_of(file.path).status(file.path)
         version = now and (now.size, now.modified)
@@ -37,7 +39,7 @@ def _check_unchanged(file: File, opened: BinaryIO) -> None:
 
 def _note_unparsed(file: File, lines: int, spans: Spans) -> None:
     """Note a whole file whose bytes did not pass through a SummedStream."""
-    with storage.open_file(file.path) as opened:
+    with file.open() as opened:
         spans.add(
             file.number, 0, file.size, lines, SummedStream(opened, 0, file.size).total(), head_sum(opened, file.size)
         )
@@ -116,7 +118,7 @@ class BlockReader:
             return
         kind = format_of(layout)
         self._unit = "row" if JSON_DOCUMENT in (layout.container or "") else kind.unit
-        with storage.open_file(file.path) as opened:
+        with file.open() as opened:
             if issubclass(kind, BinaryFormat):
                 if not self._last_binary or self._last_binary[0] != file:
                     self._last_binary = file, kind(layout)

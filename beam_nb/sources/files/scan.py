@@ -69,6 +69,7 @@ class Scanner:
                             rejects.file.write(json.dumps(bad).encode() + b"\n")
                         else:
                             self._bad_rows.append(bad)
+                    receipt.warnings.update(batch.warnings)
                     used = usable(batch, receipt.rows, source.purpose != "predict")
                     position = self._deal(block, batch, used, position, receipt)
                     receipt.rows["used"] += int(np.count_nonzero(used))

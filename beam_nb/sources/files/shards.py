@@ -43,7 +43,7 @@ class Shards:
 
     def contents(self, files: Sequence[File]) -> Iterator[bytes | None]:
         """Yield the bytes of each file that might be joined, and None for the others."""
-        wanted = [file for file in files if self._layout and file.size <= SMALL_BYTES]
+        wanted = [file for file in files if self._layout and file.size <= SMALL_BYTES and not file.archive]
         local = [file for file in wanted if not storage.is_remote(file.path)]
         local_data = dict(
             zip(local, contents([file.path for file in local], [file.size for file in local]), strict=True)

@@ -107,6 +107,11 @@ class FileSource:
         sampled = sample_file(file, replace(self.survey.expected, schema=self.schema))
         return sampled.layout if sampled else None
 
+    def can_resume(self, file: File) -> bool:
+        """Tell whether a file can be read from where an earlier reading ended."""
+        layout = self.layout_of(file)
+        return bool(layout and not layout.whole and layout.dialect.format not in ("parquet", "documents"))
+
     def file_groups(self) -> Iterator["Task"]:
         """Yield whole files, a task's worth at a time; and last the listing that the receipts must match."""
         sizes, stamps, contexts, places = (array("Q") for _ in range(4))
@@ -143,7 +148,7 @@ class FileSource:
 
     def blocks_of(self, whole: Block) -> list[Block]:
         """Cut a large file into blocks."""
-        if len(whole.files) > 1 or whole.start or whole.size <= self.block_bytes:
+        if len(whole.files) > 1 or whole.start or whole.size <= self.block_bytes or whole.files[0].archive:
             return [whole]
         with contextlib.suppress(InputError):  # reading the file will fail alike, and say why in a receipt
             if self.exact and (layout := self.layout_of(whole.files[0])):

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import datetime
 import io
 import re
 import zipfile
@@ -26,7 +27,7 @@ def _opened(stream: BinaryIO) -> Iterator[Any]:
         yield CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
     except CalamineError as error:
         raise InputError(
-            f"this is a zip or Office file, but no workbook that can be read: {last_line(error)}"
+            f"this is no workbook that can be read: {last_line(error)}. If it is an archive, end its name in .zip."
         ) from error
 
 
@@ -172,6 +173,10 @@ def sheet_as_csv(stream: BinaryIO, name: str | None) -> bytes:
     _fill_merged(rows, sheet, merged)
     if sheet.start[0] + len(rows) - 1 in _totals_rows(data, name or ""):
         rows.pop()
+    for column in {n for row in rows for n, cell in enumerate(row) if type(cell) is datetime.datetime}:
+        for row in rows:
+            if type(day := row[column]) is datetime.date:  # which is how the library gives a time at midnight
+                row[column] = datetime.datetime.combine(day, datetime.time())
     text = io.StringIO()
     text.write("\n" * sheet.start[0])
     csv.writer(text).writerows([_cell(value) for value in row] for row in rows)

@@ -240,7 +240,10 @@ cdef class Flattener:
         return keys
 
     def cells(self, const int32_t[::1] columns, int64_t width):
-        """Return the parsed lines as a grid. columns[key] is below `width`, or -1 to leave the key out."""
+        """Return the parsed lines as a grid. columns[key] is below `width`, or -1 to leave the key out.
+
+        Also return for each line a column that it gives two different values, or -1.
+        """
         if columns.shape[0] < self.keys.count:
             raise ValueError("every key needs a column")
         cdef const int64_t[::1] ends = self.ends
@@ -249,13 +252,25 @@ cdef class Flattener:
         cdef uint8_t[::1] out = buffer
         cdef uint32_t[::1] bounds = offsets
         cdef int64_t[::1] chosen = np.full(width + 1, -1, np.int64)
+        repeats = np.full(rows, -1, np.int32)
+        cdef int32_t[::1] repeated = repeats
+        cdef int32_t column
         with nogil:
             for row in range(rows):
                 for i in range(ends[row], ends[row + 1]):
-                    chosen[columns[self.leaves[i].key] + 1] = i
+                    column = columns[self.leaves[i].key]
+                    if column >= 0 and chosen[column + 1] >= ends[row] and self.leaves[chosen[column + 1]].size:
+                        if self.leaves[i].size and not self.are_equal(i, chosen[column + 1]):
+                            repeated[row] = column
+                    else:
+                        chosen[column + 1] = i
                 for i in range(1, width + 1):
                     if chosen[i] >= ends[row]:
                         memcpy(&out[used], self.text + self.leaves[chosen[i]].start, self.leaves[chosen[i]].size)
                         used += self.leaves[chosen[i]].size
                     bounds[row * width + i] = used
-        return Cells(buffer, offsets, rows, width, width, 0)
+        return Cells(buffer, offsets, rows, width, width, 0), repeats
+
+    cdef bint are_equal(self, int64_t first, int64_t second) noexcept nogil:
+        cdef Leaf one = self.leaves[first], other = self.leaves[second]
+        return one.size == other.size and not memcmp(self.text + one.start, self.text + other.start, one.size)

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.errors import InputError, quoted
-from beam_nb.frames.frame import Frame
+from beam_nb.frames.frame import Frame, Source
 from beam_nb.schema import name_key
 from beam_nb.sources.files._split import Splitter
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.delimited import Delimited
+from beam_nb.sources.files.formats.java_dates import PatternedColumns, strptime_format
 from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.rows import Rows, split_text
 
@@ -20,6 +21,7 @@ _BEFORE_COMMENT = re.compile(rb"(?:(?<![^\s,{])(?:" + QUOTED + rb")|[^%\r\n])*")
 _WEIGHT = re.compile(rb"[,\s]\s*\{\s*([^\s{},'\"]+)\s*\}$")
 _PAIR = re.compile(rb"[\s,]*(\d{1,9})\s+(" + QUOTED + rb"|[^\s,'\"{}][^\s,{}]*)")
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'((?:\\.|[^'])*)'|"((?:\\.|[^"])*)"|([^\s{]+))\s*(\{|\w+)""", re.IGNORECASE)
+_DATE_PATTERN = re.compile(r"""\sdate\s+(?:(["'])(.+)\1|([^\s%]+))\s*(%.*)?$""", re.IGNORECASE)
 _FIRST_VALUE = re.compile(rb"\s*(" + QUOTED + rb"|[^\s,}]+)")
 _KINDS = {"{": "category", "numeric": "number", "real": "number", "integer": "number", "date": "dates", "string": ""}
 
@@ -52,6 +54,12 @@ def _has_weight_column(rows: list[bytes], expected: Expected) -> bool:
     return any(b"}" in row and split_weight(row)[1] for row in rows)
 
 
+def _goes_by_pattern(name: str, expected: Expected) -> bool:
+    """A model that learnt an order of day and month, or took the dates for text, reads them as it did."""
+    columns = expected.schema.feature_inputs if expected.schema else ()
+    return not any(name_key(c.name) == name_key(name) and (c.kind != "date" or c.date_order) for c in columns)
+
+
 class Arff(Delimited):
     @classmethod
     def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
@@ -61,11 +69,14 @@ class Arff(Delimited):
     def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
         lines = text.splitlines(keepends=True)
         attributes: list[tuple[str, str, bytes]] = []
+        date_patterns = []
         for skipped, raw in enumerate(lines, 1):
             line = raw.decode(errors="replace").strip()
             if line.lower().startswith("@data") and attributes:
                 break
             if line.lower().startswith("@attribute"):
+                if (declared := _DATE_PATTERN.search(line)) and (form := strptime_format(declared[2] or declared[3])):
+                    date_patterns.append((len(attributes), form))
                 attributes.append(_attribute(line, skipped, len(attributes) + 1))
         else:
             raise InputError("there is no @data line after the attributes.")
@@ -92,8 +103,13 @@ class Arff(Delimited):
             skipped=skipped,
             sparse=sparse,
             omitted=omitted,
+            date_patterns=tuple(pair for pair in date_patterns if _goes_by_pattern(names[pair[0]], expected)),
             strict=expected.learning,
         )
+
+    def frame_with(self, rows: Rows, source: Source) -> Frame:
+        patterns = dict(self.layout.date_patterns)
+        return super().frame_with(rows, PatternedColumns(rows.cells, patterns) if patterns else source)
 
     def splitter(self, most: int) -> Splitter:
         return Splitter(1, "", comment="%", most=most) if self.layout.sparse else self._dense_splitter(most)

@@ -1,4 +1,4 @@
-"""fastText: `__label__x some text`, or `__label__x __label__y some text`."""
+"""fastText: `__label__x some text`, with any number of labels at the start or at the end."""
 
 import re
 from dataclasses import replace
@@ -15,13 +15,14 @@ from beam_nb.sources.files.rows import Rows, count_lines
 
 PREFIX = b"__label__"
 _LABEL_ENDS = ",;|"
-_FURTHER_LABELS = re.compile(rb"(?:\s*%s\S*)+" % PREFIX)
+_LABELS_LAST = re.compile(rb"[^\t]*\s(%s\S+[ ,;|]*)+\s*" % PREFIX)
+_BETWEEN_LABELS = re.compile(rb"[\s,;|]*%s" % PREFIX)
 
 
 def _label_end(text: bytes, expected: Expected) -> str | None:
     """Return the mark that stands between label and text, as in `__label__x,some text`, if there is one."""
     lines = [line.decode(errors="replace").split() for line in text.splitlines()[:: 1 + count_lines(text) // 2000]]
-    labels = [words[0].removeprefix(PREFIX.decode()) for words in lines if words]
+    labels = [words[0].removeprefix(PREFIX.decode()) for words in lines if words and PREFIX.decode() in words[0]]
     mark = max(_LABEL_ENDS, key=lambda mark: sum(mark in label for label in labels))
     heads = {label.partition(mark)[0] for label in labels}
     tails = [label.partition(mark)[2].lower() for label in labels if mark in label]
@@ -55,21 +56,28 @@ def _end_labels_at(cells: Cells, mark: str) -> None:
     bounds[rows, 1] = bounds[rows, 0] + marks[first] - offsets[rows] + 1
 
 
-def _with_label_lists(cells: Cells) -> Cells:
-    """Move the labels at the start of each text into its row's label cell, which becomes a list."""
-    flat: list[bytes] = []
-    for row in range(cells.rows):
-        label, text = cells.get(row, 0), cells.get(row, 1)
-        if further := _FURTHER_LABELS.match(text):
-            label = ITEM.encode().join([b"", label, *(own.removeprefix(PREFIX) for own in further[0].split())])
-            text = text[further.end() :]
-        flat += label, text
-    column = Cells.of(flat)
-    return Cells(column.buffer, column.offsets, cells.rows, 2, 2, 0)
+def _split_line(line: bytes, mark: str | None) -> tuple[bytes, bytes]:
+    """Return a line's label, or its list of labels, and its text. A label ends at a blank, the `mark` or the next."""
+    before, *pieces = _BETWEEN_LABELS.split(line.strip())
+    label_end = re.compile(rb"[\s%s]" % re.escape(mark or "").encode())
+    labels, texts = [], [before]
+    for piece in pieces:
+        label, *rest = label_end.split(piece, 1)
+        labels.append(label)
+        texts += rest
+    texts = [text for text in texts if text]
+    if len(texts) > 1:  # a label in the middle, which may be only a word of the text
+        return b"", line
+    return labels[0] if len(labels) == 1 else b"".join(ITEM.encode() + own for own in labels), b"".join(texts)
 
 
-def _rows_with_prefix(cells: Cells) -> np.ndarray:
-    offsets, texts = cells.column(1)
+def _with_label_lists(lines: Cells, mark: str | None) -> Cells:
+    column = Cells.of([cell for row in range(lines.rows) for cell in _split_line(lines.get(row, 0), mark)])
+    return Cells(column.buffer, column.offsets, lines.rows, 2, 2, 0)
+
+
+def _rows_with_prefix(cells: Cells, index: int) -> np.ndarray:
+    offsets, texts = cells.column(index)
     return offsets.searchsorted([found.start() for found in re.finditer(PREFIX, texts[:-1].data)], "right") - 1
 
 
@@ -78,7 +86,10 @@ class FastText(TextFormat):
 
     @classmethod
     def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
-        return head[0].lstrip().startswith(PREFIX)
+        if head[0].lstrip().startswith(PREFIX):
+            return True
+        was_table = expected.schema and expected.schema.dialect.separator == "\t"  # whose labels kept their prefix
+        return not was_table and PREFIX in head[0] and bool(_LABELS_LAST.fullmatch(head[0][-2000:]))
 
     @classmethod
     def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
@@ -90,11 +101,11 @@ class FastText(TextFormat):
         cells = rows.cells.split_first_token(PREFIX)
         if mark := self.layout.dialect.separator:
             _end_labels_at(cells, mark)
-        stray = _rows_with_prefix(cells)
-        if len(stray) and not mark:
-            cells = _with_label_lists(cells)
-            stray = _rows_with_prefix(cells)
+        stray = np.union1d(_rows_with_prefix(cells, 0), _rows_with_prefix(cells, 1))
+        if len(stray):
+            cells = _with_label_lists(rows.cells, mark)
+            stray = _rows_with_prefix(cells, 1)
         frame = self.frame_with(rows, TextColumns(cells))
         for row in stray.tolist():
-            frame.faults.setdefault(row, "a row's labels must come at its start, with spaces between them.")
+            frame.faults.setdefault(row, "a row's labels must come at its start or its end, not inside its text.")
         return frame

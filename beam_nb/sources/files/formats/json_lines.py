@@ -3,9 +3,11 @@
 import json
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from beam_nb import limits
 from beam_nb.errors import InputError, printable, quoted
 from beam_nb.frames._cells import Cells
 from beam_nb.frames.frame import Frame, TextColumns
-from beam_nb.schema import name_key
+from beam_nb.schema import NameKeys, name_key
 from beam_nb.sources.files._split import Splitter
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats._json import REASONS, Flattener
@@ -22,12 +24,13 @@ from beam_nb.sources.files.formats.base import TextFormat
 from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.rows import Rows, count_lines, split_text
 
+_MOST_TWINS = 1000
 _MOST_KEYS = 1 << 18  # remembered at once, where keys are data and never end
 
 
 def _leaves(fields: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in fields.items():
-        yield from _leaves(value, f"{above}{key}.") if isinstance(value, dict) else [(name_key(above + key), value)]
+        yield from _leaves(value, f"{above}{key}.") if isinstance(value, dict) else [(above + key, value)]
 
 
 def is_under(key: str, parents: Iterable[str]) -> bool:
@@ -52,9 +55,23 @@ def _empty_parents(keys: list[str], flattener: Flattener) -> set[str]:
     return {key for key, mark in zip(keys, empty, strict=True) if mark}
 
 
+def _twins(keys: list[str], flattener: Flattener) -> list[str]:
+    """Return the keys that differ only in case and stand in one object. In different objects they are one column."""
+    alike = defaultdict(list)
+    for number, key in enumerate(keys):
+        alike[name_key(key)].append(number)
+    twins = []
+    for numbers in islice((own for own in alike.values() if len(own) > 1), _MOST_TWINS):
+        marks = (np.equal(np.arange(len(keys)), number).view(np.uint8) for number in numbers)
+        if np.max(sum(flattener.first_filled(mark) >= 0 for mark in marks)) > 1:
+            twins += [keys[number] for number in numbers]
+    return twins
+
+
 class _JsonColumns(TextColumns):
-    def __init__(self, grid: Cells, rows: Rows, names: tuple[str, ...]) -> None:
+    def __init__(self, grid: Cells, rows: Rows, names: tuple[str, ...], key: NameKeys) -> None:
         super().__init__(grid)
+        self._key = key
         self._lines, self._names = rows.cells, names
 
     @cached_property
@@ -62,15 +79,29 @@ class _JsonColumns(TextColumns):
         records: list[dict[str, Any]] = []
         for row in range(self.rows):
             try:
-                records.append(dict(_leaves(json.loads(self._lines.get(row, 0), strict=False))))
+                leaves = _leaves(json.loads(self._lines.get(row, 0), strict=False))
+                records.append({self._key(name): value for name, value in leaves})
             except (ValueError, AttributeError, RecursionError):  # a bad row, which is not written
                 records.append({})
         return records
 
+    def empty_lists(self, index: int) -> np.ndarray:
+        name = self._names[index]
+        keys = {
+            json.dumps(own, ensure_ascii=escaped)
+            for own in (name, name.rpartition(".")[2])
+            for escaped in (False, True)
+        }
+        pattern = rf"(?i)(?:{'|'.join(map(re.escape, keys))})\s*:\s*\[\s*\]".encode(errors="replace")
+        offsets, lines = self._lines.column(0)
+        marks = np.zeros(self.rows, bool)
+        marks[offsets.searchsorted([found.start() for found in re.finditer(pattern, lines.data)], "right") - 1] = True
+        return marks
+
     def as_given(self, index: int) -> Any:
         import pyarrow as pa
 
-        key = name_key(self._names[index])
+        key = self._key(self._names[index])
         values = [record.get(key) for record in self._records]
         try:
             return pa.array(values)
@@ -104,7 +135,10 @@ class JsonLines(TextFormat):
         if outcomes.all():
             raise InputError(f"line {rows.lines[0] + 1}: {REASONS[outcomes[0]]}")
         keys = flattener.keys_since(0)
-        names = {name_key(key): key for key in reversed(keys)}
+        key_of = NameKeys(
+            _twins(keys, flattener), (c.name for c in (expected.schema.columns if expected.schema else ()))
+        )
+        names = {key_of(key): key for key in reversed(keys)}
         ignored = [name for name, family in expected.options.columns if family == "ignore"]
         unread = _empty_parents(keys, flattener)
         named = {name_key(name) for name in expected.options.names}
@@ -114,15 +148,15 @@ class JsonLines(TextFormat):
             for key in keys
             if key not in unread
         ]
-        present = list({name_key(column): names.get(name_key(column), column) for column in columns}.values())
+        present = list({key_of(column): names.get(key_of(column), column) for column in columns}.values())
         if len(present) > limits.COLUMNS:
             raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
         if expected.schema:
             # A key that the sample lacks is missing cells if training had gaps there too, or if there are few rows.
             features = expected.schema.feature_inputs
-            few = rows.cells.rows < 20 and any(name_key(c.name) in names for c in features)
-            absent = [column for column in expected.schema.inputs if name_key(column.name) not in names]
-            present += [c.name for c in features if name_key(c.name) not in names and (c.gaps or few)]
+            few = rows.cells.rows < 20 and any(key_of(c.name) in names for c in features)
+            absent = [column for column in expected.schema.inputs if key_of(column.name) not in names]
+            present += [c.name for c in features if key_of(c.name) not in names and (c.gaps or few) and not c.in_path]
             ignored += [column.name for column in absent if column.kind in ("ignored", "id")]
             present += [
                 column.name for column in absent if column.kind == "target" and column.gaps and expected.detected
@@ -132,7 +166,8 @@ class JsonLines(TextFormat):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
-        self._places = {name_key(name): place for place, name in enumerate(layout.names)}
+        self._key = NameKeys(layout.names)
+        self._places = {self._key(name): place for place, name in enumerate(layout.names)}
         self._forget_keys()
 
     def _forget_keys(self) -> None:
@@ -142,7 +177,7 @@ class JsonLines(TextFormat):
 
     def _place_new_keys(self) -> None:
         if keys := self._flattener.keys_since(len(self._columns)):
-            places = [self._places.get(name_key(key), -1) for key in keys]
+            places = [self._places.get(self._key(key), -1) for key in keys]
             late = [
                 self.layout.strict and place < 0 and not is_under(key, self.layout.ignored_keys)
                 for key, place in zip(keys, places, strict=True)
@@ -155,8 +190,11 @@ class JsonLines(TextFormat):
             self._forget_keys()
         outcomes = self._flattener.parse(rows.cells)
         self._place_new_keys()
-        grid = self._flattener.cells(self._columns, len(self.layout.names))
-        frame = self.frame_with(rows, _JsonColumns(grid, rows, self.layout.names))
+        grid, repeats = self._flattener.cells(self._columns, len(self.layout.names))
+        frame = self.frame_with(rows, _JsonColumns(grid, rows, self.layout.names, self._key))
+        for row in np.flatnonzero(repeats >= 0).tolist():
+            name = quoted(self.layout.names[repeats[row]])
+            frame.faults.setdefault(row, f"the key {name} comes twice, so one value would be lost. Rename one.")
         for row in np.flatnonzero(outcomes).tolist():
             frame.faults.setdefault(row, REASONS[outcomes[row]])
         if self._late.any():

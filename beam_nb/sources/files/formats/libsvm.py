@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_nb.frames.frame import Frame, TextColumns
+from beam_nb.frames._cells import Cells
+from beam_nb.frames.frame import ITEM, Frame, TextColumns
 from beam_nb.sources.files._split import Splitter
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.base import TextFormat
@@ -13,6 +14,15 @@ from beam_nb.sources.files.layout import Layout
 from beam_nb.sources.files.rows import Rows
 
 _PAIR = re.compile(rb"(\d+|qid):[-+.\w]+")
+_SEVERAL_LABELS = re.compile(rb"^[^\s:,#]+,[^\s:]+\s", re.MULTILINE)
+
+
+def _split_line(line: bytes) -> tuple[bytes, bytes]:
+    """Return a line's list of labels and its pairs. scikit-learn writes nothing for an empty list."""
+    labels, *pairs = line.split(None, 1) or [b""]
+    if b":" in labels:
+        return b"[]", line
+    return b"".join(ITEM.encode() + label for label in labels.split(b",")), b"".join(pairs)
 
 
 class Libsvm(TextFormat):
@@ -31,7 +41,9 @@ class Libsvm(TextFormat):
         lines = [line for line in text[: 1 << 16].splitlines()[:20] if line.strip() and not line.startswith(b"#")]
         if not expected.labelled and all(b":" in line.split(None, 1)[0] for line in lines):
             return replace(layout, names=(features,), kinds=("sparse",))
-        return replace(layout, names=(label, features), kinds=("target", "sparse"))
+        label_lists = expected.schema.several_labels if expected.schema else bool(_SEVERAL_LABELS.search(text))
+        label_lists |= bool(expected.options.target_separator)
+        return replace(layout, names=(label, features), kinds=("target", "sparse"), label_lists=label_lists)
 
     def splitter(self, most: int) -> Splitter:
         return Splitter(1, "", comment="#", most=most)
@@ -39,12 +51,15 @@ class Libsvm(TextFormat):
     def frame(self, rows: Rows) -> Frame:
         if len(self.layout.names) == 1:  # a file to predict may hold pairs alone
             return self.frame_with(rows, TextColumns(rows.cells))
+        if self.layout.label_lists:
+            column = Cells.of([cell for row in range(rows.cells.rows) for cell in _split_line(rows.cells.get(row, 0))])
+            return self.frame_with(rows, TextColumns(Cells(column.buffer, column.offsets, rows.cells.rows, 2, 2, 0)))
         cells = rows.cells.split_first_token()
         frame = self.frame_with(rows, TextColumns(cells))
         offsets, labels = cells.column(0)
         for mark, reason in (
             (":", "the row starts with a pair, so it has no label."),
-            (",", "the row has several labels."),
+            (",", "the row has several labels. To allow that, train with --target-separator comma."),
         ):
             for row in np.searchsorted(offsets, np.flatnonzero(labels[:-1] == ord(mark)), "right").tolist():
                 frame.faults.setdefault(row - 1, reason)

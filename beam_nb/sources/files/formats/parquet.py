@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from beam_nb import limits
 from beam_nb.errors import InputError, last_line
 from beam_nb.frames.frame import Frame, rows_for
-from beam_nb.schema import Dialect, name_key
+from beam_nb.schema import EMPTY, Dialect, NameKeys, name_key
 from beam_nb.sources.files.containers import container_of
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.base import BinaryFormat
@@ -78,7 +78,7 @@ class _Footer:
         from beam_nb.frames.arrow_batches import declared_kinds
 
         with _damage_reported():
-            parquet = pq.ParquetFile(file)
+            parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
             self._metadata = metadata = parquet.metadata
             self.rows, self.groups = metadata.num_rows, metadata.num_row_groups
             self.kinds = declared_kinds(parquet.schema_arrow)
@@ -130,7 +130,8 @@ class _Footer:
         from beam_nb.frames.arrow_batches import frames_of_batch
 
         columns, line = [name for name in self.kinds if wanted is None or name_key(name) in wanted], 0
-        how = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+        how: dict[str, Any] = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+        how["coerce_int96_timestamp_unit"] = "us"  # nanoseconds end in 2262
         with _damage_reported():
             opened = partial(pq.ParquetFile, _native(file), metadata=self._metadata, **how)
             if self._dictionaries is None and groups and batch_frames > 1:  # which a sample does not need
@@ -160,12 +161,14 @@ class Parquet(BinaryFormat):
         if len(parquet.kinds) > limits.COLUMNS:
             raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
         layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()))
-        if expected.schema and not expected.splits:  # all that is left to find is the order of day and month, in text
+        if expected.schema and not expected.splits:  # left to find: the order in written dates, and filled columns
             wanted = {name_key(column.name) for column in expected.schema.columns if column.kind == "date"}
             wanted &= {name_key(name) for name, kind in parquet.kinds.items() if not kind}
+            wanted |= {name_key(c.name) for c in expected.schema.columns if c.note == EMPTY and expected.learning}
         else:
-            ignored = {name_key(name) for name, family in expected.options.columns if family == "ignore"}
-            wanted = {name_key(name) for name, kind in parquet.kinds.items() if kind != "bytes"} - ignored
+            key = NameKeys(parquet.kinds)
+            ignored = {key(name) for name, family in expected.options.columns if family == "ignore"}
+            wanted = {name_key(n) for n, kind in parquet.kinds.items() if kind != "bytes" and key(n) not in ignored}
         if expected.schema and not wanted:
             return FileSample(layout, [], False)
         whole = parquet.rows <= _SAMPLE_ROWS and file.size <= budget
@@ -177,7 +180,7 @@ class Parquet(BinaryFormat):
             for group in groups
             for frame in islice(parquet.frames(opened, [group], wanted, rows, 1), None if whole else 1)
         ]
-        return FileSample(layout, frames, whole)
+        return FileSample(layout, frames, whole, sum(frame.rows for frame in frames) / max(parquet.rows, 1))
 
     def frames(
         self, opened: BinaryIO, start: int, end: int, wanted: Collection[str] | None, most: int

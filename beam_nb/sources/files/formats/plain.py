@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from beam_nb.sources.files.containers import container_of, unpacked
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.base import Format, TextFormat
 from beam_nb.sources.files.layout import File, FileSample, Layout
-from beam_nb.sources.files.listing import count_subfolders
+from beam_nb.sources.files.listing import folders_beside
 from beam_nb.sources.files.mail import is_mail, subject_and_body
 from beam_nb.sources.files.rows import Rows
 from beam_nb.sources.files.streams import encoding_of, to_utf8
@@ -33,7 +32,7 @@ _README = re.compile(r"(read_?me|licen[cs]e|copying)(\..*)?", re.IGNORECASE)
 def label_of(path: str, target: str) -> str:
     """Give the label of a file's lines, for the target @stem or @suffix."""
     name = os.path.basename(path)
-    stem, suffix = os.path.splitext(re.sub(r"\.(gz|bz2|zst)$", "", name, flags=re.IGNORECASE))
+    stem, suffix = os.path.splitext(re.sub(r"\.(gz|bz2|zst|xz)$", "", name, flags=re.IGNORECASE))
     return {"@stem": stem, "@suffix": suffix[1:]}[target]
 
 
@@ -56,7 +55,10 @@ class Lines(TextFormat):
 
 
 def document(file: File, encoding: str | None) -> bytes:
-    data = storage.read_bytes(file.path) if file.size <= limits.ROW_BYTES else b""
+    data = b""
+    if file.size <= limits.ROW_BYTES:
+        with file.open() as opened:
+            data = opened.read()
     if container := container_of(data):
         data = unpacked(io.BytesIO(data), container).read(limits.ROW_BYTES + 1)
     if max(file.size, len(data)) > limits.ROW_BYTES:
@@ -71,14 +73,20 @@ def document(file: File, encoding: str | None) -> bytes:
 
 def _folder_labels(files: Sequence[File]) -> list[str]:
     """Label each document by its folder. One that lies beside the class folders, as a README does, gets no label."""
-    subfolders = cache(count_subfolders)
+    counts: dict[str, int] = {}
+
+    def subfolders(folder: str, file: File) -> int:
+        if folder not in counts:
+            counts[folder] = folders_beside(file)
+        return counts[folder]
+
     labels = []
     for file in files:
         folder, _, name = storage.absolute(file.path).rpartition("/")
         if _README.fullmatch(name):
-            beside_classes = subfolders(folder) > 0
+            beside_classes = subfolders(folder, file) > 0
         else:  # further down, or with a single folder in it, this is a class that has folders of its own
-            beside_classes = "/" not in file.path[file.root :].lstrip("/") and subfolders(folder) > 1
+            beside_classes = "/" not in file.path[file.root :].lstrip("/") and subfolders(folder, file) > 1
         labels.append("" if beside_classes else folder.rpartition("/")[2])
     return labels
 

@@ -25,7 +25,7 @@ def sampled_dates(frames: Sequence[Frame], name: str, style: DateStyle) -> Dates
 
 def common_order(samples: Mapping[str, Sequence[Frame]], name: str, order: str) -> str:
     """Return the `order`, or without one that which the files show. Refuse a file that shows another."""
-    for path, frames in samples.items():
+    for path, frames in samples.items() if order != "ymd" else ():
         shown = shown_order(sampled_dates(frames, name, DateStyle()))
         if shown and order and shown != order:
             raise InputError(

@@ -1,22 +1,33 @@
 """Finds out from the sampled files how to read the column of --group or --time."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.features.keys import GroupKey, TimeKey
+from beam_nb.features.spelling import tidy
 from beam_nb.frames._dates import DAY, DAY_FIRST, EITHER, MONTH_ALONE, MONTH_FIRST
 from beam_nb.frames.dates import DateStyle
 from beam_nb.frames.frame import Frame
 from beam_nb.options import Options
 from beam_nb.schema import Schema
 from beam_nb.sources.detect.adapting import check_unused
+from beam_nb.sources.detect.profile import Profile
 from beam_nb.sources.detect.target import find_column
 from beam_nb.sources.files.sampling.date_orders import common_order, sampled_dates
 
 Samples = Mapping[str, Sequence[Frame]]  # by path
+_DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
+_DAY_AND_MONTH = rf"{_DAY}(0[1-9]|1[0-2])|{_MONTH}(0[1-9]|[12]\d|3[01])"
+_YEAR_DOT_MONTH = re.compile(rf"(19|20)\d\d\.{_MONTH}")
+_YEAR_LAST = (
+    re.compile(rf"(?P<start>{_DAY_AND_MONTH}|{_MONTH})(?P<year>(19|20)\d\d)"),
+    re.compile(rf"(?P<start>{_MONTH})\.(?P<year>(19|20)\d\d?)"),  # as a double, 10.2020 has lost its last digit
+    re.compile(rf"(?P<start>{_DAY_AND_MONTH})(?P<year>\d\d)"),
+)
 
 
 def _values(key: GroupKey | TimeKey, frames: Sequence[Frame]) -> np.ndarray:
@@ -26,12 +37,37 @@ def _values(key: GroupKey | TimeKey, frames: Sequence[Frame]) -> np.ndarray:
     return values[np.isfinite(values)]
 
 
+def _are_out_of_order(texts: Collection[str]) -> bool:
+    """Tell whether numbers are dates whose order as numbers is another: 2024.9 and 2024.10, 10.2023 or 25062024."""
+    if all(map(_YEAR_DOT_MONTH.fullmatch, texts)):
+        return any(re.search(r"\.[2-9]$", text) for text in texts) and any(re.search(r"\.1\d$", text) for text in texts)
+    for pattern in _YEAR_LAST:
+        if all(matches := [pattern.fullmatch(text) for text in texts]):
+            starts, years = ({match[part] for match in matches if match} for part in ("start", "year"))
+            return len(starts) > (2 * len(years) if len(min(years)) == 2 else 1)
+    return False
+
+
+def _check_in_order(name: str, frames: Sequence[Frame]) -> None:
+    profile = Profile(name)
+    for frame in frames:
+        if found := frame.find(name):
+            profile.add(frame, *found, ())
+    texts = {text for values in profile.values for text in map(tidy, values.texts) if text[:1].isdigit()}
+    if texts and _are_out_of_order(texts):
+        raise InputError(
+            f"--time: column {quoted(name)} has dates such as {quoted(max(texts))}, which as numbers would be out of "
+            "order. Write them with the year first and dashes, as in 2024-06 or 2024-06-25."
+        )
+
+
 def _time_key(name: str, schema: Schema, options: Options, samples: Samples) -> TimeKey:
     frames = [frame for own in samples.values() for frame in own]
     as_numbers = TimeKey(name, schema.missing_numbers)
     numbers = len(_values(as_numbers, frames))
     dates = sampled_dates(frames, name, DateStyle())
     if numbers and numbers >= np.count_nonzero(dates.having(DAY | EITHER | MONTH_ALONE)):
+        _check_in_order(name, frames)
         return as_numbers
     if not dates.having(DAY | EITHER | MONTH_ALONE).any():
         raise InputError(f"--time: column {quoted(name)} holds neither dates nor numbers.")
@@ -41,7 +77,7 @@ def _time_key(name: str, schema: Schema, options: Options, samples: Samples) -> 
             f"--time: the dates in column {quoted(name)} could have the day or the month first. "
             "Give --date-order dmy or mdy."
         )
-    return replace(as_numbers, style=DateStyle(order, schema.missing_numbers))
+    return replace(as_numbers, style=DateStyle(order, schema.missing_numbers), in_utc=bool(dates.zoned.any()))
 
 
 def key_of(schema: Schema, options: Options, names: Sequence[str], samples: Samples) -> GroupKey | TimeKey:

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from beam_nb import storage
 from beam_nb.errors import InputError, printable
-from beam_nb.schema import name_key
+from beam_nb.schema import Schema, name_key
 from beam_nb.sources.detect.target import TARGET_NAMES
-from beam_nb.sources.files.containers import JSON_DOCUMENT, container_of, unpacked
+from beam_nb.sources.files.containers import JSON_DOCUMENT, ZIP_MEMBER, container_of, unpacked
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats import FORMATS, check_format, format_of, plain, text_format
 from beam_nb.sources.files.formats.base import BinaryFormat, TextFormat
@@ -62,9 +62,19 @@ def _table_columns(file: File, names: Collection[str], table: DeltaTable) -> tup
     return tuple((name, partitions.get(name, "")) for name, _ in table.kinds if name_key(name) not in present)
 
 
+def absent_partitions(schema: Schema, names: Collection[str], path: str = "") -> tuple[tuple[str, str], ...]:
+    """Return the columns that folders gave in training and that rows to score lack: from their `path`, or as gaps."""
+    wanted = [column.name for column in schema.feature_inputs if column.in_path]
+    present = set(map(schema.key, names if wanted else ()))
+    given = {schema.key(name): value for name, value in _partitions(File(0, path, 0), ())}
+    return tuple((name, given.get(schema.key(name), "")) for name in wanted if schema.key(name) not in present)
+
+
 def _with_constants(sampled: FileSample, constants: tuple[tuple[str, str], ...]) -> FileSample:
     frames = [frame.with_constants(constants) for frame in sampled.frames]
-    return FileSample(replace(sampled.layout, constants=constants), frames, sampled.whole)
+    return sampled._replace(
+        layout=replace(sampled.layout, constants=(*sampled.layout.constants, *constants)), frames=frames
+    )
 
 
 def _text_sample(sample: Sample, layout: Layout) -> FileSample:
@@ -73,7 +83,12 @@ def _text_sample(sample: Sample, layout: Layout) -> FileSample:
     most = min(count_lines(text), 100 + 4 * max(len(text), 1 << 20) // len(layout.names))
     rows = split_text(text, form.splitter(most), layout.skipped)
     frame = form.frame(rows._replace(last=len(rows.lines) > 0))
-    return FileSample(layout, [frame], sample.whole and rows.starts[-1] == len(text))
+    return FileSample(
+        layout,
+        [frame],
+        sample.whole and rows.starts[-1] == len(text),
+        sample.share * max(rows.starts[-1], 1) / max(len(text), 1),
+    )
 
 
 def _with_sheet(opened: BinaryIO, file: File, expected: Expected) -> Expected:
@@ -93,7 +108,7 @@ def _with_sheet(opened: BinaryIO, file: File, expected: Expected) -> Expected:
 def _is_json_document(file: File, container: str | None, expected: Expected) -> bool:
     if expected.options.dialect.format not in (None, "jsonl"):
         return False
-    with storage.open_file(file.path) as opened:  # again, because a decompressor closes what it has read
+    with file.open() as opened:  # again, because a decompressor closes what it has read
         return is_table_document(unpacked(opened, container), expected.labelled)
 
 
@@ -101,7 +116,7 @@ def _sample_file(file: File, expected: Expected, budget: int) -> FileSample | No
     place = plain.place_target(file, expected)
     if place == "@folder":
         return plain.Documents.sample(file, expected)
-    with storage.open_file(file.path) as opened:
+    with file.open() as opened:
         start = opened.read(16)
         opened.seek(0)
         for kind in FORMATS.values():
@@ -111,7 +126,7 @@ def _sample_file(file: File, expected: Expected, budget: int) -> FileSample | No
                 return _with_constants(
                     sampled, _table_columns(file, names, table) if table else _partitions(file, names)
                 )
-        container = container_of(start)
+        container = container_of(start) or (ZIP_MEMBER if file.archive else None)
         if container == "xlsx":
             expected = _with_sheet(opened, file, expected)
         elif not place and _is_json_document(file, container, expected):
@@ -130,7 +145,10 @@ def _sample_file(file: File, expected: Expected, budget: int) -> FileSample | No
 def sample_file(file: File, expected: Expected, budget: int = SAMPLE_BYTES) -> FileSample | None:
     """Return a file's layout and sampled rows, or None if it is blank."""
     try:
-        return _sample_file(file, expected, budget)
+        sampled = _sample_file(file, expected, budget)
+        if sampled and expected.schema and not expected.learning:
+            return _with_constants(sampled, absent_partitions(expected.schema, sampled.layout.columns, file.path))
+        return sampled
     except InputError as error:
         raise located(error, file.path) from error
 

@@ -24,6 +24,7 @@ class Sample:
     whole: bool
     encoding: str
     container: str | None = None
+    share: float = 1.0  # about what part of the file's text it is
 
 
 def _lines(file: BinaryIO, start: int, end: int, budget: int, needed: bool) -> bytes:
@@ -61,15 +62,18 @@ def _whole_lines(text: bytes) -> bytes:
 
 
 def sample_of(file: BinaryIO, path: str, size: int, container: str | None, dialect: Dialect, budget: int) -> Sample:
-    complete = True
+    complete, unpacked_share = True, 1.0
     if container:
         stream = unpacked(file, container, dialect.sheet)
         data = stream.read(-1 if container == "xlsx" else _UNPACKED * budget)
         if not (complete := not stream.read(1)):
             data = _whole_lines(data)
+            unpacked_share = min(file.tell() / size, 1)
         file, size = io.BytesIO(data), len(data)
     whole = complete and size <= budget
     data = file.read(size if whole else 4096)
+    if data[257:262] == b"ustar" and b"\0" in data[:257]:
+        raise InputError("this is a tar archive. Unpack it, or pack its files as a zip archive.")
     wide = not whole and b"\0" in data[:64]  # lines cannot be found in UTF-16 by their bytes
     if not whole:
         data = data + file.read(budget // 8 * 4) if wide else _spread(file, size, budget)
@@ -77,4 +81,6 @@ def sample_of(file: BinaryIO, path: str, size: int, container: str | None, diale
         data = data[:-2]  # half of a surrogate pair
     encoding = "utf-8" if container == "xlsx" else codecs.lookup(dialect.encoding or encoding_of(data, path)).name
     text = to_utf8(data, encoding := encoding.removesuffix("-sig"))
-    return Sample(_whole_lines(text) if wide else text, whole, encoding, container)
+    return Sample(
+        _whole_lines(text) if wide else text, whole, encoding, container, unpacked_share * len(data) / max(size, 1)
+    )

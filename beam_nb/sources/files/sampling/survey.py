@@ -9,11 +9,13 @@ from operator import attrgetter
 from beam_nb.errors import InputError, printable, quoted, warn
 from beam_nb.features.binding import NEEDED, Binding
 from beam_nb.features.keys import GroupKey, TimeKey
+from beam_nb.frames.frame import Frame
 from beam_nb.options import Options
-from beam_nb.schema import Column, Schema, name_key
+from beam_nb.schema import EMPTY, Column, NameKeys, Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
 from beam_nb.sources.detect.columns import TableSample, schema_of
 from beam_nb.sources.detect.dates import part_named
+from beam_nb.sources.detect.profile import Profile
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats import check_format, format_of
 from beam_nb.sources.files.formats.json_lines import is_under
@@ -80,7 +82,7 @@ def _with_named_keys(samples: list[FileSample], options: Options, whole: bool) -
     return [first._replace(layout=replace(first.layout, names=(*first.layout.names, *late))), *samples[1:]]
 
 
-def _table_sample(samples: Sequence[FileSample], table: DeltaTable | None) -> TableSample:
+def _table_sample(samples: Sequence[FileSample], table: DeltaTable | None, share: float) -> TableSample:
     """Join the files' samples. The first says which columns there are, but where keys come and go all of them do.
 
     If the first lies in a Delta `table`, its log says.
@@ -89,11 +91,30 @@ def _table_sample(samples: Sequence[FileSample], table: DeltaTable | None) -> Ta
     frames = [frame for sampled in samples for frame in sampled.frames]
     kinds = dict(zip(first.names, first.kinds, strict=False))
     if table:
-        return TableSample([name for name, _ in table.kinds], frames, first.dialect, dict(table.kinds))
+        return TableSample([name for name, _ in table.kinds], frames, first.dialect, dict(table.kinds), share=share)
     if not format_of(first).keyed:
-        return TableSample(first.columns, frames, first.dialect, kinds, first.unnamed)
-    names = [name for sampled in samples for name in sampled.layout.columns]
-    return TableSample(names, frames, first.dialect, kinds, rows=sum(int(frame.good().sum()) for frame in frames))
+        return TableSample(first.columns, frames, first.dialect, kinds, first.unnamed, share)
+    key = NameKeys(*(sampled.layout.columns for sampled in samples))
+    names = {key(name): name for sampled in samples for name in sampled.layout.columns}
+    rows = sum(int(frame.good().sum()) for frame in frames)
+    return TableSample(list(names.values()), frames, first.dialect, kinds, share=share, rows=rows)
+
+
+def _with_folder_columns(schema: Schema, first: Layout) -> Schema:
+    in_path = {name for name, _ in first.constants}
+    columns = (replace(column, in_path=True) if column.name in in_path else column for column in schema.columns)
+    return replace(schema, columns=tuple(columns)) if in_path else schema
+
+
+def _warn_of_filled_columns(schema: Schema, frames: Sequence[Frame]) -> None:
+    for column in (column for column in schema.columns if column.note == EMPTY):
+        profile = Profile(column.name)
+        for frame in frames:
+            if found := frame.find(column.name):
+                profile.add(frame, *found, schema.missing_categories)
+        if profile.filled:
+            message = "was empty in training, and has values here. Only retraining will use it."
+            warn(f"Column {quoted(column.name)} {message}", column.name)
 
 
 def survey(
@@ -144,13 +165,17 @@ def _survey(patterns: Sequence[str], first_files: Sequence[File], expected: Expe
             return _survey(patterns, first_files, replace(expected, options=weighted), purpose)
         if keyed := format_of(samples[0].layout).keyed:
             samples = _with_named_keys(samples, options, whole)
-        table_sample = _table_sample(samples, expected.table_of(next(iter(seen)).path))
+        sampled_bytes = sum(file.size * sampled.share for file, sampled in seen.items())
+        share = 1.0 if whole else min(sampled_bytes / sum(file.size for file in files), 1)
+        table_sample = _table_sample(samples, expected.table_of(next(iter(seen)).path), share)
         try:
-            schema = schema_of(table_sample, options, whole, expected.labelled)
+            schema = _with_folder_columns(schema_of(table_sample, options, whole, expected.labelled), samples[0].layout)
         except InputError as error:
             raise located(error, next(iter(seen)).path) from error
         if keyed:  # now each file can be read for the keys of all
             return _survey(patterns, first_files, replace(expected, schema=schema, detected=True), purpose)
+    elif expected.learning and not expected.detected:
+        _warn_of_filled_columns(schema, frames)
     for file, sampled in seen.items():
         try:
             Binding(schema, [sampled.layout.columns], NEEDED[purpose])

@@ -2,13 +2,14 @@
 
 import difflib
 import re
+from collections import defaultdict
 from collections.abc import Collection
 from itertools import islice
 
 import numpy as np
 
 from beam_nb.errors import quoted, warn
-from beam_nb.schema import Schema, name_key
+from beam_nb.schema import Schema, exact_name, name_key
 from beam_nb.sources.detect.target import TARGET_NAMES
 from beam_nb.sources.files.formats.tables.grid import Grid
 
@@ -16,6 +17,7 @@ _COMMON_NAMES = ("id", "label", "class", "target")
 LEADING_ROWS = 30
 _NUMBERS = re.compile(r"[-+.,\de\s\[\]]*\d[\s\]]*|[-+]?inf(inity)?", re.IGNORECASE)
 _RULER = re.compile(r"[-=+|:,;\s]*(---|===)[-=+|:,;\s]*")
+_NO_UNIT = re.compile(r"[(\[]?[-–—]{1,2}[)\]]?")
 _MORE_HEADERS = 3  # the most rows that may stand between a header and the data
 
 
@@ -149,6 +151,9 @@ class HeaderSearch:
             return self.width > 1
         if row + 2 >= grid.cells.rows or grid.is_number[row].any():
             return False
+        cells = {index: text for index, text in enumerate(grid.texts(row)[: self.width]) if text}
+        if cells and self.width > 1 and all(map(_NO_UNIT.fullmatch, cells.values())):
+            return not all(grid.recurs(row, index) for index in islice(cells, 50))
         words = self._words(row)
         if any(grid.recurs(row, index) for index in words):
             return False
@@ -194,18 +199,21 @@ class HeaderSearch:
         return next((row for row in range(self.first) if self._is_data(row)), self.first)
 
 
-def names_of(cells: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the columns' names, and which of them stand for an empty header cell."""
+def names_of(cells: list[str], schema: Schema | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the columns' names, and which of them stand for an empty header cell. A repeat goes by its position."""
     names, unnamed, taken = [], [], {name_key(cell) for cell in cells}
-    used: set[str] = set()
+    known = {column.name for column in schema.columns} if schema else set()
+    used: dict[str, set[str]] = defaultdict(set)
     for position, cell in enumerate(cells, 1):
         name = " ".join(cell.split())
-        if not name or name_key(name) in used:
+        alike = used[name_key(name)]
+        # A model of format 2 knows the T beside a t by its position too.
+        if not name or exact_name(name) in alike or (alike and name not in known and f"c{position}" in known):
             name = f"c{position}"
             while name in taken:
                 name += "_"
             if not cell:
                 unnamed.append(name)
         names.append(name)
-        used.add(name_key(name))
+        used[name_key(name)].add(exact_name(name))
     return tuple(names), tuple(unnamed)

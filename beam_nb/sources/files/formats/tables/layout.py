@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_nb.errors import InputError, counted, quoted
 from beam_nb.features.spelling import tidy
-from beam_nb.schema import SPLITTING_NOTES, Schema, name_key
+from beam_nb.schema import SPLITTING_NOTES, Schema, exact_name, name_key
 from beam_nb.sources.detect.target import TARGET_NAMES
 from beam_nb.sources.files.expected import Expected
 from beam_nb.sources.files.formats.tables.grid import HEAD_ROWS, Grid, Shape
@@ -115,9 +115,10 @@ def _check_target_once(cells: list[str], names: tuple[str, ...], expected: Expec
     else:
         targets = set(TARGET_NAMES) if expected.labelled else set()
     accounted = {*(name for name, _ in options.columns), *(c.name for c in (schema.inputs if schema else ()))}
-    keys = [name_key(cell) for cell in cells]
+    keys = list(map(exact_name, cells))
     for place, key in enumerate(keys):
-        if key and key in targets and keys.index(key) < place and accounted.isdisjoint([names[place], str(place + 1)]):
+        is_repeat = bool(key) and name_key(key) in targets and keys.index(key) < place
+        if is_repeat and accounted.isdisjoint([names[place], str(place + 1)]):
             first, second = keys.index(key) + 1, place + 1
             remedy = "Rename one." if schema else f"Rename one, or give --target {first} --column {second}=ignore."
             raise InputError(
@@ -134,7 +135,7 @@ def _with_header(
     rows, kinds = orange_header(grid, header, search.width) or (search.header_rows(header), ())
     naming = header if kinds else search.naming_row(rows)
     cells, numbered = search.cells_of(naming), search.is_numbered(naming)
-    names, unnamed = names_of(cells)
+    names, unnamed = names_of(cells, schema)
     nameless_model = schema and schema.dialect.header is False and fields <= len(schema.inputs)
     if schema and (nameless_model or (numbered and _known_names(expected).isdisjoint(cells))):
         names, unnamed = _by_position(schema, expected.options.target, search.width, fields), ()
