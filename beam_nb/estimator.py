@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import log_softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import (
     _check_sample_weight,
     check_array,
@@ -23,11 +23,11 @@ from beam_nb.errors import InputError
 from beam_nb.families import TERM_FAMILIES
 from beam_nb.features.spelling import Spelling
 from beam_nb.frames.arrow import ArrowColumn, Matrix
-from beam_nb.frames.frame import Frame
-from beam_nb.model.combining import merged
-from beam_nb.model.learning import fit_in_place
+from beam_nb.frames.frame import ITEM, Frame
+from beam_nb.learn.settings import Settings
+from beam_nb.lifecycle import changes
+from beam_nb.lifecycle.counts import NewRows
 from beam_nb.model.model import Model
-from beam_nb.model.settings import Settings
 from beam_nb.options import Options, prior_text
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 from beam_nb.sources.detect.columns import profiles_of, schema_of
@@ -72,6 +72,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         inputs, counts = tags.input_tags, self.family in ("multinomial", "complement")
         inputs.allow_nan = inputs.sparse = inputs.string = True
+        tags.classifier_tags.multi_label = not self.plain and self.family == "auto" and self.alpha is None
         inputs.positive_only, tags.classifier_tags.poor_score = counts, self.family in (*TERM_FAMILIES, "categorical")
         return tags
 
@@ -141,20 +142,36 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             schema = Schema(
                 tuple(Column(name, kind_of.get(family, "number"), family) for name, family in families.items())
             )
-        roles = Column(_unused("label", names), "target"), Column(_unused("weight", names), "weight")
-        return options.applied(replace(schema, columns=(*schema.columns, *roles)))
+        return options.applied(replace(schema, columns=(*schema.columns, Column(_unused("label", names), "target"))))
 
     def _for_model(self, rows: Any, schema: Schema) -> Any:
         """Drop a matrix's ignored columns, since a model takes its features alone."""
-        used = [column.kind in FEATURE_KINDS for column in schema.columns[:-2]]
+        used = [column.kind in FEATURE_KINDS for column in schema.columns if column.kind not in ("target", "weight")]
         return rows if isinstance(rows, pa.Table) or all(used) else rows[:, np.flatnonzero(used)]
 
-    def _frames(self, rows: Any, codes: np.ndarray, weights: np.ndarray, schema: Schema) -> Iterator[Frame]:
-        labels = pa.array(self._labels)
-        for frame in frames_of(self._for_model(rows, schema), schema, range(1, self.n_features_in_ + 1)):
-            frame.names = (*((column.name,) for column in schema.columns[-2:]), *frame.names)
-            frame.sources[:0] = ArrowColumn(labels.take(codes[frame.lines])), Matrix(weights[frame.lines, None])
-            yield frame
+    def _counted(self, rows: Any, y: np.ndarray, weights: np.ndarray, schema: Schema) -> NewRows:
+        """The weights are a column only while the rows are counted, so that the model never asks for one."""
+        names = pa.array(self._labels)
+        if y.ndim == 1:
+            labels = names.take(self.classes_.searchsorted(y))
+        else:
+            labels = pa.ListArray.from_arrays(np.append(0, np.cumsum(y.sum(axis=1))), names.take(np.nonzero(y)[1]))
+        weight = Column(_unused("weight", [column.name for column in schema.columns]), "weight")
+
+        def frames() -> Iterator[Frame]:
+            for frame in frames_of(self._for_model(rows, schema), schema, range(1, self.n_features_in_ + 1)):
+                frame.names = ((schema.columns[-1].name,), (weight.name,), *frame.names)
+                frame.sources[:0] = ArrowColumn(labels.take(frame.lines)), Matrix(weights[frame.lines, None])
+                yield frame
+
+        return replace(NewRows.of_frames(frames(), replace(schema, columns=(*schema.columns, weight))), schema=schema)
+
+    def _name_classes(self, classes: np.ndarray, names: list[Any], schema: Schema) -> None:
+        """Labels that the model would take for missing, or for each other, go by their places."""
+        spelt = [Spelling(schema).label(cell_text(name, Column("", "target"))) for name in names]
+        faithful = None not in spelt and len({str(label).lower() for label in spelt}) == len(spelt)
+        self.classes_ = classes
+        self._labels = [str(label) for label in spelt] if faithful else [f"{n:06d}" for n in range(len(classes))]
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, whole: bool) -> "NaiveBayesClassifier":
         """Count the rows: afresh if they are the `whole` of the data, and otherwise on top of any earlier ones."""
@@ -163,7 +180,10 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rows = self._rows(X, reset=first)
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        tags = list(getattr(y, "columns", ()))
+        y = check_array(y.toarray() if hasattr(y, "toarray") else y, ensure_2d=False, dtype=None, input_name="y")
+        several_labels = is_multilabel(y)
+        y = y.astype(bool) if several_labels else column_or_1d(y, warn=True)
         check_consistent_length(np.empty(rows.shape[0]), y)
         check_classification_targets(y)
         if self.__sklearn_tags__().input_tags.positive_only and not isinstance(rows, pa.Table) and rows.min() < 0:
@@ -171,29 +191,32 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                 f"Negative values in data passed to {type(self).__name__}: with family={self.family!r} they are counts."
             )
         weights = _check_sample_weight(sample_weight, np.empty((len(y), 0)), dtype=np.float64, ensure_non_negative=True)
-        known = np.unique(y if classes is None else classes) if first else self.classes_
-        if not np.isin(y, known).all():
-            raise InputError("y holds a class that the first call to partial_fit was not told of in `classes`.")
-        schema = self._schema(rows, known.searchsorted(y), options, whole) if first else self.model_.schema
+        known = np.arange(y.shape[1]) if several_labels else np.unique(y if classes is None else classes)
         if first:
-            self.classes_, texts = known, [cell_text(label, Column("", "target")) for label in known.tolist()]
-            spelt = list(map(Spelling(schema).label, texts))
-            # Labels that the model would take for missing, or for each other, go by their places.
-            faithful = None not in spelt and len({str(label).lower() for label in spelt}) == len(spelt)
-            self._labels = [str(label) for label in spelt] if faithful else [f"{n:06d}" for n in range(len(known))]
+            schema = self._schema(rows, y.argmax(axis=1) if several_labels else known.searchsorted(y), options, whole)
+            if several_labels and not schema.fitted:
+                raise InputError("Several labels a row need the fitted model, so leave out plain, alpha and family.")
+            schema = replace(schema, label_separator=ITEM) if several_labels else schema
+            self._name_classes(known, tags if several_labels and tags else known.tolist(), schema)
+        else:
+            schema = self.model_.schema
+        if (
+            several_labels != schema.several_labels
+            or not np.isin(known if several_labels else y, known := self.classes_).all()
+        ):
+            raise InputError("y holds a class that the first call to partial_fit was not told of in `classes`.")
         prior = self.prior
         if isinstance(prior, Mapping):
             if lacking := [own for own in known.tolist() if own not in prior]:
                 raise InputError(f"prior has no share for the class {lacking[0]!r}.")
             prior = {label: prior[own] for label, own in zip(self._labels, known.tolist(), strict=True)}
         settings = Settings(1.0 if self.alpha is None else self.alpha, prior_text(prior), self.min_count)
-        part = Model.from_frames(self._frames(rows, known.searchsorted(y), weights, schema), schema, Settings())
+        part = self._counted(rows, y, weights, schema)
         settings = settings.without(set(self._labels) - {*part.labels, *([] if first else self.model_.labels)})
         if first:
-            self.model_: Model = Model(part.schema, part.totals, settings, part.rows, part.history, sample=part.sample)
-            fit_in_place(self.model_)
+            self.model_: Model = Model.trained(part, settings)[0]
         else:
-            self.model_ = merged(self.model_, part, again=True, settings=settings) or part
+            self.model_ = changes.update(self.model_, part, settings, again=True, new_classes=True).model
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayesClassifier":
@@ -218,15 +241,24 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return full
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class; or, if y had a column for each label, such a matrix of 0 and 1."""
         labels, places = self._scored(X, "predict")
         place_of = dict(zip(self.model_.labels, places, strict=True))
-        return self.classes_[[place_of[label] for label in labels]]
+        if not self.model_.schema.several_labels:
+            return self.classes_[[place_of[label] for label in labels]]
+        chosen = np.zeros((len(labels), len(self.classes_)), int)
+        for marks, of_row in zip(chosen, labels, strict=True):
+            marks[[place_of[label] for label in of_row]] = 1
+        return chosen
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._by_class(X, "predict_proba", 0.0)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of the probabilities, which stay finite where those are too small for a float."""
+        check_is_fitted(self)
+        if self.model_.schema.several_labels:
+            return log_expit(self.predict_joint_log_proba(X))
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = log_softmax(self.predict_joint_log_proba(X) / self.model_.settings.temperature, axis=1)
             if (undefined := np.isnan(logs).any(axis=1)).any():  # alpha=0 can rule out every class of a row

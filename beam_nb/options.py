@@ -9,6 +9,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any, NamedTuple
 
 from beam_nb.errors import InputError, printable
+from beam_nb.families import FAMILIES
 from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, SPLITTING_NOTES, Dialect, Schema, Words
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
@@ -61,8 +62,6 @@ def number(kind: type, least: float, most: float, wanted: str | None = None) -> 
 
 
 def _family(name: str, *others: str) -> str:
-    from beam_nb.families import FAMILIES  # not sooner, since the program sets NumPy's threads before importing it
-
     return one_of("auto", *FAMILIES, *others)(name)
 
 

@@ -25,7 +25,7 @@ from beam_nb.cli.progress import Progress
 from beam_nb.launch import jobs
 from beam_nb.launch.launcher import launching
 from beam_nb.launch.runners.dask import Dask
-from beam_nb.model.settings import Settings
+from beam_nb.learn.settings import Settings
 from beam_nb.options import Options
 from beam_nb.sources.files.sampling.survey import survey
 from beam_nb.sources.files.source import FileSource

@@ -7,7 +7,7 @@ import pickle
 import sys
 import time
 
-from beam_nb.model.settings import Settings
+from beam_nb.learn.settings import Settings
 from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
 from beam_nb.passes.running import READING, sum_task

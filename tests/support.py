@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from beam_nb.fitted.arrays import arrays_of
-from beam_nb.model.settings import Settings
+from beam_nb.learn.fitted.arrays import arrays_of
+from beam_nb.learn.settings import Settings
 from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
 from beam_nb.passes.protocol import SumsByName

@@ -12,7 +12,7 @@ from beam_nb.cli.splits import described, print_split
 from beam_nb.cli.tables import print_evaluation
 from beam_nb.cli.train import training_input
 from beam_nb.errors import InputError, printable
-from beam_nb.model.tuning import Candidate, candidates
+from beam_nb.learn.tuning import Candidate, candidates
 from beam_nb.sources.files.splits import Folds
 from beam_nb.write.publish import check_outputs
 
@@ -52,7 +52,8 @@ def _print(result: dict[str, Any], arguments: Namespace) -> None:
     if "trials" in result:
         _print_trials(result)
     folds, spread = result["folds"], statistics.stdev(result["folds"])
-    print(f"{len(folds):,} folds, from {min(folds):.2%} to {max(folds):.2%}, standard deviation {spread:.2%}.")
+    figure = "precision at 1 " if "precision_at_1" in result else ""
+    print(f"{len(folds):,} folds, {figure}from {min(folds):.2%} to {max(folds):.2%}, standard deviation {spread:.2%}.")
     print_split(result)
     print_evaluation(result)
     if arguments.model:
@@ -67,8 +68,8 @@ def run(arguments: Namespace) -> None:
     if arguments.fold and job.options.splitting:
         raise InputError("--fold-column sets the folds by itself, so it cannot go with --group or --time.")
     source, settings = training_input(job, "cv" if arguments.fold else "train", splits=True)
-    if source.schema.several_labels:
-        raise InputError("cv takes one label a row, and these rows have several. Test with train --holdout 0.2.")
+    if source.schema.several_labels and arguments.tune:
+        raise InputError("--tune compares plain models, and there is none for several labels a row. Leave it out.")
     if arguments.time:
         source = replace(source, split=Folds(arguments.folds + 1, arguments.seed, in_order=True))
     elif not arguments.fold:

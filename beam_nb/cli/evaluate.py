@@ -12,7 +12,7 @@ def run(arguments: Namespace) -> None:
     job = Job(arguments)
     check_outputs([arguments.rejects, arguments.report], [*arguments.files, arguments.model])
     model = load(arguments.model)
-    model.settings.decision.updated(job.options).among(model.totals.labels)  # refuses an unknown class at once
+    model.with_decision(model.settings.decision.updated(job.options))  # refuses an unknown class at once
     source = job.input(arguments.files, "evaluate", model.schema)
     del model  # the pipeline reads it as its side input
     with job.launcher() as launcher:

@@ -21,10 +21,8 @@ def run(arguments: Namespace) -> None:
             f"--proba is for --to sql. An export to {arguments.to} always gives every class's probability."
         )
     console = Console(arguments)
-    model = load(arguments.model)
-    if model.schema.several_labels:
-        raise InputError("A model of several labels a row cannot be exported. Score with predict, or from Python.")
-    model = model.with_decision(model.settings.decision.updated(options_of(arguments)))
+    model = load(arguments.model).additive
+    model = model.deciding(model.decision.updated(options_of(arguments)))
     check_outputs([arguments.output], [arguments.model], folders=arguments.to == "spark")
     try:
         exporter = importlib.import_module(f"beam_nb.export.to_{arguments.to}")

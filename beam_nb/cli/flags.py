@@ -4,20 +4,13 @@ import shlex
 from argparse import Namespace
 from dataclasses import replace
 
-from beam_nb.errors import InputError
 from beam_nb.frames.frame import ITEM
 from beam_nb.options import OPTIONS, Options
-from beam_nb.schema import Schema
 from beam_nb.sources.files.sampling.survey import Survey
 
 
 def options_of(arguments: Namespace) -> Options:
     return Options.of(**{name: getattr(arguments, name, None) for name in OPTIONS})
-
-
-def check_reportable(schema: Schema, arguments: Namespace) -> None:
-    if schema.several_labels and getattr(arguments, "report", None):
-        raise InputError("--report is for models of one label a row. inspect lists what tells for each of several.")
 
 
 def detected(survey: Survey) -> str:

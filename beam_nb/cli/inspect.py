@@ -5,16 +5,13 @@ from typing import Any
 
 from beam_nb import storage
 from beam_nb.cli.console import print_json, print_table
-from beam_nb.cli.flags import check_reportable
 from beam_nb.cli.tables import print_decision, print_model
 from beam_nb.errors import counted, printable, quoted
+from beam_nb.model.describing import subject_of
 from beam_nb.model.file import load
 from beam_nb.model.parameters import parameters
 from beam_nb.report.charts import largest
-from beam_nb.report.effects import effects_of
-from beam_nb.report.evidence import evidence_of
-from beam_nb.report.insight import fitted_insight, insight
-from beam_nb.report.label_insight import label_insight
+from beam_nb.report.insight import columns_of, insight
 from beam_nb.write.publish import check_outputs
 
 _SHOWN_CLASSES = 20
@@ -32,17 +29,22 @@ def _print_information(columns: list[dict[str, Any]]) -> None:
 
 def _print_effects(columns: list[dict[str, Any]], pairs: list[dict[str, Any]]) -> None:
     rows = [
-        [c["column"], _figure(c, f"{c['effect']:.2f}"), f"{c['weight']:.2f}", _figure(c, f"{c['bits']:.3f}")]
+        [
+            c["column"],
+            _figure(c, f"{c['effect']:.2f}"),
+            f"{c['weight']:.2f}",
+            *([_figure(c, f"{c['bits']:.3f}")] if "bits" in c else []),
+        ]
         for c in columns
     ]
-    print_table(["Most informative", "Effect on log odds", "Weight", "Bits alone"], rows)
+    print_table(["Most informative", "Effect on log odds", "Weight", "Bits alone"][: len(rows[0])], rows)
     if pairs:
         rows = [[" & ".join(pair["columns"]), f"{pair['effect']:.2f}", f"{pair['weight']:.2f}"] for pair in pairs]
         print_table(["Strongest pairs", "Effect on log odds", "Weight"], rows)
 
 
 def _print(found: dict[str, Any]) -> None:
-    settings, fitted, columns = found["settings"], found["fitted"], found.get("information", [])
+    settings, fitted, columns = found["settings"], found["fitted"], found["information"]
     rows = counted(found["rows"]["used"] if found["several_labels"] else sum(found["classes"].values()), "row")
     alpha = "" if fitted else f"alpha {settings['alpha']:g}, "
     calibrated = "" if settings["temperature"] == 1 else f", temperature {settings['temperature']:.3g}"
@@ -53,7 +55,7 @@ def _print(found: dict[str, Any]) -> None:
         _print_effects(columns[:_SHOWN_COLUMNS], found["pairs"][:_SHOWN_COLUMNS])
     elif not fitted:
         _print_information(columns[:_SHOWN_COLUMNS])
-    for column in (column for column in columns if column["gives_away_label"]):
+    for column in (column for column in columns if column.get("gives_away_label")):
         print(f"{quoted(column['column'])} all but gives away the label. Leave it out unless it is known in time.")
     named = sum(column["family"] != "ignore" for column in found["columns"]) > 1
     for label in largest(found["classes"], _SHOWN_CLASSES):
@@ -71,9 +73,8 @@ def _print(found: dict[str, Any]) -> None:
 
 def run(arguments: Namespace) -> None:
     model = load(arguments.model)
-    check_reportable(model.schema, arguments)
     if arguments.report:
-        from beam_nb.report.page import short_names, write_report
+        from beam_nb.cli.reporting import short_names, write_report
 
         check_outputs([arguments.report], [arguments.model])
         with storage.as_private_as([arguments.model]):
@@ -81,11 +82,7 @@ def run(arguments: Namespace) -> None:
     if arguments.parameters:
         print_json(parameters(model))
         return
-    found = model.summary() | {"settings": model.settings.to_json()}
-    if model.schema.several_labels:
-        found |= label_insight(model, arguments.top)
-    elif model.fit:
-        found |= fitted_insight(model, list(effects_of(model)), arguments.top)
-    else:
-        found |= insight(model, list(evidence_of(model)), arguments.top)
-    (print_json if arguments.json else _print)(found)
+    subject = subject_of(model)
+    (print_json if arguments.json else _print)(
+        subject.summary | insight(subject, columns_of(subject.model), arguments.top)
+    )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from beam_nb import storage
 from beam_nb.beam_internals import import_beam_lightly
 from beam_nb.cli.console import Console
-from beam_nb.cli.flags import check_reportable, options_of
+from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, counted, quoted, quoted_list, warn
 from beam_nb.model.file import load
 from beam_nb.schema import Schema, name_key
@@ -57,7 +57,6 @@ class Job:
             raise InputError("Only `predict -` reads stdin, and then nothing else. Save the rows to a file first.")
         patterns = tuple(map(self._runner.reachable, patterns) if self.on_cluster else patterns)
         found = survey(patterns, self.options, purpose, schema, labels, splits)
-        check_reportable(found.schema, self.arguments)
         known = {name_key(column.name) for column in found.schema.columns}
         in_path = {column.name for column in found.schema.feature_inputs if column.in_path}
         self._needs |= {"deltalake"} if found.expected.tables else set()
@@ -115,7 +114,7 @@ class Job:
     def write_report(self, model: str, title: str, result: dict[str, Any] | None) -> None:
         """If one is asked for. Its `title` has {} for the files. Takes the report's detail out of the result."""
         if self.arguments.report:
-            from beam_nb.report.page import short_names, write_report
+            from beam_nb.cli.reporting import short_names, write_report
 
             title = title.format(short_names(self.arguments.files))
             write_report(self.arguments.report, load(model), title, result, list(self.console.warnings))

@@ -6,7 +6,7 @@ from beam_nb.cli.change import apply
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, printable
-from beam_nb.model.combining import merged
+from beam_nb.lifecycle.changes import Change, merge
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.sources.files.listing import list_files
@@ -21,24 +21,22 @@ def run(arguments: Namespace) -> None:
     # If the output is among the inputs, it is the one to lock and change.
     first = paths.pop(next((n for n, path in enumerate(paths) if same_file(path, arguments.output)), 0))
 
-    console = Console(arguments)
     options = options_of(arguments)
 
-    def change(model: Model) -> Model:
+    def change(model: Model) -> Change[Model]:
+        notes: list[str] = []
         if model.schema.fitted and options.alpha is not None:
             raise InputError(f"{printable(first)} is fitted, and --alpha is for plain models. Train them with --plain.")
         for path in paths:
             other = load(path)
             if other.settings.updated(options) != model.settings.updated(options):
-                console.note(f"{path} has other settings, such as alpha. Those of {first} are kept.")
+                notes.append(f"{path} has other settings, such as alpha. Those of {first} are kept.")
             try:
-                both = merged(model, other, arguments.again, model.settings.updated(options))
+                model, more = merge(model, other, model.settings.updated(options), again=arguments.again, name=path)
             except InputError as error:
                 raise InputError(f"{printable(first)} and {printable(path)}: {error}") from error
-            if both is None:
-                console.note(f"The rows of {path} were added already. Give --again to count them twice.")
-            model = both or model
-        return model
+            notes += more
+        return Change(model, notes)
 
     arguments.models = [first, *paths]
-    apply(console, arguments, first, change)
+    apply(Console(arguments), arguments, first, change)

@@ -15,9 +15,9 @@ from beam_nb.cli.job import Job
 from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
 from beam_nb.frames.frame import Frame
+from beam_nb.lifecycle.unseen import UnseenCounter, UnseenValues
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
-from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.schema import NameKeys, Schema, name_key
 from beam_nb.sources.detect.adapting import adapted
 from beam_nb.sources.files import stdin
@@ -59,7 +59,7 @@ def _requested(arguments: Namespace, model: Model) -> Output:
             name_key(column.name) for column in model.schema.columns if column.kind in ("number", "weight")
         )
         output = replace(output, numbers=numbers, units=model.schema.units)
-    return output.of(model)
+    return output.of(model.schema, model.class_counts, model.settings.decision)
 
 
 def _with_input(output: Output, job: Job, layouts: Collection[Layout], schema: Schema) -> Output:
@@ -88,7 +88,7 @@ def _answer_stdin(job: Job, model: Model, output: Output) -> int:
     schema, count, errors = adapted(model.schema, job.options), 0, list[str]()
     replies_to_all = output.format == "jsonl"
     expected = Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
-    encoder, counter, unseen = Encoder(schema, "predict"), UnseenCounter(model), UnseenValues()
+    encoder, counter, unseen = Encoder(schema, "predict"), UnseenCounter(model.additive), UnseenValues()
     with _destination(job.arguments.output) as file:
 
         def reject(line: int, reason: str, text: str) -> None:
@@ -103,7 +103,7 @@ def _answer_stdin(job: Job, model: Model, output: Output) -> int:
                 file.flush()
 
         lines = stdin.LineStream(sys.stdin.buffer, expected, reject if replies_to_all else None)
-        answerer = Answerer(model, _with_input(output, job, [lines.layout] if lines.layout else [], schema))
+        answerer = Answerer(model.additive, _with_input(output, job, [lines.layout] if lines.layout else [], schema))
         with writing(answerer.predictions, file) as sink:
             file.flush()
             for frame in lines.frames():

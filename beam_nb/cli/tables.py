@@ -3,10 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
+from beam_nb.additive.decision import Decision
 from beam_nb.cli.console import print_table
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.families import family_named
-from beam_nb.model.decision import Decision
 from beam_nb.report.charts import largest
 
 _MOST_ROWS = 40

@@ -11,8 +11,8 @@ from beam_nb.cli.job import Job
 from beam_nb.cli.splits import described, print_split
 from beam_nb.cli.tables import print_evaluation, print_model
 from beam_nb.errors import InputError, counted, printable, quoted, quoted_list
+from beam_nb.learn.settings import Settings
 from beam_nb.model.file import load
-from beam_nb.model.settings import Settings
 from beam_nb.schema import LIKE_A_CODE
 from beam_nb.sources.files.source import FileSource
 from beam_nb.sources.files.splits import Holdout

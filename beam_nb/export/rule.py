@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.export.weights import TIE_BREAK
-from beam_nb.model.model import Model
+from beam_nb.additive.model import AdditiveModel
+from beam_nb.export.parts import TIE_BREAK
 
 
 class Rule(NamedTuple):
@@ -17,9 +17,8 @@ class Rule(NamedTuple):
     wanted: int | None = None
 
     @classmethod
-    def of(cls, model: Model) -> "Rule":
-        labels = model.labels
-        decision = model.settings.decision.among(labels)
+    def of(cls, model: AdditiveModel) -> "Rule":
+        labels, decision = model.labels, model.decision
         if not decision or len(labels) == 1:
             return cls()
         if decision.threshold is None:

@@ -14,17 +14,17 @@ from typing import Any
 import numpy as np
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
+from beam_nb.additive.index import Tokens
+from beam_nb.additive.model import AdditiveModel
+from beam_nb.additive.tables import ClassTable
 from beam_nb.errors import quoted, quoted_list, warn
 from beam_nb.export.sklearn_dates import date_part
 from beam_nb.export.spellings import UNPADDING, finite_markers, gap_spellings, padded_spellings, spellings_of
-from beam_nb.export.weights import name_of
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
-from beam_nb.families.terms import TermFactor
-from beam_nb.model.model import Model
 from beam_nb.schema import Schema
 
 # A cell's type tells None from "None", and the float 1.25 from the text "1.250" beside decimal commas.
@@ -129,7 +129,7 @@ def _floats(schema: Schema, width: int) -> list[FunctionTransformer]:
     return list(map(FunctionTransformer, [*to_text, *rewrite, *to_floats, *multiply]))
 
 
-def numbers(model: Model, width: int, *steps: Any) -> Pipeline:
+def numbers(model: AdditiveModel, width: int, *steps: Any) -> Pipeline:
     """Return a pipeline that gives `steps` a matrix of floats, with NaN for every missing number."""
     # An imputer of a marker takes no NaN, so NaN becomes a marker first.
     markers = finite_markers(model)
@@ -137,17 +137,14 @@ def numbers(model: Model, width: int, *steps: Any) -> Pipeline:
     return make_pipeline(*_floats(model.schema, width), *(_replacing(*swap, width) for swap in swaps), *steps)
 
 
-def _category_of_nan(model: Model, factor: TermFactor) -> str:
+def _category_of_nan(model: AdditiveModel, tokens: Tokens, support: ClassTable) -> str:
     """Return the category that pandas reads as NaN, where a NaN can be nothing else; otherwise an empty text."""
-    lost = sorted(_GAPS_TO_PANDAS.intersection(factor.names()))
-    if factor.gap:
-        has_gaps = bool(model.basis.counted[factor.feature].sums.listed[-1])
-    else:
-        has_gaps = not np.isclose(factor.sums.sums.sum(), model.totals.rows.weight.sum(), rtol=1e-12)
+    lost = sorted(_GAPS_TO_PANDAS.intersection(tokens.names()))
+    has_gaps = not np.isclose(support.totals[: len(tokens) - tokens.has_gap].sum(), model.training.weight, rtol=1e-12)
     if len(lost) == 1 and not has_gaps:
         return lost[0]
     if lost:
-        name = name_of(model, factor)
+        name = model.schema.features[tokens.feature].column.name
         warn(
             f"In column {quoted(name)}, pandas reads {quoted_list(lost)} and empty cells alike as NaN, which the "
             "export takes for a gap. Read the rows to score with keep_default_na=False.",
@@ -166,35 +163,28 @@ def _retyped(text: str) -> list[str]:
     return []
 
 
-def _spellings(model: Model, factor: TermFactor) -> tuple[list[FunctionTransformer], np.ndarray, list[int]]:
-    """Return steps that tidy a category column, the spellings to know as a column, and their categories' numbers."""
-    known = spellings_of(model, factor)
+def category_numbers(model: AdditiveModel, tokens: Tokens, support: ClassTable) -> list[Any]:
+    """Return steps that give each category's number, or the one after the last for a value never seen."""
+    known = spellings_of(model, tokens)
     known = {form: number for text, number in known.items() for form in _retyped(text)} | known
     spellings = sorted(known)
     gaps = "|".join(map(re.escape, gap_spellings(model)))
     padded = padded_spellings(spellings)
     unless = "|".join(map(re.escape, padded or ()))
     tidying = _each(
-        _sub(f"^{_NAN}", f"str:{_category_of_nan(model, factor)}"),
+        _sub(f"^{_NAN}", f"str:{_category_of_nan(model, tokens, support)}"),
         _sub(f"^(?:{_NULL}|{_TYPE})", ""),
         partial(unicodedata.normalize, "NFC"),
         str.strip,
         *([] if model.schema.case == "keep" else [str.lower]),
-        *([_sub(f"(?i)^(?:{gaps})$", "")] if factor.gap else []),
+        *([_sub(f"(?i)^(?:{gaps})$", "")] if tokens.has_gap else []),
         *(_sub(f"^(?!(?:{unless})$){pattern}", kept) for pattern, kept in (UNPADDING if padded is not None else ())),
     )
-    return [*_typed_texts(), *tidying], np.array(spellings or [""], object)[:, None], [known[own] for own in spellings]
-
-
-def categories(model: Model, factor: TermFactor) -> tuple[Pipeline, list[int]]:
-    """Return a one-hot encoder of a category column, and the number of the category in each column that it gives."""
-    tidying, spellings, terms = _spellings(model, factor)
-    return make_pipeline(*tidying, OneHotEncoder(handle_unknown="ignore").fit(spellings)), terms
-
-
-def category_numbers(model: Model, factor: TermFactor) -> list[Any]:
-    """Return steps that give each category's number, or the one after the last for a value never seen."""
-    tidying, spellings, terms = _spellings(model, factor)
-    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=len(terms), dtype=np.int64)
-    renumber = partial(np.take, np.array([*terms, len(factor.sums.terms)]))
-    return [*tidying, encoder.fit(spellings), FunctionTransformer(renumber)]
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=max(len(spellings), 1), dtype=np.int64)
+    renumber = partial(np.take, np.array([*(known[text] for text in spellings), len(tokens), len(tokens)]))
+    return [
+        *_typed_texts(),
+        *tidying,
+        encoder.fit(np.array(spellings or [""], object)[:, None]),
+        FunctionTransformer(renumber),
+    ]

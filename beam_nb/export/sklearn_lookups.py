@@ -1,24 +1,26 @@
-"""Pipeline steps that find a row's cell in each curve, category and pair of a fitted model."""
+"""Pipeline steps that find a row's cell in each table of a model."""
 
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter, methodcaller
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
+from beam_nb.additive.axes import Bins
+from beam_nb.additive.index import Tokens
+from beam_nb.additive.lookup import Lookup
+from beam_nb.additive.model import AdditiveModel
 from beam_nb.export import sklearn_cells
-from beam_nb.export.lookups import Lookups
-from beam_nb.model.model import Model
 
 
 def _columns(places: list[int]) -> FunctionTransformer:
     return FunctionTransformer(itemgetter(np.s_[:, places]))
 
 
-def _number_columns(model: Model, features: list[int]) -> list[FunctionTransformer]:
+def _number_columns(model: AdditiveModel, features: list[int]) -> list[FunctionTransformer]:
     """Return steps that take some number features from a table, or from a matrix if the model has only numbers."""
     schema = model.schema
     column = schema.features[features[0]].column
@@ -32,35 +34,42 @@ def _number_columns(model: Model, features: list[int]) -> list[FunctionTransform
     return sklearn_cells.by_name(names)
 
 
-def _bins(model: Model, lookups: Lookups) -> Pipeline:
+def _bins(model: AdditiveModel, columns: Sequence[Bins]) -> Pipeline:
     """NaN sorts past infinity, and so gets the cell after the last bin."""
-    features = [curve.features[0] for curve in lookups.curves]
-    searches = [partial(np.searchsorted, np.append(curve.bins.cuts, np.inf)) for curve in lookups.curves]
-    bins = [make_pipeline(_columns([place]), FunctionTransformer(search)) for place, search in enumerate(searches)]
-    return make_pipeline(*_number_columns(model, features), sklearn_cells.numbers(model, len(bins), make_union(*bins)))
+    searches = [FunctionTransformer(partial(np.searchsorted, np.append(bins.cuts, np.inf))) for bins in columns]
+    cells = make_union(*(make_pipeline(_columns([position]), search) for position, search in enumerate(searches)))
+    numbers = _number_columns(model, [bins.feature for bins in columns])
+    return make_pipeline(*numbers, sklearn_cells.numbers(model, len(columns), cells))
 
 
-def _grid_cells(lookups: Lookups) -> Pipeline:
-    """Return a transformer from the columns' cells to those of the pairs."""
-    axes = lookups.axes
-    places = {feature: place for place, feature in enumerate(axes)}
-    strides = np.zeros((len(axes), len(lookups.grids)), np.int64)
-    for number, grid in enumerate(lookups.grids):
-        strides[[places[feature] for feature in grid.features], number] = len(grid.axes[1]), 1
-    cells = [axis.cells for axis in axes.values()]
-    firsts = np.cumsum([0, *map(len, cells[:-1])])
-    steps = [partial(np.add, firsts), partial(np.take, np.concatenate(cells)), methodcaller("dot", strides)]
-    return make_pipeline(_columns(list(map(lookups.features.index, axes))), *map(FunctionTransformer, steps))
+def _table_cells(lookups: Sequence[Lookup], features: list[int]) -> Pipeline:
+    """Return a transformer from the own cells of these features to those of the tables, as `Lookup.cell_of` does."""
+    axes = [axis for lookup in lookups for axis in lookup.axes]
+    strides = [stride for lookup in lookups for stride in (*map(len, lookup.axes[1:]), 1)]
+    cells = [axis.cells * stride for axis, stride in zip(axes, strides, strict=True)]
+    offsets, firsts = (
+        np.cumsum([0, *map(len, cells[:-1])]),
+        np.cumsum([0, *(len(lookup.axes) for lookup in lookups[:-1])]),
+    )
+    position_of = {feature: position for position, feature in enumerate(features)}
+    steps = [
+        partial(np.add, offsets),
+        partial(np.take, np.concatenate(cells)),
+        partial(np.add.reduceat, indices=firsts, axis=1),
+    ]
+    return make_pipeline(_columns([position_of[axis.feature] for axis in axes]), *map(FunctionTransformer, steps))
 
 
-def cell_encoder(model: Model, lookups: Lookups) -> Pipeline:
-    """Return a transformer from a table to one-hot cells, which are those of `lookups.tables` end to end."""
-    columns = [_bins(model, lookups)] if lookups.curves else []
-    for factor in lookups.categories:
-        column = sklearn_cells.by_features(model.schema, factor.features)
-        columns.append(make_pipeline(*column, *sklearn_cells.category_numbers(model, factor)))
-    steps: list[Any] = [make_union(*columns)]
-    if lookups.grids:
-        steps.append(make_union(FunctionTransformer(), _grid_cells(lookups)))
-    encoder = OneHotEncoder(categories=[np.arange(table.shape[1]) for table in lookups.tables])
-    return make_pipeline(*steps, encoder.fit(np.zeros((1, len(lookups.tables)), np.int64)))
+def cell_encoder(model: AdditiveModel, lookups: Sequence[Lookup]) -> Pipeline:
+    """Return a transformer from a table to one-hot cells, which are those of the lookups end to end."""
+    bins = [lookup.bins for lookup in lookups if lookup.bins]
+    branches, features = [_bins(model, bins)] if bins else [], [column.feature for column in bins]
+    for lookup in lookups:
+        if len(lookup.axes) == 1 and isinstance(tokens := lookup.axes[0].column, Tokens):
+            column = sklearn_cells.by_features(model.schema, lookup.features)
+            branches.append(make_pipeline(*column, *sklearn_cells.category_numbers(model, tokens, lookup.support)))
+            features.append(tokens.feature)
+    encoder = OneHotEncoder(categories=[np.arange(lookup.scores.shape[1]) for lookup in lookups])
+    return make_pipeline(
+        make_union(*branches), _table_cells(lookups, features), encoder.fit(np.zeros((1, len(lookups)), np.int64))
+    )

@@ -12,13 +12,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, Normalizer
 
+from beam_nb.additive.model import AdditiveModel
+from beam_nb.additive.text import Text
+from beam_nb.additive.tokens import TokenTerm
+from beam_nb.additive.views import EDGE, WORD_PAIRS, WORDS, TextViews
 from beam_nb.export import sklearn_cells
-from beam_nb.export.weights import check_size, refusal
-from beam_nb.families.terms import TermFactor
+from beam_nb.export.parts import check_size, refusal
 from beam_nb.features._words import PLAIN_QUOTES, UNSPACED_RANGES
-from beam_nb.fitted.text import EDGE, GRAMS, PAIRS, WORDS
-from beam_nb.fitted.text_scores import Text
-from beam_nb.model.model import Model
 from beam_nb.schema import Words
 
 _TARGET = "scikit-learn"
@@ -49,10 +49,10 @@ def _plain_pattern() -> str:
     return rf"(?={_SINGLE})(?:{after})|{_token_pattern('words')}"
 
 
-def _counter(model: Model, factor: TermFactor) -> Any:
-    words, terms = model.schema.features[factor.feature].column.words, factor.names()
+def _counter(model: AdditiveModel, text: TokenTerm) -> Any:
+    words, terms = model.schema.features[text.feature].column.words, text.tokens.names()
     if words is None or words.hash_bits or not terms:
-        raise refusal(model, factor, _TARGET, _NO_WORDS)
+        raise refusal(model, text, _TARGET, _NO_WORDS)
     options = {"binary": words.binary, "strip_accents": partial(unicodedata.normalize, "NFC")}  # which keeps them
     if words.tokens == "chars":
         counter = CountVectorizer(analyzer="char", ngram_range=(1, words.ngrams), vocabulary=terms, **options)
@@ -64,22 +64,22 @@ def _counter(model: Model, factor: TermFactor) -> Any:
         re.sub("  ", "", theirs) != ours or ours.count(" ") >= words.ngrams
         for ours, theirs in zip(terms, vocabulary, strict=True)
     ):
-        raise refusal(model, factor, _TARGET, _LISTS)
+        raise refusal(model, text, _TARGET, _LISTS)
     return CountVectorizer(
         token_pattern=pattern, ngram_range=(1, max(map(len, tokens))), vocabulary=vocabulary, **options
     ).fit([""])
 
 
-def vectoriser(model: Model, factor: TermFactor) -> Any:
+def vectoriser(model: AdditiveModel, text: TokenTerm) -> Any:
     """Return a transformer from strings to the counts of a plain model's terms."""
-    return make_pipeline(*sklearn_cells.texts(), _counter(model, factor))
+    return make_pipeline(*sklearn_cells.texts(), _counter(model, text))
 
 
-def _checked_words(model: Model, text: Text, words: Words) -> list[str]:
+def _checked_words(model: AdditiveModel, text: Text, words: Words) -> list[str]:
     """Return the words of a fitted text, or refuse those that a CountVectorizer would not find as the model does."""
-    if words.hash_bits or not len(text.counts.words):
+    if words.hash_bits or not len(text.views.words):
         raise refusal(model, text, _TARGET, _NO_WORDS)
-    terms = text.counts.words.texts()
+    terms = text.views.words.keys.texts()
     joins = words.tokens == "words" or (words.tokens == "symbols" and words.ngrams > 1)
     if words.tokens == "chars" or (joins and re.search(_SINGLE, "".join(terms))):
         why = "under its --tokens and --ngrams, the fitted model joins characters in a way of its own."
@@ -90,36 +90,36 @@ def _checked_words(model: Model, text: Text, words: Words) -> list[str]:
     return terms
 
 
-def _view(text: Text, kind: int, terms: list[str], ngrams: int) -> Pipeline:
+def _view(views: TextViews, view: str, terms: list[str], ngrams: int) -> Pipeline:
     """Return a transformer from tokens with spaces between them to the terms of one view, scaled by their number."""
     counter = partial(CountVectorizer, lowercase=False, binary=True)
-    if kind == WORDS:
+    if view == WORDS:
         steps = [counter(token_pattern=r"\S+", ngram_range=(1, ngrams), vocabulary=terms).fit([""])]
-    elif kind == PAIRS:
+    elif view == WORD_PAIRS:
+        assert views.pair_keys is not None
         names = dict(enumerate(terms)) | {EDGE: _EDGE}
-        pairs = [f"{names[key >> 32]} {names[key & 0xFFFFFFFF]}" for key in text.counts.pair_keys.tolist()]
+        pairs = [f"{names[key >> 32]} {names[key & 0xFFFFFFFF]}" for key in views.pair_keys.tolist()]
         edges = FunctionTransformer(partial(map, f"{_EDGE} {{}} {_EDGE}".format))
         steps = [edges, counter(token_pattern=r"\S+", ngram_range=(2, 2), vocabulary=pairs).fit([""])]
     else:
-        assert kind == GRAMS
-        grams = text.counts.grams.take(np.arange(len(text.counts.grams), dtype=np.int32)).texts()
+        assert views.grams is not None
+        grams = views.grams.take(np.arange(len(views.grams), dtype=np.int32)).texts()
         steps = [counter(analyzer="char_wb", ngram_range=(4, 4), vocabulary=grams).fit([""])]
     return make_pipeline(*steps, Normalizer())
 
 
-def fitted_vectoriser(model: Model, text: Text) -> tuple[Pipeline, np.ndarray]:
+def fitted_vectoriser(model: AdditiveModel, text: Text) -> tuple[Pipeline, np.ndarray]:
     """Return a transformer from strings to a fitted text's terms, and their weights as class by term."""
     words = model.schema.features[text.features[0]].column.words
     assert words is not None
     terms = _checked_words(model, text, words)
-    width = sum(map(len, text.counts.counts.values()))
+    scores = {view: table for view, table in text.scores().items() if len(table)}
+    width = sum(map(len, scores.values()))
     check_size(model, text, _TARGET, width, "Train with a higher --min-count, or with --plain, which has fewer terms.")
-    scores = {kind: own for kind, own in text.scores().items() if len(text.counts.counts[kind])}
     split = re.compile(_token_pattern(words.tokens)).findall
     quotes = [methodcaller("translate", PLAIN_QUOTES)] if words.plain_quotes else []
     tidying: list[Any] = [partial(unicodedata.normalize, "NFC"), *quotes, str.lower, split, " ".join]
-    spacing = [partial(map, own) for own in tidying]
-    views = make_union(*(_view(text, kind, terms, words.ngrams) for kind in scores))
-    weights = np.hstack([own.dense(text.classes) for own in scores.values()])
-    weights *= text.counts.scale / model.settings.temperature
+    spacing = [partial(map, step) for step in tidying]
+    views = make_union(*(_view(text.views, view, terms, words.ngrams) for view in scores))
+    weights = np.hstack([table.dense() for table in scores.values()]) * text.views.scale
     return make_pipeline(*sklearn_cells.texts(lists=False), *map(FunctionTransformer, [*spacing, list]), views), weights

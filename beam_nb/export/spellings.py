@@ -5,10 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from beam_nb.families.fitting import term_sums
-from beam_nb.families.terms import TermFactor
-from beam_nb.features.spelling import Retyped, Spelling, narrow, tidy
-from beam_nb.model.model import Model
+from beam_nb.additive.index import Tokens
+from beam_nb.additive.model import AdditiveModel
+from beam_nb.features.spelling import Retyped, narrow, tidy
 from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
 
 _WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
@@ -46,27 +45,23 @@ def _unpadded(numeral: str) -> str:
     return numeral
 
 
-def finite_markers(model: Model) -> list[float]:
+def finite_markers(model: AdditiveModel) -> list[float]:
     """Return those of the numbers that mean missing which every target can hold."""
     return list(filter(math.isfinite, model.schema.missing_values))
 
 
-def gap_spellings(model: Model) -> list[str]:
+def gap_spellings(model: AdditiveModel) -> list[str]:
     """Return the lower-case texts that are a gap among categories, whatever the model does about case."""
     words = {tidy(word).lower() for word in ("", *model.schema.missing_categories)}
     wide = {word.translate(_WIDE) for word in words if model.schema.fold_forms}
     return sorted(words.union(wide, *map(_retyped, words)))
 
 
-def spellings_of(model: Model, factor: TermFactor) -> dict[str, int]:
+def spellings_of(model: AdditiveModel, tokens: Tokens) -> dict[str, int]:
     """Map each spelling to its category's number. Where gaps are a category, theirs is the empty text."""
-    keys, folds = {key: number for number, key in enumerate(factor.sums.terms.texts())}, model.schema.case != "keep"
-    [(_, stored, _)] = term_sums(model.totals, (factor.feature,))
+    keys, folds = {key: number for number, key in enumerate(tokens.keys.texts())}, model.schema.case != "keep"
     numbers = dict(keys)
-    texts = stored.terms.texts()
-    for text, key in zip(texts, Spelling(model.schema).keys(texts), strict=True):
-        if (number := keys.get(key)) is None:
-            continue
+    for text, number in tokens.variants.items():
         forms = {text, narrow(text), unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")}
         forms |= {text.translate(_WIDE)} if model.schema.fold_forms else set()
         forms |= _retyped(text)
@@ -76,8 +71,8 @@ def spellings_of(model: Model, factor: TermFactor) -> dict[str, int]:
             forms = {lower(form) for form in cased for lower in (str.lower, _ascii_lower)}
         for form in sorted(forms):
             numbers.setdefault(form, number)
-    retyped = Retyped(list(keys)[: len(keys) - factor.gap])
+    retyped = Retyped(list(keys)[: len(keys) - tokens.has_gap])
     for word in (*TRUE_WORDS, *FALSE_WORDS, *map(_unpadded, filter(NUMERAL.fullmatch, keys))):
-        if (number := retyped.find(word)) is not None:
-            numbers.setdefault(word, number)
+        if (match := retyped.find(word)) is not None:
+            numbers.setdefault(word, match)
     return numbers

@@ -3,18 +3,15 @@
 from typing import Any
 
 from beam_nb import limits
+from beam_nb.additive.model import AdditiveModel
 from beam_nb.errors import InputError, counted, quoted
-from beam_nb.export.weights import name_of, parts_of
-from beam_nb.families.terms import TermFactor
-from beam_nb.model.model import Model
 
 
-def _too_long(model: Model) -> InputError:
+def _too_long(model: AdditiveModel) -> InputError:
     size = f"{counted(len(model.labels), 'class')} and {counted(len(model.schema.feature_inputs), 'column')}"
-    if categories := [part for part in parts_of(model) if isinstance(part, TermFactor)]:
-        largest = max(categories, key=lambda factor: len(factor.sums.terms))
-        size += f". Its largest category is {quoted(name_of(model, largest))}, with "
-        size += counted(len(largest.sums.terms), "value")
+    if largest := max(model.index.tokens.values(), key=len, default=None):
+        name = model.schema.features[largest.feature].column.name
+        size += f". Its largest category is {quoted(name)}, with {counted(len(largest), 'value')}"
     return InputError(
         f"The query would pass BigQuery's limit on a query's length, {limits.BIGQUERY_QUERY_BYTES:,} bytes. The model "
         f"has {size}. Train with fewer values or columns, as with --column NAME=ignore, or score the table on Beam, "
@@ -25,7 +22,7 @@ def _too_long(model: Model) -> InputError:
 class Length:
     """Counts the bytes that a query is sure to need. The other dialects have no limit, and count nothing."""
 
-    def __init__(self, model: Model, dialect: str) -> None:
+    def __init__(self, model: AdditiveModel, dialect: str) -> None:
         self._model, self._dialect = model, dialect
         self._is_limited = dialect == "bigquery"
         self._used = 0

@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from itertools import count
 
+from beam_nb.additive.model import AdditiveModel
 from beam_nb.errors import quoted, warn
-from beam_nb.model.model import Model
 
 _MOST_BYTES = {"postgres": 63, "bigquery": 300}  # PostgreSQL would cut a longer name without an error
 _BIGQUERY_SIGNS = " &%=+:'<>#|"
@@ -63,12 +63,12 @@ def _changes(
     }
 
 
-def _table_changes(model: Model, dialect: str) -> dict[str, str]:
+def _table_changes(model: AdditiveModel, dialect: str) -> dict[str, str]:
     names = [column.name for column in model.schema.inputs]
     return _changes(names, (), dialect, _loaded) if dialect == "bigquery" else {}
 
 
-def renamed_columns(model: Model, dialect: str) -> dict[str, str]:
+def renamed_columns(model: AdditiveModel, dialect: str) -> dict[str, str]:
     """Map each column that the query reads under another name than the training file's to that name."""
     changes = _table_changes(model, dialect)
     return {column.name: changes[column.name] for column in model.schema.feature_inputs if column.name in changes}
@@ -84,7 +84,7 @@ def warn_of_renamed(renamed: dict[str, str]) -> None:
         )
 
 
-def probability_columns(model: Model, dialect: str) -> list[str]:
+def probability_columns(model: AdditiveModel, dialect: str) -> list[str]:
     """Return a name for each class that differs from the others and from the training columns, and warn of changes."""
     wanted = {f"p_{label}": label for label in model.labels}
     renamed = _table_changes(model, dialect)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from sqlglot import Dialect, exp
 
+from beam_nb.additive.index import Tokens
+from beam_nb.additive.model import AdditiveModel
 from beam_nb.errors import InputError, quoted
 from beam_nb.export.spellings import UNPADDING, finite_markers, gap_spellings, padded_spellings, spellings_of
 from beam_nb.export.sql_length import Length
 from beam_nb.export.sql_names import renamed_columns
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
-from beam_nb.families.terms import TermFactor
-from beam_nb.model.model import Model
 from beam_nb.schema import name_key
 
 Node = Any  # of sqlglot, whose versions differ in what their base class is
@@ -98,7 +98,7 @@ def _settled(text: Node, number: Node, markers: Sequence[float]) -> Node:
 
 
 class Query:
-    def __init__(self, model: Model, table: str, dialect: str) -> None:
+    def __init__(self, model: AdditiveModel, table: str, dialect: str) -> None:
         self._model, self.dialect = model, dialect
         twins = [c.name for c in model.schema.feature_inputs if name_key(c.name) in model.schema.key.twins]
         if twins and dialect == "duckdb":
@@ -190,17 +190,17 @@ class Query:
         self.select.append("joins", exp.Join(this=step, kind="CROSS"))
         return [exp.column(name, alias) for name in names]
 
-    def _category(self, factor: TermFactor) -> Node:
+    def _category(self, tokens: Tokens) -> Node:
         """Return the spelling to look up. Where gaps are a category, every kind of gap is the empty text."""
-        spelling = self.trimmed(factor.feature, lower=False)
+        spelling = self.trimmed(tokens.feature, lower=False)
         if self._model.schema.case != "keep":  # some databases drop this dot in lower case, which the model keeps
             spelling = exp.Lower(this=sql_call("REPLACE", spelling, sql_text("İ"), sql_text("İ".lower())))
-        if not factor.gap:
+        if not tokens.has_gap:
             return spelling
-        lower = exp.Coalesce(this=self.trimmed(factor.feature, lower=True), expressions=[sql_text("")])
+        lower = exp.Coalesce(this=self.trimmed(tokens.feature, lower=True), expressions=[sql_text("")])
         gaps = lower.isin(*map(sql_text, gap_spellings(self._model)))
         typed_nan = exp.and_(
-            exp.not_(self.is_text(self.cell(factor.feature))), lower.isin(sql_text("nan"), sql_text("-nan"))
+            exp.not_(self.is_text(self.cell(tokens.feature))), lower.isin(sql_text("nan"), sql_text("-nan"))
         )
         return sql_case([(gaps, sql_text("")), (typed_nan, sql_text(""))], spelling)
 
@@ -216,14 +216,14 @@ class Query:
         before, after = (sql_text("".join(map(chr, codes))) for codes in (folds.keys(), folds.values()))
         return sql_call("TRANSLATE", cell, before, after), folded
 
-    def look_up(self, factor: TermFactor) -> Node:
+    def look_up(self, tokens: Tokens) -> Node:
         """Return a category's cell, counting from 1. A value that training never saw gets the one after the last."""
-        alias, terms = f"{_PREFIX}c{factor.feature}", len(factor.sums.terms)
+        alias, terms = f"{_PREFIX}c{tokens.feature}", len(tokens)
         self.length.check(terms * len("('a',1),"))
-        cell = self._category(factor)
-        spellings = {text: number for text, number in spellings_of(self._model, factor).items() if "\0" not in text}
+        cell = self._category(tokens)
+        spellings = {text: number for text, number in spellings_of(self._model, tokens).items() if "\0" not in text}
         if (padded := padded_spellings(spellings)) is not None:
-            [cell] = self.let(f"e{factor.feature}", [cell])
+            [cell] = self.let(f"e{tokens.feature}", [cell])
             kept = [(cell.isin(*map(sql_text, padded)), cell.copy())] if padded else []
             cell = sql_case(kept, sql_replaced(cell.copy(), UNPADDING))
         if self.dialect == "bigquery":

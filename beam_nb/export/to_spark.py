@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_nb import storage
+from beam_nb.additive.links import Sigmoid
+from beam_nb.additive.model import AdditiveModel
+from beam_nb.additive.numeric import Numeric
 from beam_nb.errors import InputError, printable
+from beam_nb.export.native import Native, native
+from beam_nb.export.parts import check_not_empty, column_of, parts_of, refusal
 from beam_nb.export.rule import Rule
-from beam_nb.export.weights import Native, check_not_empty, native, parts_of, refusal
-from beam_nb.families.factor import Factor
-from beam_nb.families.numbers import NumberFactor
-from beam_nb.model.model import Model
 
 _TARGET = "Spark ML"
 _FILES = ("labels.json", "data/part-00000.parquet", "metadata/part-00000")
@@ -51,27 +52,29 @@ def _check_folder(folder: str) -> None:
         )
 
 
-def _vector(model: Model) -> Native:
+def _vector(model: AdditiveModel) -> Native:
     """Return the model as Spark holds it, or refuse it."""
     check_not_empty(model)
-    parts = parts_of(model)
-    for part in parts:
-        column = model.schema.features[part.features[0]].column
-        if column.words or (isinstance(part, Factor) and part.one_hot):
-            what = part.family.name if isinstance(part, Factor) and part.one_hot else "text"
-            raise refusal(model, part, _TARGET, f"it is {what}, and Spark takes one vector of numbers of one family.")
-    for part in parts:
-        if not isinstance(part, Factor):
-            why = "the fitted model gives it a curve, and Spark has none."
-            raise refusal(model, part, _TARGET, why, "Train with --plain and one --family, such as gaussian.")
-    if (vector := native(model, _TARGET)) is None:
-        if model.fit:
+    if isinstance(model.link, Sigmoid):
+        raise InputError(
+            f"{_TARGET}'s Naive Bayes gives a row one label, and this model several. Export to sklearn or sql."
+        )
+    for term in model.terms:
+        if (kind := column_of(model, term).kind) in ("text", "category"):
+            what = "text" if kind == "text" else term.form
+            raise refusal(model, term, _TARGET, f"it is {what}, and Spark takes one vector of numbers of one family.")
+    parts = parts_of(model, _TARGET)
+    for curve in (part for part in parts if part.form == "curve"):
+        why = "the fitted model gives it a curve, and Spark has none."
+        raise refusal(model, curve, _TARGET, why, "Train with --plain and one --family, such as gaussian.")
+    if (vector := native(model, parts, _TARGET)) is None:
+        if model.is_fitted:
             raise refusal(model, parts[-1], _TARGET, "it is one of several vectors, and Spark takes one.")
         raise refusal(model, parts[-1], _TARGET, "its family is not that of all columns. Train with one --family.")
     return vector
 
 
-def _thresholds(model: Model) -> list[float]:
+def _thresholds(model: AdditiveModel) -> list[float]:
     """Return a divisor for each class, or none. Spark predicts the highest probability over its class's divisor."""
     rule = Rule.of(model)
     if rule.least is None:
@@ -91,7 +94,7 @@ def _thresholds(model: Model) -> list[float]:
     )
 
 
-def export(model: Model, folder: str) -> None:
+def export(model: AdditiveModel, folder: str) -> None:
     vector = _vector(model)
     thresholds = _thresholds(model)
     _check_folder(folder)
@@ -105,7 +108,7 @@ def export(model: Model, folder: str) -> None:
         metadata={"org.apache.spark.sql.parquet.row.metadata": json.dumps({"type": "struct", "fields": fields})},
     )
     pq.write_table(table, data := io.BytesIO(), store_schema=True)
-    by_name = isinstance(parts_of(model)[0], NumberFactor) and not model.id_range
+    by_name = isinstance(model.terms[0], Numeric) and not model.id_range
     inputs = (
         {"features": [feature.name for feature in model.schema.features]}
         if by_name
@@ -116,7 +119,7 @@ def export(model: Model, folder: str) -> None:
         "timestamp": 0,
         "sparkVersion": "3.5.0",  # the layout of this version, which later ones read
         "uid": "beam_nb",
-        "paramMap": {"modelType": vector.kind, "smoothing": model.settings.alpha}
+        "paramMap": {"modelType": vector.kind, "smoothing": model.alpha}
         | ({"thresholds": thresholds} if thresholds else {}),
         "defaultParamMap": {},
     }

@@ -1,89 +1,31 @@
 """One SQL query that scores a table where it lies."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property, singledispatch
 
 import numpy as np
 from sqlglot import exp
 
 from beam_nb import storage
+from beam_nb.additive.axes import Bins
+from beam_nb.additive.index import Tokens
+from beam_nb.additive.kernels._score import LINEAR, PRESENCE
+from beam_nb.additive.links import Softmax
+from beam_nb.additive.lookup import Lookup
+from beam_nb.additive.model import AdditiveModel
+from beam_nb.additive.numeric import Numeric
+from beam_nb.additive.term import Term
 from beam_nb.errors import InputError
-from beam_nb.export.lookups import Lookups
+from beam_nb.export.parts import column_of, intercept, parts_of, refusal
 from beam_nb.export.sql_dates import date_parts
 from beam_nb.export.sql_decision import result_columns
 from beam_nb.export.sql_names import warn_of_renamed
 from beam_nb.export.sql_query import Node, Query, sql_case, sql_item, sql_number, sql_sum
-from beam_nb.export.weights import intercept, linear, parts_of, refusal
-from beam_nb.families.binned import BinFactor
-from beam_nb.families.factor import Factor
-from beam_nb.families.gaussian import GaussianFactor
-from beam_nb.families.numbers import NumberFactor
-from beam_nb.families.terms import TermFactor
-from beam_nb.families.weights import Smoothing
-from beam_nb.model.model import Model
 
 _TARGET = "SQL"
 _MOST_COLUMNS = 1500  # PostgreSQL's select lists hold a few more
 _DECIMALS = 11  # of a score in a table, which keeps the query short
 _LONG_TABLE = 500  # cells, from which it pays to list equal ones once
-
-
-def _table_scores(query: Query, alias: str, cell: Node, table: np.ndarray) -> list[Node]:
-    """Return what a cell of `table`, which is class by cell, adds to each class beyond what it adds to the first."""
-    differences = np.round(table - table[0], _DECIMALS)
-    if table.shape[1] >= _LONG_TABLE:
-        distinct, places = np.unique(differences, axis=1, return_inverse=True)
-        if 2 * distinct.size <= differences.size:
-            differences, [cell] = distinct, query.let(alias, [sql_item(places.ravel() + 1, cell)])
-    query.length.check(int(np.count_nonzero(differences)) * len("1e+0,"))
-    return [sql_item(own, cell) if own.any() else sql_number(0) for own in differences]
-
-
-def _number_scores(model: Model, factor: NumberFactor, cells: dict[int, Node]) -> Iterator[tuple[Node, list[Node]]]:
-    """Yield each column's cell, and what that adds to each class unless it is missing."""
-    if isinstance(factor, GaussianFactor):
-        fit, temperature = factor.weights(Smoothing(1)), model.settings.temperature
-        scales, constants = np.asarray(fit.second) / np.sqrt(temperature), np.asarray(fit.constant) / temperature
-        for n, x in enumerate(cells[feature] for feature in factor.features):
-            clipped = exp.func(
-                "LEAST",
-                exp.func("GREATEST", x.copy(), sql_number(np.asarray(fit.low)[n])),
-                sql_number(np.asarray(fit.high)[n]),
-            )
-            gaps = [
-                exp.paren(clipped - sql_number(mean)) * sql_number(scale)
-                for mean, scale in zip(fit.first[:, n], scales[:, n], strict=True)
-            ]
-            # Older versions of sqlglot write POWER as PostgreSQL's ^, and add no brackets of their own.
-            squares = [exp.func("POWER", exp.paren(gap), sql_number(2)) for gap in gaps]
-            yield x, [sql_number(c) - square for c, square in zip(constants[:, n], squares, strict=True)]
-    else:
-        weights, constants = linear(model, factor, _TARGET)
-        for n, x in enumerate(cells[feature] for feature in factor.features):
-            pairs = zip(weights[:, n], constants[:, n], strict=True)
-            if factor.family.presence_only:
-                yield x, [sql_case([(x > 0, sql_number(w + c))], sql_number(c)) for w, c in pairs]
-            else:
-                yield x, [x * sql_number(w) + sql_number(c) if c else x * sql_number(w) for w, c in pairs]
-
-
-def _plain_scores(model: Model, query: Query) -> Iterator[list[Node]]:
-    """Yield what each column adds to each class."""
-    numbers = [factor for factor in model.factors if isinstance(factor, NumberFactor | BinFactor)]
-    features = [feature for factor in numbers for feature in factor.features]
-    cells = dict(zip(features, query.numbers(features), strict=True)) if features else {}
-    tables: list[tuple[Factor, Node]] = []
-    if binned := [factor for factor in numbers if isinstance(factor, BinFactor)]:
-        bins = query.let("b", (_bin_of(cells[own.features[0]], own.bins.cuts) for own in binned))
-        tables += zip(binned, bins, strict=True)
-    for factor in model.factors:
-        if isinstance(factor, NumberFactor):
-            for x, scores in _number_scores(model, factor, cells):
-                yield [sql_case([(x.is_(exp.null()), sql_number(0))], score) for score in scores]
-        elif isinstance(factor, TermFactor) and factor.spellings:
-            tables.append((factor, query.look_up(factor)))
-    for number, (factor, cell) in enumerate(tables):
-        table = np.pad(linear(model, factor, _TARGET).weights, ((0, 0), (0, 1)))  # a gap or a new value adds nothing
-        yield _table_scores(query, f"u{number}", cell, table)
 
 
 def _bin_of(x: Node, cuts: np.ndarray) -> Node:
@@ -93,51 +35,113 @@ def _bin_of(x: Node, cuts: np.ndarray) -> Node:
     return sql_case(branches, exp.Literal.number(len(tests) + 1))
 
 
-def _fitted_scores(model: Model, query: Query) -> Iterator[list[Node]]:
-    """Yield what each column and each pair adds to each class, beyond what it adds to the first."""
-    lookups = Lookups.of(model, _TARGET)
-    cells = []
-    if lookups.curves:
-        numbers = query.numbers([curve.features[0] for curve in lookups.curves])
-        cells += query.let("b", (_bin_of(x, own.bins.cuts) for x, own in zip(numbers, lookups.curves, strict=True)))
-    cells += map(query.look_up, lookups.categories)
-    if axes := lookups.axes:
-        by_feature = dict(zip(lookups.features, cells, strict=True))
-        coarse = query.let("a", [sql_item(axis.cells, by_feature[feature]) for feature, axis in axes.items()])
-        places = dict(zip(axes, coarse, strict=True))
-        cells += [places[own.features[0]] * len(own.axes[1]) + places[own.features[1]] + 1 for own in lookups.grids]
-    for number, (cell, table) in enumerate(zip(cells, lookups.tables, strict=True)):
-        yield _table_scores(query, f"u{number}", cell, table)
+class Inputs:
+    """The values that the terms read, by feature. Each is worked out once, and all of a kind in one step."""
+
+    def __init__(self, model: AdditiveModel, query: Query, parts: Sequence[Term]) -> None:
+        self.model, self.query, self._parts = model, query, parts
+        self._lookups = [part for part in parts if isinstance(part, Lookup)]
+
+    @cached_property
+    def numbers(self) -> dict[int, Node]:
+        used = {feature for part in self._parts for feature in part.features}
+        features = [feature for feature in self.model.schema.numbers if feature in used]
+        return dict(zip(features, self.query.numbers(features), strict=True))
+
+    @cached_property
+    def cells(self) -> dict[int, Node]:
+        """Each column's own cell, counting from 1."""
+        columns = {axis.feature: axis.column for lookup in self._lookups for axis in lookup.axes}
+        bins = {
+            feature: _bin_of(self.numbers[feature], column.cuts)
+            for feature, column in columns.items()
+            if isinstance(column, Bins)
+        }
+        cells = dict(zip(bins, self.query.let("b", bins.values()), strict=True)) if bins else {}
+        return cells | {
+            feature: self.query.look_up(column) for feature, column in columns.items() if isinstance(column, Tokens)
+        }
+
+    @cached_property
+    def coarse_cells(self) -> dict[int, Node]:
+        """The cell that a column has in all its pairs, counting from 0."""
+        axes = {axis.feature: axis for lookup in self._lookups if len(lookup.axes) > 1 for axis in lookup.axes}
+        cells = [sql_item(axis.cells, self.cells[feature]) for feature, axis in axes.items()]
+        return dict(zip(axes, self.query.let("a", cells), strict=True))
 
 
-def _check(model: Model) -> None:
-    for part in parts_of(model):
-        column = model.schema.features[part.features[0]].column
-        if isinstance(part, Factor) and not isinstance(part, NumberFactor | BinFactor | TermFactor):
-            raise refusal(model, part, _TARGET, f"it is {part.family.name}.")
+@singledispatch
+def scores_of(term: Term, inputs: Inputs) -> Iterator[list[Node]]:
+    """Yield what a term adds to each class, in one piece or several. Each kind of term registers its own."""
+    raise refusal(inputs.model, term, _TARGET, f"it is {term.form}.")
+
+
+@scores_of.register
+def _(term: Lookup, inputs: Inputs) -> Iterator[list[Node]]:
+    cell = inputs.cells[term.features[0]]
+    if len(term.axes) > 1:
+        first, second = (inputs.coarse_cells[feature] for feature in term.features)
+        cell = first * len(term.axes[1]) + second + 1
+    # Only the differences between classes matter to a softmax, so the first class needs no table.
+    table = np.round(term.scores - term.scores[0] if isinstance(inputs.model.link, Softmax) else term.scores, _DECIMALS)
+    if table.shape[1] >= _LONG_TABLE:
+        distinct, positions = np.unique(table, axis=1, return_inverse=True)
+        if 2 * distinct.size <= table.size:
+            alias = "u" + "_".join(map(str, term.features))
+            table, [cell] = distinct, inputs.query.let(alias, [sql_item(positions.ravel() + 1, cell)])
+    inputs.query.length.check(int(np.count_nonzero(table)) * len("1e+0,"))
+    yield [sql_item(scores, cell) if scores.any() else sql_number(0) for scores in table]
+
+
+def _formula(shape: int, x: Node, first: float, second: float, constant: float, low: float, high: float) -> Node:
+    if shape == LINEAR:
+        return x * sql_number(first) + sql_number(constant) if constant else x * sql_number(first)
+    if shape == PRESENCE:
+        return sql_case([(x > 0, sql_number(first + constant))], sql_number(constant))
+    clipped = exp.func("LEAST", exp.func("GREATEST", x.copy(), sql_number(low)), sql_number(high))
+    # Older versions of sqlglot write POWER as PostgreSQL's ^, and add no brackets of their own.
+    distance = exp.paren(exp.paren(clipped - sql_number(first)) * sql_number(second))
+    return sql_number(constant) - exp.func("POWER", distance, sql_number(2))
+
+
+@scores_of.register
+def _(term: Numeric, inputs: Inputs) -> Iterator[list[Node]]:
+    coefficients = np.stack(np.broadcast_arrays(*term.formula[1:])).T  # column by class by coefficient
+    for feature, by_class in zip(term.features, coefficients.tolist(), strict=True):
+        x = inputs.numbers[feature]
+        yield [
+            sql_case([(x.is_(exp.null()), sql_number(0))], _formula(term.formula.shape, x, *numbers))
+            for numbers in by_class
+        ]
+
+
+def _check(model: AdditiveModel) -> None:
+    for term in model.terms:
+        column = column_of(model, term)
         if column.words or column.width or column.pairs:
             what = "text, and each database splits words in its own way" if column.words else "a vector"
             raise refusal(
-                model, part, _TARGET, f"it is {what}. Train with it as --column NAME=ignore, or export to sklearn."
+                model, term, _TARGET, f"it is {what}. Train with it as --column NAME=ignore, or export to sklearn."
             )
     if max(len(model.labels), len(model.schema.numbers)) > _MOST_COLUMNS:
         raise InputError(f"SQL takes a column for each class and each number, and the limit is {_MOST_COLUMNS:,}.")
 
 
-def to_sql(model: Model, table: str, dialect: str, probability_columns: Sequence[str] = ()) -> str:
+def to_sql(model: AdditiveModel, table: str, dialect: str, probability_columns: Sequence[str] = ()) -> str:
     """Return the query. `probability_columns` has a name for each class, or none."""
     _check(model)
-    query = Query(model, table, dialect)
+    query, parts = Query(model, table, dialect), parts_of(model, _TARGET)
     for number, column in enumerate(model.schema.columns):
         if column.kind == "date":
             query.derived |= date_parts(model.schema, query, number)
-    columns, length = [], 0
-    for added in (_fitted_scores if model.fit else _plain_scores)(model, query):
-        columns.append(added)
-        length += sum(map(query.length.of, added))
+    inputs, pieces, length = Inputs(model, query, parts), [], 0
+    for piece in (piece for part in parts for piece in scores_of(part, inputs)):
+        pieces.append(piece)
+        length += sum(map(query.length.of, piece))
         query.length.check(length)
-    terms = list(zip(map(sql_number, intercept(model)), *columns, strict=True))
-    scores = query.let("s", [exp.cast(sql_sum(own), "double", copy=False) for own in terms])
+    temperature, starts = model.link.temperature, map(sql_number, intercept(model) * model.link.temperature)
+    sums = [exp.cast(sql_sum(addends), "double", copy=False) for addends in zip(starts, *pieces, strict=True)]
+    scores = query.let("s", sums if temperature == 1 else [total * sql_number(1 / temperature) for total in sums])
     table_columns = exp.Column(this=exp.Star(), table=exp.to_identifier("t"))
     query.select.set("expressions", [table_columns, *result_columns(model, query, scores, probability_columns)])
     text = query.length.written(query.select)
@@ -145,7 +149,7 @@ def to_sql(model: Model, table: str, dialect: str, probability_columns: Sequence
     return text
 
 
-def export(model: Model, path: str, table: str, dialect: str, probability_columns: Sequence[str] = ()) -> None:
+def export(model: AdditiveModel, path: str, table: str, dialect: str, probability_columns: Sequence[str] = ()) -> None:
     text = to_sql(model, table, dialect, probability_columns)
     with storage.replacing(path) as file:
         file.write(f"{text}\n".encode())

@@ -61,7 +61,7 @@ class Bag(NamedTuple):
         flat = names[self.ids].tolist()
         return [flat[start:end] for start, end in pairwise(self.starts.tolist())]
 
-    def owners(self) -> np.ndarray:
+    def row_of_entries(self) -> np.ndarray:
         """Return the row of each entry."""
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
 

@@ -10,10 +10,10 @@ from beam_nb import limits
 from beam_nb.errors import InputError, counted, quoted
 from beam_nb.features.keys import GroupKey
 from beam_nb.launch.launcher import Launcher
+from beam_nb.learn.settings import Settings
+from beam_nb.learn.tuning import Candidate
+from beam_nb.lifecycle.counts import NewRows
 from beam_nb.model.file import load
-from beam_nb.model.model import Model
-from beam_nb.model.settings import Settings
-from beam_nb.model.tuning import Candidate
 from beam_nb.passes.count import Counted, CountPass
 from beam_nb.passes.cross_validate import CountFolds, FoldSums, ScoreFolds
 from beam_nb.passes.cuts import FindCuts
@@ -53,7 +53,7 @@ def _with_width(launcher: Launcher, source: FileSource) -> FileSource:
     sparse = changed(kind="sparse", family="bernoulli")
     sparse = replace(sparse, purpose="train", split=None)
     trained = train(launcher, sparse, Settings(), "Finding the largest id")
-    width = load(trained.paths[0]).id_range.stop
+    width = load(trained.paths[0]).index.id_range.stop
     if width > limits.COLUMNS + 1:
         raise InputError(
             f"This family takes each id as a column, and there are {width - 1:,}: the limit is {limits.COLUMNS:,}. "
@@ -97,7 +97,7 @@ def train(launcher: Launcher, source: FileSource, settings: Settings, title: str
     return Done(*launcher.run(title, _with_width(launcher, source), build), [path])
 
 
-def count(launcher: Launcher, source: FileSource) -> tuple[Done, Model]:
+def count(launcher: Launcher, source: FileSource) -> tuple[Done, NewRows]:
     """Count and sample rows that are to be added to a model, or taken out of one."""
     path = launcher.path("counted")
 
@@ -105,7 +105,7 @@ def count(launcher: Launcher, source: FileSource) -> tuple[Done, Model]:
         (files | RunPass(CountPass(Settings(), fits=False)))["model"] | WriteModel(path, durable=False)
 
     done = Done(*launcher.run("Counting", _with_width(launcher, source), build), [])
-    part = Counted.load(path).model
+    part = Counted.load(path).rows
     part.schema = part.schema.with_date_order("")  # the model keeps its own, however these files write their dates
     return done, part
 

@@ -81,7 +81,11 @@ class LabelEvaluation:
             "baseline_cost": constant,
         }
 
-    def to_json(self) -> dict[str, Any]:
+    def located(self, first_lines: object) -> "LabelEvaluation":
+        """It keeps no mistakes, so it has none to find in their files."""
+        return self
+
+    def to_json(self, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
         support, predicted, hits, expected = map(self._of_each, ("support", "predicted", "hits", "expected"))
         return {
             "rows": self.rows,

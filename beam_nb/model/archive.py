@@ -13,10 +13,12 @@ import numpy as np
 from beam_nb import limits, storage
 from beam_nb.errors import InputError, printable
 from beam_nb.features.terms import Terms
-from beam_nb.fitted.arrays import arrays_of, belongs_to, fit_of
-from beam_nb.model.history import History
-from beam_nb.model.settings import Settings
-from beam_nb.model.state import AnyModel, ModelState
+from beam_nb.learn.fitted.arrays import arrays_of, fit_of
+from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.settings import Settings
+from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.history import History
+from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.schema import Schema
 from beam_nb.sources.files.identity import FileRecord
 from beam_nb.stats.entries import Entries
@@ -103,7 +105,7 @@ def _check(totals: Totals, schema: Schema) -> None:
 
 def _history_of_format_1(batches: dict[str, str], totals: Totals) -> History:
     """Format 1 knew every input by a digest of its sums, which gives forgotten rows away. Then none is kept."""
-    return History(batches=frozenset([totals.digest()] if "forgotten" in batches.values() else batches))
+    return History.of_batch(totals) if "forgotten" in batches.values() else History(batches=frozenset(batches))
 
 
 def _settings_of_format_2(settings: Settings, schema: Schema) -> Settings:
@@ -153,19 +155,18 @@ def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
         history = History(
             tuple(map(FileRecord._make, array("files").tolist())), frozenset(manifest["batches"]), requests
         )
-    names = [name.removeprefix(_FIT).removesuffix(".npy") for name in archive.namelist() if name.startswith(_FIT)]
-    fit = fit_of(lambda name: array(_FIT + name), names) if names else None
+    counts, settings = Counts(schema, totals, manifest["rows"], history), Settings.from_json(manifest["settings"])
+    if manifest["version"] == 2:
+        settings = _settings_of_format_2(settings, schema)
+    fit = basis = None
+    if schema.fitted:
+        if not (names := [name.removeprefix(_FIT) for name in unread if name.startswith(_FIT)]):
+            raise ValueError("it has lost its weights")
+        basis = Basis(schema, totals, settings.min_count)
+        fit = fit_of(lambda name: array(_FIT + name), names, basis)
     if unread:
         raise ValueError(f"it has the unknown member {unread[0]}")
-    settings = Settings.from_json(manifest["settings"])
-    if manifest["version"] == 2:
-        if schema.fitted and not fit:
-            raise ValueError("it has lost its weights")
-        settings = _settings_of_format_2(settings, schema)
-    model = make(schema, totals, settings, manifest["rows"], history, fit)
-    if fit and not belongs_to(fit, model.basis):
-        raise ValueError("its weights do not fit its counts")
-    return model
+    return make(counts, settings, fit, basis)
 
 
 def read(file: BinaryIO, name: str, make: type[AnyModel]) -> AnyModel:

@@ -3,30 +3,25 @@
 import io
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from beam_nb.additive.links import Scores
+from beam_nb.additive.scoring import Session
+from beam_nb.additive.single_text import MOST_ROWS, SingleTextScorer
 from beam_nb.errors import InputError
 from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
-from beam_nb.frames.frame import Frame
+from beam_nb.lifecycle import changes
+from beam_nb.lifecycle.counts import NewRows
+from beam_nb.lifecycle.state import ModelState
+from beam_nb.lifecycle.unseen import UnseenCounter, UnseenValues
 from beam_nb.model import archive
-from beam_nb.model.combining import merged, named_request, without
-from beam_nb.model.learning import count_frames
-from beam_nb.model.quick import MOST_ROWS, SingleTextScorer
-from beam_nb.model.scorer import Scores, Session
-from beam_nb.model.settings import Settings
-from beam_nb.model.state import ModelState
-from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.options import Options
-from beam_nb.schema import Schema
 from beam_nb.sources.records import frames_of
-
-if TYPE_CHECKING:
-    from beam_nb.model.explaining import Explainer
 
 _unpickled: dict[str, "Model"] = {}
 
@@ -55,53 +50,41 @@ class Model(ModelState):
         model.predict(["win cash now", "see you at lunch"])  # ["spam", "ham"]
     """
 
-    @classmethod
-    def from_frames(cls, frames: Iterable[Frame], schema: Schema, settings: Settings) -> "Model":
-        """Count and sample in memory, without a pipeline. The result is yet to be fitted, or added to a model."""
-        totals, rows, sample = count_frames(frames, schema)
-        return cls(schema, totals, settings, rows, sample=sample)
-
     def __repr__(self) -> str:
         return f"<beam_nb model: {len(self.labels):,} classes, {self.row_count:,} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle_cached, (self.token, self.created_at, archive.to_bytes(self))
 
-    @cached_property
-    def explainer(self) -> "Explainer":
-        from beam_nb.model.explaining import Explainer  # here, since Arrow's compute module is slow to import
-
-        return Explainer(self)
-
     def thread_scorer(self) -> tuple[Encoder, Session]:
         """Return this thread's encoder and scoring session."""
         if not hasattr(self._threads, "scorer"):
-            self._threads.scorer = Encoder(self.schema, "predict"), self.session()
-            self._threads.unseen = UnseenCounter(self)
+            self._threads.scorer = Encoder(self.schema, "predict"), self.additive.session()
+            self._threads.unseen = UnseenCounter(self.additive)
         return self._threads.scorer
 
-    def _batches(self, rows: Any) -> Iterator[Batch]:
-        encoder, _ = self.thread_scorer()
-        for frame in frames_of(rows, self.schema, self.id_range):
-            batch = encoder.encode(frame, labels=False)
+    def _scored(self, rows: Any, labels: bool = False) -> Iterator[tuple[Batch, Scores]]:
+        encoder, session = self.thread_scorer()
+        unseen = UnseenValues()
+        for frame in frames_of(rows, self.schema, self.additive.id_range):
+            batch = encoder.encode(frame, labels=labels)
+            for row, reason in frame.faults.items() if labels else ():
+                raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
             frame.raise_first_fault()
             batch.warn()
-            yield batch
+            self._threads.unseen.count(batch, is_good := frame.good(), unseen)
+            yield from ((batch, scores) for scores in session.scores(batch, is_good))
+        unseen.warn(self)
 
     def _scores(self, rows: Any) -> Iterator[Scores]:
-        _, session = self.thread_scorer()
-        unseen = UnseenValues()
-        for batch in self._batches(rows):
-            self._threads.unseen.count(batch, batch.frame.good(), unseen)
-            yield from session.scores(batch, batch.frame.good())
-        unseen.warn(self)
+        return (scores for _, scores in self._scored(rows))
 
     def _single_text_scores(self, rows: Any) -> list[list[float]] | None:
         """Score a few messages without a batch, or return None if the model or the rows do not allow it."""
         if type(rows) is not list or not 0 < len(rows) <= MOST_ROWS:
             return None
         if not hasattr(self._threads, "single_text"):
-            self._threads.single_text = SingleTextScorer.of(self)
+            self._threads.single_text = SingleTextScorer.of(self.additive)
         return self._threads.single_text and self._threads.single_text.scores(rows)
 
     def deciding(self, cost: Mapping[str, float] | None = None, threshold: Any = None) -> "Model":
@@ -164,25 +147,21 @@ class Model(ModelState):
             model.classify(["win cash now"])
             # [{"prediction": "spam", "probability": 0.98, "probabilities": {"ham": 0.02, "spam": 0.98}}]
         """
-        encoder, session = self.thread_scorer()
         labels = self.labels
         predictions: list[dict[str, Any]] = []
-        for frame in frames_of(rows, self.schema, self.id_range):
-            batch = encoder.encode(frame)
-            for row, reason in frame.faults.items():
-                raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
-            batch.warn()
-            for scores in session.scores(batch, frame.good()):
-                answers = zip(self.predictions_of(scores), scores.shown.tolist(), strict=True)
-                some = [
-                    # A keyword would make zip half again as slow.
-                    {"prediction": answer, "probability": own[shown], "probabilities": dict(zip(labels, own))}  # noqa: B905
-                    for (answer, shown), own in zip(answers, scores.probabilities.tolist(), strict=True)
-                ]
-                for prediction, truth in zip(some, batch.truth(scores.rows), strict=False):
-                    if truth is not None:
-                        prediction["label"] = truth
-                predictions += some
+        for batch, scores in self._scored(rows, labels=True):
+            answers = zip(
+                self.predictions_of(scores), scores.shown.tolist(), scores.probabilities.tolist(), strict=True
+            )
+            some = [
+                # A keyword would make zip half again as slow.
+                {"prediction": answer, "probability": row[shown], "probabilities": dict(zip(labels, row))}  # noqa: B905
+                for answer, shown, row in answers
+            ]
+            for prediction, truth in zip(some, batch.truth(scores.rows), strict=False):
+                if truth is not None:
+                    prediction["label"] = truth
+            predictions += some
         return predictions
 
     def explain_many(self, rows: Any, most: int | None = None) -> list[dict[str, Any]]:
@@ -191,12 +170,12 @@ class Model(ModelState):
         Example:
             [why["features"][0]["column"] for why in model.explain_many(passengers, most=1)]  # ["sex", "fare"]
         """
+        from beam_nb.additive.explaining import Explainer  # here, since Arrow's compute module is slow to import
+
         _, session = self.thread_scorer()
-        explanations = []
-        for batch in self._batches(rows):
-            known = session.terms.of(batch.vocabulary)
-            for scores in session.scores(batch, batch.frame.good()):
-                explanations += self.explainer.explain(batch, known, scores, most).records().to_pylist()
+        explainer, explanations = Explainer(self.additive), []
+        for batch, scores in self._scored(rows):
+            explanations += explainer.explain(session.rows(batch, scores.rows), scores, most).records().to_pylist()
         return explanations
 
     def explain(self, row: Any) -> dict[str, Any]:
@@ -209,15 +188,8 @@ class Model(ModelState):
         """
         return _only(self.explain_many(_as_rows(row)), "explain")
 
-    def _of_rows(self, rows: Any) -> "Model":
-        return Model.from_frames(frames_of(rows, self.schema, self.id_range), self.schema, Settings())
-
-    def _or_unchanged(self, changed: "Model | None", what: str) -> "Model":
-        if changed is None:
-            warnings.warn(
-                f"The model has {what} these rows already, so nothing changed. Pass again=True to insist.", stacklevel=3
-            )
-        return changed or self
+    def _counted(self, rows: Any) -> NewRows:
+        return NewRows.of_frames(frames_of(rows, self.schema, self.index.id_range), self.schema)
 
     def merge(self, other: "Model", again: bool = False) -> "Model":
         """Return a model of the rows of this one and `other`, with this one's settings.
@@ -227,17 +199,17 @@ class Model(ModelState):
         Example:
             both = monday.merge(tuesday)
         """
-        return self._or_unchanged(merged(self, other, again), "added")
+        return _noted(changes.merge(self, other, self.settings, again=again))
 
-    def update(self, rows: Any, again: bool = False) -> "Model":
+    def update(self, rows: Any, again: bool = False, new_classes: bool = False) -> "Model":
         """Return a model with the labelled `rows` added. The same rows are not added twice, unless `again` is true.
+
+        Rows whose labels are all new to the model are refused as misspelt, unless `new_classes` is true.
 
         Example:
             model = model.update([{"text": "free prize", "label": "spam"}])
         """
-        addition = self._of_rows(rows)
-        UnseenValues.among(addition, self).warn(self)
-        return self._or_unchanged(merged(self, addition, again), "added")
+        return _noted(changes.update(self, self._counted(rows), self.settings, again=again, new_classes=new_classes))
 
     def forget(self, rows: Any, again: bool = False, batch: str | None = None) -> "Model":
         """Return a model without the labelled `rows`, or without the rows of another model.
@@ -247,10 +219,11 @@ class Model(ModelState):
         Example:
             model = model.forget([{"text": "free prize", "label": "spam"}], batch="request-17")
         """
-        requests = [named_request(batch)] if batch else []
-        if not again and any(map(self.history.has_served, requests)):
-            return self._or_unchanged(None, "forgotten")
-        return without(self, rows if isinstance(rows, Model) else self._of_rows(rows), requests)
+        part, requests = (
+            rows if isinstance(rows, Model) else self._counted(rows),
+            [changes.named_request(batch)] if batch else [],
+        )
+        return _noted(changes.forget(self, part, self.settings, again=again, requests=requests))
 
     def to_arrow(self) -> Any:
         """Return the statistics as an Arrow table, with a row for each feature and class that met."""
@@ -261,6 +234,12 @@ class Model(ModelState):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path`, on the local disk or any Beam file system."""
         archive.save(self, path)
+
+
+def _noted(change: changes.Change[Model]) -> Model:
+    for note in change.notes:
+        warnings.warn(note, stacklevel=3)
+    return change.model
 
 
 def _as_rows(row: Any) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from beam_nb.families.fitting import term_sums
+from beam_nb.learn.sums import term_sums
 from beam_nb.schema import Schema
 from beam_nb.stats.totals import Totals
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from beam_nb.additive.links import Scores
 from beam_nb.model.model import Model
-from beam_nb.model.scorer import Scores
 from beam_nb.passes.running import bad_elements
 from beam_nb.schema import name_key
 from beam_nb.sources.records import frame_of_records, frames_of, is_arrow
@@ -78,13 +78,17 @@ def classified(
     if model is None:
         return [], list(bad_elements(rows, dict.fromkeys(range(len(rows)), lack), np.arange(len(rows))))
     encoder, session = model.thread_scorer()
-    answerer = Answerer(model, output.of(model), shares_session=True) if output.explain or output.top else None
+    answerer = None
+    if output.explain or output.top:
+        answerer = Answerer(
+            model.additive, output.of(model.schema, model.class_counts, model.settings.decision), session
+        )
     good: list[tuple[int, Any]] = []
     bad: list[tuple[int, Any, str]] = []
     if is_arrow(rows):
-        frames = frames_of(rows, model.schema, model.id_range)
+        frames = frames_of(rows, model.schema, model.index.id_range)
     else:
-        frames = iter([frame_of_records(rows, model.schema, first_id=model.id_range.start)])
+        frames = iter([frame_of_records(rows, model.schema, first_id=model.index.id_range.start)])
     for frame in frames:
         batch = encoder.encode(frame)
         bad += bad_elements(rows, frame.faults, frame.lines)

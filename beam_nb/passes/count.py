@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import InputError
-from beam_nb.fitted.sample import Sample
-from beam_nb.fitted.sampler import Sampler
-from beam_nb.model.folds import FoldLabels
-from beam_nb.model.history import History
-from beam_nb.model.learning import fit_in_place
+from beam_nb.learn.fitted.sample import Sample
+from beam_nb.learn.fitted.sampler import Sampler
+from beam_nb.learn.folds import FoldLabels, rows_in
+from beam_nb.learn.settings import Settings
+from beam_nb.lifecycle.counts import NewRows
+from beam_nb.lifecycle.history import History
 from beam_nb.model.model import Model
-from beam_nb.model.settings import Settings
+from beam_nb.model.spelling_warnings import training_warnings
 from beam_nb.passes.protocol import Handover, Result
-from beam_nb.report.doubts import doubts_about
-from beam_nb.report.effects import pairs_of
+from beam_nb.report.insight import pairs_of
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, label_checksum, lost, no_usable_rows, row_counts
 from beam_nb.sources.files.scan import Consumer, Used
@@ -74,7 +73,7 @@ def audited_totals(sums: Mapping[str, Any], ledger: Ledger, schema: Schema) -> T
     if schema.fitted and SAMPLE not in sums:
         raise lost("the sample did not arrive")
     totals = Totals.of(pair for pair in sums.items() if pair[0] != SAMPLE)
-    counted = totals.row_count
+    counted = rows_in(totals)
     if counted != ledger.rows["used"] or label_checksum(totals.class_counts) != ledger.checksum:
         raise lost(f"the {counted:,} rows in the statistics are not the {ledger.rows['used']:,} that were read")
     return totals
@@ -82,15 +81,7 @@ def audited_totals(sums: Mapping[str, Any], ledger: Ledger, schema: Schema) -> T
 
 @dataclass(frozen=True)
 class Counted(Handover):
-    """A model without weights, and its sample, which the model's own file never holds."""
-
-    counts: Model
-    sample: Sample | None
-
-    @property
-    def model(self) -> Model:
-        self.counts.sample = self.sample
-        return self.counts
+    rows: NewRows
 
 
 @dataclass(frozen=True)
@@ -108,17 +99,17 @@ class CountPass:
 
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: None) -> Result:
         totals = audited_totals(sums, ledger, schema)
-        history = History(ledger.files) if ledger.files else None
+        history = History(ledger.files) if ledger.files else History.of_batch(totals)
         settings = self.settings
         if not self.whole:
             known = {label.lower() for label in totals.labels}
             absent = {label for label in settings.decision.named() if label.lower() not in known}
             settings = replace(settings, decision=settings.decision.without(absent))
-        trained = Model(schema, totals, settings, row_counts(ledger.rows), history, sample=sums.get(SAMPLE))
+        rows = NewRows(schema, totals, row_counts(ledger.rows), history, sums.get(SAMPLE))
         if not self.fits:
-            return Result({}, Counted(trained, trained.sample))
-        if not trained.labels:
-            raise InputError("Every list of labels is empty, so there is no label to learn.")
-        observations = fit_in_place(trained)
-        pairs = {"pairs": [pair.to_json() for pair in pairs_of(trained)]} if trained.fit else {}
-        return Result(trained.summary() | pairs, trained, doubts_about(trained, observations))
+            return Result({}, Counted(rows))
+        trained, sample = Model.trained(rows, settings)
+        report = trained.summary()
+        if trained.fit:  # compiling is put off unless there are pairs to describe
+            report["pairs"] = [figures for _, figures in pairs_of(trained.additive)] if trained.fit.pairs else []
+        return Result(report, trained, training_warnings(trained, sample, trained.fit))

@@ -10,22 +10,26 @@ from typing import Any
 import numpy as np
 
 from beam_nb import limits
+from beam_nb.additive.decision import Decision
 from beam_nb.errors import InputError
 from beam_nb.features.batch import Bag
-from beam_nb.fitted.fit import Fit
-from beam_nb.fitted.sample import Sample
-from beam_nb.fitted.sampler import Sampler
-from beam_nb.model.decision import Decision
-from beam_nb.model.folds import FoldTotals
-from beam_nb.model.history import History
-from beam_nb.model.learning import fit_in_place
+from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.fitted.fit import Fit
+from beam_nb.learn.fitted.fitting import fitted
+from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.fitted.sample import Sample
+from beam_nb.learn.fitted.sampler import Sampler
+from beam_nb.learn.folds import FoldTotals
+from beam_nb.learn.text_variants import by_itself
+from beam_nb.learn.tuning import Candidate
+from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.history import History
+from beam_nb.lifecycle.state import check_settings
 from beam_nb.model.model import Model
-from beam_nb.model.tuning import Candidate
-from beam_nb.model.twins import by_itself
+from beam_nb.model.spelling_warnings import training_warnings
 from beam_nb.passes.count import SAMPLE, ClassCounter, audited_totals
 from beam_nb.passes.folds import FoldModels, Plan, Trial, TrialScorer
 from beam_nb.passes.protocol import Handover, Result
-from beam_nb.report.doubts import doubts_about
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, lost, row_counts
 from beam_nb.sources.files.scan import Consumer, Used
@@ -110,7 +114,8 @@ class CountFolds:
                 "Cross-validation needs two folds or more, and a row for each. Check --folds or --fold-column."
             )
         whole = totals.without(None)
-        of_all_rows = Model(plan.schema, whole, plan.candidates[0].settings, {}, History())
+        of_all_rows = Counts(plan.schema, whole, {}, History())
+        check_settings(of_all_rows, plan.candidates[0].settings)
         of_categories = np.isin(whole.terms.features, plan.schema.features_of("category"))
         cells = len(whole.entries) + len(whole.terms)
         cells += (len(plan.groups()) - 1) * int((whole.listed[of_categories] + np.int64(1)).sum())
@@ -118,7 +123,7 @@ class CountFolds:
         _check_size(needed)
         fits = self._fits(totals, sums, needed) if schema.fitted else {}
         handed = FoldSums(summed, fits, row_counts(ledger.rows), History(ledger.files))
-        return Result({}, handed, doubts_about(of_all_rows))
+        return Result({}, handed, training_warnings(of_all_rows))
 
     def _fits(self, totals: FoldTotals, sums: Mapping[str, Any], needed: int) -> dict[str | None, Fit]:
         """Fit without each fold in turn, and on all rows. The first fit shows whether there is room for the rest."""
@@ -132,13 +137,11 @@ class CountFolds:
             return {totals.tested[0]: first, **dict(zip(rest, pool.map(fit_without, rest), strict=True))}
 
     def _fit(self, totals: FoldTotals, sums: Mapping[str, Any], fold: str | None) -> Fit:
-        own = totals.without(fold)
-        model = self.plan.first_model(own, set(totals.labels) - set(own.labels))
-        model.sample = sums[_SAMPLE_OF_ALL] if fold is None else totals.sample_without(sums[SAMPLE], fold)
-        fit_in_place(model)
-        fit = model.fit
-        assert fit is not None
-        return fit
+        schema, min_count = self.plan.schema, self.plan.candidates[0].settings.min_count
+        sample = (
+            sums[_SAMPLE_OF_ALL] if fold is None else totals.sample_without(sums[SAMPLE], fold, len(schema.features))
+        )
+        return fitted(Observations(Basis(schema, totals.without(fold), min_count), sample))
 
 
 class _Trying:
@@ -169,7 +172,7 @@ class ScoreFolds:
     purpose: str = "cv"
 
     def start(self, schema: Schema, model: FoldSums, threads: int) -> _Trying:
-        model.models = model.models or FoldModels(model.totals, model.fits, self.plan, threads)
+        model.models = model.models or FoldModels(model.totals, model.fits, self.plan, threads, model.rows)
         return _Trying(model.models)
 
     def finish(self, sums: Mapping[str, Trial], ledger: Ledger, schema: Schema, model: FoldSums) -> Result:
@@ -179,7 +182,8 @@ class ScoreFolds:
         rows = ledger.rows["used"] - (folds.rows - folds.tested_rows)
         if [trial.evaluation.rows for trial in trials] != [rows] * len(plan.candidates):
             raise lost(f"the rows scored are not the {rows:,} that were to be tested")
-        winner, trial = max(zip(plan.candidates, trials, strict=True), key=lambda pair: self._merit(pair[1]))
+        best = max(range(len(trials)), key=lambda number: self._merit(trials[number])) if len(trials) > 1 else 0
+        winner, trial = plan.candidates[best], trials[best]
         temperature = trial.calibration.temperature()
         report = trial.evaluation.located(ledger.first_lines).to_json(plan.detail, temperature)
         report |= trial.evaluation.priced(self._decision(trial).to_json())
@@ -194,10 +198,10 @@ class ScoreFolds:
         own_schema, totals = by_itself(plan.schema, schema, folds.without(None), winner)
         settings = replace(winner.settings, temperature=temperature)
         fit = model.fits[None] if winner.fitted else None
-        return Result(report, Model(own_schema, totals.narrow(), settings, model.rows, model.history, fit))
+        return Result(report, Model(Counts(own_schema, totals.narrow(), model.rows, model.history), settings, fit))
 
     def _decision(self, trial: Trial) -> Decision:
-        return self.plan.candidates[0].settings.decision.among(trial.evaluation.labels)
+        return self.plan.candidates[0].settings.decision.among(trial.evaluation.labels, self.plan.schema.several_labels)
 
     def _merit(self, trial: Trial) -> tuple[float, float]:
         """Beside a fitted model, log loss breaks ties. It is rounded, since its last bits depend on the runner."""

@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from beam_nb.additive.model import AdditiveModel
 from beam_nb.errors import InputError, InputWarning, RunError, counted, quoted_list
 from beam_nb.features.label_sets import unsplit_labels
+from beam_nb.lifecycle.counts import check_case
+from beam_nb.lifecycle.history import History
+from beam_nb.lifecycle.unseen import UnseenCounter, UnseenValues
 from beam_nb.metrics.evaluation import Evaluation
-from beam_nb.metrics.evaluator import Evaluator
+from beam_nb.metrics.judging import Judge, judge_for
 from beam_nb.metrics.label_evaluation import LabelEvaluation
-from beam_nb.model.history import History
 from beam_nb.model.model import Model
-from beam_nb.model.state import check_case
-from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.options import Options
-from beam_nb.passes.protocol import Result
+from beam_nb.passes.protocol import Result, total_of
 from beam_nb.report.charts import charted
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger, Receipt, lost, no_usable_rows
@@ -31,64 +32,34 @@ def prepare_model(model: Model, schema: Schema) -> None:
     """Check that the rows were sampled for this model, and build its tables before the threads ask for them."""
     if model.schema.features != schema.features:
         raise RunError("The model file was replaced while the job was starting. Run it again.")
-    model.session()
+    model.additive.session()
 
 
 class _Scoring:
-    def __init__(self, schema: Schema, model: Model, detail: bool) -> None:
-        prepare_model(model, schema)
+    def __init__(self, schema: Schema, model: AdditiveModel, detail: bool) -> None:
         self._model = model
         self._fold_case = schema.case == "fold"
         self._curves = charted(model.class_counts) if detail else None
-        self._evaluators: list[Evaluator] = []
+        self._judges: list[Judge] = []
         self._unseen: list[UnseenValues] = []
 
     def consumer(self) -> Consumer:
         model = self._model
-        session = model.session()
-        counter = UnseenCounter(model)
-        self._evaluators.append(evaluator := Evaluator(model.totals.labels, self._fold_case, self._curves))
+        session, counter = model.session(), UnseenCounter(model)
+        self._judges.append(judge := judge_for(model.link, model.labels, self._curves, self._fold_case))
         self._unseen.append(unseen := UnseenValues())
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             for batch, used, locate in batches:
-                assert batch.labels is not None
-                counter.count(batch, used, unseen)
-                for rows, best, probabilities, ranks, *_ in session.scores(batch, used):
-                    scores = ranks if model.settings.temperature == 1 else ranks / model.settings.temperature
-                    evaluator.add(batch.label_names, batch.labels[rows], best, probabilities, scores)
-                    evaluator.note_mistakes(rows, locate)
-
-        return consume
-
-    def sums(self) -> Iterable[tuple[str, Any]]:
-        yield "scores", Evaluation.total([evaluator.evaluation() for evaluator in self._evaluators])
-        yield "unseen", UnseenValues.total(self._unseen)
-
-
-class _LabelScoring:
-    def __init__(self, schema: Schema, model: Model) -> None:
-        prepare_model(model, schema)
-        self._model = model
-        self._totals: list[LabelEvaluation] = []
-        self._unseen: list[UnseenValues] = []
-
-    def consumer(self) -> Consumer:
-        labels, session, counter = self._model.labels, self._model.session(), UnseenCounter(self._model)
-        self._totals.append(total := LabelEvaluation(tuple(labels)))
-        self._unseen.append(unseen := UnseenValues())
-
-        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
-            for batch, used, _ in batches:
                 counter.count(batch, used, unseen)
                 for scores in session.scores(batch, used):
-                    assert scores.chosen is not None
-                    total.add(LabelEvaluation.of(labels, scores.probabilities, scores.chosen, batch.truth(scores.rows)))
+                    judge.add(batch, scores, locate)
 
         return consume
 
     def sums(self) -> Iterable[tuple[str, Any]]:
-        yield "scores", LabelEvaluation.total(self._totals)
+        if self._judges:
+            yield "scores", total_of([judge.evaluation() for judge in self._judges])
         yield "unseen", UnseenValues.total(self._unseen)
 
 
@@ -121,9 +92,9 @@ class EvaluatePass:
     held_out: bool = False  # the rows come from the training input, so what is new in them is no mistake
     purpose: str = "evaluate"
 
-    def start(self, schema: Schema, model: Model, threads: int) -> _Scoring | _LabelScoring:
-        model = model.with_decision(model.settings.decision.updated(self.deciding))
-        return _LabelScoring(schema, model) if model.schema.several_labels else _Scoring(schema, model, self.detail)
+    def start(self, schema: Schema, model: Model, threads: int) -> _Scoring:
+        prepare_model(model, schema)
+        return _Scoring(schema, model.additive.deciding(model.settings.decision.updated(self.deciding)), self.detail)
 
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model) -> Result:
         evaluation = sums.get("scores", Evaluation())
@@ -132,11 +103,10 @@ class EvaluatePass:
         if not evaluation.rows:
             raise no_usable_rows(ledger.rows, schema.named("target"))
         check_case([*evaluation.labels, *sorted(evaluation.support())], schema.case)
-        if isinstance(evaluation, LabelEvaluation):
-            report = evaluation.to_json()
-        else:
-            report = evaluation.located(ledger.first_lines).to_json(self.detail)
-        report |= evaluation.priced(model.settings.decision.updated(self.deciding).among(model.totals.labels).to_json())
+        report = evaluation.located(ledger.first_lines).to_json(self.detail)
+        report |= evaluation.priced(
+            model.with_decision(model.settings.decision.updated(self.deciding)).settings.decision.to_json()
+        )
         if self.held_out:
             return Result(report)
         warnings = sums["unseen"].warnings(model) if "unseen" in sums else []

@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.families._score import TermTable
-from beam_nb.families.family import Family
-from beam_nb.families.fitting import id_range
-from beam_nb.families.weights import Smoothing, TermSums, TermWeights
+from beam_nb.additive.kernels._score import TermTable
+from beam_nb.additive.tables import kernel_of
+from beam_nb.families import family_named
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag, Batch, TermMap, compacted, starts_of
 from beam_nb.features.terms import Terms
-from beam_nb.model.twins import Way
+from beam_nb.learn.plain.compiling import TOKEN_FORMULAS
+from beam_nb.learn.sums import Smoothing, TermSums
+from beam_nb.learn.text_variants import Way
+from beam_nb.learn.tokens import id_range
 from beam_nb.schema import Schema
 from beam_nb.stats.algebra import regrouped
 from beam_nb.stats.entries import Entries
@@ -33,8 +35,11 @@ class Formula(NamedTuple):
     """One way to weigh one column's terms."""
 
     way: Way
-    family: Family
+    family: str
     log: Smoothing
+
+    def kernel(self, sums: TermSums, is_kept: bool) -> TermTable:
+        return kernel_of([TOKEN_FORMULAS[self.family](sums, self.log)[0]], with_full_rows=is_kept)
 
 
 class _Index:
@@ -44,8 +49,8 @@ class _Index:
         starts = starts_of(run.listed)
         wanted = np.ones(len(run.listed), bool)
         if len(run.listed) and not is_vector:
-            own = folds[run.entries.classes]
-            wanted = np.minimum.reduceat(own, starts[:-1]) < np.maximum.reduceat(own, starts[:-1])
+            fold_of_entry = folds[run.entries.classes]
+            wanted = np.minimum.reduceat(fold_of_entry, starts[:-1]) < np.maximum.reduceat(fold_of_entry, starts[:-1])
         terms = run.terms.where(wanted)
         self.vocabulary = Vocabulary()
         self.vocabulary.add(terms)
@@ -71,14 +76,20 @@ class _FoldSums:
         self._class_of, self._class_weights = class_of, class_weights
         self._min_count = terms.min_count if column.words else 1
         self._ids: range | None = None
-        self.whole: TermSums | None = self._pooled(run.listed, run.entries)
+        whole = self._pooled(run.listed, run.entries)
         if self._index.ids is not None:
-            self._ids = id_range(column, self._index.ids[self.whole.listed > 0])
-        self._width = int(np.count_nonzero(self.whole.listed)) if self._ids is None else len(self._ids)
-        self._class_totals = self.whole.class_totals
-        self.whole = replace(self.whole, width=self._width)
-        self.common: TermSums | None = self.of(self._index.common)
-        self.common_known = self.known(self._index.common, self.common)
+            self._ids = id_range(column, self._index.ids[whole.listed > 0])
+        self._width = int(np.count_nonzero(whole.listed)) if self._ids is None else len(self._ids)
+        self._class_totals = whole.class_totals
+        whole, common = replace(whole, width=self._width), self.of(self._index.common)
+        self.common_known = self.known(self._index.common, common)
+        formulas = [formula for formula in terms.formulas if formula.way == way]
+        self.kernels = {formula: formula.kernel(common, is_kept=True) for formula in formulas}
+        self.absent = {  # what a row starts with, where absent terms count too
+            formula: TOKEN_FORMULAS[formula.family](whole, formula.log)[1]
+            for formula in formulas
+            if family_named(formula.family).presence_only
+        }
 
     def _pooled(self, listed: np.ndarray, entries: Entries, firsts: np.ndarray | None = None) -> TermSums:
         listed, entries = regrouped(listed, entries, self._class_of, firsts)
@@ -102,31 +113,7 @@ class _FoldSums:
         return np.append(np.where(known, np.arange(len(known)), -1), -1).astype(np.int32)
 
 
-def _table(sums: TermSums, weights: TermWeights, is_kept: bool) -> TermTable:
-    common = np.zeros(len(sums.listed)) + weights.common
-    features = np.zeros(len(sums.listed), np.int32)
-    return TermTable(*sums.layout, weights.deltas, features, common, weights.base[None], with_full_rows=is_kept)
-
-
-class FoldTables:
-    """What one fold keeps. It is read-only once built."""
-
-    def __init__(self, terms: "FoldTerms", class_of: np.ndarray, class_weights: np.ndarray) -> None:
-        self.sums: dict[Way, _FoldSums] = {}
-        self.tables: dict[Formula, TermTable] = {}
-        self.starts: dict[Formula, np.ndarray | float] = {}
-        for way in terms.runs:
-            self.sums[way] = sums = _FoldSums(terms, way, class_of, class_weights)
-            assert sums.whole is not None
-            assert sums.common is not None
-            for formula in (own for own in terms.formulas if own.way == way):
-                weights = formula.family.term_weights(sums.common, formula.log)
-                self.tables[formula] = _table(sums.common, weights, is_kept=True)
-                counts_absence = np.ndim(weights.constant)
-                self.starts[formula] = (
-                    formula.family.term_weights(sums.whole, formula.log).constant if counts_absence else 0
-                )
-            sums.whole = sums.common = None
+FoldTables = dict[Way, _FoldSums]  # what one fold keeps, which is read-only
 
 
 class FoldTerms:
@@ -156,13 +143,15 @@ class FoldTerms:
         """Return how many entries a term must have for the tables of all such terms to fit."""
         entries = np.arange(folds * classes + 2)
         table_bytes = _BYTES_A_TERM + np.minimum(_BYTES_AN_ENTRY * entries, 8 * classes)
-        terms = sum(np.bincount(self.indexes[own.way.feature].listed, minlength=len(entries)) for own in self.formulas)
+        terms = sum(
+            np.bincount(self.indexes[way.feature].listed, minlength=len(entries)) for way, _, _ in self.formulas
+        )
         needed = np.cumsum((folds * terms * table_bytes)[::-1])[::-1]
         return int(np.argmax(needed <= KEPT_BYTES))
 
-    def built(self) -> None:
-        """Free what only the making of the folds' tables needed."""
-        del self.runs
+    def tables(self, class_of: np.ndarray, class_weights: np.ndarray) -> FoldTables:
+        """Return those of the model that counts each class and fold under `class_of`, unless that is -1."""
+        return {way: _FoldSums(self, way, class_of, class_weights) for way in self.runs}
 
 
 class _Terms(NamedTuple):
@@ -170,7 +159,7 @@ class _Terms(NamedTuple):
     rare: Bag  # of the index's numbers
 
 
-class TermScorer:
+class FoldTermScorer:
     """Scores one thread's batches."""
 
     def __init__(self, terms: FoldTerms) -> None:
@@ -193,7 +182,7 @@ class TermScorer:
         if way.feature in texts:
             place, sequence = texts[way.feature]
             return [bags[place] if way.repeats is None else sequence]
-        return [bag for place, bag in enumerate(bags) if all(place != own for own, _ in texts.values())]
+        return [bag for place, bag in enumerate(bags) if all(place != of_text for of_text, _ in texts.values())]
 
     def _terms(self, way: Way) -> list[_Terms]:
         if way not in self._of_batch:
@@ -206,9 +195,9 @@ class TermScorer:
         return self._of_batch[way]
 
     def _rare_terms(self, way: Way) -> list[tuple[Bag, TermSums, np.ndarray]]:
-        if (fold := self._tables.sums[way]) not in self._rare:
+        if (fold := self._tables[way]) not in self._rare:
             self._rare[fold] = []
-            for bag in (own.rare.take(self._rows) for own in self._terms(way) if len(own.rare.ids)):
+            for bag in (terms.rare.take(self._rows) for terms in self._terms(way) if len(terms.rare.ids)):
                 numbers, places = compacted(bag.ids, len(self._indexes[way.feature].listed))
                 if len(numbers):
                     sums = fold.of(numbers)
@@ -218,10 +207,10 @@ class TermScorer:
     def add(self, formulas: Iterable[Formula], out: np.ndarray) -> None:
         """Add the rows' scores under these formulas to `out`, which is row by the fold's classes."""
         for formula in formulas:
-            out += self._tables.starts[formula]
-            known = self._tables.sums[formula.way].common_known
-            for own in self._terms(formula.way) if len(known) > 1 else ():
-                self._tables.tables[formula].add(*own.common, known, self._rows, out)
+            fold = self._tables[formula.way]
+            if formula in fold.absent:
+                out += fold.absent[formula]
+            for terms in self._terms(formula.way) if len(fold.common_known) > 1 else ():
+                fold.kernels[formula].add(*terms.common, fold.common_known, self._rows, out)
             for bag, sums, known in self._rare_terms(formula.way):
-                table = _table(sums, formula.family.term_weights(sums, formula.log), is_kept=False)
-                table.add(*bag, known, np.arange(len(out), dtype=np.int32), out)
+                formula.kernel(sums, is_kept=False).add(*bag, known, np.arange(len(out), dtype=np.int32), out)

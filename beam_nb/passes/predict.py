@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from beam_nb.lifecycle.unseen import UnseenCounter, UnseenValues
 from beam_nb.model.model import Model
-from beam_nb.model.unseen import UnseenCounter, UnseenValues
 from beam_nb.passes.evaluate import prepare_model
 from beam_nb.passes.protocol import Result
 from beam_nb.schema import Schema
@@ -25,8 +25,8 @@ class _Writing:
         self._unseen: list[UnseenValues] = []
 
     def consumer(self) -> Consumer:
-        answerer = Answerer(self._model, self._output)
-        counter = UnseenCounter(self._model)
+        answerer = Answerer(self._model.additive, self._output)
+        counter = UnseenCounter(self._model.additive)
         self._unseen.append(unseen := UnseenValues())
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:

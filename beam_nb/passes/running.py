@@ -11,7 +11,7 @@ from beam_nb.errors import InputError, InputWarning, quoted_list
 from beam_nb.features.batch import usable
 from beam_nb.features.encoder import Encoder
 from beam_nb.frames.place import RowPlace
-from beam_nb.passes.census import Census
+from beam_nb.passes.class_limit import ClassLimit
 from beam_nb.passes.protocol import Pass, Result, SumsByName
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.files.audit import BadRow, Ledger, Listing, Receipt, audit, lost, no_usable_rows
@@ -70,7 +70,7 @@ def sum_task(the_pass: Pass, task: Task, model: Any, bad_rows: list[BadRow] | No
         return SumsByName({READING: Reading(source.schema, listings=task.listings)})
     accumulator = the_pass.start(source.schema, model, source.threads)
     sums_classes = model is None and the_pass.purpose in ("train", "cv")
-    new_consumer = Census(task).guarding(accumulator.consumer) if sums_classes else accumulator.consumer
+    new_consumer = ClassLimit(task).guarding(accumulator.consumer) if sums_classes else accumulator.consumer
     receipts = scan(source, task.blocks, new_consumer, bad_rows)
     if any(receipt.misaligned for receipt in receipts) and not source.exact and not source.is_spread:
         # A quoted line break that the sample missed. This task has every block of the file, so it can cut anew.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.families.evidence import Evidence
+from beam_nb.additive.evidence import Evidence
 
 _SHOWN_CLASSES = 8
 _SHOWN_VALUES = 8
@@ -46,18 +46,18 @@ def matrix(result: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def distribution(evidence: Evidence, classes: Sequence[int], count: int) -> dict[str, Any]:
+def distribution(evidence: Evidence, classes: Sequence[int]) -> dict[str, Any]:
     """Chart each shown class's curve for a Gaussian column, and the shares of the commonest values for others."""
-    chart: dict[str, Any] = {"column": evidence.column, "family": evidence.family}
+    chart: dict[str, Any] = {"column": evidence.column, "family": evidence.form}
     if evidence.normal:
         means, deviations = (table[list(classes), None] for table in evidence.normal)
         low, high = (means - 3 * deviations).min(), (means + 3 * deviations).max()
         deviations = np.maximum(deviations, (high - low) / 200)  # a spike must still show
         across = np.linspace(0, 1, 241)
         heights = np.exp(-0.5 * ((low + across * (high - low) - means) / deviations) ** 2) / deviations
-        curves = [points(across, 0.97 * own / heights.max()) for own in heights]
+        curves = [points(across, 0.97 * curve / heights.max()) for curve in heights]
         return chart | {"curves": curves, "ticks": [f"{low + step * (high - low) / 2:.4g}" for step in range(3)]}
-    sizes = np.bincount(evidence.values, evidence.sums)
+    counts, sizes = evidence.counts, evidence.counts.totals
     if evidence.ranges:  # neighbours are joined, so that the whole range stays in view
         names, groups = (
             evidence.names(np.arange(len(sizes))),
@@ -67,17 +67,13 @@ def distribution(evidence: Evidence, classes: Sequence[int], count: int) -> dict
     else:
         shown = np.sort(np.argsort(-sizes, kind="stable")[:_SHOWN_VALUES])
         labels, groups = evidence.names(shown[sizes[shown] > 0]), list(shown[sizes[shown] > 0, None])
-    totals = np.maximum(np.bincount(evidence.classes, evidence.sums, count), 1e-300)
-    inside = [np.isin(evidence.values, group) for group in groups]
-    shares = [
-        (np.bincount(evidence.classes[own], evidence.sums[own], count) / totals)[list(classes)].tolist()
-        for own in inside
-    ]
+    class_totals = np.maximum(np.bincount(counts.classes, counts.values, counts.n_classes), 1e-300)
+    shares = [(counts.take(group).dense().sum(axis=1) / class_totals)[list(classes)].tolist() for group in groups]
     rows = list(zip(labels, shares, strict=True))
     if not evidence.ordered:
         rows.sort(key=lambda row: -sum(row[1]))
     more = int(np.count_nonzero(sizes)) - sum(map(len, groups))
-    return chart | {"rows": rows, "top": max((max(own) for own in shares), default=1) or 1, "more": max(more, 0)}
+    return chart | {"rows": rows, "top": max(map(max, shares), default=1) or 1, "more": max(more, 0)}
 
 
 def _joined(first: str, last: str) -> str:

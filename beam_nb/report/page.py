@@ -6,29 +6,18 @@ from typing import Any
 
 import jinja2
 
-from beam_nb import storage
+from beam_nb.additive.decision import Decision
+from beam_nb.additive.focus import focus_of
 from beam_nb.errors import printable
 from beam_nb.metrics.ranking import Ranking
-from beam_nb.model.decision import Decision
-from beam_nb.model.focus import focus_of
-from beam_nb.model.model import Model
 from beam_nb.report import charts
 from beam_nb.report.costs import amount, cost_chart, lift_table
-from beam_nb.report.doubts import doubts_about
 from beam_nb.report.effect_charts import effect_chart, grid_chart
-from beam_nb.report.effects import effects_of, pairs_of
-from beam_nb.report.evidence import evidence_of
-from beam_nb.report.insight import fitted_insight, insight
+from beam_nb.report.insight import Subject, columns_of, insight, pairs_of
 
 _SHOWN_COLUMNS = 18
 _SHOWN_PAIRS = 12
 _TELLING_CLASSES = 200
-
-
-def short_names(paths: Sequence[str]) -> str:
-    """A page gets passed on, so it does not say where on a machine the files are."""
-    names = ", ".join(path.rstrip("/").rpartition("/")[2] for path in paths[:3])
-    return f"{names} and more" if len(paths) > 3 else names
 
 
 def _threshold_parts(result: dict[str, Any] | None, focus: str | None) -> dict[str, Any]:
@@ -40,20 +29,19 @@ def _threshold_parts(result: dict[str, Any] | None, focus: str | None) -> dict[s
     return {"costs": costs, "lift": lift_table(ranking)}
 
 
-def page(model: Model, title: str, result: dict[str, Any] | None, warnings: Sequence[str]) -> str:
+def page(subject: Subject, title: str, result: dict[str, Any] | None, warnings: Sequence[str]) -> str:
     """`result` is an evaluation with its "detail"."""
-    sizes = model.class_counts
-    effects = sorted(effects_of(model), key=lambda one: -one.size) if model.fit else []
-    evidence = [one.evidence for one in effects] if model.fit else list(evidence_of(model))
-    findings = fitted_insight(model, effects) if model.fit else insight(model, evidence)
-    by_column = {one.column: one for one in evidence}
+    model, sizes, several_labels = subject.model, subject.model.class_counts, subject.model.schema.several_labels
+    columns = columns_of(model)
+    findings = insight(subject, columns)
+    by_name = {column.evidence.column: column for column in columns}
+    ranked = [by_name[entry["column"]] for entry in findings["information"]]
     shown = charts.charted(sizes)
     numbers = [model.labels.index(label) for label in shown]
-    columns = [by_column[entry["column"]] for entry in findings["information"][:_SHOWN_COLUMNS]]
-    decision = Decision.from_json(result) if result else model.settings.decision
-    focus = focus_of(sizes, decision)
+    decision = Decision.from_json(result) if result else model.decision
+    focus = None if several_labels else focus_of(sizes, decision)
     drawn = shown if focus is None else [focus]  # of two classes, each one's curve mirrors the other's
-    charted = [one for one in effects if not one.evidence.many][:_SHOWN_COLUMNS]
+    charted = [column for column in ranked if column.effect and not column.evidence.many][:_SHOWN_COLUMNS]
     # Every value is escaped as HTML, and has its control characters spelt out first.
     environment = jinja2.Environment(
         autoescape=True,
@@ -66,31 +54,26 @@ def page(model: Model, title: str, result: dict[str, Any] | None, warnings: Sequ
     environment.filters["amount"] = amount
     return environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8")).render(
         title=title,
-        warnings=list(dict.fromkeys([*warnings, *map(str, doubts_about(model))])),
-        summary=model.summary(),
-        settings=model.settings,
+        warnings=list(dict.fromkeys(warnings)),
+        summary=subject.summary,
+        settings=subject.summary["settings"],
+        training_rows=model.training.n_rows,
         decision=decision,
         focus=focus,
         result=result,
         **_threshold_parts(result, focus),
-        matrix=result and charts.matrix(result),
+        matrix=charts.matrix(result) if result and not several_labels else None,
+        tested=result
+        and charts.largest({label: scores["support"] for label, scores in result["classes"].items()}, _TELLING_CLASSES),
         shown=shown,
         telling={label: findings["telling"][label] for label in charts.largest(sizes, _TELLING_CLASSES)},
         information=findings["information"],
-        distributions=[charts.distribution(one, numbers, len(sizes)) for one in columns],
-        forms={name: one.family for name, one in by_column.items()},
-        fitted=model.fit is not None,
+        distributions=[charts.distribution(column.evidence, numbers) for column in ranked[:_SHOWN_COLUMNS]],
+        forms={name: column.evidence.form for name, column in by_name.items()},
+        fitted=model.is_fitted,
         drawn=drawn,
         effects=[effect_chart(model, one, [model.labels.index(label) for label in drawn]) for one in charted],
         pairs=findings.get("pairs", []),
-        grids=[grid_chart(model, pair, numbers) for pair in pairs_of(model)[:_SHOWN_PAIRS]],
+        grids=[grid_chart(model, *pair, numbers) for pair in pairs_of(model)[:_SHOWN_PAIRS]],
         points=charts.points,
     )
-
-
-def write_report(
-    path: str, model: Model, title: str, result: dict[str, Any] | None, warnings: Sequence[str] = ()
-) -> None:
-    text = page(model, title, result, warnings)
-    with storage.replacing(path) as file:
-        file.write(text.encode())

@@ -9,8 +9,8 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
+from beam_nb.additive.decision import Decision
 from beam_nb.errors import InputError
-from beam_nb.model.decision import Decision
 from beam_nb.model.model import Model
 from beam_nb.options import Options
 from beam_nb.passes.classify import classified

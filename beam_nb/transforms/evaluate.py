@@ -9,11 +9,12 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.utils.windowed_value import WindowedValue
 
+from beam_nb.additive.decision import Decision
+from beam_nb.additive.links import UNDECIDED
 from beam_nb.errors import InputError
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
 from beam_nb.metrics.label_evaluation import LabelEvaluation
-from beam_nb.model.decision import UNDECIDED, Decision
 from beam_nb.options import Options
 from beam_nb.passes.evaluate import EvaluatePass
 from beam_nb.passes.protocol import Mergeable, total_of
@@ -109,7 +110,9 @@ class _OfKey:
 def _report(evaluation: Any, deciding: Options) -> dict[str, Any]:
     if not isinstance(evaluation, Evaluation | LabelEvaluation):  # the combine's total of nothing
         raise InputError("Evaluate got no prediction that has a label.")
-    return evaluation.to_json() | evaluation.priced(Decision().updated(deciding).among(evaluation.labels).to_json())
+    return evaluation.to_json() | evaluation.priced(
+        Decision().updated(deciding).among(evaluation.labels, isinstance(evaluation, LabelEvaluation)).to_json()
+    )
 
 
 class Evaluate(beam.PTransform):

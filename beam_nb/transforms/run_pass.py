@@ -14,7 +14,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints import Tuple
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_nb.fitted.outline import taken_apart
+from beam_nb.learn.fitted.outline import taken_apart
 from beam_nb.model.model import Model
 from beam_nb.passes import outcome
 from beam_nb.passes.protocol import Mergeable, Pass, SumsByName

@@ -12,7 +12,7 @@ import apache_beam as beam
 from apache_beam.pvalue import AsIter
 from apache_beam.typehints import Tuple
 
-from beam_nb.fitted.outline import Outline
+from beam_nb.learn.fitted.outline import Outline
 from beam_nb.passes.protocol import Mergeable, SumsByName
 from beam_nb.transforms.combine import NaiveBayesCombineFn
 

@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_nb.errors import InputError
-from beam_nb.model.settings import Settings
+from beam_nb.learn.settings import Settings
 from beam_nb.options import Declaration, Options
 from beam_nb.passes.count import CountPass
 from beam_nb.schema import Schema

@@ -1,11 +1,11 @@
 """What `predict` is asked to write."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from beam_nb.additive.decision import Decision
+from beam_nb.additive.focus import focus_of
 from beam_nb.errors import InputError, quoted, quoted_list
-from beam_nb.model.decision import Decision
-from beam_nb.model.focus import focus_of
-from beam_nb.model.state import ModelState
 from beam_nb.schema import NameKeys, Schema, name_key
 
 
@@ -30,10 +30,10 @@ class Output:
         """Whether a cell holds words, where the other formats have lists and records."""
         return self.format in ("csv", "xlsx")
 
-    def of(self, model: ModelState) -> "Output":
-        """Complete this with what the model settles."""
-        decision, several = model.settings.decision, model.schema.several_labels
-        focus = focus_of(model.class_counts, decision) if self.for_people and not several else None
+    def of(self, schema: Schema, class_counts: Mapping[str, int], decision: Decision) -> "Output":
+        """Complete this with what a model settles."""
+        several = schema.several_labels
+        focus = focus_of(class_counts, decision) if self.for_people and not several else None
         return replace(self, decision=decision, several_labels=several, focus=focus)
 
     @staticmethod

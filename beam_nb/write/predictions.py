@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_nb.additive.explanations import RowExplanations
+from beam_nb.additive.scoring import Scores
 from beam_nb.features.batch import Batch
 from beam_nb.frames.texts import joined
-from beam_nb.model.explanations import RowExplanations
-from beam_nb.model.scorer import Scores
 from beam_nb.schema import name_key
 from beam_nb.write.cells import written_numbers
 from beam_nb.write.escape import as_csv, as_json, json_text

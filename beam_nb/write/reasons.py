@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_nb.additive.explanations import Explanations, RowExplanations
 from beam_nb.frames.texts import joined, joined_runs, where, written
-from beam_nb.model.explanations import Explanations, RowExplanations
 from beam_nb.write.output import Output
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
+from beam_nb.additive.scoring import Scores
 from beam_nb.frames.texts import joined, joined_runs
-from beam_nb.model.scorer import Scores
 
 _PERCENTAGES = pa.array([f" ({tenths / 10:.1f}%)" for tenths in range(1001)])
 

@@ -11,8 +11,8 @@ import pytest
 from support import ROOT
 
 import beam_nb
-from beam_nb.model.decision import Decision
-from beam_nb.model.focus import focus_of
+from beam_nb.additive.decision import Decision
+from beam_nb.additive.focus import focus_of
 from beam_nb.write.top import likeliest
 
 PENGUINS = ROOT / "data/penguins.csv"

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from beam_nb.families.factor import Contributions, Factor, Table
+from beam_nb.families.family import Family
 from scipy.special import softmax
 from scipy.stats import poisson
 from toy_family import Poisson
 
 import beam_nb
 from beam_nb.families import FAMILIES
-from beam_nb.families.factor import Contributions, Factor, Table
-from beam_nb.families.family import Family
 
 TRAINING = "calls,visits,label / 1,7,a / 2,9,a / 0,5,a / 6,2,b / 8,3,b / 4,0,b"
 RATES = np.array([[4, 22], [19, 6]]) / 4  # (sum + 1) / (rows + 1)

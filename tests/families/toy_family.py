@@ -1,10 +1,10 @@
 """A whole family in one module: each number is a Poisson count, whose rate is the class's smoothed mean."""
 
 import numpy as np
-from beam_nb.families._score import LINEAR
-
+from beam_nb.additive.kernels._score import LINEAR
 from beam_nb.families.family import Family
-from beam_nb.families.weights import NumberWeights
+
+from beam_nb.learn.sums import NumberWeights
 
 
 class Poisson(Family):

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 import beam_nb
 from beam_nb import NaiveBayesClassifier
-from beam_nb.fitted import design, sample, sampler
-from beam_nb.fitted.optimiser import minimised
+from beam_nb.learn.fitted import design, sample, sampler
+from beam_nb.learn.fitted.optimiser import minimised
 
 
 def fitted(X, y, **more):

@@ -15,8 +15,8 @@ from support import assembled, source_of, summed
 
 import beam_nb
 from beam_nb.features.terms import Terms
-from beam_nb.fitted import sample, sampler
-from beam_nb.fitted.text import EDGE
+from beam_nb.learn.fitted import sample, sampler
+from beam_nb.learn.fitted.text import EDGE
 
 
 @functools.cache

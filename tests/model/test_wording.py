@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from beam_nb.additive import explaining
 from beam_nb.frames.texts import written
-from beam_nb.model import explaining
 from beam_nb.write.escape import as_json
 
 

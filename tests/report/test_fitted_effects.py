@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from beam_nb.report.effects import effects_of, pairs_of
 from support import ROOT
 
 import beam_nb
 from beam_nb.report.effect_charts import effect_chart, grid_chart
-from beam_nb.report.effects import effects_of, pairs_of
 
 PENGUINS = ROOT / "data/penguins.csv", "--target", "species"
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support import ROOT, assembled, assert_same_counts, fit, source_of, summed, tasks_of
 
-from beam_nb.model.settings import Settings
+from beam_nb.learn.settings import Settings
 from beam_nb.passes.count import CountPass
 from beam_nb.passes.running import sum_task
 from beam_nb.sources.files import lakes

@@ -7,7 +7,7 @@ from beam_nb.stats.kernels._tally import Tally, TermBuffers
 from beam_nb.stats.kernels._union import union
 from support import csv_text, fit, source_of, tasks_of
 
-from beam_nb.model.settings import Settings
+from beam_nb.learn.settings import Settings
 from beam_nb.passes.count import CountPass
 from beam_nb.passes.running import sum_task
 from beam_nb.stats import counts as counts_module

@@ -1,0 +1,118 @@
+"""The term of a text in a fitted model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from beam_nb.additive.evidence import Evidence
+from beam_nb.additive.index import TokenIndex
+from beam_nb.additive.kernels._grams import grams_of
+from beam_nb.additive.links import Link
+from beam_nb.additive.tables import ClassTable, kernel_of
+from beam_nb.additive.term import MISSING, Contributions, Effect, Rows, Term, TermScorer, Training, variance_of
+from beam_nb.additive.tokens import token_texts
+from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews, once_in_a_row
+from beam_nb.features.batch import Bag, compacted
+from beam_nb.schema import Schema
+
+
+def _describe(
+    feature: int, words: Sequences, firsts: np.ndarray, seconds: np.ndarray | None, entries: np.ndarray, schema: Schema
+) -> tuple[Any, Any]:
+    """Name some words, or pairs of words, in which -1 is the start or the end of the text."""
+    from beam_nb.frames.texts import joined, picked, where
+
+    column = schema.features[feature].column
+    texts = token_texts(words.words, column.counts_ids)
+
+    def named(positions: np.ndarray, edge: str) -> Any:
+        return where(positions < 0, edge, texts.take(np.ma.masked_less(positions, 0)))
+
+    values = named(firsts[entries], "(start)")
+    if seconds is not None:
+        pairs = joined(values, " ", named(seconds[entries], "(end)"))
+        values = where((firsts[entries] < 0) & (seconds[entries] < 0), MISSING, pairs)
+    return picked([column.name], np.zeros(len(entries), np.int32)), values
+
+
+class TextScorer(TermScorer):
+    order = 3
+
+    def __init__(self, terms: Sequence["Text"], index: TokenIndex) -> None:
+        self._index = index
+        self._texts = [
+            (term.views, {view: kernel_of([table]) for view, table in term.scores().items()}) for term in terms
+        ]
+
+    def _sequences(self, feature: int, rows: Rows) -> Sequences:
+        bag = rows.batch.texts[feature][1].take(rows.positions)
+        distinct, ids = compacted(bag.ids, len(rows.batch.vocabulary))
+        numbers = rows.known[distinct]
+        numbers[numbers >= 0] -= self._index.firsts[feature]
+        return Sequences(Bag(bag.starts, ids), rows.batch.vocabulary.take(distinct), numbers)
+
+    def add(self, rows: Rows, out: np.ndarray) -> None:
+        for views, kernels in self._texts:
+            for view, tokens, _ in views.of(self._sequences(views.words.feature, rows)):
+                sums = np.zeros_like(out)
+                kernels[view].add(tokens.starts, tokens.ids, None, None, np.arange(len(out), dtype=np.int32), sums)
+                out += sums * views.scales(np.diff(tokens.starts))[:, None]
+
+    def contributions(self, rows: Rows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
+        """A word's grams count towards it. A gram of several words goes to the first."""
+        for views, kernels in self._texts:
+            sequences = self._sequences(views.words.feature, rows)
+            bag, describe = sequences.bag, partial(_describe, views.words.feature, sequences)
+            by_word = np.zeros(len(bag.ids))
+            for view, tokens, origins in views.of(sequences):
+                row_of_entry = Bag(tokens.starts, tokens.ids).row_of_entries()
+                weights = kernels[view].differences(tokens.ids, best[row_of_entry], against[row_of_entry])
+                weights *= views.scales(np.diff(tokens.starts))[row_of_entry]
+                if view == WORD_PAIRS:
+                    padded = np.insert(bag.ids, bag.starts, -1)
+                    yield Contributions(row_of_entry, weights, partial(describe, padded[origins], padded[origins + 1]))
+                else:
+                    by_word += np.bincount(origins, weights, len(by_word))
+            words = np.flatnonzero(by_word)
+            yield Contributions(bag.row_of_entries()[words], by_word[words], partial(describe, bag.ids[words], None))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Text(Term):
+    """For each view, adds table[class, token] for each of the row's tokens, times `views.scales` of their number."""
+
+    scorer = TextScorer
+
+    views: TextViews
+    support: Callable[[], dict[str, ClassTable]]  # by view. That of word pairs is only the sample's.
+    scores: Callable[[], dict[str, ClassTable]]  # by view. The tables are large, and are not kept beside their kernels.
+
+    def evidence(self, schema: Schema, rows_per_weight: float) -> Iterator[Evidence]:
+        name, counts = schema.features[self.features[0]].name, self.support()[WORDS].scaled(rows_per_weight)
+        yield Evidence(name, self.form, self.views.words.names, counts, many=True)
+
+    def effect(self, evidence: Evidence, link: Link, training: Training) -> Effect:
+        """A word's push is that in a text of the usual length, with its grams and without its pairs."""
+        support = self.support()
+        lengths = {view: counts.totals.sum() / training.weight for view, counts in support.items()}
+        lengths[WORD_PAIRS] = lengths[WORDS] + 1
+        scores = {view: table.scaled(float(self.views.scales(lengths[view]))) for view, table in self.scores().items()}
+        classes, words = evidence.counts.classes, evidence.counts.cell_of_entries()
+        pushes = link.pushes(scores[WORDS], training.shares, classes, words)
+        if (known_grams := self.views.grams) is not None:
+            starts, ids, _ = once_in_a_row(
+                *Bag(*grams_of(self.views.words.keys, known_grams, False))[:2], len(known_grams)
+            )
+            grams = Bag(starts, ids).take(words)
+            entries = grams.row_of_entries()
+            of_grams = link.pushes(scores[GRAMS], training.shares, classes[entries], grams.ids)
+            pushes += np.bincount(entries, of_grams, len(pushes))
+        variance = variance_of(evidence, scores[WORDS], pushes, link, training)
+        for view in sorted(scores.keys() - {WORDS}):
+            totals = support[view].totals
+            rates = totals * (lengths[view] / (totals.sum() or 1))
+            variance += link.variance(scores[view], training.shares, rates, one_of=False)
+        return Effect(pushes, variance**0.5)

@@ -1,1 +1,0 @@
-"""The fitted model of rows that have several labels: each label against the rows that lack it."""

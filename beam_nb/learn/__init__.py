@@ -1,0 +1,1 @@
+"""The learners. Each turns counts, and perhaps a sample, into an additive model."""

@@ -1,0 +1,114 @@
+"""A fit as named arrays, for the model file."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from beam_nb.additive.views import EDGE, GRAMS, WORD_PAIRS, WORDS
+from beam_nb.features.terms import narrowed
+from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.fitted.bins import BINS, NUMBER_TERMS
+from beam_nb.learn.fitted.fit import CLASS_TERMS, LABEL_TERMS, TEXT_VIEWS, Details, Fit, Pair
+from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, term_names
+from beam_nb.learn.fitted.pairs import axis_of
+from beam_nb.learn.fitted.sparse import Sparse
+from beam_nb.learn.fitted.token_counts import RATIO, VOTES
+from beam_nb.stats.entries import compact
+
+
+def arrays_of(fit: Fit) -> dict[str, np.ndarray]:
+    """A term whose weights are all 0 has no array."""
+    arrays = {
+        "unit": np.array([fit.unit]),
+        "offsets": fit.offsets,
+        "pairs": np.array([pair.features for pair in fit.pairs], np.int64).reshape(-1, 2),
+    }
+    arrays |= {f"weights_{name}": weights for name, weights in fit.weights.items() if weights.any()}
+    if fit.prior_weight != 1:
+        arrays["prior_weight"] = np.array([fit.prior_weight])
+    for number, pair in enumerate(fit.pairs):
+        arrays |= {f"pair_{number}_counts": pair.counts, f"pair_{number}_weights": pair.weights}
+    for feature, details in sorted(fit.details.items()):
+        for name, sparse in details._asdict().items():
+            whole = compact(sparse.values, np.zeros(0)) if len(sparse) else None
+            arrays[f"{feature}_{name}_keys"] = narrowed(sparse.keys)
+            arrays[f"{feature}_{name}_classes"] = narrowed(sparse.classes)
+            arrays[f"{feature}_{name}_values"] = sparse.values if whole is None else whole
+    return arrays
+
+
+def _weights_of_format_2(by_position: np.ndarray, basis: Basis) -> dict[str, np.ndarray]:
+    """Format 2 had one array of feature by position by class. A number with two values used only its first view."""
+    schema = basis.schema
+    shaped = [feature for feature, number in basis.numbers.items() if number.has_a_shape]
+    tokens = [*basis.categories, *basis.vectors]
+    layouts = [
+        (schema.numbers, [BINS]),
+        (shaped, NUMBER_TERMS),
+        (tokens, [RATIO, VOTES]),
+        (basis.texts, [WORDS, VOTES, WORD_PAIRS, GRAMS]),
+    ]
+    if schema.several_labels:
+        views = [(schema.numbers, [BINS]), (shaped, [BINS, *SMOOTHINGS]), (tokens, [TOKENS]), (basis.texts, TEXT_VIEWS)]
+        layouts = [(features, [name for view in names for name in term_names(view)]) for features, names in views]
+    weights: dict[str, np.ndarray] = {}
+    for features, names in layouts:
+        for position, name in enumerate(names):
+            weights.setdefault(name, np.zeros_like(by_position[:, 0]))[list(features)] = by_position[
+                list(features), position
+            ]
+    return weights
+
+
+def fit_of(array: Callable[[str], np.ndarray], names: Collection[str], basis: Basis) -> Fit:
+    """Raise ValueError unless it has the sizes and ranges that the kernels trust."""
+
+    def sparse(prefix: str) -> Sparse:
+        keys, classes, values = (array(f"{prefix}_{part}") for part in ("keys", "classes", "values"))
+        if not keys.shape == classes.shape == values.shape == (len(keys),):
+            raise ValueError("its arrays do not fit together")
+        return Sparse(keys.astype(np.int64), classes.astype(np.int32), values.astype(np.float64))
+
+    terms = LABEL_TERMS if basis.schema.several_labels else CLASS_TERMS
+    stored = {name: array(f"weights_{name}") for name in terms if f"weights_{name}" in names}
+    if "weights" in names:
+        stored = _weights_of_format_2(array("weights"), basis)
+    blank = np.zeros_like(next(iter(stored.values()), np.zeros((len(basis.schema.features), 1))))
+    pairs = [
+        Pair((first, second), array(f"pair_{number}_counts"), array(f"pair_{number}_weights"))
+        for number, (first, second) in enumerate(array("pairs").tolist())
+    ]
+    suffix = "_pair_counts_keys"
+    features = [int(name.removesuffix(suffix)) for name in names if name.endswith(suffix)]
+    fit = Fit(
+        float(array("unit").item()),
+        array("offsets"),
+        {name: stored.get(name, blank) for name in terms},
+        tuple(pairs),
+        {feature: Details(*(sparse(f"{feature}_{name}") for name in Details._fields)) for feature in features},
+        float(array("prior_weight").item()) if "prior_weight" in names else 1.0,
+    )
+    if not _belongs_to(fit, basis):
+        raise ValueError("its weights do not fit its counts")
+    return fit
+
+
+def _within(values: np.ndarray, end: int) -> bool:
+    return bool(((values >= 0) & (values < end)).all())
+
+
+def _belongs_to(fit: Fit, basis: Basis) -> bool:
+    n_classes, n_features = basis.n_classes, len(basis.schema.features)
+    shapes = {weights.shape for weights in fit.weights.values()}
+    is_sound = (
+        fit.unit > 0 and fit.offsets.shape == (n_classes,) and shapes in ({(n_features, 1)}, {(n_features, n_classes)})
+    )
+    for features, counts, weights in fit.pairs:
+        is_sound &= weights.shape == (n_classes,)
+        is_sound &= counts.shape == (n_classes, *(len(axis_of(basis, feature)) for feature in features))
+    for feature, details in fit.details.items():
+        n_tokens = len(basis.lists[feature] if feature in basis.lists else basis.counted[feature].tokens)
+        halves = np.append(details.pair_counts.keys >> 32, details.pair_counts.keys & 0xFFFFFFFF)
+        is_sound &= _within(details.corrections.keys, n_tokens) and _within(halves[halves != EDGE], n_tokens)
+        is_sound &= all(_within(part.classes, n_classes) and (np.diff(part.keys) >= 0).all() for part in details)
+    return bool(is_sound)

@@ -1,0 +1,72 @@
+"""A model's counts, in the shapes that the fitted terms are read from. Nothing here depends on the sample."""
+
+from functools import cached_property
+
+import numpy as np
+
+from beam_nb.additive.index import TokenIndex
+from beam_nb.additive.tables import ClassTable
+from beam_nb.learn.fitted.bins import MOST_BINS, PSEUDO_ROWS, BinCounts
+from beam_nb.learn.fitted.token_counts import TokenCounts
+from beam_nb.learn.tokens import counted_tokens
+from beam_nb.schema import Schema
+from beam_nb.stats.bucketing import has_histogram
+from beam_nb.stats.totals import Totals
+
+_MOST_CELLS = 1 << 21  # classes times bins, of all the number columns
+_FEWEST_BINS = 16
+
+
+class Basis:
+    def __init__(self, schema: Schema, totals: Totals, min_count: int) -> None:
+        self.schema = schema
+        self.totals = totals
+        self.class_weights = totals.rows.weight
+        self.n_classes = len(totals.labels)
+        self.counted = {
+            counted.tokens.feature: counted.with_gap() if counted.tokens.are_categories else counted
+            for counted in counted_tokens(schema, totals, min_count)
+        }
+        self.index = TokenIndex(schema, [counted.tokens for counted in self.counted.values()])
+        self.categories = schema.features_of("category")
+        self.texts = schema.features_of("text")
+
+    @cached_property
+    def numbers(self) -> dict[int, BinCounts]:
+        """By feature, the number columns that have more than one value, a gap being one."""
+        n_bins = int(np.clip(_MOST_CELLS // (self.n_classes * len(self.schema.numbers) or 1), _FEWEST_BINS, MOST_BINS))
+        numbers = {}
+        for slot, feature in enumerate(self.schema.numbers):
+            histogram = self.totals.histograms.column(slot)
+            if len(histogram.low):
+                number = BinCounts.of(feature, slot, histogram, self.class_weights, n_bins)
+                if len(number.bins.cuts) or number.counts[:, -1].any():
+                    numbers[feature] = number
+        return numbers
+
+    @cached_property
+    def lists(self) -> dict[int, list[int]]:
+        """By its first feature, the slots of each list of counts."""
+        firsts: dict[str, int] = {}
+        slots: dict[int, list[int]] = {}
+        for slot, feature in enumerate(self.schema.numbers):
+            column = self.schema.features[feature].column
+            if not has_histogram(self.schema, column):
+                slots.setdefault(firsts.setdefault(column.name, feature), []).append(slot)
+        return slots
+
+    @property
+    def vectors(self) -> list[int]:
+        return [*self.schema.features_of("sparse"), *self.lists]
+
+    def table(self, feature: int) -> ClassTable:
+        """Return the counts of a category, a text's words or a vector."""
+        if feature in self.lists:
+            return ClassTable.of(self.totals.moments.sum[:, self.lists[feature]])
+        sums = self.counted[feature].sums
+        return sums.table(sums.sums)
+
+    def counts(self, feature: int, unit: float) -> TokenCounts:
+        """Return them smoothed, where one row weighs `unit`."""
+        is_category = self.schema.features[feature].column.kind == "category"
+        return TokenCounts.smoothing(self.table(feature), unit, PSEUDO_ROWS if is_category else None)

@@ -1,0 +1,162 @@
+"""The design of rows that have one class each, within a fixed budget of memory."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.additive.views import GRAMS, WORDS, TextViews, TokenRows
+from beam_nb.features.batch import Bag
+from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, LINE, NUMBER_TERMS, SMOOTHED_BINS
+from beam_nb.learn.fitted.design import TABLE_PENALTY, TOKENS_PENALTY, Design, precision_for
+from beam_nb.learn.fitted.fit import MOST_CLASSES_APART, Fit
+from beam_nb.learn.fitted.losses import SoftmaxLoss
+from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.fitted.regression import CLASS_PENALTY, Limits
+from beam_nb.learn.fitted.sample import first_rows
+from beam_nb.learn.fitted.text import TextCounts
+from beam_nb.learn.fitted.token_counts import RATIO, VOTES, TokenCounts
+
+_MOST_CELLS = 20_000_000  # classes times terms times rows
+_MOST_SCORES = 1_000_000  # classes times rows
+_MOST_PRODUCTS = 120_000_000  # classes times the tokens of all the rows
+_TOKENS_IN_WORD = 6  # itself, a pair and its grams
+_FEWEST_ROWS = 2000  # rather than fit fewer, the columns of a kind share one weight
+_FEWEST_CLASS_ROWS = 4  # rather than fit fewer, some classes stand for all
+_MOST_VALUES_APART = 2000  # a category with more has one weight for all classes
+_MOST_LINES = 300
+_NUMBER_PENALTIES = {BINS: 20.0, SMOOTHED_BINS: 5.0, GAUSSIAN: 1.5, LINE: 1.0}  # a smoother term fits less noise
+
+
+class Correctable(NamedTuple):
+    """The scaled tokens of the rows in a text's view or in a vector."""
+
+    feature: int
+    name: str
+    counts: TokenCounts
+    rows: Bag
+
+
+def _table_terms(basis: Basis, before: Fit, n_rows: int) -> tuple[dict[int, list[str]], bool]:
+    """Name the terms of each number and category, and tell whether they are so many that columns must share weights."""
+    many_classes = basis.n_classes > MOST_CLASSES_APART
+    names = {feature: list(NUMBER_TERMS) if number.has_a_shape else [BINS] for feature, number in basis.numbers.items()}
+    names |= {feature: [RATIO, VOTES] if many_classes else [RATIO] for feature in basis.categories}
+    n_scores = sum(map(len, names.values())) * min(basis.n_classes, MOST_CLASSES_APART)
+    is_pooled = n_scores * min(n_rows, _FEWEST_ROWS) > _MOST_CELLS
+    has_lines = not (many_classes or is_pooled or len(basis.numbers) > _MOST_LINES)  # each class needs its own slopes
+    for feature, usual in names.items():
+        possible = NUMBER_TERMS if feature in basis.numbers else (RATIO, VOTES)
+        wanted = [(name in usual and (has_lines or name != LINE)) or before.has(name, feature) for name in possible]
+        names[feature] = list(possible[: len(wanted) - wanted[::-1].index(True)])
+    return names, is_pooled
+
+
+class ClassDesign(Design[SoftmaxLoss]):
+    """`terms` has room for `n_pairs` more at its end, for the pairs of columns."""
+
+    def __init__(self, sample: Observations, before: Fit, texts: Mapping[int, TextCounts], n_pairs: int) -> None:
+        self._basis = basis = sample.basis
+        self._sample = sample
+        self._unit = before.unit
+        names, is_pooled = _table_terms(basis, before, len(sample.labels))
+        keys: dict[tuple[int, str], object] = {
+            (feature, name): (name, len(terms)) if is_pooled else (feature, name)
+            for feature, terms in names.items()
+            for name in terms
+        }
+        keys |= {(feature, name): (feature, name) for feature, text in texts.items() for name in (VOTES, *text.counts)}
+        keys |= {(feature, name): (feature, name) for feature in basis.vectors for name in (RATIO, VOTES)}
+        super().__init__(len(basis.schema.features), keys)
+        self._choose_rows(self.n_terms + n_pairs)
+        shape = len(self.classes), self.n_terms + n_pairs, len(self.rows)
+        self.terms = np.zeros(shape, precision_for(int(np.prod(shape))))
+        self.limits = Limits.of(self.n_terms, TABLE_PENALTY)
+        self.importance: dict[int, float] = {}  # by column of a table: how far its terms move the scores
+        self.lines: list[int] = []  # the terms that are a number's line; each comes just after its Gaussian
+        self.correctable: list[Correctable] = []
+        if len(self.classes) < 2:
+            return
+        for feature, terms in names.items():
+            self._add_column(feature, terms, per_class=2 < basis.n_classes <= MOST_CLASSES_APART and not is_pooled)
+        for feature, text in texts.items():
+            for view, rows, _ in text.views.of(sample.sequences(feature, self.rows)):
+                self._add_tokens(feature, view, text.counts[view], rows, text.views)
+        for feature in basis.vectors:
+            self._add_tokens(
+                feature, RATIO, basis.counts(feature, self._unit), sample.vectors(feature, self.rows), None
+            )
+
+    def _choose_rows(self, n_terms: int) -> None:
+        """Choose the classes and rows to fit. Any subset of the classes has the same weights as all of them."""
+        basis, sample, drawn = self._basis, self._sample, self._sample.drawn
+        # A class whose only row is left out has no counts, and would teach that its own words speak against it.
+        is_usable = basis.class_weights[sample.labels] > sample.left_out_weights * (1 + 1e-9)
+        classes = np.unique(sample.labels[is_usable])
+        most_scores = min(_MOST_SCORES, _MOST_CELLS // max(n_terms, 1))
+        most_classes = max(2, int(np.sqrt(most_scores / _FEWEST_CLASS_ROWS)))
+        if len(classes) > most_classes:
+            by_size = classes[np.argsort(-np.round(basis.class_weights[classes], 6), kind="stable")]
+            classes = np.sort(by_size[np.linspace(0, len(classes) - 1, most_classes).astype(int)])
+        self.classes = classes
+        self.positions = np.full(basis.n_classes, -1, np.int32)  # of each class among those
+        self.positions[classes] = np.arange(len(classes))
+
+        rows = np.flatnonzero(is_usable & (self.positions[sample.labels] >= 0))
+        true_classes = self.positions[sample.labels[rows]]
+        tokens_in_row = len(drawn.bag.ids) / len(drawn.hashes) * (_TOKENS_IN_WORD if basis.texts else 1)
+        products = tokens_in_row * min(basis.n_classes, MOST_CLASSES_APART) + 1
+        most_rows = min(most_scores // max(len(classes), 1), max(_FEWEST_ROWS, int(_MOST_PRODUCTS / products)))
+        is_kept, last = first_rows(true_classes, np.zeros(len(rows)), len(classes), most_rows)
+        self.rows = rows[is_kept].astype(np.int32)
+
+        # A class that was sampled more densely than the others is that much likelier here.
+        sampled_shares = np.zeros(basis.n_classes)
+        sampled_shares[sample.classes] = drawn.limits / 2.0**64
+        sampled_shares = np.where(last < 0, sampled_shares[classes], drawn.hashes[rows[last]] / 2.0**64)
+        log_prior = np.log(basis.class_weights[classes] + self._unit) + (
+            np.log(sampled_shares) if len(classes) > 1 else 0
+        )
+        self.loss = SoftmaxLoss(true_classes[is_kept], sample.weights[self.rows] / sample.unit, log_prior)
+        is_true_class = self.loss.true_classes == np.arange(len(classes))[:, None]
+        self.left_out = is_true_class * sample.left_out_weights[self.rows]  # class by row
+
+    def _left_out(self, counts: TokenCounts, rows: TokenRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        sample = self._sample
+        return counts.left_out(rows, sample.labels[self.rows], sample.left_out_weights[self.rows], self.positions)
+
+    def _add_column(self, feature: int, names: list[str], per_class: bool) -> None:
+        basis, limits, cells = self._basis, self.limits, self._sample.cells[feature][self.rows]
+        if number := basis.numbers.get(feature):
+            terms = [
+                number.left_out(name, basis.class_weights, self._unit, self.classes, cells, self.left_out)
+                for name in names
+            ]
+        else:
+            terms = list(self._left_out(basis.counts(feature, self._unit), TokenRows(np.arange(len(cells) + 1), cells)))
+            per_class &= len(basis.counted[feature].tokens) <= _MOST_VALUES_APART
+        self.importance[feature] = float(terms[SMOOTHED_BINS in names].std(axis=0).mean())
+        for name, values in zip(names, terms, strict=False):
+            term = self.term_of[name][feature]
+            self.terms[:, term] += values
+            # A line has no slopes by class until the fit finds that they are worth it.
+            limits.class_penalties[term] = CLASS_PENALTY if per_class and name not in (LINE, VOTES) else 0
+            limits.penalties[term] = _NUMBER_PENALTIES[name] if SMOOTHED_BINS in names else TABLE_PENALTY
+            # Beside correlated columns, a straight line may have to slope against the column's own trend.
+            limits.signed[term] = name in (GAUSSIAN, LINE)
+            self.lines += [term] if name == LINE else []
+
+    def _add_tokens(
+        self, feature: int, name: str, counts: TokenCounts, rows: TokenRows, text: TextViews | None
+    ) -> None:
+        ratios, votes, is_known = self._left_out(counts, rows)
+        bag = Bag(*rows[:3]).where(is_known)
+        n_known = np.diff(bag.starts)
+        scales = text.scales(n_known) if text else 1
+        for term_name, values in {name: ratios, **({VOTES: votes} if name in (WORDS, RATIO) else {})}.items():
+            self.terms[:, self.term_of[term_name][feature]] = values * scales
+            self.limits.penalties[self.term_of[term_name][feature]] = TOKENS_PENALTY
+        if name != GRAMS:
+            scaled = bag._replace(values=np.repeat(scales, n_known)) if text else bag
+            self.correctable.append(Correctable(feature, name, counts, scaled))

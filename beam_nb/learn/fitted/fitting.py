@@ -1,0 +1,148 @@
+"""Fits a model's weights on a sample.
+
+First come the weights that all classes share, then any pairs of columns and each class's departures from the shared
+weights, and last a correction for each common word.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from beam_nb.learn.fitted.class_design import ClassDesign
+from beam_nb.learn.fitted.corrections import corrected
+from beam_nb.learn.fitted.design import TABLE_PENALTY, AnyLoss, Design
+from beam_nb.learn.fitted.fit import MOST_CLASSES_APART, Fit, Pair
+from beam_nb.learn.fitted.label_design import LabelDesign
+from beam_nb.learn.fitted.losses import Weights
+from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.fitted.pair_search import MOST_PAIRS, chosen_pairs, strongest
+from beam_nb.learn.fitted.pairs import PairCounts, axis_of
+from beam_nb.learn.fitted.regression import (
+    CLASS_PENALTY,
+    Limits,
+    fitted_weights,
+    inverse_temperature,
+    likeliest_penalty,
+)
+from beam_nb.learn.fitted.text import TextCounts
+
+# The earlier rows of an update are gone, so rows like the new ones stand in for them, labelled as the earlier weights
+# expect. Odd new rows make poor stand-ins, which hold some weights not at all. So a small update is fitted as if it
+# were a larger one, and the weights then go only its share of the way.
+_LEAST_SHARE = 0.2
+_EARLIER_TRUST = 0.5  # earlier weights were fitted to poorer counts, so their rows count for less
+
+
+def _padded(weights: Weights, n_terms: int) -> Weights:
+    return weights._replace(terms=np.pad(weights.terms, ((0, n_terms - len(weights.terms)), (0, 0))))
+
+
+class _Fitter:
+    """Fits the weights of a design whose sample is of `share` of the model's rows, and shrinks them to `centre`."""
+
+    def __init__(self, design: Design[AnyLoss], centre: Weights, share: float) -> None:
+        self._design = design
+        self._centre = centre
+        self._share = share
+
+    def fitted(self, start: Weights, limits: Limits, per_class: bool) -> Weights:
+        n_terms = len(limits.penalties)
+        terms, loss, centre = self._design.terms[:, :n_terms], self._design.loss, _padded(self._centre, n_terms)
+        if not per_class:
+            limits = limits._replace(class_penalties=np.zeros(n_terms))
+        if self._share < 1:
+            n_earlier = (1 / max(self._share, _LEAST_SHARE) - 1) * _EARLIER_TRUST
+            loss = loss.with_earlier_rows(loss.scores(terms, centre), n_earlier)
+        return fitted_weights(terms, loss, centre, limits, _padded(start, n_terms))
+
+    def shared(self) -> Weights:
+        """An update has earlier weights to start from instead."""
+        return self._centre if self._share < 1 else self.fitted(self._centre, self._design.limits, per_class=False)
+
+    def damped(self, weights: Weights) -> Weights:
+        step, centre = min(1, self._share / _LEAST_SHARE), _padded(self._centre, len(weights.terms))
+        return Weights(*(old + step * (new - old) for old, new in zip(centre, weights, strict=True)))
+
+
+def _cooled(design: Design[AnyLoss], plain: Fit) -> Fit:
+    """Scale the plain weights by one fitted factor, which gives the others something sensible to shrink to."""
+    factor = inverse_temperature(design.terms, design.loss, design.weights_of(plain))
+    return replace(plain, weights={name: weights * factor for name, weights in plain.weights.items()})
+
+
+def _fit_labels(sample: Observations, before: Fit, texts: Mapping[int, TextCounts], share: float) -> Fit:
+    design = LabelDesign(sample, before, texts)
+    if not design.loss.n_free_scores:
+        return before
+    before = before if share < 1 else _cooled(design, before)
+    fitter = _Fitter(design, design.weights_of(before), share)
+    weights = fitter.shared()
+    if share < 1 or (design.loss.n_free_scores > 1 and design.limits.class_penalties.any()):
+        weights = fitter.fitted(weights, design.limits, per_class=True)
+    return design.with_weights(before, fitter.damped(weights))
+
+
+def _free_lines(design: ClassDesign, weights: Weights, is_update: bool) -> bool:
+    """Let each class have its own slope for each number, if the rows call for that or it has had one."""
+    if not design.lines:
+        return False
+    others = weights.terms.copy()
+    if not is_update:  # the lines may take the Gaussians' place
+        others[np.subtract(design.lines, 1)] = 0
+    scores = design.loss.scores(design.terms, Weights(others, weights.offsets))
+    penalty = likeliest_penalty(design.terms[:, design.lines], design.loss, scores)
+    had_slopes = np.ptp(weights.terms[design.lines], axis=1).any()
+    design.limits.class_penalties[design.lines] = penalty or (CLASS_PENALTY if had_slopes else 0)
+    return bool(penalty)
+
+
+def _place_pairs(design: ClassDesign, sample: Observations, pairs: list[PairCounts], first: int) -> Limits:
+    """Work out the terms of pairs[first:], and return the limits of all the terms so far."""
+    for term, pair in enumerate(pairs[first:], design.n_terms + first):
+        first_cells, second_cells = (axis.cells[sample.cells[axis.feature][design.rows]] for axis in pair.axes)
+        design.terms[:, term] = pair.left_out(design.classes, first_cells, second_cells, design.left_out)
+    of_pairs = Limits.of(len(pairs), TABLE_PENALTY, CLASS_PENALTY if sample.basis.n_classes > 2 else 0.0)
+    return Limits(*map(np.append, design.limits, of_pairs))
+
+
+def _fit_classes(sample: Observations, before: Fit, texts: Mapping[int, TextCounts], share: float) -> Fit:
+    basis, pairs = sample.basis, []
+    for features, counts, _ in before.pairs:
+        axes = axis_of(basis, features[0]), axis_of(basis, features[1])
+        pairs.append(PairCounts(axes, counts + sample.pair_counts(*axes), before.unit))
+    n_columns = len(sample.cells) if basis.n_classes <= MOST_CLASSES_APART else 0
+    room_for_pairs = min(MOST_PAIRS, n_columns * (n_columns - 1) // 2)
+    design = ClassDesign(sample, before, texts, len(pairs) + room_for_pairs)
+    if design.loss.n_free_scores < 1 or not design.n_terms:
+        return before
+    before = before if share < 1 else _cooled(design, before)
+    singles = design.weights_of(before)
+    centre = singles._replace(
+        terms=np.vstack([singles.terms, *(pair.weights[design.classes] for pair in before.pairs)])
+    )
+    fitter = _Fitter(design, centre, share)
+
+    weights = fitter.shared()
+    if _free_lines(design, weights, is_update=share < 1) or share < 1:
+        weights = fitter.fitted(weights, _place_pairs(design, sample, pairs, 0), per_class=True)
+    if room_for_pairs:
+        pairs += chosen_pairs(sample, design, weights, centre, taken=[pair.features for pair in before.pairs])
+    if len(pairs) > len(before.pairs) or (design.loss.n_free_scores > 1 and design.limits.class_penalties.any()):
+        weights = fitter.fitted(weights, _place_pairs(design, sample, pairs, len(before.pairs)), per_class=True)
+    weights = fitter.damped(weights)
+    if design.correctable:
+        before, weights = corrected(design, before, weights, texts, share)
+
+    pair_weights = design.by_class(weights.terms[design.n_terms :], basis.n_classes) + np.zeros(basis.n_classes)
+    weighted = [Pair(pair.features, pair.counts, by_class) for pair, by_class in zip(pairs, pair_weights, strict=True)]
+    return replace(design.with_weights(before, weights), pairs=strongest(weighted))
+
+
+def fitted(sample: Observations, before: Fit | None = None, share: float = 1.0) -> Fit:
+    """Fit on a sample of all the rows, or move the weights from `before` by a sample of that `share` of them."""
+    before = before or Fit.plain(sample.basis)
+    before, texts = sample.with_word_pairs(
+        replace(before, unit=sample.unit + (1 - share) * (before.unit - sample.unit))
+    )
+    return (_fit_labels if sample.basis.schema.several_labels else _fit_classes)(sample, before, texts, share)

@@ -1,0 +1,118 @@
+"""A sample taken apart for a cluster: an outline, by which workers agree on the rows that stay, and their values."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from beam_nb.features.batch import Bag
+from beam_nb.features.terms import Terms, narrowed
+from beam_nb.learn.fitted.sample import Sample, Selection, gathered, selected
+from beam_nb.stats.entries import compact
+
+PIECE_BYTES = 2 << 20  # of the values in one piece, to which their terms add
+
+
+def _row_keys(selection: Selection) -> np.ndarray:
+    """Return a number for each row that stands for its hash and its label."""
+    label_hashes = [zlib.crc32(name.encode(errors="replace")) for name in selection.label_names]
+    return selection.hashes + np.array(label_hashes, np.uint64)[selection.labels]
+
+
+def _ranges(row_bytes: np.ndarray) -> np.ndarray:
+    """Give each row the number of its range, which holds about PIECE_BYTES."""
+    return np.cumsum(row_bytes.astype(np.int64) + 32) // PIECE_BYTES
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """The values of some sampled rows."""
+
+    keys: np.ndarray
+    numbers: np.ndarray
+    bag: Bag
+    terms: Terms
+
+    @classmethod
+    def total(cls, parts: Sequence["Piece"]) -> "Piece":
+        keys, rows = np.unique(np.concatenate([part.keys for part in parts]), return_index=True)
+        return cls(keys, *gathered(parts, rows))
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.numbers.nbytes + self.bag.ids.nbytes + self.terms.nbytes
+
+    def split(self, rows: np.ndarray, ranges: np.ndarray) -> Iterator[tuple[int, "Piece"]]:
+        """Yield some rows, in a piece for each of their ranges."""
+        for number in np.unique(ranges).tolist():
+            some = rows[ranges == number]
+            yield number, Piece(self.keys[some], *gathered([self], some))
+
+
+@dataclass(frozen=True, eq=False)
+class Outline(Selection):
+    """Each row has one holder: the task that is to send its values, however many tasks met it."""
+
+    sizes: np.ndarray
+    holders: np.ndarray  # places in `holder_ids`
+    holder_ids: np.ndarray
+
+    @classmethod
+    def of(cls, selection: Selection, sizes: np.ndarray, holder_ids: np.ndarray) -> "Outline":
+        """Narrow the arrays, so that a row takes about 14 bytes."""
+        whole_weights = compact(selection.weights, np.zeros(0))
+        distinct, holders = np.unique(holder_ids, return_inverse=True)
+        return cls(
+            selection.label_names,
+            selection.limits,
+            selection.hashes,
+            narrowed(selection.labels),
+            narrowed(selection.copies),
+            selection.weights if whole_weights is None else whole_weights,
+            narrowed(sizes),
+            narrowed(holders),
+            distinct,
+        )
+
+    @classmethod
+    def total(cls, parts: Sequence["Outline"]) -> "Outline":
+        selection, rows = selected(parts)
+        sizes = np.concatenate([part.sizes for part in parts])
+        holder_ids = np.concatenate([part.holder_ids[part.holders] for part in parts])
+        return cls.of(selection, sizes[rows], holder_ids[rows])
+
+    def row_bytes(self) -> np.ndarray:
+        return self.sizes
+
+    @property
+    def nbytes(self) -> int:
+        return 16 * len(self.hashes)
+
+    def share_of(self, holder: int, piece: Piece) -> Iterator[tuple[int, Piece]]:
+        """Yield the rows of a piece that stay and that its holder is to send, by their range of the whole sample."""
+        held = np.flatnonzero((self.holder_ids == np.uint64(holder))[self.holders])
+        _, rows, places = np.intersect1d(piece.keys, _row_keys(self)[held], return_indices=True)
+        return piece.split(rows, _ranges(self.sizes)[held[places]])
+
+    def filled(self, pieces: Sequence[Piece]) -> Sample | None:
+        """Give the rows their values, or return None if the pieces lack any."""
+        wanted = _row_keys(self)
+        keys, rows = np.unique(np.concatenate([wanted[:0], *(piece.keys for piece in pieces)]), return_index=True)
+        if not np.isin(wanted, keys).all():
+            return None
+        wide = self.labels.astype(np.int32), self.copies.astype(np.int64), self.weights.astype(float)
+        return Sample(
+            self.label_names, self.limits, self.hashes, *wide, *gathered(pieces, rows[keys.searchsorted(wanted)])
+        )
+
+
+def taken_apart(sample: Sample, task: object) -> tuple[Outline, int, list[Piece]]:
+    """Return a task's outline, its id as a holder, and its rows. A second try of the task gets the same id."""
+    content = repr(task).encode() + sample.hashes.tobytes() + sample.copies.tobytes()
+    holder = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest())  # Beam encodes only signed 64 bits
+    sizes = sample.row_bytes()
+    whole = Piece(_row_keys(sample), sample.numbers, sample.bag, sample.terms)
+    pieces = [piece for _, piece in whole.split(np.arange(len(sizes)), _ranges(sizes))]
+    return Outline.of(sample, sizes, np.full(len(sizes), holder, np.uint64)), holder, pieces

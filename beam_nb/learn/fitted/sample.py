@@ -1,0 +1,178 @@
+"""The distinct rows of least hash, each with its copies. Samples merge like any other sum, in any order.
+
+A row's hash is of its features alone, so a table of few distinct rows is held whole, however long it is. Each class
+also keeps its own rows of least hash, so that a rare class is not lost. Rows that may have several labels are all of
+one class here, and their labels are the terms of one more feature after the last.
+"""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.features.batch import Bag, compacted, starts_of
+from beam_nb.features.terms import Terms
+
+ROWS = 50_000
+ANY_HASH = np.uint64(2**64 - 1)
+_BYTES = 32 << 20
+_CLASS_ROWS = 1000
+_CLASS_SHARE = 0.4  # of the rows and bytes, which all classes may keep besides
+
+
+def first_rows(labels: np.ndarray, sizes: np.ndarray, classes: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Choose among rows that are in the order of their hashes.
+
+    Return a mark for each row that stays, and for each class the last place that it may keep, or -1 for any.
+    """
+    cost = np.maximum(sizes * (ROWS / _BYTES), 1)
+    spent = np.cumsum(cost)
+    if not len(cost) or spent[-1] < rows:
+        return np.ones(len(labels), bool), np.full(classes, -1)
+    last = np.full(classes, spent.searchsorted(rows))
+    order = np.argsort(labels, kind="stable")
+    starts, spent = starts_of(np.bincount(labels, minlength=classes)), np.append(0, np.cumsum(np.ceil(cost[order])))
+    if allowance := min(_CLASS_ROWS, int(_CLASS_SHARE * rows) // classes):
+        ends = spent.searchsorted(spent[starts[:-1]] + allowance)
+        last = np.where(ends <= starts[1:], np.maximum(last, order.take(ends - 1, mode="clip")), -1)
+    return np.arange(len(labels)) <= (last % len(labels))[labels], last
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Which rows a sample has, sorted by hash and then by label."""
+
+    label_names: tuple[str, ...]  # sorted
+    limits: np.ndarray  # by label: every row up to this hash is here
+    hashes: np.ndarray
+    labels: np.ndarray
+    copies: np.ndarray
+    weights: np.ndarray  # of all the copies
+
+    def row_bytes(self) -> np.ndarray:
+        """Return the size of each row's values."""
+        raise NotImplementedError
+
+
+def selected(
+    parts: Sequence[Selection], names: Sequence[Sequence[str | None]] | None = None
+) -> tuple[Selection, np.ndarray]:
+    """Choose among the rows of several parts, which need not be sorted. `names` renames each one's labels.
+
+    Return the selection, and the first place of each of its rows, counted through all the parts.
+    """
+    names = names or [part.label_names for part in parts]
+    label_names = tuple(sorted({name for own in names for name in own if name is not None}))
+    number_of: dict[str | None, int] = {name: number for number, name in enumerate(label_names)}
+    numbered = [np.array([number_of.get(name, -1) for name in own], np.int32) for own in names]
+    limits = np.full(len(label_names) + 1, ANY_HASH)
+    for part, numbers in zip(parts, numbered, strict=True):
+        np.minimum.at(limits, numbers, part.limits)
+    labels = np.concatenate([numbers[part.labels] for part, numbers in zip(parts, numbered, strict=True)])
+    hashes = np.concatenate([part.hashes for part in parts])
+    order = np.flatnonzero((labels >= 0) & (hashes <= limits[labels]))
+    order = order[np.lexsort((labels[order], hashes[order]))]
+    firsts = np.flatnonzero(starts_a_run(hashes[order], labels[order]))
+    copies = np.add.reduceat(np.concatenate([part.copies for part in parts], dtype=np.int64)[order], firsts)
+    weights = np.add.reduceat(np.concatenate([part.weights for part in parts], dtype=float)[order], firsts)
+    rows = order[firsts]
+    sizes = np.concatenate([part.row_bytes() for part in parts], dtype=np.int64)
+    kept, last = first_rows(labels[rows], sizes[rows], len(label_names), ROWS)
+    limits = np.minimum(limits[:-1], np.where(last < 0, ANY_HASH, np.append(hashes[rows], ANY_HASH)[last]))
+    kept |= hashes[rows] == limits[labels[rows]]
+    rows = rows[kept]
+    return Selection(label_names, limits, hashes[rows], labels[rows], copies[kept], weights[kept]), rows
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Selection):
+    numbers: np.ndarray
+    bag: Bag  # the categories, vector ids and words of each row, the words in their order
+    terms: Terms  # of the ids in the bag
+
+    @classmethod
+    def total(cls, parts: Sequence["Sample"], names: Sequence[Sequence[str | None]] | None = None) -> "Sample":
+        """Merge samples, whose rows need not be sorted. `names` renames each one's labels; None leaves one out."""
+        selection, rows = selected(parts, names)
+        return cls(
+            selection.label_names,
+            selection.limits,
+            selection.hashes,
+            selection.labels,
+            selection.copies,
+            selection.weights,
+            *gathered(parts, rows),
+        )
+
+    def row_bytes(self) -> np.ndarray:
+        return 8 * self.numbers.shape[1] + np.diff(self.bag.starts) * (4 if self.bag.values is None else 12)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.row_bytes().sum()) + 32 * len(self.hashes) + self.terms.nbytes
+
+    @property
+    def is_whole(self) -> bool:
+        return bool((self.limits == ANY_HASH).all())
+
+    def renamed(self, names: Sequence[str | None]) -> "Sample":
+        """Return the sample with other names for its labels, and without the rows whose name is None."""
+        return Sample.total([self], [names])
+
+    def with_features(self, features: np.ndarray, slots: np.ndarray) -> "Sample":
+        """Return the sample for a schema in which feature f is features[f], and slot s is slots[s]."""
+        terms = replace(self.terms, features=np.append(features, len(features))[self.terms.features])
+        return replace(self, terms=terms, numbers=np.ascontiguousarray(self.numbers[:, np.argsort(slots)]))
+
+    def without_feature(self, feature: int) -> tuple["Sample", Bag, Terms]:
+        """Split off one feature. Return the rest of the sample, and the feature's own bag and terms."""
+        own = self.terms.features == feature
+        places = np.where(own, np.cumsum(own), np.cumsum(~own)).astype(np.int32) - 1
+        bag, is_own = self.bag._replace(ids=places[self.bag.ids]), own[self.bag.ids]
+        rest = replace(self, bag=bag.where(~is_own), terms=self.terms.where(~own))
+        return rest, bag.where(is_own), self.terms.where(own)
+
+
+def starts_a_run(*keys: np.ndarray) -> np.ndarray:
+    """Mark the places of sorted keys at which any of them differs from the one before."""
+    marks = np.arange(len(keys[0])) == 0
+    for own in keys:
+        marks[1:] |= own[1:] != own[:-1]
+    return marks
+
+
+class RowValues(Protocol):
+    @property
+    def numbers(self) -> np.ndarray: ...
+    @property
+    def bag(self) -> Bag: ...
+    @property
+    def terms(self) -> Terms: ...
+
+
+def gathered(parts: Sequence[RowValues], rows: np.ndarray) -> tuple[np.ndarray, Bag, Terms]:
+    """Collect the values of some rows, which are numbered through all the parts."""
+    vocabulary = Vocabulary()
+    numbers = np.empty((len(rows), parts[0].numbers.shape[1]))
+    order = np.argsort(rows)
+    firsts = starts_of(np.array([len(part.numbers) for part in parts]))
+    bags = []
+    for part, first, places in zip(
+        parts, firsts, np.split(order, rows[order].searchsorted(firsts[1:-1])), strict=False
+    ):
+        numbers[places] = part.numbers[rows[places] - first]
+        bag = part.bag.take(rows[places] - first)
+        distinct, ids = compacted(bag.ids, len(part.terms))
+        wanted = np.zeros(len(part.terms), bool)
+        wanted[distinct] = True
+        bags.append(bag._replace(ids=vocabulary.add(part.terms.where(wanted))[ids]))
+    return numbers, Bag.stacked(bags).take(np.argsort(order)), vocabulary.since(0)
+
+
+def with_labels(bag: Bag, terms: Terms, label_sets: Bag, labels: Terms) -> tuple[Bag, Terms]:
+    """Add each row's labels to its bag."""
+    both = Terms.packed(*(np.append(*pair) for pair in zip(astuple(terms), astuple(labels), strict=True)))
+    shifted = Bag(label_sets.starts, label_sets.ids + np.int32(len(terms)))
+    return Bag.side_by_side([bag, shifted], len(bag.starts) - 1), both

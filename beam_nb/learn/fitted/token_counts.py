@@ -1,0 +1,88 @@
+"""Counts by token and class, and the two terms that they give. A token is a category, a word or a vector's id.
+
+ratio  log P(class | token) / P(class), with `pseudo` rows shared out among the classes as all the counts are
+votes  P(class | token), which is the stronger of the two where there are hundreds of classes
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from beam_nb.additive.tables import ClassTable, positions_in
+from beam_nb.additive.views import TokenRows
+from beam_nb.features.batch import ranges
+from beam_nb.learn.fitted.kernels._left_out import left_out
+from beam_nb.learn.fitted.sparse import Sparse
+
+RATIO, VOTES = "ratio", "votes"
+_PSEUDO_COUNT = 0.5  # of a word or a vector's id, for each class
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TokenCounts(ClassTable):
+    pseudo: float
+    unit: float  # the weight of one row
+    least: float = 0  # tokens with no more than this have been left out
+
+    @classmethod
+    def smoothing(
+        cls, counts: ClassTable, unit: float, pseudo_rows: float | None = None, least: float = 0
+    ) -> "TokenCounts":
+        pseudo = (pseudo_rows or _PSEUDO_COUNT * counts.n_classes) * unit
+        entries = counts.classes.astype(np.int32, copy=False), np.ascontiguousarray(counts.values, np.float64)
+        return cls(counts.offsets, *entries, counts.n_classes, pseudo=pseudo, unit=unit, least=least)
+
+    @cached_property
+    def class_totals(self) -> np.ndarray:
+        return np.bincount(self.classes, self.values, self.n_classes) + self.unit
+
+    @cached_property
+    def strengths(self) -> np.ndarray:
+        """By class: 1 over its part of the pseudo-rows."""
+        return self.class_totals.sum() / (self.class_totals * self.pseudo)
+
+    @property
+    def deltas(self) -> np.ndarray:
+        """By entry: log(1 + count * strength). The ratio is that less log(1 + total / pseudo)."""
+        deltas = self.strengths[self.classes]
+        deltas *= self.values
+        return np.log1p(deltas, out=deltas)
+
+    def entries_of(self, values: Sparse) -> np.ndarray:
+        """Return the entry of each value, whose keys are tokens, or -1."""
+        tokens = np.unique(values.keys[values.keys >= 0])
+        offsets, entries = ranges(self.offsets, tokens)
+        keys = np.repeat(tokens, np.diff(offsets)) * self.n_classes + self.classes[entries]
+        return np.append(entries, -1)[positions_in(keys, values.keys * self.n_classes + values.classes)]
+
+    def scores(self, ratio_weights: np.ndarray, votes_weight: float, corrections: Sparse) -> ClassTable:
+        """Weigh the two terms, the first by class, and add the corrections."""
+        differ = bool(np.ptp(ratio_weights))
+        scores = self.deltas
+        scores *= ratio_weights[self.classes] if differ else ratio_weights[0]
+        if votes_weight:
+            votes = np.repeat(votes_weight / (self.totals + self.pseudo), np.diff(self.offsets))
+            votes *= self.values
+            scores += votes
+        entries = self.entries_of(corrections)
+        scores[entries[entries >= 0]] += corrections.values[entries >= 0]
+        table = ClassTable(self.offsets, self.classes, scores, self.n_classes)
+        if not differ:  # then what the classes share moves no probability
+            return table
+        return ClassTable.of(table.dense() - ratio_weights[:, None] * np.log1p(self.totals / self.pseudo))
+
+    def left_out(
+        self, rows: TokenRows, true_classes: np.ndarray, weights: np.ndarray, positions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sum each term over each row's tokens, as if the row, of that class and weight, had not been counted.
+
+        Return the ratios and the votes as class by row, where class k is at positions[k] unless that is -1; and for
+        each of the rows' tokens, whether another row has it too.
+        """
+        amounts = rows.values if rows.repeats is None else rows.repeats
+        lengths = np.diff(rows.starts if amounts is None else np.append(0, np.cumsum(amounts))[rows.starts])
+        totals = self.class_totals[true_classes]
+        strengths = self.strengths[true_classes] * totals / np.maximum(totals - weights * lengths, self.unit)
+        ratios, votes, is_known = left_out(self, rows, true_classes, weights, strengths, positions)
+        return ratios.T, votes.T, is_known

@@ -1,0 +1,1 @@
+"""Textbook Naive Bayes: each family's formula, from the counts alone."""

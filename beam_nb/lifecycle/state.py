@@ -1,0 +1,137 @@
+"""What a finished model holds, and the additive model that follows from it."""
+
+import threading
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+from beam_nb.additive.decision import Decision
+from beam_nb.additive.index import TokenIndex
+from beam_nb.additive.model import AdditiveModel
+from beam_nb.additive.term import Term
+from beam_nb.errors import InputError
+from beam_nb.features.batch import EMPTY_LISTS
+from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.fitted.compiling import compile_fitted
+from beam_nb.learn.fitted.fit import Fit
+from beam_nb.learn.fitted.fitting import fitted
+from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smoothed
+from beam_nb.learn.settings import Settings
+from beam_nb.lifecycle.counts import Counts, NewRows
+from beam_nb.schema import FEATURE_KINDS
+
+_STRAY_SHARE = 0.01  # so few empty lists do not show that a row may have no label
+
+
+def check_settings(counts: Counts, settings: Settings) -> Settings:
+    """Refuse settings that do not suit these classes. Return them with each class spelt as it is counted."""
+    if not counts.labels:
+        raise InputError("Every list of labels is empty, so there is no label to learn.")
+    if counts.schema.several_labels and settings.prior != Settings.prior:
+        raise InputError("--prior shares the rows out among classes, and these rows may have several labels.")
+    settings.log_prior(counts.totals.labels, counts.totals.rows.weight)
+    return replace(settings, decision=settings.decision.among(counts.labels, counts.schema.several_labels))
+
+
+def rows_have_labels(rows: Mapping[str, int]) -> bool:
+    """Tell whether every row should get a label, where a row may have several."""
+    return rows.get(EMPTY_LISTS, 0) <= _STRAY_SHARE * rows.get("used", 0)
+
+
+class ModelState(Counts):
+    """Files and changes work on this, and Model adds the public methods. It has a `fit` unless it is plain.
+
+    A `basis` that is given only spares working it out again.
+    """
+
+    def __init__(self, counts: Counts, settings: Settings, fit: Fit | None = None, basis: Basis | None = None) -> None:
+        super().__init__(counts.schema, counts.totals, counts.rows, counts.history)
+        assert self.schema.fitted == (fit is not None)
+        self.settings = check_settings(self, settings)
+        self.fit = fit
+        if basis:
+            self.basis = basis
+        self.token = uuid.uuid4().hex  # tells copies of one model from another model
+        self.created_at = time.time()  # of several in one side input, the latest is used
+        self._threads = threading.local()
+
+    @classmethod
+    def trained(cls, rows: NewRows, settings: Settings) -> tuple[Self, Observations | None]:
+        """Return the model of some rows, and any sample that its weights were fitted on."""
+        check_settings(rows, settings)
+        if not rows.sample:
+            return cls(rows, settings), None
+        sample = Observations(Basis(rows.schema, rows.totals, settings.min_count), rows.sample)
+        return cls(rows, settings, fitted(sample), sample.basis), sample
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.schema, self.totals, self.settings.min_count)
+
+    @cached_property
+    def _number_factors(self) -> list[Factor]:
+        return number_factors(self.schema, self.totals, self.settings.numbers)
+
+    def plain_numbers(self) -> list[Term]:
+        """Return the plain model's terms of the number columns, which is cheaper than the whole of it."""
+        return smoothed(self._number_factors, self.settings.alpha)[0]
+
+    def plain(self) -> AdditiveModel:
+        """Return the model of the counts alone, in which each column says what it would without the others."""
+        return compile_plain(self.schema, self.totals, self.settings, self._number_factors)
+
+    @cached_property
+    def additive(self) -> AdditiveModel:
+        if not self.fit:
+            return self.plain()
+        return compile_fitted(self.basis, self.fit, self.settings, rows_have_labels(self.rows))
+
+    @property
+    def index(self) -> TokenIndex:
+        """That of `additive`, which a fitted model has without being compiled."""
+        return self.basis.index if self.fit else self.additive.index
+
+    def with_decision(self, decision: Decision) -> Self:
+        """Return a model that shares this one's tables, and decides in another way."""
+        if (decision := decision.among(self.labels, self.schema.several_labels)) == self.settings.decision:
+            return self
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), token=uuid.uuid4().hex, _threads=threading.local())
+        other.settings = replace(self.settings, decision=decision)
+        if "additive" in vars(self):
+            other.additive = self.additive.deciding(decision)
+        return other
+
+    def summary(self) -> dict[str, Any]:
+        """Describe the rows, classes and columns, as `train --json` prints them."""
+        families = [
+            None if feature.column.kind == "number" else feature.column.family for feature in self.schema.features
+        ]
+        for term in self.plain_numbers():
+            for feature in term.features:
+                families[feature] = term.form
+        rest = iter(families)
+        columns = []
+        for column in self.schema.columns:
+            if column.kind in FEATURE_KINDS and (names := sorted(set(filter(None, islice(rest, column.width or 1))))):
+                width = {"width": column.width} if column.width else {}
+                columns.append({"name": column.name, "family": "+".join(names), "kind": column.kind, **width})
+            elif column.kind in (*FEATURE_KINDS, "id", "ignored"):
+                note = "constant or empty" if column.kind in FEATURE_KINDS or not column.note else column.note
+                columns.append({"name": column.name, "family": "ignore", "note": note})
+        return {
+            "rows": self.rows,
+            "classes": self.class_counts,
+            "target": self.schema.named("target"),
+            "columns": columns,
+            "fitted": self.schema.fitted,
+            "several_labels": self.schema.several_labels,
+        }
+
+
+AnyModel = TypeVar("AnyModel", bound=ModelState)
