@@ -33,7 +33,7 @@ def plain(path, **options):
 
 def warmed(model, temperature):
     settings = replace(model.settings, temperature=temperature)
-    return Model(model.schema, model.totals, settings, model.rows, fit=model.fit)
+    return Model(model, settings, model.fit)
 
 
 def table_case(public, write, name, **changes):
@@ -99,7 +99,7 @@ def paired_case(write, **options):
         lines.append(f"{x},{'' if z > 1.5 else z},{c},{d},{'abcd'[sum(map(int, label))]}")
     model = fit(write("paired.csv", "\n".join(lines)), plain=False, **options)
     assert {(0, 1), (0, 2), (2, 3)} <= {tuple(sorted(pair.features)) for pair in model.fit.pairs}
-    xs = [None, -999.0, 50.0, *model.basis.bins[0].cuts[::40].tolist()]
+    xs = [None, -999.0, 50.0, *model.basis.numbers[0].bins.cuts[::40].tolist()]
     cs = ["u", " V ", "v", "it's", "new", "", None, "?", "#n/a", "-999"]
     cells = product(xs, [None, -0.7, 0.7], cs, ["p", "q", "r", None])
     return model, [dict(zip(["x1", "x2", "c", "d"], own, strict=True)) for own in cells]

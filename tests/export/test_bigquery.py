@@ -61,7 +61,7 @@ def test_a_date_column_is_renamed_too(write):
     rows = [{"sent.at": f"{at:%Y-%m-%d %H:%M}", "label": "ab"[at.weekday() > 3]} for at in moments(300)]
     model = trained(write, rows)
     with pytest.warns(InputWarning, match="'sent.at' from 'sent_at'"):
-        query = to_sql(model, "rows", "bigquery")
+        query = to_sql(model.additive, "rows", "bigquery")
     assert_translation_agrees(model, query, rows[:30], {"sent.at": "sent_at"})
 
 
@@ -74,12 +74,12 @@ def test_a_class_does_not_take_the_name_of_a_renamed_column(write):
 @BOTH_MODELS
 def test_a_category_of_5000_values_fits_with_room_to_spare(write, is_plain):
     model = shops(write, 5000, is_plain)
-    query = to_sql(model, "rows", "bigquery")
+    query = to_sql(model.additive, "rows", "bigquery")
     assert len(query.encode()) < limits.BIGQUERY_QUERY_BYTES / 3
     cells = [*(f"Shop {number}" for number in range(0, 5000, 37)), "SHOP\xa07", "Ｓｈｏｐ ８", "new", "", None]
     rows = [{"shop": cell} for cell in cells]
     assert_translation_agrees(model, query, rows)
-    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), pa.Table.from_pylist(rows)))
+    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), pa.Table.from_pylist(rows)))
 
 
 @BOTH_MODELS
@@ -88,7 +88,7 @@ def test_awkward_categories_stay_text(write, is_plain, case):
     texts = [*NASTY, "end\\", "a',1),('b", "{0}", "two\nlines", "'''", "İzmir", "ÉTÉ", "ΟΔΟΣ", "Ａ１", "a\xa0b"]
     rows = [{"c": text, "label": "abc"[n % 3]} for n, text in enumerate(texts)] * 9
     model = trained(write, rows, plain=is_plain, case=case, columns=(("c", "categorical"),))
-    query = to_sql(model, "rows", "bigquery")
+    query = to_sql(model.additive, "rows", "bigquery")
     assert "\x1b" not in query
     assert_translation_agrees(model, query, rows[: len(texts)])
 
@@ -98,7 +98,7 @@ def test_a_query_past_the_limit_is_refused_before_it_is_built(nb, write, monkeyp
     model = shops(write, 600, is_plain)
     model.save("m.nb")
     monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", 4000)
-    assert len(to_sql(model, "rows", "duckdb")) > 4000
+    assert len(to_sql(model.additive, "rows", "duckdb")) > 4000
     monkeypatch.setattr(sql_query, "spellings_of", None)
     message = nb.error("export", "m.nb", "--to", "sql", "--dialect", "bigquery", "--output", "q.sql")
     assert all(part in message for part in ("limit on a query's length", "'shop'", "--column NAME=ignore"))
@@ -108,15 +108,15 @@ def test_a_query_past_the_limit_is_refused_before_it_is_built(nb, write, monkeyp
 def test_indentation_goes_before_a_query_is_refused(write, monkeypatch):
     rows = [{"x": n + 0.5, "c": "uv"[n % 2], "label": "ab"[n > 9]} for n in range(20)]
     model = trained(write, rows)
-    monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", len(to_sql(model, "rows", "bigquery").encode()))
-    query = to_sql(model, "rows", "bigquery")
+    monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", len(to_sql(model.additive, "rows", "bigquery").encode()))
+    query = to_sql(model.additive, "rows", "bigquery")
     assert "\n" not in query
     assert_translation_agrees(model, query, rows)
     monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", len(query.encode()) + 1)
-    assert to_sql(model, "rows", "bigquery") == query
+    assert to_sql(model.additive, "rows", "bigquery") == query
     monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", len(query.encode()))
     with pytest.raises(InputError, match="2 classes and 2 columns"):
-        to_sql(model, "rows", "bigquery")
+        to_sql(model.additive, "rows", "bigquery")
 
 
 @pytest.mark.parametrize("dialect", ["bigquery", "postgres"])
@@ -124,7 +124,7 @@ def test_no_column_is_cast_straight_to_a_number(write, dialect):
     """Either database would refuse the whole query if the column were a boolean."""
     rows = [{"paid": n % 3 == 0, "x": n / 7, "label": "ab"[n % 3 == 0]} for n in range(60)]
     model = trained(write, [row | {"paid": int(row["paid"])} for row in rows], family="gaussian")
-    query = to_sql(model, "rows", dialect)
+    query = to_sql(model.additive, "rows", dialect)
     casts = [cast for cast in sqlglot.parse_one(query, dialect).find_all(sqlglot.exp.Cast) if cast.to.is_type("double")]
     assert casts
     assert not [cast for cast in casts if isinstance(cast.this, sqlglot.exp.Column) and cast.this.table == "t"]

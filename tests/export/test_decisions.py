@@ -24,8 +24,8 @@ COUNTS = "m,n,label / 3,1,a / 1,3,b"
 
 def assert_all_agree(model, rows):
     table = pa.Table.from_pylist(rows)
-    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), table))
-    pickled = pickle.dumps(to_sklearn(model))
+    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), table))
+    pickled = pickle.dumps(to_sklearn(model.additive))
     assert b"beam_nb" not in pickled
     estimator = pickle.loads(pickled)
     assert_agrees(model, rows, estimator.predict(table), estimator.predict_proba(table))
@@ -61,7 +61,7 @@ def test_every_kind_of_decision_among_four_classes(write):
 def test_bigquery_in_translation(decision):
     model = plain(ROOT / "data/penguins.csv", target="species", family="gaussian").deciding(**decision)
     rows = list(csv.DictReader((ROOT / "data/penguins.csv").read_text().splitlines()))
-    [query] = sqlglot.transpile(to_sql(model, "rows", "bigquery"), "bigquery", "duckdb")
+    [query] = sqlglot.transpile(to_sql(model.additive, "rows", "bigquery"), "bigquery", "duckdb")
     assert_agrees(model, rows, *scored_by_duckdb(query, pa.Table.from_pylist(rows)))
 
 

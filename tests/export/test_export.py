@@ -26,7 +26,7 @@ from beam_nb.schema import Words
 @pytest.mark.parametrize("name", TABLES)
 def test_duckdb(public, write, name):
     model, rows = table_case(public, write, name)
-    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), pa.Table.from_pylist(rows)))
+    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), pa.Table.from_pylist(rows)))
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "postgres"])
@@ -34,7 +34,7 @@ def test_gaussian_columns_keep_their_brackets(dialect):
     """DuckDB gives PostgreSQL's operators the same precedence, so it can stand in under every sqlglot."""
     model = plain(ROOT / "data/penguins.csv", target="species", family="gaussian")
     rows = list(csv.DictReader((ROOT / "data/penguins.csv").read_text().splitlines()))
-    query = to_sql(model, "rows", dialect).replace("BTRIM(", "TRIM(")
+    query = to_sql(model.additive, "rows", dialect).replace("BTRIM(", "TRIM(")
     assert_agrees(model, rows, *scored_by_duckdb(query, pa.Table.from_pylist(rows)))
 
 
@@ -60,24 +60,24 @@ def test_a_number_that_means_missing_does_so_however_it_is_written(write):
     )
     rows = [{"x": cell} for cell in cells]
     assert model.predict_proba(rows)[:3].tolist() == model.predict_proba([{"x": None}] * 3).tolist()
-    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), pa.Table.from_pylist(rows)))
-    estimator, table = to_sklearn(model), pa.table({"x": list(map(float, cells))})
+    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), pa.Table.from_pylist(rows)))
+    estimator, table = to_sklearn(model.additive), pa.table({"x": list(map(float, cells))})
     assert_agrees(model, rows, estimator.predict(table), estimator.predict_proba(table))
 
 
 def test_awkward_text_stays_text_in_sql(write):
     rows = nasty_rows()
     model = plain(write("a.jsonl", "".join(json.dumps(row) + "\n" for row in rows)), family="categorical")
-    query = to_sql(model, "rows", "duckdb")
+    query = to_sql(model.additive, "rows", "duckdb")
     assert "\x1b" not in query
     assert_agrees(model, rows, *scored_by_duckdb(query, pa.Table.from_pylist(rows)))
 
 
 def test_bigquery_is_one_query_that_reads_back(public, write):
     model, rows = table_case(public, write, "penguins")
-    [query] = sqlglot.parse(to_sql(model, "my-project.data.rows", "bigquery"), "bigquery")
+    [query] = sqlglot.parse(to_sql(model.additive, "my-project.data.rows", "bigquery"), "bigquery")
     assert [table.sql("bigquery") for table in query.find_all(sqlglot.exp.Table)] == ["`my-project`.`data`.`rows` AS t"]
-    [again] = sqlglot.transpile(to_sql(model, "rows", "bigquery"), "bigquery", "duckdb")
+    [again] = sqlglot.transpile(to_sql(model.additive, "rows", "bigquery"), "bigquery", "duckdb")
     assert_agrees(model, rows, *scored_by_duckdb(again, pa.Table.from_pylist(rows)))
 
 
@@ -96,7 +96,7 @@ def test_scikit_learn_on_text(public, write, name, words, family):
     lines = (public / name).read_text().split("\n")[1:-1:2]
     model = warmed(plain(write("a", "\n".join(lines[::2])), **asdict(words or Words()), family=family, target="1"), 2)
     texts = [line[line.index("\t" if "sms" in name else ",") + 1 :] for line in lines] + ["", " हिन्दी CAFE\u0301 ดีมาก "]
-    pipeline = pickle.loads(pickle.dumps(to_sklearn(model)))
+    pipeline = pickle.loads(pickle.dumps(to_sklearn(model.additive)))
     assert_agrees(model, texts, pipeline.predict(texts), pipeline.predict_proba(texts))
 
 
@@ -104,7 +104,7 @@ def test_scikit_learn_on_text(public, write, name, words, family):
 def test_scikit_learn_on_libsvm(public, family):
     model = warmed(plain(public / "libsvm/a1a", family=family), 3)
     rows = load_svmlight_file(public / "libsvm/a1a.t")[0][:, :119]
-    estimator = to_sklearn(model)
+    estimator = to_sklearn(model.additive)
     assert_agrees(model, rows, estimator.predict(rows), estimator.predict_proba(rows))
 
 
@@ -112,7 +112,7 @@ def test_scikit_learn_on_libsvm(public, family):
 def test_scikit_learn_on_numbers(public, write, name):
     model, rows = table_case(public, write, name)
     values = np.array([[row[feature.name] for feature in model.schema.features] for row in rows], float)
-    estimator = to_sklearn(model)
+    estimator = to_sklearn(model.additive)
     assert_agrees(model, values, estimator.predict(values), estimator.predict_proba(values))
 
 
@@ -150,5 +150,7 @@ def test_what_a_target_cannot_express_is_refused(nb, flags, target, column):
 def test_sql_knows_categories_as_duckdb_reads_them(write, cells):
     path = write("a.csv", "c,n,label\n" + f"{cells[0]},1,a\n{cells[1]},1,b\n" * 3)
     model = plain(path, family="categorical")
-    predictions, _ = scored_by_duckdb(to_sql(model, "rows", "duckdb"), duckdb.read_csv(str(path)).to_arrow_table())
+    predictions, _ = scored_by_duckdb(
+        to_sql(model.additive, "rows", "duckdb"), duckdb.read_csv(str(path)).to_arrow_table()
+    )
     assert predictions == ["a", "b"] * 3

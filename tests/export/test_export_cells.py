@@ -26,7 +26,7 @@ WRITTEN = {
 
 
 def exported(model):
-    return pickle.loads(pickle.dumps(to_sklearn(model)))
+    return pickle.loads(pickle.dumps(to_sklearn(model.additive)))
 
 
 def assert_pipeline_agrees(model, rows, table):
@@ -44,7 +44,7 @@ def test_numbers_as_the_training_file_wrote_them(write, notation, family):
     rows = [{"x": value} for value in cells.values()]
     for table in pa.table({"x": list(cells)}), pa.Table.from_pylist(rows):
         assert_pipeline_agrees(model, rows, table)
-        assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), table))
+        assert_agrees(model, rows, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), table))
 
 
 def test_values_beyond_a_limit(write):
@@ -53,7 +53,7 @@ def test_values_beyond_a_limit(write):
     rows = [{"x": value, "n": 1} for value in cells.values()]
     table = pa.table({"x": list(cells), "n": [1] * len(cells)})
     assert_pipeline_agrees(model, rows, table)
-    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), table))
+    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), table))
 
 
 @pytest.mark.parametrize("cell", ["1,5", "0,125", "1,2345", "12 lb", "1.5.2", "2*3", "<x", "a:1"])
@@ -62,7 +62,7 @@ def test_what_the_model_takes_for_no_number_is_an_error(write, cell):
     with pytest.raises(ValueError, match="could not convert"):
         exported(model).predict(pa.table({"x": [cell]}))
     with pytest.raises(duckdb.ConversionException):
-        scored_by_duckdb(to_sql(model, "rows", "duckdb"), pa.table({"x": [cell]}))
+        scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), pa.table({"x": [cell]}))
 
 
 @pytest.mark.parametrize("family", ["binned", "multinomial", "bernoulli"])
@@ -136,4 +136,4 @@ def test_full_width_categories_are_the_plain_ones(write):
     model = plain(write("a.csv", "code,label\n" + "A1,a\nB2,b\nB2,b\n" * 5))
     table = pa.table({"code": ["Ａ１", "Ｂ２"]})
     assert list(exported(model).predict(table)) == ["a", "b"]
-    assert scored_by_duckdb(to_sql(model, "rows", "duckdb"), table)[0] == ["a", "b"]
+    assert scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), table)[0] == ["a", "b"]

@@ -19,14 +19,14 @@ PLAIN = {"family": "binned", "columns": (("at", "date"),)}
 
 
 def exported(model):
-    pickled = pickle.dumps(to_sklearn(model))
+    pickled = pickle.dumps(to_sklearn(model.additive))
     assert b"beam_nb" not in pickled
     return pickle.loads(pickled)
 
 
 def assert_both_agree(model, rows):
     table, pipeline = pa.Table.from_pylist(rows), exported(model)
-    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), table))
+    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), table))
     assert_agrees(model, rows, pipeline.predict(table), pipeline.predict_proba(table))
 
 
@@ -40,7 +40,7 @@ def test_every_spelling(write, options):
 
 def test_bigquery_in_translation(write):
     model, rows = dated_case(write), spelt_dates()
-    [query] = sqlglot.transpile(to_sql(model, "rows", "bigquery"), "bigquery", "duckdb")
+    [query] = sqlglot.transpile(to_sql(model.additive, "rows", "bigquery"), "bigquery", "duckdb")
     assert_agrees(model, rows, *scored_by_duckdb(query, pa.Table.from_pylist(rows)))
 
 
@@ -57,7 +57,7 @@ def test_the_hour_alone_of_dates_whose_order_is_unknown(write):
 
 def test_typed_columns(write):
     model = dated_case(write)
-    query, pipeline = to_sql(model, "rows", "duckdb"), exported(model)
+    query, pipeline = to_sql(model.additive, "rows", "duckdb"), exported(model)
     stamps = pa.array([*moments(50, 1), None, datetime(1900, 1, 1)])
     zoned = stamps.cast(pa.timestamp("us", "Asia/Kolkata"))
     for cells in stamps, stamps.cast("timestamp[ns]"), stamps.cast("date32"), stamps.cast("time64[us]"), zoned:
@@ -76,7 +76,7 @@ def test_the_training_file_as_other_programs_load_it(write, tmp_path):
     frame, pipeline = pd.read_csv(tmp_path / "dated.csv")[:200], exported(model)
     assert_agrees(model, frame, pipeline.predict(frame), pipeline.predict_proba(frame))
     table = duckdb.read_csv(str(tmp_path / "dated.csv")).to_arrow_table()[:200]
-    assert_agrees(model, frame, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), table))
+    assert_agrees(model, frame, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), table))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_the_training_file_as_other_programs_load_it(write, tmp_path):
 )
 def test_what_the_model_cannot_read_is_an_error(write, spelling, cells):
     model = dated_case(write, spelling, **PLAIN)
-    query, pipeline = to_sql(model, "rows", "duckdb"), exported(model)
+    query, pipeline = to_sql(model.additive, "rows", "duckdb"), exported(model)
     for cell in cells:
         table = pa.Table.from_pylist(dated_rows(["2025-01-02", cell]))
         advice = "out of range" if cell == "2025-02-30" else "Column 'at' .* write it as 2025-12-31"

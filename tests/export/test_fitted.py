@@ -53,7 +53,7 @@ def json_lines(write, rows):
 
 
 def assert_pipeline_agrees(model, rows, *inputs):
-    pickled = pickle.dumps(to_sklearn(model))
+    pickled = pickle.dumps(to_sklearn(model.additive))
     assert b"beam_nb" not in pickled
     pipeline = pickle.loads(pickled)
     for given in inputs or [rows]:
@@ -63,7 +63,7 @@ def assert_pipeline_agrees(model, rows, *inputs):
 def assert_both_agree(model, rows):
     table = pa.Table.from_pylist(rows)
     assert_pipeline_agrees(model, rows, table)
-    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model, "rows", "duckdb"), table))
+    assert_agrees(model, rows, *scored_by_duckdb(to_sql(model.additive, "rows", "duckdb"), table))
 
 
 @pytest.mark.parametrize("options", [{}, {"case": "keep", "missing": ("", "?", "#N/A", "-999")}])
@@ -75,7 +75,7 @@ def test_pairs_with_gaps_and_unseen_values(write, options):
 
 def test_bigquery_in_translation(write):
     model, rows = paired_case(write)
-    [query] = sqlglot.transpile(to_sql(model, "rows", "bigquery"), "bigquery", "duckdb")
+    [query] = sqlglot.transpile(to_sql(model.additive, "rows", "bigquery"), "bigquery", "duckdb")
     assert_agrees(model, rows, *scored_by_duckdb(query, pa.Table.from_pylist(rows)))
 
 
@@ -88,7 +88,7 @@ def test_a_public_table_under_another_prior(nb, public, write):
 
 def test_awkward_text_stays_text(nb, write):
     model = trained(nb, json_lines(write, nasty_rows()))
-    assert "\x1b" not in to_sql(model, "rows", "duckdb").replace("CHR(27)", "")
+    assert "\x1b" not in to_sql(model.additive, "rows", "duckdb").replace("CHR(27)", "")
     assert_both_agree(model, nasty_rows())
 
 
@@ -99,10 +99,10 @@ def test_categories_that_a_reader_retyped(nb, write):
 
 def test_a_category_that_pandas_reads_as_a_gap(nb, write):
     path = write("a.csv", "region,label\n" + "NA,a\nEU,b\nAS,b\n" * 9)
-    assert list(to_sklearn(trained(nb, path)).predict(pd.read_csv(path))) == ["a", "b", "b"] * 9
+    assert list(to_sklearn(trained(nb, path).additive).predict(pd.read_csv(path))) == ["a", "b", "b"] * 9
     model = trained(nb, write("b.csv", "region,label\n" + "NA,a\nEU,b\n,b\n" * 9))
     with pytest.warns(InputWarning, match="keep_default_na=False"):
-        to_sklearn(model)
+        to_sklearn(model.additive)
 
 
 def test_a_table_of_numbers_goes_by_name_or_by_place(nb, write):
@@ -112,7 +112,7 @@ def test_a_table_of_numbers_goes_by_name_or_by_place(nb, write):
     assert_pipeline_agrees(model, values, values, values.tolist(), frame.iloc[:, ::-1], pa.Table.from_pandas(frame))
     assert_both_agree(model, frame[300:].to_dict("records"))
     with pytest.raises(ValueError, match="3 features"):
-        to_sklearn(model).predict(np.zeros((3, 4)))
+        to_sklearn(model.additive).predict(np.zeros((3, 4)))
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_a_list_is_not_read_as_its_printed_form(nb, write):
     model = trained(nb, write("a.csv", "text,label / [ok],a / no,b"), "--column", "text=text")
     assert_pipeline_agrees(model, ["[ok]", "list: no", None])
     with pytest.raises(TypeError):
-        to_sklearn(model).predict([["ok"], ["no", "ok"]])
+        to_sklearn(model.additive).predict([["ok"], ["no", "ok"]])
 
 
 def test_text_beside_other_columns(nb, public, write):

@@ -1,17 +1,13 @@
-"""A family, or a factor of a new shape, needs one module and one line of registration."""
-
-from dataclasses import dataclass
+"""A family needs one module and two lines of registration."""
 
 import numpy as np
 import pytest
-from beam_nb.families.factor import Contributions, Factor, Table
-from beam_nb.families.family import Family
 from scipy.special import softmax
 from scipy.stats import poisson
-from toy_family import Poisson
+from toy_family import POISSON, poisson_numbers
 
-import beam_nb
 from beam_nb.families import FAMILIES
+from beam_nb.learn.plain.compiling import NUMBER_FORMULAS
 
 TRAINING = "calls,visits,label / 1,7,a / 2,9,a / 0,5,a / 6,2,b / 8,3,b / 4,0,b"
 RATES = np.array([[4, 22], [19, 6]]) / 4  # (sum + 1) / (rows + 1)
@@ -19,7 +15,8 @@ RATES = np.array([[4, 22], [19, 6]]) / 4  # (sum + 1) / (rows + 1)
 
 def test_a_new_family_trains_predicts_explains_and_exports(nb, write, monkeypatch):
     duckdb = pytest.importorskip("duckdb")
-    monkeypatch.setitem(FAMILIES, "poisson", Poisson())
+    monkeypatch.setitem(FAMILIES, "poisson", POISSON)
+    monkeypatch.setitem(NUMBER_FORMULAS, "poisson", poisson_numbers)
     summary = nb.json("train", write("a.csv", TRAINING), "--model", "m.nb", "--family", "poisson")
     assert [column["family"] for column in summary["columns"]] == ["poisson", "poisson"]
     rows = write("b.csv", "calls,visits / 3,4 / 5,1 / 0,3")
@@ -41,58 +38,3 @@ def test_a_new_family_trains_predicts_explains_and_exports(nb, write, monkeypatc
     assert "negative" in nb.error("predict", "--model", "m.nb", write("c.csv", "calls,visits / -3,4"))
     monkeypatch.delitem(FAMILIES, "poisson")
     assert "no family 'poisson'" in nb.error("predict", "--model", "m.nb", rows)
-
-
-class PairScores(Table):
-    def __init__(self, factors, log):
-        [self._factor] = factors
-
-    def _scores(self, batch, rows):
-        first, second = batch.numbers[rows].T
-        return np.array([[2.0, 0.0], [0.0, 3.0]])[(first > second).astype(int)]
-
-    def add(self, batch, known, rows, out):
-        out += self._scores(batch, rows)
-
-    def contributions(self, batch, known, rows, best, against):
-        def describe(entries, schema):
-            name = " and ".join(schema.features[feature].name for feature in self._factor.features)
-            return [name] * len(entries), ["both"] * len(entries)
-
-        scores = self._scores(batch, rows)
-        places = np.arange(len(rows))
-        yield Contributions(places, scores[places, best] - scores[places, against], describe)
-
-
-@dataclass
-class PairFactor(Factor):
-    family: Family
-    features: list[int]
-
-    table = PairScores
-
-    def parameters(self, schema, alpha):
-        return {}
-
-    def evidence(self, schema, scale, curves):
-        return iter(())
-
-
-class Pair(Family):
-    name = "pair"
-
-    def fit_numbers(self, features, slots, moments):
-        return PairFactor(self, features)
-
-
-def test_a_factor_of_a_new_shape_scores_and_explains_and_exports_refuse_it(nb, write, monkeypatch):
-    monkeypatch.setitem(FAMILIES, "pair", Pair())
-    nb.ok("train", write("a.csv", TRAINING), "--model", "m.nb", "--family", "pair")
-    model = beam_nb.load("m.nb")
-    rows = [{"calls": 1, "visits": 2}, {"calls": 2, "visits": 1}]
-    assert [model.predict_one(row) for row in rows] == ["a", "b"]
-    assert [why["features"] for why in model.explain_many(rows)] == [
-        [{"column": "calls and visits", "value": "both", "weight": weight}] for weight in (2, 3)
-    ]
-    for target in ("sql", "sklearn", "spark"):
-        assert "it is pair" in nb.error("export", "m.nb", "--to", target, "--output", "out")

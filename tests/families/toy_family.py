@@ -2,15 +2,13 @@
 
 import numpy as np
 from beam_nb.additive.kernels._score import LINEAR
-from beam_nb.families.family import Family
 
-from beam_nb.learn.sums import NumberWeights
+from beam_nb.additive.numeric import Formula
+from beam_nb.families import Family
+
+POISSON = Family("poisson", non_negative=True)
 
 
-class Poisson(Family):
-    name = "poisson"
-    non_negative = True
-
-    def number_weights(self, moments, log):
-        log_rates = log(moments.sum) - log(moments.weight)
-        return NumberWeights(LINEAR, log_rates, constant=-np.exp(log_rates))
+def poisson_numbers(moments, log):
+    log_rates = log(moments.sum) - log(moments.weight)
+    return Formula(LINEAR, log_rates, constant=-np.exp(log_rates))

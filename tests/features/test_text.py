@@ -84,8 +84,8 @@ def test_min_count_and_hashing(nb, write):
     }.items():
         nb.ok("train", "a.tsv", "--plain", "--model", name, *flags)
         models[name] = beam_nb.load(name)
-    assert models["common"].factors[0].names() == ["at", "cash", "lunch"]
-    assert models["tiny"].factors[0].names() == ["#0", "#1"]
+    assert models["common"].plain().terms[0].tokens.names() == ["at", "cash", "lunch"]
+    assert models["tiny"].plain().terms[0].tokens.names() == ["#0", "#1"]
     np.testing.assert_allclose(
         models["hashed"].predict_proba(["cash at noon"]), models["plain"].predict_proba(["cash at noon"])
     )

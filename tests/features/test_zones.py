@@ -102,8 +102,8 @@ def test_a_date_alone_has_no_hour(write, convert):
     with pytest.warns(InputWarning, match="their hour is missing"):
         probabilities = model.predict_proba(days)
     assert np.abs(probabilities[:, 0].mean() - 0.5) < 0.1  # at midnight, nobody is late
-    np.testing.assert_allclose(to_sklearn(model).predict_proba(days), probabilities, atol=1e-7)
-    in_sql = duckdb.sql(to_sql(model, "days", "duckdb", ["a", "b"])).df()[["a", "b"]]
+    np.testing.assert_allclose(to_sklearn(model.additive).predict_proba(days), probabilities, atol=1e-7)
+    in_sql = duckdb.sql(to_sql(model.additive, "days", "duckdb", ["a", "b"])).df()[["a", "b"]]
     np.testing.assert_allclose(in_sql, probabilities, atol=1e-7)
 
 
@@ -124,8 +124,12 @@ def test_times_in_other_forms(write, form):
     expected = fit(write("a.csv", shifts().to_csv(index=False)))
     assert_same_counts(model := fit(write("b.csv", table.to_csv(index=False))), expected)
     assert_same_counts(fit("b.parquet"), expected)
-    np.testing.assert_allclose(to_sklearn(model).predict_proba(table), expected.predict_proba(shifts()), atol=1e-7)
-    assert duckdb.sql(to_sql(model, "table", "duckdb")).df()["prediction"].tolist() == expected.predict(shifts())
+    np.testing.assert_allclose(
+        to_sklearn(model.additive).predict_proba(table), expected.predict_proba(shifts()), atol=1e-7
+    )
+    assert duckdb.sql(to_sql(model.additive, "table", "duckdb")).df()["prediction"].tolist() == expected.predict(
+        shifts()
+    )
     unnamed = write("c.csv", table.rename(columns={"at": "size"}).to_csv(index=False))
     assert (fit(unnamed).schema.columns[0].kind == "date") == ("seconds" not in form)
     assert fit(unnamed, columns={"size": "date"}).schema.columns[0].kind == "date"
@@ -136,11 +140,11 @@ def test_an_export_refuses_times_that_the_model_would_convert(as_text):
     shifts("Asia/Tokyo").to_parquet("tokyo.parquet")
     model = fit("tokyo.parquet")
     tokyo, utc = (shifts(zone).astype({"at": str} if as_text else {}) for zone in ("Asia/Tokyo", "UTC"))
-    assert to_sklearn(model).predict(tokyo).tolist() == model.predict(utc)
+    assert to_sklearn(model.additive).predict(tokyo).tolist() == model.predict(utc)
     with pytest.raises(ValueError, match="those of Asia/Tokyo"):
-        to_sklearn(model).predict(utc)
+        to_sklearn(model.additive).predict(utc)
     with pytest.raises(duckdb.Error, match="Asia/Tokyo"):
-        duckdb.sql(to_sql(model, "utc", "duckdb")).df()
+        duckdb.sql(to_sql(model.additive, "utc", "duckdb")).df()
 
 
 @pytest.mark.parametrize("zones", [("Asia/Tokyo", "America/Los_Angeles"), ("UTC", "Pacific/Auckland")])

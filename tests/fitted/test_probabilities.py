@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import beam_nb
 from beam_nb import NaiveBayesClassifier
-from beam_nb.learn.fitted import design, sample, sampler
+from beam_nb.learn.fitted import class_design, sample, sampler
 from beam_nb.learn.fitted.optimiser import minimised
 
 
@@ -105,7 +105,7 @@ def test_a_rare_class_is_expected_as_often_as_it_comes(small_sample):
 
 @pytest.mark.parametrize(("classes", "columns"), [(300, 8), (2, 300)])
 def test_past_the_budget_a_few_weights_still_beat_plain(monkeypatch, classes, columns):
-    monkeypatch.setattr(design, "_MOST_CELLS", 400_000)
+    monkeypatch.setattr(class_design, "_MOST_CELLS", 400_000)
     rng = np.random.default_rng(0)
     y = np.arange(4800) % classes
     X = (rng.normal(size=(classes, 4))[y] + rng.normal(size=(len(y), 4))).repeat(columns // 4, axis=1)

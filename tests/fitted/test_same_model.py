@@ -14,9 +14,9 @@ from sklearn.metrics import log_loss
 from support import assembled, source_of, summed
 
 import beam_nb
+from beam_nb.additive.views import EDGE
 from beam_nb.features.terms import Terms
 from beam_nb.learn.fitted import sample, sampler
-from beam_nb.learn.fitted.text import EDGE
 
 
 @functools.cache

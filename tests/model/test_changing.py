@@ -157,5 +157,5 @@ def test_labels_in_another_case_can_be_folded_into_a_model(nb, write, days):
 def test_a_forgotten_class_takes_its_share_of_the_prior_along(nb, days):
     nb.ok("update", "tue.csv", "--model", days, "--prior", "ham=0.2,spam=0.6,secret=0.2")
     nb.ok("forget", "tue.csv", "--model", days)
-    assert np.exp(beam_nb.load(days).log_prior) == pytest.approx([0.25, 0.75])
+    assert np.exp(nb.json("inspect", days, "--parameters")["pi"]) == pytest.approx([0.25, 0.75])
     assert b"secret" not in days.read_bytes()

@@ -92,9 +92,9 @@ def test_exports_match_categories_as_predict_does(trained, scored, plain):
     model = fit(saved(pd.DataFrame(rows, columns=["c", "y"]), "a.csv"), columns={"c": "categorical"}, plain=plain)
     table = pa.table({"c": scored, "n": range(4)})
     expected = model.predict_proba(table)
-    in_sql = duckdb.sql(to_sql(model, "table", "duckdb", ["a", "b"])).df().sort_values("n")
+    in_sql = duckdb.sql(to_sql(model.additive, "table", "duckdb", ["a", "b"])).df().sort_values("n")
     np.testing.assert_allclose(in_sql[["a", "b"]], expected, atol=1e-7)
-    np.testing.assert_allclose(to_sklearn(model).predict_proba(table.to_pandas()), expected, atol=1e-7)
+    np.testing.assert_allclose(to_sklearn(model.additive).predict_proba(table.to_pandas()), expected, atol=1e-7)
 
 
 def is_refused_or_unchanged(data, expected):

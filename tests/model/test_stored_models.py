@@ -41,3 +41,17 @@ def test_format_2_keeps_several_labels_dates_and_costs():
     chances = [[float(row[f"p_{label}"]) for label in stored.labels] for row in then]
     np.testing.assert_allclose(stored.predict_proba(rows), chances, rtol=1e-9)
     assert stored.predict(rows) == [row["prediction"].split(" | ") for row in then]
+
+
+KINDS = list(map(json.loads, (FOLDER / "kinds/scores.jsonl").read_text().splitlines()))
+
+
+@pytest.mark.parametrize("then", KINDS, ids=[then["model"] for then in KINDS])
+def test_every_kind_of_format_2_scores_as_it_did_and_can_be_saved_anew(then, tmp_path):
+    stored, rows = beam_nb.load(FOLDER / f"kinds/{then['model']}.nb"), then["rows"]
+    stored.save(tmp_path / "again.nb")
+    for model in (stored, beam_nb.load(tmp_path / "again.nb")):
+        assert model.predict(rows) == then["predictions"]
+        np.testing.assert_allclose(model.predict_proba(rows), then["probabilities"], rtol=0, atol=1e-9)
+        for why, weights in zip(model.explain_many(rows, 3), then["weights"], strict=True):
+            assert [feature["weight"] for feature in why["features"]] == pytest.approx(weights, abs=1e-9)

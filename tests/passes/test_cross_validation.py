@@ -249,7 +249,7 @@ def test_calibration_lowers_held_out_log_loss(nb, public, write, name, flags, mo
     train, _, test = split(write, public / name, header=name.endswith(".csv"))
     nb.ok("cv", train, *flags, "--plain", "--model", "warm.nb")
     model = beam_nb.load("warm.nb")
-    Model(model.schema, model.totals, replace(model.settings, temperature=1), model.rows).save(Path("plain.nb"))
+    Model(model, replace(model.settings, temperature=1)).save(Path("plain.nb"))
     warm, plain = (nb.json("evaluate", test, "--model", path) for path in ("warm.nb", "plain.nb"))
     assert warm["confusion"] == plain["confusion"]
     assert warm["log_loss"] <= most * plain["log_loss"]

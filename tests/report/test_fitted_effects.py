@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from beam_nb.report.effects import effects_of, pairs_of
 from support import ROOT
 
 import beam_nb
 from beam_nb.report.effect_charts import effect_chart, grid_chart
+from beam_nb.report.insight import columns_of, pairs_of
 
 PENGUINS = ROOT / "data/penguins.csv", "--target", "species"
 
@@ -140,7 +140,9 @@ def test_a_word_has_the_weight_that_it_gets_in_a_text_of_the_usual_length(nb, wr
 def test_curves_and_grids_draw_what_the_model_scores(nb, write):
     rows = list(table_rows())
     model = trained(nb, write, rows)
-    chart = effect_chart(model, next(own for own in effects_of(model) if own.evidence.column == "size"), [1])
+    chart = effect_chart(
+        model.additive, next(own for own in columns_of(model.additive) if own.evidence.column == "size"), [1]
+    )
     sizes = [row["size"] for row in rows if row["size"]]
     low, high = float(chart["ticks"][0]), float(chart["ticks"][-1])
     assert (low, high) == (min(sizes), max(sizes))
@@ -150,7 +152,7 @@ def test_curves_and_grids_draw_what_the_model_scores(nb, write):
     assert len(steps) > 50
     assert (1 - up[steps] / 50) * chart["top"] == pytest.approx(weights_of(model, middles, "size"), abs=0.01)
     assert chart["gap"] == pytest.approx(weights_of(model, [rows[0] | {"size": None}], "size"))
-    grid = grid_chart(model, pairs_of(model)[0], [0, 1])
+    grid = grid_chart(model.additive, *pairs_of(model.additive)[0], [0, 1])
     assert grid["columns"] == ["depth", "colour"]
     for name, cells in (grid["rows"][0], grid["rows"][-2]):
         gains = {colour: cell[0] for colour, cell in zip(grid["across"], cells, strict=True)}

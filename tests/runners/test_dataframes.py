@@ -38,24 +38,24 @@ def test_an_exported_pipeline_skips_what_is_missing(write):
         strict=True,
     )
     model = fit(path := write("a.csv", text), columns=tuple(kinds), missing=tuple(gaps), plain=True)
-    pipeline, frame = pickle.loads(pickle.dumps(to_sklearn(model))), pd.read_csv(path)
+    pipeline, frame = pickle.loads(pickle.dumps(to_sklearn(model.additive))), pd.read_csv(path)
     rows = pd.read_csv(path, dtype=str, keep_default_na=False).to_dict("records")
     assert_agrees(model, rows, pipeline.predict(frame), pipeline.predict_proba(frame))
 
 
 def test_an_exported_estimator_minds_names_and_markers(write):
     path = write("a.csv", "u,v,label / 1,5.5,a / 2,7,a / 8,1,b / 9.5,2,b")
-    estimator, frame = to_sklearn(fit(path, family="gaussian")), pd.read_csv(path)
+    estimator, frame = to_sklearn(fit(path, family="gaussian").additive), pd.read_csv(path)
     assert list(estimator.predict(frame[["u", "v"]])) == list("aabb")
     with pytest.raises(ValueError, match="same order"):
         estimator.predict(frame[["v", "u"]])
     with pytest.raises(InputError, match="column 'u'"):
-        to_sklearn(fit(path, family="gaussian", missing=("-999",)))
+        to_sklearn(fit(path, family="gaussian", missing=("-999",)).additive)
 
 
 def test_an_exported_text_model_takes_a_table_of_one_column(write):
     model = fit(write("a.tsv", "ham\tsee you at lunch\nspam\twin cash right now\nham\tat noon then ok\n"))
-    assert list(to_sklearn(model).predict(pd.DataFrame({"text": ["win cash", None, "lunch"]}))) == [
+    assert list(to_sklearn(model.additive).predict(pd.DataFrame({"text": ["win cash", None, "lunch"]}))) == [
         "spam",
         "ham",
         "ham",

@@ -60,7 +60,7 @@ def assert_spark_agrees(spark, model, values, folder):
     from pyspark.ml.classification import NaiveBayesModel
     from sklearn.datasets import dump_svmlight_file
 
-    to_spark.export(model, str(folder / "model"))
+    to_spark.export(model.additive, str(folder / "model"))
     beside = json.loads((folder / "model/labels.json").read_text())
     dump_svmlight_file(values, np.zeros(values.shape[0]), str(folder / "rows.svm"), zero_based=False)
     rows = spark.read.format("libsvm").option("numFeatures", beside["size"]).load(str(folder / "rows.svm"))
@@ -125,7 +125,7 @@ def assert_postgres_agrees(postgres, model, rows, names=(), other_type="text"):
     with postgres.cursor().copy("COPY t FROM STDIN") as copy:
         for place, row in enumerate(rows):
             copy.write_row([place, *(None if cell in ("", "NA") else cell for cell in row.values())])
-    cursor = postgres.execute(to_sql(model, "public.t", "postgres", names).encode())
+    cursor = postgres.execute(to_sql(model.additive, "public.t", "postgres", names).encode())
     found = sorted(cursor.fetchall())
     assert [column.name for column in cursor.description] == ["place", *rows[0], "prediction", "probability", *names]
     predictions, probabilities, *by_class = list(zip(*found, strict=True))[1 + len(rows[0]) :]
@@ -178,7 +178,7 @@ def test_awkward_text_stays_text_in_postgres(postgres, write, family):
 def test_scikit_learn_on_data_frames(public, write, name):
     changes = {"columns": (("Age", "ignore"),)} if name == "titanic" else {}
     model, rows = table_case(public, write, name, family="binned", **changes)
-    frame, pipeline = pd.DataFrame(rows).iloc[:, ::-1], to_sklearn(model)
+    frame, pipeline = pd.DataFrame(rows).iloc[:, ::-1], to_sklearn(model.additive)
     assert_agrees(model, rows, pipeline.predict(frame), pipeline.predict_proba(frame))
 
 

@@ -284,7 +284,7 @@ def test_a_file_beside_the_class_folders_has_no_label(write, tmp_path, loose):
 
 
 def words_of(write, document):
-    return set(fit(write("in/a/1", document).parents[1], target="@folder").factors[0].names())
+    return set(fit(write("in/a/1", document).parents[1], target="@folder").plain().terms[0].tokens.names())
 
 
 @pytest.mark.parametrize("transfer", ["base64", "quoted-printable", "8bit"])
@@ -344,7 +344,7 @@ def test_number_lists_of_unequal_length_are_tokens_as_in_json(write, tmp_path, i
     table = pa.table({"label": list("ababa"), "v": pa.array([[1, 2], [3], [1, 2, 3], [], None], kind(item))})
     pq.write_table(table, tmp_path / "a", row_group_size=2)
     model = fit(tmp_path / "a")
-    assert len(model.factors[0].names()) == 3
+    assert len(model.plain().terms[0].tokens.names()) == 3
     assert_same_model(model, fit(write("b", "".join(json.dumps(row) + "\n" for row in table.to_pylist()))))
 
 

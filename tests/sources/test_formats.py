@@ -273,9 +273,11 @@ def test_late_bytes_in_another_encoding(write):
 
 def test_categories_fold_case_and_na_may_be_namibia(write):
     model = fit(write("a.csv", "land,n,label / NA,1.5,a / Peru,2.5,b / peru ,,b / Peru,3,b"), plain=True)
-    assert sorted(model.factors[1].names()) == ["NA", "Peru"]
+    assert sorted(model.plain().terms[1].tokens.names()) == ["NA", "Peru"]
     assert model.predict([{"land": "na"}, {"land": " PERU"}]) == ["a", "b"]
-    assert fit(write("b.csv", "land,n,label / NA,1.5,a / Peru,NA,b / Peru,3,b")).factors[1].names() == ["Peru"]
+    assert fit(write("b.csv", "land,n,label / NA,1.5,a / Peru,NA,b / Peru,3,b")).plain().terms[1].tokens.names() == [
+        "Peru"
+    ]
 
 
 @pytest.mark.parametrize("header", ["label,2019,2020,2022", "species,400,410,420"])

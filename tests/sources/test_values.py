@@ -112,7 +112,7 @@ def test_written_numbers(column, cells, total):
 def test_markers_are_missing_among_numbers_only(write, marker):
     model = fit(write("a.csv", f"v,k,label / 1.5,p,a / {marker},{marker},b / 2,q,b / 4,p,a"))
     assert count_and_sum(model) == (3, 7.5)
-    assert sorted(model.factors[1].names()) == sorted([marker, "p", "q"])
+    assert sorted(model.plain().terms[1].tokens.names()) == sorted([marker, "p", "q"])
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_lists_with_negative_values_are_no_counts(write, text):
 
 def test_full_width_categories(write):
     model = fit(write("a.csv", "k,label / Ａ１,a / A1,a / B2,b / B2,b / B2,b"))
-    assert len(model.factors[0].names()) == 2
+    assert len(model.plain().terms[0].tokens.names()) == 2
     assert model.predict([{"k": "ａ１"}, {"k": "a1"}]) == ["a", "a"]
 
 
@@ -189,7 +189,7 @@ def test_na_that_may_be_a_region(write, others):
     with pytest.warns(InputWarning, match="'region' has 'NA'.*--missing ''"):
         fit(path)
     with pytest.warns(InputWarning, match="'v' has 'NA'"):
-        assert "NA" in fit(path, missing=("",)).factors[-1].names()
+        assert "NA" in fit(path, missing=("",)).plain().terms[-1].tokens.names()
 
 
 @pytest.mark.parametrize("trained", ["Yes No", "Y N", "TRUE FALSE", "t f", "1 0"])
@@ -204,7 +204,7 @@ def test_booleans_match_however_they_are_written(write, trained):
 
 def test_added_booleans_count_with_yes_and_no(write):
     model = fit(write("a.csv", "v,label / Yes,a / Yes,a / true,a / No,b / No,b / false,b"))
-    assert sorted(model.factors[0].names()) == ["No", "Yes"]
+    assert sorted(model.plain().terms[0].tokens.names()) == ["No", "Yes"]
 
 
 @pytest.mark.parametrize(

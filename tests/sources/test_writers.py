@@ -86,7 +86,7 @@ def scores(model, path):
     """Read a file as `evaluate` does, but without a pipeline. Return its labels and its rows' probabilities."""
     paths = (str(path),)
     source = FileSource(paths, Options(), survey(paths, Options(), "evaluate", model.schema), "evaluate")
-    session = model.session()
+    session = model.additive.session()
     labels = []
     probabilities = []
 
