@@ -9,11 +9,12 @@ from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag
 from beam_nb.frames._cells import Cells
 from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, MONTH_FIRST
-from beam_nb.frames.dates import Dates, DateStyle
+from beam_nb.frames.dates import HOUR, Dates, DateStyle
 from beam_nb.frames.frame import Source
 from beam_nb.frames.zones import clock_name, offset_text
 from beam_nb.schema import DATE_PARTS, Column
 
+_MANY_MIDNIGHTS = 20
 _FIRST = np.zeros(1, np.int32)
 _VALUES = {part: [*(value.encode() for value in values), b""] for part, values in DATE_PARTS.items()}  # -1 is a gap
 
@@ -51,6 +52,17 @@ def date_warnings(dates: Dates, style: DateStyle, column: Column, has_hour: bool
     if has_hour and column.timed and dates.having(DAY).any() and not dates.having(CLOCK).any():
         yield (
             f"Column {name} has dates without the time of day that training had, so their hour is missing.",
+            column.name,
+        )
+    elif (
+        has_hour
+        and column.timed
+        and len(moments := dates.moments[dates.having(DAY)]) >= _MANY_MIDNIGHTS
+        and not (moments % (24 * HOUR)).any()
+    ):
+        yield (
+            f"Column {name} has only midnights, where training had times of day. They count as the hour 0. If the "
+            "times are unknown, write the dates without them, or give the column a date type.",
             column.name,
         )
 

@@ -39,6 +39,8 @@ def items_of(cell: str, separator: str) -> list[str]:
 
 def unsplit_labels(labels: Collection[str], others: Collection[str] = ()) -> str | None:
     """Say so if some labels are only other labels joined by a mark, and name the flag that would split them."""
+    if "[]" in labels and all(label[:1] + label[-1:] == "[]" for label in labels):
+        return "The labels look like lists. If they are, give --target-separator comma."
     known = {label.strip("[]{}(),'\" ") for label in (*labels, *others)}
     for mark in ",;|":
         for label in (label for label in labels if mark in label):

@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 
 from beam_nb.schema import ALWAYS_MISSING, FALSE_WORDS, TRUE_WORDS, Schema
 
 _NUMBER = re.compile(r"\+?(-?\d+)\.0|\+(\d*\.?\d+)", re.ASCII)
+_SMALL = re.compile(r"-?\d(\.\d+)?[eE]-\d\d?", re.ASCII)
 _PADDED = re.compile(r"(-?)0*(\d+)(?:\.(\d*?)0*)?", re.ASCII)
 _UNPADDED = re.compile(r"[1-9]\d{2,}", re.ASCII)
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: ord(" "), 0xFFE5: ord("¥")}
@@ -36,7 +38,7 @@ def typed_value(text: str, only_truths: bool) -> str | None:
     """
     if text.lower() in _TRUTHS and (only_truths or len(text) > 1):
         return _TRUTHS[text.lower()]
-    match = _PADDED.fullmatch(text)
+    match = _PADDED.fullmatch(f"{Decimal(text):f}" if _SMALL.fullmatch(text) else text)
     return f"{match[1]}{match[2]}.{match[3] or 0}" if match else None
 
 

@@ -63,29 +63,46 @@ def _numbers(model: Counts) -> Iterator[Evidence]:
         yield from term.evidence(schema, rows_per_weight)
 
 
-def _columns(model: Counts) -> Iterator[tuple[str, Evidence | None, np.ndarray | None]]:
-    """Yield each number and category column's name, with its values or with the rows of each class that have it."""
+def _columns(model: Counts) -> Iterator[Evidence]:
+    """Describe each number and category column."""
+    if model.totals.moments.count.size <= _MOST_CELLS:
+        yield from _numbers(model)
+    for feature, sums, counts in term_sums(model.totals, model.schema.features_of("category")):
+        yield Evidence.of(model.schema.features[feature].name, "", [], sums.table(counts))
+
+
+def _marks(model: Counts, sample: Observations | None) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Yield columns with a state that may mark a class, and the rows of each class that are in it."""
     schema, totals = model.schema, model.totals
-    for evidence in _numbers(model) if totals.moments.count.size <= _MOST_CELLS else ():
-        yield evidence.column, evidence, None
-    for slot in np.flatnonzero(totals.moments.count.sum(axis=0) < totals.rows.count.sum()).tolist():
-        yield schema.features[schema.numbers[slot]].name, None, totals.moments.count[:, slot]
+    rows, moments = totals.rows.count, totals.moments
+    for slot in np.flatnonzero(moments.count.sum(axis=0) < rows.sum()).tolist():
+        yield schema.features[schema.numbers[slot]].name, "filled", moments.count[:, slot]
+    is_all_zero = (moments.count > 0) & (moments.sum == 0) & (moments.variance == 0)
+    for slot in np.flatnonzero((is_all_zero.sum(axis=0) == 1) & (moments.others.sum(axis=0) > rows.sum() / 4)).tolist():
+        if not schema.features[schema.numbers[slot]].column.width and (moments.sum[:, slot] >= 0).all():
+            zeros = (moments.weight - moments.positive_weight)[:, slot] * rows / totals.rows.weight
+            yield schema.features[schema.numbers[slot]].name, "0", np.maximum(zeros, 0)
     for feature, sums, counts in term_sums(totals, schema.features_of("category")):
-        name = schema.features[feature].name
-        yield name, Evidence.of(name, "", [], sums.table(counts)), None
-        yield schema.features[feature].column.input_name, None, sums.by_class(counts)
+        yield schema.features[feature].column.input_name, "filled", sums.by_class(counts)
+    for feature in schema.features_of("text") if sample else ():
+        assert sample is not None
+        has_words = np.diff(sample.sequences(feature, sample.everyone).bag.starts) > 0
+        filled, sampled = (
+            np.bincount(sample.labels, sample.drawn.copies * marks, len(rows)) for marks in (has_words, 1)
+        )
+        yield schema.features[feature].name, "filled", rows * filled / np.maximum(sampled, 1)
 
 
-def _gap_leak(model: Counts, name: str, filled: np.ndarray) -> str | None:
+def _mark_leak(model: Counts, name: str, state: str, filled: np.ndarray) -> str | None:
     rows = model.totals.rows.count
     counts = np.stack([np.maximum(rows - filled, 0), filled], axis=1)
     if _gives_away_label(_table(name, counts), model):
-        return f"Whether column {quoted(name)} is filled all but gives away the label"
+        return f"Whether column {quoted(name)} is {state} all but gives away the label"
     fullest = int(filled.argmax())
     against_rest = np.stack([counts[fullest], counts.sum(axis=0) - counts[fullest]])
     is_typical = rows[fullest] >= _FEWEST_CLASS_ROWS and 2 * filled[fullest] > rows[fullest]
     if is_typical and _table(name, against_rest).share_told(against_rest.sum(axis=1)) >= GIVES_AWAY:
-        return f"Column {quoted(name)} is filled just for the class {quoted(model.labels[fullest])}, and gives it away"
+        return f"Column {quoted(name)} is {state} just for the class {quoted(model.labels[fullest])}, and gives it away"
     return None
 
 
@@ -118,10 +135,11 @@ def leak_warnings(model: Counts, sample: Observations | None, fit: Fit | None) -
     if columns < 2 or model.schema.several_labels:
         return []
     leaks = {}  # by column, since the parts of a date share its gaps
-    for name, values, filled in _columns(model):
-        if values and _gives_away_label(values, model):
-            leaks[name] = f"Column {quoted(name)} all but gives away the label"
-        elif filled is not None and (leak := _gap_leak(model, name, filled)):
+    for evidence in _columns(model):
+        if _gives_away_label(evidence, model):
+            leaks[evidence.column] = f"Column {quoted(evidence.column)} all but gives away the label"
+    for name, state, marked in _marks(model, sample):
+        if (state == "filled" or name not in leaks) and (leak := _mark_leak(model, name, state, marked)):
             leaks[name] = leak
     if not leaks and sample and fit and columns > 2 and len(model.labels) <= MOST_CLASSES_APART:
         return list(_pair_leak(model, sample, fit))

@@ -176,3 +176,36 @@ def test_what_an_update_cannot_add(nb, form):
     assert "held 43 rows out" in messages(nb.json("update", first, "--model=m.nb"))
     later = saved(PENGUINS[1::2].assign(k="b"), f"b.{form}")
     assert "Only retraining will use it" in messages(nb.json("update", later, "--model=m.nb"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "told"),
+    [
+        (lambda n: 0 if n % 3 == 0 else 5 + n % 7, "is 0 just for the class 'a'"),
+        (lambda n: f"left over the price of item {n}" if n % 3 == 0 else "", "is filled just for the class 'a'"),
+        (lambda n: f"{'€' if n == 5 else '$'}{n % 40}.50", "mixes the currencies $ and €"),
+    ],
+)
+def test_a_column_that_marks_one_class_or_mixes_currencies_is_warned_of(nb, write, cell, told):
+    lines = [f"{cell(n)},{n % 11},{'abc'[n % 3]}\n" for n in range(300)]
+    assert told in " ".join(
+        nb.ok("train", write("a.csv", "x,z,label\n" + "".join(lines)), "--model", "m.nb").err.split()
+    )
+
+
+@pytest.mark.parametrize("name", ["response_time_ns", "elapsed_time"])
+def test_a_length_of_time_is_no_date(write, name):
+    lines = [f"{1_000_000_000 + 3_000_017 * n},{'ab'[n > 100]}\n" for n in range(200)]
+    assert fit(write("a.csv", f"{name},label\n" + "".join(lines))).schema.columns[0].kind == "number"
+
+
+@pytest.mark.parametrize("form", ["{month:02}.{year}", "{day:02}{month:02}20{year}1030", "20{year}.{week}"])
+def test_time_refuses_dates_that_are_out_of_order_as_numbers(nb, write, form):
+    times = [form.format(year=22 + n // 100, month=1 + n % 12, day=1 + n % 28, week=1 + n % 52) for n in range(300)]
+    path = write("a.csv", "when,x,label\n" + "".join(f"{time},{n % 5},{n % 2}\n" for n, time in enumerate(times)))
+    assert "out of order" in nb.error("train", path, "--time", "when", "--holdout", 0.25)
+
+
+def test_a_small_number_matches_its_category_in_any_notation(write):
+    model = fit(write("a.csv", "dose,label\n" + "0.1,a\n1e-05,b\n" * 20), columns=(("dose", "categorical"),))
+    assert model.predict([{"dose": "0.00001"}, {"dose": 0.1}]) == ["b", "a"]

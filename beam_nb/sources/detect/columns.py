@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from beam_nb.errors import InputError, printable
+from beam_nb.errors import InputError, printable, quoted, warn
 from beam_nb.families import FOR_CATEGORIES
 from beam_nb.frames.frame import Frame
 from beam_nb.options import Options
@@ -84,6 +84,12 @@ def _with_notation(schema: Schema, profiles: Sequence[Profile], options: Options
     """Complete the schema with how the sample writes its numbers and booleans."""
     plain = [(c.kind, p) for c, p in zip(schema.columns, profiles, strict=True) if not c.width and not c.pairs]
     numeric = [profile for kind, profile in plain if kind == "number"]
+    for profile in (profile for profile in numeric if len(profile.currencies) > 1):
+        warn(
+            f"Column {quoted(profile.name)} mixes the currencies {' and '.join(sorted(profile.currencies))}, and its "
+            "amounts are read as if they were of one. Convert them, unless another column names the currency.",
+            profile.name,
+        )
     return replace(
         schema,
         units=tuple(sorted({profile.unit for profile in numeric if profile.unit})),

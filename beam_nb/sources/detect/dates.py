@@ -21,6 +21,7 @@ _MOST_GAP_WORDS = 3
 _FEW_TIMES = 24
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "day", "at", "epoch", "unix", "utc", "when"}
 _TIME_WORDS |= {"created", "updated", "modified"}
+_LENGTH_WORDS = {"elapsed", "duration", "latency", "response", "cpu", "wall", "wait", "run", "total", "spent", "taken"}
 _ZONE = re.compile(r"(?i)(?:\[([\w/+-]+)\]|\d ?(?:z|utc|gmt))$")
 _SHORT_YEAR = re.compile(r"(\d\d)[-/]\d\d[-/](\d\d)\b")
 _WITHOUT_SECONDS = re.compile(r"\d\d?(:\d\d)?[^:]*")
@@ -48,11 +49,14 @@ def _are_bare_dates(profile: Profile) -> bool:
     numbers = profile.distinct_numbers
     if len(numbers) < 2 or np.median(np.abs(numbers)) < 1e7:
         return False
-    has_time_name = bool(_TIME_WORDS.intersection(words_of_name(profile.name)))
+    words = set(words_of_name(profile.name))
+    names_finer_unit = bool(words & {"ms", "us", "ns"}) and np.median(numbers) < 1e10  # than these seconds would be
+    is_length = names_finer_unit or ("time" in words and bool(words & _LENGTH_WORDS))
+    has_time_name = bool(words & _TIME_WORDS) and not is_length
     dates = DateStyle().read_texts(list(_number_texts(numbers[:: 1 + len(numbers) // 500])))
     years = dates.moments.view("M8[us]").astype("M8[Y]").view(np.int64) + 1970
     # A length of time has as many digits as a count since 1970, unless it is thought to lie before 1990.
-    earliest = np.where(dates.having(EPOCH) & ("date" not in words_of_name(profile.name)), 1990, 1900)
+    earliest = np.where(dates.having(EPOCH) & ("date" not in words), 1990, 1900)
     are_dates = np.mean(dates.having(DAY) & (years >= earliest) & (years <= 2100)) >= 0.98
     return bool(are_dates and (has_time_name or 1e13 <= np.median(numbers) < 1e14))
 

@@ -43,6 +43,7 @@ class Profile:
         self.words: Counter[str] = Counter()  # cells that are neither numbers nor missing, trimmed
         self.unit: str | None = None
         self.thousands = False  # whether any cell has what would be a thousands separator in a number
+        self.currencies: set[str] = set()  # the signs that stand beside its numbers
         self._decimal = "."
         self._leading_zeros = False
         self._numbers: list[np.ndarray] = []
@@ -67,6 +68,8 @@ class Profile:
         offsets, data = cells.column(place)
         self._decimal = frame.decimal
         self.thousands = self.thousands or bool(_GROUPED[frame.decimal].search(data[:-1].data))
+        if is_number.any():
+            self.currencies |= {sign for sign in "$€£¥₹₩₽" if sign.encode() in data.tobytes()}
         starts = offsets[:-1][is_number]
         starts = starts + (data[starts] == ord(" "))
         starts = starts[offsets[1:][is_number] - starts > 1]

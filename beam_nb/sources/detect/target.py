@@ -84,8 +84,9 @@ def is_amount(target: Profile) -> bool:
 def check_classes(target: Profile) -> None:
     if is_amount(target):
         flag = printable(shlex.quote(f"{target.name}=categorical"))
+        written = [text for text in target.values[0].texts if text][:3]
         raise InputError(
-            f"the target {quoted(target.name)} is an amount, such as {quoted_list(target.examples(3))}, and no set of "
+            f"the target {quoted(target.name)} is an amount, such as {quoted_list(written, 3)}, and no set of "
             f"classes. Name the column of labels with --target, or give --column {flag} if each value is a class."
         )
 

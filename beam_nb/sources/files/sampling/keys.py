@@ -22,11 +22,13 @@ from beam_nb.sources.files.sampling.date_orders import common_order, sampled_dat
 Samples = Mapping[str, Sequence[Frame]]  # by path
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
 _DAY_AND_MONTH = rf"{_DAY}(0[1-9]|1[0-2])|{_MONTH}(0[1-9]|[12]\d|3[01])"
-_YEAR_DOT_MONTH = re.compile(rf"(19|20)\d\d\.{_MONTH}")
+_YEAR_DOT_MONTH = re.compile(r"(19|20)\d\d\.([0-4]?\d|5[0-3])")  # or week
 _YEAR_LAST = (
     re.compile(rf"(?P<start>{_DAY_AND_MONTH}|{_MONTH})(?P<year>(19|20)\d\d)"),
+    re.compile(rf"(?P<start>{_DAY_AND_MONTH})(?P<year>(19|20)\d\d)([01]\d|2[0-3])([0-5]\d){{1,2}}"),
     re.compile(rf"(?P<start>{_MONTH})\.(?P<year>(19|20)\d\d?)"),  # as a double, 10.2020 has lost its last digit
     re.compile(rf"(?P<start>{_DAY_AND_MONTH})(?P<year>\d\d)"),
+    re.compile(rf"(?P<start>{_MONTH})\.(?P<year>\d\d?)"),
 )
 
 
@@ -44,7 +46,7 @@ def _are_out_of_order(texts: Collection[str]) -> bool:
     for pattern in _YEAR_LAST:
         if all(matches := [pattern.fullmatch(text) for text in texts]):
             starts, years = ({match[part] for match in matches if match} for part in ("start", "year"))
-            return len(starts) > (2 * len(years) if len(min(years)) == 2 else 1)
+            return len(starts) > (2 * len(years) if len(max(years)) <= 2 else 1)
     return False
 
 
