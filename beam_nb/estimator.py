@@ -1,6 +1,6 @@
 """A scikit-learn estimator on the same kernels, without Beam."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -26,7 +26,7 @@ from beam_nb.frames.arrow import ArrowColumn, Matrix
 from beam_nb.frames.frame import ITEM, Frame
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle import changes
-from beam_nb.lifecycle.counts import NewRows
+from beam_nb.lifecycle.counts import Counts
 from beam_nb.model.model import Model
 from beam_nb.options import Options, prior_text
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
@@ -62,11 +62,13 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         min_count: int = 1,
         plain: bool = False,
         date_order: str | None = None,
+        keep_sample: bool = False,
     ) -> None:
         self.family, self.columns, self.alpha, self.prior = family, columns, alpha, prior
         self.tokens, self.ngrams, self.binary, self.min_count = tokens, ngrams, binary, min_count
         self.plain = plain
         self.date_order = date_order
+        self.keep_sample = keep_sample
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -149,7 +151,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         used = [column.kind in FEATURE_KINDS for column in schema.columns if column.kind not in ("target", "weight")]
         return rows if isinstance(rows, pa.Table) or all(used) else rows[:, np.flatnonzero(used)]
 
-    def _counted(self, rows: Any, y: np.ndarray, weights: np.ndarray, schema: Schema) -> NewRows:
+    def _counted(self, rows: Any, y: np.ndarray, weights: np.ndarray, schema: Schema) -> Counts:
         """The weights are a column only while the rows are counted, so that the model never asks for one."""
         names = pa.array(self._labels)
         if y.ndim == 1:
@@ -164,7 +166,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                 frame.sources[:0] = ArrowColumn(labels.take(frame.lines)), Matrix(weights[frame.lines, None])
                 yield frame
 
-        return replace(NewRows.of_frames(frames(), replace(schema, columns=(*schema.columns, weight))), schema=schema)
+        return replace(Counts.of_frames(frames(), replace(schema, columns=(*schema.columns, weight))), schema=schema)
 
     def _name_classes(self, classes: np.ndarray, names: list[Any], schema: Schema) -> None:
         """Labels that the model would take for missing, or for each other, go by their places."""
@@ -180,10 +182,19 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rows = self._rows(X, reset=first)
+        if any(
+            isinstance(cell, set | list | tuple | np.ndarray)
+            and any(isinstance(item, str) for item in cell)
+            and len(cell) != 1
+            for cell in (islice(y, 100) if isinstance(y, Iterable) and not hasattr(y, "tocsr") else ())
+        ):
+            raise InputError(
+                "For several labels a row, y must have a column of 0 and 1 for each, as MultiLabelBinarizer gives."
+            )
         tags = list(getattr(y, "columns", ()))
         y = check_array(y.toarray() if hasattr(y, "toarray") else y, ensure_2d=False, dtype=None, input_name="y")
         several_labels = is_multilabel(y)
-        y = y.astype(bool) if several_labels else column_or_1d(y, warn=True)
+        y = y > 0 if several_labels else column_or_1d(y, warn=True)
         check_consistent_length(np.empty(rows.shape[0]), y)
         check_classification_targets(y)
         if self.__sklearn_tags__().input_tags.positive_only and not isinstance(rows, pa.Table) and rows.min() < 0:
@@ -210,13 +221,15 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             if lacking := [own for own in known.tolist() if own not in prior]:
                 raise InputError(f"prior has no share for the class {lacking[0]!r}.")
             prior = {label: prior[own] for label, own in zip(self._labels, known.tolist(), strict=True)}
-        settings = Settings(1.0 if self.alpha is None else self.alpha, prior_text(prior), self.min_count)
+        settings = Settings(
+            1.0 if self.alpha is None else self.alpha, prior_text(prior), self.min_count, keep_sample=self.keep_sample
+        )
         part = self._counted(rows, y, weights, schema)
         settings = settings.without(set(self._labels) - {*part.labels, *([] if first else self.model_.labels)})
         if first:
             self.model_: Model = Model.trained(part, settings)[0]
         else:
-            self.model_ = changes.update(self.model_, part, settings, again=True, new_classes=True).model
+            self.model_ = changes.update(self.model_, part, settings, again=True, new_classes=True, insist=True).model
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayesClassifier":

@@ -195,6 +195,9 @@ class Options:
     prior: str | None = _option(
         None, MODEL, "P", "smoothed (default), empirical, uniform, a pseudo-count, or spam=0.1,ham=0.9", prior_text
     )
+    keep_sample: bool = _option(
+        False, MODEL, None, "keep some training rows in the model, so that changes equal retraining", bool
+    )
     weight: str | None = _option(None, MODEL, "COL", "a column of row weights", str)
 
     tokens: str | None = _option(
@@ -215,7 +218,9 @@ class Options:
     )
 
     fold: str | None = _option(None, "", "COL", "a column that names each row's fold", str, "--fold-column")
-    group: str | None = _option(None, "", "COL", "keep each of this column's values on one side of a test", str)
+    group: str | None = _option(
+        None, "", "COL", "each of this column's values is one piece of evidence, and stays on one side of a test", str
+    )
     time: str | None = _option(None, "", "COL", "test on later rows, by this column of dates or numbers", str)
     keep: tuple[str, ...] = _option((), "", "COL", "copy these columns, or all", _words, repeatable=True)
 

@@ -141,6 +141,7 @@ class Schema:
     fold_forms: bool = True  # whether a full-width category counts with the plain one, and true with yes
     fitted: bool = False  # whether the model has fitted weights, or is the textbook one
     label_separator: str | None = None  # between a row's labels; None if it has only one
+    group: str = ""  # the column whose every value is one piece of evidence, however many rows it has
     empty_lists: bool = True  # whether an empty list is a row with none of the labels, rather than an unlabelled one
 
     @cached_property
@@ -242,5 +243,6 @@ class Schema:
             fold_forms=fields.get("fold_forms", False),
             fitted=fields.get("fitted", False),
             label_separator=fields.get("label_separator"),
+            group=fields.get("group", ""),
             empty_lists=fields.get("empty_lists", False),
         )

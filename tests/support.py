@@ -59,6 +59,10 @@ def fit(path, alpha=None, prior="smoothed", **options):
         return assembled(summed(replace(source, exact=True)), settings)
 
 
+def word_options(words):
+    return {name: value for name, value in vars(words).items() if name != "plain_quotes"}
+
+
 def families(model):
     return {column["name"]: column["family"] for column in model.summary()["columns"]}
 

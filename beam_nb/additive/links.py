@@ -27,7 +27,7 @@ class Scores(NamedTuple):
 
     @property
     def shown(self) -> np.ndarray:
-        """The class whose probability and reasons are given: the predicted one, or else the likeliest."""
+        """The class whose probability and reasons are given: the predicted one; else, or of several, the likeliest."""
         return np.where(self.best < 0, self.ranks.argmax(axis=1), self.best) if (self.best < 0).any() else self.best
 
     def chosen_labels(self) -> Bag:

@@ -1,4 +1,4 @@
-"""The term of number columns whose scores are a formula of their values."""
+"""The term of number columns whose scores are a formula of their values. A fitted curve is a Lookup instead."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -196,7 +196,7 @@ _COMMANDS = {
     "update": ("Add rows to a model.", _update, True),
     "forget": ("Take rows out of a model.", _forget, True),
     "merge": ("Make the model of the union of several models' rows.", _merge, False),
-    "export": ("Write the model for scikit-learn, Spark ML or SQL.", _export, False),
+    "export": ("Write the model for scikit-learn, Spark ML or SQL, or without its sample.", _export, False),
 }
 
 

@@ -13,6 +13,7 @@ from beam_nb.cli.tables import print_evaluation
 from beam_nb.cli.train import training_input
 from beam_nb.errors import InputError, printable
 from beam_nb.learn.tuning import Candidate, candidates
+from beam_nb.model.file import load
 from beam_nb.sources.files.splits import Folds
 from beam_nb.write.publish import check_outputs
 
@@ -67,7 +68,7 @@ def run(arguments: Namespace) -> None:
     check_outputs([arguments.model, arguments.rejects, arguments.report], arguments.files)
     if arguments.fold and job.options.splitting:
         raise InputError("--fold-column sets the folds by itself, so it cannot go with --group or --time.")
-    source, settings = training_input(job, "cv" if arguments.fold else "train", splits=True)
+    source, settings = training_input(job, "cv" if arguments.fold else "train", splits=not arguments.fold)
     if source.schema.several_labels and arguments.tune:
         raise InputError("--tune compares plain models, and there is none for several labels a row. Leave it out.")
     if arguments.time:
@@ -76,6 +77,7 @@ def run(arguments: Namespace) -> None:
         source = replace(source, split=Folds(arguments.folds, arguments.seed))
     elif not source.schema.named("fold"):
         raise InputError("With --like, --fold-column takes the column's name.")
+    keeps_sample, settings = settings.keep_sample, replace(settings, keep_sample=False)
     untuned = Candidate(settings, fitted=source.schema.fitted)
     tried = candidates(source.schema, settings, job.options.given()) if arguments.tune else [untuned]
     with job.launcher() as launcher:
@@ -86,7 +88,11 @@ def run(arguments: Namespace) -> None:
         done.result.update(described(source))
         job.write_report(done.paths[0], "Cross-validation on {}", done.result)
         if arguments.model:
-            storage.copy(done.paths[0], arguments.model)
+            path = done.paths[0]
+            if keeps_sample and load(path).fit:  # the folds' sums are a side input, so they could not bring it
+                path = jobs.train(launcher, replace(source, split=None), replace(settings, keep_sample=True)).paths[0]
+            with storage.for_its_owner(keeps_sample):
+                storage.copy(path, arguments.model)
     if arguments.json:
         job.console.print_json(done.result)
     else:

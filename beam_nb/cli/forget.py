@@ -13,5 +13,5 @@ _INFLUENCE = "The fitted weights hold some influence of these rows until the mod
 def run(arguments: Namespace) -> None:
     job = Job(arguments)
     changed = change_by_files(job, partial(FileForgetting, again=arguments.again, batch=arguments.batch))
-    if changed and changed.fit:
+    if changed and changed.fit and not changed.sample:
         (job.console.note if arguments.json else print)(_INFLUENCE)

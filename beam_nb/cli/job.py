@@ -99,8 +99,10 @@ class Job:
             warn(**warning)
         for reason, words in _LEFT_OUT.items():
             if count := done.ledger.rows[reason]:
+                if reason == "unlabelled" and done.source.schema.several_labels:
+                    words += ". Write [] for a row that truly has none"
                 self.console.note(f"{', '.join(done.source.patterns)[:200]}: left out {counted(count, 'row')} {words}.")
-        if count := done.ledger.rows["ungrouped"]:
+        if self.options.group and (count := done.ledger.rows["ungrouped"]):
             self.console.note(f"--group is empty in {counted(count, 'row')}. Each such row is a group of its own.")
         if count := done.ledger.rows["rejected"]:
             from beam_nb.write.rejects import bad_rows

@@ -1,10 +1,10 @@
-"""Says how --group or --time split the rows of a test."""
+"""Says how groups or times split the rows of a test."""
 
 from typing import Any
 
 from beam_nb.cli.console import print_table
 from beam_nb.errors import quoted
-from beam_nb.features.keys import GroupKey
+from beam_nb.features.keys import CopyKey, GroupKey
 from beam_nb.sources.files.source import FileSource
 
 _MOST_PERIODS = 40
@@ -15,20 +15,26 @@ def described(source: FileSource) -> dict[str, Any]:
     key = source.survey.key
     if not (key and source.split):
         return {}
+    if isinstance(key, CopyKey):
+        return {"copies_together": True}
     if isinstance(key, GroupKey):
         return {"group": key.name}
     return {"time": key.name, "cuts": [key.shown(cut) for cut in source.split.cuts]}
 
 
 def print_split(result: dict[str, Any]) -> None:
-    if "group" in result:
+    if "copies_together" in result:
+        print("The copies of a row are all on one side of a test.")
+    elif "group" in result:
         print(f"The rows of each {quoted(result['group'])} are all on one side of a test.")
     elif "time" in result and "folds" not in result:
         print(f"Tested on the rows whose {quoted(result['time'])} is {result['cuts'][0]} or later.")
     elif "time" in result:
         print(f"Each period is tested on a model of all earlier rows, by {quoted(result['time'])}:")
         rows = [[str(cut), f"{accuracy:.2%}"] for cut, accuracy in zip(result["cuts"], result["folds"], strict=True)]
-        print_table(["Period from", "Accuracy"], rows[:_MOST_PERIODS])
+        print_table(
+            ["Period from", "Precision at 1" if "precision_at_1" in result else "Accuracy"], rows[:_MOST_PERIODS]
+        )
         if len(rows) > _MOST_PERIODS:
             print(f"... and {len(rows) - _MOST_PERIODS:,} more; --json lists them all.")
         print()

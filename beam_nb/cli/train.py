@@ -80,7 +80,8 @@ def run(arguments: Namespace) -> None:
             summary["evaluation"] = (tested if arguments.holdout else job.report(tested)).result | described(source)
         job.write_report(trained.paths[0], "A model of {}", summary.get("evaluation"))
         if arguments.model:
-            storage.copy(trained.paths[0], arguments.model)
+            with storage.for_its_owner(bool(summary["sample_rows"])):
+                storage.copy(trained.paths[0], arguments.model)
     if len(summary["classes"]) == 1:
         job.console.note(
             f"Every row has the label {quoted(*summary['classes'])}, so the model can only predict that class."

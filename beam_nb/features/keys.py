@@ -74,6 +74,16 @@ class GroupKey:
 
 
 @dataclass(frozen=True)
+class CopyKey(GroupKey):
+    """Gives all the copies of a row the same lot, unless its hash is among those that repeat by chance."""
+
+    common: tuple[int, ...] = ()
+
+    def of_hashes(self, hashes: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(hashes, np.array(self.common, np.uint64)), np.nan, lots(self.seed % 2**64, hashes))
+
+
+@dataclass(frozen=True)
 class TimeKey:
     """Gives each row its number, or with a `style` the microseconds of its date. A row without one gets a fault."""
 

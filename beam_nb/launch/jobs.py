@@ -12,7 +12,7 @@ from beam_nb.features.keys import GroupKey
 from beam_nb.launch.launcher import Launcher
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.tuning import Candidate
-from beam_nb.lifecycle.counts import NewRows
+from beam_nb.lifecycle.counts import Counts
 from beam_nb.model.file import load
 from beam_nb.passes.count import Counted, CountPass
 from beam_nb.passes.cross_validate import CountFolds, FoldSums, ScoreFolds
@@ -76,6 +76,8 @@ def with_cuts(launcher: Launcher, source: FileSource) -> FileSource:
     source = _with_width(launcher, source)
     finding = RunPass(FindCuts(shares))
     found = launcher.run("Finding the cuts", replace(source, split=None), lambda files: files | finding)[2]
+    if not found["cuts"] and isinstance(key, GroupKey) and not source.options.group:
+        return replace(source, survey=replace(source.survey, key=None))
     if not found["cuts"]:
         flag, noun = ("--group", "group") if isinstance(key, GroupKey) else ("--time", "distinct time")
         advice = " Give fewer --folds." if len(shares) > 1 and found["keys"] > 1 else ""
@@ -97,7 +99,7 @@ def train(launcher: Launcher, source: FileSource, settings: Settings, title: str
     return Done(*launcher.run(title, _with_width(launcher, source), build), [path])
 
 
-def count(launcher: Launcher, source: FileSource) -> tuple[Done, NewRows]:
+def count(launcher: Launcher, source: FileSource) -> tuple[Done, Counts]:
     """Count and sample rows that are to be added to a model, or taken out of one."""
     path = launcher.path("counted")
 

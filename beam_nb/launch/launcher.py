@@ -11,6 +11,7 @@ import apache_beam as beam
 from beam_nb import storage
 from beam_nb.errors import RunError
 from beam_nb.launch.runners.local import Local, Watcher
+from beam_nb.model.file import load, save
 from beam_nb.passes.outcome import read_outcome
 from beam_nb.sources.files.audit import Ledger
 from beam_nb.sources.files.rows import Misaligned
@@ -34,7 +35,7 @@ class Launcher:
         """Return where the workers can read a model. They get a copy, which nobody changes while the job runs."""
         if not self._runner.remote or path.startswith(self._folder):
             return path
-        storage.copy(path, copy := self.path("model.nb"))
+        save(load(path).without_sample(), copy := self.path("model.nb"), durable=False)
         return copy
 
     def run(self, title: str, source: FileSource, build: Build) -> tuple[FileSource, Ledger, dict[str, Any]]:

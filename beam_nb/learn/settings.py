@@ -45,6 +45,7 @@ class Settings:
     min_count: int = 1  # words met less often are left out
     numbers: str = "auto"  # or gaussian or binned, for every column whose family is auto
     temperature: float = 1.0  # divides the log joint before it becomes probabilities
+    keep_sample: bool = False
     decision: Decision = Decision()  # noqa: RUF009
 
     def __post_init__(self) -> None:
@@ -57,7 +58,11 @@ class Settings:
 
     def updated(self, options: Options) -> "Settings":
         """Return these settings, with those that the options give in their place."""
-        given = {name: value for name, value in options.given().items() if name in ("alpha", "prior", "min_count")}
+        given = {
+            name: value
+            for name, value in options.given().items()
+            if name in ("alpha", "prior", "min_count", "keep_sample")
+        }
         return replace(self, **given, decision=self.decision.updated(options))
 
     def to_json(self) -> dict[str, Any]:

@@ -9,21 +9,24 @@ from beam_nb.errors import InputError, quoted, quoted_list, warn
 from beam_nb.features.label_sets import unsplit_labels
 from beam_nb.features.terms import Terms
 from beam_nb.learn.fitted.basis import Basis
-from beam_nb.learn.fitted.changing import Move, averaged, without_rows
+from beam_nb.learn.fitted.changing import Move, are_contrary, averaged, without_rows
 from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.fitting import fitted
 from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.fitted.sample import Sample
 from beam_nb.learn.settings import Settings
-from beam_nb.lifecycle.counts import Counts, NewRows
+from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.matching import positions, union
 from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.lifecycle.unseen import UnseenValues
-from beam_nb.stats.algebra import added, rearranged, subtracted
+from beam_nb.stats.algebra import added, check_labels_held, rearranged, subtracted
 
 ADD_AGAIN = "Give --again (in Python, again=True) to add the same rows once more."
 FORGET_AGAIN = "Give --again (in Python, again=True) to take the same rows out once more."
 _NEW_CLASSES = "--new-classes (in Python, new_classes=True)"
+_FEWEST_TO_FIT = 20
+_MOST_CONTRARY_SHARE = 0.1  # of the rows that the weights were fitted on
 
 
 class Change(NamedTuple, Generic[AnyModel]):
@@ -31,10 +34,17 @@ class Change(NamedTuple, Generic[AnyModel]):
     notes: Sequence[str] = ()  # what was passed over
 
 
+def _sample_for(counts: Counts, rows: Counts) -> Sample:
+    """Return the sample of some rows, with its columns in the order of other counts."""
+    assert rows.sample is not None
+    return rows.sample.with_features(*positions(counts, rows))
+
+
 def _sum(first: Counts, second: Counts, history: History) -> Counts:
     totals = added([first.totals, rearranged(second.totals, *positions(first, second))])
     rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
-    return Counts(union(first.schema, second.schema), totals, rows, history)
+    sample = Sample.total([first.sample, _sample_for(first, second)]) if first.sample and second.sample else None
+    return Counts(union(first.schema, second.schema), totals, rows, history, sample)
 
 
 def _moved(model: ModelState, counts: Counts, basis: Basis) -> Fit:
@@ -43,11 +53,21 @@ def _moved(model: ModelState, counts: Counts, basis: Basis) -> Fit:
     return Move(model.basis, basis, positions(counts, model)[0]).fit(model.fit)
 
 
-def _sample_of(rows: Counts, counts: Counts, basis: Basis) -> Observations | None:
-    """Read any sample of some rows by the bins and tokens of counts that hold them."""
-    if isinstance(rows, NewRows) and rows.sample:
-        return Observations(basis, rows.sample.with_features(*positions(counts, rows)))
-    return None
+def _trusted(fit: Fit, basis: Basis, insist: bool) -> Fit:
+    """Give up weights that were fitted on next to nothing, once the counts of a second class have outgrown them."""
+    counts = basis.totals.rows.count
+    n_others = counts.sum() - counts.max()
+    if basis.schema.several_labels or fit.taught_rows >= _FEWEST_TO_FIT or n_others <= 4 * fit.taught_rows:
+        return fit
+    if n_others >= _FEWEST_TO_FIT:
+        message = (
+            "Hardly any sample has had rows of two classes together, so the weights cannot be fitted. Retrain on all "
+            "the rows, or train with --keep-sample, which makes any change equal retraining."
+        )
+        if not insist:
+            raise InputError(message)
+        warn(f"{message} Until then, the weights are cautious ones.")
+    return fit.cautious(basis)
 
 
 def _check_labels(model: Counts, rows: Counts) -> None:
@@ -64,14 +84,18 @@ def _check_labels(model: Counts, rows: Counts) -> None:
 
 def update(
     model: AnyModel,
-    rows: NewRows,
+    rows: Counts,
     settings: Settings,
     *,
     again: bool,
     new_classes: bool,
     history: History | None = None,
+    insist: bool = False,
 ) -> Change[AnyModel]:
-    """Add rows, whose sample moves any fitted weights. `history` replaces the model's own."""
+    """Add rows, whose sample moves any fitted weights. `history` replaces the model's own.
+
+    With `insist`, new classes for which no weights can be fitted are added all the same.
+    """
     # A model of format 1, or one built in Python, knows its rows only by their sums.
     if not again and model.history.batches and rows.totals.digest() in model.history.batches:
         return Change(model, [f"These rows were added already. {ADD_AGAIN}"])
@@ -79,23 +103,19 @@ def update(
         _check_labels(model, rows)
     UnseenValues.among(rows, model).warn(model)
     both = _sum(model, rows, (history or model.history).joined(rows.history))
-    if not model.fit:
-        return Change(type(model)(both, settings))
+    if both.sample or not model.fit:
+        return Change(type(model).trained(both, settings)[0])
     basis = Basis(both.schema, both.totals, settings.min_count)
-    sample = _sample_of(rows, both, basis)
-    assert sample is not None
-    fit = fitted(sample, _moved(model, both, basis), rows.row_count / both.row_count)
-    return Change(type(model)(both, settings, fit, basis))
+    sample, before = Observations(basis, _sample_for(both, rows)), _moved(model, both, basis)
+    # A model of one class has learnt no weights to start from.
+    fit = fitted(sample, before, rows.row_count / both.row_count) if len(model.totals.labels) > 1 else fitted(sample)
+    insist |= set(rows.labels) <= set(model.labels)
+    return Change(type(model)(both, settings, _trusted(fit, basis, insist), basis))
 
 
 def _share_of_second(first: Counts, second: Counts) -> float:
     """Return how much say the second has in the weights. Rows of one class teach none, so their model has none."""
     first_taught, second_taught = (len(model.totals.labels) > 1 for model in (first, second))
-    if not (first_taught or second_taught) and first.labels != second.labels:
-        warn(
-            "Each model has one class, so neither has fitted weights, and the merged probabilities will be too sure. "
-            "Train on all the files together, or on shards that mix the classes."
-        )
     return (
         second.row_count / (first.row_count + second.row_count)
         if first_taught == second_taught
@@ -118,17 +138,23 @@ def merge(
         supersedes = ours <= theirs and our_requests <= their_requests
         if not supersedes and first.history.overlaps(second.history):
             raise InputError(f"Some of the same rows were added to both models. {ADD_AGAIN}")
+    if first.sample and not second.sample:
+        raise InputError(
+            "Only the first model keeps its sample. Train both with --keep-sample, or drop it with export --to nb."
+        )
     if supersedes:
         totals = rearranged(second.totals, *feature_positions)
-        both = Counts(union(first.schema, second.schema), totals, second.rows, second.history)
+        sample = _sample_for(first, second) if first.sample else None
+        both = Counts(union(first.schema, second.schema), totals, second.rows, second.history, sample)
     else:
         both = _sum(first, second, first.history.joined(second.history))
-    if not first.fit:
-        return Change(type(first)(both, settings))
+    if both.sample or not first.fit:
+        return Change(type(first).trained(both, settings)[0])
     basis = Basis(both.schema, both.totals, settings.min_count)
     fit = _moved(second, both, basis)
     if not supersedes:
         fit = averaged(basis, _moved(first, both, basis), fit, _share_of_second(first, second))
+        fit = _trusted(fit, basis, insist=False)
     return Change(type(first)(both, settings, fit, basis))
 
 
@@ -160,6 +186,8 @@ def forget(
         return f"{value} of column {quoted(feature.name)}"
 
     totals = subtracted(model.totals, rearranged(part.totals, *positions(model, part)), name_of_slot, name_of_term)
+    if schema.several_labels:
+        check_labels_held(totals)
     rows = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))
     # A renaming or a prior's share would keep the name of a class that is gone.
     gone = set(model.labels) - set(totals.labels)
@@ -168,9 +196,25 @@ def forget(
     history = model.history.without_files([*inputs, *digests]).with_requests(requests)
     if history.batches:  # beside the counts that are left, a digest of earlier sums would confirm a guess at the rest
         history = replace(history, batches=History.of_batch(totals).batches)
-    rest = Counts(schema, totals, rows, history)
-    if not model.fit:
-        return Change(type(model)(rest, settings.without(gone)))
+    rest, settings = Counts(schema, totals, rows, history), settings.without(gone)
+    if model.sample:
+        rest.sample = model.sample.without(_sample_for(model, part)) if part.sample else None
+        if not rest.sample:
+            raise InputError(
+                "The model's sample does not hold these rows as they are given here. Give the rows themselves, as they "
+                f"were added{f', with their {quoted(schema.group)}' if schema.group else ''}. Nothing was changed."
+            )
+    if (rest.sample and len(rest.sample.hashes)) or not model.fit:
+        return Change(type(model).trained(rest, settings)[0])
+    sample = Observations(model.basis, _sample_for(model, part)) if part.sample else None
     basis = Basis(schema, totals, settings.min_count)
-    fit = Move(model.basis, basis).fit(without_rows(model.basis, model.fit, _sample_of(part, model, model.basis)))
-    return Change(type(model)(rest, settings.without(gone), fit, basis))
+    fit, notes = Move(model.basis, basis).fit(without_rows(model.basis, model.fit, sample)), []
+    if sample and part.row_count >= _FEWEST_TO_FIT and are_contrary(sample):
+        fit = replace(fit, contrary_rows=fit.contrary_rows + part.row_count)
+    if fit.contrary_rows > _MOST_CONTRARY_SHARE * (fit.contrary_rows + rest.row_count):
+        fit = fit.cautious(basis)
+        notes.append(
+            "The forgotten rows were at odds with the others, so the weights that they helped to fit are replaced by "
+            "cautious ones. Retrain to fit them anew; with --keep-sample, forget does that by itself."
+        )
+    return Change(type(model)(rest, settings, fit, basis), notes)

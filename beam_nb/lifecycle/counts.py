@@ -36,6 +36,7 @@ class Counts:
     totals: Totals
     rows: dict[str, int]  # how many were read, used and left out
     history: History
+    sample: Sample | None = None  # of rows for a fitted model, which keeps it only if its settings say so
 
     def __post_init__(self) -> None:
         check_case(self.totals.labels, self.schema.case)
@@ -53,15 +54,8 @@ class Counts:
     def row_count(self) -> int:
         return self.totals.row_count
 
-
-@dataclass(eq=False)
-class NewRows(Counts):
-    """Rows to train on, add or forget. For a fitted model they come with a sample, which no model keeps."""
-
-    sample: Sample | None
-
     @classmethod
-    def of_frames(cls, frames: Iterable[Frame], schema: Schema) -> "NewRows":
+    def of_frames(cls, frames: Iterable[Frame], schema: Schema) -> "Counts":
         """Count and sample rows that a program holds, without a pipeline."""
         encoder = Encoder(schema, "train")
         builder = StatisticsBuilder(schema)

@@ -71,7 +71,14 @@ def union(first: Schema, second: Schema) -> Schema:
     thousands = second.thousands if first.thousands is False else first.thousands
     orders = _date_orders(second) | _date_orders(first)
     columns = tuple(replace(column, date_order=orders.get(first.key(column.name), "")) for column in first.columns)
-    return replace(first, **lists, columns=columns, thousands=thousands, case=first.case or second.case)
+    return replace(
+        first,
+        **lists,
+        columns=columns,
+        thousands=thousands,
+        case=first.case or second.case,
+        group=first.group or second.group,
+    )
 
 
 def _check_folding(*models: Counts) -> None:

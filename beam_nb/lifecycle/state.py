@@ -22,7 +22,7 @@ from beam_nb.learn.fitted.fitting import fitted
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smoothed
 from beam_nb.learn.settings import Settings
-from beam_nb.lifecycle.counts import Counts, NewRows
+from beam_nb.lifecycle.counts import Counts
 from beam_nb.schema import FEATURE_KINDS
 
 _STRAY_SHARE = 0.01  # so few empty lists do not show that a row may have no label
@@ -50,7 +50,9 @@ class ModelState(Counts):
     """
 
     def __init__(self, counts: Counts, settings: Settings, fit: Fit | None = None, basis: Basis | None = None) -> None:
-        super().__init__(counts.schema, counts.totals, counts.rows, counts.history)
+        super().__init__(
+            counts.schema, counts.totals, counts.rows, counts.history, counts.sample if settings.keep_sample else None
+        )
         assert self.schema.fitted == (fit is not None)
         self.settings = check_settings(self, settings)
         self.fit = fit
@@ -61,7 +63,7 @@ class ModelState(Counts):
         self._threads = threading.local()
 
     @classmethod
-    def trained(cls, rows: NewRows, settings: Settings) -> tuple[Self, Observations | None]:
+    def trained(cls, rows: Counts, settings: Settings) -> tuple[Self, Observations | None]:
         """Return the model of some rows, and any sample that its weights were fitted on."""
         check_settings(rows, settings)
         if not rows.sample:
@@ -107,6 +109,14 @@ class ModelState(Counts):
             other.additive = self.additive.deciding(decision)
         return other
 
+    def without_sample(self) -> Self:
+        """Return the model as it is handed over, without any training row."""
+        if not self.sample:
+            return self
+        other = type(self)(self, replace(self.settings, keep_sample=False), self.fit, self.basis)
+        other.token, other.created_at = f"{self.token} without its sample", self.created_at
+        return other
+
     def summary(self) -> dict[str, Any]:
         """Describe the rows, classes and columns, as `train --json` prints them."""
         families = [
@@ -130,6 +140,8 @@ class ModelState(Counts):
             "target": self.schema.named("target"),
             "columns": columns,
             "fitted": self.schema.fitted,
+            "group": self.schema.group or None,
+            "sample_rows": len(self.sample.hashes) if self.sample else 0,
             "several_labels": self.schema.several_labels,
         }
 

@@ -1,4 +1,4 @@
-"""The format of the model file: one zip of a JSON manifest and NumPy arrays. It holds no rows and no pickle."""
+"""The format of the model file: one zip of a JSON manifest and NumPy arrays. It holds no pickle."""
 
 import io
 import json
@@ -19,6 +19,7 @@ from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.state import AnyModel, ModelState
+from beam_nb.model import sample_arrays
 from beam_nb.schema import Schema
 from beam_nb.sources.files.identity import FileRecord
 from beam_nb.stats.entries import Entries
@@ -29,7 +30,7 @@ from beam_nb.stats.totals import Totals
 
 FORMAT_VERSION = 3
 _MANIFEST = "manifest.json"
-_FIT = "fit/"
+_FIT, _SAMPLE = "fit/", "sample/"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, EOFError, RuntimeError, OSError)
 _ENTRY_NAMES = {"classes": "classes", "counts": "counts", "packed_sums": "sums", "slack": "slack"}
 
@@ -61,6 +62,10 @@ def write(model: ModelState, file: BinaryIO) -> None:
         arrays |= {f"{prefix}_{_ENTRY_NAMES[field]}": array for field, array in entries.arrays.items()}
     if model.fit:
         arrays |= {f"{_FIT}{name}": array for name, array in arrays_of(model.fit).items()}
+    if model.sample:
+        arrays |= {
+            f"{_SAMPLE}{name}": array for name, array in sample_arrays.arrays_of(model.sample, totals.labels).items()
+        }
     manifest["members"] = list(arrays)
     with zipfile.ZipFile(file, "w") as archive:  # members carry no date, so equal models are equal files
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
@@ -164,6 +169,8 @@ def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
             raise ValueError("it has lost its weights")
         basis = Basis(schema, totals, settings.min_count)
         fit = fit_of(lambda name: array(_FIT + name), names, basis)
+    if names := [name.removeprefix(_SAMPLE) for name in unread if name.startswith(_SAMPLE)]:
+        counts.sample = sample_arrays.sample_of(lambda name: array(_SAMPLE + name), names, counts)
     if unread:
         raise ValueError(f"it has the unknown member {unread[0]}")
     return make(counts, settings, fit, basis)
@@ -182,7 +189,7 @@ def read(file: BinaryIO, name: str, make: type[AnyModel]) -> AnyModel:
 
 
 def save(model: ModelState, path: str | os.PathLike[str], durable: bool = True) -> None:
-    with storage.replacing(os.fspath(path), durable) as file:
+    with storage.for_its_owner(bool(model.sample)), storage.replacing(os.fspath(path), durable) as file:
         write(model, file)
 
 

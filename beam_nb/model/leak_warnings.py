@@ -10,7 +10,8 @@ from beam_nb.additive.axes import Axis
 from beam_nb.additive.evidence import GIVES_AWAY, Evidence
 from beam_nb.additive.tables import ClassTable
 from beam_nb.errors import InputWarning, quoted
-from beam_nb.learn.fitted.fit import MOST_CLASSES_APART, Fit
+from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
+from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.pairs import axis_of
 from beam_nb.learn.plain.binned import mdl_bins

@@ -16,7 +16,7 @@ from beam_nb.errors import InputError
 from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
 from beam_nb.lifecycle import changes
-from beam_nb.lifecycle.counts import NewRows
+from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.lifecycle.unseen import UnseenCounter, UnseenValues
 from beam_nb.model import archive
@@ -188,8 +188,8 @@ class Model(ModelState):
         """
         return _only(self.explain_many(_as_rows(row)), "explain")
 
-    def _counted(self, rows: Any) -> NewRows:
-        return NewRows.of_frames(frames_of(rows, self.schema, self.index.id_range), self.schema)
+    def _counted(self, rows: Any) -> Counts:
+        return Counts.of_frames(frames_of(rows, self.schema, self.index.id_range), self.schema)
 
     def merge(self, other: "Model", again: bool = False) -> "Model":
         """Return a model of the rows of this one and `other`, with this one's settings.

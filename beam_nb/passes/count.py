@@ -10,7 +10,7 @@ from beam_nb.learn.fitted.sample import Sample
 from beam_nb.learn.fitted.sampler import Sampler
 from beam_nb.learn.folds import FoldLabels, rows_in
 from beam_nb.learn.settings import Settings
-from beam_nb.lifecycle.counts import NewRows
+from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.history import History
 from beam_nb.model.model import Model
 from beam_nb.model.spelling_warnings import training_warnings
@@ -81,7 +81,7 @@ def audited_totals(sums: Mapping[str, Any], ledger: Ledger, schema: Schema) -> T
 
 @dataclass(frozen=True)
 class Counted(Handover):
-    rows: NewRows
+    rows: Counts
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class CountPass:
             known = {label.lower() for label in totals.labels}
             absent = {label for label in settings.decision.named() if label.lower() not in known}
             settings = replace(settings, decision=settings.decision.without(absent))
-        rows = NewRows(schema, totals, row_counts(ledger.rows), history, sums.get(SAMPLE))
+        rows = Counts(schema, totals, row_counts(ledger.rows), history, sums.get(SAMPLE))
         if not self.fits:
             return Result({}, Counted(rows))
         trained, sample = Model.trained(rows, settings)

@@ -101,7 +101,11 @@ def _columns_to_gather(schema: Schema) -> tuple[list[Column], Callable[[], Gathe
         return cached[1:]
     key = lru_cache(maxsize=1 << 16)(schema.key)
     by_key = {key(column.name): column for column in schema.inputs}
-    read = {name: column for name, column in by_key.items() if column.kind not in ("ignored", "id")}
+    read = {
+        name: column
+        for name, column in by_key.items()
+        if column.kind not in ("ignored", "id") or column.name == schema.group
+    }
     places = dict.fromkeys(by_key, -1) | {name: place for place, name in enumerate(read)}
     features = {key(column.name) for column in schema.feature_inputs}
     names = {name: column.name for name, column in by_key.items()}

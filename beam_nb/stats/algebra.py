@@ -127,7 +127,7 @@ def subtracted(
     both = _Aligned([whole, part])
 
     def in_class(what: str, number: int) -> str:
-        return f"{what} in class {quoted(both.labels[number])}"
+        return f"{what} in class {quoted(both.labels[number])}" if both.labels[number] else what
 
     def term(key: int, number: int) -> str:
         return in_class(name_of_term(both.terms.where(np.arange(len(both.terms)) == key)), number)
@@ -155,6 +155,18 @@ def subtracted(
             "These are all the rows that the model was trained on. Delete it instead. Nothing was changed."
         )
     return both.totals(rows, moments, keys, entries, Histograms(bucket_keys, buckets, both.shifts))
+
+
+def check_labels_held(totals: Totals) -> None:
+    """Where class 0 counts every row, refuse totals in which a label has a value more often than all rows have."""
+    keys, entries = totals.histograms.keys, totals.histograms.entries
+    for cells, counted in (
+        (np.repeat(np.arange(len(totals.listed)), totals.listed), totals.entries),
+        (np.unique(keys, return_inverse=True)[1], entries),
+    ):
+        in_all_rows = np.bincount(cells, np.where(counted.classes == 0, counted.counts, 0))
+        if totals.labels[0] or (counted.counts > in_all_rows[cells]).any():
+            raise NotHeld("it has them with other labels")
 
 
 def rearranged(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Totals:

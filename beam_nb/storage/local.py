@@ -29,6 +29,16 @@ def as_private_as(sources: Iterable[str]) -> Iterator[None]:
         _allowed_mode.reset(token)
 
 
+@contextlib.contextmanager
+def for_its_owner(is_wanted: bool = True) -> Iterator[None]:
+    """Meanwhile, give group and others no right to a written file."""
+    token = _allowed_mode.set(_allowed_mode.get() & (0o700 if is_wanted else 0o7777))
+    try:
+        yield
+    finally:
+        _allowed_mode.reset(token)
+
+
 def _remove_abandoned_drafts(folder: str) -> None:
     """Remove what killed processes were writing. A live one locks its draft before it writes to it."""
     for name in glob.iglob(_DRAFT, root_dir=folder):

@@ -143,7 +143,7 @@ class Classify(SetsBadRowsAside):
             rows, *unread = files.read_for(models, fallback, self._handles_errors)
         output = replace(self._output, format="csv") if self._as_rows else self._output
         do_fn = _Classify(ModelPicker(models, fallback), self._key, self._deciding, output, self._handles_errors)
-        classify = beam.ParDo(do_fn, as_side_input(models), as_side_input(fallback), None)
+        classify = beam.ParDo(do_fn, as_side_input(models), as_side_input(fallback, "Fallback"), None)
         scored = rows | "Score" >> classify.with_outputs(BAD, main="good")
         good, bad, fields = scored.good, scored[BAD], schema_fields(rows.element_type)
         good.element_type = pa.RecordBatch if rows.element_type in (pa.RecordBatch, pa.Table) else beam.typehints.Any

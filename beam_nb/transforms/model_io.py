@@ -124,8 +124,18 @@ def as_models(model: beam.PCollection | Path | None, pipeline: beam.Pipeline, la
     return model if model is None or isinstance(model, beam.PCollection) else pipeline | label >> ReadModel(model)
 
 
-def as_side_input(models: beam.PCollection | None) -> Any:
-    return None if models is None else beam.pvalue.AsIter(models)
+def _for_scoring(element: Any, scope: str | None) -> Any:
+    if isinstance(element, tuple):
+        return element[0], _for_scoring(element[1], scope)
+    return hold(element.without_sample(), scope) if isinstance(element, Model) and element.sample else element
+
+
+def as_side_input(models: beam.PCollection | None, name: str = "Model") -> Any:
+    """Only the worker that trains or reads a model sees its sample."""
+    if models is None:
+        return None
+    step = beam.Map(_for_scoring, scope_of(models.pipeline)).with_output_types(models.element_type or Any)
+    return beam.pvalue.AsIter(models | f"{name} without its sample" >> step)
 
 
 def no_model_for(key: Any) -> str:

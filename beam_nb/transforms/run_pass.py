@@ -246,7 +246,7 @@ class RunPass(beam.PTransform):
         whole = bool(rows.windowing.is_default()) and not self._key
         is_spread = source.is_spread if source else not scope
         may_sample = whole and is_spread and (not source or source.schema.fitted)
-        models, fallback = as_side_input(self._model), as_side_input(self._fallback)
+        models, fallback = as_side_input(self._model), as_side_input(self._fallback, "Fallback")
         plan = _Plan(
             self._pass,
             picker=None if self._model is None else ModelPicker(self._model, self._fallback),

@@ -37,8 +37,8 @@ def test_it_is_scored_explained_reported_and_exported(write):
     np.testing.assert_allclose(model.predict_proba(ROWS), expected)
     assert {"column": "calls against visits", "value": "above", "weight": 3} in model.explain(ROWS[1:2])["features"]
 
-    best = insight(subject_of(model), columns_of(additive))["telling"]["b"][0]
-    assert (best["value"], best["log_odds"]) == ("above", pytest.approx(3))
+    telling = insight(subject_of(model), columns_of(additive))["telling"]["b"]
+    assert [entry["log_odds"] for entry in telling if entry["value"] == "above"] == pytest.approx([3])
     assert "calls against visits" in page(subject_of(model), "", None, []).partition('id="effects"')[2]
 
     database = duckdb.connect()

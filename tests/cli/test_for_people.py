@@ -60,7 +60,7 @@ def test_a_kept_column_called_top_gives_way_only_to_the_flag(nb, write):
         ({"bad": 1, "good": 9}, Decision(), "bad"),
         ({"a": 5, "b": 5}, Decision(), "b"),
         ({"No": 9, "Yes": 1}, Decision((("Yes", 0.5),)), "No"),
-        ({"No": 9, "Yes": 1}, Decision((("Yes", 4),), 0.9, "No"), "No"),
+        ({"No": 9, "Yes": 1}, Decision((("Yes", 4),), (("No", 0.9),)), "No"),
         ({"a": 1, "b": 1, "c": 1}, Decision((("a", 4),)), None),
     ],
 )

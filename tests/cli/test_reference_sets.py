@@ -121,4 +121,5 @@ def test_csv_spectrum(public):
 )
 def test_a_clean_set_raises_no_warning(nb, public, name, target):
     assert nb.json("train", public / name, "--target", target, "--holdout", "0.2", "--model", "m.nb")["warnings"] == []
-    assert nb.json("evaluate", public / name, "--model", "m.nb")["warnings"] == []
+    [flattered] = nb.json("evaluate", public / name, "--model", "m.nb")["warnings"]
+    assert "trained on a file that it is tested on" in flattered["message"]

@@ -5,7 +5,6 @@ import json
 import pickle
 import subprocess
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import duckdb
@@ -15,7 +14,7 @@ import pytest
 import sqlglot
 from exports import TABLES, assert_agrees, nasty_rows, plain, scored_by_duckdb, table_case, warmed
 from sklearn.datasets import load_svmlight_file
-from support import ROOT
+from support import ROOT, word_options
 
 import beam_nb
 from beam_nb.export.to_sklearn import to_sklearn
@@ -94,7 +93,9 @@ def test_bigquery_is_one_query_that_reads_back(public, write):
 )
 def test_scikit_learn_on_text(public, write, name, words, family):
     lines = (public / name).read_text().split("\n")[1:-1:2]
-    model = warmed(plain(write("a", "\n".join(lines[::2])), **asdict(words or Words()), family=family, target="1"), 2)
+    model = warmed(
+        plain(write("a", "\n".join(lines[::2])), **word_options(words or Words()), family=family, target="1"), 2
+    )
     texts = [line[line.index("\t" if "sms" in name else ",") + 1 :] for line in lines] + ["", " हिन्दी CAFE\u0301 ดีมาก "]
     pipeline = pickle.loads(pickle.dumps(to_sklearn(model.additive)))
     assert_agrees(model, texts, pipeline.predict(texts), pipeline.predict_proba(texts))

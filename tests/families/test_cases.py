@@ -127,7 +127,7 @@ def test_id_zero_widens_the_vector(nb, write):
         ("0,1,2 / 1,4,5 / 0,1,2,9", ["--target", "1"], ["line 3", "4 fields"]),
         ("0,1 2 / 1,3 -1", ["--family", "multinomial"], ["line 2", "column c2.2", "--family gaussian"]),
         ("0,1,2 / 1,3,-1", ["--target", "1", "--family", "multinomial"], ["line 2", "column c3", "--family gaussian"]),
-        ("0 1:1 / 1 1:2 7:-1", [], ["line 2", "column 7", "--family gaussian"]),
+        ("0 1:1 / 1 1:2 7:-1", ["--family", "multinomial"], ["line 2", "column 7", "--family gaussian"]),
         ("0,1.5 / 1,2.5 / 0,inf", ["--target", "1"], ["line 3", "not finite"]),
         ("0,inf / 1,2.5 / 0,1.5", ["--target", "1"], ["line 1", "not finite"]),
         ("0,1.5 / 1,1e999 / 0,2", ["--target", "1"], ["line 2", "not finite"]),

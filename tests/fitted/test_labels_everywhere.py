@@ -38,7 +38,7 @@ def saved(frame, name="a.jsonl"):
 
 @pytest.mark.parametrize("n_labels", [3, 40])
 def test_cv_equals_training_without_each_fold(nb, n_labels):
-    frame = table(n_labels)[0].assign(fold=np.arange(400) % 3)
+    frame = table(n_labels, 900)[0].assign(fold=np.arange(900) % 3)
     found = nb.json("cv", saved(frame), "--fold-column", "fold", "--model", "cv.nb", "--report", "r.html")
     by_fold = []
     for fold in range(3):

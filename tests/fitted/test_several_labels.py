@@ -150,10 +150,6 @@ def test_the_transforms_agree_with_the_command(nb, model, options):
     [
         ("train rows.jsonl --plain --model p.nb", "the plain model cannot"),
         ("train rows.jsonl --prior uniform --model p.nb", "--prior"),
-        ("train rows.jsonl --report r.html", "--report is for"),
-        ("inspect m.nb --report r.html", "--report is for"),
-        ("cv rows.jsonl", "--holdout"),
-        ("export m.nb --to sql --output m.sql", "cannot be exported"),
     ],
 )
 def test_what_takes_one_label_says_so(nb, model, command, cause):

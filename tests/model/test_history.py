@@ -106,7 +106,7 @@ def test_a_file_that_was_rewritten_in_its_folder_gives_a_warning(nb, write, chan
     nb.ok("train", "days", "--model", "m.nb")
     old.unlink()
     name = {"compress": "1.csv.gz", "edit": "1.csv", "rotate": "2.csv"}[change]
-    text = (HEAD + rows(change != "compress", 30)).encode()
+    text = (HEAD + rows(change != "compress", 31 if change == "rotate" else 30)).encode()
     write(f"days/{name}", gzip.compress(text) if change == "compress" else text)
     assert len(nb.json("update", "days", "--model", "m.nb")["warnings"]) == (change != "rotate")
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import asdict
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from exports import NASTY, nasty_rows, warmed
 from hypothesis import given
 from hypothesis import strategies as st
 from random_rows import COLUMNS, rows_of
-from support import ROOT, fit
+from support import ROOT, fit, word_options
 
 from beam_nb.families import FAMILIES
 from beam_nb.schema import Words
@@ -78,7 +77,7 @@ def test_single_messages_score_as_batches_do(write, words, family):
     model = warmed(
         fit(
             write("a.tsv", "b\tsee you at lunch\nb\tlunch at noon 好吃\na\twin cash cash now\n"),
-            **asdict(words),
+            **word_options(words),
             family=family,
         ),
         2,

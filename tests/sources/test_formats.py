@@ -241,7 +241,7 @@ def test_labelled_text(write, tmp_path):
         ('{"label":"a","x":1}\n{"label":"b","x":2}\n{"label":"b","x":2,}\n', "line 3: the line is not one JSON object"),
         ('{"label":"a","x":1}\n{"label":"b","x":' + "[" * 64 + "]" * 64 + "}\n", "line 2: .* nested more than 64 deep"),
         ('label,x\na,p\nb,q\nb,"r\na,s\n', "line 4: a quote opens here"),
-        ("__label__a text __label__b\n", "line 1: a row's labels must come at its start"),
+        ("__label__a text __label__b more\n", "line 1: a row's labels must come at its start"),
         ("label,x\nSpam,p\nspam,q\n", "--case"),
         (
             "label," + ",".join(f"x{n}" for n in range(limits.COLUMNS)) + "\n" + "1," * limits.COLUMNS + "1\n",

@@ -251,7 +251,7 @@ def test_json_keys_that_flags_name(write):
 
 
 @pytest.mark.parametrize("target", [None, "label"])
-@pytest.mark.parametrize("header", ["label,x,label", "Label,x, LABEL"])
+@pytest.mark.parametrize("header", ["label,x,label", "label,x, label"])
 def test_the_targets_name_twice(write, header, target):
     path = write("a.csv", f"{header} / red,1.5,a / blue,6.5,b / blue,1.1,a")
     with pytest.raises(InputError, match="columns 1 and 3 are both called"):

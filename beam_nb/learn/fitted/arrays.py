@@ -8,11 +8,12 @@ from beam_nb.additive.views import EDGE, GRAMS, WORD_PAIRS, WORDS
 from beam_nb.features.terms import narrowed
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.bins import BINS, NUMBER_TERMS
-from beam_nb.learn.fitted.fit import CLASS_TERMS, LABEL_TERMS, TEXT_VIEWS, Details, Fit, Pair
+from beam_nb.learn.fitted.fit import CLASS_TERMS, LABEL_TERMS, TEXT_VIEWS, Fit, Pair
 from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, term_names
 from beam_nb.learn.fitted.pairs import axis_of
-from beam_nb.learn.fitted.sparse import Sparse
+from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES
+from beam_nb.learn.fitted.word_pairs import WordPairs
 from beam_nb.stats.entries import compact
 
 
@@ -21,6 +22,7 @@ def arrays_of(fit: Fit) -> dict[str, np.ndarray]:
     arrays = {
         "unit": np.array([fit.unit]),
         "offsets": fit.offsets,
+        "taught_rows": np.array([fit.taught_rows]),
         "pairs": np.array([pair.features for pair in fit.pairs], np.int64).reshape(-1, 2),
     }
     arrays |= {f"weights_{name}": weights for name, weights in fit.weights.items() if weights.any()}
@@ -28,12 +30,15 @@ def arrays_of(fit: Fit) -> dict[str, np.ndarray]:
         arrays["prior_weight"] = np.array([fit.prior_weight])
     for number, pair in enumerate(fit.pairs):
         arrays |= {f"pair_{number}_counts": pair.counts, f"pair_{number}_weights": pair.weights}
-    for feature, details in sorted(fit.details.items()):
-        for name, sparse in details._asdict().items():
-            whole = compact(sparse.values, np.zeros(0)) if len(sparse) else None
-            arrays[f"{feature}_{name}_keys"] = narrowed(sparse.keys)
-            arrays[f"{feature}_{name}_classes"] = narrowed(sparse.classes)
-            arrays[f"{feature}_{name}_values"] = sparse.values if whole is None else whole
+    if fit.contrary_rows:
+        arrays["contrary_rows"] = np.array([fit.contrary_rows])
+    tables = {f"{feature}_corrections": sparse for feature, sparse in sorted(fit.corrections.items())}
+    for feature, pairs in sorted(fit.word_pairs.items()):
+        tables |= {f"{feature}_pair_{name}": sparse for name, sparse in pairs._asdict().items()}
+    for prefix, sparse in tables.items():
+        whole = compact(sparse.values, np.zeros(0)) if len(sparse) else None
+        arrays[f"{prefix}_keys"], arrays[f"{prefix}_classes"] = narrowed(sparse.keys), narrowed(sparse.classes)
+        arrays[f"{prefix}_values"] = sparse.values if whole is None else whole
     return arrays
 
 
@@ -78,15 +83,27 @@ def fit_of(array: Callable[[str], np.ndarray], names: Collection[str], basis: Ba
         Pair((first, second), array(f"pair_{number}_counts"), array(f"pair_{number}_weights"))
         for number, (first, second) in enumerate(array("pairs").tolist())
     ]
-    suffix = "_pair_counts_keys"
-    features = [int(name.removesuffix(suffix)) for name in names if name.endswith(suffix)]
+    counts = basis.totals.rows.count
+    unit, features = float(array("unit").item()), [*basis.texts, *basis.vectors]
+
+    def word_pairs(feature: int) -> WordPairs:
+        weights = sparse(f"{feature}_pair_counts")
+        if f"{feature}_pair_groups_keys" in names:
+            groups = sparse(f"{feature}_pair_groups")
+        else:  # format 2 did not count them, so each independent row is taken for one
+            groups = Sparse.of(weights.keys, 0 * weights.classes, weights.values / unit)
+        return WordPairs(weights, groups, sparse(f"{feature}_pair_corrections"))
+
     fit = Fit(
-        float(array("unit").item()),
+        unit,
         array("offsets"),
         {name: stored.get(name, blank) for name in terms},
         tuple(pairs),
-        {feature: Details(*(sparse(f"{feature}_{name}") for name in Details._fields)) for feature in features},
+        {feature: sparse(f"{feature}_corrections") for feature in features if f"{feature}_corrections_keys" in names},
+        {feature: word_pairs(feature) for feature in features if f"{feature}_pair_counts_keys" in names},
         float(array("prior_weight").item()) if "prior_weight" in names else 1.0,
+        int(array("taught_rows").item()) if "taught_rows" in names else int(counts.sum() - counts.max()),
+        int(array("contrary_rows").item()) if "contrary_rows" in names else 0,
     )
     if not _belongs_to(fit, basis):
         raise ValueError("its weights do not fit its counts")
@@ -106,9 +123,12 @@ def _belongs_to(fit: Fit, basis: Basis) -> bool:
     for features, counts, weights in fit.pairs:
         is_sound &= weights.shape == (n_classes,)
         is_sound &= counts.shape == (n_classes, *(len(axis_of(basis, feature)) for feature in features))
-    for feature, details in fit.details.items():
+    for feature in {*fit.corrections, *fit.word_pairs}:
         n_tokens = len(basis.lists[feature] if feature in basis.lists else basis.counted[feature].tokens)
-        halves = np.append(details.pair_counts.keys >> 32, details.pair_counts.keys & 0xFFFFFFFF)
-        is_sound &= _within(details.corrections.keys, n_tokens) and _within(halves[halves != EDGE], n_tokens)
-        is_sound &= all(_within(part.classes, n_classes) and (np.diff(part.keys) >= 0).all() for part in details)
+        corrections, pairs = fit.corrections.get(feature, EMPTY), fit.word_pairs.get(feature, WordPairs())
+        halves = np.append(pairs.counts.keys >> 32, pairs.counts.keys & 0xFFFFFFFF)
+        is_sound &= _within(corrections.keys, n_tokens) and _within(halves[halves != EDGE], n_tokens)
+        is_sound &= all(
+            _within(part.classes, n_classes) and (np.diff(part.keys) >= 0).all() for part in (corrections, *pairs)
+        )
     return bool(is_sound)

@@ -13,16 +13,20 @@ from beam_nb.schema import Schema
 from beam_nb.stats.bucketing import has_histogram
 from beam_nb.stats.totals import Totals
 
+MOST_CLASSES_APART = 32  # with more, all classes share each weight, and there are no pairs of columns
 _MOST_CELLS = 1 << 21  # classes times bins, of all the number columns
 _FEWEST_BINS = 16
 
 
 class Basis:
+    """Where a row may have several labels, class 0 counts every row, and the labels are the classes after it."""
+
     def __init__(self, schema: Schema, totals: Totals, min_count: int) -> None:
         self.schema = schema
         self.totals = totals
         self.class_weights = totals.rows.weight
         self.n_classes = len(totals.labels)
+        self.weight = float(self.class_weights[0] if schema.several_labels else self.class_weights.sum())
         self.counted = {
             counted.tokens.feature: counted.with_gap() if counted.tokens.are_categories else counted
             for counted in counted_tokens(schema, totals, min_count)

@@ -1,7 +1,7 @@
 """A number column as up to 128 bins of equal rows and a cell for its gaps, and the four terms that they give.
 
-A number's curve is the sum of these terms, each times its fitted weight. With z as a bin's distance from the
-column's mean, in standard deviations:
+Where a row has one label, a number's curve is the sum of these terms, each times its fitted weight; for several
+labels see label_counts.py. With z as a bin's distance from the column's mean, in standard deviations:
 
     bins           log P(class | bin) / P(class)
     smoothed_bins  the same, once each bin has borrowed counts from its neighbours
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.additive.axes import Bins, equal_bins
+from beam_nb.learn.fitted.left_out import LeftOut
 from beam_nb.stats.histograms import Histogram
 
 MOST_BINS = 128
@@ -79,8 +80,8 @@ class BinCounts:
         """Two values are a category, and need only the first term."""
         return len(self.bins.cuts) > 1
 
-    def smoothed(self, width: float = _SMOOTHING) -> np.ndarray:
-        return self.counts @ smoother(self.counts.sum(axis=0), width)
+    def _smoother(self) -> np.ndarray:
+        return smoother(self.counts.sum(axis=0), _SMOOTHING)
 
     def _gaussian(self, class_weights: np.ndarray, unit: float) -> tuple[np.ndarray, float]:
         """Return each class's sum of z, and the variance of z within the classes."""
@@ -96,7 +97,7 @@ class BinCounts:
             sums, variance = self._gaussian(class_weights, unit)
             means = (sums / (class_weights + unit))[:, None]
             return (self.deviations - means / 2) * means / variance
-        counts = self.counts if name == BINS else self.smoothed()
+        counts = self.counts if name == BINS else self.counts @ self._smoother()
         priors = (class_weights + unit) / (class_weights + unit).sum()
         return _log_ratio(counts, counts.sum(axis=0), priors[:, None], unit)
 
@@ -107,22 +108,24 @@ class BinCounts:
         unit: float,
         classes: np.ndarray,
         cells: np.ndarray,
-        left_out: np.ndarray,
+        left_out: LeftOut,
     ) -> np.ndarray:
         """Return one term for some `classes` and rows, as class by row, as if each row had not been counted.
 
-        Row r lies in cells[r], and has added left_out[class, r] to its counts. The bins, the smoother and the
-        variance stay those of all rows.
+        Row r lies in cells[r]. The bins, the smoother and the variance stay those of all rows.
         """
         deviations = self.deviations[cells]
         if name == LINE:
-            return np.broadcast_to(deviations, left_out.shape)
-        other_rows = (class_weights[classes] + unit)[:, None] - left_out
+            return np.broadcast_to(deviations, left_out.in_all.shape)
+        other_rows = np.maximum(class_weights[classes, None] - left_out.in_all, 0) + unit
         if name == GAUSSIAN:
             sums, variance = self._gaussian(class_weights, unit)
-            means = (sums[classes, None] - left_out * deviations) / other_rows
+            means = (sums[classes, None] - left_out.times(deviations)) / other_rows
             return (deviations - means / 2) * means / variance
-        counts, row_weights = self.counts if name == BINS else self.smoothed(), left_out.sum(axis=0)
-        other_counts = np.maximum(counts[classes].take(cells, axis=1) - left_out, 0)
-        other_totals = np.maximum(counts.sum(axis=0)[cells] - row_weights, 0)
-        return _log_ratio(other_counts, other_totals, other_rows / ((class_weights + unit).sum() - row_weights), unit)
+        smoothed = None if name == BINS else self._smoother().__rmatmul__
+        counts = smoothed(self.counts) if smoothed else self.counts
+        leaving = left_out.in_cell(cells, len(self.bins), smoothed)
+        other_counts = np.maximum(counts[classes].take(cells, axis=1) - leaving, 0)
+        other_totals = np.maximum(counts.sum(axis=0)[cells] - leaving.sum(axis=0), 0)
+        priors = other_rows / ((class_weights + unit).sum() - left_out.in_all.sum(axis=0))
+        return _log_ratio(other_counts, other_totals, priors, unit)

@@ -8,14 +8,16 @@ import numpy as np
 from beam_nb.additive.tables import positions_in
 from beam_nb.additive.views import EDGE
 from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.fitted.basis import MOST_CLASSES_APART, Basis
+from beam_nb.learn.fitted.class_design import ClassDesign
 from beam_nb.learn.fitted.corrections import CURVATURE, ridge_penalty
-from beam_nb.learn.fitted.fit import MOST_CLASSES_APART, Details, Fit, Pair
+from beam_nb.learn.fitted.fit import Fit, Pair
+from beam_nb.learn.fitted.label_design import LabelDesign
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.pair_search import strongest
 from beam_nb.learn.fitted.pairs import axis_of
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
-from beam_nb.learn.fitted.text import commonest_pairs
+from beam_nb.learn.fitted.word_pairs import WordPairs
 
 _NEWS = 0.75  # the rest of what a shard's corrections know, the other shards' counts now supply
 
@@ -70,23 +72,26 @@ class Move:
         if first is None or second is None or self._new.n_classes > MOST_CLASSES_APART:
             return None
         counts = self._by_class((first.T @ pair.counts @ second).T, 0).T
-        weights = self._by_class(pair.weights, pair.weights.mean())
+        weights = self._by_class(pair.weights, 0)  # a class that is new has no counts here
         one, other = self._features[list(pair.features)].tolist()
         return (
             Pair((one, other), counts, weights) if one < other else Pair((other, one), counts.swapaxes(1, 2), weights)
         )
 
-    def _details(self, feature: int, details: Details) -> Details:
+    def _corrections(self, feature: int, old: Sparse) -> Sparse:
+        corrections = Sparse.of(
+            self._tokens(feature)[old.keys].astype(np.int64), self._classes[old.classes], old.values
+        )
+        return corrections.where(self._new.counts(int(self._features[feature]), 1).entries_of(corrections) >= 0)
+
+    def _word_pairs(self, feature: int, old: WordPairs) -> WordPairs:
         tokens = np.append(self._tokens(feature), EDGE).astype(np.int64)
 
-        def of_pairs(pairs: Sparse) -> Sparse:
+        def moved(pairs: Sparse, classes: np.ndarray) -> Sparse:
             first, second = (tokens.take(half, mode="clip") for half in (pairs.keys >> 32, pairs.keys & 0xFFFFFFFF))
-            return Sparse.of(first << 32 | second, self._classes[pairs.classes], pairs.values)
+            return Sparse.of(first << 32 | second, classes[pairs.classes], pairs.values)
 
-        old = details.corrections
-        corrections = Sparse.of(tokens[old.keys], self._classes[old.classes], old.values)
-        is_counted = self._new.counts(int(self._features[feature]), 1).entries_of(corrections) >= 0
-        return Details(corrections.where(is_counted), of_pairs(details.pair_counts), of_pairs(details.pair_corrections))
+        return WordPairs(*map(moved, old, (self._classes, np.zeros(1, np.int32), self._classes))).common()
 
     def _weights(self, weights: np.ndarray) -> np.ndarray:
         """A class that is new gets the mean of the others' weights."""
@@ -102,15 +107,13 @@ class Move:
             offsets=self._by_class(fit.offsets, 0),
             weights={name: self._weights(weights) for name, weights in fit.weights.items()},
             pairs=tuple(filter(None, map(self._pair, fit.pairs))),
-            details={int(self._features[old]): self._details(old, details) for old, details in fit.details.items()},
+            corrections={
+                int(self._features[old]): self._corrections(old, values) for old, values in fit.corrections.items()
+            },
+            word_pairs={
+                int(self._features[old]): self._word_pairs(old, pairs) for old, pairs in fit.word_pairs.items()
+            },
         )
-
-
-def _counted_in(counts: Sparse, corrections: Sparse) -> Sparse:
-    keys = np.unique(counts.keys)
-    classes = 1 + max(counts.classes.max(initial=0), corrections.classes.max(initial=0))
-    entries, wanted = (positions_in(keys, part.keys) * classes + part.classes for part in (counts, corrections))
-    return corrections.where((wanted >= 0) & (positions_in(entries, wanted) >= 0))
 
 
 def _part(corrections: Sparse, rows: np.ndarray, share: float, ridge: float) -> Sparse:
@@ -123,18 +126,15 @@ def _part(corrections: Sparse, rows: np.ndarray, share: float, ridge: float) -> 
     return corrections * (share + _NEWS * (sureness - share))
 
 
-def _pooled_details(totals: np.ndarray, unit: float, parts: Sequence[Details], share: float, ridge: float) -> Details:
-    """`totals` are those of the feature's tokens."""
-    counts = commonest_pairs(parts[0].pair_counts + parts[1].pair_counts)[0]
-    firsts = counts.offsets()[:-1]
-    pair_totals = np.add.reduceat(counts.values, firsts)
-    corrections = pair_corrections = EMPTY
+def _pooled_pairs(unit: float, parts: Sequence[WordPairs], share: float, ridge: float) -> WordPairs:
+    both = WordPairs(*parts[0][:2]).plus(WordPairs(*parts[1][:2]))
+    firsts = both.counts.offsets()[:-1]
+    rows, corrections = np.append(np.add.reduceat(both.counts.values, firsts), 0) / unit, EMPTY
     for part, part_share in zip(parts, (1 - share, share), strict=True):
-        corrections += _part(part.corrections, totals[part.corrections.keys] / unit, part_share, ridge)
-        kept = _counted_in(counts, part.pair_corrections)
-        rows = pair_totals[counts.keys[firsts].searchsorted(kept.keys)] / unit
-        pair_corrections += _part(kept, rows, part_share, ridge)
-    return Details(corrections, counts, pair_corrections)
+        corrections += _part(
+            part.corrections, rows[positions_in(both.counts.keys[firsts], part.corrections.keys)], part_share, ridge
+        )
+    return both._replace(corrections=corrections).common()
 
 
 def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
@@ -145,27 +145,28 @@ def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
         for features, counts, weights in fit.pairs:
             earlier = pairs.get(features, Pair(features, 0 * counts, 0 * weights))
             pairs[features] = Pair(features, earlier.counts + counts, earlier.weights + part_share * weights)
-    details = {}
-    for feature in sorted({*first.details, *second.details}):
-        parts = first.details_of(feature), second.details_of(feature)
-        totals = basis.counts(feature, unit).totals
-        details[feature] = _pooled_details(totals, unit, parts, share, ridge_penalty(basis.n_classes))
+    ridge, corrections = ridge_penalty(basis.n_classes), dict[int, Sparse]()
+    for fit, part_share in ((first, 1 - share), (second, share)):
+        for feature, values in fit.corrections.items():
+            rows = basis.table(feature).totals[values.keys] / unit
+            corrections[feature] = corrections.get(feature, EMPTY) + _part(values, rows, part_share, ridge)
+    word_pairs = {
+        feature: _pooled_pairs(
+            unit, [fit.word_pairs.get(feature, WordPairs()) for fit in (first, second)], share, ridge
+        )
+        for feature in sorted({*first.word_pairs, *second.word_pairs})
+    }
     return Fit(
         unit,
         first.offsets + share * (second.offsets - first.offsets),
         {name: weights + share * (second.weights[name] - weights) for name, weights in first.weights.items()},
         strongest(list(pairs.values())),
-        details,
+        corrections,
+        word_pairs,
         first.prior_weight + share * (second.prior_weight - first.prior_weight),
+        first.taught_rows + second.taught_rows,
+        first.contrary_rows + second.contrary_rows,
     )
-
-
-def _without_word_pairs(details: Details, feature: int, gone: Observations | None) -> Details:
-    counts = EMPTY
-    if gone:
-        counts = details.pair_counts + gone.word_pairs(feature) * -1
-        counts = counts.where(counts.values > 1e-9 * gone.weights.max())
-    return details._replace(pair_counts=counts, pair_corrections=_counted_in(counts, details.pair_corrections))
 
 
 def _without_cells(basis: Basis, pair: Pair, gone: Observations) -> Pair:
@@ -181,9 +182,29 @@ def without_rows(basis: Basis, fit: Fit, gone: Observations | None) -> Fit:
     If they are not all in the sample, any pair of words may have been theirs alone, and so none stays.
     """
     known = gone if gone and gone.drawn.is_whole else None
-    details = {
-        feature: _without_word_pairs(details, feature, known) if feature in basis.texts else details
-        for feature, details in fit.details.items()
+    word_pairs = {
+        feature: pairs.minus(known.word_pairs(feature))
+        for feature, pairs in fit.word_pairs.items()
+        if known and feature in basis.texts
     }
     pairs = tuple(_without_cells(basis, pair, known) for pair in fit.pairs) if known else fit.pairs
-    return replace(fit, pairs=pairs, details=details)
+    return replace(fit, pairs=pairs, word_pairs=word_pairs)
+
+
+def are_contrary(gone: Observations) -> bool:
+    """Tell whether the counts that are left clearly speak against the labels of forgotten rows, as if flipped.
+
+    `gone` is read by the counts that still hold them. The test is the slope of their log loss in one factor for the
+    plain weights, at 0, over its standard error.
+    """
+    plain, texts = gone.with_word_pairs(replace(Fit.plain(gone.basis), unit=gone.unit))
+    gone = gone.as_one_group()
+    design = LabelDesign(gone, plain, texts) if gone.basis.schema.several_labels else ClassDesign(gone, plain, texts, 0)
+    if design.loss.n_free_scores < 1:
+        return False
+    weights = design.weights_of(plain)
+    sums = weights.sums(design.terms)
+    slopes = (design.loss(design.loss.scores(design.terms, weights._replace(terms=0 * weights.terms)))[1] * sums).sum(
+        axis=0
+    )
+    return bool(slopes.sum() > 2 * np.sqrt(slopes @ slopes))

@@ -7,10 +7,11 @@ import numpy as np
 
 from beam_nb.additive.views import GRAMS, WORDS, TextViews, TokenRows
 from beam_nb.features.batch import Bag
-from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.fitted.basis import MOST_CLASSES_APART, Basis
 from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, LINE, NUMBER_TERMS, SMOOTHED_BINS
 from beam_nb.learn.fitted.design import TABLE_PENALTY, TOKENS_PENALTY, Design, precision_for
-from beam_nb.learn.fitted.fit import MOST_CLASSES_APART, Fit
+from beam_nb.learn.fitted.fit import Fit
+from beam_nb.learn.fitted.left_out import LeftOut
 from beam_nb.learn.fitted.losses import SoftmaxLoss
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.regression import CLASS_PENALTY, Limits
@@ -49,7 +50,7 @@ def _table_terms(basis: Basis, before: Fit, n_rows: int) -> tuple[dict[int, list
     for feature, usual in names.items():
         possible = NUMBER_TERMS if feature in basis.numbers else (RATIO, VOTES)
         wanted = [(name in usual and (has_lines or name != LINE)) or before.has(name, feature) for name in possible]
-        names[feature] = list(possible[: len(wanted) - wanted[::-1].index(True)])
+        names[feature] = list(possible[: np.flatnonzero(wanted)[-1] + 1])  # with all before the last that is wanted
     return names, is_pooled
 
 
@@ -59,7 +60,7 @@ class ClassDesign(Design[SoftmaxLoss]):
     def __init__(self, sample: Observations, before: Fit, texts: Mapping[int, TextCounts], n_pairs: int) -> None:
         self._basis = basis = sample.basis
         self._sample = sample
-        self._unit = before.unit
+        self._unit, self.n_rows = before.unit, sample.weights.sum() / sample.unit
         names, is_pooled = _table_terms(basis, before, len(sample.labels))
         keys: dict[tuple[int, str], object] = {
             (feature, name): (name, len(terms)) if is_pooled else (feature, name)
@@ -74,7 +75,8 @@ class ClassDesign(Design[SoftmaxLoss]):
         self.terms = np.zeros(shape, precision_for(int(np.prod(shape))))
         self.limits = Limits.of(self.n_terms, TABLE_PENALTY)
         self.importance: dict[int, float] = {}  # by column of a table: how far its terms move the scores
-        self.lines: list[int] = []  # the terms that are a number's line; each comes just after its Gaussian
+        self.lines: list[int] = []  # the terms that are a number's line
+        self.gaussians: list[int] = []  # of the same numbers
         self.correctable: list[Correctable] = []
         if len(self.classes) < 2:
             return
@@ -91,8 +93,12 @@ class ClassDesign(Design[SoftmaxLoss]):
     def _choose_rows(self, n_terms: int) -> None:
         """Choose the classes and rows to fit. Any subset of the classes has the same weights as all of them."""
         basis, sample, drawn = self._basis, self._sample, self._sample.drawn
-        # A class whose only row is left out has no counts, and would teach that its own words speak against it.
-        is_usable = basis.class_weights[sample.labels] > sample.left_out_weights * (1 + 1e-9)
+        # A class whose only group is left out has no counts, and would teach that its own words speak against it.
+        leaving = sample.left_out_weights
+        if sample.is_grouped:
+            runs = np.unique(sample.groups * basis.n_classes + sample.labels, return_inverse=True)[1]
+            leaving = np.bincount(runs, leaving)[runs]
+        is_usable = basis.class_weights[sample.labels] > leaving * (1 + 1e-9)
         classes = np.unique(sample.labels[is_usable])
         most_scores = min(_MOST_SCORES, _MOST_CELLS // max(n_terms, 1))
         most_classes = max(2, int(np.sqrt(most_scores / _FEWEST_CLASS_ROWS)))
@@ -108,23 +114,28 @@ class ClassDesign(Design[SoftmaxLoss]):
         tokens_in_row = len(drawn.bag.ids) / len(drawn.hashes) * (_TOKENS_IN_WORD if basis.texts else 1)
         products = tokens_in_row * min(basis.n_classes, MOST_CLASSES_APART) + 1
         most_rows = min(most_scores // max(len(classes), 1), max(_FEWEST_ROWS, int(_MOST_PRODUCTS / products)))
-        is_kept, last = first_rows(true_classes, np.zeros(len(rows)), len(classes), most_rows)
+        is_kept, _ = first_rows(true_classes, np.zeros(len(rows)), len(classes), most_rows)
         self.rows = rows[is_kept].astype(np.int32)
 
-        # A class that was sampled more densely than the others is that much likelier here.
-        sampled_shares = np.zeros(basis.n_classes)
-        sampled_shares[sample.classes] = drawn.limits / 2.0**64
-        sampled_shares = np.where(last < 0, sampled_shares[classes], drawn.hashes[rows[last]] / 2.0**64)
-        log_prior = np.log(basis.class_weights[classes] + self._unit) + (
-            np.log(sampled_shares) if len(classes) > 1 else 0
+        # The prior is that of these rows, since a class may be sampled more densely, or be commoner in an update.
+        true_classes, sample_weights = true_classes[is_kept], sample.weights[self.rows] / sample.unit
+        self.loss = SoftmaxLoss(
+            true_classes, sample_weights, np.log(np.bincount(true_classes, sample_weights, len(classes)) + 1)
         )
-        self.loss = SoftmaxLoss(true_classes[is_kept], sample.weights[self.rows] / sample.unit, log_prior)
         is_true_class = self.loss.true_classes == np.arange(len(classes))[:, None]
-        self.left_out = is_true_class * sample.left_out_weights[self.rows]  # class by row
+        self.left_out = LeftOut(
+            is_true_class * sample.left_out_weights[self.rows], sample.groups[self.rows] if sample.is_grouped else None
+        )
 
     def _left_out(self, counts: TokenCounts, rows: TokenRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         sample = self._sample
-        return counts.left_out(rows, sample.labels[self.rows], sample.left_out_weights[self.rows], self.positions)
+        return counts.left_out(
+            rows,
+            sample.labels[self.rows],
+            sample.left_out_weights[self.rows],
+            sample.group_offsets(self.rows),
+            self.positions,
+        )
 
     def _add_column(self, feature: int, names: list[str], per_class: bool) -> None:
         basis, limits, cells = self._basis, self.limits, self._sample.cells[feature][self.rows]
@@ -136,7 +147,9 @@ class ClassDesign(Design[SoftmaxLoss]):
         else:
             terms = list(self._left_out(basis.counts(feature, self._unit), TokenRows(np.arange(len(cells) + 1), cells)))
             per_class &= len(basis.counted[feature].tokens) <= _MOST_VALUES_APART
-        self.importance[feature] = float(terms[SMOOTHED_BINS in names].std(axis=0).mean())
+        self.importance[feature] = float(
+            terms[names.index(SMOOTHED_BINS) if SMOOTHED_BINS in names else 0].std(axis=0).mean()
+        )
         for name, values in zip(names, terms, strict=False):
             term = self.term_of[name][feature]
             self.terms[:, term] += values
@@ -145,7 +158,9 @@ class ClassDesign(Design[SoftmaxLoss]):
             limits.penalties[term] = _NUMBER_PENALTIES[name] if SMOOTHED_BINS in names else TABLE_PENALTY
             # Beside correlated columns, a straight line may have to slope against the column's own trend.
             limits.signed[term] = name in (GAUSSIAN, LINE)
-            self.lines += [term] if name == LINE else []
+        if LINE in names:
+            self.lines.append(self.term_of[LINE][feature])
+            self.gaussians.append(self.term_of[GAUSSIAN][feature])
 
     def _add_tokens(
         self, feature: int, name: str, counts: TokenCounts, rows: TokenRows, text: TextViews | None

@@ -23,6 +23,7 @@ from beam_nb.learn.fitted.pairs import PairCounts, axis_of
 from beam_nb.learn.fitted.sparse import EMPTY
 from beam_nb.learn.fitted.text import TextCounts
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES, TokenCounts
+from beam_nb.learn.fitted.word_pairs import WordPairs
 from beam_nb.learn.plain.compiling import preference_of
 from beam_nb.learn.settings import Settings
 
@@ -56,10 +57,10 @@ class _Compiler:
         return scores, self.weight(feature, [name for name in names if name != LINE])
 
     def view_scores(self, feature: int, view: str, counts: TokenCounts, text: TextCounts | None = None) -> ClassTable:
-        details, has_votes = self.fit.details_of(feature), view not in (WORD_PAIRS, GRAMS)
-        corrections = details.corrections if has_votes else EMPTY
+        has_votes = view not in (WORD_PAIRS, GRAMS)
+        corrections = self.fit.corrections.get(feature, EMPTY) if has_votes else EMPTY
         if text and view == WORD_PAIRS:
-            corrections = text.by_pair_number(details.pair_corrections)
+            corrections = text.by_pair_number(self.fit.word_pairs.get(feature, WordPairs()).corrections)
         return counts.scores(
             self.fit.weight(view, feature), self.fit.weight(VOTES, feature)[0] if has_votes else 0, corrections
         )
@@ -102,7 +103,7 @@ class _Compiler:
                 counts=self.support(basis.table(feature)),
             )
         for feature in basis.texts:
-            text = TextCounts.of(basis, feature, fit.unit, fit.details_of(feature).pair_counts)
+            text = TextCounts.of(basis, feature, fit.unit, fit.word_pairs.get(feature, WordPairs()).counts)
             yield Text(
                 features=[feature],
                 form="text",

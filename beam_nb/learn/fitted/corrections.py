@@ -13,7 +13,7 @@ from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.kernels._left_out import multiply
 from beam_nb.learn.fitted.losses import SoftmaxLoss, Weights, softmax
 from beam_nb.learn.fitted.optimiser import minimised
-from beam_nb.learn.fitted.sparse import Sparse
+from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.text import TextCounts
 
 CURVATURE = 0.05  # about what one row adds to the Hessian of a correction
@@ -100,12 +100,12 @@ def corrected(
     scores = design.loss.scores(design.terms, weights)
     probabilities, start = softmax(scores), np.ascontiguousarray(scores.T)
     hessians = np.ascontiguousarray((probabilities * (1 - probabilities) * design.loss.sample_weights).T)
-    earlier_rows, details = (1 - share) / fit.unit, dict(fit.details)
+    earlier_rows, of_tokens, word_pairs = (1 - share) / fit.unit, dict(fit.corrections), dict(fit.word_pairs)
     blocks, earlier = [], []
     for view in design.correctable:
-        known = fit.details_of(view.feature).corrections
+        known = of_tokens.get(view.feature, EMPTY)
         if view.name == WORD_PAIRS:
-            known = texts[view.feature].by_pair_number(fit.details_of(view.feature).pair_corrections)
+            known = texts[view.feature].by_pair_number(word_pairs[view.feature].corrections)
         earlier.append(known.where(known.keys >= 0))
         used = earlier[-1].where(design.positions[earlier[-1].classes] >= 0)
         offsets = starts_of(np.bincount(used.keys, minlength=len(view.counts)))
@@ -114,8 +114,10 @@ def corrected(
     offsets, *steps = _minimised(design.loss, start, hessians, blocks, 1 + CURVATURE * earlier_rows)
     for (feature, name, _, _), block, old, step in zip(design.correctable, blocks, earlier, steps, strict=True):
         both = old + Sparse(block.tokens.astype(np.int64), design.classes[block.positions].astype(np.int32), step)
-        changed = (
-            {"pair_corrections": texts[feature].by_pair_key(both)} if name == WORD_PAIRS else {"corrections": both}
-        )
-        details[feature] = details.get(feature, fit.details_of(feature))._replace(**changed)
-    return replace(fit, details=details), weights._replace(offsets=weights.offsets + offsets * share)
+        if name == WORD_PAIRS:
+            word_pairs[feature] = word_pairs[feature]._replace(corrections=texts[feature].by_pair_key(both))
+        else:
+            of_tokens[feature] = both
+    return replace(fit, corrections=of_tokens, word_pairs=word_pairs), weights._replace(
+        offsets=weights.offsets + offsets * share
+    )

@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from beam_nb.learn.fitted.fit import MOST_CLASSES_APART, Fit
+from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
+from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.losses import Loss, Weights
 from beam_nb.learn.fitted.regression import Limits
 
@@ -25,6 +26,7 @@ class Design(Generic[AnyLoss]):
     loss: AnyLoss
     limits: Limits
     classes: np.ndarray  # those that are fitted
+    n_rows: float  # the effective number of independent rows in the sample
 
     def __init__(self, n_features: int, keys: Mapping[tuple[int, str], object]) -> None:
         """Number the terms. `keys` go by feature and name of a term; those with equal keys share a weight."""

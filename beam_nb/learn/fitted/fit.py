@@ -1,7 +1,7 @@
 """What is fitted, and stored beside the counts. Tokens, bins and classes go by their numbers in the model's Basis."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, NUMBER_TERMS, SMOOTHED_BIN
 from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, term_names
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES
+from beam_nb.learn.fitted.word_pairs import WordPairs
 
-MOST_CLASSES_APART = 32  # with more, all classes share each weight, and there are no pairs of columns
+_FEW_ROWS = 6
 TEXT_VIEWS = WORDS, WORD_PAIRS, GRAMS
 CLASS_TERMS = (*NUMBER_TERMS, RATIO, VOTES, *TEXT_VIEWS)
 LABEL_TERMS = tuple(name for view in (BINS, *SMOOTHINGS, TOKENS, *TEXT_VIEWS) for name in term_names(view))
@@ -25,22 +26,17 @@ class Pair(NamedTuple):
     weights: np.ndarray  # by class
 
 
-class Details(NamedTuple):
-    """What one text or vector has besides its weights."""
-
-    corrections: Sparse = EMPTY  # by token
-    pair_counts: Sparse = EMPTY  # of the sampled rows, by the key of a pair of words
-    pair_corrections: Sparse = EMPTY
-
-
 @dataclass(frozen=True, eq=False)
 class Fit:
     unit: float  # the weight of one independent row
     offsets: np.ndarray  # by class
     weights: Mapping[str, np.ndarray]  # by the name of a term: feature by class; or by 1, if the classes share them
     pairs: tuple[Pair, ...] = ()
-    details: Mapping[int, Details] = field(default_factory=dict)  # by feature
+    corrections: Mapping[int, Sparse] = field(default_factory=dict)  # by text or vector, and then by token
+    word_pairs: Mapping[int, WordPairs] = field(default_factory=dict)  # by text
     prior_weight: float = 1.0  # which is fitted only where a row may have several labels
+    taught_rows: int = 0  # that the samples had outside their largest class, since one class teaches nothing
+    contrary_rows: int = 0  # forgotten since the weights were fitted, and at odds with the other rows
 
     @classmethod
     def plain(cls, basis: Basis) -> "Fit":
@@ -62,6 +58,20 @@ class Fit:
                 weights[term_names(name)[0] if schema.several_labels else name][list(features)] = 1 / len(names)
         return cls(1.0, np.zeros(basis.n_classes), weights)
 
+    def scaled(self, factor: float) -> "Fit":
+        return replace(self, weights={name: weights * factor for name, weights in self.weights.items()})
+
+    def cautious(self, basis: Basis) -> "Fit":
+        """Return weights that owe nothing to a sample: the plain ones, shrunk for many columns or words and few rows."""
+        many = [basis.table(feature).totals.sum() / basis.weight for feature in basis.texts]
+        many += [len(basis.table(feature)) ** 0.5 for feature in basis.vectors]
+        factor = min(1, 1.5 / max(len(basis.numbers) + len(basis.categories) + sum(many), 1) ** 0.5)
+        factor *= min(1, np.sort(basis.totals.rows.count)[-2:][0] / _FEW_ROWS)  # of the second largest class
+        word_pairs = {feature: pairs._replace(corrections=EMPTY) for feature, pairs in self.word_pairs.items()}
+        return replace(
+            Fit.plain(basis).scaled(factor), unit=self.unit, word_pairs=word_pairs, taught_rows=self.taught_rows
+        )
+
     def weight(self, name: str, feature: int) -> np.ndarray:
         """Return the weight of one feature's term, by class."""
         return np.broadcast_to(self.weights[name][feature], len(self.offsets))
@@ -69,6 +79,3 @@ class Fit:
     def has(self, name: str, feature: int) -> bool:
         """A term keeps counting while it has a weight, even if the column's counts no longer call for it."""
         return bool(self.weights[name][feature].any())
-
-    def details_of(self, feature: int) -> Details:
-        return self.details.get(feature, Details())

@@ -1,5 +1,6 @@
 """Fits a model's weights on a sample.
 
+A first fit has a `share` of 1, and starts from the plain weights. An update has less, and starts from the model's.
 First come the weights that all classes share, then any pairs of columns and each class's departures from the shared
 weights, and last a correction for each common word.
 """
@@ -9,10 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
 from beam_nb.learn.fitted.class_design import ClassDesign
 from beam_nb.learn.fitted.corrections import corrected
 from beam_nb.learn.fitted.design import TABLE_PENALTY, AnyLoss, Design
-from beam_nb.learn.fitted.fit import MOST_CLASSES_APART, Fit, Pair
+from beam_nb.learn.fitted.fit import Fit, Pair
 from beam_nb.learn.fitted.label_design import LabelDesign
 from beam_nb.learn.fitted.losses import Weights
 from beam_nb.learn.fitted.observations import Observations
@@ -32,6 +34,7 @@ from beam_nb.learn.fitted.text import TextCounts
 # were a larger one, and the weights then go only its share of the way.
 _LEAST_SHARE = 0.2
 _EARLIER_TRUST = 0.5  # earlier weights were fitted to poorer counts, so their rows count for less
+_FEW_ROWS = 10
 
 
 def _padded(weights: Weights, n_terms: int) -> Weights:
@@ -49,6 +52,9 @@ class _Fitter:
     def fitted(self, start: Weights, limits: Limits, per_class: bool) -> Weights:
         n_terms = len(limits.penalties)
         terms, loss, centre = self._design.terms[:, :n_terms], self._design.loss, _padded(self._centre, n_terms)
+        if self._share == 1:  # with few rows for each weight, some would be fitted to chance
+            caution = 1 + n_terms * (_FEW_ROWS / self._design.n_rows) ** 2
+            limits = Limits(limits.penalties * caution, limits.class_penalties * caution, limits.signed)
         if not per_class:
             limits = limits._replace(class_penalties=np.zeros(n_terms))
         if self._share < 1:
@@ -67,14 +73,13 @@ class _Fitter:
 
 def _cooled(design: Design[AnyLoss], plain: Fit) -> Fit:
     """Scale the plain weights by one fitted factor, which gives the others something sensible to shrink to."""
-    factor = inverse_temperature(design.terms, design.loss, design.weights_of(plain))
-    return replace(plain, weights={name: weights * factor for name, weights in plain.weights.items()})
+    return plain.scaled(inverse_temperature(design.terms, design.loss, design.weights_of(plain)))
 
 
 def _fit_labels(sample: Observations, before: Fit, texts: Mapping[int, TextCounts], share: float) -> Fit:
     design = LabelDesign(sample, before, texts)
     if not design.loss.n_free_scores:
-        return before
+        return before if share < 1 else before.cautious(sample.basis)
     before = before if share < 1 else _cooled(design, before)
     fitter = _Fitter(design, design.weights_of(before), share)
     weights = fitter.shared()
@@ -89,7 +94,7 @@ def _free_lines(design: ClassDesign, weights: Weights, is_update: bool) -> bool:
         return False
     others = weights.terms.copy()
     if not is_update:  # the lines may take the Gaussians' place
-        others[np.subtract(design.lines, 1)] = 0
+        others[design.gaussians] = 0
     scores = design.loss.scores(design.terms, Weights(others, weights.offsets))
     penalty = likeliest_penalty(design.terms[:, design.lines], design.loss, scores)
     had_slopes = np.ptp(weights.terms[design.lines], axis=1).any()
@@ -114,8 +119,9 @@ def _fit_classes(sample: Observations, before: Fit, texts: Mapping[int, TextCoun
     n_columns = len(sample.cells) if basis.n_classes <= MOST_CLASSES_APART else 0
     room_for_pairs = min(MOST_PAIRS, n_columns * (n_columns - 1) // 2)
     design = ClassDesign(sample, before, texts, len(pairs) + room_for_pairs)
-    if design.loss.n_free_scores < 1 or not design.n_terms:
-        return before
+    if design.loss.n_free_scores < 1 or not design.n_terms:  # such as an update with one class
+        counted = tuple(pair._replace(counts=both.counts) for pair, both in zip(before.pairs, pairs, strict=True))
+        return replace(before, pairs=counted) if share < 1 else before.cautious(basis)
     before = before if share < 1 else _cooled(design, before)
     singles = design.weights_of(before)
     centre = singles._replace(
@@ -124,12 +130,14 @@ def _fit_classes(sample: Observations, before: Fit, texts: Mapping[int, TextCoun
     fitter = _Fitter(design, centre, share)
 
     weights = fitter.shared()
-    if _free_lines(design, weights, is_update=share < 1) or share < 1:
-        weights = fitter.fitted(weights, _place_pairs(design, sample, pairs, 0), per_class=True)
+    has_slopes, limits = _free_lines(design, weights, is_update=share < 1), _place_pairs(design, sample, pairs, 0)
+    if has_slopes or share < 1:
+        weights = fitter.fitted(weights, limits, per_class=True)
     if room_for_pairs:
         pairs += chosen_pairs(sample, design, weights, centre, taken=[pair.features for pair in before.pairs])
     if len(pairs) > len(before.pairs) or (design.loss.n_free_scores > 1 and design.limits.class_penalties.any()):
-        weights = fitter.fitted(weights, _place_pairs(design, sample, pairs, len(before.pairs)), per_class=True)
+        limits = _place_pairs(design, sample, pairs, len(before.pairs))
+        weights = fitter.fitted(weights, limits, per_class=True)
     weights = fitter.damped(weights)
     if design.correctable:
         before, weights = corrected(design, before, weights, texts, share)
@@ -145,4 +153,6 @@ def fitted(sample: Observations, before: Fit | None = None, share: float = 1.0) 
     before, texts = sample.with_word_pairs(
         replace(before, unit=sample.unit + (1 - share) * (before.unit - sample.unit))
     )
+    copies = np.bincount(sample.labels, sample.drawn.copies)
+    before = replace(before, taught_rows=before.taught_rows + int(copies.sum() - copies.max()))
     return (_fit_labels if sample.basis.schema.several_labels else _fit_classes)(sample, before, texts, share)

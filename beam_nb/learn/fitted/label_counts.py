@@ -1,6 +1,7 @@
 """Counts by token and label, where a row may have several labels, and the terms that they give.
 
-Class 0 counts every row. A column has up to three views, and each gives these terms, with p as P(label | token):
+Class 0 counts every row. A column has up to three views, and each gives these terms, with p as P(label | token). A
+number's views, and a category among few labels, use only the first:
 
     ratio      the Naive Bayes log odds ratio
     lift       log(1 + p / P(label))
@@ -13,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from beam_nb.additive.tables import ClassTable
+from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
 from beam_nb.learn.fitted.bins import BINS, BinCounts, smoother
 from beam_nb.learn.fitted.kernels._label_terms import entry_scores
 from beam_nb.learn.fitted.token_counts import TokenCounts
@@ -20,7 +22,6 @@ from beam_nb.learn.fitted.token_counts import TokenCounts
 FUNCTIONS = "ratio", "lift", "sure_lift", "sureness"
 TOKENS = "tokens"  # the one view of a category or a vector
 SMOOTHINGS = {"narrow_bins": 0.05, "wide_bins": 0.25}  # further views of a number, by share of the range of its ranks
-MOST_DENSE_CLASSES = 32
 _MOST_DENSE_CELLS = 1 << 22
 
 
@@ -64,7 +65,7 @@ class LabelCounts(ClassTable):
     @classmethod
     def of_tokens(cls, counts: TokenCounts) -> "LabelCounts":
         least = counts.least * counts.class_totals[0] / counts.class_totals.sum()
-        if counts.n_classes <= MOST_DENSE_CLASSES and len(counts) * counts.n_classes <= _MOST_DENSE_CELLS:
+        if counts.n_classes <= MOST_CLASSES_APART and len(counts) * counts.n_classes <= _MOST_DENSE_CELLS:
             return cls.of_table(counts.dense(), counts.unit, least)
         entries = counts.offsets, counts.classes, counts.values, counts.n_classes
         return cls(*entries, all_rows=counts.first_class(), is_dense=False, unit=counts.unit, least=least)

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from beam_nb.additive.views import TextViews, TokenRows
+from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
 from beam_nb.learn.fitted.bins import BINS
 from beam_nb.learn.fitted.design import TABLE_PENALTY, TOKENS_PENALTY, Design, precision_for
-from beam_nb.learn.fitted.fit import MOST_CLASSES_APART, Fit
+from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.kernels._label_terms import left_out
 from beam_nb.learn.fitted.label_counts import (
     FUNCTIONS,
@@ -71,7 +73,7 @@ class LabelDesign(Design[SigmoidLoss]):
     def __init__(self, sample: Observations, before: Fit, texts: Mapping[int, TextCounts]) -> None:
         basis = sample.basis
         self._sample = sample
-        self._unit = before.unit
+        self._unit, self.n_rows = before.unit, sample.weights.sum() / sample.unit
         self._rows = sample.everyone[: max(_FEWEST_ROWS, _MOST_SCORES // basis.n_classes)]
         self._views = list(_views(sample, self._rows, before, texts))
         self._is_sampled = basis.n_classes > MOST_CLASSES_APART
@@ -102,8 +104,9 @@ class LabelDesign(Design[SigmoidLoss]):
         n_rows = min(len(self._rows), max(_FEWEST_ROWS, len(self._rows) * _MOST_PRODUCTS // max(products, 1)))
         step = max(1, _CHUNK // (n_classes * max(n_terms, len(FUNCTIONS))))
         random, chunks, n_values = np.random.default_rng(0), [], 0
-        for first in range(0, n_rows, step):
-            chunks.append(self._cells(first, min(first + step, n_rows), random))
+        offsets = self._sample.group_offsets(self._rows[:n_rows])
+        for first, end in pairwise(np.unique(offsets[offsets.searchsorted([*range(0, n_rows, step), n_rows])])):
+            chunks.append(self._cells(first, end, random))
             if (n_values := n_values + chunks[-1][0].size) >= _MOST_VALUES:
                 break
         terms, labels, truths, weights = zip(*chunks, strict=True)
@@ -119,18 +122,24 @@ class LabelDesign(Design[SigmoidLoss]):
         truths = np.zeros((len(rows), len(class_weights)), bool)  # row by class, as are the arrays below
         truths[counted_in.row_of_entries(), counted_in.ids] = True
         left_out_weights = truths * sample.left_out_weights[rows, None]
-        shares = label_shares(np.maximum(class_weights - left_out_weights, 0), self._unit)
+        offsets = sample.group_offsets(rows)
+        leaving = (
+            np.repeat(np.add.reduceat(left_out_weights, offsets[:-1]), np.diff(offsets), axis=0)
+            if sample.is_grouped
+            else left_out_weights
+        )
+        shares = label_shares(np.maximum(class_weights - leaving, 0), self._unit)
         terms, strengths = np.zeros((*truths.shape, self.n_terms + 2)), np.zeros(truths.shape)
         terms[:, 1:, _PRIOR], terms[:, :, _CONSTANT] = self._prior_log_odds, 1
         for view in self._views:
             tokens = view.rows._replace(starts=view.rows.starts[first : end + 1])
-            sums, n_known = left_out(view.counts, tokens, left_out_weights, shares)
+            sums, n_known = left_out(view.counts, tokens, left_out_weights, shares, offsets)
             sums *= view.text.scales(n_known)[:, None, None] if view.text else 1
             strengths += sums[:, :, _STRENGTH]
             term = self.term_of[view.names[0]][view.feature]
             terms[:, :, term : term + len(view.names)] += sums[:, :, : len(view.names)]
         # A label whose only row is left out has no counts, and would teach that nothing speaks for a label.
-        is_usable = (class_weights > 1.001 * self._unit) & (class_weights > left_out_weights * (1 + 1e-9))
+        is_usable = (sample.basis.totals.rows.count > 1) & (class_weights > leaving * (1 + 1e-9))
         is_usable[:, 0] = False
         weights = is_usable * (sample.weights[rows, None] / sample.unit)
         labels = np.broadcast_to(np.arange(-1, len(self.classes)), truths.shape)

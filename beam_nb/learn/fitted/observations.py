@@ -1,5 +1,10 @@
-"""A sample, read by a model's bins and tokens, with what each row added to the counts."""
+"""A sample, read by a model's bins and tokens, with what each row added to the counts.
 
+The unit of evidence is a group: the rows of one value of the schema's group column, or else the copies of one row that
+chance cannot explain.
+"""
+
+import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,16 +13,16 @@ import numpy as np
 from beam_nb.additive.axes import Axis, CellFinder
 from beam_nb.additive.views import WORD_PAIRS, Sequences, TokenRows
 from beam_nb.features.batch import Bag, compacted, starts_of
+from beam_nb.features.copies import Copies
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.sample import Sample, starts_a_run
+from beam_nb.learn.fitted.sample import GROUP_ROWS, ROW_BITS, Sample, starts_a_run
 from beam_nb.learn.fitted.sparse import Sparse
-from beam_nb.learn.fitted.text import TextCounts, commonest_pairs, pair_counts, views_of
+from beam_nb.learn.fitted.text import TextCounts, views_of
+from beam_nb.learn.fitted.word_pairs import FEWEST_GROUPS, WordPairs
 
-_CHANCE = 0.01  # copies of a row that is less likely than this to come even once are taken for duplicates
-_MOST_DUPLICATES = 256  # a row that comes more often is a common one, such as a line of a log
-_MOST_FREQUENCY = 8
 _HEAVIEST_SHARE = 0.01
+_MOST_COUNT = 8  # rows that come more than once, each with a greater weight, are no table of counts
 
 
 class Observations:
@@ -35,7 +40,9 @@ class Observations:
         self._known = basis.index.find(drawn.terms)
         self.everyone = np.arange(len(self.labels), dtype=np.int32)
         self.cells = self._cells()
-        self.weights = self._capped_weights()
+        self.groups = np.cumsum(starts_a_run(drawn.hashes >> ROW_BITS if basis.schema.group else drawn.hashes)) - 1
+        self.is_grouped = bool(basis.schema.group) and self.groups[-1] + 1 < len(self.groups)
+        self.weights = self._weights()
 
     def _cells(self) -> dict[int, np.ndarray]:
         """By feature: each row's bin, or its category."""
@@ -47,14 +54,22 @@ class Observations:
             np.minimum(column, len(tokens) - 1, out=column)  # a sample has no token for a gap
         return dict(zip(finder.features, cells, strict=True))
 
-    def _capped_weights(self) -> np.ndarray:
-        """In part of the rows, one with very many copies is there by luck, and must not drown the others."""
-        drawn = self.drawn
+    def _weights(self) -> np.ndarray:
+        drawn, weights = self.drawn, self.drawn.weights
+        if self.is_grouped:  # the last row of a large group holds the weight of those that it stands for
+            _, runs, sizes = np.unique(
+                self.groups * len(self.classes) + drawn.labels, return_inverse=True, return_counts=True
+            )
+            one_copy = weights / drawn.copies
+            spread = one_copy * (np.bincount(runs, weights) / np.bincount(runs, one_copy))[runs]
+            return np.where(sizes[runs] >= GROUP_ROWS, spread, weights)
         if drawn.is_whole:
-            return drawn.weights
-        groups = np.cumsum(starts_a_run(drawn.hashes)) - 1
-        most = max(_HEAVIEST_SHARE * len(groups), _MOST_DUPLICATES) * np.median(drawn.weights)
-        return drawn.weights * np.minimum(1, most / np.bincount(groups, drawn.weights))[groups]
+            return weights
+        # In part of the rows, one with very many copies is there by luck, and must not drown the others.
+        most = np.maximum(
+            _HEAVIEST_SHARE * len(weights) * np.median(weights), self._copies.usual * weights / drawn.copies
+        )
+        return np.minimum(weights, most)
 
     def _tokens_of(self, feature: int, rows: np.ndarray) -> tuple[Bag, np.ndarray]:
         """Return one feature's part of some rows, and the feature's own number for each token of the sample."""
@@ -70,21 +85,34 @@ class Observations:
         wanted[distinct] = True
         return Sequences(Bag(bag.starts, ids), self.drawn.terms.where(wanted), numbers[distinct])
 
-    def word_pairs(self, feature: int) -> Sparse:
-        """Sum the weights of the rows that have each pair of words, by class."""
+    def word_pairs(self, feature: int) -> WordPairs:
         rows = self.classes_of.row_of_entries() if self.basis.schema.several_labels else self.everyone
-        return pair_counts(self.sequences(feature, rows), self.classes_of.ids, self.weights[rows])
+        return WordPairs.of(self.sequences(feature, rows), self.classes_of.ids, self.weights[rows], self.groups[rows])
 
     def with_word_pairs(self, fit: Fit) -> tuple[Fit, dict[int, TextCounts]]:
         """Return a fit with these rows' pairs of words added, and the counts of each text."""
-        details, texts = dict(fit.details), {}
+        word_pairs, texts = {}, {}
         for feature in self.basis.texts:
-            pairs, least = fit.details_of(feature).pair_counts, 0.0
+            pairs = fit.word_pairs.get(feature, WordPairs())
             if WORD_PAIRS in views_of(self.basis.schema.features[feature].column.words):
-                pairs, least = commonest_pairs(pairs + self.word_pairs(feature))
-            details[feature] = fit.details_of(feature)._replace(pair_counts=pairs)
-            texts[feature] = TextCounts.of(self.basis, feature, fit.unit, pairs, least)
-        return replace(fit, details=details), texts
+                pairs = word_pairs[feature] = pairs.plus(self.word_pairs(feature))
+            # A pair that has too few groups without a row's own would not have been kept.
+            too_few = pairs.groups.values.min(initial=FEWEST_GROUPS) - 0.5
+            least = too_few * np.median(
+                np.bincount(self.groups, self.weights) if self.is_grouped else self.left_out_weights
+            )
+            texts[feature] = TextCounts.of(self.basis, feature, fit.unit, pairs.counts, float(least))
+        return replace(fit, word_pairs=word_pairs), texts
+
+    def as_one_group(self) -> "Observations":
+        """Return these rows such that all of them leave the counts together, though each is its own evidence."""
+        other = copy.copy(self)
+        other.unit, other.is_grouped, other.groups = self.unit, True, np.zeros_like(self.groups)
+        return other
+
+    def group_offsets(self, rows: np.ndarray) -> np.ndarray:
+        """Return where each run of some rising rows starts that leaves the counts together, and where the last ends."""
+        return np.flatnonzero(np.append(starts_a_run(self.groups[rows] if self.is_grouped else rows), True))
 
     def vectors(self, feature: int, rows: np.ndarray) -> TokenRows:
         if feature in self.basis.lists:
@@ -101,38 +129,48 @@ class Observations:
         cells = first.cells[self.cells[first.feature]] * shape[2] + second.cells[self.cells[second.feature]]
         return np.bincount(self.labels * (shape[1] * shape[2]) + cells, self.weights, np.prod(shape)).reshape(shape)
 
-    def _log_probabilities(self) -> np.ndarray:
-        """Return how likely a row is to be each of these, if its values are independent."""
-        basis, bag = self.basis, self.drawn.bag
-        weight = basis.class_weights.sum()
-        logs = np.zeros(len(self.labels))
-        for feature, number in basis.numbers.items():
-            logs += np.log(number.counts.sum(axis=0)[self.cells[feature]] / weight + 1e-300)
-        for feature in basis.lists:
-            logs -= np.diff(self.vectors(feature, self.everyone).starts)
-        shares = [np.minimum(basis.table(feature).totals / weight, 1) for feature in basis.index.tokens]
-        by_token = np.log(np.concatenate([*shares, [1]])[self._known] + 1e-300)
-        return logs + np.bincount(bag.row_of_entries(), by_token[bag.ids], len(logs))
+    @cached_property
+    def _copies(self) -> Copies:
+        drawn = self.drawn
+        return Copies.of(drawn.numbers, drawn.bag, drawn.labels, drawn.copies, float(drawn.limits.min()) / 2**64)
 
     @cached_property
+    def _independent_weights(self) -> np.ndarray:
+        """By row: how much of its weight is one piece of evidence. That is all of it, unless it repeats by chance."""
+        copies, weights = self.drawn.copies, self.drawn.weights
+        if (weights == 1).all():
+            return self.weights
+        one_copy = weights / copies
+        if not self._copies.is_closed:
+            return np.minimum(np.where(self._copies.is_common, one_copy * self._copies.usual, weights), self.weights)
+        are_counts = one_copy.min() >= 1 and (copies.max() == 1 or weights.sum() <= _MOST_COUNT * copies.sum())
+        return np.ones(len(weights)) if are_counts else np.minimum(one_copy, self.weights)
+
+    @property
     def left_out_weights(self) -> np.ndarray:
-        """The weight that leaves the counts with each row: that of one copy, or of all if they are duplicates."""
-        drawn, weights = self.drawn, self.drawn.weights
-        mean = weights.sum() / drawn.copies.sum()
-        # Whole weights count rows, as a table of frequencies has them. Others say how much one row matters.
-        are_frequencies = (weights == np.floor(weights)).all() and (mean <= _MOST_FREQUENCY or drawn.copies.max() == 1)
-        one_copy = np.ones(len(weights)) if are_frequencies else weights / drawn.copies
-        if (weights == one_copy).all():
-            return one_copy
-        n_rows = self.basis.class_weights.sum() / one_copy.mean()
-        if drawn.is_whole:
-            n_rows = min(n_rows, 16 * len(weights))
-        is_duplicated = np.log(n_rows) + self._log_probabilities() < np.log(_CHANCE)
-        if not (are_frequencies and np.median(weights) > _MOST_DUPLICATES):  # a survey's weights may be whole too
-            is_duplicated &= weights <= _MOST_DUPLICATES * one_copy
-        return np.where(is_duplicated, weights, one_copy)
+        """The weight that leaves the counts with each row, or with its group."""
+        return self.weights if self.is_grouped else self._independent_weights
+
+    def _likeness(self) -> float:
+        """Return the correlation between the labels of two rows of one group, or 0 if it is below that."""
+        counted_in, shares = self.classes_of, self.weights / self.weights.sum()
+        row_of_entry = counted_in.row_of_entries()
+        priors = np.bincount(counted_in.ids, shares[row_of_entry])
+        by_group = Sparse.of(self.groups[row_of_entry], counted_in.ids, shares[row_of_entry])
+        row_pairs = (np.bincount(self.groups, shares) ** 2).sum() - shares @ shares
+        agreeing = by_group.values @ by_group.values - shares[row_of_entry] @ shares[row_of_entry]
+        return float(
+            np.clip((agreeing / max(row_pairs, 1e-300) - priors @ priors) / max(priors @ (1 - priors), 1e-12), 0, 1)
+        )
 
     @cached_property
     def unit(self) -> float:
-        """The weight of one independent row."""
-        return float(self.weights.sum() / (self.weights / self.left_out_weights).sum())
+        """The weight of one independent row: the total weight, over Kish's effective number of rows.
+
+        A group whose rows share their label counts once, and one whose labels are unrelated counts as its rows.
+        """
+        shares = self.weights / self.weights.sum()
+        unit = float(shares @ self._independent_weights)
+        if not self.is_grouped:
+            return unit
+        return unit + self._likeness() * (float(shares @ np.bincount(self.groups, self.weights)[self.groups]) - unit)

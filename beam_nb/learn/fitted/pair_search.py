@@ -54,10 +54,10 @@ def chosen_pairs(
     """Test the pairs that are not `taken`. A pair's statistic is its weight's slope over the root of its curvature."""
     loss = design.loss
     scores = loss.scores(design.terms, weights)
-    some = slice(None, None, -(-scores.size // _MOST_SCORES))
-    rows, left_out, sample_weights = design.rows[some], design.left_out[:, some], loss.sample_weights[some]
+    some, left_out = design.left_out.thinned(-(-scores.size // _MOST_SCORES))
+    rows, sample_weights = design.rows[some], loss.sample_weights[some]
     probabilities = softmax(scores[:, some])
-    errors = ((left_out > 0) - probabilities) * sample_weights
+    errors = ((loss.true_classes[some] == np.arange(len(scores))[:, None]) - probabilities) * sample_weights
     features = _by_importance(design, weights, centre)
     candidates = list(combinations(sorted(features[:_STRONGEST_COLUMNS]), 2))
     if len(features) > _STRONGEST_COLUMNS:

@@ -8,6 +8,7 @@ import numpy as np
 from beam_nb.additive.axes import Axis, equal_bins
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.bins import PSEUDO_ROWS, smoother
+from beam_nb.learn.fitted.left_out import LeftOut
 
 _BINS = 16
 _SMOOTHING = 0.07  # of the range of ranks, at 1,000 rows
@@ -58,11 +59,14 @@ class PairCounts:
         return self.axes[0].feature, self.axes[1].feature
 
     @cached_property
+    def _smoothers(self) -> list[np.ndarray]:
+        width = _SMOOTHING * (max(self.counts.sum() / self.unit, 1) / 1000) ** (-1 / 6)
+        return [smoother(axis.weights, width) if axis.is_ordered else np.eye(len(axis)) for axis in self.axes]
+
+    @cached_property
     def _smoothed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The rows by class: in all, along each axis, and in each cell."""
-        counts = self.counts / self.unit
-        width = _SMOOTHING * (max(counts.sum(), 1) / 1000) ** (-1 / 6)
-        first, second = (smoother(axis.weights, width) if axis.is_ordered else np.eye(len(axis)) for axis in self.axes)
+        counts, (first, second) = self.counts / self.unit, self._smoothers
         return counts.sum(axis=(1, 2)), counts.sum(axis=2) @ first, counts.sum(axis=1) @ second, first @ counts @ second
 
     def term(self) -> np.ndarray:
@@ -70,17 +74,20 @@ class PairCounts:
         class_rows, first, second, both = self._smoothed
         return _interaction(class_rows[:, None, None], first[:, :, None], second[:, None], both)
 
-    def left_out(self, classes: np.ndarray, first: np.ndarray, second: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    def left_out(self, classes: np.ndarray, first: np.ndarray, second: np.ndarray, left_out: LeftOut) -> np.ndarray:
         """Return the term for some `classes` and rows, as class by row, as if each row had not been counted.
 
-        Row r lies in the cells first[r] and second[r], and has added left_out[class, r] to their counts.
+        Row r lies in the cells first[r] and second[r].
         """
         class_rows, along_first, along_second, both = (table[classes] for table in self._smoothed)
-        at_cells = (
-            class_rows[:, None],
-            along_first.take(first, axis=1),
-            along_second.take(second, axis=1),
-            both.reshape(len(classes), -1).take(first * both.shape[2] + second, axis=1),
+        (down, across), shape, cells = self._smoothers, both.shape[1:], first * both.shape[2] + second
+        counts_and_leaving = (
+            (class_rows[:, None], left_out.in_all),
+            (along_first.take(first, axis=1), left_out.in_cell(first, shape[0], down.__rmatmul__)),
+            (along_second.take(second, axis=1), left_out.in_cell(second, shape[1], across.__rmatmul__)),
+            (
+                both.reshape(len(classes), -1).take(cells, axis=1),
+                left_out.in_cell(cells, both[0].size, lambda counts: down @ counts.reshape(-1, *shape) @ across),
+            ),
         )
-        left_out_rows = left_out / self.unit
-        return _interaction(*(np.maximum(counts - left_out_rows, 0) for counts in at_cells))
+        return _interaction(*(np.maximum(counts - leaving / self.unit, 0) for counts, leaving in counts_and_leaving))

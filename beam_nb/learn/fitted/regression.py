@@ -9,6 +9,7 @@ from beam_nb.learn.fitted.optimiser import minimised
 
 CLASS_PENALTY = 10.0  # on a class's departure from a term's weight
 _PENALTIES = 2.0 ** np.arange(-4, 9)
+_CHANCE_GAIN = 4.0  # in log likelihood; a factor that gains only this much is halved
 _LEAST_GAIN = 6.0  # in log likelihood
 
 
@@ -90,8 +91,13 @@ def likeliest_penalty(terms: np.ndarray, loss: SoftmaxLoss, scores: np.ndarray) 
 
 
 def inverse_temperature(terms: np.ndarray, loss: Loss, plain: Weights) -> float:
-    """Fit one factor for all the weights of plain Naive Bayes."""
+    """Fit one factor for all the weights of plain Naive Bayes, and shrink it unless its gain is well beyond chance."""
     sums = np.matmul(plain.terms[:, 0].astype(terms.dtype), terms[:, : len(plain.terms)])
-    centre = Weights(np.ones((1, len(terms))), np.zeros(len(plain.offsets)))
-    start = centre._replace(terms=centre.terms / max(1, loss.spread(sums)))
-    return float(fitted_weights(sums[:, None], loss, centre, Limits.of(1, 1.0), start).terms[0, 0])
+    centre = Weights(np.full((1, len(terms)), 0.3), np.zeros(len(plain.offsets)))
+    start = centre._replace(terms=np.ones_like(centre.terms) / max(1, loss.spread(sums)))
+    best = fitted_weights(sums[:, None], loss, centre, Limits.of(1, 4.0), start)
+    with_it, without = (
+        loss(loss.scores(sums[:, None], best._replace(terms=terms)))[0] for terms in (best.terms, 0 * best.terms)
+    )
+    gain = max(without - with_it, 0)
+    return float(best.terms[0, 0]) * (gain**2 + _CHANCE_GAIN**2 / 20) / (gain**2 + _CHANCE_GAIN**2)

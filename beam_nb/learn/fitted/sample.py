@@ -1,6 +1,7 @@
 """The distinct rows of least hash, each with its copies. Samples merge like any other sum, in any order.
 
-A row's hash is of its features alone, so a table of few distinct rows is held whole, however long it is. Each class
+A row's hash is of its features alone, so a table of few distinct rows is held whole, however long it is. If the row
+has a group, the upper half of its hash is the group's, so that a group's rows are chosen together. Each class
 also keeps its own rows of least hash, so that a rare class is not lost. Rows that may have several labels are all of
 one class here, and their labels are the terms of one more feature after the last.
 """
@@ -17,6 +18,8 @@ from beam_nb.features.terms import Terms
 
 ROWS = 50_000
 ANY_HASH = np.uint64(2**64 - 1)
+ROW_BITS = 32  # the part of a hash that is never a group's
+GROUP_ROWS = 200  # of one group and class that are kept; more, if the groups are too few to fill the sample
 _BYTES = 32 << 20
 _CLASS_ROWS = 1000
 _CLASS_SHARE = 0.4  # of the rows and bytes, which all classes may keep besides
@@ -56,6 +59,23 @@ class Selection:
         raise NotImplementedError
 
 
+def _bounded(
+    order: np.ndarray, hashes: np.ndarray, labels: np.ndarray, is_whole: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return sorted rows in a new order, and where each run of them starts that is to be one row.
+
+    Copies are one row. A large group keeps its rows of least hash, and the last of those takes in all the others.
+    """
+    groups = hashes[order] >> ROW_BITS
+    if (groups[GROUP_ROWS:] != groups[:-GROUP_ROWS]).all():
+        return order, np.flatnonzero(starts_a_run(hashes[order], labels[order]))
+    order = order[np.lexsort((labels[order], groups))]
+    firsts = np.flatnonzero(starts_a_run(hashes[order], labels[order]))
+    group_starts = np.flatnonzero(starts_a_run(groups[firsts], labels[order[firsts]]))
+    ranks = np.arange(len(firsts)) - np.repeat(group_starts, np.diff(group_starts, append=len(firsts)))
+    return order, firsts[ranks < max(GROUP_ROWS, ROWS // 2 // len(group_starts) if is_whole else 0)]
+
+
 def selected(
     parts: Sequence[Selection], names: Sequence[Sequence[str | None]] | None = None
 ) -> tuple[Selection, np.ndarray]:
@@ -74,10 +94,11 @@ def selected(
     hashes = np.concatenate([part.hashes for part in parts])
     order = np.flatnonzero((labels >= 0) & (hashes <= limits[labels]))
     order = order[np.lexsort((labels[order], hashes[order]))]
-    firsts = np.flatnonzero(starts_a_run(hashes[order], labels[order]))
+    order, firsts = _bounded(order, hashes, labels, is_whole=bool((limits == ANY_HASH).all()))
     copies = np.add.reduceat(np.concatenate([part.copies for part in parts], dtype=np.int64)[order], firsts)
     weights = np.add.reduceat(np.concatenate([part.weights for part in parts], dtype=float)[order], firsts)
-    rows = order[firsts]
+    by_hash = np.lexsort((labels[order[firsts]], hashes[order[firsts]]))
+    rows, copies, weights = order[firsts[by_hash]], copies[by_hash], weights[by_hash]
     sizes = np.concatenate([part.row_bytes() for part in parts], dtype=np.int64)
     kept, last = first_rows(labels[rows], sizes[rows], len(label_names), ROWS)
     limits = np.minimum(limits[:-1], np.where(last < 0, ANY_HASH, np.append(hashes[rows], ANY_HASH)[last]))
@@ -116,6 +137,38 @@ class Sample(Selection):
     @property
     def is_whole(self) -> bool:
         return bool((self.limits == ANY_HASH).all())
+
+    def without(self, other: "Sample") -> "Sample | None":
+        """Take the rows of another sample out. Return None if this one should have had a row that it lacks."""
+        number_of = {name: number for number, name in enumerate(self.label_names)}
+        numbers = np.array([number_of.get(name, len(number_of)) for name in other.label_names], np.int32)
+        limits, labels = np.append(self.limits, ANY_HASH), numbers[other.labels]
+        np.minimum.at(limits, numbers, other.limits)  # past the other's limit, any row may be one of its own
+        ours, theirs = (
+            np.rec.fromarrays(keys, "u8,i4") for keys in ([self.hashes, self.labels], [other.hashes, labels])
+        )
+        rows = np.minimum(ours.searchsorted(theirs), len(ours) - 1)
+        is_held = ours[rows] == theirs
+        # A row that a large group has taken in leaves its last row.
+        last_rows = (
+            {(int(key) >> ROW_BITS, label): row for row, (key, label) in enumerate(ours.tolist())}
+            if not is_held.all()
+            else {}
+        )
+        for row in np.flatnonzero(~is_held & (other.hashes <= limits[labels])).tolist():
+            last = last_rows.get((int(other.hashes[row]) >> ROW_BITS, int(labels[row])), -1)
+            if last < 0 or self.hashes[last] > other.hashes[row]:
+                return None
+            rows[row], is_held[row] = last, True
+        copies = self.copies - np.bincount(rows[is_held], other.copies[is_held], len(ours)).astype(np.int64)
+        weights = self.weights - np.bincount(rows[is_held], other.weights[is_held], len(ours))
+        kept = np.flatnonzero((copies > 0) & (weights > 0) & (self.hashes <= limits[self.labels]))
+        present, labels = np.unique(self.labels[kept], return_inverse=True)
+        names = tuple(self.label_names[label] for label in present.tolist())
+        values = gathered([self], kept)
+        return Sample(
+            names, limits[present], self.hashes[kept], labels.astype(np.int32), copies[kept], weights[kept], *values
+        )
 
     def renamed(self, names: Sequence[str | None]) -> "Sample":
         """Return the sample with other names for its labels, and without the rows whose name is None."""

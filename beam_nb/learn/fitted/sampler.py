@@ -1,22 +1,18 @@
-"""Collects a Sample from one thread's batches."""
-
-import hashlib
+"""Draws one thread's part of the sample from its batches."""
 
 import numpy as np
 
-from beam_nb.features.batch import Bag, Batch, TermMap, compacted, translated
-from beam_nb.features.spelling import Spelling
+from beam_nb.features._hashing import add_terms, term_hashes
+from beam_nb.features.batch import Bag, Batch, compacted
+from beam_nb.features.keys import GroupKey
+from beam_nb.features.row_hashes import RowHasher, bags_in_order
 from beam_nb.features.terms import Terms
-from beam_nb.learn.fitted.kernels._hashing import add_numbers, add_terms, term_hashes
-from beam_nb.learn.fitted.sample import ANY_HASH, ROWS, Sample, starts_a_run, with_labels
+from beam_nb.learn.fitted.sample import ANY_HASH, ROW_BITS, ROWS, Sample, starts_a_run, with_labels
 from beam_nb.schema import Schema
 
 _MOST_WAITING_BYTES = 32 << 20
 _MOST_WAITING_PARTS = 512
-
-
-def _salt(key: str) -> int:
-    return int.from_bytes(hashlib.sha256(key.encode(errors="replace")).digest()[:8], "big")
+_SEED = 0x5A3C1E9D7B  # not that of a split, or the sample would lie on one side of it
 
 
 def _label_terms(names: list[str], feature: int) -> Terms:
@@ -27,39 +23,28 @@ class Sampler:
     """Only one thread may use it."""
 
     def __init__(self, schema: Schema) -> None:
-        self._salts = np.array([_salt(schema.key(feature.name)) for feature in schema.features], np.uint64)
-        self._number_salts = self._salts[list(schema.numbers)]
-        self._is_category = np.array([feature.column.kind == "category" for feature in schema.features])
+        self._hasher = RowHasher(schema)
+        self._group = GroupKey(schema.group, ("",), seed=_SEED) if schema.group else None
+        self._n_features = len(schema.features)
         self._has_values = bool(schema.features_of("sparse"))
-        self._spelling = Spelling(schema)
-        self._term_hashes = TermMap(self._hashes_of)
         self._label_hashes = np.zeros(0, np.int32)
         self._limits = np.zeros(0, np.uint64)  # by label of the batches
         self._waiting_rows = 0
         self._waiting_bytes = 0
         self.parts: list[Sample] = []
 
-    def _key(self, text: str) -> str | None:
-        category = self._spelling.category(text)
-        return category and self._spelling.key(category)
-
-    def _hashes_of(self, terms: Terms) -> np.ndarray:
-        return translated(terms, self._is_category, self._key, lambda keys: term_hashes(keys, self._salts))
-
-    def _hashed(self, batch: Batch) -> tuple[np.ndarray, list[Bag]]:
-        """Return the rows' hashes, and their bags with each text's words in order."""
-        hashes = np.zeros(len(batch.numbers), np.uint64)
-        add_numbers(batch.numbers, self._number_salts, hashes)
-        sequences = dict(batch.texts.values())
-        bags = [sequences.get(place, bag) for place, bag in enumerate(batch.bags)]
-        for place, bag in enumerate(bags):
-            add_terms(*bag, self._term_hashes.of(batch.vocabulary), place in sequences, hashes)
+    def _hashes(self, batch: Batch) -> np.ndarray:
+        hashes = self._hasher.of(batch)
         if batch.label_sets:
             names = _label_terms(batch.label_names[len(self._label_hashes) :], 0)
             self._label_hashes = np.append(self._label_hashes, term_hashes(names, np.ones(1, np.uint64)))
             add_terms(*batch.label_sets, self._label_hashes, False, hashes)
-        # A row with no values has the hash 0, and would be in every sample.
-        return hashes + np.uint64(0x9E3779B97F4A7C15), bags
+        if self._group and batch.frame.find(self._group.name):
+            lots = self._group.read(batch.frame)
+            rows = np.flatnonzero(~np.isnan(lots))
+            groups = (lots[rows] * 2 ** (64 - ROW_BITS)).astype(np.uint64)
+            hashes[rows] = groups << ROW_BITS | hashes[rows] & (2**ROW_BITS - 1)
+        return hashes
 
     def add(self, batch: Batch, used: np.ndarray) -> None:
         """Consider the rows marked `used`, all of them labelled."""
@@ -69,7 +54,7 @@ class Sampler:
         names = batch.label_names
         if len(names) > len(self._limits):
             self._limits = np.append(self._limits, np.full(len(names) - len(self._limits), ANY_HASH))
-        hashes, bags = self._hashed(batch)
+        hashes = self._hashes(batch)
         rows = np.flatnonzero(used & (hashes <= self._limits[batch.labels]))
         if not len(rows):
             return
@@ -78,13 +63,13 @@ class Sampler:
         copies = np.diff(firsts, append=len(rows))
         weights = copies.astype(float) if batch.weights is None else np.add.reduceat(batch.weights[rows], firsts)
         rows = rows[firsts]
-        bag = Bag.side_by_side([own.take(rows) for own in bags], len(rows))
+        bag = Bag.side_by_side([bag.take(rows) for bag in bags_in_order(batch)], len(rows))
         distinct, ids = compacted(bag.ids, len(batch.vocabulary))
         bag, terms = bag._replace(ids=ids), batch.vocabulary.take(distinct)
         if batch.label_sets:
             label_sets = batch.label_sets.take(rows)
             distinct, ids = compacted(label_sets.ids, len(names))
-            label_terms = _label_terms([names[label] for label in distinct.tolist()], len(self._salts))
+            label_terms = _label_terms([names[label] for label in distinct.tolist()], self._n_features)
             bag, terms = with_labels(bag, terms, label_sets._replace(ids=ids), label_terms)
         values = np.ones(len(bag.ids)) if self._has_values and bag.values is None else bag.values
         present, labels = np.unique(batch.labels[rows], return_inverse=True)

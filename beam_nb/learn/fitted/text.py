@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_nb.additive.kernels._grams import grams_of, pooled
 from beam_nb.additive.tables import ClassTable, positions_in
-from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews, once_in_a_row
+from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS, TextViews
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag, starts_of
 from beam_nb.features.terms import Terms
@@ -16,33 +16,12 @@ from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.token_counts import TokenCounts
 from beam_nb.schema import Words
 
-_MOST_PAIRS = 500_000
-
 
 def views_of(settings: Words | None) -> list[str]:
     """With --ngrams, the words themselves hold the pairs. Hashes and single characters have no grams."""
     assert settings is not None
     has_grams = not settings.hash_bits and settings.tokens != "chars"
     return [WORDS, *([WORD_PAIRS] if settings.ngrams == 1 else []), *([GRAMS] if has_grams else [])]
-
-
-def pair_counts(sequences: Sequences, classes: np.ndarray, weights: np.ndarray) -> Sparse:
-    """Sum the weights of the rows that have each pair, by class."""
-    pairs = sequences.pairs()
-    keys, ids = np.unique(pairs.ids, return_inverse=True)
-    distinct = Bag(*once_in_a_row(pairs.starts, ids, len(keys))[:2])
-    row_of_entry = distinct.row_of_entries()
-    return Sparse.of(keys[distinct.ids], classes[row_of_entry], weights[row_of_entry])
-
-
-def commonest_pairs(pairs: Sparse) -> tuple[Sparse, float]:
-    """Bound the number of pairs. Return those that stay, and the total count up to which a pair is left out."""
-    offsets = pairs.offsets()
-    if len(offsets) <= _MOST_PAIRS:
-        return pairs, 0
-    totals = np.add.reduceat(pairs.values, offsets[:-1])
-    least = float(np.partition(totals, -_MOST_PAIRS)[-_MOST_PAIRS])
-    return pairs.where(np.repeat(totals > least * (1 + 1e-9), np.diff(offsets))), least
 
 
 def _gram_counts(words: Terms, counts: ClassTable, known_grams: Vocabulary) -> ClassTable:

@@ -73,16 +73,17 @@ class TokenCounts(ClassTable):
         return ClassTable.of(table.dense() - ratio_weights[:, None] * np.log1p(self.totals / self.pseudo))
 
     def left_out(
-        self, rows: TokenRows, true_classes: np.ndarray, weights: np.ndarray, positions: np.ndarray
+        self,
+        rows: TokenRows,
+        true_classes: np.ndarray,
+        weights: np.ndarray,
+        group_offsets: np.ndarray,
+        positions: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sum each term over each row's tokens, as if the row, of that class and weight, had not been counted.
+        """Sum each term over each row's tokens, as if the rows of its group had not been counted.
 
         Return the ratios and the votes as class by row, where class k is at positions[k] unless that is -1; and for
         each of the rows' tokens, whether another row has it too.
         """
-        amounts = rows.values if rows.repeats is None else rows.repeats
-        lengths = np.diff(rows.starts if amounts is None else np.append(0, np.cumsum(amounts))[rows.starts])
-        totals = self.class_totals[true_classes]
-        strengths = self.strengths[true_classes] * totals / np.maximum(totals - weights * lengths, self.unit)
-        ratios, votes, is_known = left_out(self, rows, true_classes, weights, strengths, positions)
+        ratios, votes, is_known = left_out(self, rows, true_classes, weights, group_offsets, positions)
         return ratios.T, votes.T, is_known

@@ -40,4 +40,10 @@ def adapted(schema: Schema, options: Options) -> Schema:
             place = next((i for i, column in enumerate(columns) if column.kind == role), len(columns))
             columns[place : place + 1] = [Column(name, role)]
     relabel = tuple({**dict(schema.relabel), **dict(options.relabel)}.items())
-    return replace(schema, columns=tuple(columns), relabel=relabel, case=options.case or schema.case)
+    return replace(
+        schema,
+        columns=tuple(columns),
+        relabel=relabel,
+        case=options.case or schema.case,
+        group=options.group or schema.group,
+    )

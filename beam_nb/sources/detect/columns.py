@@ -10,6 +10,7 @@ from beam_nb.options import Options
 from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Dialect, NameKeys, Schema, name_key
 from beam_nb.sources.detect.dates import date_column, holds_dates, part_named, with_parts
 from beam_nb.sources.detect.gaps import with_gaps
+from beam_nb.sources.detect.ids import repeating_id
 from beam_nb.sources.detect.kinds import column_of, reads_as_words, refined
 from beam_nb.sources.detect.measures import measured
 from beam_nb.sources.detect.profile import Profile
@@ -179,7 +180,13 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
         columns = [replace(c, gaps=p.filled < p.rows) for c, p in zip(columns, profiles, strict=True)]
     schema = options.applied(Schema(tuple(columns), dialect, case=options.case, relabel=options.relabel))
     if labelled:
-        schema = replace(schema, label_separator=label_separator(as_written[roles["target"]], options))
+        ids = (
+            profile
+            for column, profile in zip(columns, as_written, strict=True)
+            if column.kind == "id" and column.note != "--time"
+        )
+        group = names[roles["--group"]] if options.group else repeating_id(ids)
+        schema = replace(schema, label_separator=label_separator(as_written[roles["target"]], options), group=group)
     profiles = [plain if c.kind != "number" else p for c, p, plain in zip(columns, profiles, as_written, strict=True)]
     schema = with_gaps(_with_notation(schema, profiles, options), profiles, options.missing)
     every = (own for index, column in enumerate(schema.columns) for own in (column, *dated.get(index, ())[1:]))

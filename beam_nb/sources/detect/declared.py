@@ -53,7 +53,11 @@ def declared_schema(columns: Mapping[str, Declaration], options: Options, target
         column = _column(name, declared, options, counting == 1)
         every += with_parts(column, list(DATE_PARTS), [*roles, *inputs], options) if name in dates else [column]
     schema = Schema(
-        tuple(every), case=options.case, relabel=options.relabel, label_separator=label_separator(target, options)
+        tuple(every),
+        case=options.case,
+        relabel=options.relabel,
+        label_separator=label_separator(target, options),
+        group=options.group or "",
     )
     if not schema.features:
         raise InputError("There is no column to learn from.")

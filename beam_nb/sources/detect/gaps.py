@@ -56,7 +56,7 @@ def _warn_of_na_class(target: Profile, gaps: Collection[str], relabelled: Collec
     """Warn of a class such as NA, which may be a gap although nothing else in the file shows that."""
     classes = [word for word in target.words if word not in gaps]
     doubtful = sorted(word for word in classes if is_na_word(word) and word not in relabelled)
-    if doubtful and not (doubtful == ["NA"] and _are_codes([word for word in classes if word != "NA"])):
+    if doubtful and not (doubtful == ["NA"] and _are_codes([word for word in classes if word not in MISSING_NUMBERS])):
         warn(
             f"Column {quoted(target.name)} has the label {quoted_list(doubtful)}, which is kept as a class. If it "
             f"marks a gap, give --missing {printable(shlex.quote(','.join(doubtful)))}; if not, --missing ''.",

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from itertools import groupby, pairwise
 
 import numpy as np
@@ -19,6 +20,7 @@ _CODE_WORDS = ("code", "cd", "id", "zip", "zipcode", "postcode", "postal", "plz"
 _FEW_ROWS_A_VALUE, _MANY_ROWS_A_VALUE = 30, 200
 _FEW_ROWS = 20  # below this, values that all differ are no sign of an id
 _MANY_VALUES = 100
+_REPEATED = 1.2  # rows for each value
 
 
 def words_of_name(name: str) -> set[str]:
@@ -83,6 +85,17 @@ def _rows_a_value(profile: Profile) -> float:
         return profile.filled / distinct
     unseen = draws[1] * (draws[1] - 1) / (2 * draws[2] + 2)
     return profile.filled / profile.share / min(distinct + unseen, len(runs) / profile.share)
+
+
+def repeating_id(profiles: Iterable[Profile]) -> str:
+    """Name the id that has most rows for each value, if any repeats. The index of a DataFrame is none."""
+    rows = {
+        profile.name: _rows_a_value(profile)
+        for profile in profiles
+        if 0 < profile.distinct < profile.filled
+        and not (profile.unnamed or _INDEX_NAME.match(profile.name) or _ROW_NUMBER_NAME.fullmatch(profile.name))
+    }
+    return max((name for name in rows if rows[name] >= _REPEATED), key=rows.__getitem__, default="")
 
 
 def is_common_id(profile: Profile) -> bool:

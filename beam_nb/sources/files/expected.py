@@ -15,7 +15,7 @@ class Expected:
     decimal: str | None = None  # for a file whose numbers read either way
     learning: bool = False  # the rows are to be trained on
     detected: bool = False  # the schema comes from this input's own sample, and not from a model
-    splits: bool = False  # the rows are to be split by the column of --group or --time
+    splits: bool = False  # some of the rows are to be tested on
     labels: frozenset[str] = frozenset()  # some of the model's
     tables: tuple[DeltaTable, ...] = ()  # the Delta tables among the input, each at the version that the job reads
 

@@ -13,6 +13,8 @@ from beam_nb.errors import InputError
 from beam_nb.features._deal import folds, holdout
 from beam_nb.features.batch import Batch, usable
 from beam_nb.features.encoder import Encoder
+from beam_nb.features.keys import CopyKey
+from beam_nb.features.row_hashes import RowHasher
 from beam_nb.frames.frame import ITEM, Frame
 from beam_nb.frames.place import Locate, RowPlace
 from beam_nb.schema import name_key
@@ -49,6 +51,13 @@ class Scanner:
         self._stopped = stopped
         self._reader = BlockReader(source)
         self._encoder = Encoder(source.schema, source.purpose)
+        self._hasher = RowHasher(source.schema) if isinstance(source.survey.key, CopyKey) else None
+
+    def _keys(self, batch: Batch) -> np.ndarray | None:
+        key = self._input.survey.key
+        if self._hasher and isinstance(key, CopyKey):
+            return key.of_hashes(self._hasher.of(batch))
+        return key.read(batch.frame) if key else None
 
     def batches(self, block: Block, receipt: Receipt) -> Iterator[Used]:
         """Ends early at a fault, which the receipt then holds."""
@@ -59,7 +68,7 @@ class Scanner:
                     if self._stopped(block):
                         return
                     batch = self._encoder.encode(frame)
-                    batch.keys = source.survey.key.read(frame) if source.survey.key else None
+                    batch.keys = self._keys(batch)
                     for row, reason in sorted(frame.faults.items()):
                         if source.rejects is None and self._bad_rows is None:
                             receipt.bad_row = reader.bad_row(int(frame.lines[row]), reason)

@@ -87,8 +87,9 @@ class FileSource:
     @property
     def wanted(self) -> set[str] | None:
         """The columns that must be read, or None for all."""
-        others = [*self.options.keep, *([self.survey.key.name] if self.survey.key else [])]
-        return None if "all" in self.options.keep else self.counted_columns | set(map(name_key, others))
+        others = [*self.options.keep, self.survey.key.name if self.survey.key else ""]
+        others += [self.schema.group] if self.purpose in ("train", "cv") else []
+        return None if "all" in self.options.keep else self.counted_columns | set(map(name_key, filter(None, others)))
 
     @property
     def counted_columns(self) -> set[str]:

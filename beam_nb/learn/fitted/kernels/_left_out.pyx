@@ -10,43 +10,69 @@ import numpy as np
 
 
 def left_out(
-    counts, rows, const int32_t[::1] labels, const double[::1] left_out_weights, const double[::1] strengths, positions
+    counts, rows, const int32_t[::1] labels, const double[::1] weights, const int64_t[::1] group_offsets, positions
 ):
-    """Return the rows' summed log ratios, their summed votes, and for each of their terms whether it is still known.
+    """Return the rows' summed log ratios, their summed votes, and for each of their tokens whether it is still known.
 
-    `counts` is a TokenCounts and `rows` a TokenRows. Row r has added left_out_weights[r] times each term's amount to its class.
+    `counts` is a TokenCounts and `rows` a TokenRows. Row r has added weights[r] times each token's amount to its
+    class. Each group's rows are taken out together.
     """
-    cdef const int64_t[::1] starts = counts.offsets, row_starts = rows.starts
+    cdef const int64_t[::1] offsets = counts.offsets, row_offsets = rows.starts
     cdef const int32_t[::1] classes = counts.classes, ids = rows.ids, position = positions, repeats = rows.repeats
     cdef const double[::1] sums = counts.values, totals = counts.totals, deltas = counts.deltas, values = rows.values
-    cdef double pseudo = counts.pseudo, least = counts.least, value, removed, total, common, vote, count
+    cdef const double[::1] class_totals = counts.class_totals
+    cdef double pseudo = counts.pseudo, least = counts.least, unit = counts.unit, everything = np.sum(class_totals)
+    cdef double value, amount, total, common, vote, count, strength
     cdef bint valued = values is not None, repeated = repeats is not None
     result = *np.zeros((2, labels.shape[0], positions.max() + 1)), np.zeros(ids.shape[0], np.int8)
     cdef double[:, ::1] ratios = result[0], votes = result[1]
     cdef signed char[::1] known = result[2]
-    cdef int64_t row, at, entry, k
+    # What the group has added: by entry, by token and by class.
+    cdef double[::1] of_entry = np.zeros(sums.shape[0]), of_token = np.zeros(totals.shape[0])
+    cdef double[::1] of_class = np.zeros(class_totals.shape[0])
+    cdef int64_t[::1] own_entries = np.full(ids.shape[0], -1, np.int64)
+    cdef int64_t group, row, at, entry, k, token
     with nogil:
-        for row in range(labels.shape[0]):
-            common = 0
-            for at in range(row_starts[row], row_starts[row + 1]):
-                value = values[at] if valued else 1
-                removed = left_out_weights[row] * (repeats[at] if repeated else value)
-                total = totals[ids[at]] - removed
-                if total <= least + 1e-9 * removed:
-                    continue
-                known[at], vote = True, value / (total + pseudo)
-                common += value * log1p(total / pseudo)
-                for entry in range(starts[ids[at]], starts[ids[at] + 1]):
-                    k = position[classes[entry]]
-                    if classes[entry] == labels[row]:
-                        count = max(sums[entry] - removed, 0)
-                        ratios[row, k] += value * log1p(count * strengths[row])
-                        votes[row, k] += vote * count
-                    elif k >= 0:
-                        ratios[row, k] += value * deltas[entry]
-                        votes[row, k] += vote * sums[entry]
-            for k in range(ratios.shape[1]):
-                ratios[row, k] -= common
+        for group in range(group_offsets.shape[0] - 1):
+            for row in range(group_offsets[group], group_offsets[group + 1]):
+                for at in range(row_offsets[row], row_offsets[row + 1]):
+                    token, amount = ids[at], weights[row] * (repeats[at] if repeated else values[at] if valued else 1)
+                    of_token[token] += amount
+                    of_class[labels[row]] += amount
+                    for entry in range(offsets[token], offsets[token + 1]):
+                        if classes[entry] == labels[row]:
+                            of_entry[entry] += amount
+                            own_entries[at] = entry
+                            break
+            for row in range(group_offsets[group], group_offsets[group + 1]):
+                common = 0
+                for at in range(row_offsets[row], row_offsets[row + 1]):
+                    token, value = ids[at], values[at] if valued else 1
+                    total = totals[token] - of_token[token]
+                    if total <= least + 1e-9 * of_token[token]:
+                        continue
+                    known[at], vote = True, value / (total + pseudo)
+                    common += value * log1p(total / pseudo)
+                    for entry in range(offsets[token], offsets[token + 1]):
+                        k = classes[entry]
+                        if position[k] < 0:
+                            continue
+                        if of_class[k]:
+                            count = max(sums[entry] - of_entry[entry], 0)
+                            strength = everything / max(class_totals[k] - of_class[k], unit)
+                            ratios[row, position[k]] += value * log1p(count * strength / pseudo)
+                            votes[row, position[k]] += vote * count
+                        else:
+                            ratios[row, position[k]] += value * deltas[entry]
+                            votes[row, position[k]] += vote * sums[entry]
+                for k in range(ratios.shape[1]):
+                    ratios[row, k] -= common
+            for row in range(group_offsets[group], group_offsets[group + 1]):
+                of_class[labels[row]] = 0
+                for at in range(row_offsets[row], row_offsets[row + 1]):
+                    of_token[ids[at]] = 0
+                    if own_entries[at] >= 0:
+                        of_entry[own_entries[at]] = 0
     return result[0], result[1], result[2].view(bool)
 
 

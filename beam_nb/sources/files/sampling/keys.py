@@ -1,4 +1,4 @@
-"""Finds out from the sampled files how to read the column of --group or --time."""
+"""Finds out from the sampled files how to read what splits the rows for a test."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -7,7 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.errors import InputError, quoted
-from beam_nb.features.keys import GroupKey, TimeKey
+from beam_nb.features.batch import Bag
+from beam_nb.features.copies import Copies
+from beam_nb.features.encoder import Encoder
+from beam_nb.features.keys import CopyKey, GroupKey, TimeKey
+from beam_nb.features.row_hashes import RowHasher
 from beam_nb.features.spelling import tidy
 from beam_nb.frames._dates import DAY, DAY_FIRST, EITHER, MONTH_ALONE, MONTH_FIRST
 from beam_nb.frames.dates import DateStyle
@@ -20,6 +24,8 @@ from beam_nb.sources.detect.target import find_column
 from beam_nb.sources.files.sampling.date_orders import common_order, sampled_dates
 
 Samples = Mapping[str, Sequence[Frame]]  # by path
+_LEAST_COPIES = 0.01  # of the rows; fewer cannot flatter a score much
+_MANY_COPIES, _ABOVE_OTHERS = 32, 8
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
 _DAY_AND_MONTH = rf"{_DAY}(0[1-9]|1[0-2])|{_MONTH}(0[1-9]|[12]\d|3[01])"
 _YEAR_DOT_MONTH = re.compile(r"(19|20)\d\d\.([0-4]?\d|5[0-3])")  # or week
@@ -82,12 +88,43 @@ def _time_key(name: str, schema: Schema, options: Options, samples: Samples) -> 
     return replace(as_numbers, style=DateStyle(order, schema.missing_numbers), in_utc=bool(dates.zoned.any()))
 
 
-def key_of(schema: Schema, options: Options, names: Sequence[str], samples: Samples) -> GroupKey | TimeKey:
-    """Return the reader of the column that --group or --time picks among these `names`."""
-    flag, wanted = next(iter(options.splitting.items()))
-    name = names[find_column(wanted, names, flag)]
-    check_unused(schema, name, flag)
+def _copy_key(schema: Schema, frames: Sequence[Frame], sampled_share: float) -> CopyKey | None:
+    """Return None unless enough rows are copies that chance does not explain."""
+    if any(column.pairs and column.kind == "number" and not column.width for column in schema.columns):
+        return None  # its width takes a pass to find
+    encoder, hasher, parts = Encoder(schema, "predict"), RowHasher(schema), []
+    for frame in frames:
+        batch = encoder.encode(frame := replace(frame, faults=dict(frame.faults)), labels=False)
+        rows = np.flatnonzero(frame.good())
+        bags = [Bag(*bag[:2]).take(rows) for bag in batch.bags]
+        parts.append((hasher.of(batch)[rows], batch.numbers[rows], Bag.side_by_side(bags, len(rows))))
+    hashes, rows, copies = np.unique(np.concatenate([part[0] for part in parts]), return_index=True, return_counts=True)
+    if copies.max(initial=0) < 2:
+        return None
+    numbers, bag = (
+        np.concatenate([part[1] for part in parts])[rows],
+        Bag.stacked([part[2] for part in parts]).take(rows),
+    )
+    found = Copies.of(numbers, bag, np.zeros(len(rows), int), copies, sampled_share)
+    # Many copies of a few rows are oversampling, if those rows all have about as many.
+    is_popular = found.is_common & (copies > _ABOVE_OTHERS * np.median(copies[copies > 1]))
+    n_copies = int((copies - 1)[~found.is_common | ((copies >= _MANY_COPIES) & ~is_popular)].sum())
+    if found.is_closed or n_copies < max(2, _LEAST_COPIES * copies.sum() * sampled_share):
+        return None
+    return CopyKey("", (), sampled=len(rows), common=tuple(hashes[is_popular].tolist()))
+
+
+def key_of(
+    schema: Schema, options: Options, names: Sequence[str], samples: Samples, sampled_share: float
+) -> GroupKey | TimeKey | None:
+    """Return what splits the rows: --time, --group, an id that repeats or the rows' copies. None deals them singly."""
+    frames = [frame for of_file in samples.values() for frame in of_file]
+    name = next((name for name in names if schema.group and schema.key(name) == schema.key(schema.group)), "")
+    for flag, wanted in options.splitting.items():
+        check_unused(schema, name := names[find_column(wanted, names, flag)], flag)
     if options.time:
         return _time_key(name, schema, options, samples)
+    if not name:
+        return _copy_key(schema, frames, sampled_share) if frames else None
     key = GroupKey(name, schema.missing_categories, common_order(samples, name, options.date_order or ""))
-    return replace(key, sampled=len(np.unique(_values(key, [frame for own in samples.values() for frame in own]))))
+    return replace(key, sampled=len(np.unique(_values(key, frames))))

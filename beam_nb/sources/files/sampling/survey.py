@@ -127,12 +127,12 @@ def survey(
 ) -> Survey:
     """Without a model's schema, find one. Either way, refuse now what the sample shows will fail.
 
-    With `splits`, some of the rows are to be tested on, as --group or --time says if either is given.
+    With `splits`, some of the rows are to be tested on.
     """
     check_format(options.format)
     schema = schema and adapted(schema, options)
     expected = Expected(options, schema, labelled=purpose != "predict", learning=purpose in ("train", "cv"))
-    expected = replace(expected, splits=splits and bool(options.splitting))
+    expected = replace(expected, splits=splits)
     first_files = list(islice(list_files(patterns, lakes := Lakes()), LISTED_FILES + 1))
     expected = replace(expected, labels=frozenset(labels[:1000]), tables=lakes.tables)
     return _survey(patterns, first_files, expected, purpose)
@@ -156,17 +156,17 @@ def _survey(patterns: Sequence[str], first_files: Sequence[File], expected: Expe
     if {".", ","} <= {sampled.layout.dialect.decimal for sampled in seen.values()}:
         seen = _file_samples(chosen, replace(expected, decimal=","))  # one file shows how to read 1.250 in the others
     frames = [frame for sampled in seen.values() for frame in sampled.frames]
+    whole = size is not None and len(chosen) == len(files) and all(sampled.whole for sampled in seen.values())
+    sampled_bytes = sum(file.size * sampled.share for file, sampled in seen.items())
+    share = 1.0 if whole else min(sampled_bytes / sum(file.size for file in files), 1)
     if not (schema := expected.schema):
         if not any(frame.rows for frame in frames):
             raise InputError(f"{printable(', '.join(patterns))}: there are no rows.")
-        whole = size is not None and len(chosen) == len(files) and all(sampled.whole for sampled in seen.values())
         samples = list(seen.values())
         if (weighted := _with_declared_weight(options, [sampled.layout for sampled in samples])) != options:
             return _survey(patterns, first_files, replace(expected, options=weighted), purpose)
         if keyed := format_of(samples[0].layout).keyed:
             samples = _with_named_keys(samples, options, whole)
-        sampled_bytes = sum(file.size * sampled.share for file, sampled in seen.items())
-        share = 1.0 if whole else min(sampled_bytes / sum(file.size for file in files), 1)
         table_sample = _table_sample(samples, expected.table_of(next(iter(seen)).path), share)
         try:
             schema = _with_folder_columns(schema_of(table_sample, options, whole, expected.labelled), samples[0].layout)
@@ -184,7 +184,7 @@ def _survey(patterns: Sequence[str], first_files: Sequence[File], expected: Expe
     by_path = {file.path: sampled.frames for file, sampled in seen.items()}
     schema = with_date_orders(schema, by_path)
     names = list(dict.fromkeys(name for sampled in seen.values() for name in sampled.layout.columns))
-    key = key_of(schema, options, names, by_path) if expected.splits else None
+    key = key_of(schema, options, names, by_path, share) if expected.splits else None
     layouts = {file.path: sampled.layout for file, sampled in seen.items()}
     versions = {file.path: (file.size, file.modified) for file in seen}
     return Survey(schema, layouts, sum(int(frame.good().sum()) for frame in frames), size, expected, versions, key)
