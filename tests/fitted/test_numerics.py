@@ -1,4 +1,4 @@
-"""Each loss's gradient against finite differences, and each left-out term against counting again without the row."""
+"""Each loss's gradient against finite differences, and each left-out term against counting again without the rows."""
 
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from beam_nb.additive.tables import ClassTable
 from beam_nb.additive.views import TokenRows
 from beam_nb.learn.fitted import bins
 from beam_nb.learn.fitted.label_counts import FUNCTIONS, LabelCounts, label_shares
+from beam_nb.learn.fitted.left_out import LeftOut
 from beam_nb.learn.fitted.losses import SigmoidLoss, SoftmaxLoss, Weights
 from beam_nb.learn.fitted.pairs import PairCounts
 from beam_nb.learn.fitted.regression import Limits, Objective
@@ -61,35 +62,50 @@ def test_gradients_match_finite_differences(loss, height, n_earlier):
     np.testing.assert_allclose(objective(point)[1], approx_fprime(point, lambda at: objective(at)[0], 1e-7), atol=1e-3)
 
 
-def counted(cells, shape, without=None):
+@pytest.fixture(params=[None, np.arange(N_ROWS) // 3], ids=["rows", "groups"])
+def groups(request):
+    return request.param
+
+
+def others(row, groups):
+    """Mark the rows that stay when this one leaves."""
+    groups = np.arange(N_ROWS) if groups is None else groups
+    return groups != groups[row]
+
+
+def offsets_of(groups):
+    return np.arange(N_ROWS + 1) if groups is None else np.append(np.unique(groups, return_index=True)[1], N_ROWS)
+
+
+def counted(cells, shape, staying=True):
     counts = np.zeros((N_CLASSES, *shape))
-    np.add.at(counts, (TRUTH, *cells), WEIGHTS * (np.arange(N_ROWS) != without))
+    np.add.at(counts, (TRUTH, *cells), WEIGHTS * staying)
     return counts
 
 
 @pytest.mark.parametrize("name", bins.NUMBER_TERMS)
-def test_a_numbers_terms(name, monkeypatch):
+def test_a_numbers_terms(name, monkeypatch, groups):
     whole = bins.BinCounts(
         Bins(0, 0, np.arange(4.0), (0, 5)), counted(CELLS[:1], [6]), np.array([-2, -1, 0, 1, 2, 0.0])
     )
     class_weights = whole.counts.sum(axis=1)
-    found = whole.left_out(name, class_weights, 1.2, CLASSES, CELLS[0], LEFT_OUT)
+    found = whole.left_out(name, class_weights, 1.2, CLASSES, CELLS[0], LeftOut(LEFT_OUT, groups))
     # The smoother and the variance are documented to stay those of all rows.
     smoother, (_, variance) = bins.smoother(whole.counts.sum(axis=0), 0.1), whole._gaussian(class_weights, 1.2)
     monkeypatch.setattr(bins, "smoother", lambda *_: smoother)
     monkeypatch.setattr(bins.BinCounts, "_gaussian", lambda self, *_: (self.counts @ self.deviations, variance))
     for row in range(N_ROWS):
-        rest = replace(whole, counts=counted(CELLS[:1], [6], row))
+        rest = replace(whole, counts=counted(CELLS[:1], [6], others(row, groups)))
         np.testing.assert_allclose(
             found[:, row], rest.term(name, rest.counts.sum(axis=1), 1.2)[:, CELLS[0, row]], atol=1e-12
         )
 
 
-def test_a_pairs_term():
+def test_a_pairs_term(groups):
     axes = (Axis(None, np.arange(6), np.ones(6)),) * 2
-    found = PairCounts(axes, counted(CELLS, [6, 6]), 1.2).left_out(CLASSES, *CELLS, LEFT_OUT)
+    found = PairCounts(axes, counted(CELLS, [6, 6]), 1.2).left_out(CLASSES, *CELLS, LeftOut(LEFT_OUT, groups))
     for row in range(N_ROWS):
-        expected = PairCounts(axes, counted(CELLS, [6, 6], row), 1.2).term()[:, *CELLS[:, row]]
+        expected = PairCounts(axes, counted(CELLS, [6, 6], others(row, groups)), 1.2).term()[:, *CELLS[:, row]]
         np.testing.assert_allclose(found[:, row], expected, atol=1e-12)
 
 
@@ -98,11 +114,11 @@ ROWS = TokenRows(
 )
 
 
-def test_the_terms_of_tokens():
+def test_the_terms_of_tokens(groups):
     whole = TokenCounts.smoothing(ClassTable.of(LEFT_OUT @ TOKENS), 1.0)
-    ratios, votes, _ = whole.left_out(ROWS, TRUTH, WEIGHTS, CLASSES.astype(np.int32))
+    ratios, votes, _ = whole.left_out(ROWS, TRUTH, WEIGHTS, offsets_of(groups), CLASSES.astype(np.int32))
     for row in range(N_ROWS):
-        rest = TokenCounts.smoothing(ClassTable.of(np.delete(LEFT_OUT, row, 1) @ np.delete(TOKENS, row, 0)), 1.0)
+        rest = TokenCounts.smoothing(ClassTable.of(LEFT_OUT * others(row, groups) @ TOKENS), 1.0)
         np.testing.assert_allclose(
             votes[:, row], rest.scores(np.zeros(N_CLASSES), 1, EMPTY).dense() @ TOKENS[row], atol=1e-12
         )
@@ -113,7 +129,7 @@ def test_the_terms_of_tokens():
 
 
 @pytest.mark.parametrize("is_dense", [True, False])
-def test_the_terms_of_several_labels(is_dense):
+def test_the_terms_of_several_labels(is_dense, groups):
     def counts_of(table):
         sparse = TokenCounts.smoothing(ClassTable.of(table), 1.0)
         entries = sparse.offsets, sparse.classes, sparse.values, len(table)
@@ -124,12 +140,12 @@ def test_the_terms_of_several_labels(is_dense):
         )
 
     added = np.vstack([np.ones(N_ROWS), HAS_LABEL]) * WEIGHTS  # class by row
-    others = added.sum(axis=1) - added.T
+    staying = np.array([added @ others(row, groups) for row in range(N_ROWS)])
     found, _ = label_terms_left_out(
-        counts_of(added @ TOKENS), ROWS, added.T.copy(), label_shares(others, 1.0).copy(order="C")
+        counts_of(added @ TOKENS), ROWS, added.T.copy(), label_shares(staying, 1.0), offsets_of(groups)
     )
     for row in range(N_ROWS):
-        rest = counts_of(np.delete(added, row, 1) @ np.delete(TOKENS, row, 0))
+        rest = counts_of(added * others(row, groups) @ TOKENS)
         for function, weights in enumerate(np.eye(len(FUNCTIONS))):
-            expected = rest.scores(others[row], weights[:, None].repeat(len(added), 1)).dense() @ TOKENS[row]
+            expected = rest.scores(staying[row], weights[:, None].repeat(len(added), 1)).dense() @ TOKENS[row]
             np.testing.assert_allclose(found[row, 1:, function], expected, atol=1e-10)

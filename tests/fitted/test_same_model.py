@@ -73,7 +73,7 @@ def test_a_model_built_in_parts_has_the_counts_and_nearly_the_loss(how):
 
 def word_pairs(model):
     words = [*model.basis.counted[2].sums.terms.texts(), ""]
-    keys = np.concatenate([own.keys for own in model.fit.details[2][1:]]).tolist()
+    keys = np.concatenate([own.keys for own in model.fit.word_pairs[2]]).tolist()
     return {tuple(words[-1 if half == EDGE else half] for half in divmod(key, 1 << 32)) for key in keys}
 
 

@@ -62,7 +62,7 @@ class Fit:
         return replace(self, weights={name: weights * factor for name, weights in self.weights.items()})
 
     def cautious(self, basis: Basis) -> "Fit":
-        """Return weights that owe nothing to a sample: the plain ones, shrunk for many columns or words and few rows."""
+        """Return weights that owe nothing to a sample: the plain ones, shrunk for many columns and few rows."""
         many = [basis.table(feature).totals.sum() / basis.weight for feature in basis.texts]
         many += [len(basis.table(feature)) ** 0.5 for feature in basis.vectors]
         factor = min(1, 1.5 / max(len(basis.numbers) + len(basis.categories) + sum(many), 1) ** 0.5)

@@ -1,0 +1,91 @@
+"""A group of rows is one piece of evidence: in the sample, the fit and the splits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+from support import assembled, assert_same_model, fit, source_of, summed
+
+from beam_nb.learn.fitted import sample
+
+
+def customers(n_rows, seed=0, signal=1.0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n_rows, 8)).round(3)).add_prefix("x")
+    table["town"] = [f"t{number}" for number in rng.integers(40, size=n_rows)]
+    return table.assign(label=np.where(signal * (table.x0 + table.x1) + rng.logistic(size=n_rows) > 0, "yes", "no"))
+
+
+def monthly(table, months=12):
+    ids = [f"c{number}" for number in range(len(table))]
+    return pd.concat([table.assign(customer_id=ids, x2=table.x2 + month / 100) for month in range(months)])
+
+
+@pytest.fixture
+def loss_of(tmp_path):
+    def loss(table, test=None, **options):
+        table.to_csv(tmp_path / "a.csv", index=False)
+        test = customers(2000, 99) if test is None else test
+        return log_loss(test.label, fit(tmp_path / "a.csv", **options).predict_proba(test))
+
+    return loss
+
+
+def test_repeated_customers_copies_and_scaled_weights_change_little(loss_of):
+    table = customers(400)
+    expected = loss_of(table)
+    assert loss_of(monthly(table)) == pytest.approx(expected, rel=0.03)
+    assert loss_of(monthly(table).rename(columns={"customer_id": "who"}), group="who") == pytest.approx(
+        expected, rel=0.03
+    )
+    assert loss_of(pd.concat([table] * 5)) == pytest.approx(expected, rel=1e-3)
+    for weight in (0.01, 7, 1e6):
+        assert loss_of(table.assign(w=weight), weight="w") == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_oversampled_class_is_no_worse_than_a_uniform_prior(loss_of):
+    table = customers(3000)
+    rare, common = table[table.label == "yes"][:30], table[table.label == "no"]
+    assert loss_of(pd.concat([common, *[rare] * 50])) < 1.1 * loss_of(pd.concat([common, rare]), prior="uniform")
+
+
+def test_a_table_of_counts_gives_the_model_of_its_rows(loss_of):
+    rows = customers(600).assign(a=lambda t: t.x0 > 0, b=lambda t: t.x1 > 0, c=lambda t: t.x2 > 0)[
+        ["a", "b", "c", "label"]
+    ]
+    assert loss_of(rows.value_counts().reset_index(), rows, weight="count") == pytest.approx(loss_of(rows, rows))
+
+
+@pytest.mark.parametrize("n_rows", [6, 12, 30])
+def test_noise_is_hardly_worse_than_the_class_shares(loss_of, n_rows):
+    tables = [customers(n_rows, seed, 0).assign(label=["no", "yes"] * (n_rows // 2)) for seed in range(8)]
+    assert np.mean([loss_of(table, customers(300, 99, 0)) for table in tables]) < 1.1 * np.log(2)
+
+
+@pytest.mark.parametrize("command", [["train", "--holdout", 0.3], ["cv", "--folds", 3]])
+@pytest.mark.parametrize(
+    ("repeated", "said"), [(lambda t: pd.concat([t, t]), "copies_together"), (lambda t: monthly(t, 3), "group")]
+)
+def test_random_labels_on_repeated_rows_score_chance(nb, command, repeated, said):
+    repeated(customers(600, signal=0)).sample(frac=1, random_state=0).to_csv("a.csv", index=False)
+    found = nb.json(command[0], "a.csv", *command[1:], "--plain", "--column", "x0=categorical")
+    found = found.get("evaluation", found)
+    assert said in found
+    assert found["accuracy"] < 0.6
+
+
+def test_rows_that_repeat_by_chance_are_split_singly(nb):
+    customers(400).assign(a=lambda t: t.x0 > 0, b=lambda t: t.x1 > 0)[["a", "b", "label"]].to_csv("a.csv", index=False)
+    found = nb.json("train", "a.csv", "--holdout", 0.25)["evaluation"]
+    assert (found["rows"], "copies_together" in found) == (100, False)
+
+
+def test_large_groups_are_bounded_in_the_same_way_in_any_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "ROWS", 400)
+    monkeypatch.setattr(sample, "GROUP_ROWS", 10)
+    table = customers(3000).assign(who=np.arange(3000) % 5)
+    table.to_csv(tmp_path / "a.csv", index=False)
+    table[::-1].to_csv(tmp_path / "b.csv", index=False)
+    parts = summed(source_of(tmp_path / "b.csv", block_bytes=4000, group="who"))
+    assert len(parts) > 3
+    assert_same_model(fit(tmp_path / "a.csv", group="who"), assembled(parts))
