@@ -14,6 +14,7 @@ from beam_nb.errors import InputError, missing_extra, printable
 from beam_nb.storage.beam_store import BeamStore
 from beam_nb.storage.local import LocalDisk
 from beam_nb.storage.local import as_private_as as as_private_as
+from beam_nb.storage.local import for_its_owner as for_its_owner
 from beam_nb.storage.objects import COPIES_AT_ONCE
 from beam_nb.storage.store import Store
 
