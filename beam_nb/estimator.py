@@ -63,12 +63,14 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         plain: bool = False,
         date_order: str | None = None,
         keep_sample: bool = False,
+        boost: bool = False,
     ) -> None:
         self.family, self.columns, self.alpha, self.prior = family, columns, alpha, prior
         self.tokens, self.ngrams, self.binary, self.min_count = tokens, ngrams, binary, min_count
         self.plain = plain
         self.date_order = date_order
         self.keep_sample = keep_sample
+        self.boost = boost
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -113,6 +115,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             family=self.family,
             columns=self.columns,
             plain=self.plain,
+            boost=self.boost,
             date_order=self.date_order,
             alpha=self.alpha,
             tokens=self.tokens,

@@ -5,7 +5,7 @@ Each field is a flag of the command line and a keyword of the transforms and the
 
 import codecs
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from beam_nb.errors import InputError, printable
@@ -191,6 +191,7 @@ class Options:
         (), MODEL, "NAME=F", "a family, text, date or ignore; repeatable", _columns, "--column", repeatable=True
     )
     plain: bool = _option(False, MODEL, None, "textbook Naive Bayes, without fitted weights", bool)
+    boost: bool = _option(False, MODEL, None, "add trees, for columns that act together", bool)
     alpha: float | None = _option(None, MODEL, "A", "the plain model's smoothing (default: 1)", number(float, 0, 1e99))
     prior: str | None = _option(
         None, MODEL, "P", "smoothed (default), empirical, uniform, a pseudo-count, or spam=0.1,ham=0.9", prior_text
@@ -249,7 +250,11 @@ class Options:
 
     def applied(self, schema: Schema) -> Schema:
         """Return a new schema as that of the model which these options ask for: fitted or plain."""
-        return schema if self.asks_for_plain else schema.for_fitting(self.tokens)
+        if self.asks_for_plain and self.boost:
+            raise InputError(
+                "--boost adds trees to the fitted model, so it cannot go with --plain, --alpha or --family."
+            )
+        return schema if self.asks_for_plain else replace(schema.for_fitting(self.tokens), boosted=self.boost)
 
     @property
     def dialect(self) -> Dialect:

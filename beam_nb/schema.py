@@ -140,6 +140,7 @@ class Schema:
     thousands: bool | None = None  # whether the sample had thousands separators; None if that is not known
     fold_forms: bool = True  # whether a full-width category counts with the plain one, and true with yes
     fitted: bool = False  # whether the model has fitted weights, or is the textbook one
+    boosted: bool = False  # whether a fitted model is to have trees too
     label_separator: str | None = None  # between a row's labels; None if it has only one
     group: str = ""  # the column whose every value is one piece of evidence, however many rows it has
     empty_lists: bool = True  # whether an empty list is a row with none of the labels, rather than an unlabelled one
@@ -242,6 +243,7 @@ class Schema:
             thousands=fields.get("thousands"),
             fold_forms=fields.get("fold_forms", False),
             fitted=fields.get("fitted", False),
+            boosted=fields.get("boosted", False),
             label_separator=fields.get("label_separator"),
             group=fields.get("group", ""),
             empty_lists=fields.get("empty_lists", False),

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.additive.axes import Axis, Bins, CellFinder, equal_bins, range_names
+from beam_nb.additive.axes import Axis, Bins, equal_bins, range_names
+from beam_nb.additive.columns import ColumnReader
 from beam_nb.additive.evidence import Evidence
 from beam_nb.additive.index import TokenIndex, Tokens
 from beam_nb.additive.kernels._cells import add_cells
 from beam_nb.additive.kernels._score import BinTable
 from beam_nb.additive.links import Link
 from beam_nb.additive.tables import ClassTable
-from beam_nb.additive.term import MISSING, Contributions, Effect, Rows, Term, TermScorer, Training, difference
+from beam_nb.additive.term import Contributions, Effect, Rows, Term, TermScorer, Training, difference
 from beam_nb.features.batch import compacted, starts_of
 from beam_nb.schema import Schema
 
-UNSEEN = "(unseen)"
 _SHOWN_RANGES = 8
 
 
@@ -27,41 +27,18 @@ class _Tables:
 
     def __init__(self, terms: Sequence["Lookup"], index: TokenIndex) -> None:
         self.terms = terms
-        columns = {axis.feature: axis.column for term in terms for axis in term.axes}.values()
-        self.bins = [column for column in columns if isinstance(column, Bins)]
-        self.categories = [column for column in columns if isinstance(column, Tokens)]
-        self._finder = CellFinder(self.bins, self.categories, index)
-        self.position_of = {feature: position for position, feature in enumerate(self._finder.features)}
+        self._reader = ColumnReader((axis.column for term in terms for axis in term.axes), index)
+        self.position_of = self._reader.position_of
         self.scores = np.ascontiguousarray(np.concatenate([term.scores.T for term in terms]))
         self.offsets = starts_of(np.array([term.scores.shape[1] for term in terms]))[:-1]
 
     def cells(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Return each term's cell as row by term, and each column's own as column by row."""
-        columns = self._finder.cells(rows.batch.numbers, rows.batch.bags, rows.known, rows.positions)
+        columns = self._reader.cells(rows)
         cells = np.empty((len(self.terms), len(rows.positions)), np.int32)
         for out, term in zip(cells, self.terms, strict=True):
             out[:] = term.cell_of([columns[self.position_of[axis.feature]] for axis in term.axes])
         return np.ascontiguousarray(cells.T), columns
-
-    @cached_property
-    def _spellings(self) -> tuple[Any, np.ndarray]:
-        """A gap, then each category's values and one that is unseen; and where those of each column start."""
-        import pyarrow as pa
-
-        lists = [[*column.names(), UNSEEN] for column in self.categories]
-        texts = [MISSING, *(text or MISSING for names in lists for text in names)]
-        return pa.array(texts, pa.string()), 1 + starts_of(np.array([0] * len(self.bins) + list(map(len, lists))))
-
-    def _values(self, rows: Rows, columns: np.ndarray, row: np.ndarray, column: np.ndarray) -> Any:
-        """Write the value of row[i] in column[i], for each i."""
-        from beam_nb.frames.texts import where, written
-
-        spellings, offsets = self._spellings
-        is_number, slots = column < len(self.bins), np.array([bins.slot for bins in self.bins], int)
-        numbers = np.zeros(len(row))
-        numbers[is_number] = rows.batch.numbers[rows.positions[row[is_number]], slots[column[is_number]]]
-        named = spellings.take(np.where(is_number, 0, offsets[column] + columns[column, row]))
-        return where(is_number & ~np.isnan(numbers), written(numbers), named)
 
     def describe(self, rows: Rows, columns: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
         from beam_nb.frames.texts import joined, picked, where
@@ -71,9 +48,9 @@ class _Tables:
         features = [self.terms[number].features for number in distinct.tolist()]
         names = picked([" & ".join(schema.features[one].name for one in both) for both in features], which)
         first, last = (np.array([self.position_of[both[end]] for both in features])[which] for end in (0, -1))
-        values = self._values(rows, columns, row, first)
+        values = self._reader.values(rows, columns, row, first)
         if (first != last).any():
-            values = where(first == last, values, joined(values, " & ", self._values(rows, columns, row, last)))
+            values = where(first == last, values, joined(values, " & ", self._reader.values(rows, columns, row, last)))
         return names, values
 
 

@@ -72,11 +72,33 @@ class ClassTable:
 
     def at(self, classes: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Return table[classes[i], cells[i]] for each i."""
-        keys = self.cell_of_entries().astype(np.int64) * self.n_classes + self.classes
-        order = np.argsort(keys, kind="stable")
-        entries = positions_in(keys[order], cells.astype(np.int64) * self.n_classes + classes)
         shared = np.broadcast_to(self.base, self.n_classes)[classes] + np.broadcast_to(self.common, len(self))[cells]
-        return np.append(self.values[order], 0)[entries] + shared
+        return np.append(self.values, 0)[self.entries_at(classes, cells)] + shared
+
+    def entries_at(self, classes: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Return the entry for classes[i] and cells[i], or -1, for each i."""
+        distinct, ranks = np.unique(cells, return_inverse=True)
+        offsets, entries = ranges(self.offsets, distinct)
+        keys = np.repeat(np.arange(len(distinct)), np.diff(offsets)) * self.n_classes + self.classes[entries]
+        order = np.argsort(keys, kind="stable")
+        return np.append(entries[order], -1)[positions_in(keys[order], ranks * self.n_classes + classes)]
+
+    def plus(self, classes: np.ndarray, cells: np.ndarray, values: np.ndarray) -> "ClassTable":
+        """Add values at some distinct places, whose cells rise. The table's own values are used up."""
+        entries = self.entries_at(classes, cells)
+        self.values[entries[entries >= 0]] += values[entries >= 0]
+        if not len(new := np.flatnonzero(entries < 0)):
+            return self
+        ends, offsets = (
+            self.offsets[cells[new] + 1],
+            self.offsets + starts_of(np.bincount(cells[new], minlength=len(self))),
+        )
+        return replace(
+            self,
+            offsets=offsets,
+            classes=np.insert(self.classes, ends, classes[new]),
+            values=np.insert(self.values, ends, values[new]),
+        )
 
     def first_class(self) -> np.ndarray:
         """Return the entries of class 0, by cell."""

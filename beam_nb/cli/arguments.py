@@ -134,7 +134,9 @@ def _cv(parser: Parser) -> None:
     _add_options(dealt, "fold")
     _add_options(parser, "group", "time")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")
-    parser.add_argument("--tune", action="store_true", help="compare with the plain settings that no flag has set")
+    parser.add_argument(
+        "--tune", action="store_true", help="try --boost; or with --plain, the settings that no flag has set"
+    )
 
 
 def _changing(parser: Parser) -> None:

@@ -29,9 +29,8 @@ def _text(value: object) -> str:
 def _print_trials(result: dict[str, Any]) -> None:
     trials = result["trials"]
     names = [name for name in trials[-1] if name not in ("accuracy", "log_loss", "cost")]
-    if not trials[0]["fitted"]:
-        names.remove("fitted")
-    ranked = sorted(trials, key=lambda t: (t.get("cost", -t["accuracy"]), t["log_loss"] if trials[0]["fitted"] else 0))
+    names.remove("fitted")
+    ranked = sorted(trials, key=lambda t: t.get("cost", t["log_loss"] if t["fitted"] else -t["accuracy"]))
     costs = ["Cost"] if "cost" in trials[0] else []
     shown = [trial for place, trial in enumerate(ranked) if place < _SHOWN_TRIALS or trial is trials[0]]
     rows = [
@@ -46,7 +45,10 @@ def _print_trials(result: dict[str, Any]) -> None:
     ]
     print(f"Compared {len(trials)} settings. The best:")
     print_table([*map(str.title, names), "Accuracy", "Log loss", *costs, ""], rows, left=len(names))
-    print("\nThe winner was picked on these same rows, so its score is slightly optimistic.\n")
+    if result["recommended"] == result["settings"]:
+        print("\nThe winner was picked on these same rows, so its score is slightly optimistic.\n")
+    else:
+        print("\nGive --boost for the better model. The figures below, and any model written, are without it.\n")
 
 
 def _print(result: dict[str, Any], arguments: Namespace) -> None:
@@ -69,8 +71,6 @@ def run(arguments: Namespace) -> None:
     if arguments.fold and job.options.splitting:
         raise InputError("--fold-column sets the folds by itself, so it cannot go with --group or --time.")
     source, settings = training_input(job, "cv" if arguments.fold else "train", splits=not arguments.fold)
-    if source.schema.several_labels and arguments.tune:
-        raise InputError("--tune compares plain models, and there is none for several labels a row. Leave it out.")
     if arguments.time:
         source = replace(source, split=Folds(arguments.folds + 1, arguments.seed, in_order=True))
     elif not arguments.fold:
@@ -78,8 +78,12 @@ def run(arguments: Namespace) -> None:
     elif not source.schema.named("fold"):
         raise InputError("With --like, --fold-column takes the column's name.")
     keeps_sample, settings = settings.keep_sample, replace(settings, keep_sample=False)
-    untuned = Candidate(settings, fitted=source.schema.fitted)
+    untuned = Candidate(settings, fitted=source.schema.fitted, boosted=source.schema.boosted)
     tried = candidates(source.schema, settings, job.options.given()) if arguments.tune else [untuned]
+    if arguments.tune and len(tried) == 1:
+        job.console.note("The fitted model of texts and vectors has no settings to tune. With --plain, it has several.")
+    asked_for = source
+    source = source.with_schema(replace(source.schema, boosted=any(candidate.boosted for candidate in tried)))
     with job.launcher() as launcher:
         from beam_nb.launch import jobs
 
@@ -90,7 +94,9 @@ def run(arguments: Namespace) -> None:
         if arguments.model:
             path = done.paths[0]
             if keeps_sample and load(path).fit:  # the folds' sums are a side input, so they could not bring it
-                path = jobs.train(launcher, replace(source, split=None), replace(settings, keep_sample=True)).paths[0]
+                path = jobs.train(launcher, replace(asked_for, split=None), replace(settings, keep_sample=True)).paths[
+                    0
+                ]
             with storage.for_its_owner(keeps_sample):
                 storage.copy(path, arguments.model)
     if arguments.json:

@@ -55,6 +55,9 @@ def _print(found: dict[str, Any]) -> None:
         _print_effects(columns[:_SHOWN_COLUMNS], found["pairs"][:_SHOWN_COLUMNS])
     elif not fitted:
         _print_information(columns[:_SHOWN_COLUMNS])
+    if forest := found.get("forest"):
+        shares = [[column["column"], f"{column['share']:.1%}"] for column in forest["columns"][:_SHOWN_COLUMNS]]
+        print_table([f"The trees move the log odds by {forest['effect']:.2f}, through", "Share"], shares)
     for column in (column for column in columns if column.get("gives_away_label")):
         print(f"{quoted(column['column'])} all but gives away the label. Leave it out unless it is known in time.")
     named = sum(column["family"] != "ignore" for column in found["columns"]) > 1

@@ -40,16 +40,17 @@ def showing_progress(title: str, size: int | None, note: Callable[[str], None], 
     from rich import progress
     from rich.console import Console
 
+    from beam_nb.learn.fitted.boosting import tree_listeners
     from beam_nb.sources.files.scan import progress_listeners
 
     columns = [progress.TextColumn(title), progress.BarColumn(), progress.TimeElapsedColumn()]
     if size:
         columns += [progress.DownloadColumn(), progress.TransferSpeedColumn()]
-    else:
-        columns += [progress.TextColumn("{task.fields[tasks]}")]
+    columns += [progress.TextColumn("{task.fields[tasks]}")]
     bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     task, timer = bar.add_task(title, total=size, tasks=""), threading.Timer(_BAR_DELAY, bar.start)
     progress_listeners.append(lambda done: bar.advance(task, done) if size else None)
+    tree_listeners.append(lambda grown: bar.update(task, tasks=f"tree {grown}"))
     timer.start()
     try:
         yield Progress(title, note, bar)
@@ -57,5 +58,6 @@ def showing_progress(title: str, size: int | None, note: Callable[[str], None], 
         timer.cancel()
         timer.join()
         progress_listeners.pop()
+        tree_listeners.pop()
         if bar.live.is_started:
             bar.stop()

@@ -75,6 +75,8 @@ def print_model(summary: dict[str, Any]) -> None:
     print_table(["Column", "Form" if summary["fitted"] else "Family"], rows, left=2)
     if summary["fitted"]:
         _print_fit(summary.get("pairs", []))
+    if summary["trees"]:
+        print(f"It has {counted(summary['trees'], 'tree')} too.")
     if summary["fitted"] and summary["group"]:
         print(f"The rows of each {quoted(summary['group'])} are weighed together, as one piece of evidence.")
     if summary["sample_rows"]:

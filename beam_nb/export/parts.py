@@ -5,6 +5,7 @@ from functools import singledispatch
 
 import numpy as np
 
+from beam_nb.additive.forest import Forest
 from beam_nb.additive.links import Softmax
 from beam_nb.additive.lookup import Lookup
 from beam_nb.additive.model import AdditiveModel
@@ -53,6 +54,8 @@ def _as_lookup(term: TokenTerm) -> Lookup:
 
 def parts_of(model: AdditiveModel, target: str) -> list[Term]:
     """Return the model's terms, with each category as a Lookup, or refuse what no target can hold."""
+    if any(isinstance(term, Forest) for term in model.terms):
+        raise InputError(f"{target} cannot express the model's trees. Train without --boost, or score with predict.")
     for term in model.terms:
         check_size(model, term, target, term.width if isinstance(term, TokenTerm) else 0)
     for term in model.vanishing:

@@ -59,11 +59,11 @@ def _vector(model: AdditiveModel) -> Native:
         raise InputError(
             f"{_TARGET}'s Naive Bayes gives a row one label, and this model several. Export to sklearn or sql."
         )
+    parts = parts_of(model, _TARGET)
     for term in model.terms:
         if (kind := column_of(model, term).kind) in ("text", "category"):
             what = "text" if kind == "text" else term.form
             raise refusal(model, term, _TARGET, f"it is {what}, and Spark takes one vector of numbers of one family.")
-    parts = parts_of(model, _TARGET)
     for curve in (part for part in parts if part.form == "curve"):
         why = "the fitted model gives it a curve, and Spark has none."
         raise refusal(model, curve, _TARGET, why, "Train with --plain and one --family, such as gaussian.")

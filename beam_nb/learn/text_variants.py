@@ -5,12 +5,8 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-import numpy as np
-
 from beam_nb.learn.tuning import Candidate
 from beam_nb.schema import Column, Repeats, Schema, Words
-from beam_nb.stats.bucketing import has_histogram
-from beam_nb.stats.histograms import Histograms, slots_of
 from beam_nb.stats.runs import TermRun, with_runs
 from beam_nb.stats.totals import Totals
 
@@ -70,17 +66,7 @@ def with_ways(schema: Schema, totals: Totals, ways: Mapping[int, Way | None]) ->
     return with_runs(totals, [*runs, TermRun.of(totals, first, len(schema.features))])
 
 
-def _own_histograms(schema: Schema, histograms: Histograms) -> Histograms:
-    """Leave out the histograms that only a fitted model keeps, if the schema is plain."""
-    wanted = np.array([has_histogram(schema, schema.features[feature].column) for feature in schema.numbers], bool)
-    kept = wanted[slots_of(histograms.keys)]
-    return Histograms(histograms.keys[kept], histograms.entries[kept], histograms.shifts * wanted)
-
-
 def by_itself(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:
     """Return the schema and totals that training with the candidate's settings would have given."""
     totals = with_ways(schema, totals, ways_of(schema, wide, candidate))
-    own = replace(schema, columns=tuple(map(candidate.column, schema.columns)), fitted=candidate.fitted)
-    if schema.fitted and not own.fitted:
-        totals = replace(totals, histograms=_own_histograms(own, totals.histograms))
-    return own, totals
+    return replace(schema, columns=tuple(map(candidate.column, schema.columns)), boosted=candidate.boosted), totals

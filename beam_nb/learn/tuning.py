@@ -18,22 +18,21 @@ class Candidate:
     family: str | None = None  # for the columns that are multinomial or complement
     ngrams: int | None = None
     binary: bool | None = None
-    tokens: str | None = None
     fitted: bool = False
+    boosted: bool = False
 
     def column(self, column: Column) -> Column:
         if self.family and column.family in COUNTING_FAMILIES:
             column = replace(column, family=self.family)
         if column.words and self.ngrams is not None and self.binary is not None:
             binary = self.binary or family_named(column.family).presence_only
-            tokens = self.tokens or column.words.tokens
-            column = replace(column, words=Words(tokens, self.ngrams, binary, column.words.hash_bits))
+            column = replace(column, words=Words(column.words.tokens, self.ngrams, binary, column.words.hash_bits))
         return column
 
     def to_json(self, schema: Schema) -> dict[str, Any]:
         """List what can differ between the candidates for this schema."""
         if self.fitted:
-            return {"fitted": True, "prior": self.settings.prior}
+            return {"fitted": True, "boost": self.boosted, "prior": self.settings.prior}
         own = {name: value for name in ("family", "ngrams", "binary") if (value := getattr(self, name)) is not None}
         numbers = (
             {"numbers": self.settings.numbers}
@@ -49,17 +48,17 @@ def _choices(first: Any, others: Collection[Any], tuned: bool) -> list[Any]:
 
 def candidates(schema: Schema, settings: Settings, fixed: Mapping[str, Any]) -> list[Candidate]:
     """List the candidates. The first is the model that `train` would make. `fixed` holds what flags have set."""
+    if schema.fitted:  # trees are tried if there is a table for them
+        has_table = any(feature.column.kind in ("number", "category") for feature in schema.features)
+        return [
+            Candidate(settings, fitted=True, boosted=boosted)
+            for boosted in _choices(schema.boosted, (False, True), has_table)
+        ]
     columns = [feature.column for feature in schema.features]
     counting = next((column.family for column in columns if column.family in COUNTING_FAMILIES), None)
     words = next((column.words for column in columns if column.words), None)
     smoothed = any(family_named(column.family).smoothed for column in columns)
     tried = []
-    tokens = None
-    if schema.fitted:
-        tried.append(Candidate(settings, fitted=True))
-        tokens = fixed.get("tokens", Words.tokens)
-        presence_only = all(family_named(column.family).presence_only for column in columns if column.words)
-        words = words and replace(words, binary="binary" in fixed or presence_only)
     for family, ngrams, binary, numbers, alpha, prior in product(
         _choices(counting, COUNTING_FAMILIES, counting is not None and "family" not in fixed),
         _choices(words and words.ngrams, (1, 2), words is not None and "ngrams" not in fixed),
@@ -75,5 +74,5 @@ def candidates(schema: Schema, settings: Settings, fixed: Mapping[str, Any]) -> 
         )
         if has_prior or prior == settings.prior:
             own = replace(settings, alpha=alpha, prior=prior, numbers=numbers)
-            tried.append(Candidate(own, family, ngrams, binary, tokens))
+            tried.append(Candidate(own, family, ngrams, binary))
     return tried

@@ -70,6 +70,13 @@ def _trusted(fit: Fit, basis: Basis, insist: bool) -> Fit:
     return fit.cautious(basis)
 
 
+def _check_no_trees(*models: ModelState) -> None:
+    if any(model.fit and model.fit.trees for model in models):
+        raise InputError(
+            "Trees cannot take in more rows. Retrain on all the rows, or train with --boost --keep-sample."
+        )
+
+
 def _check_labels(model: Counts, rows: Counts) -> None:
     new = sorted(set(rows.labels) - set(model.labels))
     if model.schema.several_labels and (unsplit := unsplit_labels(new, model.labels)):
@@ -106,9 +113,12 @@ def update(
     if both.sample or not model.fit:
         return Change(type(model).trained(both, settings)[0])
     basis = Basis(both.schema, both.totals, settings.min_count)
-    sample, before = Observations(basis, _sample_for(both, rows)), _moved(model, both, basis)
+    _check_no_trees(model)
+    sample, before = Observations(basis, _sample_for(both, rows).usual_part()), _moved(model, both, basis)
     # A model of one class has learnt no weights to start from.
-    fit = fitted(sample, before, rows.row_count / both.row_count) if len(model.totals.labels) > 1 else fitted(sample)
+    fit = (
+        fitted(sample, before, rows.row_count / both.row_count) if len(model.totals.labels) > 1 else fitted(sample)
+    ).fit
     insist |= set(rows.labels) <= set(model.labels)
     return Change(type(model)(both, settings, _trusted(fit, basis, insist), basis))
 
@@ -151,6 +161,7 @@ def merge(
     if both.sample or not first.fit:
         return Change(type(first).trained(both, settings)[0])
     basis = Basis(both.schema, both.totals, settings.min_count)
+    _check_no_trees(first, second)
     fit = _moved(second, both, basis)
     if not supersedes:
         fit = averaged(basis, _moved(first, both, basis), fit, _share_of_second(first, second))
@@ -206,12 +217,18 @@ def forget(
             )
     if (rest.sample and len(rest.sample.hashes)) or not model.fit:
         return Change(type(model).trained(rest, settings)[0])
-    sample = Observations(model.basis, _sample_for(model, part)) if part.sample else None
+    sample = Observations(model.basis, _sample_for(model, part).usual_part()) if part.sample else None
     basis = Basis(schema, totals, settings.min_count)
     fit, notes = Move(model.basis, basis).fit(without_rows(model.basis, model.fit, sample)), []
     if sample and part.row_count >= _FEWEST_TO_FIT and are_contrary(sample):
         fit = replace(fit, contrary_rows=fit.contrary_rows + part.row_count)
-    if fit.contrary_rows > _MOST_CONTRARY_SHARE * (fit.contrary_rows + rest.row_count):
+    if model.fit.trees:  # and the weights that are left were only a part of the blend
+        fit, rest.schema = fit.cautious(basis), replace(schema, boosted=False)
+        notes.append(
+            "The trees hold something of these rows, so they are dropped, and the weights are cautious ones. Retrain "
+            "to fit both anew; with --keep-sample, forget does that by itself."
+        )
+    elif fit.contrary_rows > _MOST_CONTRARY_SHARE * (fit.contrary_rows + rest.row_count):
         fit = fit.cautious(basis)
         notes.append(
             "The forgotten rows were at odds with the others, so the weights that they helped to fit are replaced by "

@@ -18,8 +18,8 @@ from beam_nb.features.batch import EMPTY_LISTS
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.compiling import compile_fitted
 from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.fitting import fitted
 from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.fitted.training import first_fits
 from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smoothed
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counts import Counts
@@ -68,8 +68,8 @@ class ModelState(Counts):
         check_settings(rows, settings)
         if not rows.sample:
             return cls(rows, settings), None
-        sample = Observations(Basis(rows.schema, rows.totals, settings.min_count), rows.sample)
-        return cls(rows, settings, fitted(sample), sample.basis), sample
+        fits, sample = first_fits(Basis(rows.schema, rows.totals, settings.min_count), rows.sample)
+        return cls(rows, settings, fits[-1], sample.basis), sample
 
     @cached_property
     def basis(self) -> Basis:
@@ -140,6 +140,7 @@ class ModelState(Counts):
             "target": self.schema.named("target"),
             "columns": columns,
             "fitted": self.schema.fitted,
+            "trees": len(self.fit.trees.splits) if self.fit and self.fit.trees else 0,
             "group": self.schema.group or None,
             "sample_rows": len(self.sample.hashes) if self.sample else 0,
             "several_labels": self.schema.several_labels,

@@ -63,6 +63,14 @@ class LabelEvaluation:
     def rows(self) -> int:
         return self.sums["rows"]
 
+    @property
+    def correct(self) -> int:
+        return self.sums["exact"]
+
+    @property
+    def loss(self) -> float:
+        return float(self.sums["loss"])
+
     def _of_each(self, name: str) -> Counter[str]:
         return Counter({label: total for (own, label), total in self.by_label.items() if own == name})
 

@@ -46,6 +46,7 @@ def sample_of(array: Callable[[str], np.ndarray], names: Collection[str], counts
         np.ascontiguousarray(array("numbers"), float),
         bag,
         terms,
+        is_large=counts.schema.boosted,
     )
     n_rows = len(starts) - 1
     if not (

@@ -12,16 +12,13 @@ import numpy as np
 from beam_nb import limits
 from beam_nb.additive.decision import Decision
 from beam_nb.errors import InputError
-from beam_nb.features.batch import Bag
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.fitting import fitted
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.sample import Sample
 from beam_nb.learn.fitted.sampler import Sampler
+from beam_nb.learn.fitted.training import first_fits
 from beam_nb.learn.folds import FoldTotals
 from beam_nb.learn.text_variants import by_itself
-from beam_nb.learn.tuning import Candidate
 from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.state import check_settings
@@ -45,7 +42,7 @@ class FoldSums(Handover):
     """What the first pass hands to the second."""
 
     totals: Totals  # by class and fold
-    fits: dict[str | None, Fit]  # by the fold that is left out
+    fits: dict[str | None, list[Fit]]  # by the fold that is left out: without trees, and then with any
     rows: dict[str, int]
     history: History
     models: FoldModels | None = field(default=None, repr=False)  # built once in each process
@@ -71,9 +68,6 @@ class _FoldCounter:
 
     def _sampled(self, batches: Iterator[Used], sampler: Sampler | None) -> Iterator[Used]:
         for batch, used, locate in batches:
-            # A sample takes a text's sequence and the sums its bag, so twins without sequences are only summed.
-            for twin in range(len(self._plan.schema.features), len(self._schema.features)):
-                batch.texts[twin] = batch.texts[twin][0], Bag.even(np.zeros(0, np.int32), len(used))
             if sampler:
                 sampler.add(batch, used)
             yield Used(batch, used, locate)
@@ -125,7 +119,7 @@ class CountFolds:
         handed = FoldSums(summed, fits, row_counts(ledger.rows), History(ledger.files))
         return Result({}, handed, training_warnings(of_all_rows))
 
-    def _fits(self, totals: FoldTotals, sums: Mapping[str, Any], needed: int) -> dict[str | None, Fit]:
+    def _fits(self, totals: FoldTotals, sums: Mapping[str, Any], needed: int) -> dict[str | None, list[Fit]]:
         """Fit without each fold in turn, and on all rows. The first fit shows whether there is room for the rest."""
         if self.plan.makes_model and _SAMPLE_OF_ALL not in sums:
             raise lost("the sample did not arrive")
@@ -136,12 +130,12 @@ class CountFolds:
         with ThreadPoolExecutor(_FITS_AT_ONCE) as pool:
             return {totals.tested[0]: first, **dict(zip(rest, pool.map(fit_without, rest), strict=True))}
 
-    def _fit(self, totals: FoldTotals, sums: Mapping[str, Any], fold: str | None) -> Fit:
+    def _fit(self, totals: FoldTotals, sums: Mapping[str, Any], fold: str | None) -> list[Fit]:
         schema, min_count = self.plan.schema, self.plan.candidates[0].settings.min_count
         sample = (
             sums[_SAMPLE_OF_ALL] if fold is None else totals.sample_without(sums[SAMPLE], fold, len(schema.features))
         )
-        return fitted(Observations(Basis(schema, totals.without(fold), min_count), sample))
+        return first_fits(Basis(schema, totals.without(fold), min_count), sample)[0]
 
 
 class _Trying:
@@ -166,7 +160,7 @@ class _Trying:
 
 @dataclass(frozen=True)
 class ScoreFolds:
-    """Tries every candidate on every fold. The one whose mistakes cost least wins, and of equals the first."""
+    """Tries every candidate on every fold. The best wins, and of equals the first."""
 
     plan: Plan
     purpose: str = "cv"
@@ -183,35 +177,41 @@ class ScoreFolds:
         if [trial.evaluation.rows for trial in trials] != [rows] * len(plan.candidates):
             raise lost(f"the rows scored are not the {rows:,} that were to be tested")
         best = max(range(len(trials)), key=lambda number: self._merit(trials[number])) if len(trials) > 1 else 0
+        advice = {"recommended": plan.candidates[best].to_json(plan.schema)} if len(trials) > 1 else {}
+        if plan.candidates[best].boosted and not plan.candidates[0].boosted:  # some commands refuse trees, so ask first
+            best = 0
         winner, trial = plan.candidates[best], trials[best]
         temperature = trial.calibration.temperature()
         report = trial.evaluation.located(ledger.first_lines).to_json(plan.detail, temperature)
         report |= trial.evaluation.priced(self._decision(trial).to_json())
+        report |= advice
         report["folds"] = (trial.folds[1] / trial.folds[0]).tolist()
         if len(trials) > 1:
             report["settings"] = winner.to_json(plan.schema)
-            report["trials"] = list(map(self._trial_report, plan.candidates, trials))
+            report["trials"] = [
+                candidate.to_json(plan.schema) | self._figures(one)
+                for candidate, one in zip(plan.candidates, trials, strict=True)
+            ]
         if plan.calibrates(winner):
             report["temperature"] = temperature
         if not plan.makes_model:
             return Result(report)
         own_schema, totals = by_itself(plan.schema, schema, folds.without(None), winner)
         settings = replace(winner.settings, temperature=temperature)
-        fit = model.fits[None] if winner.fitted else None
+        fit = model.fits[None][winner.boosted] if winner.fitted else None
         return Result(report, Model(Counts(own_schema, totals.narrow(), model.rows, model.history), settings, fit))
 
     def _decision(self, trial: Trial) -> Decision:
         return self.plan.candidates[0].settings.decision.among(trial.evaluation.labels, self.plan.schema.several_labels)
 
     def _merit(self, trial: Trial) -> tuple[float, float]:
-        """Beside a fitted model, log loss breaks ties. It is rounded, since its last bits depend on the runner."""
-        scores = trial.evaluation
-        loss = round(scores.loss / scores.rows, 9) if self.plan.schema.fitted else 0
-        return -round(scores.cost(dict(self._decision(trial).costs)), 6), -loss
+        """Without costs, fitted models go by log loss. It is rounded, since its last bits depend on the runner."""
+        figures = self._figures(trial)
+        loss = round(figures["log_loss"], 9) if self.plan.schema.fitted else 0
+        return -round(figures.get("cost", 0 if self.plan.schema.fitted else -figures["accuracy"]), 9), -loss
 
-    def _trial_report(self, candidate: Candidate, trial: Trial) -> dict[str, Any]:
+    def _figures(self, trial: Trial) -> dict[str, float]:
         scores = trial.evaluation
+        priced = scores.priced(self._decision(trial).to_json())
         figures = {"accuracy": scores.correct / scores.rows, "log_loss": scores.loss / scores.rows}
-        if costs := self._decision(trial).costs:
-            figures["cost"] = scores.cost(dict(costs))
-        return candidate.to_json(self.plan.schema) | figures
+        return figures | ({"cost": priced["cost"]} if "cost" in priced else {})

@@ -39,7 +39,7 @@ _CALIBRATION_ROWS = 40_000  # far more than one number needs
 @dataclass(frozen=True)
 class Plan:
     schema: Schema  # without the twins of text columns that pass one summed
-    candidates: Sequence[Candidate]  # only the first may be fitted, and is if the schema is
+    candidates: Sequence[Candidate]  # all fitted if the schema is, and else all plain
     keep: bool  # whether the winner is written
     detail: bool = False  # for a report
     in_order: bool = False  # the folds are periods, each tested on those before it
@@ -101,7 +101,12 @@ class _Fold(NamedTuple):
 
 class FoldModels:
     def __init__(
-        self, summed: Totals, fits: Mapping[str | None, Fit], plan: Plan, threads: int, rows: Mapping[str, int]
+        self,
+        summed: Totals,
+        fits: Mapping[str | None, Sequence[Fit]],
+        plan: Plan,
+        threads: int,
+        rows: Mapping[str, int],
     ) -> None:
         self.plan = plan
         self.rows_have_labels = rows_have_labels(rows)
@@ -133,8 +138,7 @@ class FoldModels:
         classes = np.array([number for number, label in enumerate(labels) if label in weight_of], int)
         weights, zeros = np.array([weight_of.get(label, 1e-300) for label in labels]), np.zeros(len(classes))
         intercepts = np.array([candidate.settings.log_prior(labels, weights) for candidate in plan.candidates])
-        any_plain = not all(group.fitted for group in self.groups)
-        categories = list(counted_tokens(plan.schema, totals, 1, ("category",))) if any_plain else []
+        categories = list(counted_tokens(plan.schema, totals, 1, ("category",))) if not plan.schema.fitted else []
         of_categories = TokenIndex(plan.wide, [counted.tokens for counted in categories], self._shared).built()
         numbers: dict[object, list[Factor]] = {}
         groups = []
@@ -142,7 +146,7 @@ class FoldModels:
             if group.fitted:
                 settings = plan.candidates[0].settings.without(set(labels) - set(totals.labels))
                 basis = Basis(plan.schema, totals, settings.min_count)
-                model = compile_fitted(basis, self._fits[name], settings, self.rows_have_labels)
+                model = compile_fitted(basis, self._fits[name][group.boosted], settings, self.rows_have_labels)
                 index = TokenIndex(plan.wide, model.index.tokens.values(), self._shared).built()
                 groups.append(_Group(Scorer(zeros, model.terms, index), None, index))
                 intercepts[members[0], classes] = model.intercept

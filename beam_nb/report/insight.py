@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_nb.additive.evidence import GIVES_AWAY, Evidence, entropy, share_below
+from beam_nb.additive.forest import Forest
 from beam_nb.additive.lookup import Lookup
 from beam_nb.additive.model import AdditiveModel
 from beam_nb.additive.term import Effect, Term
@@ -121,6 +122,19 @@ def _information(model: AdditiveModel, evidence: Evidence) -> dict[str, Any]:
     return about | {"bits": bits, "share": share, "gives_away_label": evidence.share_told(class_rows) >= GIVES_AWAY}
 
 
+def _forest(model: AdditiveModel) -> dict[str, Any]:
+    """Say how much any trees add to the log odds, and through which columns."""
+    for term in model.terms:
+        if isinstance(term, Forest):
+            shares = term.shares()
+            features = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)].tolist()
+            columns = [
+                {"column": model.schema.features[feature].name, "share": shares[feature]} for feature in features
+            ]
+            return {"forest": {"effect": term.size, "columns": columns}}
+    return {}
+
+
 def insight(subject: Subject, columns: Sequence[ColumnInsight], most: int = 10) -> dict[str, Any]:
     """Rank values, columns and pairs by what they do to a fitted model's log odds, or by a plain one's counts."""
     model = subject.model
@@ -134,4 +148,5 @@ def insight(subject: Subject, columns: Sequence[ColumnInsight], most: int = 10) 
         "telling": _most_telling(model.labels, columns, most),
         "information": sorted(information, key=lambda column: -column["effect" if model.is_fitted else "bits"]),
         **({"pairs": [figures for _, figures in pairs_of(model)]} if model.is_fitted else {}),
+        **_forest(model),
     }

@@ -73,6 +73,7 @@ def page(subject: Subject, title: str, result: dict[str, Any] | None, warnings: 
         fitted=model.is_fitted,
         drawn=drawn,
         effects=[effect_chart(model, one, [model.labels.index(label) for label in drawn]) for one in charted],
+        forest=findings.get("forest"),
         pairs=findings.get("pairs", []),
         grids=[grid_chart(model, *pair, numbers) for pair in pairs_of(model)[:_SHOWN_PAIRS]],
         points=charts.points,

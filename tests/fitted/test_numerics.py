@@ -18,7 +18,6 @@ from beam_nb.learn.fitted.left_out import LeftOut
 from beam_nb.learn.fitted.losses import SigmoidLoss, SoftmaxLoss, Weights
 from beam_nb.learn.fitted.pairs import PairCounts
 from beam_nb.learn.fitted.regression import Limits, Objective
-from beam_nb.learn.fitted.sparse import EMPTY
 from beam_nb.learn.fitted.token_counts import TokenCounts
 
 N_CLASSES, N_ROWS, N_TERMS = 3, 40, 4
@@ -119,12 +118,10 @@ def test_the_terms_of_tokens(groups):
     ratios, votes, _ = whole.left_out(ROWS, TRUTH, WEIGHTS, offsets_of(groups), CLASSES.astype(np.int32))
     for row in range(N_ROWS):
         rest = TokenCounts.smoothing(ClassTable.of(LEFT_OUT * others(row, groups) @ TOKENS), 1.0)
-        np.testing.assert_allclose(
-            votes[:, row], rest.scores(np.zeros(N_CLASSES), 1, EMPTY).dense() @ TOKENS[row], atol=1e-12
-        )
+        np.testing.assert_allclose(votes[:, row], rest.scores(np.zeros(N_CLASSES), 1).dense() @ TOKENS[row], atol=1e-12)
         # The total of all classes, which only sets how strong the smoothing is, stays that of all rows.
         vars(rest)["strengths"] = rest.strengths * whole.class_totals.sum() / rest.class_totals.sum()
-        expected = rest.scores(np.ones(N_CLASSES), 0, EMPTY).dense() - np.log1p(rest.totals / rest.pseudo)
+        expected = rest.scores(np.ones(N_CLASSES), 0).dense() - np.log1p(rest.totals / rest.pseudo)
         np.testing.assert_allclose(ratios[:, row], expected @ TOKENS[row], atol=1e-12)
 
 

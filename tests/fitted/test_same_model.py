@@ -79,6 +79,7 @@ def word_pairs(model):
 
 def test_what_only_forgotten_rows_had_is_gone(nb):
     secret = pd.DataFrame([{"label": "left", "plan": "zebra", "age": 77.75, "note": "! word1 quagga"}] * 20)
+    secret["age"] += secret.index
     trained(pd.concat([customers(3000), secret]), "all.csv").save("m.nb")
     assert ("!", "word1") in word_pairs(beam_nb.load("m.nb"))
     secret.to_csv("secret.csv", index=False)

@@ -29,7 +29,7 @@ def tickets(n_rows, seed, several_labels=False):
             "plan": np.where(rng.random(n_rows) < 0.3 * classes + 0.1, "p", "q"),
             "note": [" ".join(WORDS[(rng.integers(6, size=5) + number) % 8]) for number in classes],
             "label": [
-                ["abc"[number], *"d" * (number == row % 3)] if several_labels else "abc"[number]
+                ["abc"[number], *"d" * int(number == row % 3)] if several_labels else "abc"[number]
                 for row, number in enumerate(classes)
             ],
         }
@@ -67,8 +67,8 @@ def test_any_order_of_changes_equals_retraining(train, several_labels):
 
 
 def test_past_the_samples_size_changes_stay_near_retraining(train, monkeypatch):
-    monkeypatch.setattr(sample, "ROWS", 800)
-    days = [tickets(1200, seed) for seed in range(3)]
+    monkeypatch.setattr(sample, "ROWS", 2000)
+    days = [tickets(2500, seed) for seed in range(3)]
     model = train(days[0], "--keep-sample").update(days[1]).update(days[2]).forget(days[0])
     assert not model.sample.is_whole
     assert loss(model) == pytest.approx(loss(train(pd.concat(days[1:]))), rel=0.02)

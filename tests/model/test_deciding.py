@@ -50,7 +50,7 @@ def test_evaluate_adds_up_the_cost_of_the_mistakes(nb):
 
 def test_cv_decides_and_tunes_by_cost(nb):
     even = nb.json("cv", *TRAIN[1:])
-    result = nb.json("cv", *TRAIN[1:], "--cost", "plum=9", "--tune")
+    result = nb.json("cv", *TRAIN[1:], "--cost", "plum=9", "--tune", "--plain")
     assert result["classes"]["plum"]["recall"] > even["classes"]["plum"]["recall"]
     assert result["cost"] == min(trial["cost"] for trial in result["trials"])
 

@@ -69,7 +69,7 @@ def test_shares_of_a_class_that_one_fold_holds(nb, write):
 
 
 def exclusive_or(write):
-    """Write rows that only the fitted model can learn, with a text that the plain candidates count in other ways."""
+    """Write rows that only the fitted model can learn, with a text."""
     rng = np.random.default_rng(0)
     lines = [
         f"{'ab'[x ^ y]},{'pq'[x]},{'rs'[y]},Well w{rng.integers(9)} I say w{rng.integers(40)} w{rng.integers(9)}!\n"
@@ -92,27 +92,17 @@ def test_the_fitted_model_of_all_rows_is_that_of_train(nb, write, monkeypatch, f
     np.testing.assert_allclose(won.predict_joint(rows), trained.predict_joint(rows), atol=1e-6)
 
 
-def test_the_plain_trials_are_the_same_beside_the_fitted_one(nb, write):
-    arguments = "cv", *exclusive_or(write), "--folds", "3", "--tune"
-    both, plain = nb.json(*arguments), nb.json(*arguments, "--plain")
-    assert both["settings"] == {"fitted": True, "prior": "smoothed"}
-    assert both["trials"][0]["log_loss"] == pytest.approx(nb.json(*arguments[:-1])["log_loss"])
-    assert both["trials"][1:] == [pytest.approx(trial) for trial in plain["trials"]]
-    assert not any(trial["fitted"] for trial in plain["trials"])
-
-
-def test_log_loss_breaks_a_tie_and_a_plain_winner_is_what_train_gives(nb, write):
-    rng = np.random.default_rng(0)
-    lines = [f"{'ab'[k]},{rng.normal(50 * k)},I say w{rng.integers(9)} and w{k}!\n" for k in [0, 1] * 30]
-    arguments = write("a.csv", "label,n,text\n" + "".join(lines)), "--column", "n=gaussian", "--column", "text=text"
-    found = nb.json("cv", *arguments, "--folds", "3", "--tune", "--model", "won.nb")
-    assert found["trials"][0]["accuracy"] == found["accuracy"] == 1
-    assert found["log_loss"] < found["trials"][0]["log_loss"]
-    assert (found["settings"]["fitted"], found["temperature"]) == (False, 1)
-    nb.ok("train", *arguments, "--plain", "--model", "trained.nb")
-    won, trained = beam_nb.load("won.nb"), beam_nb.load("trained.nb")
-    assert (won.schema, won.fit) == (trained.schema, None)
-    assert_same_model(won, trained)
+def test_tuning_recommends_trees_but_writes_them_only_if_asked(nb, write):
+    cells = np.random.default_rng(0).integers(0, 2, (900, 3))
+    noise = np.random.default_rng(1).normal(size=900).round(3)
+    lines = [f"{'ab'[x & y ^ z]},{x},{y},{z},{other}\n" for (x, y, z), other in zip(cells, noise, strict=True)]
+    arguments = "cv", write("a.csv", "label,x,y,z,other\n" + "".join(lines)), "--folds", 2, "--model", "m.nb"
+    found = nb.json(*arguments, "--tune")
+    assert (found["recommended"]["boost"], found["settings"]["boost"]) == (True, False)
+    assert not beam_nb.load("m.nb").fit.trees
+    assert found["log_loss"] == found["trials"][0]["log_loss"] == pytest.approx(nb.json(*arguments)["log_loss"])
+    assert nb.json(*arguments, "--tune", "--boost")["log_loss"] == pytest.approx(found["trials"][1]["log_loss"])
+    assert beam_nb.load("m.nb").fit.trees
 
 
 def test_fits_count_towards_the_limit(nb, write, monkeypatch):

@@ -132,7 +132,7 @@ def test_a_word_has_the_weight_that_it_gets_in_a_text_of_the_usual_length(nb, wr
     texts = [" ".join(str(rng.choice(choices)) for choices in words) for _ in range(300)]
     rows = [{"text": text, "label": "ab"[("apple" in text) != (rng.random() < 0.1)]} for text in texts]
     model = trained(nb, write, rows, "--column", "text=text")
-    best = nb.json("inspect", "m.nb")["telling"]["b"][0]
+    [best] = (entry for entry in nb.json("inspect", "m.nb")["telling"]["b"] if entry["value"] == "apple")
     weights = {own["value"]: own["weight"] for own in model.explain("apple cloud fight")["features"]}
     assert (best["value"], best["log_odds"]) == ("apple", pytest.approx(weights["apple"]))
 

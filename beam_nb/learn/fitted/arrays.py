@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from beam_nb.additive.forest import LEAVES, Trees
 from beam_nb.additive.views import EDGE, GRAMS, WORD_PAIRS, WORDS
 from beam_nb.features.terms import narrowed
 from beam_nb.learn.fitted.basis import Basis
@@ -33,12 +34,22 @@ def arrays_of(fit: Fit) -> dict[str, np.ndarray]:
     if fit.contrary_rows:
         arrays["contrary_rows"] = np.array([fit.contrary_rows])
     tables = {f"{feature}_corrections": sparse for feature, sparse in sorted(fit.corrections.items())}
+    tables |= {f"{feature}_gram_corrections": sparse for feature, sparse in sorted(fit.gram_corrections.items())}
+    if fit.trees:
+        arrays |= {
+            f"trees_{name}": np.concatenate(part) if isinstance(part, list) else part
+            for name, part in fit.trees._asdict().items()
+        }
+        arrays["trees_size"] = np.array([fit.trees_size])
     for feature, pairs in sorted(fit.word_pairs.items()):
         tables |= {f"{feature}_pair_{name}": sparse for name, sparse in pairs._asdict().items()}
     for prefix, sparse in tables.items():
         whole = compact(sparse.values, np.zeros(0)) if len(sparse) else None
         arrays[f"{prefix}_keys"], arrays[f"{prefix}_classes"] = narrowed(sparse.keys), narrowed(sparse.classes)
-        arrays[f"{prefix}_values"] = sparse.values if whole is None else whole
+        single = sparse.values.astype(np.float32)
+        arrays[f"{prefix}_values"] = (
+            whole if whole is not None else single if (single == sparse.values).all() else sparse.values
+        )
     return arrays
 
 
@@ -63,6 +74,25 @@ def _weights_of_format_2(by_position: np.ndarray, basis: Basis) -> dict[str, np.
                 list(features), position
             ]
     return weights
+
+
+def _trees_of(array: Callable[[str], np.ndarray], basis: Basis) -> Trees:
+    features, bins, splits, values, support = (array(f"trees_{name}") for name in Trees._fields)
+    sizes = [
+        len(basis.numbers[feature].bins) if feature in basis.numbers else len(basis.counted[feature].tokens) + 1
+        for feature in features.tolist()
+    ]
+    n_outputs = basis.n_classes - (basis.schema.several_labels or basis.n_classes == 2)
+    if not (
+        (bins.dtype, splits.dtype, values.dtype) == (np.uint8, np.uint32, np.float32)
+        and set(features.tolist()) <= {*basis.numbers, *basis.categories}
+        and bins.shape == (sum(sizes),)
+        and values.shape == (len(splits), LEAVES, n_outputs)
+        and splits.shape == support.shape == values.shape[:2]
+        and splits.max() >> 8 < len(features)
+    ):
+        raise ValueError("its trees do not fit its counts")
+    return Trees(features, np.split(bins, np.cumsum(sizes)[:-1]), splits, values, support)
 
 
 def fit_of(array: Callable[[str], np.ndarray], names: Collection[str], basis: Basis) -> Fit:
@@ -104,6 +134,12 @@ def fit_of(array: Callable[[str], np.ndarray], names: Collection[str], basis: Ba
         float(array("prior_weight").item()) if "prior_weight" in names else 1.0,
         int(array("taught_rows").item()) if "taught_rows" in names else int(counts.sum() - counts.max()),
         int(array("contrary_rows").item()) if "contrary_rows" in names else 0,
+        {
+            feature: sparse(f"{feature}_gram_corrections")
+            for feature in basis.texts
+            if f"{feature}_gram_corrections_keys" in names
+        },
+        *((_trees_of(array, basis), float(array("trees_size").item())) if "trees_size" in names else (None, 0.0)),
     )
     if not _belongs_to(fit, basis):
         raise ValueError("its weights do not fit its counts")
@@ -131,4 +167,6 @@ def _belongs_to(fit: Fit, basis: Basis) -> bool:
         is_sound &= all(
             _within(part.classes, n_classes) and (np.diff(part.keys) >= 0).all() for part in (corrections, *pairs)
         )
+    for grams in fit.gram_corrections.values():
+        is_sound &= _within(grams.classes, n_classes) and bool((np.diff(grams.keys, prepend=0) >= 0).all())
     return bool(is_sound)

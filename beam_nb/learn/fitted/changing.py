@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from beam_nb.additive.kernels._grams import grams_of
 from beam_nb.additive.tables import positions_in
 from beam_nb.additive.views import EDGE
 from beam_nb.features._vocabulary import Vocabulary
@@ -82,7 +83,18 @@ class Move:
         corrections = Sparse.of(
             self._tokens(feature)[old.keys].astype(np.int64), self._classes[old.classes], old.values
         )
-        return corrections.where(self._new.counts(int(self._features[feature]), 1).entries_of(corrections) >= 0)
+        # One that speaks for a class which no longer has the token would show that a forgotten row had it.
+        is_counted = (
+            self._new.table(int(self._features[feature])).entries_at(corrections.classes, corrections.keys) >= 0
+        )
+        return corrections.where(is_counted | (corrections.values < 0))
+
+    def _gram_corrections(self, feature: int, old: Sparse) -> Sparse:
+        old_grams, new_grams, target = Vocabulary(), Vocabulary(), int(self._features[feature])
+        grams_of(self._old.counted[feature].tokens.keys, old_grams, True)
+        grams_of(self._new.counted[target].tokens.keys, new_grams, True)
+        numbers = np.append(new_grams.find(old_grams.since(0)), -1).astype(np.int64)
+        return Sparse.of(numbers.take(old.keys, mode="clip"), self._classes[old.classes], old.values)
 
     def _word_pairs(self, feature: int, old: WordPairs) -> WordPairs:
         tokens = np.append(self._tokens(feature), EDGE).astype(np.int64)
@@ -110,6 +122,11 @@ class Move:
             corrections={
                 int(self._features[old]): self._corrections(old, values) for old, values in fit.corrections.items()
             },
+            gram_corrections={
+                int(self._features[old]): self._gram_corrections(old, values)
+                for old, values in fit.gram_corrections.items()
+            },
+            trees=None,
             word_pairs={
                 int(self._features[old]): self._word_pairs(old, pairs) for old, pairs in fit.word_pairs.items()
             },
@@ -166,6 +183,11 @@ def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
         first.prior_weight + share * (second.prior_weight - first.prior_weight),
         first.taught_rows + second.taught_rows,
         first.contrary_rows + second.contrary_rows,
+        {
+            feature: first.gram_corrections.get(feature, EMPTY) * (1 - share)
+            + second.gram_corrections.get(feature, EMPTY) * share
+            for feature in sorted({*first.gram_corrections, *second.gram_corrections})
+        },
     )
 
 

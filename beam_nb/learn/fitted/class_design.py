@@ -114,7 +114,7 @@ class ClassDesign(Design[SoftmaxLoss]):
         tokens_in_row = len(drawn.bag.ids) / len(drawn.hashes) * (_TOKENS_IN_WORD if basis.texts else 1)
         products = tokens_in_row * min(basis.n_classes, MOST_CLASSES_APART) + 1
         most_rows = min(most_scores // max(len(classes), 1), max(_FEWEST_ROWS, int(_MOST_PRODUCTS / products)))
-        is_kept, _ = first_rows(true_classes, np.zeros(len(rows)), len(classes), most_rows)
+        is_kept, _ = first_rows(true_classes, np.ones(len(rows)), len(classes), most_rows)
         self.rows = rows[is_kept].astype(np.int32)
 
         # The prior is that of these rows, since a class may be sampled more densely, or be commoner in an update.
@@ -126,6 +126,9 @@ class ClassDesign(Design[SoftmaxLoss]):
         self.left_out = LeftOut(
             is_true_class * sample.left_out_weights[self.rows], sample.groups[self.rows] if sample.is_grouped else None
         )
+
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.rows, self.classes[:, None]
 
     def _left_out(self, counts: TokenCounts, rows: TokenRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         sample = self._sample

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from beam_nb.additive.forest import Forest
 from beam_nb.additive.kernels._score import LINEAR
 from beam_nb.additive.links import Link, Sigmoid, Softmax
 from beam_nb.additive.lookup import Lookup
@@ -17,10 +18,10 @@ from beam_nb.additive.tokens import TokenTerm
 from beam_nb.additive.views import GRAMS, WORD_PAIRS
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.bins import BINS, LINE, NUMBER_TERMS, BinCounts
+from beam_nb.learn.fitted.corrections import corrections_of
 from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, LabelCounts, by_label, prior_log_odds, term_names
 from beam_nb.learn.fitted.pairs import PairCounts, axis_of
-from beam_nb.learn.fitted.sparse import EMPTY
 from beam_nb.learn.fitted.text import TextCounts
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES, TokenCounts
 from beam_nb.learn.fitted.word_pairs import WordPairs
@@ -56,13 +57,16 @@ class _Compiler:
             scores += fit.weight(name, feature)[:, None] * number.term(name, self.basis.class_weights, fit.unit)
         return scores, self.weight(feature, [name for name in names if name != LINE])
 
-    def view_scores(self, feature: int, view: str, counts: TokenCounts, text: TextCounts | None = None) -> ClassTable:
-        has_votes = view not in (WORD_PAIRS, GRAMS)
-        corrections = self.fit.corrections.get(feature, EMPTY) if has_votes else EMPTY
-        if text and view == WORD_PAIRS:
-            corrections = text.by_pair_number(self.fit.word_pairs.get(feature, WordPairs()).corrections)
+    def weighted(self, feature: int, view: str, counts: TokenCounts) -> ClassTable:
+        """Return the scores of a category, a vector or one view of a text, without its corrections."""
         return counts.scores(
-            self.fit.weight(view, feature), self.fit.weight(VOTES, feature)[0] if has_votes else 0, corrections
+            self.fit.weight(view, feature), 0 if view in (WORD_PAIRS, GRAMS) else self.fit.weight(VOTES, feature)[0]
+        )
+
+    def view_scores(self, feature: int, view: str, counts: TokenCounts, text: TextCounts | None = None) -> ClassTable:
+        table, corrections = self.weighted(feature, view, counts), corrections_of(self.fit, feature, view, text)
+        return table.plus(
+            corrections.classes - (self.basis.n_classes - table.n_classes), corrections.keys, corrections.values
         )
 
     def _token_scores(self, feature: int) -> tuple[ClassTable, None]:
@@ -152,7 +156,7 @@ class _LabelCompiler(_Compiler):
         ]
         return np.sum(tables, axis=0), self.weight(feature, views)
 
-    def view_scores(self, feature: int, view: str, counts: TokenCounts, text: TextCounts | None = None) -> ClassTable:
+    def weighted(self, feature: int, view: str, counts: TokenCounts) -> ClassTable:
         return self._scores(feature, view, LabelCounts.of_tokens(counts))
 
 
@@ -170,11 +174,29 @@ def compile_fitted(basis: Basis, fit: Fit, settings: Settings, rows_have_labels:
         # The offsets were fitted to the smoothed shares, which another prior replaces.
         intercept = fit.offsets + (np.log(smoothed / smoothed.sum()) if settings.prior == Settings.prior else log_prior)
         link = Softmax(preference_of(log_prior), settings.temperature)
+    terms = list(compiler.terms())
+    if fit.trees:
+        features = list(dict.fromkeys(fit.trees.features.tolist()))
+        columns = [
+            basis.numbers[feature].bins if feature in basis.numbers else basis.counted[feature].tokens
+            for feature in features
+        ]
+        terms.append(
+            Forest(
+                features=features,
+                form="trees",
+                columns=columns,
+                trees=fit.trees,
+                n_classes=len(labels),
+                size=fit.trees_size,
+            )
+        )
+        intercept = intercept + fit.trees.mean(len(labels))
     return AdditiveModel(
         schema=basis.schema,
         labels=labels,
         intercept=intercept,
-        terms=list(compiler.terms()),
+        terms=terms,
         link=link,
         decision=settings.decision,
         index=basis.index,

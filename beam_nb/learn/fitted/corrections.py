@@ -1,4 +1,4 @@
-"""A ridge correction for each common word, pair of words and id of a vector, on top of the weighted terms."""
+"""Corrections are what single tokens add on top of the weighted terms. Ridge regression fits them, or margins.py."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.views import WORD_PAIRS
+from beam_nb.additive.views import GRAMS, WORD_PAIRS
 from beam_nb.features.batch import Bag, ranges, starts_of
 from beam_nb.learn.fitted.class_design import ClassDesign, Correctable
+from beam_nb.learn.fitted.design import AnyLoss, Design
 from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.kernels._left_out import multiply
 from beam_nb.learn.fitted.losses import SoftmaxLoss, Weights, softmax
+from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.optimiser import minimised
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.text import TextCounts
+from beam_nb.learn.fitted.token_counts import RATIO
+from beam_nb.learn.fitted.word_pairs import WordPairs
 
 CURVATURE = 0.05  # about what one row adds to the Hessian of a correction
 _MOST_ENTRIES = 400_000
@@ -93,31 +97,81 @@ def _minimised(
     return np.split(minimised(objective, np.zeros(len(penalties)), curvatures, np.arange(0), 1e-4, 30), ends)
 
 
+def corrections_of(fit: Fit, feature: int, view: str, text: TextCounts | None) -> Sparse:
+    """Return those of a vector or of one view of a text, by the numbers of its tokens."""
+    if text and view == WORD_PAIRS:
+        corrections = text.by_pair_number(fit.word_pairs.get(feature, WordPairs()).corrections)
+        return corrections.where(corrections.keys >= 0)
+    corrections = (fit.gram_corrections if view == GRAMS else fit.corrections).get(feature, EMPTY)
+    return corrections.where(corrections.keys < len(text.counts[view])) if text else corrections
+
+
+def with_corrections(fit: Fit, feature: int, view: str, text: TextCounts | None, more: Sparse) -> Fit:
+    both = corrections_of(fit, feature, view, text) + more
+    if text and view == WORD_PAIRS:
+        return replace(
+            fit,
+            word_pairs={
+                **fit.word_pairs,
+                feature: fit.word_pairs[feature]._replace(corrections=text.by_pair_key(both)),
+            },
+        )
+    if view == GRAMS:
+        return replace(fit, gram_corrections={**fit.gram_corrections, feature: both})
+    return replace(fit, corrections={**fit.corrections, feature: both})
+
+
+def with_corrections_fixed(
+    design: Design[AnyLoss], sample: Observations, fit: Fit, texts: Mapping[int, TextCounts]
+) -> AnyLoss:
+    """Return a design's loss with what a fit's corrections add to the scores."""
+    if not fit.corrections:
+        return design.loss
+    row_of_cells, classes = design.cells()
+    rows, positions = np.unique(row_of_cells, return_inverse=True)
+    views = [(feature, RATIO, Bag(*sample.vectors(feature, rows)[:3])) for feature in sample.basis.vectors]
+    for feature, text in texts.items():
+        for view, tokens, _ in text.views.of(sample.sequences(feature, rows)):
+            lengths = np.diff(tokens.starts)
+            views.append(
+                (feature, view, Bag(tokens.starts, tokens.ids, np.repeat(text.views.scales(lengths), lengths)))
+            )
+    fitted_classes, columns = np.unique(classes, return_inverse=True)
+    scores = np.zeros((len(rows), len(fitted_classes)))
+    for feature, view, bag in views:
+        known = corrections_of(fit, feature, view, texts.get(feature))
+        known = known.where(np.isin(known.classes, fitted_classes))
+        offsets = starts_of(np.bincount(known.keys, minlength=bag.ids.max(initial=0) + 1))
+        multiply(
+            *bag,
+            offsets,
+            fitted_classes.searchsorted(known.classes).astype(np.int32),
+            known.values.copy(),
+            scores,
+            False,
+        )
+    return replace(design.loss, fixed=scores[positions, columns.reshape(classes.shape)])
+
+
 def corrected(
-    design: ClassDesign, fit: Fit, weights: Weights, texts: Mapping[int, TextCounts], share: float
+    design: ClassDesign,
+    fit: Fit,
+    weights: Weights,
+    texts: Mapping[int, TextCounts],
+    share: float,
 ) -> tuple[Fit, Weights]:
     """Add to the fit's corrections, and to the weights' offsets. The design's sample is of `share` of the rows."""
     scores = design.loss.scores(design.terms, weights)
-    probabilities, start = softmax(scores), np.ascontiguousarray(scores.T)
+    probabilities, earlier_rows = softmax(scores), (1 - share) / fit.unit
     hessians = np.ascontiguousarray((probabilities * (1 - probabilities) * design.loss.sample_weights).T)
-    earlier_rows, of_tokens, word_pairs = (1 - share) / fit.unit, dict(fit.corrections), dict(fit.word_pairs)
-    blocks, earlier = [], []
-    for view in design.correctable:
-        known = of_tokens.get(view.feature, EMPTY)
-        if view.name == WORD_PAIRS:
-            known = texts[view.feature].by_pair_number(word_pairs[view.feature].corrections)
-        earlier.append(known.where(known.keys >= 0))
-        used = earlier[-1].where(design.positions[earlier[-1].classes] >= 0)
-        offsets = starts_of(np.bincount(used.keys, minlength=len(view.counts)))
-        multiply(*view.rows, offsets, design.positions[used.classes], used.values.copy(), start, False)
-        blocks.append(_Block.of(view, design.positions, len(design.correctable), earlier_rows, view.feature in texts))
-    offsets, *steps = _minimised(design.loss, start, hessians, blocks, 1 + CURVATURE * earlier_rows)
-    for (feature, name, _, _), block, old, step in zip(design.correctable, blocks, earlier, steps, strict=True):
-        both = old + Sparse(block.tokens.astype(np.int64), design.classes[block.positions].astype(np.int32), step)
-        if name == WORD_PAIRS:
-            word_pairs[feature] = word_pairs[feature]._replace(corrections=texts[feature].by_pair_key(both))
-        else:
-            of_tokens[feature] = both
-    return replace(fit, corrections=of_tokens, word_pairs=word_pairs), weights._replace(
-        offsets=weights.offsets + offsets * share
+    views = design.correctable
+    blocks = [_Block.of(view, design.positions, len(views), earlier_rows, view.feature in texts) for view in views]
+    offsets, *steps = _minimised(
+        design.loss, np.ascontiguousarray(scores.T), hessians, blocks, 1 + CURVATURE * earlier_rows
     )
+    for (feature, name, _, _), block, step in zip(views, blocks, steps, strict=True):
+        more = Sparse(block.tokens.astype(np.int64), design.classes[block.positions].astype(np.int32), step)
+        if share == 1 and feature in texts:  # margins will tell part of the same
+            more *= 0.5
+        fit = with_corrections(fit, feature, name, texts.get(feature), more)
+    return fit, weights._replace(offsets=weights.offsets + offsets * share)

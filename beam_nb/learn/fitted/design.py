@@ -36,6 +36,10 @@ class Design(Generic[AnyLoss]):
         for (feature, name), key in keys.items():
             self.term_of[name][feature] = numbers[key]
 
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sampled row at each place along the scores' last axis, and the class of each score."""
+        raise NotImplementedError
+
     def weights_of(self, fit: Fit) -> Weights:
         """Lay a fit's weights out as these terms and classes."""
         weights = np.zeros((len(self.limits.penalties), len(self.terms)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_nb.additive.forest import Trees
 from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, NUMBER_TERMS, SMOOTHED_BINS
@@ -14,7 +15,7 @@ from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES
 from beam_nb.learn.fitted.word_pairs import WordPairs
 
-_FEW_ROWS = 6
+FEW_ROWS = 6  # fewer are an example rather than data: nothing is fitted, and they are taken at their word
 TEXT_VIEWS = WORDS, WORD_PAIRS, GRAMS
 CLASS_TERMS = (*NUMBER_TERMS, RATIO, VOTES, *TEXT_VIEWS)
 LABEL_TERMS = tuple(name for view in (BINS, *SMOOTHINGS, TOKENS, *TEXT_VIEWS) for name in term_names(view))
@@ -37,6 +38,9 @@ class Fit:
     prior_weight: float = 1.0  # which is fitted only where a row may have several labels
     taught_rows: int = 0  # that the samples had outside their largest class, since one class teaches nothing
     contrary_rows: int = 0  # forgotten since the weights were fitted, and at odds with the other rows
+    gram_corrections: Mapping[int, Sparse] = field(default_factory=dict)  # by text, and then by gram
+    trees: Trees | None = None
+    trees_size: float = 0.0  # the standard deviation of what they add to the log odds
 
     @classmethod
     def plain(cls, basis: Basis) -> "Fit":
@@ -59,14 +63,27 @@ class Fit:
         return cls(1.0, np.zeros(basis.n_classes), weights)
 
     def scaled(self, factor: float) -> "Fit":
-        return replace(self, weights={name: weights * factor for name, weights in self.weights.items()})
+        """Multiply all that it adds to the prior."""
+        return replace(
+            self,
+            offsets=self.offsets * factor,
+            weights={name: weights * factor for name, weights in self.weights.items()},
+            pairs=tuple(pair._replace(weights=pair.weights * factor) for pair in self.pairs if factor),
+            corrections={feature: values * factor for feature, values in self.corrections.items()},
+            word_pairs={
+                feature: pairs._replace(corrections=pairs.corrections * factor)
+                for feature, pairs in self.word_pairs.items()
+            },
+            prior_weight=1 + (self.prior_weight - 1) * factor,
+        )
 
     def cautious(self, basis: Basis) -> "Fit":
         """Return weights that owe nothing to a sample: the plain ones, shrunk for many columns and few rows."""
         many = [basis.table(feature).totals.sum() / basis.weight for feature in basis.texts]
         many += [len(basis.table(feature)) ** 0.5 for feature in basis.vectors]
         factor = min(1, 1.5 / max(len(basis.numbers) + len(basis.categories) + sum(many), 1) ** 0.5)
-        factor *= min(1, np.sort(basis.totals.rows.count)[-2:][0] / _FEW_ROWS)  # of the second largest class
+        if basis.totals.row_count >= FEW_ROWS:
+            factor *= min(1, np.sort(basis.totals.rows.count)[-2:][0] / FEW_ROWS)  # of the second largest class
         word_pairs = {feature: pairs._replace(corrections=EMPTY) for feature, pairs in self.word_pairs.items()}
         return replace(
             Fit.plain(basis).scaled(factor), unit=self.unit, word_pairs=word_pairs, taught_rows=self.taught_rows

@@ -2,19 +2,20 @@
 
 A first fit has a `share` of 1, and starts from the plain weights. An update has less, and starts from the model's.
 First come the weights that all classes share, then any pairs of columns and each class's departures from the shared
-weights, and last a correction for each common word.
+weights, and last a correction for each common word and id of a vector.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
 from beam_nb.learn.fitted.class_design import ClassDesign
-from beam_nb.learn.fitted.corrections import corrected
+from beam_nb.learn.fitted.corrections import corrected, with_corrections_fixed
 from beam_nb.learn.fitted.design import TABLE_PENALTY, AnyLoss, Design
-from beam_nb.learn.fitted.fit import Fit, Pair
+from beam_nb.learn.fitted.fit import FEW_ROWS, Fit, Pair
 from beam_nb.learn.fitted.label_design import LabelDesign
 from beam_nb.learn.fitted.losses import Weights
 from beam_nb.learn.fitted.observations import Observations
@@ -34,7 +35,7 @@ from beam_nb.learn.fitted.text import TextCounts
 # were a larger one, and the weights then go only its share of the way.
 _LEAST_SHARE = 0.2
 _EARLIER_TRUST = 0.5  # earlier weights were fitted to poorer counts, so their rows count for less
-_FEW_ROWS = 10
+_CAUTIOUS_ROWS = 10
 
 
 def _padded(weights: Weights, n_terms: int) -> Weights:
@@ -53,7 +54,7 @@ class _Fitter:
         n_terms = len(limits.penalties)
         terms, loss, centre = self._design.terms[:, :n_terms], self._design.loss, _padded(self._centre, n_terms)
         if self._share == 1:  # with few rows for each weight, some would be fitted to chance
-            caution = 1 + n_terms * (_FEW_ROWS / self._design.n_rows) ** 2
+            caution = 1 + n_terms * (_CAUTIOUS_ROWS / self._design.n_rows) ** 2
             limits = Limits(limits.penalties * caution, limits.class_penalties * caution, limits.signed)
         if not per_class:
             limits = limits._replace(class_penalties=np.zeros(n_terms))
@@ -76,16 +77,28 @@ def _cooled(design: Design[AnyLoss], plain: Fit) -> Fit:
     return plain.scaled(inverse_temperature(design.terms, design.loss, design.weights_of(plain)))
 
 
-def _fit_labels(sample: Observations, before: Fit, texts: Mapping[int, TextCounts], share: float) -> Fit:
+class Fitted(NamedTuple):
+    fit: Fit
+    design: Design[Any] | None  # None if the sample could teach nothing
+    weights: Weights  # the fit's, as the design lays them out
+    texts: Mapping[int, TextCounts]
+
+
+_NO_WEIGHTS = Weights(np.zeros((0, 1)), np.zeros(0))
+
+
+def _fit_labels(sample: Observations, before: Fit, texts: Mapping[int, TextCounts], share: float) -> Fitted:
     design = LabelDesign(sample, before, texts)
     if not design.loss.n_free_scores:
-        return before if share < 1 else before.cautious(sample.basis)
+        return Fitted(before if share < 1 else before.cautious(sample.basis), None, _NO_WEIGHTS, texts)
+    design.loss = with_corrections_fixed(design, sample, before, texts)
     before = before if share < 1 else _cooled(design, before)
     fitter = _Fitter(design, design.weights_of(before), share)
     weights = fitter.shared()
     if share < 1 or (design.loss.n_free_scores > 1 and design.limits.class_penalties.any()):
         weights = fitter.fitted(weights, design.limits, per_class=True)
-    return design.with_weights(before, fitter.damped(weights))
+    weights = fitter.damped(weights)
+    return Fitted(design.with_weights(before, weights), design, weights, texts)
 
 
 def _free_lines(design: ClassDesign, weights: Weights, is_update: bool) -> bool:
@@ -111,7 +124,7 @@ def _place_pairs(design: ClassDesign, sample: Observations, pairs: list[PairCoun
     return Limits(*map(np.append, design.limits, of_pairs))
 
 
-def _fit_classes(sample: Observations, before: Fit, texts: Mapping[int, TextCounts], share: float) -> Fit:
+def _fit_classes(sample: Observations, before: Fit, texts: Mapping[int, TextCounts], share: float) -> Fitted:
     basis, pairs = sample.basis, []
     for features, counts, _ in before.pairs:
         axes = axis_of(basis, features[0]), axis_of(basis, features[1])
@@ -121,7 +134,8 @@ def _fit_classes(sample: Observations, before: Fit, texts: Mapping[int, TextCoun
     design = ClassDesign(sample, before, texts, len(pairs) + room_for_pairs)
     if design.loss.n_free_scores < 1 or not design.n_terms:  # such as an update with one class
         counted = tuple(pair._replace(counts=both.counts) for pair, both in zip(before.pairs, pairs, strict=True))
-        return replace(before, pairs=counted) if share < 1 else before.cautious(basis)
+        return Fitted(replace(before, pairs=counted) if share < 1 else before.cautious(basis), None, _NO_WEIGHTS, texts)
+    design.loss = with_corrections_fixed(design, sample, before, texts)
     before = before if share < 1 else _cooled(design, before)
     singles = design.weights_of(before)
     centre = singles._replace(
@@ -144,10 +158,10 @@ def _fit_classes(sample: Observations, before: Fit, texts: Mapping[int, TextCoun
 
     pair_weights = design.by_class(weights.terms[design.n_terms :], basis.n_classes) + np.zeros(basis.n_classes)
     weighted = [Pair(pair.features, pair.counts, by_class) for pair, by_class in zip(pairs, pair_weights, strict=True)]
-    return replace(design.with_weights(before, weights), pairs=strongest(weighted))
+    return Fitted(replace(design.with_weights(before, weights), pairs=strongest(weighted)), design, weights, texts)
 
 
-def fitted(sample: Observations, before: Fit | None = None, share: float = 1.0) -> Fit:
+def fitted(sample: Observations, before: Fit | None = None, share: float = 1.0) -> Fitted:
     """Fit on a sample of all the rows, or move the weights from `before` by a sample of that `share` of them."""
     before = before or Fit.plain(sample.basis)
     before, texts = sample.with_word_pairs(
@@ -155,4 +169,6 @@ def fitted(sample: Observations, before: Fit | None = None, share: float = 1.0) 
     )
     copies = np.bincount(sample.labels, sample.drawn.copies)
     before = replace(before, taught_rows=before.taught_rows + int(copies.sum() - copies.max()))
+    if share == 1 and sample.basis.totals.row_count < FEW_ROWS:
+        return Fitted(before.cautious(sample.basis), None, _NO_WEIGHTS, texts)
     return (_fit_labels if sample.basis.schema.several_labels else _fit_classes)(sample, before, texts, share)

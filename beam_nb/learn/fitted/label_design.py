@@ -109,18 +109,17 @@ class LabelDesign(Design[SigmoidLoss]):
             chunks.append(self._cells(first, end, random))
             if (n_values := n_values + chunks[-1][0].size) >= _MOST_VALUES:
                 break
-        terms, labels, truths, weights = zip(*chunks, strict=True)
+        terms, labels, truths, weights, rows = zip(*chunks, strict=True)
+        self._row_of_cells = np.concatenate(rows)
         self.terms = np.concatenate(terms, axis=2, dtype=precision_for(n_values), casting="same_kind")
         self.loss = SigmoidLoss(
             np.hstack(labels), np.hstack(truths).astype(float), np.hstack(weights), self._prior_log_odds
         )
 
     def _cells(self, first: int, end: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Return the terms, labels, truths and sample weights of some rows' cells, laid out as the loss takes them."""
+        """Return the terms, labels, truths and sample weights of some rows' cells as the loss takes them; and rows."""
         sample, rows = self._sample, self._rows[first:end]
-        class_weights, counted_in = sample.basis.class_weights, sample.classes_of.take(rows)
-        truths = np.zeros((len(rows), len(class_weights)), bool)  # row by class, as are the arrays below
-        truths[counted_in.row_of_entries(), counted_in.ids] = True
+        class_weights, truths = sample.basis.class_weights, sample.truths(rows) > 0  # row by class, as are those below
         left_out_weights = truths * sample.left_out_weights[rows, None]
         offsets = sample.group_offsets(rows)
         leaving = (
@@ -144,11 +143,20 @@ class LabelDesign(Design[SigmoidLoss]):
         weights = is_usable * (sample.weights[rows, None] / sample.unit)
         labels = np.broadcast_to(np.arange(-1, len(self.classes)), truths.shape)
         if not self._is_sampled:
-            return np.moveaxis(terms[:, 1:], 0, 2), labels[:, 1:].T, truths[:, 1:].T, weights[:, 1:].T
+            return np.moveaxis(terms[:, 1:], 0, 2), labels[:, 1:].T, truths[:, 1:].T, weights[:, 1:].T, rows
         usual_strength = strengths[truths & is_usable].sum() / max(np.count_nonzero(truths & is_usable), 1) + 1e-100
         chances = np.where(truths, 1, np.minimum(1, _LEAST_CHANCE + (strengths / usual_strength) ** 2))
         is_kept = is_usable & (random.random(truths.shape) < chances)
-        return terms[is_kept].T[None], labels[is_kept][None], truths[is_kept][None], (weights / chances)[is_kept][None]
+        return (
+            terms[is_kept].T[None],
+            labels[is_kept][None],
+            truths[is_kept][None],
+            (weights / chances)[is_kept][None],
+            rows[np.nonzero(is_kept)[0]],
+        )
+
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._row_of_cells, self.loss.labels + 1
 
     def weights_of(self, fit: Fit) -> Weights:
         """The loss adds the prior once by itself, and a fit has the constant as an offset against class 0."""

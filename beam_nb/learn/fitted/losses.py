@@ -1,7 +1,7 @@
 """The log losses that weights are fitted by. Terms are laid out as class by term by row, and scores as class by row."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,7 +29,20 @@ class Curvatures(NamedTuple):
     per_class: np.ndarray  # term by class
 
 
+@dataclass(frozen=True, eq=False)
 class Loss(ABC):
+    fixed: np.ndarray | None = field(default=None, kw_only=True)  # a part of the scores that is not being fitted
+
+    def _fixed_at(self, positions: np.ndarray | slice) -> np.ndarray | None:
+        return None if self.fixed is None else self.fixed[:, positions]
+
+    def _sums(self, terms: np.ndarray, weights: Weights) -> np.ndarray:
+        return weights.sums(terms) if self.fixed is None else weights.sums(terms) + self.fixed
+
+    @abstractmethod
+    def at(self, positions: np.ndarray) -> Self:
+        """Return the loss of some places along the scores' last axis."""
+
     @abstractmethod
     def __call__(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the loss, summed over the rows, and its gradient in the scores."""
@@ -94,7 +107,11 @@ class SoftmaxLoss(Loss):
         return value - float(np.vdot(self.earlier, surprises)), gradients - self.earlier
 
     def scores(self, terms: np.ndarray, weights: Weights) -> np.ndarray:
-        return weights.sums(terms) + (self.log_prior + weights.offsets)[:, None]
+        return self._sums(terms, weights) + (self.log_prior + weights.offsets)[:, None]
+
+    def at(self, positions: np.ndarray) -> Self:
+        true_classes, sample_weights = self.true_classes[positions], self.sample_weights[positions]
+        return replace(self, true_classes=true_classes, sample_weights=sample_weights, fixed=self._fixed_at(positions))
 
     def by_offset(self, values: np.ndarray) -> np.ndarray:
         return values.sum(axis=1)
@@ -104,7 +121,9 @@ class SoftmaxLoss(Loss):
         step = 1 + terms.shape[2] * len(terms) // (2 * _CURVATURE_ROWS)
         terms, row_weights = terms[:, :, ::step], self._total_weights[::step]
         row_weights = row_weights * (self._total_weights.sum() / row_weights.sum())
-        probabilities = 0.98 * softmax(self.scores(terms, weights)) + 0.02 / len(terms)
+        probabilities = 0.98 * softmax(
+            replace(self, fixed=self._fixed_at(np.s_[::step])).scores(terms, weights)
+        ) + 0.02 / len(terms)
         centred = terms - np.einsum("ktn,kn->tn", terms, probabilities)
         hessians = probabilities * (1 - probabilities) * row_weights
         shared = np.einsum("ktn,ktn,kn->t", centred, centred, probabilities * row_weights)
@@ -139,7 +158,11 @@ class SigmoidLoss(Loss):
         return float(np.vdot(self.sample_weights, losses)), self.sample_weights * (sigmoid(scores) - self.truths)
 
     def scores(self, terms: np.ndarray, weights: Weights) -> np.ndarray:
-        return weights.sums(terms) + (self.prior_log_odds + weights.offsets)[self.labels]
+        return self._sums(terms, weights) + (self.prior_log_odds + weights.offsets)[self.labels]
+
+    def at(self, positions: np.ndarray) -> Self:
+        labels, truths, weights = (part[:, positions] for part in (self.labels, self.truths, self.sample_weights))
+        return replace(self, labels=labels, truths=truths, sample_weights=weights, fixed=self._fixed_at(positions))
 
     def by_offset(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.labels.ravel(), values.ravel(), len(self.prior_log_odds))

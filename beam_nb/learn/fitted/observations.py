@@ -12,6 +12,7 @@ import numpy as np
 
 from beam_nb.additive.axes import Axis, CellFinder
 from beam_nb.additive.views import WORD_PAIRS, Sequences, TokenRows
+from beam_nb.features._deal import lots
 from beam_nb.features.batch import Bag, compacted, starts_of
 from beam_nb.features.copies import Copies
 from beam_nb.learn.fitted.basis import Basis
@@ -21,6 +22,7 @@ from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.text import TextCounts, views_of
 from beam_nb.learn.fitted.word_pairs import FEWEST_GROUPS, WordPairs
 
+_SEED = 0x71C3A9
 _HEAVIEST_SHARE = 0.01
 _MOST_COUNT = 8  # rows that come more than once, each with a greater weight, are no table of counts
 
@@ -103,6 +105,17 @@ class Observations:
             )
             texts[feature] = TextCounts.of(self.basis, feature, fit.unit, pairs.counts, float(least))
         return replace(fit, word_pairs=word_pairs), texts
+
+    @cached_property
+    def lots(self) -> np.ndarray:
+        """A number from 0 up to 1 for each row, which is the same within a group."""
+        return lots(_SEED, self.drawn.hashes >> ROW_BITS)
+
+    def truths(self, rows: np.ndarray) -> np.ndarray:
+        """Mark the classes that some rows were counted in, as row by class."""
+        counted_in, truths = self.classes_of.take(rows), np.zeros((len(rows), self.basis.n_classes), np.uint8)
+        truths[counted_in.row_of_entries(), counted_in.ids] = 1
+        return truths
 
     def as_one_group(self) -> "Observations":
         """Return these rows such that all of them leave the counts together, though each is its own evidence."""

@@ -1,7 +1,6 @@
 """A sample taken apart for a cluster: an outline, by which workers agree on the rows that stay, and their values."""
 
 import hashlib
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,16 +8,10 @@ import numpy as np
 
 from beam_nb.features.batch import Bag
 from beam_nb.features.terms import Terms, narrowed
-from beam_nb.learn.fitted.sample import Sample, Selection, gathered, selected
+from beam_nb.learn.fitted.sample import Sample, Selection, gathered, row_keys, selected
 from beam_nb.stats.entries import compact
 
 PIECE_BYTES = 2 << 20  # of the values in one piece, to which their terms add
-
-
-def _row_keys(selection: Selection) -> np.ndarray:
-    """Return a number for each row that stands for its hash and its label."""
-    label_hashes = [zlib.crc32(name.encode(errors="replace")) for name in selection.label_names]
-    return selection.hashes + np.array(label_hashes, np.uint64)[selection.labels]
 
 
 def _ranges(row_bytes: np.ndarray) -> np.ndarray:
@@ -74,6 +67,7 @@ class Outline(Selection):
             narrowed(sizes),
             narrowed(holders),
             distinct,
+            is_large=selection.is_large,
         )
 
     @classmethod
@@ -93,18 +87,23 @@ class Outline(Selection):
     def share_of(self, holder: int, piece: Piece) -> Iterator[tuple[int, Piece]]:
         """Yield the rows of a piece that stay and that its holder is to send, by their range of the whole sample."""
         held = np.flatnonzero((self.holder_ids == np.uint64(holder))[self.holders])
-        _, rows, places = np.intersect1d(piece.keys, _row_keys(self)[held], return_indices=True)
+        _, rows, places = np.intersect1d(piece.keys, row_keys(self)[held], return_indices=True)
         return piece.split(rows, _ranges(self.sizes)[held[places]])
 
     def filled(self, pieces: Sequence[Piece]) -> Sample | None:
         """Give the rows their values, or return None if the pieces lack any."""
-        wanted = _row_keys(self)
+        wanted = row_keys(self)
         keys, rows = np.unique(np.concatenate([wanted[:0], *(piece.keys for piece in pieces)]), return_index=True)
         if not np.isin(wanted, keys).all():
             return None
         wide = self.labels.astype(np.int32), self.copies.astype(np.int64), self.weights.astype(float)
         return Sample(
-            self.label_names, self.limits, self.hashes, *wide, *gathered(pieces, rows[keys.searchsorted(wanted)])
+            self.label_names,
+            self.limits,
+            self.hashes,
+            *wide,
+            *gathered(pieces, rows[keys.searchsorted(wanted)]),
+            is_large=self.is_large,
         )
 
 
@@ -113,6 +112,6 @@ def taken_apart(sample: Sample, task: object) -> tuple[Outline, int, list[Piece]
     content = repr(task).encode() + sample.hashes.tobytes() + sample.copies.tobytes()
     holder = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest())  # Beam encodes only signed 64 bits
     sizes = sample.row_bytes()
-    whole = Piece(_row_keys(sample), sample.numbers, sample.bag, sample.terms)
+    whole = Piece(row_keys(sample), sample.numbers, sample.bag, sample.terms)
     pieces = [piece for _, piece in whole.split(np.arange(len(sizes)), _ranges(sizes))]
     return Outline.of(sample, sizes, np.full(len(sizes), holder, np.uint64)), holder, pieces

@@ -6,8 +6,9 @@ also keeps its own rows of least hash, so that a rare class is not lost. Rows th
 one class here, and their labels are the terms of one more feature after the last.
 """
 
+import zlib
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +18,7 @@ from beam_nb.features.batch import Bag, compacted, starts_of
 from beam_nb.features.terms import Terms
 
 ROWS = 50_000
+LARGE_ROWS, _LARGE_BYTES = 1_000_000, 256 << 20  # of a sample for trees
 ANY_HASH = np.uint64(2**64 - 1)
 ROW_BITS = 32  # the part of a hash that is never a group's
 GROUP_ROWS = 200  # of one group and class that are kept; more, if the groups are too few to fill the sample
@@ -25,12 +27,11 @@ _CLASS_ROWS = 1000
 _CLASS_SHARE = 0.4  # of the rows and bytes, which all classes may keep besides
 
 
-def first_rows(labels: np.ndarray, sizes: np.ndarray, classes: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Choose among rows that are in the order of their hashes.
+def first_rows(labels: np.ndarray, cost: np.ndarray, classes: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Choose among rows that are in the order of their hashes, and that each `cost` as much as one row or more.
 
     Return a mark for each row that stays, and for each class the last place that it may keep, or -1 for any.
     """
-    cost = np.maximum(sizes * (ROWS / _BYTES), 1)
     spent = np.cumsum(cost)
     if not len(cost) or spent[-1] < rows:
         return np.ones(len(labels), bool), np.full(classes, -1)
@@ -53,15 +54,14 @@ class Selection:
     labels: np.ndarray
     copies: np.ndarray
     weights: np.ndarray  # of all the copies
+    is_large: bool = field(default=False, kw_only=True)
 
     def row_bytes(self) -> np.ndarray:
         """Return the size of each row's values."""
         raise NotImplementedError
 
 
-def _bounded(
-    order: np.ndarray, hashes: np.ndarray, labels: np.ndarray, is_whole: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _bounded(order: np.ndarray, hashes: np.ndarray, labels: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
     """Return sorted rows in a new order, and where each run of them starts that is to be one row.
 
     Copies are one row. A large group keeps its rows of least hash, and the last of those takes in all the others.
@@ -73,7 +73,13 @@ def _bounded(
     firsts = np.flatnonzero(starts_a_run(hashes[order], labels[order]))
     group_starts = np.flatnonzero(starts_a_run(groups[firsts], labels[order[firsts]]))
     ranks = np.arange(len(firsts)) - np.repeat(group_starts, np.diff(group_starts, append=len(firsts)))
-    return order, firsts[ranks < max(GROUP_ROWS, ROWS // 2 // len(group_starts) if is_whole else 0)]
+    return order, firsts[ranks < max(GROUP_ROWS, room // len(group_starts))]
+
+
+def row_keys(selection: Selection) -> np.ndarray:
+    """Return a number for each row that stands for its hash and its label."""
+    label_hashes = [zlib.crc32(name.encode(errors="replace")) for name in selection.label_names]
+    return selection.hashes + np.array(label_hashes, np.uint64)[selection.labels]
 
 
 def selected(
@@ -94,17 +100,23 @@ def selected(
     hashes = np.concatenate([part.hashes for part in parts])
     order = np.flatnonzero((labels >= 0) & (hashes <= limits[labels]))
     order = order[np.lexsort((labels[order], hashes[order]))]
-    order, firsts = _bounded(order, hashes, labels, is_whole=bool((limits == ANY_HASH).all()))
+    is_large = all(part.is_large for part in parts)
+    most_rows, most_bytes = (LARGE_ROWS, _LARGE_BYTES) if is_large else (ROWS, _BYTES)
+    order, firsts = _bounded(order, hashes, labels, most_rows // 2 if (limits == ANY_HASH).all() else 0)
     copies = np.add.reduceat(np.concatenate([part.copies for part in parts], dtype=np.int64)[order], firsts)
     weights = np.add.reduceat(np.concatenate([part.weights for part in parts], dtype=float)[order], firsts)
     by_hash = np.lexsort((labels[order[firsts]], hashes[order[firsts]]))
     rows, copies, weights = order[firsts[by_hash]], copies[by_hash], weights[by_hash]
     sizes = np.concatenate([part.row_bytes() for part in parts], dtype=np.int64)
-    kept, last = first_rows(labels[rows], sizes[rows], len(label_names), ROWS)
+    kept, last = first_rows(
+        labels[rows], np.maximum(sizes[rows] * (most_rows / most_bytes), 1), len(label_names), most_rows
+    )
     limits = np.minimum(limits[:-1], np.where(last < 0, ANY_HASH, np.append(hashes[rows], ANY_HASH)[last]))
     kept |= hashes[rows] == limits[labels[rows]]
     rows = rows[kept]
-    return Selection(label_names, limits, hashes[rows], labels[rows], copies[kept], weights[kept]), rows
+    return Selection(
+        label_names, limits, hashes[rows], labels[rows], copies[kept], weights[kept], is_large=is_large
+    ), rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +137,7 @@ class Sample(Selection):
             selection.copies,
             selection.weights,
             *gathered(parts, rows),
+            is_large=selection.is_large,
         )
 
     def row_bytes(self) -> np.ndarray:
@@ -137,6 +150,10 @@ class Sample(Selection):
     @property
     def is_whole(self) -> bool:
         return bool((self.limits == ANY_HASH).all())
+
+    def usual_part(self) -> "Sample":
+        """Return the sample that would have been drawn without trees."""
+        return Sample.total([replace(self, is_large=False)]) if self.is_large else self
 
     def without(self, other: "Sample") -> "Sample | None":
         """Take the rows of another sample out. Return None if this one should have had a row that it lacks."""
@@ -167,7 +184,14 @@ class Sample(Selection):
         names = tuple(self.label_names[label] for label in present.tolist())
         values = gathered([self], kept)
         return Sample(
-            names, limits[present], self.hashes[kept], labels.astype(np.int32), copies[kept], weights[kept], *values
+            names,
+            limits[present],
+            self.hashes[kept],
+            labels.astype(np.int32),
+            copies[kept],
+            weights[kept],
+            *values,
+            is_large=self.is_large,
         )
 
     def renamed(self, names: Sequence[str | None]) -> "Sample":

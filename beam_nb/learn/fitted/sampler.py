@@ -7,7 +7,7 @@ from beam_nb.features.batch import Bag, Batch, compacted
 from beam_nb.features.keys import GroupKey
 from beam_nb.features.row_hashes import RowHasher, bags_in_order
 from beam_nb.features.terms import Terms
-from beam_nb.learn.fitted.sample import ANY_HASH, ROW_BITS, ROWS, Sample, starts_a_run, with_labels
+from beam_nb.learn.fitted.sample import ANY_HASH, LARGE_ROWS, ROW_BITS, ROWS, Sample, starts_a_run, with_labels
 from beam_nb.schema import Schema
 
 _MOST_WAITING_BYTES = 32 << 20
@@ -25,6 +25,7 @@ class Sampler:
     def __init__(self, schema: Schema) -> None:
         self._hasher = RowHasher(schema)
         self._group = GroupKey(schema.group, ("",), seed=_SEED) if schema.group else None
+        self._is_large = schema.boosted
         self._n_features = len(schema.features)
         self._has_values = bool(schema.features_of("sparse"))
         self._label_hashes = np.zeros(0, np.int32)
@@ -83,6 +84,7 @@ class Sampler:
             batch.numbers[rows],
             bag._replace(values=values),
             terms,
+            is_large=self._is_large,
         )
         self._keep(part, names)
 
@@ -90,7 +92,9 @@ class Sampler:
         self.parts.append(part)
         self._waiting_rows += len(part.hashes)
         self._waiting_bytes += part.nbytes
-        full = self._waiting_rows > ROWS or self._waiting_bytes > _MOST_WAITING_BYTES
+        full = self._waiting_rows > (
+            LARGE_ROWS if self._is_large else ROWS
+        ) or self._waiting_bytes > _MOST_WAITING_BYTES * (4 if self._is_large else 1)
         if full or len(self.parts) > _MOST_WAITING_PARTS:
             self.parts = [merged := Sample.total(self.parts)]
             self._waiting_rows = self._waiting_bytes = 0

@@ -9,11 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_nb.additive.tables import ClassTable, positions_in
+from beam_nb.additive.tables import ClassTable
 from beam_nb.additive.views import TokenRows
-from beam_nb.features.batch import ranges
 from beam_nb.learn.fitted.kernels._left_out import left_out
-from beam_nb.learn.fitted.sparse import Sparse
 
 RATIO, VOTES = "ratio", "votes"
 _PSEUDO_COUNT = 0.5  # of a word or a vector's id, for each class
@@ -49,15 +47,8 @@ class TokenCounts(ClassTable):
         deltas *= self.values
         return np.log1p(deltas, out=deltas)
 
-    def entries_of(self, values: Sparse) -> np.ndarray:
-        """Return the entry of each value, whose keys are tokens, or -1."""
-        tokens = np.unique(values.keys[values.keys >= 0])
-        offsets, entries = ranges(self.offsets, tokens)
-        keys = np.repeat(tokens, np.diff(offsets)) * self.n_classes + self.classes[entries]
-        return np.append(entries, -1)[positions_in(keys, values.keys * self.n_classes + values.classes)]
-
-    def scores(self, ratio_weights: np.ndarray, votes_weight: float, corrections: Sparse) -> ClassTable:
-        """Weigh the two terms, the first by class, and add the corrections."""
+    def scores(self, ratio_weights: np.ndarray, votes_weight: float) -> ClassTable:
+        """Weigh the two terms, the first by class."""
         differ = bool(np.ptp(ratio_weights))
         scores = self.deltas
         scores *= ratio_weights[self.classes] if differ else ratio_weights[0]
@@ -65,8 +56,6 @@ class TokenCounts(ClassTable):
             votes = np.repeat(votes_weight / (self.totals + self.pseudo), np.diff(self.offsets))
             votes *= self.values
             scores += votes
-        entries = self.entries_of(corrections)
-        scores[entries[entries >= 0]] += corrections.values[entries >= 0]
         table = ClassTable(self.offsets, self.classes, scores, self.n_classes)
         if not differ:  # then what the classes share moves no probability
             return table

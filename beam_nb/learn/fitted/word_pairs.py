@@ -46,13 +46,7 @@ class WordPairs(NamedTuple):
             groups = groups.where(groups.values > np.partition(groups.values, -_MOST_PAIRS)[-_MOST_PAIRS])
         counts = _has_key(self.counts, groups.keys)
         keys = counts.keys[counts.offsets()[:-1]]
-        n_classes = 1 + max(counts.classes.max(initial=0), self.corrections.classes.max(initial=0))
-        entries, wanted = (
-            positions_in(keys, part.keys) * n_classes + part.classes for part in (counts, self.corrections)
-        )
-        return WordPairs(
-            counts, _has_key(groups, keys), self.corrections.where((wanted >= 0) & (positions_in(entries, wanted) >= 0))
-        )
+        return WordPairs(counts, _has_key(groups, keys), _has_key(self.corrections, keys))
 
     def plus(self, other: "WordPairs") -> "WordPairs":
         """A group may be in both, so a pair gains groups only from a side that has enough by itself."""

@@ -16,6 +16,9 @@ def check_unused(schema: Schema, name: str, flag: str) -> None:
 def adapted(schema: Schema, options: Options) -> Schema:
     if schema.fitted and options.asks_for_plain:
         raise InputError("The model is fitted, and --plain and --alpha are for plain ones. Train it anew with --plain.")
+    if options.boost and not schema.fitted:
+        raise InputError("The model is plain, and --boost is for fitted ones. Train it anew with --boost.")
+    schema = replace(schema, boosted=schema.boosted or options.boost)
     if options.target_separator:
         if not schema.several_labels:
             raise InputError("The model takes one label a row. Train it anew with --target-separator.")

@@ -1,0 +1,92 @@
+"""Walks trees of depth 8. Node n has the children 2n and 2n + 1, and its split is column << 8 | last left bin.
+
+`bins` is column by row. No bin is above 255, so that cut sends every row left.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+import numpy as np
+
+cdef enum:
+    DEPTH = 8
+    BLOCK = 256  # rows that go down a tree together, so that their loads overlap
+
+
+cdef inline void walk(
+    const uint8_t* bins, int64_t stride, const uint32_t* splits, int64_t n_rows, uint32_t* nodes
+) noexcept nogil:
+    cdef int64_t row, level
+    cdef uint32_t split
+    for row in range(n_rows):
+        nodes[row] = 2 + (bins[(splits[1] >> 8) * stride + row] > (splits[1] & 255))
+    for level in range(DEPTH - 1):
+        for row in range(n_rows):
+            split = splits[nodes[row]]
+            nodes[row] = 2 * nodes[row] + (bins[(split >> 8) * stride + row] > (split & 255))
+
+
+def leaves_of(const uint8_t[:, ::1] bins, const uint32_t[::1] splits, int64_t first, int64_t end):
+    result = np.empty(end - first, np.uint8)
+    cdef uint8_t[::1] out = result
+    cdef uint32_t nodes[BLOCK]
+    cdef int64_t start = first, row, n_rows
+    with nogil:
+        while start < end:
+            n_rows = min(<int64_t>BLOCK, end - start)
+            walk(&bins[0, start], bins.shape[1], &splits[0], n_rows, nodes)
+            for row in range(n_rows):
+                out[start - first + row] = nodes[row] & 255
+            start += n_rows
+    return result
+
+
+def add_trees(
+    const uint8_t[:, ::1] bins, const uint32_t[:, ::1] splits, const float[:, :, ::1] values, double[:, ::1] out
+):
+    """Add each tree's leaf to the last columns of `out`, which is row by class."""
+    cdef uint32_t nodes[BLOCK]
+    cdef int64_t start = 0, tree, row, k, n_rows, n_outputs = values.shape[2], first = out.shape[1] - values.shape[2]
+    cdef const float* leaf
+    cdef double* total
+    with nogil:
+        while start < out.shape[0]:
+            n_rows = min(<int64_t>BLOCK, out.shape[0] - start)
+            for tree in range(splits.shape[0]):
+                walk(&bins[0, start], bins.shape[1], &splits[tree, 0], n_rows, nodes)
+                for row in range(n_rows):
+                    leaf, total = &values[tree, nodes[row] & 255, 0], &out[start + row, first]
+                    if n_outputs == 1:
+                        total[0] += leaf[0]
+                    else:
+                        for k in range(n_outputs):
+                            total[k] += leaf[k]
+            start += n_rows
+
+
+def path_changes(
+    const uint8_t[:, ::1] bins, const uint32_t[:, ::1] splits, const double[:, :, ::1] means,
+    const int32_t[::1] firsts, const int32_t[::1] seconds,
+):
+    """Return, as row by column, how far the splits on each column move the mean of one output less that of another.
+
+    `means` is tree by node by output. An output below 0 stands for a score of 0.
+    """
+    result = np.zeros((bins.shape[1], bins.shape[0]))
+    cdef double[:, ::1] out = result
+    cdef int64_t tree, row, level, node, child
+    cdef uint32_t split
+    cdef double change
+    with nogil:
+        for tree in range(splits.shape[0]):
+            for row in range(bins.shape[1]):
+                node = 1
+                for level in range(DEPTH):
+                    split = splits[tree, node]
+                    child, change = 2 * node + (bins[split >> 8, row] > (split & 255)), 0
+                    if firsts[row] >= 0:
+                        change += means[tree, child, firsts[row]] - means[tree, node, firsts[row]]
+                    if seconds[row] >= 0:
+                        change -= means[tree, child, seconds[row]] - means[tree, node, seconds[row]]
+                    out[row, split >> 8] += change
+                    node = child
+    return result

@@ -1,0 +1,92 @@
+"""A first fit: the weights of the counts' terms, blended in log odds with margins for text and with any trees.
+
+Those two are fitted without the counts' scores. The blend's factors are fitted on groups that they were not shown.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.fitted.boosting import Booster
+from beam_nb.learn.fitted.fit import Fit
+from beam_nb.learn.fitted.fitting import Fitted, fitted
+from beam_nb.learn.fitted.losses import Weights
+from beam_nb.learn.fitted.margins import Margins
+from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.fitted.regression import Limits, fitted_weights
+from beam_nb.learn.fitted.sample import Sample, row_keys
+
+_MANY_ROWS = 20_000  # from which a seventh of the groups is held out, and not a quarter
+_FEWEST_ROWS = 100  # independent ones; with fewer, the blend would be fitted to chance
+_PENALTY = 3.0
+
+
+class Part(NamedTuple):
+    """What one learner adds for the held-out rows of the weights' sample."""
+
+    rows: np.ndarray  # rising
+    scores: np.ndarray  # row by class
+    usual_factor: float
+
+
+def _blend(first: Fitted, parts: list[Part]) -> tuple[Fit, np.ndarray]:
+    """Return the first fit as it is in the blend, and the factor of each part."""
+    fit, design, weights, _ = first
+    assert design is not None
+    rows, classes = design.cells()
+    held = np.flatnonzero(np.isin(rows, min((part.rows for part in parts), key=len)))
+    if not len(held):
+        return fit, np.zeros(len(parts))
+    loss, rows, classes = design.loss.at(held), rows[held], np.broadcast_to(classes, design.terms[:, 0].shape)[:, held]
+    counts_part = loss.scores(design.terms[:, :, held], weights) - loss.scores(
+        design.terms[:, :, held], Weights(0 * weights.terms, 0 * weights.offsets)
+    )
+    terms = np.stack([counts_part, *(part.scores[part.rows.searchsorted(rows), classes] for part in parts)], axis=1)
+    centre = Weights(
+        np.array([[0.5], *([part.usual_factor] for part in parts)]).repeat(len(terms), 1), 0 * weights.offsets
+    )
+    factors, offsets = fitted_weights(terms, loss, centre, Limits.of(len(parts) + 1, _PENALTY), centre)
+    fit = fit.scaled(float(factors[0, 0]))
+    fit.offsets[design.classes] += offsets
+    return fit, factors[1:, 0]
+
+
+def _spread(scores: np.ndarray, basis: Basis) -> float:
+    """Return the standard deviation over the rows of a label's log odds, or of those between two classes."""
+    if basis.schema.several_labels:
+        return float(np.sqrt(scores[:, 1:].var(axis=0).mean()))
+    return float(np.sqrt(2 * (scores - scores.mean(axis=0)).var(axis=1, ddof=1).mean()))
+
+
+def first_fits(basis: Basis, drawn: Sample) -> tuple[list[Fit], Observations]:
+    """Return the default fit and then, if the schema asks for them, one with trees; and the weights' sample."""
+    sample = Observations(basis, drawn.usual_part())
+    first = fitted(sample)
+    fits = [first.fit] * (1 + basis.schema.boosted)
+    if first.design is None or first.design.n_rows < _FEWEST_ROWS:
+        return fits, sample
+    held_share = 1 / 4 if len(sample.labels) <= _MANY_ROWS else 1 / 7
+    margins = Margins(sample, first.texts, sample.lots < held_share) if first.texts else None
+    parts = [Part(margins.held_rows, margins.scores, 1.5)] if margins else []
+    if margins:
+        fit, [factor] = _blend(first, parts)
+        fits = [margins.added_to(fit, factor)] * len(fits)
+    if not (basis.schema.boosted and sample.cells):
+        return fits, sample
+    large = sample if len(drawn.hashes) == len(sample.labels) else Observations(basis, drawn)
+    booster = Booster(large, large.lots < held_share)
+    if booster.trees:
+        _, rows, positions = np.intersect1d(
+            row_keys(sample.drawn), row_keys(large.drawn)[booster.held_rows], return_indices=True
+        )
+        order = np.argsort(rows)
+        fit, factors = _blend(first, [*parts, Part(rows[order], booster.scores[positions[order]], 0.6)])
+        if factors[-1] > 0:
+            trees = booster.trees._replace(values=booster.trees.values * np.float32(factors[-1]))
+            size = factors[-1] * _spread(booster.scores, basis)
+            fits[1] = replace(
+                margins.added_to(fit, factors[0]) if margins else fit, trees=trees, trees_size=float(size)
+            )
+    return fits, sample
