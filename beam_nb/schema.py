@@ -19,6 +19,8 @@ DATE_PARTS = {
     "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
 }
 
+DAYS = "days"  # the part that is a number: the days since another date
+
 ALWAYS_MISSING = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 NA_WORDS = ("NA", "N/A", "NaN", "null")  # missing among categories too, in a file whose numbers use them
 MISSING_NUMBERS = (*NA_WORDS, "\\N", "None", "<NA>", "-", ".")
@@ -73,7 +75,8 @@ class Column:
 
     `kind` decides what is summed: one of FEATURE_KINDS, or date, target, weight, fold, id or ignored. A column with a
     `width` holds that many features in each cell: as a list, or with `pairs` as LIBSVM's id:value pairs. A date column
-    is followed by a category column for each of its parts, which no input holds.
+    is followed by a category column for each of its parts, which no input holds. Nor does one hold the number columns
+    of days between dates, which come last.
     """
 
     name: str
@@ -92,7 +95,8 @@ class Column:
     offsets: tuple[int, ...] = ()  # without one: the minutes from UTC that training had in each month of the year
     epoch_units: int = 0  # of a date column that training had as numbers since 1970: how many make a second
     source: str = ""  # of a part of a date: the date column's name
-    part: str = ""  # which of DATE_PARTS that is
+    part: str = ""  # which of DATE_PARTS that is, or DAYS
+    since: str = ""  # of DAYS: the date column that they are counted from, or else 1970
 
     @property
     def input_name(self) -> str:
@@ -176,8 +180,14 @@ class Schema:
         return tuple(column for column in self.inputs if column.kind in (*FEATURE_KINDS, "date"))
 
     def uses_day_of(self, column: Column) -> bool:
-        """Tell whether this is a date column that gives a weekday or a month."""
-        return column.kind == "date" and any(own.source == column.name and own.part != "hour" for own in self.columns)
+        """Tell whether this is a date column whose day matters."""
+        return column.kind == "date" and any(
+            column.name in (part.source, part.since) and part.part != "hour" for part in self.columns
+        )
+
+    def counts_hours(self, days: Column) -> bool:
+        """Tell whether a number of days goes by whole hours, as it does if both its dates have times of day."""
+        return sum(column.timed for column in self.inputs if column.name in (days.source, days.since)) == 2
 
     def with_date_order(self, order: str) -> "Schema":
         """Return the schema whose date columns all have this order."""

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.classifiers import CLASSIFIERS, Classifier, Score
-from benchmarks.public_sets import SETS, TABLES, TEXTS, write_splits
+from benchmarks.public_sets import LARGE_TEXTS, SETS, SUITE, TABLES, TEXTS, write_splits
 
 
 def mean(scores: Sequence[Score], by_rows: bool) -> Score:
@@ -63,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        for kind, sets in (("Table", TABLES), ("Text", TEXTS)):
+        for kind, sets in (("Table", TABLES), ("Table", SUITE), ("Text", TEXTS), ("Text", LARGE_TEXTS)):
             names = [name for name in options.sets if name in sets]
             classifiers = [classifier for classifier in installed if kind in classifier.kinds]
             if names and classifiers:

@@ -13,14 +13,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
 
 from beam_nb.metrics.evaluation import LEAST_PROBABILITY
+from beam_nb.sources.files.source import cores
 from benchmarks.public_sets import read_split
 
 # The peers get single Chinese characters, punctuation and one-letter words as tokens, which all help them.
@@ -82,13 +85,53 @@ def _logistic(train: Path, test: Path) -> Score:
     return _estimator(make_pipeline(columns, LogisticRegression(max_iter=1000)), train, test)
 
 
+def _categorised(frame: Any) -> Any:
+    return frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+
+
 def _lightgbm(train: Path, test: Path) -> Score:
     from lightgbm import LGBMClassifier
 
-    def categorised(frame: Any) -> Any:
-        return frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+    return _estimator(LGBMClassifier(n_jobs=1, verbose=-1), train, test, _categorised)
 
-    return _estimator(LGBMClassifier(n_jobs=1, verbose=-1), train, test, categorised)
+
+def _stopped_lightgbm(train: Path, test: Path) -> Score:
+    """Up to 2,000 rounds, stopped on every tenth row whose class the other rows have."""
+    from lightgbm import LGBMClassifier, early_stopping
+
+    start = time.perf_counter()
+    features, labels = read_split(train)
+    features, is_held = _categorised(features), np.arange(len(labels)) % 10 == 0
+    is_held &= np.isin(labels, labels[~is_held])
+    model = LGBMClassifier(
+        n_estimators=2000, learning_rate=0.05, reg_lambda=1, colsample_bytree=0.8, n_jobs=cores(), verbose=-1
+    )
+    held = [(features[is_held], labels[is_held])]
+    model.fit(features[~is_held], labels[~is_held], eval_set=held, callbacks=[early_stopping(50, verbose=False)])
+    seconds = time.perf_counter() - start
+    features, labels = read_split(test)
+    return _score(model.predict_proba(_categorised(features)), model.classes_, labels, seconds)
+
+
+def _catboost(train: Path, test: Path) -> Score:
+    from catboost import CatBoostClassifier
+
+    names = list(read_split(train)[0].select_dtypes(exclude="number"))
+    model = CatBoostClassifier(cat_features=names, verbose=False, allow_writing_files=False)
+    return _estimator(model, train, test, lambda frame: frame.fillna(dict.fromkeys(names, "")))
+
+
+def _svm(train: Path, test: Path) -> Score:
+    """Its log loss is that of a softmax of its margins, which are no probabilities."""
+    start = time.perf_counter()
+    features, labels = read_split(train)
+    vectoriser = TfidfVectorizer(token_pattern=TOKEN, ngram_range=(1, 2), sublinear_tf=True)
+    model = make_pipeline(vectoriser, LinearSVC(C=0.5)).fit(features.text, labels)
+    seconds = time.perf_counter() - start
+    features, labels = read_split(test)
+    margins = model.decision_function(features.text)
+    margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+    return _score(softmax(margins, axis=1), model.classes_, labels, seconds)
 
 
 def _tfidf(train: Path, test: Path) -> Score:
@@ -123,9 +166,13 @@ def _fasttext(train: Path, test: Path) -> Score:
 
 CLASSIFIERS = {
     "beam-nb": Classifier("beam-nb", ("Table", "Text"), "beam_nb", partial(_beam_nb, [])),
+    "boost": Classifier("beam-nb, `--boost`", ("Table",), "beam_nb", partial(_beam_nb, ["--boost"])),
     "plain": Classifier("beam-nb, `--alpha 1`", ("Table", "Text"), "beam_nb", partial(_beam_nb, ["--alpha", "1"])),
     "logistic": Classifier("Logistic regression", ("Table",), "sklearn", _logistic),
     "lightgbm": Classifier("LightGBM", ("Table",), "lightgbm", _lightgbm),
+    "stopped": Classifier("LightGBM, stopped early", ("Table",), "lightgbm", _stopped_lightgbm),
+    "catboost": Classifier("CatBoost", ("Table",), "catboost", _catboost),
+    "svm": Classifier("TF-IDF linear SVM", ("Text",), "sklearn", _svm),
     "tfidf": Classifier("TF-IDF logistic regression", ("Text",), "sklearn", _tfidf),
     "fasttext": Classifier("fastText", ("Text",), "fasttext", _fasttext),
 }

@@ -73,7 +73,19 @@ TEXTS: dict[str, Callable[[Path], Parts]] = {
     "trec": lambda data: [_labelled_lines(data / f"trec/TREC.{p}.all", " ", "latin-1") for p in ("train", "test")],
     "waimai": lambda data: [_table(data / "waimai/waimai_10k.csv", "label").rename(columns={"review": "text"})],
 }
-SETS = TABLES | TEXTS
+
+
+def _suite(name: str, data: Path) -> Parts:
+    paths = (data / f"suite/{name}.{part}.csv.gz" for part in ("train", "test"))
+    return [pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={"y": str}) for path in paths]
+
+
+_SUITE = (
+    "vehicle cmc churn phoneme page-blocks satimage coil2000 magic houses krkopt diamonds connect-4 insteval flights"
+)
+SUITE = {name: partial(_suite, name) for name in _SUITE.split()}
+LARGE_TEXTS = {name: partial(_suite, name) for name in ("banking", "debian")}
+SETS = TABLES | SUITE | TEXTS | LARGE_TEXTS
 
 
 def _splits(parts: Parts) -> Iterator[Parts]:

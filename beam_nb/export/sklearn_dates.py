@@ -7,10 +7,11 @@ from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
 from beam_nb.export.written_dates import FIELDS, MONTHS, SPACES, ZEROS, ZONE_NAMES, date_reading, rest_of
-from beam_nb.schema import DATE_PARTS, Column, Schema
+from beam_nb.schema import DATE_PARTS, DAYS, Column, Schema
 
 _UNITS: dict[str, Any] = {"weekday": "D", "hour": "h", "month": "M"}
 _MONDAY = "1970-01-05"  # in January, so that every part counts from its first value
@@ -60,20 +61,50 @@ def _iso_hours(schema: Schema, column: Column, part: str) -> list[Callable[[str]
     ]
 
 
+def _whole_hours(schema: Schema, name: str, part: str) -> list[Any]:
+    """Return functions from a table to one of its date columns as datetime64[h]."""
+    column = next(column for column in schema.columns if column.name == name)
+    if column.epoch_units:
+        counts = [_sub("^$", "nan"), methodcaller("split", "\n"), partial(np.array, dtype=float)]
+        return [
+            *_lines(name),
+            *counts,
+            methodcaller("__floordiv__", 3600 * column.epoch_units),
+            methodcaller("astype", "M8[h]"),
+        ]
+    return [
+        *_lines(name),
+        *_iso_hours(schema, column, part),
+        methodcaller("split", "\n"),
+        partial(np.array, dtype="M8[h]"),
+    ]
+
+
+def days_between(schema: Schema, derived: Column) -> list[Any]:
+    """Return steps from a table to a matrix of one column, which holds a number of days, or NaN."""
+    unit: Any
+    unit, steps_a_day = ("h", 24) if schema.counts_hours(derived) else ("D", 1)
+    counting = [
+        methodcaller("astype", f"M8[{unit}]"),
+        methodcaller("__sub__", np.datetime64(0, unit)),
+        methodcaller("__truediv__", np.timedelta64(1, unit)),
+        methodcaller("reshape", -1, 1),
+    ]
+    names = [name for name in (derived.source, derived.since) if name]
+    counts = [
+        make_pipeline(*map(FunctionTransformer, [*_whole_hours(schema, name, DAYS), *counting])) for name in names
+    ]
+    difference = [methodcaller("dot", np.array([[1], [-1]])[: len(names)]), methodcaller("__truediv__", steps_a_day)]
+    return [make_union(*counts), *map(FunctionTransformer, difference)]
+
+
 def date_part(schema: Schema, derived: Column) -> list[FunctionTransformer]:
     """Return steps from a table to a matrix of one column, which holds the part's values and empty texts for gaps."""
-    column = next(own for own in schema.columns if own.name == derived.source)
-    unit, values = _UNITS[derived.part], DATE_PARTS[derived.part]
-    reading: list[Any] = _lines(column.name)
-    if column.epoch_units:
-        reading += [_sub("^$", "nan"), methodcaller("split", "\n"), partial(np.array, dtype=float)]
-        reading += [methodcaller("__floordiv__", 3600 * column.epoch_units), methodcaller("astype", "M8[h]")]
-    else:
-        reading += [
-            *_iso_hours(schema, column, derived.part),
-            methodcaller("split", "\n"),
-            partial(np.array, dtype="M8[h]"),
-        ]
+    unit, values, reading = (
+        _UNITS[derived.part],
+        DATE_PARTS[derived.part],
+        _whole_hours(schema, derived.source, derived.part),
+    )
     places = [
         methodcaller("astype", f"M8[{unit}]"),
         methodcaller("__sub__", np.datetime64(_MONDAY, unit)),

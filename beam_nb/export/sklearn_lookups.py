@@ -14,6 +14,8 @@ from beam_nb.additive.index import Tokens
 from beam_nb.additive.lookup import Lookup
 from beam_nb.additive.model import AdditiveModel
 from beam_nb.export import sklearn_cells
+from beam_nb.export.parts import column_of
+from beam_nb.export.sklearn_dates import days_between
 
 
 def _columns(places: list[int]) -> FunctionTransformer:
@@ -34,9 +36,13 @@ def _number_columns(model: AdditiveModel, features: list[int]) -> list[FunctionT
     return sklearn_cells.by_name(names)
 
 
-def _bins(model: AdditiveModel, columns: Sequence[Bins]) -> Pipeline:
+def _search(bins: Bins) -> FunctionTransformer:
     """NaN sorts past infinity, and so gets the cell after the last bin."""
-    searches = [FunctionTransformer(partial(np.searchsorted, np.append(bins.cuts, np.inf))) for bins in columns]
+    return FunctionTransformer(partial(np.searchsorted, np.append(bins.cuts, np.inf)))
+
+
+def _bins(model: AdditiveModel, columns: Sequence[Bins]) -> Pipeline:
+    searches = map(_search, columns)
     cells = make_union(*(make_pipeline(_columns([position]), search) for position, search in enumerate(searches)))
     numbers = _number_columns(model, [bins.feature for bins in columns])
     return make_pipeline(*numbers, sklearn_cells.numbers(model, len(columns), cells))
@@ -62,10 +68,13 @@ def _table_cells(lookups: Sequence[Lookup], features: list[int]) -> Pipeline:
 
 def cell_encoder(model: AdditiveModel, lookups: Sequence[Lookup]) -> Pipeline:
     """Return a transformer from a table to one-hot cells, which are those of the lookups end to end."""
-    bins = [lookup.bins for lookup in lookups if lookup.bins]
+    bins = [lookup.bins for lookup in lookups if lookup.bins and not column_of(model, lookup).part]
     branches, features = [_bins(model, bins)] if bins else [], [column.feature for column in bins]
     for lookup in lookups:
-        if len(lookup.axes) == 1 and isinstance(tokens := lookup.axes[0].column, Tokens):
+        if lookup.bins and column_of(model, lookup).part:
+            branches.append(make_pipeline(*days_between(model.schema, column_of(model, lookup)), _search(lookup.bins)))
+            features += lookup.features
+        elif len(lookup.axes) == 1 and isinstance(tokens := lookup.axes[0].column, Tokens):
             column = sklearn_cells.by_features(model.schema, lookup.features)
             branches.append(make_pipeline(*column, *sklearn_cells.category_numbers(model, tokens, lookup.support)))
             features.append(tokens.feature)

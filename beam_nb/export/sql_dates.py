@@ -7,9 +7,10 @@ from sqlglot import exp
 from beam_nb.errors import quoted
 from beam_nb.export.sql_query import Node, Query, sql_call, sql_case, sql_number, sql_replaced, sql_text
 from beam_nb.export.written_dates import FIELDS, MONTHS, SPACES, ZEROS, ZONE_NAMES, DateReading, date_reading, rest_of
-from beam_nb.schema import DATE_PARTS, Column, Schema
+from beam_nb.schema import DATE_PARTS, DAYS, Column, Schema
 
 _whole = exp.Literal.number
+_HOURS_TO_1970 = 719_162 * 24  # from the year 1
 
 
 def _failure(query: Query, message: str, cell: Node) -> Node:
@@ -103,10 +104,23 @@ def date_parts(schema: Schema, query: Query, number: int) -> dict[str, Node]:
         )
         for own in reading.markers
     ]
-    parts = [own for own in schema.columns if own.source == column.name]
+    gaps = [(marker.copy(), exp.null()) for marker in markers]
+    [query.hours[column.name]] = query.let(f"{alias}c", [sql_case(gaps, exp.cast(days.copy(), "double") * 24 + hour)])
+    parts = [own for own in schema.columns if own.source == column.name and own.part != DAYS]
     values = []
     for own in parts:
         names = [(_whole(place), sql_text(name)) for place, name in enumerate(DATE_PARTS[own.part])]
         gaps = [(marker.copy(), exp.null()) for marker in markers]
         values.append(sql_case(gaps, _switch(places[own.part], names, exp.null())))
     return dict(zip((own.name for own in parts), query.let(f"{alias}p", values), strict=True))
+
+
+def days_between(schema: Schema, query: Query, column: Column) -> Node:
+    """Return a number of days, once both its dates have been read."""
+    last, first = query.hours[column.source], query.hours[column.since] if column.since else sql_number(_HOURS_TO_1970)
+    if schema.counts_hours(column):
+        return exp.Div(this=exp.paren(last - first), expression=sql_number(24), typed=True)
+    last, first = (
+        sql_call("FLOOR", exp.Div(this=hours.copy(), expression=sql_number(24), typed=True)) for hours in (last, first)
+    )
+    return last - first

@@ -106,6 +106,7 @@ class Query:
         self.length = Length(model, dialect)
         self.renamed = renamed_columns(model, dialect)
         self.derived: dict[str, Node] = {}  # by name, the features that the table has no column for
+        self.hours: dict[str, Node] = {}  # by date column: the whole hours since the year 1
         names = [exp.to_identifier(name, quoted=True) for name in table.split(".")][::-1]
         if len(names) > 3 or not all(name.name for name in names):
             raise InputError("--table must be NAME, SCHEMA.NAME or CATALOG.SCHEMA.NAME.")

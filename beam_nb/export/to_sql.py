@@ -17,7 +17,7 @@ from beam_nb.additive.numeric import Numeric
 from beam_nb.additive.term import Term
 from beam_nb.errors import InputError
 from beam_nb.export.parts import column_of, intercept, parts_of, refusal
-from beam_nb.export.sql_dates import date_parts
+from beam_nb.export.sql_dates import date_parts, days_between
 from beam_nb.export.sql_decision import result_columns
 from beam_nb.export.sql_names import warn_of_renamed
 from beam_nb.export.sql_query import Node, Query, sql_case, sql_item, sql_number, sql_sum
@@ -45,8 +45,12 @@ class Inputs:
     @cached_property
     def numbers(self) -> dict[int, Node]:
         used = {feature for part in self._parts for feature in part.features}
-        features = [feature for feature in self.model.schema.numbers if feature in used]
-        return dict(zip(features, self.query.numbers(features), strict=True))
+        schema = self.model.schema
+        columns = {feature: schema.features[feature].column for feature in schema.numbers if feature in used}
+        days = {feature: days_between(schema, self.query, column) for feature, column in columns.items() if column.part}
+        read = [feature for feature in columns if feature not in days]
+        numbers = [*(self.query.numbers(read) if read else ()), *(self.query.let("y", days.values()) if days else ())]
+        return dict(zip([*read, *days], numbers, strict=True))
 
     @cached_property
     def cells(self) -> dict[int, Node]:

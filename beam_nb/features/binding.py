@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.errors import InputError, name_twice, quoted_list
-from beam_nb.schema import FEATURE_KINDS, Column, NameKeys, Schema
+from beam_nb.schema import DAYS, FEATURE_KINDS, Column, NameKeys, Schema
 
 # By purpose, the columns that an input must have besides the features.
 NEEDED = {"train": ("target", "weight"), "cv": ("target", "weight", "fold"), "evaluate": ("target",), "predict": ()}
@@ -50,6 +50,7 @@ class Binding:
                 places[key(name)].append((source, index))
         self.singles: list[Single] = []
         self.dates: dict[str, Dated] = {}
+        self.days: list[tuple[Column, int]] = []  # each with its slot
         self.roles: dict[str, tuple[int, int]] = {}
         plain: dict[tuple[str, int], list[tuple[int, int, int]]] = defaultdict(list)
         absent, feature, slot = list[str](), 0, 0
@@ -58,7 +59,9 @@ class Binding:
             place = found[0] if found else None
             if len(found) > 1 and column.kind not in ("ignored", "id"):
                 raise name_twice(column.name)
-            if column.part:
+            if column.part == DAYS:
+                self.days.append((column, slot))
+            elif column.part:
                 if column.source in self.dates:
                     self.dates[column.source].parts.append((column.part, feature))
             elif place is None:

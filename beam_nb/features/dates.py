@@ -73,3 +73,10 @@ def bag_of_parts(dates: Dates, parts: Sequence[tuple[str, int]], timed: bool, vo
     for place, (part, feature) in enumerate(parts):
         ids[:, place] = vocabulary.add_cells(Cells.of(_VALUES[part]), _FIRST, _FIRST + feature)[dates.part(part, timed)]
     return Bag.even(ids.reshape(-1), len(ids))
+
+
+def days_between(first: Dates | None, last: Dates, by_hours: bool) -> np.ndarray:
+    """Return the days from one date to another, or from 1970; or NaN where either is missing."""
+    step = HOUR if by_hours else 24 * HOUR
+    start = 0 if first is None else np.where(first.having(DAY), first.moments // step, np.nan)
+    return (np.where(last.having(DAY), last.moments // step, np.nan) - start) / (24 if by_hours else 1)

@@ -15,12 +15,12 @@ from beam_nb.features._words import Tokenizer, once_each
 from beam_nb.features.batch import Bag, Batch, compacted
 from beam_nb.features.binding import NEEDED, Binding, Dated, Single
 from beam_nb.features.categories import CategoryReader
-from beam_nb.features.dates import bag_of_parts, date_faults, date_warnings
+from beam_nb.features.dates import bag_of_parts, date_faults, date_warnings, days_between
 from beam_nb.features.label_sets import LabelSets
 from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
-from beam_nb.frames.dates import DateStyle
+from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.frames.frame import Frame, NumberStyle, Source
 from beam_nb.schema import Repeats, Schema, Words
 
@@ -83,9 +83,13 @@ class Encoder:
                 self._read_categories(batch, source, indexes, features)
         for single in binding.singles:
             self._read_single(batch, single)
-        for dated in binding.dates.values():
-            self._read_dates(batch, dated)
+        dates = {name: self._read_dates(batch, dated) for name, dated in binding.dates.items()}
+        batch.numbers[:, [slot for _, slot in binding.days]] = np.nan
         self._check_numbers(batch)
+        for column, slot in binding.days:  # after the check, since -1 days is no marker of a gap
+            batch.numbers[:, slot] = days_between(
+                dates.get(column.since), dates[column.source], self.schema.counts_hours(column)
+            )
         if labels and "target" in binding.roles:
             self._read_labels(batch, *binding.roles["target"])
         if "weight" in self._needed and "weight" in binding.roles:
@@ -143,7 +147,7 @@ class Encoder:
     def _read_categories(self, batch: Batch, source: Source, indexes: np.ndarray, features: np.ndarray) -> None:
         batch.bags.append(Bag.even(self._categories.ids(source, indexes, features, self._vocabulary), source.rows))
 
-    def _read_dates(self, batch: Batch, dated: Dated) -> None:
+    def _read_dates(self, batch: Batch, dated: Dated) -> Dates:
         column, source = dated.column, batch.frame.sources[dated.source]
         dates = source.dates(dated.place, style := self._date_styles[column.name])
         batch.warnings += date_warnings(dates, style, column, any(part == "hour" for part, _ in dated.parts))
@@ -151,6 +155,7 @@ class Encoder:
         for row, reason in date_faults(dates, source, dated.place, column.name, needs_day):
             batch.frame.faults.setdefault(row, reason)
         batch.bags.append(bag_of_parts(dates, dated.parts, column.timed, self._vocabulary))
+        return dates
 
     def _read_repeats(self, batch: Batch, single: Single, words: Repeats) -> Bag:
         base = replace(single.column, words=replace(Words(**vars(words)), binary=True))

@@ -84,7 +84,7 @@ class _SampleFn(beam.CombineFn):
         columns = [
             Column(c.name, "ignored", note="the key") if name_key(c.name) == self._key else c
             for c in schema.columns
-            if not (c.part and name_key(c.source) == self._key)
+            if not (c.part and self._key in (name_key(c.source), name_key(c.since or c.source)))
         ]
         return replace(schema, columns=tuple(columns))
 

@@ -58,7 +58,9 @@ def chosen_pairs(
     rows, sample_weights = design.rows[some], loss.sample_weights[some]
     probabilities = softmax(scores[:, some])
     errors = ((loss.true_classes[some] == np.arange(len(scores))[:, None]) - probabilities) * sample_weights
-    features = _by_importance(design, weights, centre)
+    # What last year did in some month or shop is no guide to next year, which would be scored as last year.
+    years = {feature for feature, number in sample.basis.numbers.items() if number.holds_years}
+    features = [feature for feature in _by_importance(design, weights, centre) if feature not in years]
     candidates = list(combinations(sorted(features[:_STRONGEST_COLUMNS]), 2))
     if len(features) > _STRONGEST_COLUMNS:
         candidates += _screened(sample, rows, features[:_SCREENED_COLUMNS], errors)

@@ -9,7 +9,8 @@ from beam_nb.schema import Column, Schema
 
 def check_unused(schema: Schema, name: str, flag: str) -> None:
     """Refuse to split the rows by a column that the model uses."""
-    if any(schema.key(c.name) == schema.key(name) and c.kind not in ("id", "ignored", "fold") for c in schema.columns):
+    unused = ("id", "ignored", "fold", *(["date"] if flag == "--time" else []))
+    if any(schema.key(c.name) == schema.key(name) and c.kind not in unused for c in schema.columns):
         raise InputError(f"The model uses the column {quoted(name)}, so {flag} cannot name it.")
 
 

@@ -8,7 +8,7 @@ from beam_nb.families import FOR_CATEGORIES
 from beam_nb.frames.frame import Frame
 from beam_nb.options import Options
 from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Dialect, NameKeys, Schema, name_key
-from beam_nb.sources.detect.dates import date_column, holds_dates, part_named, with_parts
+from beam_nb.sources.detect.dates import date_column, holds_dates, part_named, with_days_between, with_parts
 from beam_nb.sources.detect.gaps import with_gaps
 from beam_nb.sources.detect.ids import repeating_id
 from beam_nb.sources.detect.kinds import column_of, reads_as_words, refined
@@ -129,6 +129,8 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
     taken = chosen.keys() - confirmed
     free = [not (column.width or column.pairs or i in taken) for i, column in enumerate(columns)]
     roles = _roles(as_written, free, dialect.header is not False, options, labelled)
+    if chosen.get(roles.get("--time", -1)) == "date":  # its weekday and month are wanted too
+        del roles["--time"]
     chosen = {i: own for i, own in chosen.items() if own != "ignore" or i not in map(roles.get, options.splitting)}
     target = as_written[roles["target"]] if "target" in roles else sample.labels
     if chosen.get(roles.get("target", -1)) == FOR_CATEGORIES:
@@ -190,4 +192,4 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
     profiles = [plain if c.kind != "number" else p for c, p, plain in zip(columns, profiles, as_written, strict=True)]
     schema = with_gaps(_with_notation(schema, profiles, options), profiles, options.missing)
     every = (own for index, column in enumerate(schema.columns) for own in (column, *dated.get(index, ())[1:]))
-    return replace(schema, columns=tuple(every))
+    return with_days_between(replace(schema, columns=tuple(every)), options)

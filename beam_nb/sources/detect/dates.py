@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, EPOCH, MON
 from beam_nb.frames.dates import HOUR, Dates, DateStyle
 from beam_nb.frames.zones import is_known_zone, offsets_by_month
 from beam_nb.options import Options
-from beam_nb.schema import DATE_PARTS, MISSING_NUMBERS, Column, name_key
+from beam_nb.schema import DATE_PARTS, DAYS, MISSING_NUMBERS, Column, Schema, name_key
 from beam_nb.sources.detect.ids import words_of_name
 from beam_nb.sources.detect.profile import Profile
 
@@ -22,6 +23,8 @@ _FEW_TIMES = 24
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "day", "at", "epoch", "unix", "utc", "when"}
 _TIME_WORDS |= {"created", "updated", "modified"}
 _LENGTH_WORDS = {"elapsed", "duration", "latency", "response", "cpu", "wall", "wait", "run", "total", "spent", "taken"}
+_BIRTH_WORDS = {"birth", "birthday", "birthdate", "dob", "born", "dateofbirth"}
+_MOST_SUBTRACTED = 4  # date columns
 _ZONE = re.compile(r"(?i)(?:\[([\w/+-]+)\]|\d ?(?:z|utc|gmt))$")
 _SHORT_YEAR = re.compile(r"(\d\d)[-/]\d\d[-/](\d\d)\b")
 _WITHOUT_SECONDS = re.compile(r"\d\d?(:\d\d)?[^:]*")
@@ -155,7 +158,9 @@ def part_named(name: str, columns: Collection[str]) -> tuple[str, str] | None:
     """Return the key of the column and the part that a name such as `created.month` means, unless it is a column's."""
     keys = set(map(name_key, columns))
     source, _, part = name_key(name).rpartition(".")
-    return (source, part) if part in DATE_PARTS and source in keys and name_key(name) not in keys else None
+    if spans := re.fullmatch(rf"(.+)\.({DAYS}(?:_since_.+)?)", name_key(name)):
+        source, part = spans.groups()
+    return (source, part) if (spans or part in DATE_PARTS) and source in keys and name_key(name) not in keys else None
 
 
 def with_parts(column: Column, parts: Sequence[str], taken: Collection[str], options: Options) -> list[Column]:
@@ -169,3 +174,20 @@ def with_parts(column: Column, parts: Sequence[str], taken: Collection[str], opt
             name += "_"
         derived.append(Column(name, "category", "categorical", source=column.name, part=part))
     return [column, *derived] if derived else [replace(column, kind="ignored", date_order="", note="dates")]
+
+
+def with_days_between(schema: Schema, options: Options) -> Schema:
+    """Add a number column for the days between each two of the first few dates, and for a lone date of birth.
+
+    Other dates only grow, so by themselves they would tell nothing of later rows.
+    """
+    dates = [column.name for column in schema.columns if schema.uses_day_of(column)][:_MOST_SUBTRACTED]
+    spans = [(f"{later}.{DAYS}_since_{first}", later, first) for first, later in combinations(dates, 2)]
+    spans += [(f"{name}.{DAYS}", name, "") for name in dates if len(dates) == 1 and words_of_name(name) & _BIRTH_WORDS]
+    taken = {name_key(name) for name, _ in options.columns} | {name_key(column.name) for column in schema.columns}
+    days = [
+        Column(name, "number", source=source, part=DAYS, since=since)
+        for name, source, since in spans
+        if name_key(name) not in taken
+    ]
+    return replace(schema, columns=(*schema.columns, *days)) if schema.fitted else schema

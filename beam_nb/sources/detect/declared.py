@@ -6,7 +6,7 @@ from beam_nb.errors import InputError, quoted
 from beam_nb.families import COUNTING_FAMILIES, FAMILIES
 from beam_nb.options import Declaration, Options
 from beam_nb.schema import DATE_PARTS, Column, Schema, name_key
-from beam_nb.sources.detect.dates import part_named, with_parts
+from beam_nb.sources.detect.dates import part_named, with_days_between, with_parts
 from beam_nb.sources.detect.kinds import text_column
 from beam_nb.sources.detect.profile import Profile
 from beam_nb.sources.detect.target import label_separator
@@ -61,4 +61,6 @@ def declared_schema(columns: Mapping[str, Declaration], options: Options, target
     )
     if not schema.features:
         raise InputError("There is no column to learn from.")
-    return options.applied(schema if options.missing is None else schema.with_missing(options.missing))
+    return with_days_between(
+        options.applied(schema if options.missing is None else schema.with_missing(options.missing)), options
+    )
