@@ -68,7 +68,7 @@ OTHER_COMMANDS = {
     "two-workers": OwnCommand("two workers", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 2"),
     "start-up": OwnCommand("start-up", "train {tiny} {flags} --model {scratch}/m.nb --direct_num_workers 1"),
     "cv": OwnCommand("cv", "cv {file} {flags}"),
-    "tune": OwnCommand("cv --tune", "cv {file} {flags} --tune", ("dense", "float", "mixed")),
+    "tune": OwnCommand("cv --plain --tune", "cv {file} {flags} --tune", ("dense", "float", "mixed")),
 }
 
 

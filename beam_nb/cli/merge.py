@@ -1,6 +1,7 @@
 """`beam-nb merge`."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from beam_nb.cli.change import apply
 from beam_nb.cli.console import Console
@@ -27,12 +28,13 @@ def run(arguments: Namespace) -> None:
         notes: list[str] = []
         if model.schema.fitted and options.alpha is not None:
             raise InputError(f"{printable(first)} is fitted, and --alpha is for plain models. Train them with --plain.")
+        settings = model.settings.updated(options)
         for path in paths:
             other = load(path)
-            if other.settings.updated(options) != model.settings.updated(options):
+            if replace(other.settings.updated(options), keep_sample=model.settings.keep_sample) != settings:
                 notes.append(f"{path} has other settings, such as alpha. Those of {first} are kept.")
             try:
-                model, more = merge(model, other, model.settings.updated(options), again=arguments.again, name=path)
+                model, more = merge(model, other, settings, again=arguments.again, name=path)
             except InputError as error:
                 raise InputError(f"{printable(first)} and {printable(path)}: {error}") from error
             notes += more

@@ -42,9 +42,12 @@ class Terms:
     def where(self, wanted: np.ndarray) -> "Terms":
         return Terms(self.data[np.repeat(wanted, self.sizes)], self.sizes[wanted], self.features[wanted])
 
-    def texts(self) -> list[str]:
+    def byte_strings(self) -> list[bytes]:
         data = self.data.tobytes()
-        return [data[start:end].decode(errors="replace") for start, end in pairwise(self.offsets().tolist())]
+        return [data[start:end] for start, end in pairwise(self.offsets().tolist())]
+
+    def texts(self) -> list[str]:
+        return [text.decode(errors="replace") for text in self.byte_strings()]
 
     def numbers(self, size: int = 4) -> np.ndarray:
         return self.data.view(f">u{size}").astype(f"u{size}")

@@ -17,7 +17,7 @@ from beam_nb.learn.fitted.sample import Sample
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.history import History
-from beam_nb.lifecycle.matching import positions, union
+from beam_nb.lifecycle.matching import positions, spelt_as_in, union
 from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.lifecycle.unseen import UnseenValues
 from beam_nb.stats.algebra import added, check_labels_held, rearranged, subtracted
@@ -26,6 +26,7 @@ ADD_AGAIN = "Give --again (in Python, again=True) to add the same rows once more
 FORGET_AGAIN = "Give --again (in Python, again=True) to take the same rows out once more."
 _NEW_CLASSES = "--new-classes (in Python, new_classes=True)"
 _FEWEST_TO_FIT = 20
+_MOST_GROUPED_SHARE = 2 / 3  # of an update that keeps the weights, where rows come in groups
 _MOST_CONTRARY_SHARE = 0.1  # of the rows that the weights were fitted on
 
 
@@ -114,11 +115,13 @@ def update(
         return Change(type(model).trained(both, settings)[0])
     basis = Basis(both.schema, both.totals, settings.min_count)
     _check_no_trees(model)
-    sample, before = Observations(basis, _sample_for(both, rows).usual_part()), _moved(model, both, basis)
+    before, share = _moved(model, both, basis), rows.row_count / both.row_count
+    if both.schema.group and both.labels == model.labels and share <= _MOST_GROUPED_SHARE:
+        # The new rows' groups may have earlier rows, which could not be left out of the counts for a fit.
+        return Change(type(model)(both, settings, replace(before, unit=before.unit / (1 - share)), basis))
+    sample = Observations(basis, _sample_for(both, rows).usual_part())
     # A model of one class has learnt no weights to start from.
-    fit = (
-        fitted(sample, before, rows.row_count / both.row_count) if len(model.totals.labels) > 1 else fitted(sample)
-    ).fit
+    fit = (fitted(sample, before, share) if len(model.totals.labels) > 1 else fitted(sample)).fit
     insist |= set(rows.labels) <= set(model.labels)
     return Change(type(model)(both, settings, _trusted(fit, basis, insist), basis))
 
@@ -196,7 +199,9 @@ def forget(
         value = term.numbers()[0] if feature.column.counts_ids else quoted(term.texts()[0])
         return f"{value} of column {quoted(feature.name)}"
 
-    totals = subtracted(model.totals, rearranged(part.totals, *positions(model, part)), name_of_slot, name_of_term)
+    gone_totals = rearranged(part.totals, *positions(model, part))
+    gone_totals = added([replace(gone_totals, terms=spelt_as_in(model, gone_totals.terms))])
+    totals = subtracted(model.totals, gone_totals, name_of_slot, name_of_term)
     if schema.several_labels:
         check_labels_held(totals)
     rows = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))

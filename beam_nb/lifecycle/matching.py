@@ -1,11 +1,14 @@
 """Checks that two sets of counts are of the same columns, and lines those up."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from beam_nb.errors import InputError, quoted, quoted_list
+from beam_nb.features.spelling import Spelling
+from beam_nb.features.terms import Terms
 from beam_nb.frames.zones import clock_name, share_a_clock
 from beam_nb.lifecycle.counts import Counts
 from beam_nb.schema import FEATURE_KINDS, Column, Schema
@@ -99,3 +102,21 @@ def positions(model: Counts, other: Counts) -> tuple[np.ndarray, np.ndarray]:
     position_of = {schema.key(feature.name): position for position, feature in enumerate(schema.features)}
     features = np.array([position_of[schema.key(feature.name)] for feature in other.schema.features])
     return features, np.searchsorted(schema.numbers, features[list(other.schema.numbers)])
+
+
+def spelt_as_in(model: Counts, terms: Terms) -> Terms:
+    """Give each category that the model has in just one other spelling that spelling, as true has for True."""
+    spelling, texts = Spelling(model.schema), None
+    for feature in model.schema.features_of("category"):
+        known = model.totals.terms.where(model.totals.terms.features == feature).texts()
+        positions = np.flatnonzero(terms.features == feature).tolist()
+        given = terms.where(terms.features == feature).texts()
+        if not (unknown := sorted(set(given) - set(known))):
+            continue
+        key_of = dict(zip([*known, *unknown], spelling.keys([*known, *unknown]), strict=True))
+        n_spellings, known_by_key = Counter(map(key_of.get, known)), {key_of[text]: text for text in known}
+        texts = texts or terms.byte_strings()
+        for position, text in zip(positions, given, strict=True):
+            if n_spellings[key_of[text]] == 1:
+                texts[position] = known_by_key[key_of[text]].encode()
+    return Terms.of(texts, terms.features) if texts else terms

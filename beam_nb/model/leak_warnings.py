@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -40,18 +41,20 @@ def _gives_away_label(evidence: Evidence, model: Counts) -> bool:
     return evidence.share_told(rows.weight / rows.weight.sum() * rows.count.sum()) >= GIVES_AWAY
 
 
-def _numbers(model: Counts) -> Iterator[Evidence]:
+def _numbers(model: Counts, fit: Fit | None) -> Iterator[Evidence]:
     """Describe each number column by its best cuts, or without a histogram by its family's own form."""
     schema, totals = model.schema, model.totals
     has_histogram = np.zeros(len(schema.numbers), bool)
     rows_per_weight = totals.rows.count.sum() / totals.rows.weight.sum()
+    unit = max(fit.unit, 1 / rows_per_weight) if fit else 1 / rows_per_weight  # cuts could part single groups
     for slot, feature in enumerate(schema.numbers):
         histogram = totals.histograms.column(slot)
         has_histogram[slot] = len(histogram.low) > 0
         # If most rows share their value with other classes' rows, no cuts can part the classes.
         unmixed = np.maximum.reduceat(histogram.weights, histogram.starts[:-1]).sum() if has_histogram[slot] else 0
         if unmixed > 0.9 * histogram.weights.sum():
-            yield _table(schema.features[feature].name, mdl_bins(histogram, len(totals.labels))[1] * rows_per_weight)
+            counts = mdl_bins(replace(histogram, weights=histogram.weights / unit), len(totals.labels))[1]
+            yield _table(schema.features[feature].name, counts * unit * rows_per_weight)
     within, whole = (totals.moments.variance * totals.moments.weight).sum(axis=0), totals.moments.total()
     # Tabulating curves is slow, and those that overlap cannot part the classes.
     is_apart = within < 0.4 * whole.variance * whole.weight
@@ -64,10 +67,10 @@ def _numbers(model: Counts) -> Iterator[Evidence]:
         yield from term.evidence(schema, rows_per_weight)
 
 
-def _columns(model: Counts) -> Iterator[Evidence]:
+def _columns(model: Counts, fit: Fit | None) -> Iterator[Evidence]:
     """Describe each number and category column."""
     if model.totals.moments.count.size <= _MOST_CELLS:
-        yield from _numbers(model)
+        yield from _numbers(model, fit)
     for feature, sums, counts in term_sums(model.totals, model.schema.features_of("category")):
         yield Evidence.of(model.schema.features[feature].name, "", [], sums.table(counts))
 
@@ -136,7 +139,7 @@ def leak_warnings(model: Counts, sample: Observations | None, fit: Fit | None) -
     if columns < 2 or model.schema.several_labels:
         return []
     leaks = {}  # by column, since the parts of a date share its gaps
-    for evidence in _columns(model):
+    for evidence in _columns(model, fit):
         if _gives_away_label(evidence, model):
             leaks[evidence.column] = f"Column {quoted(evidence.column)} all but gives away the label"
     for name, state, marked in _marks(model, sample):

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import log_loss
 from support import assembled, assert_same_model, fit, source_of, summed
 
+from beam_nb import load
 from beam_nb.learn.fitted import sample
 
 
@@ -89,3 +90,24 @@ def test_large_groups_are_bounded_in_the_same_way_in_any_order(tmp_path, monkeyp
     parts = summed(source_of(tmp_path / "b.csv", block_bytes=4000, group="who"))
     assert len(parts) > 3
     assert_same_model(fit(tmp_path / "a.csv", group="who"), assembled(parts))
+
+
+@pytest.mark.parametrize("name", ["customer_id", "Account No"])
+def test_a_kept_sample_begun_on_one_month_equals_retraining_on_all(nb, name):
+    table, test = monthly(customers(300), 4).rename(columns={"customer_id": name}), customers(1000, 99)
+    table[:300].to_csv("first.csv", index=False)
+    table[300:].to_csv("later.csv", index=False)
+    nb.ok("train", "first.csv", "--model", "grown.nb", "--keep-sample")
+    nb.ok("update", "later.csv", "--model", "grown.nb")
+    nb.ok("train", "first.csv", "later.csv", "--model", "whole.nb")
+    grown, whole = (load(path).predict_proba(test) for path in ("grown.nb", "whole.nb"))
+    assert grown == pytest.approx(whole, abs=1e-6)
+
+
+def test_updates_with_the_same_customers_do_not_make_the_model_surer(tmp_path, loss_of):
+    table, test = monthly(customers(300)), customers(2000, 99)
+    table[:600].to_csv(tmp_path / "first.csv", index=False)
+    model = fit(tmp_path / "first.csv")
+    for start in range(600, len(table), 300):
+        model = model.update(table[start : start + 300])
+    assert log_loss(test.label, model.predict_proba(test)) == pytest.approx(loss_of(table), rel=0.03)

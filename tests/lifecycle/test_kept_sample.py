@@ -67,8 +67,8 @@ def test_any_order_of_changes_equals_retraining(train, several_labels):
 
 
 def test_past_the_samples_size_changes_stay_near_retraining(train, monkeypatch):
-    monkeypatch.setattr(sample, "ROWS", 2000)
-    days = [tickets(2500, seed) for seed in range(3)]
+    monkeypatch.setattr(sample, "ROWS", 6000)
+    days = [tickets(7500, seed) for seed in range(3)]
     model = train(days[0], "--keep-sample").update(days[1]).update(days[2]).forget(days[0])
     assert not model.sample.is_whole
     assert loss(model) == pytest.approx(loss(train(pd.concat(days[1:]))), rel=0.02)
@@ -147,3 +147,13 @@ def test_a_pair_of_words_is_stored_only_while_three_groups_have_it(train):
     assert not any("pin" in pair for pair in stored_pairs(model.forget(three[2:])))
     for changed in (model.update(three[:1], again=True), model.merge(train(pd.concat([tickets(50, 1), three[:1]])))):
         assert not any("kiwi" in pair for pair in stored_pairs(changed))
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep-sample"]])
+def test_rows_are_forgotten_in_another_formats_spelling(nb, flags):
+    table = tickets(200, 0).assign(paid=lambda rows: rows.x > 1)
+    table.to_csv("all.csv", index=False)  # True
+    table[:50].to_json("gone.jsonl", orient="records", lines=True)  # true
+    nb.ok("train", "all.csv", "--model", "m.nb", *flags)
+    nb.ok("forget", "gone.jsonl", "--model", "m.nb")
+    assert beam_nb.load("m.nb").row_count == 150

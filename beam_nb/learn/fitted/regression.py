@@ -31,19 +31,24 @@ class Objective:
     The parameters are each term's shared weight, the offsets, and each class's departures from the shared weights.
     """
 
-    def __init__(self, terms: np.ndarray, loss: Loss, centre: Weights, limits: Limits) -> None:
+    def __init__(
+        self, terms: np.ndarray, loss: Loss, centre: Weights, limits: Limits, offset_penalty: float = 1
+    ) -> None:
         self._terms, self._loss = terms, loss
         self._per_class = np.flatnonzero(limits.class_penalties)
         self._ends = np.cumsum([len(centre.terms), len(centre.offsets)])
         self._centre = self.packed(centre)
         class_penalties = np.repeat(limits.class_penalties[self._per_class], len(terms))
-        self._strengths = np.concatenate([limits.penalties, np.ones(len(centre.offsets)), class_penalties])
+        self._strengths = np.concatenate(
+            [limits.penalties, np.full(len(centre.offsets), offset_penalty), class_penalties]
+        )
 
     def _joined(self, shared: np.ndarray, offsets: np.ndarray, per_class: np.ndarray) -> np.ndarray:
         return np.concatenate([shared, offsets, per_class[self._per_class].reshape(-1)])
 
-    def packed(self, weights: Weights) -> np.ndarray:
-        shared = weights.terms.mean(axis=1)
+    def packed(self, weights: Weights, lowest: np.ndarray | float = -np.inf) -> np.ndarray:
+        """Each shared weight is the classes' mean, or the `lowest` that it may be."""
+        shared = np.maximum(weights.terms.mean(axis=1), lowest)
         return self._joined(shared, weights.offsets, weights.terms - shared[:, None])
 
     def unpacked(self, point: np.ndarray) -> Weights:
@@ -65,10 +70,13 @@ class Objective:
         return self._joined(*self._loss.curvatures(self._terms, weights)) + self._strengths
 
 
-def fitted_weights(terms: np.ndarray, loss: Loss, centre: Weights, limits: Limits, start: Weights) -> Weights:
+def fitted_weights(
+    terms: np.ndarray, loss: Loss, centre: Weights, limits: Limits, start: Weights, offset_penalty: float = 1
+) -> Weights:
     """Search from `start`, and shrink towards `centre`."""
-    objective = Objective(terms, loss, centre, limits)
-    best = minimised(objective, objective.packed(start), objective.curvatures(start), np.flatnonzero(~limits.signed))
+    objective = Objective(terms, loss, centre, limits, offset_penalty)
+    first = objective.packed(start, np.where(limits.signed, -np.inf, 0))  # outside the bounds, no step would descend
+    best = minimised(objective, first, objective.curvatures(start), np.flatnonzero(~limits.signed))
     return objective.unpacked(best)
 
 

@@ -20,7 +20,19 @@ from beam_nb.learn.fitted.sample import Sample, row_keys
 
 _MANY_ROWS = 20_000  # from which a seventh of the groups is held out, and not a quarter
 _FEWEST_ROWS = 100  # independent ones; with fewer, the blend would be fitted to chance
-_PENALTY = 3.0
+
+
+class Prior(NamedTuple):
+    """Where the blend's factors are drawn to, and how hard."""
+
+    counts_factor: float
+    penalty: float
+    offset_penalty: float
+
+
+_WITH_MARGINS = Prior(0.5, 3.0, 1.0)
+# A table's many weights were fitted on the held-out rows too, which on few rows would flatter them beside the trees.
+_WITH_TREES = Prior(0.4, 30.0, 30.0)
 
 
 class Part(NamedTuple):
@@ -31,7 +43,7 @@ class Part(NamedTuple):
     usual_factor: float
 
 
-def _blend(first: Fitted, parts: list[Part]) -> tuple[Fit, np.ndarray]:
+def _blend(first: Fitted, parts: list[Part], prior: Prior) -> tuple[Fit, np.ndarray]:
     """Return the first fit as it is in the blend, and the factor of each part."""
     fit, design, weights, _ = first
     assert design is not None
@@ -45,9 +57,12 @@ def _blend(first: Fitted, parts: list[Part]) -> tuple[Fit, np.ndarray]:
     )
     terms = np.stack([counts_part, *(part.scores[part.rows.searchsorted(rows), classes] for part in parts)], axis=1)
     centre = Weights(
-        np.array([[0.5], *([part.usual_factor] for part in parts)]).repeat(len(terms), 1), 0 * weights.offsets
+        np.array([[prior.counts_factor], *([part.usual_factor] for part in parts)]).repeat(len(terms), 1),
+        0 * weights.offsets,
     )
-    factors, offsets = fitted_weights(terms, loss, centre, Limits.of(len(parts) + 1, _PENALTY), centre)
+    factors, offsets = fitted_weights(
+        terms, loss, centre, Limits.of(len(parts) + 1, prior.penalty), centre, prior.offset_penalty
+    )
     fit = fit.scaled(float(factors[0, 0]))
     fit.offsets[design.classes] += offsets
     return fit, factors[1:, 0]
@@ -71,7 +86,7 @@ def first_fits(basis: Basis, drawn: Sample) -> tuple[list[Fit], Observations]:
     margins = Margins(sample, first.texts, sample.lots < held_share) if first.texts else None
     parts = [Part(margins.held_rows, margins.scores, 1.5)] if margins else []
     if margins:
-        fit, [factor] = _blend(first, parts)
+        fit, [factor] = _blend(first, parts, _WITH_MARGINS)
         fits = [margins.added_to(fit, factor)] * len(fits)
     if not (basis.schema.boosted and sample.cells):
         return fits, sample
@@ -82,7 +97,7 @@ def first_fits(basis: Basis, drawn: Sample) -> tuple[list[Fit], Observations]:
             row_keys(sample.drawn), row_keys(large.drawn)[booster.held_rows], return_indices=True
         )
         order = np.argsort(rows)
-        fit, factors = _blend(first, [*parts, Part(rows[order], booster.scores[positions[order]], 0.6)])
+        fit, factors = _blend(first, [*parts, Part(rows[order], booster.scores[positions[order]], 0.65)], _WITH_TREES)
         if factors[-1] > 0:
             trees = booster.trees._replace(values=booster.trees.values * np.float32(factors[-1]))
             size = factors[-1] * _spread(booster.scores, basis)

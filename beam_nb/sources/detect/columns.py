@@ -10,7 +10,7 @@ from beam_nb.options import Options
 from beam_nb.schema import ALWAYS_MISSING, FEATURE_KINDS, Column, Dialect, NameKeys, Schema, name_key
 from beam_nb.sources.detect.dates import date_column, holds_dates, part_named, with_days_between, with_parts
 from beam_nb.sources.detect.gaps import with_gaps
-from beam_nb.sources.detect.ids import repeating_id
+from beam_nb.sources.detect.ids import repeating_id, returning_id
 from beam_nb.sources.detect.kinds import column_of, reads_as_words, refined
 from beam_nb.sources.detect.measures import measured
 from beam_nb.sources.detect.profile import Profile
@@ -182,12 +182,10 @@ def schema_of(sample: TableSample, options: Options, whole: bool, labelled: bool
         columns = [replace(c, gaps=p.filled < p.rows) for c, p in zip(columns, profiles, strict=True)]
     schema = options.applied(Schema(tuple(columns), dialect, case=options.case, relabel=options.relabel))
     if labelled:
-        ids = (
-            profile
-            for column, profile in zip(columns, as_written, strict=True)
-            if column.kind == "id" and column.note != "--time"
-        )
+        ids = [p for c, p in zip(columns, as_written, strict=True) if c.kind == "id" and c.note != "--time"]
         group = names[roles["--group"]] if options.group else repeating_id(ids)
+        if options.keep_sample:  # so that a model begun on one month's rows equals one retrained on all months
+            group = group or returning_id(ids)
         schema = replace(schema, label_separator=label_separator(as_written[roles["target"]], options), group=group)
     profiles = [plain if c.kind != "number" else p for c, p, plain in zip(columns, profiles, as_written, strict=True)]
     schema = with_gaps(_with_notation(schema, profiles, options), profiles, options.missing)

@@ -17,6 +17,8 @@ _ROW_NUMBER_NAME = re.compile(r"index|row|rowid|#|no\.?", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"unnamed: 0(\.\d+)*", re.IGNORECASE)
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _CODE_WORDS = ("code", "cd", "id", "zip", "zipcode", "postcode", "postal", "plz", "sku", "mcc", "naics", "icd")
+_RETURNING = {"account", "client", "customer", "employee", "member", "patient", "subscriber", "user"}
+_RETURNING_NAME = re.compile(rf"({'|'.join(sorted(_RETURNING))})[ _.-]?(number|no|nr|key)?", re.IGNORECASE)
 _FEW_ROWS_A_VALUE, _MANY_ROWS_A_VALUE = 30, 200
 _FEW_ROWS = 20  # below this, values that all differ are no sign of an id
 _MANY_VALUES = 100
@@ -29,7 +31,8 @@ def words_of_name(name: str) -> set[str]:
 
 
 def _has_id_word(name: str) -> bool:
-    return not words_of_name(name).isdisjoint(("id", "uuid", "guid"))
+    """Tell whether a name is like order_id, account_number or customer."""
+    return not words_of_name(name).isdisjoint(("id", "uuid", "guid")) or bool(_RETURNING_NAME.fullmatch(name))
 
 
 def has_code_name(name: str) -> bool:
@@ -96,6 +99,11 @@ def repeating_id(profiles: Iterable[Profile]) -> str:
         and not (profile.unnamed or _INDEX_NAME.match(profile.name) or _ROW_NUMBER_NAME.fullmatch(profile.name))
     }
     return max((name for name in rows if rows[name] >= _REPEATED), key=rows.__getitem__, default="")
+
+
+def returning_id(profiles: Iterable[Profile]) -> str:
+    """Name an id of someone who is likely to come again in later rows, such as a customer."""
+    return next((profile.name for profile in profiles if words_of_name(profile.name) & _RETURNING), "")
 
 
 def is_common_id(profile: Profile) -> bool:
