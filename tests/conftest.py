@@ -1,6 +1,9 @@
+import functools
+import gc
 import json
 import os
 from pathlib import Path
+from types import MethodType
 from typing import NamedTuple
 
 import pytest
@@ -10,6 +13,8 @@ from beam_nb.cli.main import run
 
 # As the program does, before NumPy is imported: idle BLAS threads spin, and take a core from the other test process.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+gc.set_threshold(200_000)
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -50,6 +55,22 @@ class Program:
         assert (result.status, result.out) == (2, ""), result
         assert "Traceback" not in result.err
         return result.err
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signatures_are_read_once():
+    """Beam inspects every method of every DoFn several times, which is a third of a small pipeline's time."""
+    from apache_beam.transforms import core
+
+    inspect = core.get_function_args_defaults
+    of_method = functools.cache(lambda function: inspect(MethodType(function, object())))
+
+    def arguments(function):
+        return tuple(map(list, of_method(function.__func__))) if type(function) is MethodType else inspect(function)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(core, "get_function_args_defaults", arguments)
+        yield
 
 
 @pytest.fixture

@@ -115,18 +115,20 @@ def test_rejects(nb, write):
     assert len(nb.lines("predict", "a.csv", "--model", "m.nb", "--rejects", "bad.jsonl")) == 40
 
 
-def test_weights_are_repeats(nb, write):
+def test_the_plain_model_takes_weights_as_repeats(nb, write):
     nb.ok(
         "train",
         write("w.csv", "x,k,w,label / 1.5,p,3,a / 2,q,1,a / 7,q,2,b / 8,p,1,b / 9,z,0,c"),
         "--weight",
         "w",
+        "--plain",
         "--model",
         "w.nb",
     )
     nb.ok(
         "train",
         write("r.csv", "x,k,label / 1.5,p,a / 1.5,p,a / 1.5,p,a / 2,q,a / 7,q,b / 7,q,b / 8,p,b"),
+        "--plain",
         "--model",
         "r.nb",
     )

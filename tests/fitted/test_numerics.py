@@ -17,7 +17,7 @@ from beam_nb.learn.fitted.label_counts import FUNCTIONS, LabelCounts, label_shar
 from beam_nb.learn.fitted.left_out import LeftOut
 from beam_nb.learn.fitted.losses import SigmoidLoss, SoftmaxLoss, Weights
 from beam_nb.learn.fitted.pairs import PairCounts
-from beam_nb.learn.fitted.regression import Limits, Objective
+from beam_nb.learn.fitted.regression import Limits, Objective, fitted_weights
 from beam_nb.learn.fitted.token_counts import TokenCounts
 
 N_CLASSES, N_ROWS, N_TERMS = 3, 40, 4
@@ -146,3 +146,14 @@ def test_the_terms_of_several_labels(is_dense, groups):
         for function, weights in enumerate(np.eye(len(FUNCTIONS))):
             expected = rest.scores(staying[row], weights[:, None].repeat(len(added), 1)).dense() @ TOKENS[row]
             np.testing.assert_allclose(found[row, 1:, function], expected, atol=1e-10)
+
+
+def test_a_search_that_starts_below_a_bound_still_finds_the_least_loss():
+    terms = np.random.default_rng(1).normal(size=(N_CLASSES, N_TERMS, N_ROWS))
+    terms[:, 0] += CLASSES[:, None] == TRUTH
+    loss, limits = SoftmaxLoss(TRUTH, WEIGHTS, np.zeros(N_CLASSES)), Limits.of(N_TERMS, 1.0)
+    zeros = Weights(np.zeros((N_TERMS, N_CLASSES)), np.zeros(N_CLASSES))
+    best = fitted_weights(terms, loss, zeros, limits, zeros)
+    from_below = fitted_weights(terms, loss, zeros, limits, best._replace(terms=best.terms * 0.5 - 0.6))
+    assert best.terms[0, 0] > 0.3
+    np.testing.assert_allclose(from_below.terms, best.terms, atol=0.02)

@@ -96,7 +96,7 @@ def test_tuning_recommends_trees_but_writes_them_only_if_asked(nb, write):
     cells = np.random.default_rng(0).integers(0, 2, (900, 3))
     noise = np.random.default_rng(1).normal(size=900).round(3)
     lines = [f"{'ab'[x & y ^ z]},{x},{y},{z},{other}\n" for (x, y, z), other in zip(cells, noise, strict=True)]
-    arguments = "cv", write("a.csv", "label,x,y,z,other\n" + "".join(lines)), "--folds", 2, "--model", "m.nb"
+    arguments = "cv", write("a.csv", "label,p,q,r,other\n" + "".join(lines)), "--folds", 2, "--model", "m.nb"
     found = nb.json(*arguments, "--tune")
     assert (found["recommended"]["boost"], found["settings"]["boost"]) == (True, False)
     assert not beam_nb.load("m.nb").fit.trees

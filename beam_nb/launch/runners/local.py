@@ -22,6 +22,19 @@ class Watcher(Protocol):
     def tasks_done(self, done: int, total: int) -> None: ...
 
 
+class _LocalOptions(PipelineOptions):
+    """Beam parses the flags anew for each view of its options, and asks for some 200 as it builds a pipeline."""
+
+    def view_as(self, cls: type) -> PipelineOptions:
+        views = vars(self).setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+
+
 class Local:
     """Beam's in-memory engine, with our threads inside the DoFns.
 
@@ -32,7 +45,8 @@ class Local:
     remote = False
 
     def __init__(self, options: PipelineOptions, flags: Sequence[str]) -> None:
-        self._options, direct = options, options.view_as(DirectOptions)
+        self._options = options = options.view_as(_LocalOptions)
+        direct = options.view_as(DirectOptions)
         asked = any(flag.startswith("--direct_num_workers") for flag in flags)
         self._threads = direct.direct_num_workers if asked and direct.direct_num_workers > 0 else cores()
         options.view_as(StandardOptions).runner = "FnApiRunner"
