@@ -23,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from beam_nb.metrics.evaluation import LEAST_PROBABILITY
-from beam_nb.sources.files.source import cores
+from beam_nb.threads import cores
 from benchmarks.public_sets import read_split
 
 # The peers get single Chinese characters, punctuation and one-letter words as tokens, which all help them.

@@ -39,7 +39,7 @@ def _train_peer(name: str, file: Path, model: Path) -> None:
     else:
         import fasttext
 
-        from beam_nb.sources.files.source import cores
+        from beam_nb.threads import cores
 
         fasttext.train_supervised(str(file), thread=cores(), verbose=0).save_model(str(model))
 

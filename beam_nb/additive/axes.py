@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from beam_nb.additive.index import TokenIndex, Tokens
-from beam_nb.additive.kernels._cells import number_cells, place_terms
+from beam_nb.additive.kernels._cells import ColumnCells
 from beam_nb.additive.term import MISSING
-from beam_nb.features.batch import Bag, starts_of
+from beam_nb.features.batch import starts_of
 
 
 def equal_bins(weights: np.ndarray, n_bins: int) -> np.ndarray:
@@ -79,24 +79,21 @@ class Axis:
         return isinstance(self.column, Bins)
 
 
-class CellFinder:
+class CellFinder(ColumnCells):
     """Finds the own cell of each of some columns, for many rows at once. `features` has the columns' order."""
 
     def __init__(self, bins: Sequence[Bins], categories: Sequence[Tokens], index: TokenIndex) -> None:
         self.features = [*(column.feature for column in bins), *(column.feature for column in categories)]
-        self._slots = np.array([column.slot for column in bins], np.int32)
-        self._cuts = np.concatenate([*(column.cuts for column in bins), [0.0]])
-        self._cut_offsets = starts_of(np.array([len(column.cuts) for column in bins], int))
         ends = [index.firsts[column.feature] + len(column) for column in categories]
-        self._column_of_token, self._cell_of_token = np.full((2, max(ends, default=0)), -1, np.int32)
+        column_of_token, cell_of_token = np.full((2, max(ends, default=0)), -1, np.int32)
         for number, (column, end) in enumerate(zip(categories, ends, strict=True)):
-            self._column_of_token[end - len(column) : end] = number
-            self._cell_of_token[end - len(column) : end] = np.arange(len(column))
-        self._unseen = np.array(list(map(len, categories)), np.int32)
-
-    def cells(self, numbers: np.ndarray, bags: Sequence[Bag], known: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return the cells as column by row. `known` has the model's number for each id in the bags."""
-        categories = np.tile(self._unseen, (len(rows), 1))
-        for bag in bags if len(self._unseen) else ():
-            place_terms(bag.starts, bag.ids, known, rows, self._column_of_token, self._cell_of_token, categories)
-        return np.concatenate([number_cells(numbers, rows, self._slots, self._cuts, self._cut_offsets).T, categories.T])
+            column_of_token[end - len(column) : end] = number
+            cell_of_token[end - len(column) : end] = np.arange(len(column))
+        super().__init__(
+            np.array([column.slot for column in bins], np.int32),
+            np.concatenate([*(column.cuts for column in bins), [0.0]]),
+            starts_of(np.array([len(column.cuts) for column in bins], int)),
+            column_of_token,
+            cell_of_token,
+            np.array(list(map(len, categories)), np.int32),
+        )

@@ -42,6 +42,6 @@ class ColumnReader:
         spellings, offsets = self._spellings
         is_number, slots = column < len(self._bins), np.array([bins.slot for bins in self._bins], int)
         numbers = np.zeros(len(row))
-        numbers[is_number] = rows.batch.numbers[rows.positions[row[is_number]], slots[column[is_number]]]
+        numbers[is_number] = rows.batch.numbers.table(rows.positions)[row[is_number], slots[column[is_number]]]
         named = spellings.take(np.where(is_number, 0, offsets[column] + cells[column, row]))
         return where(is_number & ~np.isnan(numbers), written(numbers), named)

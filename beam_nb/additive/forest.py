@@ -11,8 +11,9 @@ from beam_nb.additive.axes import Bins
 from beam_nb.additive.columns import ColumnReader
 from beam_nb.additive.evidence import Evidence
 from beam_nb.additive.index import TokenIndex, Tokens
-from beam_nb.additive.kernels._forest import add_trees, path_changes
+from beam_nb.additive.kernels._forest import add_trees, binned, path_changes
 from beam_nb.additive.term import Contributions, Rows, Term, TermScorer
+from beam_nb.features.batch import starts_of
 from beam_nb.schema import Schema
 
 LEAVES = 256
@@ -59,12 +60,11 @@ class ForestScorer(TermScorer):
         [self._term] = terms
         self._trees, self._reader = self._term.trees, ColumnReader(self._term.columns, index)
         self._positions = np.array([self._reader.position_of[feature] for feature in self._trees.features.tolist()])
+        self._bin_of_cells = np.concatenate(self._trees.bins), starts_of(np.array(list(map(len, self._trees.bins))))
         self.constant = -self._trees.mean(self._term.n_classes)
 
     def _bins(self, cells: np.ndarray) -> np.ndarray:
-        return np.array(
-            [bins.take(cells[position]) for bins, position in zip(self._trees.bins, self._positions, strict=True)]
-        )
+        return binned(cells, self._positions, *self._bin_of_cells)
 
     def add(self, rows: Rows, out: np.ndarray) -> None:
         add_trees(self._bins(self._reader.cells(rows)), self._trees.splits, self._trees.values, out)

@@ -11,8 +11,7 @@ from beam_nb.additive.axes import Axis, Bins, equal_bins, range_names
 from beam_nb.additive.columns import ColumnReader
 from beam_nb.additive.evidence import Evidence
 from beam_nb.additive.index import TokenIndex, Tokens
-from beam_nb.additive.kernels._cells import add_cells
-from beam_nb.additive.kernels._score import BinTable
+from beam_nb.additive.kernels._cells import LookupTable
 from beam_nb.additive.links import Link
 from beam_nb.additive.tables import ClassTable
 from beam_nb.additive.term import Contributions, Effect, Rows, Term, TermScorer, Training, difference
@@ -22,68 +21,57 @@ from beam_nb.schema import Schema
 _SHOWN_RANGES = 8
 
 
-class _Tables:
-    """Some lookups end to end, as one table of cell by class."""
+class LookupScorer(TermScorer):
+    """Holds the lookups end to end, as one table of cell by class."""
+
+    order = 1
 
     def __init__(self, terms: Sequence["Lookup"], index: TokenIndex) -> None:
-        self.terms = terms
+        self._terms = terms
         self._reader = ColumnReader((axis.column for term in terms for axis in term.axes), index)
-        self.position_of = self._reader.position_of
-        self.scores = np.ascontiguousarray(np.concatenate([term.scores.T for term in terms]))
-        self.offsets = starts_of(np.array([term.scores.shape[1] for term in terms]))[:-1]
+        self._starts = starts_of(np.array([term.scores.shape[1] for term in terms]))[:-1]
+        fields, maps, n_mapped = [], [np.zeros(1, np.int32)], 1
+        for start, term in zip(self._starts.tolist(), terms, strict=True):
+            columns = [self._reader.position_of[axis.feature] for axis in term.axes]
+            if len(columns) == 1:
+                fields.append((start, *columns, -1, 0, 0))
+                continue
+            first, second = term.axes
+            fields.append((start, *columns, n_mapped, n_mapped + len(first.cells)))
+            maps += [first.cells * len(second), second.cells]
+            n_mapped += len(first.cells) + len(second.cells)
+        self._table = LookupTable(np.array(fields, np.int64), np.concatenate(maps, dtype=np.int32), self._joined())
 
-    def cells(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Return each term's cell as row by term, and each column's own as column by row."""
-        columns = self._reader.cells(rows)
-        cells = np.empty((len(self.terms), len(rows.positions)), np.int32)
-        for out, term in zip(cells, self.terms, strict=True):
-            out[:] = term.cell_of([columns[self.position_of[axis.feature]] for axis in term.axes])
-        return np.ascontiguousarray(cells.T), columns
+    def _joined(self) -> np.ndarray:
+        return np.concatenate([term.scores.T for term in self._terms])
 
-    def describe(self, rows: Rows, columns: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return self._joined()
+
+    def add(self, rows: Rows, out: np.ndarray) -> None:
+        self._table.add(self._reader.cells(rows), out)
+
+    def _describe(self, rows: Rows, columns: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
         from beam_nb.frames.texts import joined, picked, where
 
-        row, term = np.divmod(entries, len(self.terms))
-        distinct, which = compacted(term, len(self.terms))
-        features = [self.terms[number].features for number in distinct.tolist()]
+        row, term = np.divmod(entries, len(self._terms))
+        distinct, which = compacted(term, len(self._terms))
+        features = [self._terms[number].features for number in distinct.tolist()]
         names = picked([" & ".join(schema.features[one].name for one in both) for both in features], which)
-        first, last = (np.array([self.position_of[both[end]] for both in features])[which] for end in (0, -1))
+        first, last = (np.array([self._reader.position_of[both[end]] for both in features])[which] for end in (0, -1))
         values = self._reader.values(rows, columns, row, first)
         if (first != last).any():
             values = where(first == last, values, joined(values, " & ", self._reader.values(rows, columns, row, last)))
         return names, values
 
-
-class LookupScorer(TermScorer):
-    """Tables of one number have a kernel that finds and adds their cells in one go."""
-
-    order = 1
-
-    def __init__(self, terms: Sequence["Lookup"], index: TokenIndex) -> None:
-        self._terms, self._index = terms, index
-        singles = [term for term in terms if term.bins]
-        others = [term for term in terms if not term.bins]
-        bins = [term.bins for term in singles if term.bins]
-        tables = [term.scores for term in singles]
-        self._singles = BinTable([b.slot for b in bins], [b.cuts for b in bins], tables) if bins else None
-        self._others = _Tables(others, index) if others else None
-
-    def add(self, rows: Rows, out: np.ndarray) -> None:
-        if self._singles:
-            self._singles.add(rows.batch.numbers, rows.positions, out)
-        if self._others:
-            add_cells(self._others.scores, self._others.offsets, self._others.cells(rows)[0], out)
-
-    @cached_property
-    def _all(self) -> _Tables:
-        return _Tables(self._terms, self._index)
-
     def contributions(self, rows: Rows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
-        cells, columns = self._all.cells(rows)
-        cells = cells + self._all.offsets
-        weights = difference(lambda classes: self._all.scores[cells, classes[:, None]], best, against)
+        columns, position_of = self._reader.cells(rows), self._reader.position_of
+        of_terms = [term.cell_of([columns[position_of[axis.feature]] for axis in term.axes]) for term in self._terms]
+        cells = np.stack(of_terms, axis=1) + self._starts
+        weights = difference(lambda classes: self._scores[cells, classes[:, None]], best, against)
         row_of_entry = np.repeat(np.arange(len(best)), len(self._terms))
-        yield Contributions(row_of_entry, weights.reshape(-1), partial(self._all.describe, rows, columns))
+        yield Contributions(row_of_entry, weights.reshape(-1), partial(self._describe, rows, columns))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

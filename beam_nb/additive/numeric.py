@@ -59,12 +59,16 @@ class NumericScorer(TermScorer):
                 self._kernels.append(NumberTable(PRESENCE, term.slots, 0 * first, constant=constant))
 
     def add(self, rows: Rows, out: np.ndarray) -> None:
+        numbers, positions = rows.batch.numbers, rows.positions
+        table = numbers.matrix
+        if numbers.borrowed:  # the kernel is a product of matrices, which needs a few rows at a time side by side
+            table, positions = numbers.table(positions), np.arange(len(positions), dtype=np.int32)
         for kernel in self._kernels:
-            kernel.add(rows.batch.numbers, rows.positions, out)
+            kernel.add(table, positions, out)
 
     def contributions(self, rows: Rows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         for term in self._terms:
-            values = rows.batch.numbers[rows.positions].take(term.slots, axis=1)
+            values = rows.batch.numbers.table(rows.positions).take(term.slots, axis=1)
             weights = difference(partial(term.formula.of, values), best, against)
             np.copyto(weights, 0, where=np.isnan(values))
             row_of_entry = np.repeat(np.arange(len(values)), len(term.slots))

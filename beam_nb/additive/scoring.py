@@ -8,14 +8,15 @@ from beam_nb.additive.index import TokenIndex
 from beam_nb.additive.links import Decider, Scores
 from beam_nb.additive.term import Contributions, Rows, Term
 from beam_nb.features.batch import Batch, TermMap
+from beam_nb.frames.frame import rows_for
 
 RULED_OUT = -1e305  # the score of a class that cannot be
 _SCORE_CELLS = 1 << 18  # rows times classes scored at once
 
 
-def slices(wanted: np.ndarray, n_classes: int) -> Iterator[np.ndarray]:
-    """Yield the rows marked `wanted`, a few at a time, so that many classes cost little memory."""
-    chosen, step = np.flatnonzero(wanted).astype(np.int32), max(1, _SCORE_CELLS // n_classes)
+def slices(wanted: np.ndarray, n_classes: int, n_numbers: int) -> Iterator[np.ndarray]:
+    """Yield the rows marked `wanted`, a few at a time, so that many classes or columns cost little memory."""
+    chosen, step = np.flatnonzero(wanted).astype(np.int32), max(1, min(_SCORE_CELLS // n_classes, rows_for(n_numbers)))
     return (chosen[first : first + step] for first in range(0, len(chosen), step))
 
 
@@ -59,8 +60,11 @@ class Session:
         return Rows(batch, self._known.of(batch.vocabulary), positions)
 
     def scores(self, batch: Batch, wanted: np.ndarray) -> Iterator[Scores]:
-        for positions in slices(wanted, len(self._scorer.start)):
-            ranks = joint = self._scorer.scores(rows := self.rows(batch, positions))
-            if self._vanishing:
-                ranks, joint = ranked(joint, self._vanishing.scores(rows))
-            yield self._decider(positions, ranks, joint)
+        for positions in slices(wanted, len(self._scorer.start), batch.numbers.width):
+            yield self.scores_of(self.rows(batch, positions))
+
+    def scores_of(self, rows: Rows) -> Scores:
+        ranks = joint = self._scorer.scores(rows)
+        if self._vanishing:
+            ranks, joint = ranked(joint, self._vanishing.scores(rows))
+        return self._decider(rows.positions, ranks, joint)

@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     """Some rows of a batch."""
 
     batch: Batch
-    known: np.ndarray  # the model's number for each token of the batch's vocabulary, or -1
+    known: Any  # the model's number for each token of the batch's vocabulary, or -1; None if the bags have those
     positions: np.ndarray
 
 

@@ -4,19 +4,23 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from beam_nb.additive.evidence import Evidence
 from beam_nb.additive.index import TokenIndex
-from beam_nb.additive.kernels._grams import grams_of
+from beam_nb.additive.kernels._grams import grams_of, once_in_a_row
+from beam_nb.additive.kernels._text import TextReader
 from beam_nb.additive.links import Link
 from beam_nb.additive.tables import ClassTable, kernel_of
 from beam_nb.additive.term import MISSING, Contributions, Effect, Rows, Term, TermScorer, Training, variance_of
 from beam_nb.additive.tokens import token_texts
-from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews, once_in_a_row
+from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews
+from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag, compacted
 from beam_nb.schema import Schema
+from beam_nb.threads import each
 
 
 def _describe(
@@ -43,9 +47,12 @@ class TextScorer(TermScorer):
 
     def __init__(self, terms: Sequence["Text"], index: TokenIndex) -> None:
         self._index = index
-        self._texts = [
-            (term.views, {view: kernel_of([table]) for view, table in term.scores().items()}) for term in terms
-        ]
+        self._texts = [(term.views, term.kernels()) for term in terms]
+        self._readers: WeakKeyDictionary[Vocabulary, list[tuple[int, TextReader]]] = WeakKeyDictionary()
+
+    def _reader(self, views: TextViews, kernels: dict[str, Any]) -> tuple[int, TextReader]:
+        feature, tables = views.words.feature, [kernels.get(view) for view in (WORDS, WORD_PAIRS, GRAMS)]
+        return feature, TextReader(views, tables, *self._index.lookup, self._index.firsts[feature])
 
     def _sequences(self, feature: int, rows: Rows) -> Sequences:
         bag = rows.batch.texts[feature][1].take(rows.positions)
@@ -55,11 +62,12 @@ class TextScorer(TermScorer):
         return Sequences(Bag(bag.starts, ids), rows.batch.vocabulary.take(distinct), numbers)
 
     def add(self, rows: Rows, out: np.ndarray) -> None:
-        for views, kernels in self._texts:
-            for view, tokens, _ in views.of(self._sequences(views.words.feature, rows)):
-                sums = np.zeros_like(out)
-                kernels[view].add(tokens.starts, tokens.ids, None, None, np.arange(len(out), dtype=np.int32), sums)
-                out += sums * views.scales(np.diff(tokens.starts))[:, None]
+        batch = rows.batch
+        if (readers := self._readers.get(batch.vocabulary)) is None:
+            readers = self._readers[batch.vocabulary] = [self._reader(*text) for text in self._texts]
+        for feature, reader in readers:
+            starts, ids, _ = batch.texts[feature][1]
+            reader.add(batch.vocabulary, starts, ids, rows.positions, out)
 
     def contributions(self, rows: Rows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         """A word's grams count towards it. A gram of several words goes to the first."""
@@ -88,7 +96,15 @@ class Text(Term):
 
     views: TextViews
     support: Callable[[], dict[str, ClassTable]]  # by view. That of word pairs is only the sample's.
-    scores: Callable[[], dict[str, ClassTable]]  # by view. The tables are large, and are not kept beside their kernels.
+    scores_of: Callable[[str], ClassTable]  # of a view. The tables are large, and are not kept beside their kernels.
+
+    def scores(self) -> dict[str, ClassTable]:
+        return {view: self.scores_of(view) for view in self.views.names}
+
+    def kernels(self) -> dict[str, Any]:
+        views = self.views.names[::-1]  # the largest first
+        kernels = each(lambda view: kernel_of([self.scores_of(view)]), views, work=100 * len(self.views.words))
+        return dict(zip(views, kernels, strict=True))
 
     def evidence(self, schema: Schema, rows_per_weight: float) -> Iterator[Evidence]:
         name, counts = schema.features[self.features[0]].name, self.support()[WORDS].scaled(rows_per_weight)

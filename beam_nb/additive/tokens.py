@@ -51,6 +51,8 @@ class TokenScorer(TermScorer):
 
     def _bags(self, batch: Batch) -> list[Bag]:
         """Leave out the texts that other terms score. Their words are numbered past the end of the kernel's table."""
+        if not batch.texts:
+            return batch.bags
         others = {position for feature, (position, _) in batch.texts.items() if feature not in self._features}
         return [bag for position, bag in enumerate(batch.bags) if position not in others]
 

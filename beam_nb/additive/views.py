@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.additive.index import Tokens
-from beam_nb.additive.kernels._grams import grams_of, parts_once
+from beam_nb.additive.kernels._grams import grams_of, once_in_a_row, parts_once
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag
 from beam_nb.features.terms import Terms
@@ -41,12 +41,6 @@ class Sequences(NamedTuple):
         return Bag(self.bag.starts + np.arange(len(self.bag.starts)), padded[:-1] << 32 | padded[1:])
 
 
-def once_in_a_row(starts: np.ndarray, ids: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
-    """Keep each id once in each row, and none that is -1. Return the rows' starts, the ids, and where each was."""
-    positions = np.arange(len(ids) + 1)
-    return parts_once(starts, positions[:-1].astype(np.int32), positions, ids.astype(np.int32, copy=False), width)[:3]
-
-
 class TextViews:
     """The tokens that a model knows of one text column. It has no view whose `pair_keys` or `grams` are None."""
 
@@ -55,9 +49,17 @@ class TextViews:
         self.pair_keys = pair_keys
         self.grams = grams
         self.scale = scale  # the square root of the words in a typical row, so that such a word counts once
-        self._pair_ids = KeyIds()
+        self.pair_ids = KeyIds()
         if pair_keys is not None:
-            self._pair_ids.add(pair_keys.view(np.uint64), np.arange(len(pair_keys), dtype=np.int32))
+            self.pair_ids.add(pair_keys.view(np.uint64), np.arange(len(pair_keys), dtype=np.int32))
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            WORDS,
+            *([WORD_PAIRS] if self.pair_keys is not None else []),
+            *([GRAMS] if self.grams is not None else []),
+        ]
 
     def of(self, sequences: Sequences) -> Iterator[tuple[str, TokenRows, np.ndarray]]:
         """Yield each view's name, the rows' known tokens in it, and where in the text each token first came."""
@@ -66,14 +68,14 @@ class TextViews:
         yield WORDS, TokenRows(starts, ids), origins
         if self.pair_keys is not None:
             pairs = sequences.pairs()
-            pair_ids = self._pair_ids.find(np.maximum(pairs.ids, -2).view(np.uint64))
+            pair_ids = self.pair_ids.find(np.maximum(pairs.ids, -2).view(np.uint64))
             starts, ids, origins = once_in_a_row(pairs.starts, pair_ids, len(self.pair_keys))
             yield WORD_PAIRS, TokenRows(starts, ids), origins
         if self.grams is not None:
-            starts, words, firsts = once_in_a_row(bag.starts, bag.ids, len(sequences.words))
+            words = once_in_a_row(bag.starts, bag.ids, len(sequences.words))
             grams = grams_of(sequences.words, self.grams, False)
-            starts, ids, origins, repeats = parts_once(starts, words, *grams, len(self.grams))
-            yield GRAMS, TokenRows(starts, ids, repeats=repeats), firsts[origins]
+            starts, ids, origins, repeats = parts_once(*words, *grams, len(self.grams))
+            yield GRAMS, TokenRows(starts, ids, repeats=repeats), origins
 
     def scales(self, n_known: np.ndarray | float) -> np.ndarray:
         """Return what each token of a row counts for, given how many the row has."""

@@ -6,7 +6,8 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from beam_nb.native.vocabulary cimport nb_hash_bytes
+from beam_nb.frames._typed cimport NB_TILE, Numbers, nb_read, nb_run_from, nb_span
+from beam_nb.native.vocabulary cimport nb_hash_bytes, prefetch
 
 
 cdef extern from "native/vocabulary.h" nogil:
@@ -38,15 +39,27 @@ def term_hashes(terms, const uint64_t[::1] salts):
     return result
 
 
-def add_numbers(const double[:, ::1] numbers, const uint64_t[::1] salts, uint64_t[::1] out):
-    cdef int64_t row, slot
-    cdef uint64_t total
+def number_hashes(Numbers numbers, const uint64_t[::1] salts):
+    """A hash of each row's numbers. It is not 0 for a row without any, or that would be in every sample."""
+    cdef uint64_t[::1] out = np.empty(numbers.rows, np.uint64)
+    cdef double values[NB_TILE]
+    cdef uint64_t totals[NB_TILE]
+    cdef nb_span rows = nb_run_from(0, numbers.rows)
+    cdef int64_t i, slot
+    cdef uint64_t salt
     with nogil:
-        for row in range(numbers.shape[0]):
-            total = 0
-            for slot in range(numbers.shape[1]):
-                total += mixed(bits_of(numbers[row, slot]) ^ salts[slot])
-            out[row] += total
+        while rows.count > 0:
+            for i in range(rows.count):
+                totals[i] = 0x9e3779b97f4a7c15ULL
+            for slot in range(numbers.width):
+                nb_read(numbers.columns + slot, rows, values)
+                salt = salts[slot]
+                for i in range(rows.count):
+                    totals[i] += nb_fold(bits_of(values[i]) ^ 0xd6e8feb86659fd93ULL, salt)
+            for i in range(rows.count):
+                out[rows.first + i] = mixed(totals[i])
+            rows = nb_run_from(rows.first + NB_TILE, numbers.rows)
+    return out.base
 
 
 def add_terms(
@@ -61,6 +74,7 @@ def add_terms(
         for row in range(starts.shape[0] - 1):
             total = 0
             for at in range(starts[row], starts[row + 1]):
+                prefetch(&hashes[ids[min(at + 32, ids.shape[0] - 1)]])
                 key = <uint64_t>(hashes[ids[at]] + <int64_t>1)
                 if key and (not valued or values[at]):
                     key |= <uint64_t>(at - starts[row]) << 32 if in_order else 0

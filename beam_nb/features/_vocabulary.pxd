@@ -4,6 +4,7 @@ from beam_nb.native.vocabulary cimport nb_token, nb_vocabulary
 
 
 cdef class Vocabulary:
+    cdef object __weakref__
     cdef nb_vocabulary table
     cdef int32_t* direct
     cdef int64_t direct_feature

@@ -84,20 +84,36 @@ cdef class Vocabulary:
             self.ids(queue, queued, &out[done], True)
         return result
 
-    def add_coded(self, Cells values, const int32_t[::1] places, uint32_t feature, int32_t[::1] known, int32_t[:] out):
-        """Write the id of each row's value to `out`. known[place] is the id of a value, or -1 until a row has it."""
-        cdef int64_t row, place, count = min(values.rows, known.shape[0])
-        cdef nb_token token
+    def add_coded(self, Cells values, const int32_t[::1] places, uint32_t feature, int32_t[::1] known):
+        """The id of each row's value. known[place] is the id of a value, or -1 until a row has it."""
+        cdef int32_t[::1] out = np.empty(places.shape[0], np.int32)
+        cdef int64_t row, i, queued = 0, rows = places.shape[0]
+        cdef int32_t signs = 0, place
+        cdef uint32_t last = 0
+        cdef nb_token queue[QUEUE]
+        cdef int32_t waiting[QUEUE]
+        cdef int32_t found[QUEUE]
         with nogil:
-            for row in range(min(places.shape[0], out.shape[0])):
-                place = places[row]
-                if not 0 <= place < count:
-                    with gil:
-                        raise IndexError("a dictionary lacks a row's value")
-                if known[place] < 0:
-                    token = nb_token(cell_start(values, place, 0), cell_size(values, place, 0), feature)
-                    self.ids(&token, 1, &known[place], True)
-                out[row] = known[place]
+            for row in range(rows):
+                last = max(last, <uint32_t>places[row])
+        if rows and last >= min(values.rows, known.shape[0]):
+            raise IndexError("a dictionary lacks a row's value")
+        with nogil:
+            for row in range(rows):
+                out[row] = place = known[places[row]]
+                if place == -1:
+                    place = places[row]
+                    known[place], waiting[queued] = -2, place
+                    queue[queued] = nb_token(cell_start(values, place, 0), cell_size(values, place, 0), feature)
+                    queued, signs = queued + 1, -1
+                if queued and (queued == QUEUE or row == rows - 1):
+                    self.ids(queue, queued, found, True)
+                    for i in range(queued):
+                        known[waiting[i]] = found[i]
+                    queued = 0
+            for row in range(rows if signs else 0):
+                out[row] = known[places[row]]
+        return out.base
 
     def add_numbers(self, const uint32_t[::1] numbers, uint32_t feature):
         """The ids of LIBSVM ids, each as four bytes, highest first, so that the terms sort as the numbers do.

@@ -1,6 +1,7 @@
 """Text to term ids."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memmove
 
 import unicodedata
@@ -34,6 +35,7 @@ cdef enum:
 cdef enum Mode:
     WORDS, SYMBOLS, WHITESPACE, CHARS
 
+cdef bytes PADDING = bytes(64)
 cdef uint32_t TRAITS[0x110000]  # filled as characters are met
 
 PLAIN_QUOTES = {code: "'" if code < 0x201c else '"' for code in range(0x2018, 0x2020)}
@@ -297,12 +299,27 @@ cdef class Tokenizer:
         give_back(&self.ids, &self.id_room)
         return starts, vocabulary.add_numbers(ids.view(np.uint32), self.feature) if self.hash_mask else ids
 
-    def known(self, bytes text, Vocabulary vocabulary):
-        """One text's terms as packed 32-bit ids, -1 for those that the vocabulary lacks. Not for hashed terms."""
-        padded = text + bytes(64)
-        self.vocabulary, self.count, self.queued, self.adds = vocabulary, 0, 0, False
-        self.row(<bytes>padded, len(text))
-        return (<char*>self.ids)[:4 * self.count] if self.count else b""
+    def of_text(self, str text, Vocabulary vocabulary, bint add, bint once, int32_t[::1] out):
+        """Write one text's ids, with -1 for an unknown term, and return how many; or -1 if `out` has too little room.
+
+        With `once`, they are sorted and distinct. This is not for hashed terms.
+        """
+        cdef bytes padded = text.encode(errors="replace") + PADDING
+        cdef int64_t i, count = 0
+        self.vocabulary, self.count, self.queued, self.adds = vocabulary, 0, 0, add
+        self.row(padded, len(padded) - len(PADDING))
+        if self.count > out.shape[0]:
+            return -1
+        if once and self.count:
+            qsort(self.ids, self.count, 4, compared)
+        for i in range(self.count):
+            out[count] = self.ids[i]
+            count += not (once and i and self.ids[i] == self.ids[i - 1])
+        return count
+
+
+cdef int compared(const void* first, const void* second) noexcept nogil:
+    return ((<int32_t*>first)[0] > (<int32_t*>second)[0]) - ((<int32_t*>first)[0] < (<int32_t*>second)[0])
 
 
 def once_each(const int64_t[::1] starts, const int32_t[::1] ids, int64_t terms, bint repeats=False):

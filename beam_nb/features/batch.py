@@ -3,17 +3,27 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_nb.errors import warn
+from beam_nb.features._runs import marked_before, renumbered, runs_taken
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.terms import Terms
+from beam_nb.frames._typed import Numbers
 from beam_nb.frames.frame import Frame
 
 EMPTY_LISTS = "empty_lists"  # among the counts of rows: those that are labelled, and have none of the labels
+
+
+@lru_cache(maxsize=4)
+def _even_starts(rows: int, width: int) -> np.ndarray:
+    starts = np.arange(rows + 1) * width
+    starts.flags.writeable = False
+    return starts
 
 
 class Bag(NamedTuple):
@@ -25,7 +35,7 @@ class Bag(NamedTuple):
 
     @classmethod
     def even(cls, ids: np.ndarray, rows: int) -> "Bag":
-        return cls(np.arange(rows + 1) * (len(ids) // max(rows, 1)), ids)
+        return cls(_even_starts(rows, len(ids) // max(rows, 1)), ids)
 
     @classmethod
     def stacked(cls, bags: Sequence["Bag"]) -> "Bag":
@@ -46,15 +56,14 @@ class Bag(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Bag":
         """Return a bag of these rows."""
-        starts, entries = ranges(self.starts, rows)
-        return Bag(starts, self.ids[entries], None if self.values is None else self.values[entries])
+        rows = np.ascontiguousarray(rows, np.int64)
+        starts = starts_of(self.starts[1:][rows] - self.starts[rows])
+        return Bag(starts, *(runs_taken(self.starts, rows, data, starts[-1]) for data in self[1:] if data is not None))
 
     def where(self, wanted: np.ndarray) -> "Bag":
         """Return the same rows, with only the marked entries."""
-        entries = np.flatnonzero(wanted)
-        return Bag(
-            entries.searchsorted(self.starts), self.ids[entries], None if self.values is None else self.values[entries]
-        )
+        starts = marked_before(self.starts, wanted.view(np.uint8))
+        return Bag(starts, *(data[wanted] for data in self[1:] if data is not None))
 
     def named(self, names: np.ndarray) -> list[list[Any]]:
         """Return each row as a list of the names of its ids."""
@@ -78,9 +87,7 @@ def compacted(ids: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     if 16 * len(ids) < width:
         distinct, places = np.unique(ids, return_inverse=True)
         return distinct, places.astype(np.int32)
-    met = np.zeros(width, bool)
-    met[ids] = True
-    return np.flatnonzero(met), (np.cumsum(met, dtype=np.int32) - 1)[ids]
+    return renumbered(np.ascontiguousarray(ids, np.int32), width)
 
 
 def ranges(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -97,7 +104,7 @@ class Batch:
     """Rows that have a fault in the frame hold no meaningful values."""
 
     frame: Frame
-    numbers: np.ndarray  # row by slot, NaN where missing
+    numbers: Numbers
     bags: list[Bag]
     vocabulary: Vocabulary  # of the ids in the bags, spelt as in the input
     label_names: list[str]

@@ -20,6 +20,7 @@ from beam_nb.features.label_sets import LabelSets
 from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
 from beam_nb.features.spelling import Spelling
+from beam_nb.frames._typed import Numbers
 from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.frames.frame import Frame, NumberStyle, Source
 from beam_nb.schema import Repeats, Schema, Words
@@ -50,7 +51,7 @@ class Encoder:
         self._bound: tuple[object, Binding] | None = None
         self._numbers = np.empty((0, len(schema.numbers)))
         counting = [family_named(column.family).non_negative for column in number_columns]
-        self._lowest = np.where(counting, 0, -self._largest)
+        self._lowest = np.where(counting, 0.0, -self._largest)
         self._floor = self._lowest.max(initial=-self._largest)  # no number from here up is too low for any column
         self._in_doubt = False  # whether any number of the batch could be out of range
         self._vocabulary, self._labels, self._folds = Vocabulary(), Labels(spelling.label), Labels(spelling.category)
@@ -73,7 +74,7 @@ class Encoder:
         if 2 * len(self._vocabulary) - self._terms_before > _VOCABULARY_TERMS:  # if it grows as it last did
             self._vocabulary = Vocabulary()
         self._terms_before = len(self._vocabulary)
-        batch = Batch(frame, self._numbers[: frame.rows], [], self._vocabulary, self._labels.names, None)
+        batch = Batch(frame, Numbers(self._numbers[: frame.rows]), [], self._vocabulary, self._labels.names, None)
         self._in_doubt = False
         for kind, (number, indexes, features, slots) in binding.groups:
             source = frame.sources[number]
@@ -84,10 +85,11 @@ class Encoder:
         for single in binding.singles:
             self._read_single(batch, single)
         dates = {name: self._read_dates(batch, dated) for name, dated in binding.dates.items()}
-        batch.numbers[:, [slot for _, slot in binding.days]] = np.nan
+        for _, slot in binding.days:
+            batch.numbers.matrix[:, slot] = np.nan
         self._check_numbers(batch)
         for column, slot in binding.days:  # after the check, since -1 days is no marker of a gap
-            batch.numbers[:, slot] = days_between(
+            batch.numbers.matrix[:, slot] = days_between(
                 dates.get(column.since), dates[column.source], self.schema.counts_hours(column)
             )
         if labels and "target" in binding.roles:
@@ -112,7 +114,8 @@ class Encoder:
 
     def _parse(self, batch: Batch, source: Source, indexes: np.ndarray, slots: np.ndarray) -> list[tuple[int, int]]:
         """Fill the slots, and return the row and index of bad cells. A column of 0 and 1 takes booleans too."""
-        faults = source.numbers(indexes, slots, batch.numbers, self._style(batch.frame))
+        out = batch.numbers.matrix
+        faults = source.numbers(indexes, slots, out, self._style(batch.frame))
         first = next(faults, None)
         if first is None:
             return []
@@ -123,12 +126,17 @@ class Encoder:
             fault
             for wanted, truths in ((binary, True), (~binary, False))
             if wanted.any()
-            for fault in source.numbers(indexes[wanted], slots[wanted], batch.numbers, self._style(batch.frame, truths))
+            for fault in source.numbers(indexes[wanted], slots[wanted], out, self._style(batch.frame, truths))
         ]
 
     def _read_numbers(
         self, batch: Batch, source: Source, indexes: np.ndarray, slots: np.ndarray, name_of: Callable[[int], str]
     ) -> None:
+        if not self.schema.missing_values:
+            is_lent = source.lend(indexes, slots, batch.numbers, self._lowest[slots], self._largest)
+            if is_lent.all():
+                return
+            indexes, slots = indexes[~is_lent], slots[~is_lent]
         for row, index in self._parse(batch, source, indexes, slots):
             text, name = source.text(row, index).strip(), printable(name_of(index))
             if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
@@ -145,7 +153,9 @@ class Encoder:
         self._in_doubt |= lowest < self._floor or highest > self._largest
 
     def _read_categories(self, batch: Batch, source: Source, indexes: np.ndarray, features: np.ndarray) -> None:
-        batch.bags.append(Bag.even(self._categories.ids(source, indexes, features, self._vocabulary), source.rows))
+        batch.bags += [
+            Bag.even(ids, source.rows) for ids in self._categories.ids(source, indexes, features, self._vocabulary)
+        ]
 
     def _read_dates(self, batch: Batch, dated: Dated) -> Dates:
         column, source = dated.column, batch.frame.sources[dated.source]
@@ -211,9 +221,11 @@ class Encoder:
             self._read_categories(batch, source, indexes, indexes + single.feature)
 
     def _check_numbers(self, batch: Batch) -> None:
-        numbers = batch.numbers
+        numbers = batch.numbers.matrix
         if not numbers.size:
             return
+        if self._in_doubt and batch.numbers.borrowed:  # which are within bounds, and whose slots hold anything
+            numbers[:, list(batch.numbers.borrowed)] = 0
         if self.schema.missing_values:
             numbers[np.isin(numbers, self.schema.missing_values)] = np.nan
         flat = numbers.reshape(-1)

@@ -43,5 +43,5 @@ class Labels:
 
     def read(self, source: Source, index: int) -> np.ndarray:
         """Return each row's place in `names`, or -1."""
-        ids = self._reader.ids(source, _FIRST + index, _FIRST, self._cells)
-        return self._map.of(self._cells)[ids]
+        [ids] = self._reader.ids(source, _FIRST + index, _FIRST, self._cells)
+        return self._map.of(self._cells).take(ids)

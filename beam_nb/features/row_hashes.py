@@ -7,7 +7,7 @@ import hashlib
 
 import numpy as np
 
-from beam_nb.features._hashing import add_numbers, add_terms, term_hashes
+from beam_nb.features._hashing import add_terms, number_hashes, term_hashes
 from beam_nb.features.batch import Bag, Batch, TermMap, translated
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
@@ -42,9 +42,7 @@ class RowHasher:
         return translated(terms, self._is_category, self._key, lambda keys: term_hashes(keys, self._salts))
 
     def of(self, batch: Batch) -> np.ndarray:
-        # It does not start from 0, or a row with no values would be in every sample.
-        hashes = np.full(len(batch.numbers), 0x9E3779B97F4A7C15, np.uint64)
-        add_numbers(batch.numbers, self._number_salts, hashes)
+        hashes = number_hashes(batch.numbers, self._number_salts)
         texts = {position for position, _ in batch.texts.values()}
         for position, bag in enumerate(bags_in_order(batch)):
             add_terms(*bag, self._term_hashes.of(batch.vocabulary), position in texts, hashes)

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from beam_nb.features._runs import runs_taken
+
 
 def narrowed(counts: np.ndarray) -> np.ndarray:
     """Whole numbers from 0 up, in the smallest type that holds them. Widen them before any arithmetic."""
@@ -40,7 +42,11 @@ class Terms:
         return offsets
 
     def where(self, wanted: np.ndarray) -> "Terms":
-        return Terms(self.data[np.repeat(wanted, self.sizes)], self.sizes[wanted], self.features[wanted])
+        sizes = self.sizes[chosen := np.flatnonzero(wanted)]
+        return Terms(runs_taken(self.offsets(), chosen, self.data, int(sizes.sum())), sizes, self.features[wanted])
+
+    def followed_by(self, other: "Terms") -> "Terms":
+        return Terms.packed(*map(np.append, vars(self).values(), vars(other).values()))
 
     def byte_strings(self) -> list[bytes]:
         data = self.data.tobytes()

@@ -1,7 +1,7 @@
 """Arrow record batches as frames."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from beam_nb.errors import name_twice
 from beam_nb.frames._cells import Cells
-from beam_nb.frames._typed import TYPES, TypedColumns
+from beam_nb.frames._typed import TYPES, Numbers, TypedColumn, places_of
 from beam_nb.frames.arrow import ArrowColumn, SparkVectors, is_spark_vector
 from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.frames.frame import Coded, Frame, NumberStyle, Pairs, Source
@@ -20,71 +20,72 @@ from beam_nb.schema import exact_name
 
 _TYPE_PLACES = {pa.type_for_alias(name).id: place for place, name in enumerate(TYPES)}
 
+_SMALL_NUMBERS = Cells.of([*(b"%d" % number for number in range(256)), b""])
+_FRAME_BYTES = 4 << 20  # of texts and lists
 
-class _Columns:
-    """What the frames of one batch share, so that a frame costs nothing for each column."""
 
-    def __init__(self, arrays: list[pa.Array], first_id: int) -> None:
-        self.arrays = arrays
-        self.first_id = first_id
-        self.types = np.array([_TYPE_PLACES.get(array.type.id, -1) for array in arrays], np.int64)
-        self._coded: dict[int, Coded | None] = {}
+class _Column:
+    """What the frames of one batch share of a column."""
+
+    def __init__(self, array: pa.Array) -> None:
+        self._type, place = array.type, _TYPE_PLACES.get(array.type.id)
+        self.typed = TypedColumn(array, place) if place is not None and len(array) else None
+        self.loose_bytes = 0 if self.typed or pa.types.is_dictionary(array.type) else array.nbytes
+        if not self._is_narrow:
+            self.array = array
+
+    @property
+    def _is_narrow(self) -> bool:
+        return self.typed is not None and self.typed.narrow is not None
 
     @cached_property
-    def typed(self) -> TypedColumns:
-        return TypedColumns(self.arrays, self.types)
+    def array(self) -> pa.Array:
+        assert self.typed
+        return pa.array(self.typed.narrow, mask=self.typed.places() == 256).cast(self._type)
 
-    def coded(self, index: int) -> Coded | None:
+    @cached_property
+    def coded(self) -> Coded | None:
         """Whole numbers are given a dictionary, which is faster than writing each as text."""
-        if index not in self._coded:
-            array = self.arrays[index]
-            array = pc.dictionary_encode(array) if pa.types.is_integer(array.type) else array
-            self._coded[index] = None
-            if pa.types.is_dictionary(array.type) and len(array.dictionary) <= 4 * len(array):
-                gap = pa.nulls(1, array.type.value_type)
-                values = ArrowColumn(pa.concat_arrays([array.dictionary, gap])).cells(0)[0]
-                places = array.indices.cast(pa.int32())
-                places = places.fill_null(len(array.dictionary)) if places.null_count else places
-                self._coded[index] = Coded(values, places.to_numpy())
-        return self._coded[index]
+        if self.typed and self._is_narrow:
+            return Coded(_SMALL_NUMBERS, self.typed.places())
+        array = pc.dictionary_encode(self.array) if pa.types.is_integer(self._type) else self.array
+        if not pa.types.is_dictionary(array.type) or not len(array) or len(array.dictionary) > 4 * len(array):
+            return None
+        values = ArrowColumn(pa.concat_arrays([array.dictionary, pa.nulls(1, array.type.value_type)])).cells(0)[0]
+        return Coded(values, places_of(array.indices.cast(pa.int32()), len(array.dictionary)))
 
 
 class ArrowColumns(Source):
     """Holds some rows of a batch's columns. Typed numbers and dictionaries are read where they lie."""
 
-    def __init__(self, columns: _Columns, first: int, rows: int) -> None:
-        self._columns, self._first, self.rows = columns, first, rows
+    def __init__(self, columns: list[_Column], first: int, rows: int, first_id: int) -> None:
+        self._columns, self._first, self.rows, self._first_id = columns, first, rows, first_id
         self._alone: dict[int, ArrowColumn] = {}
-        self._extent = 0.0, 0.0
 
     def _column(self, index: int) -> ArrowColumn:
         if index not in self._alone:
-            self._alone[index] = ArrowColumn(
-                self._columns.arrays[index].slice(self._first, self.rows), self._columns.first_id
-            )
+            self._alone[index] = ArrowColumn(self._columns[index].array.slice(self._first, self.rows), self._first_id)
         return self._alone[index]
+
+    def lend(
+        self, indexes: np.ndarray, slots: np.ndarray, numbers: Numbers, lowest: np.ndarray, highest: float
+    ) -> np.ndarray:
+        is_lent = np.zeros(len(indexes), bool)
+        for place, (index, slot, low) in enumerate(zip(indexes.tolist(), slots.tolist(), lowest.tolist(), strict=True)):
+            if (typed := self._columns[index].typed) and low <= typed.extent[0] and typed.extent[1] <= highest:
+                numbers.borrow(slot, typed, self._first)
+                is_lent[place] = True
+        return is_lent
 
     def numbers(
         self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
     ) -> Iterator[tuple[int, int]]:
-        typed = self._columns.types[indexes] >= 0
-        lowest, highest = -np.inf, np.inf
-        if typed.any() and self.rows:
-            extent = self._columns.typed.fill(indexes[typed], slots[typed], self._first, out[: self.rows])
-            lowest, highest = extent if typed.all() else (lowest, highest)
-        self._extent = min(self._extent[0], lowest), max(self._extent[1], highest)
-        for place in np.flatnonzero(~typed).tolist():
-            faults = self._column(int(indexes[place])).numbers(
-                np.zeros(1, np.int32), slots[place : place + 1], out, style
-            )
-            yield from ((row, int(indexes[place])) for row, _ in faults)
-
-    @property
-    def extent(self) -> tuple[float, float]:
-        return self._extent
+        for place, index in enumerate(indexes.tolist()):
+            faults = self._column(index).numbers(np.zeros(1, np.int32), slots[place : place + 1], out, style)
+            yield from ((row, index) for row, _ in faults)
 
     def coded(self, index: int) -> Coded | None:
-        whole = self._columns.coded(index)
+        whole = self._columns[index].coded
         return whole and Coded(whole.values, whole.places[self._first : self._first + self.rows])
 
     def cells(self, index: int) -> tuple[Cells, int]:
@@ -152,20 +153,41 @@ def declared_kinds(schema: pa.Schema) -> dict[str, str]:
     return {name: _declared_kind(kind) for name, kind in leaves if not name.startswith("__index_level_")}
 
 
+def frames_of_columns(
+    columns: Iterable[tuple[str, pa.Array]],
+    n_rows: int,
+    most: int,
+    first_line: int = 0,
+    decimal: str = ".",
+    first_id: int = 1,
+) -> Iterator[Frame]:
+    """Yield named arrays of `n_rows` as frames of up to `most` rows, or of fewer if their texts are long.
+
+    Each array is looked at before the next is asked for, so one that has just been decoded is still in the cache.
+    """
+    names: list[tuple[str, ...]] = []
+    parts: list[Any] = []
+    n_bytes = 0
+    leaves = (leaf for column in columns for leaf in _flattened(*column))
+    for are_vectors, run in groupby(leaves, lambda leaf: is_spark_vector(leaf[1].type)):
+        own, held = zip(*((name, array if are_vectors else _Column(array)) for name, array in run), strict=True)
+        names += [(name,) for name in own] if are_vectors else [own]
+        parts += held if are_vectors else [list(held)]
+        n_bytes += sum(one.nbytes if are_vectors else one.loose_bytes for one in held)
+    most = min(most, 1 + _FRAME_BYTES * n_rows // (1 + n_bytes))
+    for first in range(0, n_rows, most):
+        rows = min(most, n_rows - first)
+        sources: list[Source] = [
+            ArrowColumns(part, first, rows, first_id)
+            if isinstance(part, list)
+            else SparkVectors(part.slice(first, rows))
+            for part in parts
+        ]
+        yield Frame(tuple(names), sources, np.arange(first_line + first, first_line + first + rows), {}, decimal)
+
+
 def frames_of_batch(
     batch: pa.RecordBatch, most: int, first_line: int = 0, decimal: str = ".", first_id: int = 1
 ) -> Iterator[Frame]:
-    """Yield a batch as frames of up to `most` rows."""
-    names: list[tuple[str, ...]] = []
-    parts: list[Any] = []
-    for are_vectors, run in groupby(leaves_of(batch), lambda leaf: is_spark_vector(leaf[1].type)):
-        own, arrays = zip(*run, strict=True)
-        names += [(name,) for name in own] if are_vectors else [own]
-        parts += arrays if are_vectors else [_Columns(list(arrays), first_id)]
-    for first in range(0, batch.num_rows, most):
-        rows = min(most, batch.num_rows - first)
-        sources: list[Source] = [
-            ArrowColumns(part, first, rows) if isinstance(part, _Columns) else SparkVectors(part.slice(first, rows))
-            for part in parts
-        ]
-        yield Frame(tuple(names), sources, np.arange(first, first + rows) + first_line, {}, decimal)
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    return frames_of_columns(columns, batch.num_rows, most, first_line, decimal, first_id)

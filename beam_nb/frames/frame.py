@@ -10,6 +10,7 @@ import numpy as np
 
 from beam_nb.errors import InputError
 from beam_nb.frames._cells import Cells
+from beam_nb.frames._typed import Numbers
 from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.schema import FALSE_WORDS, TRUE_WORDS, NameKeys
 
@@ -20,6 +21,11 @@ ITEM = "\x1f"
 def rows_for(columns: int) -> int:
     """Return how many rows a frame should hold, so that it stays near the processor's caches."""
     return max(1, min(1 << 15, (1 << 19) // max(columns, 1)))
+
+
+def rows_by_column(columns: int) -> int:
+    """Return the same for a frame whose columns lie apart, so that each is gone through by itself."""
+    return max(1, min(1 << 17, (1 << 24) // max(columns, 1)))
 
 
 @dataclass(frozen=True)
@@ -73,14 +79,14 @@ class Source(ABC):
     def cells(self, index: int) -> tuple[Cells, int]:
         """Return a grid that holds this column as text, and its index there."""
 
-    def grid_of_all(self) -> Cells | None:
-        """Return a grid that holds every column as text under its own index, if there is one."""
+    def grid_of(self, indexes: np.ndarray) -> tuple[Cells, np.ndarray] | None:
+        """Return one grid that holds all these columns as text, and their indexes there, if that is the quick way."""
         return None
 
     def _grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
         """Yield grids that together hold these columns: each with its indexes, and which of `indexes` those are."""
-        if grid := self.grid_of_all():
-            yield grid, indexes, slice(None)
+        if together := self.grid_of(indexes):
+            yield *together, slice(None)
             return
         for n, index in enumerate(indexes.tolist()):
             cells, place = self.cells(index)
@@ -89,6 +95,12 @@ class Source(ABC):
     def coded(self, index: int) -> Coded | None:
         """Return the column by its dictionary, if it has one."""
         return None
+
+    def lend(
+        self, indexes: np.ndarray, slots: np.ndarray, numbers: Numbers, lowest: np.ndarray, highest: float
+    ) -> np.ndarray:
+        """Let `numbers` read typed columns where they lie, if they are known to be within bounds. Mark those."""
+        return np.zeros(len(indexes), bool)
 
     def numbers(
         self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
@@ -153,8 +165,8 @@ class TextColumns(Source):
     def cells(self, index: int) -> tuple[Cells, int]:
         return self.grid, index
 
-    def grid_of_all(self) -> Cells:
-        return self.grid
+    def grid_of(self, indexes: np.ndarray) -> tuple[Cells, np.ndarray]:
+        return self.grid, indexes
 
     @property
     def extent(self) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from beam_nb.features.terms import Terms
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.changing import Move, are_contrary, averaged, without_rows
 from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.fitting import fitted
+from beam_nb.learn.fitted.fitting import Fitting
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.sample import Sample
 from beam_nb.learn.settings import Settings
@@ -121,7 +121,7 @@ def update(
         return Change(type(model)(both, settings, replace(before, unit=before.unit / (1 - share)), basis))
     sample = Observations(basis, _sample_for(both, rows).usual_part())
     # A model of one class has learnt no weights to start from.
-    fit = (fitted(sample, before, share) if len(model.totals.labels) > 1 else fitted(sample)).fit
+    fit = (Fitting(sample, before, share) if len(model.totals.labels) > 1 else Fitting(sample)).result().fit
     insist |= set(rows.labels) <= set(model.labels)
     return Change(type(model)(both, settings, _trusted(fit, basis, insist), basis))
 

@@ -12,7 +12,7 @@ from beam_nb.features.encoder import Encoder
 from beam_nb.features.label_sets import EVERY_ROW
 from beam_nb.frames.frame import Frame
 from beam_nb.learn.fitted.sample import Sample
-from beam_nb.learn.fitted.sampler import Sampler
+from beam_nb.learn.fitted.sampler import Sampler, sample_of
 from beam_nb.lifecycle.history import History
 from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import no_usable_rows, row_counts
@@ -75,5 +75,5 @@ class Counts:
             raise no_usable_rows(rows, schema.named("target"))
         totals = Totals.of(builder.statistics())
         return cls(
-            schema, totals, row_counts(rows), History.of_batch(totals), Sample.total(sampler.parts) if sampler else None
+            schema, totals, row_counts(rows), History.of_batch(totals), sample_of([sampler]) if sampler else None
         )

@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from beam_nb.additive.links import Scores
 from beam_nb.additive.scoring import Session
-from beam_nb.additive.single_text import MOST_ROWS, SingleTextScorer
+from beam_nb.additive.single_row import SingleRowReader
 from beam_nb.errors import InputError
 from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
@@ -23,6 +23,7 @@ from beam_nb.model import archive
 from beam_nb.options import Options
 from beam_nb.sources.records import frames_of
 
+_FEW_ROWS = 8  # past this, a batch is as quick as reading them singly
 _unpickled: dict[str, "Model"] = {}
 
 
@@ -76,16 +77,23 @@ class Model(ModelState):
             yield from ((batch, scores) for scores in session.scores(batch, is_good))
         unseen.warn(self)
 
-    def _scores(self, rows: Any) -> Iterator[Scores]:
-        return (scores for _, scores in self._scored(rows))
+    def single_row_reader(self) -> tuple[SingleRowReader | None, Session]:
+        """Return this thread's reader of single rows, if the model's columns allow one, and its scoring session."""
+        try:
+            return self._threads.single
+        except AttributeError:
+            self._threads.single = SingleRowReader.of(self.additive), self.thread_scorer()[1]
+            return self._threads.single
 
-    def _single_text_scores(self, rows: Any) -> list[list[float]] | None:
-        """Score a few messages without a batch, or return None if the model or the rows do not allow it."""
-        if type(rows) is not list or not 0 < len(rows) <= MOST_ROWS:
-            return None
-        if not hasattr(self._threads, "single_text"):
-            self._threads.single_text = SingleTextScorer.of(self.additive)
-        return self._threads.single_text and self._threads.single_text.scores(rows)
+    def _score_singly(self, row: Any) -> Scores | None:
+        """Return None if the row needs a batch, as it does for a warning of an unseen value."""
+        reader, session = self.single_row_reader()
+        return session.scores_of(rows) if reader and (rows := reader.read(row)) and not reader.unseen else None
+
+    def _scores(self, rows: Any) -> Iterable[Scores]:
+        if type(rows) is list and len(rows) <= _FEW_ROWS and all(singles := list(map(self._score_singly, rows))):
+            return singles  # type: ignore[return-value]
+        return (scores for _, scores in self._scored(rows))
 
     def deciding(self, cost: Mapping[str, float] | None = None, threshold: Any = None) -> "Model":
         """Return this model with a `cost` for missing each class, or a `threshold`, as the flags of those names give.
@@ -105,8 +113,6 @@ class Model(ModelState):
         Example:
             model.predict([{"age": 22, "sex": "male"}])  # ["died"]
         """
-        if texts := self._single_text_scores(rows):
-            return [self.totals.labels[self._threads.single_text.best(scores)] for scores in texts]
         return [prediction for scores in self._scores(rows) for prediction in self.predictions_of(scores)]
 
     def predictions_of(self, scores: Scores) -> list[Any]:
@@ -124,6 +130,8 @@ class Model(ModelState):
         Example:
             model.predict_one("win cash now")  # "spam"
         """
+        if scores := self._score_singly(row):
+            return self.predictions_of(scores)[0]
         return _only(self.predict(_as_rows(row)), "predict_one")
 
     def predict_proba(self, rows: Any) -> np.ndarray:
@@ -132,8 +140,6 @@ class Model(ModelState):
         Example:
             model.predict_proba(["win cash now"])  # array([[0.02, 0.98]])
         """
-        if texts := self._single_text_scores(rows):
-            return np.array([self._threads.single_text.probabilities(scores) for scores in texts])
         return np.concatenate([np.zeros((0, len(self.labels))), *(s.probabilities for s in self._scores(rows))])
 
     def predict_joint(self, rows: Any) -> np.ndarray:

@@ -17,6 +17,7 @@ cdef extern from "native/vocabulary.h" nogil:
     uint64_t nb_hash_bytes(const uint8_t* at, int64_t size)
     int nb_vocabulary_keep(nb_vocabulary* self, nb_token token)
     int nb_resize(void* pointer, size_t size)
+    int nb_extend(void* pointer, size_t size)
     void* nb_zeros(size_t size)
     void nb_free(void* array)
     void prefetch "__builtin_prefetch"(const void*)

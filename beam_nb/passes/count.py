@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from beam_nb.learn.fitted.sample import Sample
-from beam_nb.learn.fitted.sampler import Sampler
+from beam_nb.learn.fitted.sampler import Sampler, sample_of
 from beam_nb.learn.folds import FoldLabels, rows_in
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counts import Counts
@@ -60,8 +60,8 @@ class ClassCounter:
 
     def sums(self) -> Iterator[tuple[str, Statistics | Sample]]:
         yield from self._builder.statistics(self._threads)
-        if parts := [part for sampler in self._samplers for part in sampler.parts]:
-            yield SAMPLE, Sample.total(parts)
+        if sample := sample_of(self._samplers):
+            yield SAMPLE, sample
 
 
 def audited_totals(sums: Mapping[str, Any], ledger: Ledger, schema: Schema) -> Totals:

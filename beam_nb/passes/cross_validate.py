@@ -14,8 +14,7 @@ from beam_nb.additive.decision import Decision
 from beam_nb.errors import InputError
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.sample import Sample
-from beam_nb.learn.fitted.sampler import Sampler
+from beam_nb.learn.fitted.sampler import Sampler, sample_of
 from beam_nb.learn.fitted.training import first_fits
 from beam_nb.learn.folds import FoldTotals
 from beam_nb.learn.text_variants import by_itself
@@ -74,8 +73,8 @@ class _FoldCounter:
 
     def sums(self) -> Iterator[tuple[str, Any]]:
         yield from self._counter.sums()
-        if parts := [part for sampler in self._samplers for part in sampler.parts]:
-            yield _SAMPLE_OF_ALL, Sample.total(parts)
+        if sample := sample_of(self._samplers):
+            yield _SAMPLE_OF_ALL, sample
 
 
 def _check_size(needed: int) -> None:

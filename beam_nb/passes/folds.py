@@ -223,7 +223,9 @@ class TrialScorer:
         if plan.in_order:
             used = used & (fold_of[batch.folds] >= 0)
         self._terms.start_batch(batch)
-        for rows in slices(used, len(self._models.totals.labels) * -(-len(self._models.groups) // _GROUPS_AT_ONCE)):
+        for rows in slices(
+            used, len(self._models.totals.labels) * -(-len(self._models.groups) // _GROUPS_AT_ONCE), batch.numbers.width
+        ):
             sampled = (np.arange(len(rows)) + self._position) % self._stride == 0
             self._position += len(rows)
             order = np.argsort(fold_of[batch.folds[rows]], kind="stable")

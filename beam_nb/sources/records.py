@@ -9,7 +9,7 @@ import numpy as np
 
 from beam_nb.errors import InputError, quoted_list
 from beam_nb.frames._cells import Cells
-from beam_nb.frames.frame import ITEM, Frame, NumberStyle, Source, rows_for
+from beam_nb.frames.frame import ITEM, Frame, NumberStyle, Source, rows_by_column, rows_for
 from beam_nb.schema import Column, Schema
 from beam_nb.sources._records import Gatherer, copy_numbers, fields_of, grid_of
 
@@ -69,8 +69,8 @@ class _RecordColumns(Source):
             self._single_grids[index] = self._grid(np.array([index], np.int32))
         return self._single_grids[index], 0
 
-    def grids(self, indexes: np.ndarray) -> Iterator[tuple[Cells, np.ndarray, slice]]:
-        yield self._grid(indexes), np.arange(len(indexes), dtype=np.int32), slice(None)
+    def grid_of(self, indexes: np.ndarray) -> tuple[Cells, np.ndarray]:
+        return self._grid(indexes), np.arange(len(indexes), dtype=np.int32)
 
     def empty_lists(self, index: int) -> np.ndarray:
         values = self._values[index :: self._width]
@@ -196,7 +196,7 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
     if is_arrow(rows):
         from beam_nb.frames.arrow_batches import frames_of_batch
 
-        first = 0
+        first, step = 0, rows_by_column(len(schema.features))
         for batch in rows.to_batches() if hasattr(rows, "to_batches") else [rows]:
             for frame in frames_of_batch(batch, step, first, schema.dialect.decimal or ".", id_range.start):
                 frame.thousands = True  # no sample was taken, so there is no guess to check

@@ -1,11 +1,14 @@
 """Gives the buckets of a task's histograms their ids, and coarsens them as they fill."""
 
 import threading
+from collections.abc import Iterator
 
 import numpy as np
 
 from beam_nb.families import family_named
 from beam_nb.features.batch import Bag
+from beam_nb.frames._typed import Numbers
+from beam_nb.frames.frame import rows_for
 from beam_nb.schema import Column, Schema
 from beam_nb.stats.buckets import coarsened
 from beam_nb.stats.histograms import distinct, fitted_shifts, most_buckets, slots_of
@@ -73,13 +76,18 @@ class BucketFinder:
         self._buckets, self._rows, self._room = buckets, 0, 1
         self._recent = RecentBuckets(buckets.slots, self._room)
 
-    def bag(self, numbers: np.ndarray, groups: np.ndarray) -> Bag:
+    def bags(self, numbers: Numbers, groups: np.ndarray) -> Iterator[tuple[slice, Bag]]:
+        """Yield a few rows at a time, with the ids of their buckets."""
+        if not (width := len(self._buckets.slots)):
+            return
         self._rows += len(groups)
         room = min(1 << self._rows.bit_length(), most_buckets(len(self._buckets.shifts)))
         if room > self._room:  # a stream has many windows open, each with few rows
             self._room, self._recent = room, RecentBuckets(self._buckets.slots, room)
-        ids, lacking, keys = self._recent.find(numbers, groups, self._buckets.shifts)
-        if len(keys):
-            ids[lacking] = new_ids = self._buckets.ids(keys)
-            self._recent.remember(numbers, lacking, new_ids)
-        return Bag.even(ids, len(groups))
+        for first in range(0, len(groups), step := rows_for(width)):
+            rows = slice(first, first + step)
+            ids, lacking, values, keys = self._recent.find(numbers, first, groups[rows], self._buckets.shifts)
+            if len(keys):
+                ids[lacking] = new_ids = self._buckets.ids(keys)
+                self._recent.remember(lacking, values, new_ids)
+            yield rows, Bag.even(ids, len(ids) // width)

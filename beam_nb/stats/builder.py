@@ -10,6 +10,7 @@ from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Batch, TermMap, translated
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
+from beam_nb.frames._typed import Numbers
 from beam_nb.schema import Schema
 from beam_nb.stats.bucketing import BucketFinder, Buckets
 from beam_nb.stats.counts import Counts, TermList
@@ -113,16 +114,16 @@ class ThreadAccumulator:
             self.term_buffers.follow(builder.term_tallies[len(self.term_buffers) :])
             self.bucket_buffers.follow(builder.bucket_tallies[len(self.bucket_buffers) :])
         builder.check_size()
-        groups = np.where(used, self._group_of_label[labels], -1)
-        for sums, values in ((self._rows, np.ones((len(groups), 1))), (self._moments, batch.numbers)):
+        groups = np.where(used, self._group_of_label.take(labels), -1)
+        for sums, values in ((self._rows, Numbers(np.ones((len(groups), 1)))), (self._moments, batch.numbers)):
             sums.reserve(len(self.term_buffers))
             sums.add(values, groups, batch.weights)
         shared = self._terms.of(batch.vocabulary)
         for bag in batch.bags:
             self.term_buffers.add(*bag, shared, len(builder.vocabulary), groups, batch.weights)
-        if len(builder.buckets.slots):
-            bag = self._buckets.bag(batch.numbers, groups)
-            self.bucket_buffers.add(*bag, None, builder.buckets.count, groups, batch.weights)
+        for rows, bag in self._buckets.bags(batch.numbers, groups):
+            weights = None if batch.weights is None else batch.weights[rows]
+            self.bucket_buffers.add(*bag, None, builder.buckets.count, groups[rows], weights)
 
     def close(self) -> list[np.ndarray]:
         """Return the moments of the rows and of the numbers, by group."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from beam_nb import limits
 from beam_nb.errors import InputError
+from beam_nb.frames._typed import Numbers
 from beam_nb.stats.counts import Counts
 from beam_nb.stats.histograms import Histograms
 from beam_nb.stats.kernels._moments import FIELDS, MomentSums, total
@@ -40,7 +41,7 @@ class Statistics:
         rows, moments, groups = MomentSums(1), MomentSums(vectors.shape[1]), np.zeros(len(vectors), np.int32)
         for sums, values in ((rows, np.ones((len(vectors), 1))), (moments, vectors)):
             sums.reserve(1)
-            sums.add(values, groups)
+            sums.add(Numbers(values), groups)
         return cls(
             Moments(rows.settled(1)[0]),
             Moments(moments.settled(1)[0]),

@@ -5,7 +5,8 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_nb.sources.files.source import FileSource, Task, cores
+from beam_nb.sources.files.source import FileSource, Task
+from beam_nb.threads import cores
 from beam_nb.transforms.coder import ReferenceCoder, hold, scope_of
 
 _LOCAL_RUNNERS = ("FnApiRunner", "SwitchingDirectRunner", "BundleBasedDirectRunner")

@@ -46,7 +46,7 @@ class Comparison(Term):
         return " against ".join(schema.features[feature].name for feature in self.features)
 
     def sides(self, rows):
-        first, second = rows.batch.numbers[rows.positions][:, self.features].T
+        first, second = rows.batch.numbers.table(rows.positions)[:, self.features].T
         return (first > second).astype(int)
 
     def evidence(self, schema, rows_per_weight):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from beam_nb.frames._typed import TYPES
+from beam_nb.frames._typed import TYPES, Numbers
 from support import assert_same_counts, fit
 
 from beam_nb.errors import InputError
@@ -37,13 +37,40 @@ def test_numbers_of_every_type_at_any_offset(monkeypatch, portable, seed):
     slots = np.roll(indexes, seed)
     for frame in frames_of_batch(batch, 150):
         out, [source] = np.zeros((frame.rows, 14)), frame.sources
-        assert not list(source.numbers(indexes, slots, out, NumberStyle(".", ())))
-        np.testing.assert_array_equal(out[:, slots], expected[frame.lines])
-        assert source.extent[0] <= np.nanmin(out) <= np.nanmax(out) <= source.extent[1]
+        numbers, lowest = Numbers(out), np.where(indexes % 2, 0, -np.inf)
+        is_lent = source.lend(indexes, slots, numbers, lowest, 1e100)
+        assert not list(source.numbers(indexes[~is_lent], slots[~is_lent], out, NumberStyle(".", ())))
+        np.testing.assert_array_equal(numbers.table()[:, slots], expected[frame.lines])
+        np.testing.assert_array_equal(numbers.table([3, 3, 5])[:, slots], expected[frame.lines[[3, 3, 5]]])
+        assert is_lent.any()
+        assert not ((expected < lowest) | (expected > 1e100))[:, is_lent].any()
+        assert source.arrow(3).equals(batch[3].slice(frame.lines[0], frame.rows))
+
+
+@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize(("n_classes", "weight"), [(3, None), (3, "w"), (2000, None)])
+def test_long_columns_are_summed_as_their_rows_are(tmp_path, monkeypatch, portable, n_classes, weight):
+    if portable:
+        monkeypatch.setenv("BEAM_NB_PORTABLE", "1")
+    rng, rows = np.random.default_rng(0), 70_000
+    columns = {
+        "label": rng.integers(n_classes, size=rows),
+        "small": rng.poisson(2, rows),
+        "bytes": rng.integers(256, size=rows),
+        "signed": rng.integers(-5000, 5000, rows),
+        "offset": 1e9 + rng.normal(size=rows).round(3),
+        "town": rng.choice(["a", "b", "c"], rows),
+    }
+    table = pa.table({name: pa.array(values, mask=rng.random(rows) < 0.03) for name, values in columns.items()})
+    table = table.append_column("w", pa.array(rng.integers(1, 4, rows)))
+    pq.write_table(table, tmp_path / "a.parquet")
+    pyarrow.csv.write_csv(table, tmp_path / "a.csv")
+    typed, text = (fit(tmp_path / name, plain=True, target="label", weight=weight) for name in ("a.parquet", "a.csv"))
+    assert_same_counts(typed, text)
 
 
 def test_dictionaries_that_change_and_have_values_that_no_row_has(tmp_path, monkeypatch):
-    monkeypatch.setattr("beam_nb.sources.files.formats.parquet._FRAME_BYTES", 300)
+    monkeypatch.setattr("beam_nb.sources.files.formats.parquet._BATCH_BYTES", 300)
     rng = np.random.default_rng(0)
     places = pa.array(rng.integers(1, 3, 900), pa.int8())
     table = pa.table(

@@ -1,60 +1,84 @@
-"""Finds the cell of each value of a table, and adds up the cells' scores."""
+"""Finds the cell of each value of a table, and adds up the cells' scores. Both classes are read-only once built."""
 
 from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
-
-def number_cells(
-    const double[:, ::1] numbers, const int32_t[::1] rows, const int32_t[::1] slots, const double[::1] cuts,
-    const int64_t[::1] starts,
-):
-    """Row by column. Column c has cuts[starts[c]:starts[c + 1]], and a gap gets the cell after its last bin."""
-    result = np.empty((rows.shape[0], slots.shape[0]), np.int32)
-    cdef int32_t[:, ::1] out = result
-    cdef int64_t i, column, count, half, place
-    cdef const double* own
-    cdef double value
-    with nogil:
-        for i in range(rows.shape[0]):
-            for column in range(slots.shape[0]):
-                value, own = numbers[rows[i], slots[column]], &cuts[starts[column]]
-                place, count = 0, starts[column + 1] - starts[column]
-                if value != value or not count:
-                    out[i, column] = count + (value != value)
-                    continue
-                while count > 1:
-                    half = count >> 1
-                    place += half * (own[place + half - 1] < value)
-                    count -= half
-                out[i, column] = place + (own[place] < value)
-    return result
+from beam_nb.frames._cells cimport nb_has_avx2
+from beam_nb.frames._typed cimport Numbers, nb_column
 
 
-def place_terms(
-    const int64_t[::1] starts, const int32_t[::1] ids, const int32_t[::1] known, const int32_t[::1] rows,
-    const int32_t[::1] columns, const int32_t[::1] cells, int32_t[:, ::1] out,
-):
-    """For each term of the rows whose number in `known` has a column of `out`, write its cell there."""
-    cdef int64_t i, at
-    cdef int32_t term
-    with nogil:
-        for i in range(rows.shape[0]):
-            for at in range(starts[rows[i]], starts[rows[i] + 1]):
-                term = known[ids[at]]
-                if 0 <= term < columns.shape[0] and columns[term] >= 0:
-                    out[i, columns[term]] = cells[term]
+cdef extern from "additive/kernels/cells.h" nogil:
+    ctypedef struct nb_lookup:
+        pass
+    ctypedef struct nb_lookups:
+        const nb_lookup* terms
+        const int32_t* maps
+        const double* table
+        int64_t n_terms, classes, pitch
+    int nb_number_cells(
+        int avx2, const nb_column* columns, const int32_t* slots, int64_t width, const double* cuts,
+        const int64_t* starts, const int32_t* listed, int64_t count, int32_t* out,
+    )
+    int nb_add_lookups(int avx2, const nb_lookups* lookups, const int32_t* cells, int64_t count, double* out)
 
 
-def add_cells(const double[:, ::1] table, const int64_t[::1] firsts, const int32_t[:, ::1] cells, double[:, ::1] out):
-    """Add table[firsts[c] + cells[row, c]] to out[row], for each column c."""
-    cdef int64_t row, column, k
-    cdef const double* scores
-    cdef double* total
-    with nogil:
-        for row in range(cells.shape[0]):
-            total = &out[row, 0]
-            for column in range(cells.shape[1]):
-                scores = &table[firsts[column] + cells[row, column], 0]
-                for k in range(table.shape[1]):
-                    total[k] += scores[k]
+cdef class ColumnCells:
+    """Number column c has a slot and cuts[starts[c]:starts[c + 1]]. The category columns come after those.
+
+    A token of one of them has its column among them and its cell, and any other the column -1.
+    """
+
+    cdef const int32_t[::1] slots, column_of_token, cell_of_token, unseen
+    cdef const double[::1] cuts
+    cdef const int64_t[::1] starts
+    cdef int avx2
+
+    def __init__(self, slots, cuts, starts, column_of_token, cell_of_token, unseen):
+        self.slots, self.cuts, self.starts, self.avx2 = slots, cuts, starts, nb_has_avx2()
+        self.column_of_token, self.cell_of_token, self.unseen = column_of_token, cell_of_token, unseen
+
+    def cells(self, Numbers numbers, bags, const int32_t[::1] known, const int32_t[::1] rows):
+        """Return the cells as column by row. `known` has the model's number for each id in the bags, or is None."""
+        cdef int64_t n_numbers = self.slots.shape[0], count = rows.shape[0], column, i, at
+        cdef int32_t[:, ::1] out = np.empty((n_numbers + self.unseen.shape[0], count), np.int32)
+        cdef const int64_t[::1] starts
+        cdef const int32_t[::1] ids
+        cdef bint renumbers = known is not None
+        cdef int32_t token
+        with nogil:
+            nb_number_cells(
+                self.avx2, numbers.columns, &self.slots[0], n_numbers, &self.cuts[0], &self.starts[0], &rows[0], count,
+                &out[0, 0],
+            )
+            for column in range(self.unseen.shape[0]):
+                for i in range(count):
+                    out[n_numbers + column, i] = self.unseen[column]
+        for starts, ids, _ in bags if self.unseen.shape[0] else ():
+            with nogil:
+                for i in range(count):
+                    for at in range(starts[rows[i]], starts[rows[i] + 1]):
+                        token = known[ids[at]] if renumbers else ids[at]
+                        if 0 <= token < self.column_of_token.shape[0] and self.column_of_token[token] >= 0:
+                            out[n_numbers + self.column_of_token[token], i] = self.cell_of_token[token]
+        return out.base
+
+
+cdef class LookupTable:
+    """`terms` has the fields of an nb_lookup in each row, and `scores` is cell by class."""
+
+    cdef nb_lookups lookups
+    cdef object arrays
+    cdef int avx2
+
+    def __init__(self, const int64_t[:, ::1] terms, const int32_t[::1] maps, scores):
+        cdef const double[:, ::1] table = np.ascontiguousarray(np.pad(scores, ((0, 0), (0, -scores.shape[1] % 4))))
+        self.arrays, self.avx2 = (terms, maps, table), nb_has_avx2()
+        self.lookups = nb_lookups(
+            <const nb_lookup*>&terms[0, 0], &maps[0], &table[0, 0], terms.shape[0], scores.shape[1], table.shape[1]
+        )
+
+    def add(self, const int32_t[:, ::1] cells, double[:, ::1] out):
+        """Add the terms' scores to `out`, given the columns' cells as column by row."""
+        with nogil:
+            nb_add_lookups(self.avx2, &self.lookups, &cells[0, 0], cells.shape[1], &out[0, 0])

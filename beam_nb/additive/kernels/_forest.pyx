@@ -25,6 +25,19 @@ cdef inline void walk(
             nodes[row] = 2 * nodes[row] + (bins[(split >> 8) * stride + row] > (split & 255))
 
 
+def binned(const int32_t[:, ::1] cells, const int64_t[::1] columns, const uint8_t[::1] bins, const int64_t[::1] starts):
+    """Return the bins as input by row. Input i reads columns[i] of the cells, and has their bins from starts[i] on."""
+    cdef uint8_t[:, ::1] out = np.empty((columns.shape[0], cells.shape[1]), np.uint8)
+    cdef int64_t i, row
+    cdef const uint8_t* own
+    with nogil:
+        for i in range(columns.shape[0]):
+            own = &bins[starts[i]]
+            for row in range(cells.shape[1]):
+                out[i, row] = own[cells[columns[i], row]]
+    return out.base
+
+
 def leaves_of(const uint8_t[:, ::1] bins, const uint32_t[::1] splits, int64_t first, int64_t end):
     result = np.empty(end - first, np.uint8)
     cdef uint8_t[::1] out = result

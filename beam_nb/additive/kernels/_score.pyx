@@ -18,31 +18,15 @@ cdef extern from "additive/kernels/score.h" nogil:
         const double* second
         const double* constant
         int form, contiguous
-    ctypedef struct nb_term_table:
-        const int64_t* starts
-        const int32_t* listed
-        const int32_t* features
-        const double* deltas
-        const double* common
-        const double* base
-        int64_t classes
-        int full
     int NB_LINEAR, NB_PRESENCE, NB_SQUARE
     int nb_score_rows(
         int avx2, const nb_table* table, const double* rows, int64_t width, const int32_t* chosen, int64_t count,
         double* x, double* present, double* out,
     )
-    int nb_score_bins(
-        int avx2, const int64_t* slots, const int64_t* starts, const int64_t* sizes, const int64_t* first_rows,
-        int64_t features, const double* cuts, const double* logs, int64_t classes, const double* rows, int64_t width,
-        const int32_t* chosen, int64_t count, double* out,
-    )
-    int nb_score_terms(
-        int avx2, const nb_term_table* table, const int64_t* starts, const int32_t* ids, const double* values,
-        const int32_t* known, const int32_t* chosen, int64_t count, double* out,
-    )
 
 LINEAR, PRESENCE, SQUARE = NB_LINEAR, NB_PRESENCE, NB_SQUARE
+
+cdef object _zeros = np.zeros, _empty = np.empty, _INT32 = np.dtype(np.int32)
 
 
 cdef class NumberTable:
@@ -76,38 +60,12 @@ cdef class NumberTable:
             )
 
 
-cdef class BinTable:
-    """Scores some slots of a batch's numbers, each by its cuts and its table of class by cell, the last being for gaps."""
-
-    cdef const int64_t[:, ::1] places
-    cdef const double[::1] cuts
-    cdef const double[:, ::1] logs
-
-    def __init__(self, slots, cuts, logs):
-        sizes, cells = [1 << len(own).bit_length() for own in cuts], [len(own) + 2 for own in cuts]
-        self.places = np.array([slots, np.cumsum(sizes) - sizes, sizes, np.cumsum(cells) - cells + 1], np.int64)
-        self.cuts = np.concatenate([np.append(own, [np.inf] * (size - len(own))) for own, size in zip(cuts, sizes)])
-        self.logs = np.ascontiguousarray(np.concatenate([np.roll(own, 1, axis=1) for own in logs], axis=1).T)
-
-    def add(self, const double[:, ::1] rows, const int32_t[::1] chosen, double[:, ::1] out):
-        cdef int avx2 = nb_has_avx2()
-        with nogil:
-            nb_score_bins(
-                avx2, &self.places[0, 0], &self.places[1, 0], &self.places[2, 0], &self.places[3, 0],
-                self.places.shape[1], &self.cuts[0], &self.logs[0, 0], self.logs.shape[1], &rows[0, 0], rows.shape[1],
-                &chosen[0], chosen.shape[0], &out[0, 0],
-            )
-
-
 cdef class TermTable:
     """Scores the terms of a batch; see nb_term_table.
 
     A term that a third of the classes list gets a full row, which is faster and at most three times the size.
     That is not worth its making for a table that is used once.
     """
-
-    cdef nb_term_table table
-    cdef readonly object starts, listed, deltas, features, common, base
 
     def __init__(self, starts, listed, deltas, features, common, base, bint with_full_rows=True):
         cdef const int64_t[::1] old_starts = starts
@@ -121,7 +79,7 @@ cdef class TermTable:
         self.starts = np.concatenate([[0], np.cumsum(sizes), [sizes.sum()]])  # a spare term, for an empty table
         # The pages of `listed` that only full rows would use are never touched.
         self.listed, self.deltas = np.empty(sizes.sum(), np.int32), np.empty(sizes.sum())
-        self.features, self.common, self.base = features, common, base
+        self.features, self.common, self.base, self.avx2 = features, common, base, nb_has_avx2()
         cdef const int64_t[::1] new_starts = self.starts
         cdef int32_t[::1] new_listed = self.listed
         cdef double[::1] new_deltas = self.deltas
@@ -155,23 +113,11 @@ cdef class TermTable:
         cdef const int32_t* numbers = NULL
         if known is not None:
             numbers = &known[0]
-        cdef int avx2 = nb_has_avx2()
         with nogil:
             nb_score_terms(
-                avx2, &self.table, &starts[0], &ids[0], value_pointer, numbers, &chosen[0], chosen.shape[0],
+                self.avx2, &self.table, &starts[0], &ids[0], value_pointer, numbers, &chosen[0], chosen.shape[0],
                 &out[0, 0],
             )
-
-    def add_row(self, bytes ids, list scores):
-        """Add one row's terms, given as packed 32-bit numbers of this table or -1, to a list of scores."""
-        cdef int64_t starts[2]
-        cdef int32_t row = 0
-        cdef int64_t k
-        packed = bytearray(8 * self.table.classes)
-        cdef double* out = <double*><char*>packed
-        starts[0], starts[1] = 0, len(ids) // 4
-        nb_score_terms(0, &self.table, starts, <const int32_t*><const char*>ids, NULL, NULL, &row, 1, out)
-        return [scores[k] + out[k] for k in range(self.table.classes)]
 
     def differences(self, const int32_t[::1] terms, const int32_t[::1] firsts, const int32_t[::1] seconds):
         """How much more one occurrence of each term adds for its class in `firsts` than for that in `seconds`.
@@ -232,7 +178,7 @@ def decide(const double[:, ::1] scores, const int32_t[::1] preference, double te
     Scores that differ by rounding alone are a tie, which goes to the class that comes first in `preference`.
     """
     cdef int64_t rows = scores.shape[0], classes = scores.shape[1], row, k
-    best, probabilities = np.zeros(rows, np.int32), np.empty((rows, classes))
+    best, probabilities = _zeros(rows, _INT32), _empty((rows, classes))
     cdef int32_t[::1] winner = best
     cdef double[:, ::1] out = probabilities
     cdef double top, total, gap, sharpness = 1 / temperature

@@ -73,38 +73,6 @@ NB_INLINE void nb_add_scaled(double *restrict out, const double *restrict more, 
     else for (int64_t i = 0; i < count; i++) out[i] += scale * more[i];
 }
 
-/* For feature f: cuts from starts[f] on, padded with infinities to one short of a power of two, sizes[f]. Its bins'
-   scores are the rows of `logs` from first_rows[f] on, and that of a gap is the row before them. */
-NB_INLINE int nb_score_bins_body(int avx2, const int64_t *slots, const int64_t *starts, const int64_t *sizes,
-                                 const int64_t *first_rows, int64_t features, const double *cuts, const double *logs,
-                                 int64_t classes, const double *rows, int64_t width, const int32_t *chosen,
-                                 int64_t count, double *out) {
-    enum { TOGETHER = 8 }; /* rows searched in step, since each search waits on its own comparisons */
-    for (int64_t first = 0; first < count; first += TOGETHER) {
-        int64_t some = count - first < TOGETHER ? count - first : TOGETHER;
-        const double *row[TOGETHER];
-        for (int n = 0; n < TOGETHER; n++) row[n] = rows + chosen[first + (n < some ? n : 0)] * width;
-        for (int64_t f = 0; f < features; f++) {
-            const double *own = cuts + starts[f];
-            double values[TOGETHER];
-            int64_t bins[TOGETHER] = {0};
-            for (int n = 0; n < TOGETHER; n++) values[n] = row[n][slots[f]];
-            for (int64_t step = sizes[f] / 2; step; step /= 2)
-                for (int n = 0; n < TOGETHER; n++) bins[n] += -(int64_t)(own[bins[n] + step - 1] < values[n]) & step;
-            for (int n = 0; n < some; n++) {
-                int64_t cell = first_rows[f] + bins[n] - (values[n] != values[n]);
-                nb_add_scaled(out + (first + n) * classes, logs + cell * classes, 1, classes);
-            }
-        }
-    }
-    return 0;
-}
-NB_BOTH_PATHS(int, nb_score_bins,
-              (const int64_t *slots, const int64_t *starts, const int64_t *sizes, const int64_t *first_rows,
-               int64_t features, const double *cuts, const double *logs, int64_t classes, const double *rows,
-               int64_t width, const int32_t *chosen, int64_t count, double *out),
-              (slots, starts, sizes, first_rows, features, cuts, logs, classes, rows, width, chosen, count, out))
-
 /* Each occurrence of a term adds, for every class, its feature's base and its own common part; and for the classes
    that it lists, their deltas. A term that lists every class has base and common part in its deltas already. */
 typedef struct {

@@ -7,7 +7,8 @@ from typing import Protocol
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
 
-from beam_nb.sources.files.source import FileSource, cores
+from beam_nb.sources.files.source import FileSource
+from beam_nb.threads import cores
 from beam_nb.transforms.coder import release, scope_of
 
 Build = Callable[[beam.Pipeline], object]  # applies the transforms

@@ -6,7 +6,9 @@ import numpy as np
 
 from beam_nb.additive.index import TokenIndex
 from beam_nb.additive.tables import ClassTable
+from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.learn.fitted.bins import MOST_BINS, PSEUDO_ROWS, BinCounts
+from beam_nb.learn.fitted.grams import gram_counts
 from beam_nb.learn.fitted.token_counts import TokenCounts
 from beam_nb.learn.tokens import counted_tokens
 from beam_nb.schema import Schema
@@ -34,6 +36,7 @@ class Basis:
         self.index = TokenIndex(schema, [counted.tokens for counted in self.counted.values()])
         self.categories = schema.features_of("category")
         self.texts = schema.features_of("text")
+        self._grams: dict[int, tuple[Vocabulary, ClassTable]] = {}
 
     @cached_property
     def numbers(self) -> dict[int, BinCounts]:
@@ -69,6 +72,12 @@ class Basis:
             return ClassTable.of(self.totals.moments.sum[:, self.lists[feature]])
         sums = self.counted[feature].sums
         return sums.table(sums.sums)
+
+    def grams(self, feature: int) -> tuple[Vocabulary, ClassTable]:
+        """Return a text's character grams and their counts."""
+        if feature not in self._grams:
+            self._grams[feature] = gram_counts(self.counted[feature].tokens.keys, self.table(feature))
+        return self._grams[feature]
 
     def counts(self, feature: int, unit: float) -> TokenCounts:
         """Return them smoothed, where one row weighs `unit`."""

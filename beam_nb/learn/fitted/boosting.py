@@ -15,7 +15,7 @@ from beam_nb.additive.kernels._forest import leaves_of
 from beam_nb.learn.fitted.kernels._trees import advance, best_cuts, leaf_sums, parted
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.tree_inputs import inputs_of
-from beam_nb.sources.files.source import cores
+from beam_nb.threads import cores
 
 _ROUNDS, _PATIENCE, _RATE, _DEPTH = 500, 15, 0.1, 8
 _PENALTY, _LEAF_ROWS = 1.0, 5

@@ -18,6 +18,7 @@ from beam_nb.learn.fitted.regression import CLASS_PENALTY, Limits
 from beam_nb.learn.fitted.sample import first_rows
 from beam_nb.learn.fitted.text import TextCounts
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES, TokenCounts
+from beam_nb.threads import each
 
 _MOST_CELLS = 20_000_000  # classes times terms times rows
 _MOST_SCORES = 1_000_000  # classes times rows
@@ -80,8 +81,15 @@ class ClassDesign(Design[SoftmaxLoss]):
         self.correctable: list[Correctable] = []
         if len(self.classes) < 2:
             return
-        for feature, terms in names.items():
-            self._add_column(feature, terms, per_class=2 < basis.n_classes <= MOST_CLASSES_APART and not is_pooled)
+        per_class = 2 < basis.n_classes <= MOST_CLASSES_APART and not is_pooled
+        # Columns that share their terms must add to them in turn.
+        work = 0 if is_pooled else 30 * len(self.classes) * len(self.rows)
+        self.importance = dict(
+            zip(names, each(lambda item: self._add_column(*item, per_class), names.items(), work), strict=True)
+        )
+        for feature in (feature for feature, terms in names.items() if LINE in terms):
+            self.lines.append(self.term_of[LINE][feature])
+            self.gaussians.append(self.term_of[GAUSSIAN][feature])
         for feature, text in texts.items():
             for view, rows, _ in text.views.of(sample.sequences(feature, self.rows)):
                 self._add_tokens(feature, view, text.counts[view], rows, text.views)
@@ -140,7 +148,8 @@ class ClassDesign(Design[SoftmaxLoss]):
             self.positions,
         )
 
-    def _add_column(self, feature: int, names: list[str], per_class: bool) -> None:
+    def _add_column(self, feature: int, names: list[str], per_class: bool) -> float:
+        """Fill in the terms of a number or a category, and return its importance."""
         basis, limits, cells = self._basis, self.limits, self._sample.cells[feature][self.rows]
         if number := basis.numbers.get(feature):
             terms = [
@@ -150,9 +159,6 @@ class ClassDesign(Design[SoftmaxLoss]):
         else:
             terms = list(self._left_out(basis.counts(feature, self._unit), TokenRows(np.arange(len(cells) + 1), cells)))
             per_class &= len(basis.counted[feature].tokens) <= _MOST_VALUES_APART
-        self.importance[feature] = float(
-            terms[names.index(SMOOTHED_BINS) if SMOOTHED_BINS in names else 0].std(axis=0).mean()
-        )
         for name, values in zip(names, terms, strict=False):
             term = self.term_of[name][feature]
             self.terms[:, term] += values
@@ -161,9 +167,7 @@ class ClassDesign(Design[SoftmaxLoss]):
             limits.penalties[term] = _NUMBER_PENALTIES[name] if SMOOTHED_BINS in names else TABLE_PENALTY
             # Beside correlated columns, a straight line may have to slope against the column's own trend.
             limits.signed[term] = name in (GAUSSIAN, LINE)
-        if LINE in names:
-            self.lines.append(self.term_of[LINE][feature])
-            self.gaussians.append(self.term_of[GAUSSIAN][feature])
+        return float(terms[names.index(SMOOTHED_BINS) if SMOOTHED_BINS in names else 0].std(axis=0).mean())
 
     def _add_tokens(
         self, feature: int, name: str, counts: TokenCounts, rows: TokenRows, text: TextViews | None

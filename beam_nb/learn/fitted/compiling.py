@@ -72,8 +72,8 @@ class _Compiler:
     def _token_scores(self, feature: int) -> tuple[ClassTable, None]:
         return self.view_scores(feature, self.only_view, self.basis.counts(feature, self.fit.unit)), None
 
-    def _text_scores(self, feature: int, text: TextCounts) -> dict[str, ClassTable]:
-        return {view: self.view_scores(feature, view, counts, text) for view, counts in text.counts.items()}
+    def _text_scores(self, feature: int, text: TextCounts, view: str) -> ClassTable:
+        return self.view_scores(feature, view, text.counts[view], text)
 
     def _text_support(self, text: TextCounts) -> dict[str, ClassTable]:
         return {view: self.support(counts) for view, counts in text.counts.items()}
@@ -114,7 +114,7 @@ class _Compiler:
                 weight=self.weight(feature, list(text.counts)),
                 views=text.views,
                 support=partial(self._text_support, text),
-                scores=partial(self._text_scores, feature, text),
+                scores_of=partial(self._text_scores, feature, text),
             )
         for features, counts, weights in fit.pairs:
             axes = axis_of(basis, features[0]), axis_of(basis, features[1])

@@ -161,14 +161,20 @@ def _fit_classes(sample: Observations, before: Fit, texts: Mapping[int, TextCoun
     return Fitted(replace(design.with_weights(before, weights), pairs=strongest(weighted)), design, weights, texts)
 
 
-def fitted(sample: Observations, before: Fit | None = None, share: float = 1.0) -> Fitted:
-    """Fit on a sample of all the rows, or move the weights from `before` by a sample of that `share` of them."""
-    before = before or Fit.plain(sample.basis)
-    before, texts = sample.with_word_pairs(
-        replace(before, unit=sample.unit + (1 - share) * (before.unit - sample.unit))
-    )
-    copies = np.bincount(sample.labels, sample.drawn.copies)
-    before = replace(before, taught_rows=before.taught_rows + int(copies.sum() - copies.max()))
-    if share == 1 and sample.basis.totals.row_count < FEW_ROWS:
-        return Fitted(before.cautious(sample.basis), None, _NO_WEIGHTS, texts)
-    return (_fit_labels if sample.basis.schema.several_labels else _fit_classes)(sample, before, texts, share)
+class Fitting:
+    """Fits on a sample of all the rows, or moves the weights from `before` by a sample of that `share` of them."""
+
+    def __init__(self, sample: Observations, before: Fit | None = None, share: float = 1.0) -> None:
+        self._sample, self._share = sample, share
+        before = before or Fit.plain(sample.basis)
+        unit = sample.unit + (1 - share) * (before.unit - sample.unit)
+        before, self.texts = sample.with_word_pairs(replace(before, unit=unit))
+        copies = np.bincount(sample.labels, sample.drawn.copies)
+        self._before = replace(before, taught_rows=before.taught_rows + int(copies.sum() - copies.max()))
+
+    def result(self) -> Fitted:
+        basis = self._sample.basis
+        if self._share == 1 and basis.totals.row_count < FEW_ROWS:
+            return Fitted(self._before.cautious(basis), None, _NO_WEIGHTS, self.texts)
+        fit = _fit_labels if basis.schema.several_labels else _fit_classes
+        return fit(self._sample, self._before, self.texts, self._share)

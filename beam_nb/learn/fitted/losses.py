@@ -7,8 +7,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from beam_nb.additive.links import sigmoid
+from beam_nb.threads import cores, each
 
 _CURVATURE_ROWS = 2000
+_SHARED_VALUES = 3_000_000
+
+
+def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Multiply matrices class by class. Large ones take the time of reading them, which the cores share."""
+    if (size := max(left.size, right.size)) < _SHARED_VALUES:
+        return np.matmul(left, right)
+    runs = [slice(part[0], part[-1] + 1) for part in np.array_split(np.arange(len(left)), min(cores(), len(left)))]
+    return np.concatenate(each(lambda run: np.matmul(left[run], right[run]), runs, size))
 
 
 class Weights(NamedTuple):
@@ -18,7 +28,7 @@ class Weights(NamedTuple):
     def sums(self, terms: np.ndarray) -> np.ndarray:
         """Return the sum over t of self.terms[t, class] * terms[class, t, row]. Any further terms are left out."""
         weights = np.ascontiguousarray(self.terms.T, terms.dtype)[:, None]
-        return np.matmul(weights, terms[:, : len(self.terms)])[:, 0]
+        return products(weights, terms[:, : len(self.terms)])[:, 0]
 
 
 class Curvatures(NamedTuple):

@@ -6,21 +6,24 @@ chance cannot explain.
 
 import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 
 import numpy as np
 
 from beam_nb.additive.axes import Axis, CellFinder
-from beam_nb.additive.views import WORD_PAIRS, Sequences, TokenRows
+from beam_nb.additive.views import GRAMS, WORD_PAIRS, Sequences, TokenRows
 from beam_nb.features._deal import lots
 from beam_nb.features.batch import Bag, compacted, starts_of
 from beam_nb.features.copies import Copies
+from beam_nb.frames._typed import Numbers
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.sample import GROUP_ROWS, ROW_BITS, Sample, starts_a_run
 from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.text import TextCounts, views_of
 from beam_nb.learn.fitted.word_pairs import FEWEST_GROUPS, WordPairs
+from beam_nb.threads import each
 
 _SEED = 0x71C3A9
 _HEAVIEST_SHARE = 0.01
@@ -51,7 +54,7 @@ class Observations:
         basis = self.basis
         categories = [basis.counted[feature].tokens for feature in basis.categories]
         finder = CellFinder([number.bins for number in basis.numbers.values()], categories, basis.index)
-        cells = np.ascontiguousarray(finder.cells(self.drawn.numbers, [self.drawn.bag], self._known, self.everyone))
+        cells = finder.cells(Numbers(self.drawn.numbers), [self.drawn.bag], self._known, self.everyone)
         for column, tokens in zip(cells[len(basis.numbers) :], categories, strict=True):
             np.minimum(column, len(tokens) - 1, out=column)  # a sample has no token for a gap
         return dict(zip(finder.features, cells, strict=True))
@@ -87,17 +90,21 @@ class Observations:
         wanted[distinct] = True
         return Sequences(Bag(bag.starts, ids), self.drawn.terms.where(wanted), numbers[distinct])
 
-    def word_pairs(self, feature: int) -> WordPairs:
+    def word_pairs(self, feature: int, fewest_groups: int = 1) -> WordPairs:
         rows = self.classes_of.row_of_entries() if self.basis.schema.several_labels else self.everyone
-        return WordPairs.of(self.sequences(feature, rows), self.classes_of.ids, self.weights[rows], self.groups[rows])
+        return WordPairs.of(
+            self.sequences(feature, rows), self.classes_of.ids, self.weights[rows], self.groups[rows], fewest_groups
+        )
 
     def with_word_pairs(self, fit: Fit) -> tuple[Fit, dict[int, TextCounts]]:
         """Return a fit with these rows' pairs of words added, and the counts of each text."""
         word_pairs, texts = {}, {}
         for feature in self.basis.texts:
             pairs = fit.word_pairs.get(feature, WordPairs())
-            if WORD_PAIRS in views_of(self.basis.schema.features[feature].column.words):
-                pairs = word_pairs[feature] = pairs.plus(self.word_pairs(feature))
+            if WORD_PAIRS in (views := views_of(self.basis.schema.features[feature].column.words)):
+                jobs = [partial(self.word_pairs, feature, 1 if len(pairs.groups) else FEWEST_GROUPS)]
+                jobs += [partial(self.basis.grams, feature)] if GRAMS in views else []
+                pairs = word_pairs[feature] = pairs.plus(each(call, jobs, work=8 * len(self.drawn.bag.ids))[0])
             # A pair that has too few groups without a row's own would not have been kept.
             too_few = pairs.groups.values.min(initial=FEWEST_GROUPS) - 0.5
             least = too_few * np.median(

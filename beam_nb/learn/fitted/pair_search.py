@@ -12,6 +12,7 @@ from beam_nb.learn.fitted.fit import Pair
 from beam_nb.learn.fitted.losses import Weights, softmax
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.pairs import PairCounts, axis_of
+from beam_nb.threads import each
 
 MOST_PAIRS = 32
 _STRONGEST_COLUMNS = 24  # all of whose pairs are tested
@@ -67,14 +68,17 @@ def chosen_pairs(
     candidates = [pair for pair in dict.fromkeys(candidates) if pair not in taken and pair[0] != pair[1]]
     axes = {feature: axis_of(sample.basis, feature) for feature in {feature for pair in candidates for feature in pair}}
     cells = {feature: axis.cells[sample.cells[feature][rows]] for feature, axis in axes.items()}
-    tested = []
-    for first, second in candidates:
+
+    def tested_pair(features: tuple[int, int]) -> tuple[float, PairCounts]:
+        first, second = features
         pair = PairCounts((axes[first], axes[second]), sample.pair_counts(axes[first], axes[second]), sample.unit)
         term = pair.left_out(design.classes, cells[first], cells[second], left_out)
         term -= (term * probabilities).sum(axis=0)
         curvature = np.vdot(term * term, probabilities * sample_weights) + TABLE_PENALTY
-        tested.append((np.vdot(term, errors) / np.sqrt(curvature), pair))
-    tested.sort(key=lambda test: -test[0])
+        return np.vdot(term, errors) / np.sqrt(curvature), pair
+
+    # On few rows the tests are mostly Python, and threads would only wait for each other.
+    tested = sorted(each(tested_pair, candidates, work=30 * errors.size), key=lambda test: -test[0])
     # Benjamini and Hochberg's rule: the more pairs pass, the less each must show. Leaving rows out spreads the
     # statistics of useless pairs to the square root of 2, and less as the single columns leave less loss to explain.
     prior_loss = loss(np.repeat(loss.log_prior[:, None], scores.shape[1], axis=1))[0]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.learn.fitted.losses import Loss, SoftmaxLoss, Weights, softmax
+from beam_nb.learn.fitted.losses import Loss, SoftmaxLoss, Weights, products, softmax
 from beam_nb.learn.fitted.optimiser import minimised
 
 CLASS_PENALTY = 10.0  # on a class's departure from a term's weight
@@ -61,7 +61,7 @@ class Objective:
         """Return its value and its gradient."""
         terms, loss = self._terms, self._loss
         value, gradients = loss(loss.scores(terms, self.unpacked(point)))
-        slopes = np.matmul(terms, gradients.astype(terms.dtype, copy=False)[:, :, None])[:, :, 0].T
+        slopes = products(terms, gradients.astype(terms.dtype, copy=False)[:, :, None])[:, :, 0].T
         pull = self._strengths * (point - self._centre)
         gradient = self._joined(slopes.sum(axis=1), loss.by_offset(gradients), slopes)
         return value + pull @ (point - self._centre) / 2, gradient + pull

@@ -8,7 +8,7 @@ one class here, and their labels are the terms of one more feature after the las
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -61,6 +61,12 @@ class Selection:
         raise NotImplementedError
 
 
+def _by_hash(hashes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the stable order by hash and then by label. If no two hashes are equal, a quicker sort finds it."""
+    order = np.argsort(hashes)
+    return order if np.diff(hashes[order]).all() else np.lexsort((labels, hashes))
+
+
 def _bounded(order: np.ndarray, hashes: np.ndarray, labels: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
     """Return sorted rows in a new order, and where each run of them starts that is to be one row.
 
@@ -99,13 +105,13 @@ def selected(
     labels = np.concatenate([numbers[part.labels] for part, numbers in zip(parts, numbered, strict=True)])
     hashes = np.concatenate([part.hashes for part in parts])
     order = np.flatnonzero((labels >= 0) & (hashes <= limits[labels]))
-    order = order[np.lexsort((labels[order], hashes[order]))]
+    order = order[_by_hash(hashes[order], labels[order])]
     is_large = all(part.is_large for part in parts)
     most_rows, most_bytes = (LARGE_ROWS, _LARGE_BYTES) if is_large else (ROWS, _BYTES)
     order, firsts = _bounded(order, hashes, labels, most_rows // 2 if (limits == ANY_HASH).all() else 0)
     copies = np.add.reduceat(np.concatenate([part.copies for part in parts], dtype=np.int64)[order], firsts)
     weights = np.add.reduceat(np.concatenate([part.weights for part in parts], dtype=float)[order], firsts)
-    by_hash = np.lexsort((labels[order[firsts]], hashes[order[firsts]]))
+    by_hash = _by_hash(hashes[order[firsts]], labels[order[firsts]])
     rows, copies, weights = order[firsts[by_hash]], copies[by_hash], weights[by_hash]
     sizes = np.concatenate([part.row_bytes() for part in parts], dtype=np.int64)
     kept, last = first_rows(
@@ -229,27 +235,37 @@ class RowValues(Protocol):
     def terms(self) -> Terms: ...
 
 
+def picked(
+    numbers: Sequence[np.ndarray], bags: Sequence[Bag], rows: np.ndarray
+) -> tuple[np.ndarray, list[Bag], np.ndarray]:
+    """Pick some rows, which are numbered through all the parts.
+
+    Return their numbers, each part's bag of them, and the order that puts those bags' rows as they were asked for.
+    """
+    out, order = np.empty((len(rows), numbers[0].shape[1])), np.argsort(rows)
+    firsts = starts_of(np.array(list(map(len, numbers))))
+    taken = []
+    for part, bag, first, places in zip(
+        numbers, bags, firsts, np.split(order, rows[order].searchsorted(firsts[1:-1])), strict=False
+    ):
+        out[places] = part[rows[places] - first]
+        taken.append(bag.take(rows[places] - first))
+    return out, taken, np.argsort(order)
+
+
 def gathered(parts: Sequence[RowValues], rows: np.ndarray) -> tuple[np.ndarray, Bag, Terms]:
     """Collect the values of some rows, which are numbered through all the parts."""
-    vocabulary = Vocabulary()
-    numbers = np.empty((len(rows), parts[0].numbers.shape[1]))
-    order = np.argsort(rows)
-    firsts = starts_of(np.array([len(part.numbers) for part in parts]))
-    bags = []
-    for part, first, places in zip(
-        parts, firsts, np.split(order, rows[order].searchsorted(firsts[1:-1])), strict=False
-    ):
-        numbers[places] = part.numbers[rows[places] - first]
-        bag = part.bag.take(rows[places] - first)
+    numbers, taken, order = picked([part.numbers for part in parts], [part.bag for part in parts], rows)
+    vocabulary, bags = Vocabulary(), []
+    for part, bag in zip(parts, taken, strict=True):
         distinct, ids = compacted(bag.ids, len(part.terms))
         wanted = np.zeros(len(part.terms), bool)
         wanted[distinct] = True
         bags.append(bag._replace(ids=vocabulary.add(part.terms.where(wanted))[ids]))
-    return numbers, Bag.stacked(bags).take(np.argsort(order)), vocabulary.since(0)
+    return numbers, Bag.stacked(bags).take(order), vocabulary.since(0)
 
 
 def with_labels(bag: Bag, terms: Terms, label_sets: Bag, labels: Terms) -> tuple[Bag, Terms]:
     """Add each row's labels to its bag."""
-    both = Terms.packed(*(np.append(*pair) for pair in zip(astuple(terms), astuple(labels), strict=True)))
     shifted = Bag(label_sets.starts, label_sets.ids + np.int32(len(terms)))
-    return Bag.side_by_side([bag, shifted], len(bag.starts) - 1), both
+    return Bag.side_by_side([bag, shifted], len(bag.starts) - 1), terms.followed_by(labels)

@@ -1,16 +1,22 @@
 """Draws one thread's part of the sample from its batches."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from beam_nb.features._hashing import add_terms, term_hashes
+from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag, Batch, compacted
 from beam_nb.features.keys import GroupKey
 from beam_nb.features.row_hashes import RowHasher, bags_in_order
 from beam_nb.features.terms import Terms
-from beam_nb.learn.fitted.sample import ANY_HASH, LARGE_ROWS, ROW_BITS, ROWS, Sample, starts_a_run, with_labels
+from beam_nb.learn.fitted.sample import ANY_HASH, LARGE_ROWS, ROW_BITS, ROWS, Sample, picked, selected, starts_a_run
 from beam_nb.schema import Schema
+from beam_nb.threads import each
 
-_MOST_WAITING_BYTES = 32 << 20
+_MOST_WAITING_BYTES = 24 << 20
 _MOST_WAITING_PARTS = 512
 _SEED = 0x5A3C1E9D7B  # not that of a split, or the sample would lie on one side of it
 
@@ -19,8 +25,15 @@ def _label_terms(names: list[str], feature: int) -> Terms:
     return Terms.of([name.encode() for name in names], feature)
 
 
+_NO_TERMS = Terms.of([])
+
+
 class Sampler:
-    """Only one thread may use it."""
+    """Only one thread may use it.
+
+    Most rows are pushed out by later ones, so they wait without their terms: by their ids in the batches' vocabulary,
+    and with each of several labels as -1 - its number.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._hasher = RowHasher(schema)
@@ -32,7 +45,9 @@ class Sampler:
         self._limits = np.zeros(0, np.uint64)  # by label of the batches
         self._waiting_rows = 0
         self._waiting_bytes = 0
-        self.parts: list[Sample] = []
+        self._waiting: list[Sample] = []
+        self._vocabulary, self._names = Vocabulary(), list[str]()  # of the waiting rows
+        self._sample: Sample | None = None  # of the rows before those
 
     def _hashes(self, batch: Batch) -> np.ndarray:
         hashes = self._hasher.of(batch)
@@ -52,7 +67,9 @@ class Sampler:
         assert batch.labels is not None
         if not used.any():
             return
-        names = batch.label_names
+        if batch.vocabulary is not self._vocabulary:
+            self.sample()
+        self._vocabulary, self._names = batch.vocabulary, (names := batch.label_names)
         if len(names) > len(self._limits):
             self._limits = np.append(self._limits, np.full(len(names) - len(self._limits), ANY_HASH))
         hashes = self._hashes(batch)
@@ -64,14 +81,11 @@ class Sampler:
         copies = np.diff(firsts, append=len(rows))
         weights = copies.astype(float) if batch.weights is None else np.add.reduceat(batch.weights[rows], firsts)
         rows = rows[firsts]
-        bag = Bag.side_by_side([bag.take(rows) for bag in bags_in_order(batch)], len(rows))
-        distinct, ids = compacted(bag.ids, len(batch.vocabulary))
-        bag, terms = bag._replace(ids=ids), batch.vocabulary.take(distinct)
+        bags = [bag.take(rows) for bag in bags_in_order(batch)]
         if batch.label_sets:
-            label_sets = batch.label_sets.take(rows)
-            distinct, ids = compacted(label_sets.ids, len(names))
-            label_terms = _label_terms([names[label] for label in distinct.tolist()], self._n_features)
-            bag, terms = with_labels(bag, terms, label_sets._replace(ids=ids), label_terms)
+            starts, labels, _ = batch.label_sets.take(rows)
+            bags.append(Bag(starts, (-1 - labels).astype(np.int32)))
+        bag = Bag.side_by_side(bags, len(rows))
         values = np.ones(len(bag.ids)) if self._has_values and bag.values is None else bag.values
         present, labels = np.unique(batch.labels[rows], return_inverse=True)
         part = Sample(
@@ -81,22 +95,53 @@ class Sampler:
             labels,
             copies,
             weights,
-            batch.numbers[rows],
+            batch.numbers.table(rows),
             bag._replace(values=values),
-            terms,
+            _NO_TERMS,
             is_large=self._is_large,
         )
-        self._keep(part, names)
-
-    def _keep(self, part: Sample, names: list[str]) -> None:
-        self.parts.append(part)
+        self._waiting.append(part)
         self._waiting_rows += len(part.hashes)
         self._waiting_bytes += part.nbytes
-        full = self._waiting_rows > (
-            LARGE_ROWS if self._is_large else ROWS
-        ) or self._waiting_bytes > _MOST_WAITING_BYTES * (4 if self._is_large else 1)
-        if full or len(self.parts) > _MOST_WAITING_PARTS:
-            self.parts = [merged := Sample.total(self.parts)]
-            self._waiting_rows = self._waiting_bytes = 0
-            limit_of = dict(zip(merged.label_names, merged.limits, strict=True))
-            self._limits = np.array([limit_of.get(name, ANY_HASH) for name in names], np.uint64)
+        most_rows, most_bytes = (LARGE_ROWS, 4 * _MOST_WAITING_BYTES) if self._is_large else (ROWS, _MOST_WAITING_BYTES)
+        if (
+            self._waiting_rows > most_rows
+            or self._waiting_bytes > most_bytes
+            or len(self._waiting) > _MOST_WAITING_PARTS
+        ):
+            self._thin()
+
+    def _thin(self) -> None:
+        """Keep only those of the waiting rows that may stay."""
+        parts = self._waiting
+        kept, rows = selected(parts)
+        numbers, bags, order = picked([part.numbers for part in parts], [part.bag for part in parts], rows)
+        self._waiting = [Sample(**vars(kept), numbers=numbers, bag=Bag.stacked(bags).take(order), terms=_NO_TERMS)]
+        self._waiting_rows = self._waiting_bytes = 0
+        self._lower_limits(self._waiting[0])
+
+    def _lower_limits(self, sample: Sample) -> None:
+        limit_of = dict(zip(sample.label_names, sample.limits, strict=True))
+        limits = np.array([limit_of.get(name, ANY_HASH) for name in self._names[: len(self._limits)]], np.uint64)
+        self._limits = np.minimum(self._limits, limits)
+
+    def sample(self) -> Sample | None:
+        """Return the sample of the rows so far, if there are any."""
+        if self._waiting:
+            self._thin()
+            part, n_labels = self._waiting.pop(), len(self._names)
+            distinct, ids = compacted(part.bag.ids + np.int32(n_labels), n_labels + len(self._vocabulary))
+            labels = [self._names[n_labels - 1 - number] for number in distinct[distinct < n_labels].tolist()]
+            terms = _label_terms(labels, self._n_features).followed_by(
+                self._vocabulary.take(distinct[len(labels) :] - n_labels)
+            )
+            part = replace(part, bag=part.bag._replace(ids=ids), terms=terms)
+            self._sample = Sample.total([self._sample, part]) if self._sample else part
+            self._lower_limits(self._sample)
+        return self._sample
+
+
+def sample_of(samplers: Sequence[Sampler]) -> Sample | None:
+    """End the sampling of some threads."""
+    parts = list(filter(None, each(Sampler.sample, samplers, work=math.inf if len(samplers) > 1 else 0)))
+    return Sample.total(parts) if parts else None

@@ -19,8 +19,13 @@ class Sparse:
     def of(cls, keys: np.ndarray, classes: np.ndarray, values: np.ndarray) -> "Sparse":
         """Add up entries that come in any order. Those with a key or class below 0 are left out."""
         order = np.flatnonzero((keys >= 0) & (classes >= 0))
-        order = order[np.argsort(classes[order].astype(np.min_scalar_type(classes.max(initial=0))), kind="stable")]
-        order = order[np.argsort(keys[order], kind="stable")]
+        n_classes = int(classes.max(initial=0)) + 1
+        if (int(keys.max(initial=0)) + 1) * n_classes * len(keys) < 2**63:  # then one plain sort is stable
+            order = np.sort((keys[order].astype(np.int64) * n_classes + classes[order]) * len(keys) + order) % max(
+                len(keys), 1
+            )
+        else:
+            order = order[np.lexsort((classes[order], keys[order]))]
         firsts = np.flatnonzero(starts_a_run(keys[order], classes[order]))
         sums = np.add.reduceat(values[order], firsts)
         return cls(keys[order[firsts]].astype(np.int64), classes[order[firsts]].astype(np.int32), sums)

@@ -5,12 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.kernels._grams import grams_of, pooled
 from beam_nb.additive.tables import ClassTable, positions_in
 from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS, TextViews
-from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.features.batch import Bag, starts_of
-from beam_nb.features.terms import Terms
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.token_counts import TokenCounts
@@ -22,15 +18,6 @@ def views_of(settings: Words | None) -> list[str]:
     assert settings is not None
     has_grams = not settings.hash_bits and settings.tokens != "chars"
     return [WORDS, *([WORD_PAIRS] if settings.ngrams == 1 else []), *([GRAMS] if has_grams else [])]
-
-
-def _gram_counts(words: Terms, counts: ClassTable, known_grams: Vocabulary) -> ClassTable:
-    """Add the words' grams to `known_grams`, and sum for each the counts of the words that have it."""
-    grams = Bag(*grams_of(words, known_grams, True))
-    members = grams.row_of_entries()[np.argsort(grams.ids, kind="stable")]
-    groups = starts_of(np.bincount(grams.ids, minlength=len(known_grams)))
-    offsets, classes, sums = pooled(groups, members, counts.offsets, counts.classes, counts.values, counts.n_classes)
-    return ClassTable(offsets, classes, sums, counts.n_classes)
 
 
 class TextCounts(NamedTuple):
@@ -49,8 +36,8 @@ class TextCounts(NamedTuple):
                 pairs.keys[table.offsets[:-1]],
             )
         if GRAMS in views:
-            grams = Vocabulary()
-            counts[GRAMS] = TokenCounts.smoothing(_gram_counts(words.keys, counts[WORDS], grams), unit)
+            grams, table = basis.grams(feature)
+            counts[GRAMS] = TokenCounts.smoothing(table, unit)
         usual_length = counts[WORDS].values.sum() / basis.class_weights.sum()
         return cls(TextViews(words, pair_keys, grams, np.sqrt(max(usual_length, 1))), counts)
 

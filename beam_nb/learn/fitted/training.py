@@ -3,20 +3,23 @@
 Those two are fitted without the counts' scores. The blend's factors are fitted on groups that they were not shown.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.boosting import Booster
 from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.fitting import Fitted, fitted
+from beam_nb.learn.fitted.fitting import Fitted, Fitting
 from beam_nb.learn.fitted.losses import Weights
 from beam_nb.learn.fitted.margins import Margins
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.regression import Limits, fitted_weights
 from beam_nb.learn.fitted.sample import Sample, row_keys
+from beam_nb.threads import each
 
 _MANY_ROWS = 20_000  # from which a seventh of the groups is held out, and not a quarter
 _FEWEST_ROWS = 100  # independent ones; with fewer, the blend would be fitted to chance
@@ -78,12 +81,16 @@ def _spread(scores: np.ndarray, basis: Basis) -> float:
 def first_fits(basis: Basis, drawn: Sample) -> tuple[list[Fit], Observations]:
     """Return the default fit and then, if the schema asks for them, one with trees; and the weights' sample."""
     sample = Observations(basis, drawn.usual_part())
-    first = fitted(sample)
+    fitting, held_share = Fitting(sample), 1 / 4 if len(sample.labels) <= _MANY_ROWS else 1 / 7
+    has_margins = fitting.texts and sample.weights.sum() / sample.unit >= _FEWEST_ROWS
+    jobs: list[Callable[[], Any]] = [
+        fitting.result,
+        lambda: Margins(sample, fitting.texts, sample.lots < held_share) if has_margins else None,
+    ]
+    first, margins = each(call, jobs, work=100 * len(drawn.bag.ids) if has_margins else 0)
     fits = [first.fit] * (1 + basis.schema.boosted)
     if first.design is None or first.design.n_rows < _FEWEST_ROWS:
         return fits, sample
-    held_share = 1 / 4 if len(sample.labels) <= _MANY_ROWS else 1 / 7
-    margins = Margins(sample, first.texts, sample.lots < held_share) if first.texts else None
     parts = [Part(margins.held_rows, margins.scores, 1.5)] if margins else []
     if margins:
         fit, [factor] = _blend(first, parts, _WITH_MARGINS)

@@ -1,14 +1,17 @@
 """The pairs of words that a fit keeps. A sentence could be read back from pairs that it alone had, so those go."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from beam_nb.additive.kernels._grams import once_in_a_row
 from beam_nb.additive.tables import positions_in
-from beam_nb.additive.views import Sequences, once_in_a_row
+from beam_nb.additive.views import Sequences
 from beam_nb.features.batch import Bag
 from beam_nb.learn.fitted.sample import starts_a_run
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
+from beam_nb.stats.kernels._key_ids import KeyIds
 
 FEWEST_GROUPS = 3
 _MOST_PAIRS = 500_000
@@ -26,17 +29,23 @@ class WordPairs(NamedTuple):
     corrections: Sparse = EMPTY
 
     @classmethod
-    def of(cls, sequences: Sequences, classes: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> "WordPairs":
-        """Count all the pairs of some rows, which come in the order of their groups."""
+    def of(
+        cls, sequences: Sequences, classes: np.ndarray, weights: np.ndarray, groups: np.ndarray, fewest: int
+    ) -> "WordPairs":
+        """Count the pairs that at least the `fewest` groups have. The rows come in the order of their groups."""
         pairs = sequences.pairs()
-        keys, ids = np.unique(pairs.ids, return_inverse=True)
+        keys, counts = np.unique(pairs.ids, return_counts=True)
+        keys = keys[(counts >= fewest) & (keys >= 0)]
+        (numbers := KeyIds()).add(keys.view(np.uint64), np.arange(len(keys), dtype=np.int32))
+        ids = numbers.find(np.maximum(pairs.ids, -2).view(np.uint64))
         distinct = Bag(*once_in_a_row(pairs.starts, ids, len(keys))[:2])
         row_of_entry = distinct.row_of_entries()
         group_starts = distinct.starts[np.append(starts_a_run(groups), True)]
         n_groups = np.bincount(once_in_a_row(group_starts, distinct.ids, len(keys))[1], minlength=len(keys))
+        by_number = Sparse.of(distinct.ids, classes[row_of_entry], weights[row_of_entry])
         return cls(
-            Sparse.of(keys[distinct.ids], classes[row_of_entry], weights[row_of_entry]),
-            Sparse(keys, np.zeros(len(keys), np.int32), n_groups.astype(float)).where(keys >= 0),
+            replace(by_number, keys=keys[by_number.keys]),
+            Sparse(keys, np.zeros(len(keys), np.int32), n_groups.astype(float)),
         )
 
     def common(self) -> "WordPairs":

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -32,7 +31,7 @@ def _record_batch(batch: Batch, schema: Schema, date_styles: Mapping[str, DateSt
     for column in (column for column in schema.columns if column.kind == "number"):
         width = column.width or 1
         if not column.pairs:
-            values = pa.array(np.array(batch.numbers[:, slot : slot + width]).reshape(-1), from_pandas=True)
+            values = pa.array(batch.numbers.table(None, slot, slot + width).reshape(-1), from_pandas=True)
             numbers[key(column.name)] = pa.FixedSizeListArray.from_arrays(values, width) if column.width else values
         slot += width
     columns = {}

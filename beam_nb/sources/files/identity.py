@@ -16,6 +16,7 @@ from beam_nb.sources.files.streams import window
 
 # A longer file also has a digest of this many bytes, so that a later file is read only if it starts alike.
 HEAD_BYTES = 1 << 16
+_READ_BYTES = 1 << 19
 # The digest of a file of so few lines would confirm a guess at them.
 GUESSABLE_LINES = 8
 
@@ -80,7 +81,7 @@ class SummedStream(io.RawIOBase):
 
     def __init__(self, file: BinaryIO, start: int, end: int) -> None:
         self._stream = window(file, start, end)
-        self._offset = start
+        self._offset, self._end = start, end
         self._total = 0
 
     def readable(self) -> bool:
@@ -94,7 +95,7 @@ class SummedStream(io.RawIOBase):
 
     def total(self) -> int:
         """Read whatever is left, and return the sum of the whole range."""
-        buffer = bytearray(HEAD_BYTES)
+        buffer = bytearray(min(_READ_BYTES, self._end - self._offset + 1))
         while self.readinto(buffer):
             pass
         return self._total % MODULUS

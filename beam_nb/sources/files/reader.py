@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from beam_nb import storage
 from beam_nb.errors import FileChanged
-from beam_nb.frames.frame import Frame, rows_for
+from beam_nb.frames.frame import Frame, rows_by_column, rows_for
 from beam_nb.sources.files._byte_sum import byte_sum
 from beam_nb.sources.files._split import Splitter
 from beam_nb.sources.files.audit import BadRow, Spans
@@ -53,7 +53,7 @@ class BlockReader:
         self._usual = source.usual_layout
         self._wanted = source.wanted
         self._counted = source.counted_columns
-        self._frame_rows = rows_for(len(source.schema.features))
+        self._n_features = len(source.schema.features)
         self._rows = RowReader()
         self._last: tuple[TextFormat, Splitter] | None = None
         self._last_binary: tuple[File, BinaryFormat] | None = None
@@ -135,7 +135,7 @@ class BlockReader:
         self, form: BinaryFormat, opened: BinaryIO, file: File, start: int, end: int, spans: Spans
     ) -> Iterator[Frame]:
         rows = 0
-        for frame in form.frames(opened, start, end, self._wanted, self._frame_rows):
+        for frame in form.frames(opened, start, end, self._wanted, rows_by_column(self._n_features)):
             rows += frame.rows
             yield frame
         total = rows_sum(form, opened, file, start, end, self._counted)
@@ -162,6 +162,6 @@ class BlockReader:
     ) -> Iterator[Frame]:
         if not self._last or self._last[0].layout != layout:
             form = text_format(layout)
-            self._last = form, form.splitter(min(self._frame_rows, rows_for(len(layout.names))))
+            self._last = form, form.splitter(rows_for(max(self._n_features, len(layout.names))))
         form, splitter = self._last
         return map(form.frame, self._rows.rows(stream, splitter, skip, line, ends_file, aligned or not form.quoting))

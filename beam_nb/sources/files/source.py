@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,11 +19,6 @@ from beam_nb.sources.files.listing import list_files
 from beam_nb.sources.files.sampling.layouts import sample_file
 from beam_nb.sources.files.sampling.survey import Survey
 from beam_nb.sources.files.splits import Folds, Holdout
-
-
-def cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

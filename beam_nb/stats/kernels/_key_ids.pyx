@@ -10,23 +10,20 @@ cdef enum:
     AHEAD = 16
 
 
-cdef struct Slot:
-    uint64_t key  # plus 1, as is the id, so that 0 is a free slot
-    int64_t id
+cdef inline uint64_t home(uint64_t key, int64_t bits) noexcept nogil:
+    return (key ^ key >> 29) * 0x9e3779b97f4a7c15ULL >> 64 - bits
+
+
+cdef inline Slot* place(Slot* slots, int64_t bits, uint64_t key) noexcept nogil:
+    cdef uint64_t at = home(key, bits)
+    while slots[at].key != key and slots[at].key:
+        at = at + 1 & (<uint64_t>1 << bits) - 1
+    return slots + at
 
 
 cdef class KeyIds:
-    cdef Slot* slots
-    cdef int64_t bits, count
-
     def __dealloc__(self):
         nb_free(self.slots)
-
-    cdef inline Slot* place(self, uint64_t key) noexcept nogil:
-        cdef uint64_t at = (key ^ key >> 29) * 0x9e3779b97f4a7c15ULL >> 64 - self.bits
-        while self.slots[at].key != key and self.slots[at].key:
-            at = at + 1 & (<uint64_t>1 << self.bits) - 1
-        return self.slots + at
 
     def add(self, const uint64_t[::1] keys, const int32_t[::1] ids):
         """The keys are new, and all differ."""
@@ -41,23 +38,23 @@ cdef class KeyIds:
             self.bits = bits
             for i in range(old_size):
                 if old[i].key:
-                    self.place(old[i].key)[0] = old[i]
+                    place(self.slots, bits, old[i].key)[0] = old[i]
             nb_free(old)
         for i in range(keys.shape[0]):
-            self.place(keys[i] + 1)[0] = Slot(keys[i] + 1, ids[i] + 1)
+            place(self.slots, self.bits, keys[i] + 1)[0] = Slot(keys[i] + 1, ids[i] + 1)
         self.count += keys.shape[0]
+
+    cdef void ids(self, const uint64_t* keys, int64_t count, int32_t* out) noexcept nogil:
+        cdef int64_t i
+        for i in range(-AHEAD, count):
+            if self.slots and i + AHEAD < count:
+                prefetch(self.slots + home(keys[i + AHEAD] + 1, self.bits))
+            if i >= 0:
+                out[i] = place(self.slots, self.bits, keys[i] + 1).id - 1 if self.slots else -1
 
     def find(self, const uint64_t[::1] keys):
         """The id of each key, or -1."""
-        if not self.slots:
-            return np.full(keys.shape[0], -1, np.int32)
-        result = np.empty(keys.shape[0], np.int32)
-        cdef int32_t[::1] out = result
-        cdef int64_t i
-        cdef uint64_t ahead
+        cdef int32_t[::1] out = np.empty(keys.shape[0], np.int32)
         with nogil:
-            for i in range(keys.shape[0]):
-                ahead = keys[min(i + AHEAD, keys.shape[0] - 1)] + 1
-                prefetch(self.slots + ((ahead ^ ahead >> 29) * 0x9e3779b97f4a7c15ULL >> 64 - self.bits))
-                out[i] = self.place(keys[i] + 1).id - 1
-        return result
+            self.ids(&keys[0], keys.shape[0], &out[0])
+        return out.base

@@ -2,7 +2,8 @@
 
 Each thread appends term ids to a log per group, which is cheap and needs no lock. A full log is folded into the
 group's one shared tally, which stays in cache meanwhile where a table of groups by terms would not. A log grows
-with its tally, so folding costs a constant per term.
+with its tally, so folding costs a constant per term. While groups by terms do fit the cache, the thread counts in such
+a table instead.
 """
 
 from cpython.pythread cimport (
@@ -49,11 +50,14 @@ cdef extern from "stats/kernels/tally.h" nogil:
     int nb_array_add(nb_array* array, nb_log* log)
     int64_t nb_array_count(const nb_array* array, uint32_t id)
     int64_t nb_tally_size(const nb_tally* tally)
-    int nb_tally_spread(nb_tally* tally)
+    int nb_tally_spread(nb_tally* tally, int must)
+    int nb_tally_take(nb_tally* tally, uint32_t* counts, int64_t span)
 
 
 cdef enum:
     LOG_BYTES = 16 << 20  # within this, one thread's logs grow longer still, since folding is then cheaper
+    TABLE_CELLS = 1 << 19
+    TABLE_ENTRIES = 1 << 12  # a batch with fewer is not worth a table
 
 
 cdef struct Way:
@@ -87,7 +91,7 @@ cdef class Tally:
         cdef nb_array* array = &self.tally.array
         cdef nb_list* rest = &self.tally.rest
         self.tally.terms = order.shape[0]
-        if not nb_tally_spread(&self.tally):
+        if not nb_tally_spread(&self.tally, False):
             raise MemoryError
         cdef int64_t i, size = 0, room = nb_tally_size(&self.tally) + 1
         found, counts = np.empty(room, np.uint32), np.empty(room, np.int64)
@@ -142,10 +146,12 @@ cdef class TermBuffers:
     cdef Way* ways
     cdef nb_scratch scratch
     cdef int64_t groups, terms
+    cdef uint32_t[:, ::1] table  # group by id + 1
+    cdef int64_t in_table  # entries that were counted there
     cdef readonly int64_t added  # entries that this thread gave the tallies
 
     def __cinit__(self):
-        self.tallies = []
+        self.tallies, self.table = [], np.zeros((0, 0), np.uint32)
 
     def __dealloc__(self):
         cdef int64_t group
@@ -175,7 +181,7 @@ cdef class TermBuffers:
         cdef int64_t before = nb_tally_size(tally)
         tally.terms = max(tally.terms, self.terms)
         cdef bint done = not met or (
-            nb_tally_spread(tally)
+            nb_tally_spread(tally, False)
             and nb_array_add(&tally.array, &way.met)
             and nb_list_add(&tally.rest, &way.met, &self.scratch, tally.terms)
         )
@@ -195,6 +201,45 @@ cdef class TermBuffers:
             and nb_log_reserve(&way.valued, more * valued, True)
         )
 
+    cdef empty_table(self):
+        cdef int64_t group, before
+        cdef bint done = True
+        cdef Way* way
+        with nogil:
+            for group in range(self.table.shape[0] if self.in_table else 0):
+                way = self.ways + group
+                PyThread_acquire_lock(way.lock, WAIT_LOCK)
+                before, way.tally.terms = nb_tally_size(way.tally), max(way.tally.terms, self.terms)
+                done &= nb_tally_take(way.tally, &self.table[group, 1], min(self.table.shape[1] - 1, self.terms))
+                self.added += nb_tally_size(way.tally) - before
+                PyThread_release_lock(way.lock)
+        self.in_table = 0
+        if not done:
+            raise MemoryError
+
+    cdef add_to_table(
+        self, const int64_t[::1] starts, const int32_t[::1] ids, const int32_t* shared, const int32_t[::1] groups
+    ):
+        cdef bint is_small = self.table.shape[0] < self.groups or self.table.shape[1] <= self.terms
+        if is_small or self.in_table + ids.shape[0] >> 32:
+            self.empty_table()
+        if is_small:
+            self.table = np.zeros((self.groups, self.terms + self.terms // 4 + 1), np.uint32)
+        self.in_table += ids.shape[0]
+        cdef uint32_t* table = &self.table[0, 1]
+        cdef uint32_t* counts
+        cdef int64_t row, at, pitch = self.table.shape[1]
+        with nogil:
+            for row in range(groups.shape[0]):
+                if groups[row] < 0:
+                    continue
+                counts = table + groups[row] * pitch
+                if shared and starts[row + 1] == starts[row] + 1:
+                    counts[shared[ids[starts[row]]]] += 1
+                    continue
+                for at in range(starts[row], starts[row + 1]):
+                    counts[shared[ids[at]] if shared else ids[at]] += 1
+
     def add(
         self, const int64_t[::1] starts, const int32_t[::1] ids, const double[::1] values,
         const int32_t[::1] shared, int64_t terms, const int32_t[::1] groups, const double[::1] weights,
@@ -211,6 +256,8 @@ cdef class TermBuffers:
         if shared is not None:
             id_of = &shared[0]
         self.terms = max(self.terms, terms)
+        if not (has_values or weighted) and self.terms * self.groups <= TABLE_CELLS and ids.shape[0] >= TABLE_ENTRIES:
+            return self.add_to_table(starts, ids, id_of, groups)
         with nogil:
             for row in range(groups.shape[0]):
                 if groups[row] < 0:
@@ -233,6 +280,7 @@ cdef class TermBuffers:
     def flush(self):
         cdef int64_t group
         cdef bint done = True
+        self.empty_table()
         with nogil:
             for group in range(self.groups):
                 done = done and self.fold(self.ways + group, True, True)

@@ -2,6 +2,7 @@
 #ifndef NB_MOMENTS_H
 #define NB_MOMENTS_H
 #include <math.h>
+#include "frames/typed.h"
 #include "native/wide.h"
 
 typedef struct {
@@ -126,8 +127,8 @@ NB_INLINE void nb_run_row(const double *restrict row, int64_t width, double *res
     }
 }
 
-/* Moves the running sums into `to`. */
-static void nb_settle(double *running, nb_moments *to, int64_t width) {
+/* Moves the running sums into `to`: each into its own moments, or with a `step` of 0 all into one. */
+static void nb_settle(double *running, nb_moments *to, int64_t width, int64_t step) {
     for (int64_t i = 0; i < width; i++) {
         const double *at = running + i;
         double count = at[NB_COUNT * width], positives = at[NB_POSITIVES * width];
@@ -138,7 +139,7 @@ static void nb_settle(double *running, nb_moments *to, int64_t width) {
                           nb_plus(gaps, nb_exact_product(at[NB_ORIGIN * width], count)),
                           nb_minus(squares, nb_times(gaps, nb_over(gaps, nb_widen(count)))),
                           0x1p-104 * (count * count + 64) * squares.hi};
-        nb_moments_add(to + i, &run);
+        nb_moments_add(to + i * step, &run);
     }
     memset(running, 0, NB_RUNNING * width * sizeof(double));
 }
@@ -166,14 +167,17 @@ NB_INLINE void nb_run_small(const int32_t *restrict row, int64_t width, int32_t 
         positives[i] += row[i] > 0, others[i] += row[i] > 1, sum[i] += row[i], squares[i] += row[i] * row[i];
 }
 
+/* Adds the sums of some whole numbers, for which count * squares is below 2^53. */
+static void nb_moments_add_whole(nb_moments *to, double count, double positives, double others, double sum, double squares) {
+    nb_wide m2 = nb_over(nb_widen(count * squares - sum * sum), nb_widen(count));
+    nb_moments run = {count, positives, others, nb_widen(count), nb_widen(positives), nb_widen(sum), m2, 0x1p-100 * m2.hi};
+    nb_moments_add(to, &run);
+}
+
 static void nb_settle_small(int32_t *small, double count, nb_moments *to, int64_t width) {
-    for (int64_t i = 0; i < width; i++) {
-        double positives = small[NB_SMALL_POSITIVES * width + i], sum = small[NB_SMALL_SUM * width + i];
-        nb_wide m2 = nb_over(nb_widen(count * small[NB_SMALL_SQUARES * width + i] - sum * sum), nb_widen(count));
-        nb_moments run = {count, positives, small[NB_SMALL_OTHERS * width + i], nb_widen(count), nb_widen(positives),
-                          nb_widen(sum), m2, 0x1p-100 * m2.hi};
-        nb_moments_add(to + i, &run);
-    }
+    for (int64_t i = 0; i < width; i++)
+        nb_moments_add_whole(to + i, count, small[NB_SMALL_POSITIVES * width + i], small[NB_SMALL_OTHERS * width + i],
+                             small[NB_SMALL_SUM * width + i], small[NB_SMALL_SQUARES * width + i]);
     memset(small, 0, NB_SMALL * width * sizeof(int32_t));
 }
 
@@ -183,7 +187,7 @@ static void nb_settle_group(const nb_sums *sums, int64_t group, int small) {
     int32_t *pending = sums->pending + 2 * group + small;
     nb_moments *to = sums->moments + group * width;
     if (*pending && small) nb_settle_small(sums->small + group * NB_SMALL * width, *pending, to, width);
-    else if (*pending) nb_settle(sums->running + group * NB_RUNNING * width, to, width);
+    else if (*pending) nb_settle(sums->running + group * NB_RUNNING * width, to, width, 1);
     *pending = 0;
 }
 

@@ -136,10 +136,10 @@ static int nb_array_add(nb_array *array, nb_log *log) {
 
 NB_INLINE int64_t nb_tally_size(const nb_tally *tally) { return tally->array.used + tally->rest.size; }
 
-/* If the counts are dense enough, makes the array span every id. */
-static int nb_tally_spread(nb_tally *tally) {
+/* If the counts are dense enough, or if it `must`, makes the array span every id. */
+static int nb_tally_spread(nb_tally *tally, int must) {
     nb_array *array = &tally->array;
-    if (array->span == tally->terms || NB_DENSE * nb_tally_size(tally) < tally->terms) return 1;
+    if (array->span == tally->terms || (!must && NB_DENSE * nb_tally_size(tally) < tally->terms)) return 1;
     if (!nb_extend(&array->bytes, tally->terms)) return 0;
     array->span = tally->terms, array->used += tally->rest.size;
     for (int64_t i = 0; i < tally->rest.size; i++) {
@@ -148,6 +148,19 @@ static int nb_tally_spread(nb_tally *tally) {
         if (count >= 256 && !nb_carry(array, id, count - 128)) return 0;
     }
     nb_list_free(&tally->rest);
+    return 1;
+}
+
+/* Adds a count for each id below `span`, which is at most the tally's terms, and sets those counts to 0. */
+static int nb_tally_take(nb_tally *tally, uint32_t *counts, int64_t span) {
+    nb_array *array = &tally->array;
+    if (!nb_tally_spread(tally, 1)) return 0;
+    for (int64_t id = 0; id < span; id++) {
+        int64_t count = array->bytes[id] + (int64_t)counts[id];
+        array->used += count && !array->bytes[id];
+        array->bytes[id] = count < 256 ? count : 128, counts[id] = 0;
+        if (count >= 256 && !nb_carry(array, id, count - 128)) return 0;
+    }
     return 1;
 }
 #endif

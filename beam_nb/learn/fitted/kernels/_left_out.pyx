@@ -8,6 +8,8 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
+from beam_nb.native.vocabulary cimport prefetch
+
 
 def left_out(
     counts, rows, const int32_t[::1] labels, const double[::1] weights, const int64_t[::1] group_offsets, positions
@@ -30,16 +32,26 @@ def left_out(
     # What the group has added: by entry, by token and by class.
     cdef double[::1] of_entry = np.zeros(sums.shape[0]), of_token = np.zeros(totals.shape[0])
     cdef double[::1] of_class = np.zeros(class_totals.shape[0])
-    cdef int64_t[::1] own_entries = np.full(ids.shape[0], -1, np.int64)
-    cdef int64_t group, row, at, entry, k, token
+    cdef int64_t[::1] own_entries = np.zeros(ids.shape[0], np.int64)  # any entry, where there is none
+    cdef int64_t group, row, at, entry, k, token, last = ids.shape[0] - 1
+    cdef bint is_alone
     with nogil:
         for group in range(group_offsets.shape[0] - 1):
+            is_alone = group_offsets[group + 1] == group_offsets[group] + 1  # so all that it added is to one class
             for row in range(group_offsets[group], group_offsets[group + 1]):
                 for at in range(row_offsets[row], row_offsets[row + 1]):
+                    token, entry = ids[min(at + 16, last)], offsets[ids[min(at + 8, last)]]
+                    prefetch(&offsets[token])
+                    prefetch(&totals[token])
+                    prefetch(&of_token[token])
+                    prefetch(&classes[entry])
+                    for k in range(entry, entry + 24, 8):
+                        prefetch(&sums[k])
+                        prefetch(&deltas[k])
                     token, amount = ids[at], weights[row] * (repeats[at] if repeated else values[at] if valued else 1)
                     of_token[token] += amount
                     of_class[labels[row]] += amount
-                    for entry in range(offsets[token], offsets[token + 1]):
+                    for entry in range(offsets[token], offsets[token] if is_alone else offsets[token + 1]):
                         if classes[entry] == labels[row]:
                             of_entry[entry] += amount
                             own_entries[at] = entry
@@ -58,7 +70,7 @@ def left_out(
                         if position[k] < 0:
                             continue
                         if of_class[k]:
-                            count = max(sums[entry] - of_entry[entry], 0)
+                            count = max(sums[entry] - (of_token[token] if is_alone else of_entry[entry]), 0)
                             strength = everything / max(class_totals[k] - of_class[k], unit)
                             ratios[row, position[k]] += value * log1p(count * strength / pseudo)
                             votes[row, position[k]] += vote * count
@@ -71,7 +83,7 @@ def left_out(
                 of_class[labels[row]] = 0
                 for at in range(row_offsets[row], row_offsets[row + 1]):
                     of_token[ids[at]] = 0
-                    if own_entries[at] >= 0:
+                    if not is_alone and of_entry.shape[0]:
                         of_entry[own_entries[at]] = 0
     return result[0], result[1], result[2].view(bool)
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from beam_nb import limits
 from beam_nb.errors import InputError, last_line
-from beam_nb.frames.frame import Frame, rows_for
+from beam_nb.frames.frame import Frame, rows_by_column
 from beam_nb.schema import EMPTY, Dialect, NameKeys, name_key
 from beam_nb.sources.files.containers import container_of
 from beam_nb.sources.files.expected import Expected
@@ -22,9 +22,9 @@ from beam_nb.sources.files.layout import File, FileSample, Layout
 _SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 1 << 20
 _DICTIONARY_ROWS = 200  # in a row group, below which a dictionary gains nothing
-_FRAME_BYTES = 4 << 20
+_BATCH_BYTES = 64 << 20  # as stored, before compression
+_MOST_READERS = 512  # of columns that are decoded one at a time
 _TRAILER_BYTES = 8  # the footer's length, and PAR1
-_BATCH_FRAMES = 4  # decoded together, since pyarrow has a cost for each column of a batch
 
 
 @contextlib.contextmanager
@@ -67,6 +67,23 @@ def _with_dictionaries(parquet: Any, columns: Collection[str]) -> list[str]:
     return [
         n for n, own in chunks.items() if own.has_dictionary_page and own.total_uncompressed_size < 6 * own.num_values
     ]
+
+
+def _arrays(readers: list[Any], n_rows: int, is_last: bool) -> Iterator[tuple[str, Any]]:
+    """Decode the next rows of each reader's columns, only when they are asked for."""
+    import pyarrow as pa
+
+    for reader in readers:
+        batches: list[Any] = []
+        while sum(map(len, batches)) < n_rows and (batch := next(reader, None)) is not None:
+            batch.validate(full=True)
+            batches.append(batch)
+        if sum(map(len, batches)) != n_rows:
+            raise OSError("a column has not as many rows as its row group.")
+        if is_last:
+            reader.close()  # which frees its pages and its dictionary
+        batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        yield from zip(batch.schema.names, batch.columns, strict=True)
 
 
 class _Footer:
@@ -122,29 +139,32 @@ class _Footer:
         return ranges
 
     def frames(
-        self, file: BinaryIO, groups: Sequence[int], wanted: Collection[str] | None, most: int, batch_frames: int
+        self, file: BinaryIO, groups: Sequence[int], wanted: Collection[str] | None, most: int, is_sample: bool = False
     ) -> Iterator[Frame]:
-        """Yield the rows of these groups, reading only the `wanted` columns, and `batch_frames` frames at a time."""
+        """Yield the rows of these groups, reading only the `wanted` columns."""
         import pyarrow.parquet as pq
 
-        from beam_nb.frames.arrow_batches import frames_of_batch
+        from beam_nb.frames.arrow_batches import frames_of_columns
 
         columns, line = [name for name in self.kinds if wanted is None or name_key(name) in wanted], 0
-        how: dict[str, Any] = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+        how: dict[str, Any] = {"buffer_size": 1 << 18, "pre_buffer": False, "page_checksum_verification": True}
         how["coerce_int96_timestamp_unit"] = "us"  # nanoseconds end in 2262
         with _damage_reported():
             opened = partial(pq.ParquetFile, _native(file), metadata=self._metadata, **how)
-            if self._dictionaries is None and groups and batch_frames > 1:  # which a sample does not need
+            if self._dictionaries is None and groups and not is_sample:
                 self._dictionaries = _with_dictionaries(opened(), columns)
             parquet = opened(read_dictionary=self._dictionaries)
             for number in groups:
-                group = self._metadata.row_group(number)
-                fitting = 1 + _FRAME_BYTES * group.num_rows // (1 + group.total_byte_size)
-                rows = min(most, rows_for(len(columns)), fitting)
-                for batch in parquet.iter_batches(rows * batch_frames, [number], columns, use_threads=False):
-                    batch.validate(full=True)
-                    yield from frames_of_batch(batch, rows, line)
-                    line += batch.num_rows
+                size, stored_bytes = self._sizes[number], self._metadata.row_group(number).total_byte_size
+                rows = min(most, rows_by_column(len(columns)), 1 + _BATCH_BYTES * size // (1 + max(stored_bytes, 0)))
+                # Decoding a long column at a time is twice as fast as decoding some rows of all.
+                one_by_one = not is_sample and size > _SAMPLE_ROWS and len(columns) <= _MOST_READERS
+                sets = [[name] for name in columns] if one_by_one or not columns else [columns]
+                readers = [parquet.iter_batches(rows, [number], names, use_threads=False) for names in sets]
+                for first in range(0, size, rows):
+                    n_rows = min(rows, size - first)
+                    yield from frames_of_columns(_arrays(readers, n_rows, first + rows >= size), n_rows, rows, line)
+                    line += n_rows
                 self._read_groups.add(number)
 
 
@@ -178,7 +198,7 @@ class Parquet(BinaryFormat):
         frames = [
             frame
             for group in groups
-            for frame in islice(parquet.frames(opened, [group], wanted, rows, 1), None if whole else 1)
+            for frame in islice(parquet.frames(opened, [group], wanted, rows, is_sample=True), None if whole else 1)
         ]
         return FileSample(layout, frames, whole, sum(frame.rows for frame in frames) / max(parquet.rows, 1))
 
@@ -186,7 +206,7 @@ class Parquet(BinaryFormat):
         self, opened: BinaryIO, start: int, end: int, wanted: Collection[str] | None, most: int
     ) -> Iterator[Frame]:
         self._footer = footer = self._footer or _Footer(opened)
-        return footer.frames(opened, footer.groups_in(start, end), wanted, most, _BATCH_FRAMES)
+        return footer.frames(opened, footer.groups_in(start, end), wanted, most)
 
     def identifying_ranges(
         self, opened: BinaryIO, start: int, end: int, columns: Collection[str]

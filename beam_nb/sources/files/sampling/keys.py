@@ -97,7 +97,7 @@ def _copy_key(schema: Schema, frames: Sequence[Frame], sampled_share: float) -> 
         batch = encoder.encode(frame := replace(frame, faults=dict(frame.faults)), labels=False)
         rows = np.flatnonzero(frame.good())
         bags = [Bag(*bag[:2]).take(rows) for bag in batch.bags]
-        parts.append((hasher.of(batch)[rows], batch.numbers[rows], Bag.side_by_side(bags, len(rows))))
+        parts.append((hasher.of(batch)[rows], batch.numbers.table(rows), Bag.side_by_side(bags, len(rows))))
     hashes, rows, copies = np.unique(np.concatenate([part[0] for part in parts]), return_index=True, return_counts=True)
     if copies.max(initial=0) < 2:
         return None
