@@ -66,6 +66,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Plan:
     commands = [] if options.commands is None else list(dict.fromkeys(options.commands or OTHER_COMMANDS))
+    if any("{fitted}" in OTHER_COMMANDS[name].arguments for name in commands):
+        commands = list(dict.fromkeys(["fitted", *commands]))
     python = shutil.which(options.peers_python)
     if python is None:
         parser.error(f"--peers-python: cannot run {options.peers_python}")

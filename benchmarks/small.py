@@ -1,20 +1,21 @@
-"""The costs that do not grow with the data: starting, serving one message, and opening many files.
+"""The costs that do not grow with the data: starting, scoring one row, and opening many files.
 
-python -m benchmarks.small MESSAGES, where MESSAGES is a file of label<TAB>text, such as the SMS Spam Collection.
+It needs lightgbm and fasttext-wheel, and the public data sets.
 """
 
 import argparse
 import sys
 import tempfile
 import timeit
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median
-
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.naive_bayes import MultinomialNB
+from typing import Any
 
 import beam_nb
+from benchmarks.public_sets import read_split, write_splits
 from benchmarks.timing import time_command
 from benchmarks.workloads import WORKLOADS
 
@@ -38,18 +39,52 @@ def _starting(folder: Path) -> Iterator[Row]:
     yield "Train and evaluate on 1,000 rows", ours, "importing Beam", beam
 
 
-def _serving(folder: Path, messages: Path) -> Iterator[Row]:
-    time_command([*PROGRAM, "train", str(messages), "--plain", "--model", path := str(folder / "messages.nb")])
-    first = _python(f"import beam_nb; beam_nb.load({path!r}).predict(['win cash now'])")
+def _a_call(*timed: tuple[Callable[[Any], Any], Sequence[Any]]) -> list[float]:
+    """Return the seconds that each function takes for one of its rows."""
+    rounds = [
+        [timeit.timeit(partial(deque, map(call, rows), 0), number=1) / len(rows) for call, rows in timed]
+        for _ in range(3)
+    ]
+    return [median(seconds) for seconds in zip(*rounds, strict=True)]
+
+
+def _trained(train: Path, *flags: str) -> str:
+    time_command(
+        [*PROGRAM, "train", str(train), "--target", "y", "--model", path := f"{train}{''.join(flags)}.nb", *flags]
+    )
+    return path
+
+
+def _one_message(folder: Path, data: Path) -> Iterator[Row]:
+    import fasttext
+
+    [(train, test)] = write_splits("sms", data, folder)
+    first = _python(f"import beam_nb; beam_nb.load({(path := _trained(train))!r}).predict(['win cash now'])")
     ours, theirs = _in_turns(first, _python("import sklearn"))
     yield "Load a model and predict once", ours, "importing scikit-learn", theirs
-    labels, texts = zip(*(line.split("\t", 1) for line in messages.read_text().splitlines()), strict=True)
-    model, vectoriser = beam_nb.load(path), CountVectorizer()
-    fitted = MultinomialNB().fit(vectoriser.fit_transform(texts), labels)
-    calls = (lambda text: model.predict_proba([text]), lambda text: fitted.predict_proba(vectoriser.transform([text])))
-    rounds = [[timeit.timeit(lambda call=call: list(map(call, texts)), number=1) for call in calls] for _ in range(3)]  # type: ignore[misc]
-    ours, theirs = (median(seconds) / len(texts) for seconds in zip(*rounds, strict=True))
-    yield "Score one message", ours, "scikit-learn's vectoriser and model", theirs
+    features, labels = read_split(train)
+    (lines := folder / "lines").write_text("".join(map("__label__{} {}\n".format, labels, features.text)))
+    peer, texts = fasttext.train_supervised(str(lines), wordNgrams=2, verbose=0), list(read_split(test)[0].text)
+    ours, theirs = _a_call(
+        (beam_nb.load(path).predict_one, texts), (lambda text: peer.f.predict(f"{text}\n", 1, 0.0, "strict"), texts)
+    )
+    yield "`predict_one` on an SMS", ours, "fastText", theirs
+
+
+def _one_row(folder: Path, data: Path) -> Iterator[Row]:
+    import lightgbm
+
+    [(train, _)] = write_splits("adult", data, folder)
+    features, labels = read_split(train)
+    rows = features[:3000].astype(object).where(features.notna(), None).to_dict("records")
+    coded = features.apply(lambda cells: cells if cells.dtype.kind in "if" else cells.factorize()[0]).to_numpy(float)
+    peer = lightgbm.train({"objective": "binary", "verbose": -1}, lightgbm.Dataset(coded, labels == labels[0]))
+    for flags in ([], ["--boost"]):
+        model = beam_nb.load(_trained(train, *flags))
+        ours, theirs = _a_call(
+            (model.predict_one, rows), (partial(peer.predict, num_threads=1), list(coded[:3000, None]))
+        )
+        yield f"`predict_one` on a dict of adult {' '.join(flags)}".strip(), ours, "LightGBM on coded numbers", theirs
 
 
 def _many_files(folder: Path) -> Iterator[Row]:
@@ -77,11 +112,16 @@ def _shown(seconds: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("messages", type=Path)
-    messages = parser.parse_args().messages.absolute()
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of the public sets")
+    data = parser.parse_args().data
     print("| Task | beam-nb | Against | Its time | Ratio |\n| --- | ---: | --- | ---: | ---: |")
     with tempfile.TemporaryDirectory() as name:
-        for rows in (_starting(Path(name)), _serving(Path(name), messages), _many_files(Path(name))):
+        for rows in (
+            _starting(Path(name)),
+            _one_row(Path(name), data),
+            _one_message(Path(name), data),
+            _many_files(Path(name)),
+        ):
             for task, ours, other, theirs in rows:
                 print(f"| {task} | {_shown(ours)} | {other} | {_shown(theirs)} | {ours / theirs:.2f} |", flush=True)
 

@@ -28,7 +28,7 @@ class OwnCommand:
     """A beam-nb command line.
 
     {flags} asks for the plain model, whose statistics the peers compute too, and {target} only names the label.
-    {model} is what `train` wrote, and {tiny} is the workload at the smallest scale.
+    {model} is what `train` wrote, {fitted} what `fitted` did, and {tiny} is the workload at the smallest scale.
     """
 
     title: str
@@ -40,7 +40,10 @@ class OwnCommand:
         flags = f"{target} --plain --family {workload.family or 'auto'}"
         # Split before the paths go in, since they may hold spaces.
         words = self.arguments.replace("{flags}", flags).replace("{target}", target).split()
-        filled = [word.format(file=file, tiny=tiny, model=model, scratch=scratch) for word in words]
+        filled = [
+            word.format(file=file, tiny=tiny, model=model, scratch=scratch, fitted=scratch.parent / "fitted" / "m.nb")
+            for word in words
+        ]
         return [sys.executable, "-m", "beam_nb", *filled, "--quiet"]
 
 
@@ -60,9 +63,10 @@ TOOL_NAMES = ("wc", "beam-nb", *(peer.name for peer in PEERS))
 # Timed with --commands, as ratios to TRAIN. A row here is a column in the report.
 OTHER_COMMANDS = {
     "fitted": OwnCommand("fitted", "train {file} {target} --model {scratch}/m.nb"),
-    "evaluate": OwnCommand("evaluate", "evaluate {file} --model {model}"),
-    "predict": OwnCommand("predict", "predict {file} --model {model} --output {scratch}/predictions.csv"),
-    "explain": OwnCommand("--explain 3", "predict {file} --model {model} --output {scratch}/p.csv --explain 3"),
+    # These three need `fitted` before them.
+    "evaluate": OwnCommand("evaluate", "evaluate {file} --model {fitted}"),
+    "predict": OwnCommand("predict", "predict {file} --model {fitted} --output {scratch}/predictions.csv"),
+    "explain": OwnCommand("--explain 3", "predict {file} --model {fitted} --output {scratch}/p.csv --explain 3"),
     "auto": OwnCommand("--family auto", "train {file} {target} --plain --model {scratch}/m.nb", ("float",)),
     "one-worker": OwnCommand("one worker", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 1"),
     "two-workers": OwnCommand("two workers", "train {file} {flags} --model {scratch}/m.nb --direct_num_workers 2"),

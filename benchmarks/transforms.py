@@ -35,9 +35,9 @@ def _seconds(*arguments: str) -> float:
 
 def _on_files(path: str, model: str) -> None:
     workload = next(one for one in WORKLOADS.values() if path.endswith(one.name + one.suffix))
-    options = {"target": "1", "family": workload.family} if workload.family else {}
-    flags = ["--plain", *(f"--{name}={value}" for name, value in options.items())]
-    script = _PIPELINE.format(path=path, options=options | {"plain": True}, model=model)
+    options = {"target": "1"} if workload.family else {}
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    script = _PIPELINE.format(path=path, options=options, model=model)
     runs = [
         (_seconds("-m", "beam_nb", "train", path, "--model", model, *flags), _seconds("-c", script))
         for _ in range(_RUNS)

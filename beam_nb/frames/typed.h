@@ -13,7 +13,7 @@ typedef struct { const void *values; const uint8_t *valid; int64_t first_bit, st
 /* Some rows: those `listed`, or if that is NULL those from `first` on. */
 typedef struct { int64_t first, count; const int32_t *listed; } nb_span;
 
-#define NB_TILE 256 /* rows of one column that a kernel reads at a time */
+#define NB_TILE 128 /* rows of one column that a kernel reads at a time */
 
 NB_INLINE nb_span nb_run_from(int64_t first, int64_t end) {
     return (nb_span){first, end - first < NB_TILE ? end - first : NB_TILE, NULL};
@@ -55,7 +55,10 @@ NB_INLINE nb_span nb_tile_of(const int32_t *listed, int64_t left) {
         const type *restrict values = column->values;                                                         \
         if (rows.listed) for (int64_t i = 0; i < rows.count; i++) out[i] = values[rows.listed[i] * stride];   \
         else if (stride == 1) for (int64_t i = 0; i < rows.count; i++) out[i] = values[rows.first + i];       \
-        else for (int64_t i = 0; i < rows.count; i++) out[i] = values[(rows.first + i) * stride];             \
+        else for (int64_t i = 0; i < rows.count; i++) { /* the columns after this one will be read next */    \
+            out[i] = values[(rows.first + i) * stride];                                                       \
+            __builtin_prefetch(values + (rows.first + i) * stride + 8);                                       \
+        }                                                                                                     \
     }
 
 /* Writes some rows of a column as doubles, with NaN for a gap. */
@@ -91,9 +94,12 @@ enum { NB_HAS_NEGATIVES = 1, NB_HAS_HUGE = 2 /* further than 1e18 from 0 */, NB_
 #define NB_SURVEY_WHOLE(type) {                                                                               \
         const type *restrict values = column->values;                                                         \
         type all = 0;                                                                                         \
-        for (int64_t i = 0; i < count; i++) all |= values[i];                                                 \
+        int64_t done = 0;                                                                                     \
+        for (; done < count && (uint64_t)all < 256; done += 1024)                                             \
+            for (int64_t i = done, end = done + 1024 < count ? done + 1024 : count; i < end; i++)             \
+                all |= values[i], narrow[i] = (uint8_t)values[i];                                             \
+        for (int64_t i = done; i < count; i++) all |= values[i];                                              \
         if (all < 0 || (uint64_t)all > 255) return all < 0 ? NB_HAS_NEGATIVES : 0;                            \
-        for (int64_t i = 0; i < count; i++) narrow[i] = (uint8_t)values[i];                                   \
         *highest = all;                                                                                       \
         return NB_IS_NARROW;                                                                                  \
     }

@@ -121,4 +121,7 @@ def test_symbols_are_the_tokens_of_a_regular_expression():
             expected = re.findall(r"[好吃]|[^\W好吃]+|[^\w\s]", text.lower())
             vocabulary = Vocabulary()
             ids = vocabulary.add(Terms.of([token.encode() for token in expected]))
-            assert Tokenizer("symbols", 1, 0, 0).known(text.encode(), vocabulary) == ids.tobytes()
+            count = Tokenizer("symbols", 1, 0, 0).of_text(
+                text, vocabulary, False, False, out := np.zeros(900, np.int32)
+            )
+            assert out[:count].tolist() == ids.tolist()

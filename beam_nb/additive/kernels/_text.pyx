@@ -193,6 +193,7 @@ cdef class TextReader:
         cdef int32_t* listed = <int32_t*>reserved(&self.listed, 4 * (count + 2))
         cdef Word* words = <Word*>self.words.at
         cdef Word* word
+        cdef const double* scores
         cdef int64_t i, k, n_distinct = 0, n_new = 0, n_known = 0, n_grams = 0
         for i in range(count):
             prefetch(words + ids[i])
@@ -212,6 +213,13 @@ cdef class TextReader:
             prefetch(<int32_t*>self.grams.at + word.first_gram)
             for k in range(0, min(self.classes + 7, 32), 8):
                 prefetch(<double*>self.gram_sums.at + (word.sums - 1) * self.classes + k)
+        for i in range(n_distinct if self.gram_table is not None and self.gram_table.table.full else 0):
+            word = words + distinct[i]
+            for k in range(0 if word.sums else word.n_grams):
+                scores = self.gram_table.table.deltas + (<int32_t*>self.grams.at)[word.first_gram + k] * self.classes
+                prefetch(scores)
+                prefetch(scores + self.classes // 2)
+                prefetch(scores + self.classes - 1)
         self.total(self.word_table, listed, n_known, &self.sums[0, 0])
         self.add_scaled(&self.sums[0, 0], n_known, out)
         if self.pair_table is not None:

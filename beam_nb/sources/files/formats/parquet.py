@@ -69,6 +69,14 @@ def _with_dictionaries(parquet: Any, columns: Collection[str]) -> list[str]:
     ]
 
 
+def _batches(parquet: Any, group: int, columns: list[str], rows: int | None) -> Iterator[Any]:
+    """Decode some columns of a row group, so many `rows` at a time; or with None all at once, which is faster."""
+    if rows is None:
+        yield from parquet.read_row_group(group, columns, use_threads=False).to_batches()
+    else:
+        yield from parquet.iter_batches(rows, [group], columns, use_threads=False)
+
+
 def _arrays(readers: list[Any], n_rows: int, is_last: bool) -> Iterator[tuple[str, Any]]:
     """Decode the next rows of each reader's columns, only when they are asked for."""
     import pyarrow as pa
@@ -160,7 +168,7 @@ class _Footer:
                 # Decoding a long column at a time is twice as fast as decoding some rows of all.
                 one_by_one = not is_sample and size > _SAMPLE_ROWS and len(columns) <= _MOST_READERS
                 sets = [[name] for name in columns] if one_by_one or not columns else [columns]
-                readers = [parquet.iter_batches(rows, [number], names, use_threads=False) for names in sets]
+                readers = [_batches(parquet, number, names, None if rows >= size else rows) for names in sets]
                 for first in range(0, size, rows):
                     n_rows = min(rows, size - first)
                     yield from frames_of_columns(_arrays(readers, n_rows, first + rows >= size), n_rows, rows, line)
