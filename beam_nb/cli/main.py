@@ -81,7 +81,10 @@ def main() -> NoReturn:
         sys.meta_path.insert(0, _WithoutPandas)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we share the work among threads ourselves
+    os.environ.setdefault(
+        "ARROW_DEFAULT_MEMORY_POOL", "system"
+    )  # Arrow's own gives pages back only to fetch them again
     # Importing Beam makes half a million objects that all stay; looking for garbage among them is a fifth of it.
     gc.set_threshold(1_000_000)
     status = run(sys.argv[1:])

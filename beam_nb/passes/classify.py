@@ -1,6 +1,7 @@
 """Predictions for a program's own rows: a dict for each single row, and an Arrow batch for a batch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -25,26 +26,24 @@ def input_name(name: str, reasons: Collection[str] = ()) -> str:
 
 def _as_dicts(
     model: Model, rows: list[Any], places: list[int], scores: Scores, truth: list[Any], reasons: Columns
-) -> list[Any]:
-    labels = model.labels
-    predictions = [
-        {
+) -> Iterator[Any]:
+    """Make each only when it is asked for. Thousands at once would set the garbage collector searching all memory."""
+    labels, chances = model.labels, iter(scores.probabilities.reshape(-1).tolist())
+    listed = {name: iter(column.to_pylist()) for name, column in reasons.items()}
+    answers = zip(places, model.predictions_of(scores), scores.shown.tolist(), truth or repeat(None), strict=False)
+    for place, answer, shown, label in answers:
+        probabilities = dict(zip(labels, chances))  # noqa: B905 - a keyword would make zip half again as slow
+        prediction = {
             "row": rows[place],
-            "prediction": prediction,
-            "probability": chances[shown],
-            "probabilities": dict(zip(labels, chances, strict=False)),
+            "prediction": answer,
+            "probability": probabilities[labels[shown]],
+            "probabilities": probabilities,
         }
-        for place, prediction, shown, chances in zip(
-            places, model.predictions_of(scores), scores.shown.tolist(), scores.probabilities.tolist(), strict=True
-        )
-    ]
-    for prediction, label in zip(predictions, truth, strict=False):
         if label is not None:
             prediction["label"] = label
-    for name, column in reasons.items():
-        for prediction, value in zip(predictions, column.to_pylist(), strict=True):
-            prediction[name] = value
-    return predictions
+        for name in listed:
+            prediction[name] = next(listed[name])
+        yield prediction
 
 
 def _as_batches(
@@ -70,7 +69,7 @@ def _as_batches(
 
 def classified(
     model: Model | None, rows: Any, lack: str, output: Output
-) -> tuple[list[tuple[int, Any]], list[tuple[int, Any, str]]]:
+) -> tuple[Iterable[tuple[int, Any]], list[tuple[int, Any, str]]]:
     """Return the predictions, each with the place of its (first) row, and the bad rows as `bad_elements` does.
 
     Without a model every row is bad, for the reason `lack`. `output` says what reasons to give.
@@ -83,7 +82,7 @@ def classified(
         answerer = Answerer(
             model.additive, output.of(model.schema, model.class_counts, model.settings.decision), session
         )
-    good: list[tuple[int, Any]] = []
+    good: list[Iterable[tuple[int, Any]]] = []
     bad: list[tuple[int, Any, str]] = []
     if is_arrow(rows):
         frames = frames_of(rows, model.schema, model.index.id_range)
@@ -97,5 +96,5 @@ def classified(
             truth = batch.truth(scores.rows)
             reasons = answerer.predictions.reasons(scores, answerer.explanations(batch, scores)) if answerer else {}
             outputs = (_as_batches if is_arrow(rows) else _as_dicts)(model, rows, places, scores, truth, reasons)
-            good += zip(places, outputs, strict=False)
-    return good, bad
+            good.append(zip(places, outputs, strict=False))
+    return chain.from_iterable(good), bad
