@@ -106,11 +106,12 @@ def _stopped_lightgbm(train: Path, test: Path) -> Score:
     model = LGBMClassifier(
         n_estimators=2000, learning_rate=0.05, reg_lambda=1, colsample_bytree=0.8, n_jobs=cores(), verbose=-1
     )
-    held = {"eval_X": features[is_held], "eval_y": labels[is_held]}
-    model.fit(features[~is_held], labels[~is_held], **held, callbacks=[early_stopping(50, verbose=False)])
+    classes, numbers = np.unique(labels, return_inverse=True)
+    held = {"eval_X": features[is_held], "eval_y": numbers[is_held]}
+    model.fit(features[~is_held], numbers[~is_held], **held, callbacks=[early_stopping(50, verbose=False)])
     seconds = time.perf_counter() - start
     features, labels = read_split(test)
-    return _score(model.predict_proba(_categorised(features)), model.classes_, labels, seconds)
+    return _score(model.predict_proba(_categorised(features)), classes[model.classes_], labels, seconds)
 
 
 def _catboost(train: Path, test: Path) -> Score:
