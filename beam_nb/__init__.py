@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from beam_nb.stats.statistics import Statistics as Statistics
     from beam_nb.transforms.classify import Classify as Classify
     from beam_nb.transforms.combine import NaiveBayesCombineFn as NaiveBayesCombineFn
+    from beam_nb.transforms.drift import Drift as Drift
     from beam_nb.transforms.evaluate import Evaluate as Evaluate
     from beam_nb.transforms.handler import NaiveBayesHandler as NaiveBayesHandler
     from beam_nb.transforms.model_io import ReadModel as ReadModel
@@ -25,6 +26,7 @@ _HOMES = {
     "Train": "transforms.train",
     "Classify": "transforms.classify",
     "Evaluate": "transforms.evaluate",
+    "Drift": "transforms.drift",
     "ReadRows": "transforms.read_rows",
     "ReadModel": "transforms.model_io",
     "WriteModel": "transforms.model_io",

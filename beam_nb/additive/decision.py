@@ -11,14 +11,6 @@ from beam_nb.features.spelling import tidy
 from beam_nb.options import Options
 
 
-def _class_named(name: str, labels: Sequence[str], flag: str) -> str:
-    alike = [label for label in labels if label.lower() == name.lower()]
-    if name not in labels and len(alike) != 1:
-        known = quoted_list(labels)
-        raise InputError(f"{flag}: there is no class {quoted(name)}. The classes are {known}.")
-    return name if name in labels else alike[0]
-
-
 @dataclass(frozen=True)
 class Decision:
     """A threshold decides if there is one, and otherwise the least expected cost. Costs also price the mistakes."""
@@ -39,6 +31,13 @@ class Decision:
     def threshold(self) -> float | None:
         return self.thresholds[0][1] if self.thresholds else None
 
+    @staticmethod
+    def class_named(name: str, labels: Sequence[str], flag: str) -> str:
+        alike = [label for label in labels if label.lower() == name.lower()]
+        if name not in labels and len(alike) != 1:
+            raise InputError(f"{flag}: there is no class {quoted(name)}. The classes are {quoted_list(labels)}.")
+        return name if name in labels else alike[0]
+
     def updated(self, options: Options) -> "Decision":
         """Costs that are given replace this decision. Thresholds alone keep its costs, to price the mistakes."""
         decision = Decision(tuple((tidy(label), cost) for label, cost in options.cost)) if options.cost else self
@@ -47,9 +46,9 @@ class Decision:
 
     def among(self, labels: Sequence[str], several_labels: bool = False) -> "Decision":
         """Name the classes as they are spelt. Between two, a bare threshold is for the second."""
-        costs = {_class_named(label, labels, "--cost"): cost for label, cost in self.costs}
+        costs = {self.class_named(label, labels, "--cost"): cost for label, cost in self.costs}
         bare = labels[1] if len(labels) == 2 and not several_labels else None
-        thresholds = {(label and _class_named(label, labels, "--threshold")) or bare: p for label, p in self.thresholds}
+        thresholds = {(label and self.class_named(label, labels, "--threshold")) or bare: p for label, p in self.thresholds}
         if len(thresholds) < len(set(self.thresholds)):
             raise InputError("--threshold: two thresholds are for the same class. Give one.")
         if len(thresholds) > 1 and not several_labels:

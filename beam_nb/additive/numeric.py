@@ -31,6 +31,10 @@ class Formula(NamedTuple):
     low: np.ndarray | float = -1e290
     high: np.ndarray | float = 1e290
 
+    def of_column(self, column: int) -> "Formula":
+        tables = (np.broadcast_to(table, self.first.shape)[:, [column]] for table in self[1:4])
+        return Formula(self.shape, *tables, *(np.broadcast_to(end, self.first.shape[1])[column] for end in self[4:]))
+
     def of(self, values: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Score each cell for its row's class, as row by column. The kernel does the same, and sums over a row."""
         values = np.clip(values, self.low, self.high)

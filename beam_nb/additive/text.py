@@ -16,7 +16,7 @@ from beam_nb.additive.links import Link
 from beam_nb.additive.tables import ClassTable, kernel_of
 from beam_nb.additive.term import MISSING, Contributions, Effect, Rows, Term, TermScorer, Training, variance_of
 from beam_nb.additive.tokens import token_texts
-from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews
+from beam_nb.additive.views import EDGE, GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag, compacted
 from beam_nb.schema import Schema
@@ -100,6 +100,16 @@ class Text(Term):
 
     def scores(self) -> dict[str, ClassTable]:
         return {view: self.scores_of(view) for view in self.views.names}
+
+    def word_scores(self, length: float) -> ClassTable:
+        """Return about what each word adds in a text of this length, if every view says as much as the words' does."""
+        return self.scores_of(WORDS).scaled(float(self.views.scales(length)) * len(self.views.names))
+
+    def empty_weight(self) -> float:
+        """Return the weight of the sampled rows without a word, whose only pair is that of the two edges."""
+        keys = self.views.pair_keys
+        is_known = keys is not None and len(keys) and keys[-1] == EDGE << 32 | EDGE
+        return float(self.support()[WORD_PAIRS].totals[-1]) if is_known else 0.0
 
     def kernels(self) -> dict[str, Any]:
         views = self.views.names[::-1]  # the largest first

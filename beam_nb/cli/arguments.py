@@ -13,7 +13,8 @@ from beam_nb.errors import InputError, printable
 from beam_nb.export import SQL_DIALECTS, TARGETS
 from beam_nb.options import DECIDING, MODEL, OPTIONS, READING, TEXT, Option, number
 
-_TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator", "--threshold", "--cost")  # such as -1=no
+# Their values may start with a dash, as -1=no does.
+_TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator", "--threshold", "--cost", "--recall", "--precision")
 _BEAM = "Beam's own options, such as --runner and --direct_num_workers, pass through."
 
 
@@ -81,8 +82,20 @@ def _reporting_mistakes(parser: Parser) -> None:
     parser.add_argument("--show-rows", action="store_true", help="put the cells of the worst mistakes into the report")
 
 
-def _train(parser: Parser) -> None:
+def _goal(text: str) -> tuple[str | None, float]:
+    label, _, least = text.rpartition("=")
+    return label or None, number(float, 1e-9, 1, "LABEL=P, with P above 0 and up to 1, such as 0.8")(least)
+
+
+def _testing(parser: Parser) -> None:
     _reporting_mistakes(parser)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--recall", type=_typed(_goal), metavar="LABEL=R", help="find the threshold that catches this share of a class")
+    add("--precision", type=_typed(_goal), metavar="[LABEL=]P", help="find the threshold at which this share is right")
+
+
+def _train(parser: Parser) -> None:
+    _testing(parser)
     _reading(parser)
     _modelling(parser)
     parser.add_argument("--model", metavar="M", help="the model file to write")
@@ -101,19 +114,36 @@ def _with_model(parser: Parser) -> None:
 
 def _evaluate(parser: Parser) -> None:
     _with_model(parser)
-    _reporting_mistakes(parser)
+    _testing(parser)
+    parser.add_argument("--by", metavar="COL", help="also score each value of this column, or each month of a date")
+    parser.add_argument("--against", metavar="OLD", help="compare with this model, and exit with 3 if OLD is better")
+    parser.add_argument(
+        "--tolerance",
+        type=_typed(number(float, 0, 1e9)),
+        metavar="LOSS",
+        help="how much more log loss is not yet worse (default: 1%% of the old model's)",
+    )
     _add_group(parser, DECIDING)
+
+
+def _drift(parser: Parser) -> None:
+    _with_model(parser)
+    _reporting(parser)
+
+
+def _writing_predictions(parser: Parser, output: str) -> None:
+    parser.add_argument("--output", metavar="PATH", help=f"a .csv, .jsonl, .parquet or .xlsx file{output}")
+    _add_options(parser, "keep")
+    parser.add_argument("--proba", action="store_true", help="add the probability of every class")
+    parser.add_argument(
+        "--explain", type=_whole(1, 10**9), default=0, metavar="N", help="add the N features that weighed most"
+    )
 
 
 def _predict(parser: Parser) -> None:
     _with_model(parser)
-    parser.add_argument("--output", metavar="PATH", help="a .csv, .jsonl, .parquet or .xlsx file, in place of stdout")
-    _add_options(parser, "keep")
-    parser.add_argument("--proba", action="store_true", help="add the probability of every class")
+    _writing_predictions(parser, ", in place of stdout")
     parser.add_argument("--joint", action="store_true", help="add log P(class) + log P(row given class)")
-    parser.add_argument(
-        "--explain", type=_whole(1, 10**9), default=0, metavar="N", help="add the N features that weighed most"
-    )
     parser.add_argument(
         "--top",
         type=_whole(1, 10**9),
@@ -125,7 +155,9 @@ def _predict(parser: Parser) -> None:
 
 
 def _cv(parser: Parser) -> None:
-    _reporting_mistakes(parser)
+    _testing(parser)
+    _writing_predictions(parser, " for each row's out-of-fold prediction")
+    parser.set_defaults(joint=False, top=0)
     _reading(parser)
     _modelling(parser)
     parser.add_argument("--model", metavar="M", help="write the winner here, trained on all rows")
@@ -193,6 +225,7 @@ _COMMANDS = {
     "train": ("Learn a model from labelled rows, in one pass.", _train, True),
     "evaluate": ("Score a model on labelled rows.", _evaluate, True),
     "predict": ("Classify rows: one line out for each row in.", _predict, True),
+    "drift": ("Tell how far rows have moved from the training rows. They need no labels.", _drift, True),
     "inspect": ("Show what a model holds.", _inspect, False),
     "cv": ("Cross-validate, and with --tune compare settings, in two passes.", _cv, True),
     "update": ("Add rows to a model.", _update, True),

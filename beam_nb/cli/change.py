@@ -35,10 +35,12 @@ def apply(console: Console, arguments: Namespace, path: str, change: Callable[[M
     [(old, (new, notes))] = attempts
     for note in notes:
         console.note(note)
+    added = new.row_count - old.row_count
     if arguments.json:
-        console.print_json(new.summary() | {"changed": new is not old})
+        rows = {"rows_forgotten": -added} if arguments.command == "forget" else {"rows_added": added}
+        console.print_json(new.summary() | {"changed": new is not old} | rows)
     else:
-        added, noun = new.row_count - old.row_count, "label" if new.schema.several_labels else "class"
+        noun = "label" if new.schema.several_labels else "class"
         what = "Nothing changed" if new is old else f"{'Added' if added > 0 else 'Forgot'} {counted(abs(added), 'row')}"
         print(f"{what}: {printable(output)} holds {counted(new.row_count, 'row')} of {counted(len(new.labels), noun)}.")
     return None if new is old else new

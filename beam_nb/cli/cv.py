@@ -3,19 +3,27 @@
 import statistics
 from argparse import Namespace
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from beam_nb import storage
+from beam_nb import limits, storage
 from beam_nb.cli.console import print_table
+from beam_nb.additive.decision import Decision
+from beam_nb.cli.flags import goal_of
 from beam_nb.cli.job import Job
 from beam_nb.cli.splits import described, print_split
-from beam_nb.cli.tables import print_evaluation
+from beam_nb.cli.tables import print_evaluation, print_segments
 from beam_nb.cli.train import training_input
-from beam_nb.errors import InputError, printable
+from beam_nb.errors import InputError, counted, printable
 from beam_nb.learn.tuning import Candidate, candidates
 from beam_nb.model.file import load
+from beam_nb.sources.files.counting import count_rows
+from beam_nb.sources.files.source import FileSource
 from beam_nb.sources.files.splits import Folds
 from beam_nb.write.publish import check_outputs
+
+if TYPE_CHECKING:
+    from beam_nb.launch.jobs import Folded
+    from beam_nb.launch.launcher import Launcher
 
 _SHOWN_TRIALS = 12
 
@@ -58,6 +66,9 @@ def _print(result: dict[str, Any], arguments: Namespace) -> None:
     figure = "precision at 1 " if "precision_at_1" in result else ""
     print(f"{len(folds):,} folds, {figure}from {min(folds):.2%} to {max(folds):.2%}, standard deviation {spread:.2%}.")
     print_split(result)
+    names = result["cuts"] if "time" in result else range(1, len(folds) + 1)
+    print_segments("Period from" if "time" in result else "Fold", list(map(str, names)), result["fold_scores"])
+    print()
     print_evaluation(result)
     if arguments.model:
         temperature = result.get("temperature")
@@ -65,12 +76,43 @@ def _print(result: dict[str, Any], arguments: Namespace) -> None:
         print(f"\nWrote {printable(arguments.model)}, trained on all rows{calibrated}.")
 
 
+def _write_predictions(job: Job, launcher: "Launcher", folded: "Folded") -> None:
+    from beam_nb.cli.predict import requested, with_input
+    from beam_nb.launch import jobs
+    from beam_nb.write.predictions import Predictions
+    from beam_nb.write.sinks import join_parts
+
+    source, result, schema = folded.done.source, folded.done.result, folded.plan.schema
+    class_counts = {label: scores["support"] for label, scores in result["classes"].items()}
+    output = requested(job.arguments, schema, class_counts, Decision.from_json(result))
+    output = with_input(output, job, source.survey.layouts.values(), schema)
+    parts = jobs.predict_folds(launcher, folded, output).paths
+    with storage.replacing(job.arguments.output) as file:
+        join_parts(Predictions(output, list(class_counts)), parts, file)
+    job.console.note(f"Wrote {counted(result['rows'], 'out-of-fold prediction')} to {job.arguments.output}.")
+
+
+def _check_output(job: Job, source: FileSource) -> None:
+    """Refuse before the work what `predict` would refuse."""
+    from beam_nb.cli.predict import output_format, with_input
+    from beam_nb.write.output import Output
+    from beam_nb.write.workbook import check_rows
+
+    output = with_input(Output(output_format(job.arguments)), job, source.survey.layouts.values(), source.schema)
+    if output.format == "xlsx":
+        check_rows(count_rows(source, limits.SHEET_ROWS))
+
+
 def run(arguments: Namespace) -> None:
-    job = Job(arguments)
-    check_outputs([arguments.model, arguments.rejects, arguments.report], arguments.files)
+    job, goal = Job(arguments), goal_of(arguments)
+    check_outputs([arguments.model, arguments.rejects, arguments.report, arguments.output], arguments.files)
+    if not arguments.output and (arguments.keep or arguments.proba or arguments.explain):
+        raise InputError("--keep, --proba and --explain are for --output.")
     if arguments.fold and job.options.splitting:
         raise InputError("--fold-column sets the folds by itself, so it cannot go with --group or --time.")
     source, settings = training_input(job, "cv" if arguments.fold else "train", splits=not arguments.fold)
+    if arguments.output:
+        _check_output(job, source)
     if arguments.time:
         source = replace(source, split=Folds(arguments.folds + 1, arguments.seed, in_order=True))
     elif not arguments.fold:
@@ -88,7 +130,10 @@ def run(arguments: Namespace) -> None:
         from beam_nb.launch import jobs
 
         source = jobs.with_cuts(launcher, source)
-        done = job.report(jobs.cross_validate(launcher, source, tried, keep=bool(arguments.model)))
+        folded = jobs.cross_validate(launcher, source, tried, bool(arguments.model), goal)
+        done = job.report(folded.done)
+        if arguments.output:
+            _write_predictions(job, launcher, folded)
         done.result.update(described(source))
         job.write_report(done.paths[0], "Cross-validation on {}", done.result)
         if arguments.model:
@@ -97,8 +142,7 @@ def run(arguments: Namespace) -> None:
                 path = jobs.train(launcher, replace(asked_for, split=None), replace(settings, keep_sample=True)).paths[
                     0
                 ]
-            with storage.for_its_owner(keeps_sample):
-                storage.copy(path, arguments.model)
+            job.write_model(path, keeps_sample, "cross-validation", done.result)
     if arguments.json:
         job.console.print_json(done.result)
     else:

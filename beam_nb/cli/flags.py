@@ -4,13 +4,26 @@ import shlex
 from argparse import Namespace
 from dataclasses import replace
 
+from beam_nb.errors import InputError
+from beam_nb.features.spelling import tidy
 from beam_nb.frames.frame import ITEM
+from beam_nb.metrics.goals import Goal
 from beam_nb.options import OPTIONS, Options
 from beam_nb.sources.files.sampling.survey import Survey
 
 
 def options_of(arguments: Namespace) -> Options:
     return Options.of(**{name: getattr(arguments, name, None) for name in OPTIONS})
+
+
+def goal_of(arguments: Namespace) -> Goal | None:
+    """Return what --recall or --precision asks for."""
+    for measure in ("recall", "precision"):
+        if given := getattr(arguments, measure):
+            if arguments.threshold:
+                raise InputError(f"--{measure} finds the threshold, so it cannot go with --threshold.")
+            return Goal(measure, given[0] and tidy(given[0]), given[1])
+    return None
 
 
 def detected(survey: Survey) -> str:

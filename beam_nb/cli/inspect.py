@@ -43,12 +43,24 @@ def _print_effects(columns: list[dict[str, Any]], pairs: list[dict[str, Any]]) -
         print_table(["Strongest pairs", "Effect on log odds", "Weight"], rows)
 
 
+def _print_record(made: dict[str, Any]) -> None:
+    trained = f"Trained on {made['date']} by beam-nb {made['version']}" if made["date"] else "Trained by beam-nb 0.2.0 or earlier"
+    changes = f", with {counted(made['changes'], 'change')} since, the last on {made['last_change']}" if made["changes"] else ""
+    print(printable(f"{trained}{changes}."))
+    if test := made["test"]:
+        print(
+            f"Its {printable(test['method'])} gave accuracy {test['accuracy']:.2%} and log loss {test['log_loss']:.4f} "
+            f"on {counted(test['rows'], 'row')}{', before any change' if changes else ''}."
+        )
+
+
 def _print(found: dict[str, Any]) -> None:
     settings, fitted, columns = found["settings"], found["fitted"], found["information"]
     rows = counted(found["rows"]["used"] if found["several_labels"] else sum(found["classes"].values()), "row")
     alpha = "" if fitted else f"alpha {settings['alpha']:g}, "
     calibrated = "" if settings["temperature"] == 1 else f", temperature {settings['temperature']:.3g}"
     print(printable(f"Predicts {quoted(found['target'])}, from {rows}: {alpha}prior {settings['prior']}{calibrated}."))
+    _print_record(found["made"])
     print_decision(settings)
     print_model(found)
     if fitted and columns:

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from beam_nb import storage
+from beam_nb.additive.decision import Decision
 from beam_nb.beam_internals import import_beam_lightly
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from beam_nb.launch.launcher import Launcher
     from beam_nb.launch.runners.local import Local
 
+ALARM = 3  # the exit status of a command that ran well, and found drift or a worse model
 _LEFT_OUT = {
     "unlabelled": "without a label",
     "weightless": "of weight 0",
@@ -112,6 +114,16 @@ class Job:
             self._rejects.append(chain.from_iterable(parts))
             self._rejected += count
         return done
+
+    def write_model(self, path: str, is_private: bool, method: str, evaluation: dict[str, Any] | None) -> None:
+        """Publish a model of the run folder, with the score of any test and any threshold that the test found."""
+        with storage.for_its_owner(is_private):
+            if not evaluation:
+                storage.copy(path, self.arguments.model)
+                return
+            model = load(path).with_decision(Decision.from_json(evaluation))
+            model.record = model.record.tested(method, evaluation)
+            model.save(self.arguments.model)
 
     def write_report(self, model: str, title: str, result: dict[str, Any] | None) -> None:
         """If one is asked for. Its `title` has {} for the files. Takes the report's detail out of the result."""

@@ -48,7 +48,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings(action="default" if debug else "ignore"):
             options = parse(arguments)
-            importlib.import_module(f"beam_nb.cli.{options.command}").run(options)
+            status = importlib.import_module(f"beam_nb.cli.{options.command}").run(options)
         sys.stdout.flush()
     except (KeyboardInterrupt, Exception) as error:
         if signals or isinstance(error, KeyboardInterrupt):
@@ -64,7 +64,7 @@ def run(arguments: Sequence[str]) -> int:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    return 0
+    return status or 0
 
 
 class _WithoutPandas:

@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import BinaryIO
@@ -11,11 +11,12 @@ from typing import BinaryIO
 import numpy as np
 
 from beam_nb import limits, storage
+from beam_nb.additive.decision import Decision
 from beam_nb.cli.job import Job
 from beam_nb.errors import InputError, counted
 from beam_nb.features.encoder import Encoder
 from beam_nb.frames.frame import Frame
-from beam_nb.lifecycle.unseen import UnseenCounter, UnseenValues
+from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.schema import NameKeys, Schema, name_key
@@ -40,7 +41,7 @@ _FORMATS = {name: name for name in ("csv", "jsonl", "parquet", "xlsx")} | {
 }
 
 
-def _format(arguments: Namespace) -> str:
+def output_format(arguments: Namespace) -> str:
     name = (arguments.output or "").rstrip("/").rpartition("/")[2].lower()
     if "." not in name:
         return "jsonl" if arguments.json else "csv"
@@ -51,18 +52,18 @@ def _format(arguments: Namespace) -> str:
     return _FORMATS[name.rpartition(".")[2]]
 
 
-def _requested(arguments: Namespace, model: Model) -> Output:
+def requested(arguments: Namespace, schema: Schema, class_counts: Mapping[str, int], decision: Decision) -> Output:
     """Return what the flags and the model settle, before any input is seen."""
-    output = Output(_format(arguments), arguments.proba, arguments.joint, explain=arguments.explain, top=arguments.top)
+    output = Output(output_format(arguments), arguments.proba, arguments.joint, explain=arguments.explain, top=arguments.top)
     if output.format == "xlsx":
         numbers = frozenset(
-            name_key(column.name) for column in model.schema.columns if column.kind in ("number", "weight")
+            name_key(column.name) for column in schema.columns if column.kind in ("number", "weight")
         )
-        output = replace(output, numbers=numbers, units=model.schema.units)
-    return output.of(model.schema, model.class_counts, model.settings.decision)
+        output = replace(output, numbers=numbers, units=schema.units)
+    return output.of(schema, class_counts, decision)
 
 
-def _with_input(output: Output, job: Job, layouts: Collection[Layout], schema: Schema) -> Output:
+def with_input(output: Output, job: Job, layouts: Collection[Layout], schema: Schema) -> Output:
     key = NameKeys(*(layout.columns for layout in layouts))
     names = {key(name): name for layout in layouts for name in layout.columns}
     kept = Output.kept(job.options.keep, tuple(names.values()), schema) if names else ()
@@ -88,7 +89,7 @@ def _answer_stdin(job: Job, model: Model, output: Output) -> int:
     schema, count, errors = adapted(model.schema, job.options), 0, list[str]()
     replies_to_all = output.format == "jsonl"
     expected = Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
-    encoder, counter, unseen = Encoder(schema, "predict"), UnseenCounter(model.additive), UnseenValues()
+    encoder, counter, odd = Encoder(schema, "predict"), OddCellCounter(model), OddCells()
     with _destination(job.arguments.output) as file:
 
         def reject(line: int, reason: str, text: str) -> None:
@@ -103,13 +104,13 @@ def _answer_stdin(job: Job, model: Model, output: Output) -> int:
                 file.flush()
 
         lines = stdin.LineStream(sys.stdin.buffer, expected, reject if replies_to_all else None)
-        answerer = Answerer(model.additive, _with_input(output, job, [lines.layout] if lines.layout else [], schema))
+        answerer = Answerer(model.additive, with_input(output, job, [lines.layout] if lines.layout else [], schema))
         with writing(answerer.predictions, file) as sink:
             file.flush()
             for frame in lines.frames():
                 batch = encoder.encode(frame)
                 batch.warn()
-                counter.count(batch, frame.good(), unseen)
+                counter.count(batch, frame.good(), odd)
                 for good, bad_row in _stretches(frame):
                     for columns in answerer.answers(batch, good):
                         sink.write(columns)
@@ -117,7 +118,7 @@ def _answer_stdin(job: Job, model: Model, output: Output) -> int:
                     count += int(good.sum())
                     if bad_row is not None:
                         reject(int(frame.lines[bad_row]) + 1, frame.faults[bad_row], frame.row_text(bad_row))
-    unseen.warn(model)
+    odd.warn(model)
     job.publish_rejects()
     if errors:
         raise InputError(errors[0])
@@ -132,7 +133,7 @@ def _run_pipeline(job: Job, schema: Schema, labels: list[str], output: Output) -
     if parts:
         check_folder(path, arguments.files)
     source = job.input(arguments.files, "predict", schema, labels)
-    output = _with_input(replace(output, parts=parts), job, source.survey.layouts.values(), source.schema)
+    output = with_input(replace(output, parts=parts), job, source.survey.layouts.values(), source.schema)
     if is_workbook:
         check_columns(Predictions(output, labels))
         check_rows(count_rows(source, limits.SHEET_ROWS))
@@ -151,7 +152,7 @@ def _run_pipeline(job: Job, schema: Schema, labels: list[str], output: Output) -
 def run(arguments: Namespace) -> None:
     job, model = Job(arguments), load(arguments.model)
     model = model.with_decision(model.settings.decision.updated(job.options))
-    output = _requested(arguments, model)
+    output = requested(arguments, model.schema, model.class_counts, model.settings.decision)
     if arguments.files == ["-"]:
         check_outputs([arguments.output, arguments.rejects], [arguments.model])
         try:

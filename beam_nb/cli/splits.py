@@ -7,7 +7,6 @@ from beam_nb.errors import quoted
 from beam_nb.features.keys import CopyKey, GroupKey
 from beam_nb.sources.files.source import FileSource
 
-_MOST_PERIODS = 40
 
 
 def described(source: FileSource) -> dict[str, Any]:
@@ -30,11 +29,4 @@ def print_split(result: dict[str, Any]) -> None:
     elif "time" in result and "folds" not in result:
         print(f"Tested on the rows whose {quoted(result['time'])} is {result['cuts'][0]} or later.")
     elif "time" in result:
-        print(f"Each period is tested on a model of all earlier rows, by {quoted(result['time'])}:")
-        rows = [[str(cut), f"{accuracy:.2%}"] for cut, accuracy in zip(result["cuts"], result["folds"], strict=True)]
-        print_table(
-            ["Period from", "Precision at 1" if "precision_at_1" in result else "Accuracy"], rows[:_MOST_PERIODS]
-        )
-        if len(rows) > _MOST_PERIODS:
-            print(f"... and {len(rows) - _MOST_PERIODS:,} more; --json lists them all.")
-        print()
+        print(f"Each period is tested on a model of all earlier rows, by {quoted(result['time'])}.")

@@ -7,10 +7,9 @@ from beam_nb.additive.decision import Decision
 from beam_nb.cli.console import print_table
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.families import family_named
-from beam_nb.report.charts import largest
+from beam_nb.report.charts import MANY_CLASSES, largest, listed
 
 _MOST_ROWS = 40
-_MOST_MATRIX = 12
 _NAMED_PAIRS = 3
 _LINE_WIDTH = 72
 
@@ -93,7 +92,7 @@ def print_decision(found: dict[str, Any]) -> None:
 
 
 def _print_by_class(classes: dict[str, Any], noun: str) -> list[str]:
-    labels = largest({label: scores["support"] for label, scores in classes.items()}, _MOST_ROWS)
+    labels = listed(classes, len(classes))[:_MOST_ROWS]
     rows = [
         [
             label,
@@ -108,12 +107,25 @@ def _print_by_class(classes: dict[str, Any], noun: str) -> list[str]:
     return labels
 
 
+def print_segments(heading: str, names: list[str], segments: list[dict[str, Any]]) -> None:
+    """Print the scores of each fold, or of each value of a column."""
+    forms = {"rows": ("Rows", ","), "precision_at_1": ("Precision at 1", ".3f"), "accuracy": ("Accuracy", ".2%")}
+    forms |= {"log_loss": ("Log loss", ".4f"), "roc_auc": ("ROC AUC", ".4f")}
+    forms = {key: form for key, form in forms.items() if any(scores.get(key) is not None for scores in segments)}
+    rows = [
+        [name, *("" if scores.get(key) is None else format(scores[key], form) for key, (_, form) in forms.items())]
+        for name, scores in zip(names[:_MOST_ROWS], segments, strict=False)
+    ]
+    print_table([heading, *(title for title, _ in forms.values())], rows)
+    _rest(len(rows), len(segments))
+
+
 def _print_of_several_labels(result: dict[str, Any]) -> None:
     print(
         f"Precision at 1 is {result['precision_at_1']:.3f} on {counted(result['rows'], 'test row')}. "
         f"Always guessing their commonest label gets {result['baseline']:.3f}.\n"
         f"Precision at 5 {result['precision_at_5']:.3f}, recall at 5 {result['recall_at_5']:.3f}, "
-        f"micro F1 {result['micro_f1']:.3f}. All labels are right in {result['accuracy']:.2%} of the rows."
+        f"micro F1 {result['micro_f1']:.3f}, macro F1 {result['macro_f1']:.3f}.\nAll labels are right in {result['accuracy']:.2%} of the rows."
     )
     _print_by_class(result["classes"], "Label")
 
@@ -135,10 +147,19 @@ def print_evaluation(result: dict[str, Any]) -> None:
         f"Always guessing their commonest class gets {result['baseline']:.2%}."
     )
     auc = "" if result.get("roc_auc") is None else f", ROC AUC {result['roc_auc']:.4f}"
-    print(f"Log loss {result['log_loss']:.4f}{auc}, calibration error {result['calibration_error']:.4f}.")
+    calibration = f"calibration error {result['calibration_error']:.4f}"
+    if len(result["classes"]) > 2:
+        calibration = f"mean confidence {result['confidence']:.2%} against that accuracy"
+    print(f"Log loss {result['log_loss']:.4f}{auc}, {calibration}.")
+    ranked = ""
+    if result.get("average_precision") is not None:
+        ranked = f", average precision for {quoted(result['positive_class'])} {result['average_precision']:.4f}"
+    print(f"Macro F1 {result['macro_f1']:.4f}{ranked}.")
+    if "advice" in result:
+        print(result["advice"])
     classes, confusion = result["classes"], result["confusion"]
     labels = _print_by_class(classes, "Class")
-    if len(classes) <= _MOST_MATRIX:
+    if len(classes) <= MANY_CLASSES:
         rows = [[true, *(f"{confusion[true][guess]:,}" for guess in labels)] for true in labels]
         print_table(["True \\ predicted", *labels], rows)
         return

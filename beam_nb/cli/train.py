@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from beam_nb import storage
-from beam_nb.cli.flags import detected
+from beam_nb.cli.flags import detected, goal_of
 from beam_nb.cli.job import Job
 from beam_nb.cli.splits import described, print_split
 from beam_nb.cli.tables import print_evaluation, print_model
 from beam_nb.errors import InputError, counted, printable, quoted, quoted_list
 from beam_nb.learn.settings import Settings
 from beam_nb.model.file import load
+from beam_nb.passes.evaluate import EvaluatePass
 from beam_nb.schema import LIKE_A_CODE
 from beam_nb.sources.files.source import FileSource
 from beam_nb.sources.files.splits import Holdout
@@ -61,7 +62,9 @@ def run(arguments: Namespace) -> None:
         raise InputError(
             "Say what to do with the model: --model FILE keeps it; --holdout 0.2 or --test FILES tries it."
         )
-    job = Job(arguments)
+    job, goal = Job(arguments), goal_of(arguments)
+    if goal and not (arguments.test or arguments.holdout):
+        raise InputError(f"--{goal.measure} finds its threshold on test rows. Give --holdout 0.2 or --test FILES, or use cv.")
     check_outputs([arguments.model, arguments.rejects, arguments.report], [*arguments.files, *(arguments.test or ())])
     source, settings = training_input(job, "train", splits=bool(arguments.holdout))
     if arguments.holdout:
@@ -76,12 +79,12 @@ def run(arguments: Namespace) -> None:
             test = replace(source, split=replace(source.split, testing=True))
         if test:
             test = test.with_schema(source.schema)
-            tested = jobs.evaluate(launcher, test, trained.paths[0])
+            tested = jobs.evaluate(launcher, test, trained.paths[0], EvaluatePass(job.options, goal=goal))
             summary["evaluation"] = (tested if arguments.holdout else job.report(tested)).result | described(source)
         job.write_report(trained.paths[0], "A model of {}", summary.get("evaluation"))
         if arguments.model:
-            with storage.for_its_owner(bool(summary["sample_rows"])):
-                storage.copy(trained.paths[0], arguments.model)
+            method = "holdout" if arguments.holdout else "test"
+            job.write_model(trained.paths[0], bool(summary["sample_rows"]), method, summary.get("evaluation"))
     if len(summary["classes"]) == 1:
         job.console.note(
             f"Every row has the label {quoted(*summary['classes'])}, so the model can only predict that class."

@@ -114,6 +114,7 @@ class Batch:
     fold_names: Sequence[str] = ()
     keys: np.ndarray | None = None  # under --group or --time: each row's lot or time
     texts: dict[int, tuple[int, Bag]] = field(default_factory=dict)  # by feature: its place in `bags`, and its sequence
+    many_tokens: dict[int, int] = field(default_factory=dict)  # by place in `bags`: the feature, of a text or vector
     label_sets: Bag | None = None  # if a row may have several labels. `labels` then has the class of every row.
     warnings: list[tuple[str, str]] = field(default_factory=list)  # each a message and its column
 

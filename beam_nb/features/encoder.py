@@ -191,6 +191,8 @@ class Encoder:
 
     def _read_single(self, batch: Batch, single: Single) -> None:
         column, source, faults = single.column, batch.frame.sources[single.source], batch.frame.faults
+        if column.words or column.kind == "sparse":
+            batch.many_tokens[len(batch.bags)] = single.feature
         if column.words:
             batch.bags.append(self._read_text(batch, source, single, column.words))
             return

@@ -1,12 +1,17 @@
 """The jobs behind the commands. Each leaves its files in the run folder, for the caller to publish."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from beam_nb import limits
+from beam_nb import limits, storage
+from beam_nb.additive.decision import Decision
+from beam_nb.metrics.goals import Goal
+from beam_nb.passes.evaluate import EvaluatePass, Rivals
+from beam_nb.schema import Schema
+from beam_nb.transforms.drift import Drift
 from beam_nb.errors import InputError, counted, quoted
 from beam_nb.features.keys import GroupKey
 from beam_nb.launch.launcher import Launcher
@@ -112,10 +117,37 @@ def count(launcher: Launcher, source: FileSource) -> tuple[Done, Counts]:
     return done, part
 
 
-def evaluate(launcher: Launcher, source: FileSource, model: str) -> Done:
-    model = launcher.shared(model)
-    evaluating = Evaluate(model, cost=source.options.cost, threshold=source.options.threshold)
-    return Done(*launcher.run("Evaluating", source, lambda files: files | evaluating), [])
+def _reaching(goal: Goal | None, decision: Decision, run: Callable[[Goal | None, Decision], Done]) -> Done:
+    """Score the rows. With a goal, that finds its threshold, and they are scored again by it."""
+    done = run(goal, decision)
+    if not goal:
+        return done
+    label, least = done.result["found"]
+    others = tuple(pair for pair in decision.thresholds if done.source.schema.several_labels and pair[0] != label)
+    return run(None, replace(decision, thresholds=(*others, (label, least))))
+
+
+def evaluate(launcher: Launcher, source: FileSource, model: str, asked: EvaluatePass, old: tuple[str, Schema] | None = None) -> Done:
+    """`old` is the path of a model to compare with, and its schema for these files."""
+    side, opener, decision = launcher.shared(model), load, Decision()
+    if old:
+        side, opener = launcher.path("rivals"), Rivals.load  # type: ignore[assignment]
+        Rivals(load(model).without_sample(), load(old[0]).without_sample(), old[1]).save(side, durable=False)
+    if asked.goal:
+        decision = asked.decision(load(model))
+
+    def run(goal: Goal | None, decision: Decision) -> Done:
+        deciding = replace(source.options, threshold=decision.thresholds) if asked.goal else source.options
+        the_pass = replace(asked, deciding=deciding, detail=source.detail, held_out=bool(source.split), goal=goal)
+        title = "Finding the threshold" if goal else "Evaluating"
+        return Done(*launcher.run(title, source, lambda files: files | RunPass(the_pass, files.pipeline | ReadModel(side, opener))), [])
+
+    return _reaching(asked.goal, decision, run)
+
+
+def drift(launcher: Launcher, source: FileSource, model: str) -> Done:
+    comparing = Drift(launcher.shared(model))
+    return Done(*launcher.run("Comparing", source, lambda files: files | comparing), [])
 
 
 def predict(launcher: Launcher, source: FileSource, model: str, output: Output) -> Done:
@@ -131,22 +163,54 @@ def predict(launcher: Launcher, source: FileSource, model: str, output: Output) 
     return Done(source, ledger, result, [part_path(folder, block.key) for block in ledger.blocks if block.used])
 
 
-def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool) -> Done:
+class Folded(NamedTuple):
+    """A cross-validation that has chosen its winner."""
+
+    done: Done
+    plan: Plan
+    sums: str  # the path of the FoldSums
+
+
+def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool, goal: Goal | None) -> Folded:
     """Run both passes. A plain winner that is to be kept is calibrated too."""
     source = _with_width(launcher, source)
     folds = source.split if isinstance(source.split, Folds) else None
-    plan = Plan(source.schema, tried, keep, source.detail, in_order=bool(folds and folds.in_order))
-    least_rows = folds.count if folds else 0
-    sums = launcher.path("folds")
-    path = launcher.path("model.nb")
+    plan = Plan(source.schema, tried, keep, source.detail, bool(folds and folds.in_order), goal)
+    sums, path = launcher.path("folds"), launcher.path("model.nb")
 
     def count(files: beam.PCollection) -> None:
-        (files | RunPass(CountFolds(plan, least_rows)))["model"] | WriteModel(sums, durable=False)
-
-    def score(files: beam.PCollection) -> None:
-        scored = files | RunPass(ScoreFolds(plan), files.pipeline | ReadModel(sums, FoldSums.load))
-        scored["model"] | WriteModel(path, durable=False)
+        (files | RunPass(CountFolds(plan, folds.count if folds else 0)))["model"] | WriteModel(sums, durable=False)
 
     wide, _, summed = launcher.run("Summing the folds", source.with_schema(plan.wide), count)
-    wide, ledger, result = launcher.run("Scoring the folds", wide, score)
-    return Done(wide, ledger, result | summed, [path])
+    choice: dict[str, Any] = {}  # what the first scoring said of the candidates
+
+    def score(_: Goal | None, decision: Decision) -> Done:
+        candidates = [replace(one, settings=replace(one.settings, decision=decision)) for one in tried]
+        scoring = ScoreFolds(replace(plan, candidates=candidates, winner=choice.get("winner")))
+
+        def build(files: beam.PCollection) -> None:
+            scored = files | RunPass(scoring, files.pipeline | ReadModel(sums, FoldSums.load))
+            scored["model"] | WriteModel(path, durable=False)
+
+        read, ledger, result = launcher.run("Scoring the folds", wide, build)
+        choice.update({name: result[name] for name in ("winner", "recommended", "trials") if name in result and name not in choice})
+        return Done(read, ledger, result | summed | choice, [path])
+
+    done = _reaching(goal, tried[0].settings.decision, score)
+    done.result.pop("found", None)
+    return Folded(done, replace(plan, winner=done.result.pop("winner")), sums)
+
+
+def predict_folds(launcher: Launcher, folded: Folded, output: Output) -> Done:
+    from beam_nb.passes.predict_folds import PredictFolds  # here, since Arrow's compute module is slow to import
+
+    plan, folder = folded.plan, launcher.path("predictions")
+    columns = tuple(map(plan.candidates[plan.winner or 0].column, plan.schema.columns))
+    source = folded.done.source.with_schema(replace(plan.schema, columns=columns))
+
+    def build(files: beam.PCollection) -> None:
+        files | RunPass(PredictFolds(plan, output, folder), files.pipeline | ReadModel(folded.sums, FoldSums.load))
+
+    source, ledger, result = launcher.run("Predicting", source, build)
+    parts = [part_path(folder, block.key) for block in ledger.blocks]
+    return Done(source, ledger, result, list(filter(storage.is_file, parts)))

@@ -1,9 +1,10 @@
 """Update, merge and forget. The command line, Model and the estimator all change a model through these."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Generic, NamedTuple
+from functools import wraps
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from beam_nb.errors import InputError, quoted, quoted_list, warn
 from beam_nb.features.label_sets import unsplit_labels
@@ -19,7 +20,7 @@ from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.matching import positions, spelt_as_in, union
 from beam_nb.lifecycle.state import AnyModel, ModelState
-from beam_nb.lifecycle.unseen import UnseenValues
+from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.stats.algebra import added, check_labels_held, rearranged, subtracted
 
 ADD_AGAIN = "Give --again (in Python, again=True) to add the same rows once more."
@@ -33,6 +34,25 @@ _MOST_CONTRARY_SHARE = 0.1  # of the rows that the weights were fitted on
 class Change(NamedTuple, Generic[AnyModel]):
     model: AnyModel  # the very same one, if there was nothing new
     notes: Sequence[str] = ()  # what was passed over
+
+
+Changing = TypeVar("Changing", bound=Callable[..., Change[Any]])
+
+
+def _recorded(forgets: bool) -> Callable[[Changing], Changing]:
+    """Make a function of a model carry that model's record over to the changed one."""
+
+    def decorate(change: Changing) -> Changing:
+        @wraps(change)
+        def recording(model: ModelState, *arguments: Any, **keywords: Any) -> Change[Any]:
+            result = change(model, *arguments, **keywords)
+            if result.model is not model:
+                result.model.record = model.record.changed(forgets)
+            return result
+
+        return cast(Changing, recording)
+
+    return decorate
 
 
 def _sample_for(counts: Counts, rows: Counts) -> Sample:
@@ -90,6 +110,7 @@ def _check_labels(model: Counts, rows: Counts) -> None:
         )
 
 
+@_recorded(forgets=False)
 def update(
     model: AnyModel,
     rows: Counts,
@@ -109,7 +130,7 @@ def update(
         return Change(model, [f"These rows were added already. {ADD_AGAIN}"])
     if not new_classes:
         _check_labels(model, rows)
-    UnseenValues.among(rows, model).warn(model)
+    OddCells.among(rows, model).warn(model)
     both = _sum(model, rows, (history or model.history).joined(rows.history))
     if both.sample or not model.fit:
         return Change(type(model).trained(both, settings)[0])
@@ -136,6 +157,7 @@ def _share_of_second(first: Counts, second: Counts) -> float:
     )
 
 
+@_recorded(forgets=False)
 def merge(
     first: AnyModel, second: ModelState, settings: Settings, *, again: bool, name: str = "the other model"
 ) -> Change[AnyModel]:
@@ -177,6 +199,7 @@ def named_request(name: str) -> str:
     return f"batch {name}"
 
 
+@_recorded(forgets=True)
 def forget(
     model: AnyModel,
     part: Counts,

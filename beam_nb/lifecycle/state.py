@@ -23,6 +23,8 @@ from beam_nb.learn.fitted.training import first_fits
 from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smoothed
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.record import Record
+from beam_nb.lifecycle.spreads import Spreads
 from beam_nb.schema import FEATURE_KINDS
 
 _STRAY_SHARE = 0.01  # so few empty lists do not show that a row may have no label
@@ -56,6 +58,7 @@ class ModelState(Counts):
         assert self.schema.fitted == (fit is not None)
         self.settings = check_settings(self, settings)
         self.fit = fit
+        self.record = Record.of_today()
         if basis:
             self.basis = basis
         self.token = uuid.uuid4().hex  # tells copies of one model from another model
@@ -98,6 +101,10 @@ class ModelState(Counts):
         """That of `additive`, which a fitted model has without being compiled."""
         return self.basis.index if self.fit else self.additive.index
 
+    @cached_property
+    def spreads(self) -> Spreads:
+        return Spreads(self, self.settings.min_count, lambda: self.additive)
+
     def with_decision(self, decision: Decision) -> Self:
         """Return a model that shares this one's tables, and decides in another way."""
         if (decision := decision.among(self.labels, self.schema.several_labels)) == self.settings.decision:
@@ -114,6 +121,7 @@ class ModelState(Counts):
         if not self.sample:
             return self
         other = type(self)(self, replace(self.settings, keep_sample=False), self.fit, self.basis)
+        other.record = self.record
         other.token, other.created_at = f"{self.token} without its sample", self.created_at
         return other
 

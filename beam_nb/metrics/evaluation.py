@@ -1,6 +1,7 @@
 """Predictions against true labels, as sums."""
 
 import heapq
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,13 +9,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beam_nb.additive.decision import Decision
+from beam_nb.additive.focus import focus_of
+from beam_nb.errors import printable, quoted
 from beam_nb.frames.place import RowPlace
 from beam_nb.metrics.ranking import Ranking
 from beam_nb.metrics.reliability import Reliability
 
 MISTAKES = 15
+_RANKS_WELL, _SELDOM = 0.62, 0.2  # a ROC AUC and a recall
 NO_PREDICTION = ""  # in place of the predicted label
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as scikit-learn's log loss, so one row cannot make it infinite
+
+
+def _advice(label: str, predicted: int) -> str:
+    recall, cost = (shlex.quote(f"{printable(label)}={figure}") for figure in (0.8, 5))
+    return (
+        f"The model ranks the rows of {quoted(label)} well, but {'seldom' if predicted else 'never'} finds it the "
+        f"likelier class, so accuracy understates it. Give --recall {recall} or --cost {cost} to predict it more often."
+    )
+
+
+def macro_f1(classes: Mapping[str, Mapping[str, float]], predicted: Mapping[str, float]) -> float:
+    """Average the F1 of the classes that some row has or is given."""
+    scores = [own["f1"] for label, own in classes.items() if own["support"] or predicted.get(label)]
+    return sum(scores) / max(len(scores), 1)
 
 
 class Mistake(NamedTuple):
@@ -33,6 +52,7 @@ class Evaluation:
     rankings: dict[str, Ranking] = field(default_factory=dict)
     reliability: Reliability = field(default_factory=Reliability.empty)
     mistakes: tuple[Mistake, ...] = ()  # the most confident first
+    confidence: float = 0.0  # the sum of the predicted classes' probabilities
 
     @classmethod
     def total(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
@@ -50,6 +70,7 @@ class Evaluation:
             {label: Ranking.total(pieces) for label, pieces in rankings.items()},
             Reliability.total([part.reliability for part in parts], labels),
             tuple(heapq.nlargest(MISTAKES, (mistake for part in parts for mistake in part.mistakes))),
+            sum(part.confidence for part in parts),
         )
 
     @property
@@ -75,14 +96,14 @@ class Evaluation:
         """Add up the mistakes, each at the cost of missing its true class, or at 1."""
         return sum(costs.get(true, 1.0) * count for (true, guess), count in self.confusion.items() if true != guess)
 
-    def priced(self, decision: dict[str, Any]) -> dict[str, Any]:
+    def _priced(self, decision: dict[str, Any]) -> dict[str, Any]:
         """To a decision's JSON that has costs, add that of the mistakes and that of the best constant answer."""
         if not (costs := decision.get("costs")):
             return decision
         missing = [costs.get(label, 1.0) * rows for label, rows in self.support().items()]
         return decision | {"cost": self.cost(costs), "baseline_cost": sum(missing) - max(missing)}
 
-    def to_json(self, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
+    def to_json(self, decision: Decision, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
         """`temperature` is one that was fitted after the scoring. Between two classes, thresholds can allow for it."""
         support, predicted = self.support(), Counter[str]()
         labels = sorted({*self.labels, *support})
@@ -112,13 +133,21 @@ class Evaluation:
             "baseline": max(support.values(), default=0) / rows,
             "log_loss": self.loss / rows,
             "calibration_error": float(np.abs(bins[1] - bins[2]).sum() / rows / max(len(labels), 1)),
+            "macro_f1": macro_f1(classes, predicted),
+            "confidence": self.confidence / rows,
             "confusion": confusion,
             "classes": classes,
         }
         if predicted[NO_PREDICTION]:
             result["undecided"] = predicted[NO_PREDICTION]
         if len(self.labels) == 2 and self.labels[1] in self.rankings:
-            result["roc_auc"] = self.rankings[self.labels[1]].auc()
+            ranking, focus = self.rankings[self.labels[1]], focus_of({one: support[one] for one in self.labels}, decision)
+            result |= {"roc_auc": ranking.auc(), "positive_class": focus}
+            result["average_precision"] = (ranking if focus == self.labels[1] else ranking.flipped()).average_precision()
+            if not decision and (result["roc_auc"] or 0) >= _RANKS_WELL and classes[focus]["recall"] < _SELDOM:
+                result["advice"] = _advice(str(focus), predicted[str(focus)])
+        if decision.threshold is not None and not decision.wanted:
+            result["decided"] = 1 - predicted[NO_PREDICTION] / rows
         if detail:
             ranked = sorted((label, ranking) for label, ranking in self.rankings.items() if ranking.auc() is not None)
             result["detail"] = {
@@ -133,4 +162,4 @@ class Evaluation:
                 },
                 "mistakes": [mistake._asdict() | mistake.place._asdict() for mistake in self.mistakes],
             }
-        return result
+        return result | self._priced(decision.to_json())

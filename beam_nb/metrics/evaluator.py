@@ -40,8 +40,8 @@ class Evaluator:
 
     def add(
         self, names: list[str], truth: np.ndarray, best: np.ndarray, probabilities: np.ndarray, scores: np.ndarray
-    ) -> np.ndarray:
-        """`truth` holds places in `names`, a list that only grows. Returns the true classes, -1 where unknown."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the true classes, -1 where unknown, and the log losses. `truth` is places in `names`, which only grows."""
         if self._rows > 1 << 17:
             self.evaluation()
         if new := names[len(self._classes) :]:
@@ -49,11 +49,13 @@ class Evaluator:
         self._names, classes = names, self._classes[truth]
         firsts, flat = np.arange(0, probabilities.size, len(self._labels)), probabilities.reshape(-1)
         log_odds = [_log_odds(scores, number) for number in self._ranked]
-        self._waiting.append((truth, best, flat[firsts + classes], *log_odds))
+        losses = -np.log(np.maximum(np.where(classes < 0, 0, flat[firsts + classes]), LEAST_PROBABILITY))
+        confidences = np.where(best < 0, 0, flat[firsts + best])
+        self._waiting.append((truth, best, losses, confidences, *log_odds))
         self._reliability.add(probabilities, classes)
         self._rows += len(truth)
-        self._latest = (classes, best, flat[firsts + best], scores) if self._detail else ()
-        return classes
+        self._latest = (classes, best, confidences, scores) if self._detail else ()
+        return classes, losses
 
     def note_mistakes(self, rows: np.ndarray, locate: Locate) -> None:
         """Note the mistakes among the rows just added, which are these `rows` of the batch."""
@@ -80,15 +82,16 @@ class Evaluator:
 
     def evaluation(self) -> Evaluation:
         if self._rows:
-            truth, best, chance, *log_odds = map(np.concatenate, zip(*self._waiting, strict=True))
+            truth, best, losses, confidences, *log_odds = map(np.concatenate, zip(*self._waiting, strict=True))
             classes = self._classes[truth]
             latest = Evaluation(
                 self._labels,
                 self._confusion(truth, best),
-                -float(np.log(np.maximum(np.where(classes < 0, 0, chance), LEAST_PROBABILITY)).sum()),
+                float(losses.sum()),
                 {self._labels[n]: Ranking.of(own, classes == n) for n, own in zip(self._ranked, log_odds, strict=True)},
                 self._reliability,
                 tuple(self._mistakes),
+                float(confidences.sum()),
             )
             self._total, self._waiting, self._mistakes, self._rows = Evaluation.total([self._total, latest]), [], [], 0
             self._reliability = Reliability.empty(self._labels)

@@ -15,6 +15,8 @@ from beam_nb.metrics.label_evaluation import LabelEvaluation
 
 class Verdict(NamedTuple):
     is_right: np.ndarray  # by row; of several labels, whether the likeliest is a true one
+    is_exact: np.ndarray  # the same, but of several labels whether all are right
+    losses: np.ndarray
     true_classes: np.ndarray | None = None  # where a row has one; -1 if the model lacks it
 
 
@@ -27,9 +29,10 @@ class ClassJudge:
         assert batch.labels is not None
         rows, best, probabilities, ranks, *_ = scores
         logits = ranks if self._temperature == 1 else ranks / self._temperature
-        classes = self._evaluator.add(batch.label_names, batch.labels[rows], best, probabilities, logits)
+        classes, losses = self._evaluator.add(batch.label_names, batch.labels[rows], best, probabilities, logits)
         self._evaluator.note_mistakes(rows, locate)
-        return Verdict((best == classes) & (best >= 0), classes)
+        is_right = (best == classes) & (best >= 0)
+        return Verdict(is_right, is_right, losses, classes)
 
     def evaluation(self) -> Evaluation:
         return self._evaluator.evaluation()
@@ -42,10 +45,10 @@ class LabelJudge:
     def add(self, batch: Batch, scores: Scores, locate: Locate) -> Verdict:
         assert scores.chosen is not None
         labels, truths = self._total.labels, batch.truth(scores.rows)
-        self._total.add(LabelEvaluation.of(labels, scores.probabilities, scores.chosen, truths))
-        return Verdict(
-            np.array([labels[best] in truth for best, truth in zip(scores.best.tolist(), truths, strict=True)])
-        )
+        evaluation, losses, is_exact = LabelEvaluation.with_losses(labels, scores.probabilities, scores.chosen, truths)
+        self._total.add(evaluation)
+        is_right = np.array([labels[best] in truth for best, truth in zip(scores.best.tolist(), truths, strict=True)])
+        return Verdict(is_right, is_exact, losses)
 
     def evaluation(self) -> LabelEvaluation:
         return self._total

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.metrics.evaluation import LEAST_PROBABILITY
+from beam_nb.additive.decision import Decision
+from beam_nb.metrics.evaluation import LEAST_PROBABILITY, macro_f1
 
 _LIKELIEST = 5
 
@@ -22,7 +23,16 @@ class LabelEvaluation:
     def of(
         cls, labels: Sequence[str], probabilities: np.ndarray, chosen: np.ndarray, truth: Sequence[Sequence[str]]
     ) -> "LabelEvaluation":
-        """`probabilities` and `chosen` are row by label. The `truth` may hold labels that the model lacks."""
+        return cls.with_losses(labels, probabilities, chosen, truth)[0]
+
+    @classmethod
+    def with_losses(
+        cls, labels: Sequence[str], probabilities: np.ndarray, chosen: np.ndarray, truth: Sequence[Sequence[str]]
+    ) -> tuple["LabelEvaluation", np.ndarray, np.ndarray]:
+        """Return it with each row's log loss, and whether all its labels are right.
+
+        `probabilities` and `chosen` are row by label. The `truth` may hold labels that the model lacks.
+        """
         number_of = {label: number for number, label in enumerate(labels)}
         listed = [label for own in truth for label in own]
         owners = np.repeat(np.arange(len(truth)), np.array(list(map(len, truth)), int))
@@ -33,19 +43,20 @@ class LabelEvaluation:
         likeliest = np.argpartition(-probabilities, few - 1, axis=1)[:, :few]
         exact = (has == chosen).all(axis=1)
         exact[owners[numbers < 0]] = False
+        losses = -np.log(np.maximum(np.where(has, probabilities, 1 - probabilities), LEAST_PROBABILITY)).sum(axis=1)
         sums = {
             "rows": len(truth),
             "exact": int(exact.sum()),
             "first": int(has[np.arange(len(truth)), probabilities.argmax(axis=1)].sum()),
             "likeliest": int(np.take_along_axis(has, likeliest, axis=1).sum()),
             "offered": few * len(truth),
-            "loss": -np.log(np.maximum(np.where(has, probabilities, 1 - probabilities), LEAST_PROBABILITY)).sum(),
+            "loss": losses.sum(),
         }
         by_label = Counter(("support", label) for label in listed)
         for name, table in (("predicted", chosen), ("hits", chosen & has), ("expected", probabilities)):
             totals = zip(labels, table.sum(axis=0).tolist(), strict=True)
             by_label.update({(name, label): total for label, total in totals if total})
-        return cls(tuple(labels), Counter(sums), by_label)
+        return cls(tuple(labels), Counter(sums), by_label), losses, exact
 
     @classmethod
     def total(cls, parts: Sequence["LabelEvaluation"]) -> "LabelEvaluation":
@@ -77,7 +88,7 @@ class LabelEvaluation:
     def support(self) -> Counter[str]:
         return self._of_each("support")
 
-    def priced(self, decision: dict[str, Any]) -> dict[str, Any]:
+    def _priced(self, decision: dict[str, Any]) -> dict[str, Any]:
         """To a decision's JSON that has costs, add that of the mistakes and that of the best constant answer."""
         if not (costs := decision.get("costs")):
             return decision
@@ -93,9 +104,9 @@ class LabelEvaluation:
         """It keeps no mistakes, so it has none to find in their files."""
         return self
 
-    def to_json(self, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
+    def to_json(self, decision: Decision, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
         support, predicted, hits, expected = map(self._of_each, ("support", "predicted", "hits", "expected"))
-        return {
+        result: dict[str, Any] = {
             "rows": self.rows,
             "precision_at_1": self.sums["first"] / self.rows,
             "precision_at_5": self.sums["likeliest"] / self.sums["offered"],
@@ -116,3 +127,4 @@ class LabelEvaluation:
                 for label in sorted({*self.labels, *support})
             },
         }
+        return result | {"macro_f1": macro_f1(result["classes"], predicted)} | self._priced(decision.to_json())

@@ -68,6 +68,15 @@ class Ranking:
             "thresholds": self.cuts(temperature).targets() if temperature else None,
         }
 
+    def flipped(self) -> "Ranking":
+        """Return the ranking of the other rows' class, whose log odds are these negated."""
+        return Ranking(coarsened(~self.keys[::-1], self.shift), self.counts[::-1, ::-1], self.shift)
+
+    def average_precision(self) -> float | None:
+        """Return the mean of the precision at each of the class's rows, or None if it has none."""
+        others, own = np.cumsum(self.counts[::-1], axis=0).T
+        return float(self.counts[::-1, 1] @ (own / (own + others)) / own[-1]) if own[-1] else None
+
     def auc(self) -> float | None:
         """Return the chance that one of the class's rows outscores another row, or None unless there are both."""
         others, own = self.counts.T.astype(np.float64)

@@ -18,6 +18,7 @@ from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.history import History
+from beam_nb.lifecycle.record import Record
 from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.model import sample_arrays
 from beam_nb.schema import Schema
@@ -46,6 +47,7 @@ def write(model: ModelState, file: BinaryIO) -> None:
         "requests": {salt: sorted(hashes) for salt, hashes in model.history.requests.items()},
         "settings": model.settings.to_json(),
         "schema": model.schema.to_json(),
+        "made": vars(model.record),
     }
     arrays = {
         "files": np.array(model.history.files, np.uint64).reshape(-1, len(FileRecord._fields)),
@@ -173,7 +175,9 @@ def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
         counts.sample = sample_arrays.sample_of(lambda name: array(_SAMPLE + name), names, counts)
     if unread:
         raise ValueError(f"it has the unknown member {unread[0]}")
-    return make(counts, settings, fit, basis)
+    model = make(counts, settings, fit, basis)
+    model.record = Record(**manifest.get("made", {}))
+    return model
 
 
 def read(file: BinaryIO, name: str, make: type[AnyModel]) -> AnyModel:

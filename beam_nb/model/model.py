@@ -18,7 +18,7 @@ from beam_nb.features.encoder import Encoder
 from beam_nb.lifecycle import changes
 from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.state import ModelState
-from beam_nb.lifecycle.unseen import UnseenCounter, UnseenValues
+from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.model import archive
 from beam_nb.options import Options
 from beam_nb.sources.records import frames_of
@@ -61,21 +61,25 @@ class Model(ModelState):
         """Return this thread's encoder and scoring session."""
         if not hasattr(self._threads, "scorer"):
             self._threads.scorer = Encoder(self.schema, "predict"), self.additive.session()
-            self._threads.unseen = UnseenCounter(self.additive)
+            self._threads.odd_cells = OddCellCounter(self), OddCellCounter(self, exact=True)
         return self._threads.scorer
 
     def _scored(self, rows: Any, labels: bool = False) -> Iterator[tuple[Batch, Scores]]:
         encoder, session = self.thread_scorer()
-        unseen = UnseenValues()
+        odd = OddCells()
         for frame in frames_of(rows, self.schema, self.additive.id_range):
             batch = encoder.encode(frame, labels=labels)
             for row, reason in frame.faults.items() if labels else ():
                 raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
             frame.raise_first_fault()
             batch.warn()
-            self._threads.unseen.count(batch, is_good := frame.good(), unseen)
+            self._threads.odd_cells[0].count(batch, is_good := frame.good(), odd)
             yield from ((batch, scores) for scores in session.scores(batch, is_good))
-        unseen.warn(self)
+        odd.warn(self)
+
+    def count_odd_cells(self, batch: Batch, into: OddCells) -> None:
+        """Count exactly the gaps, unseen values and numbers out of range in a batch of this thread's encoder."""
+        self._threads.odd_cells[1].count(batch, batch.frame.good(), into)
 
     def single_row_reader(self) -> tuple[SingleRowReader | None, Session]:
         """Return this thread's reader of single rows, if the model's columns allow one, and its scoring session."""

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_nb.additive.links import Scores
+from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.model.model import Model
 from beam_nb.passes.running import bad_elements
 from beam_nb.schema import name_key
@@ -68,11 +69,12 @@ def _as_batches(
 
 
 def classified(
-    model: Model | None, rows: Any, lack: str, output: Output
+    model: Model | None, rows: Any, lack: str, output: Output, odd: OddCells
 ) -> tuple[Iterable[tuple[int, Any]], list[tuple[int, Any, str]]]:
     """Return the predictions, each with the place of its (first) row, and the bad rows as `bad_elements` does.
 
-    Without a model every row is bad, for the reason `lack`. `output` says what reasons to give.
+    Without a model every row is bad, for the reason `lack`. `output` says what reasons to give, and the good
+    rows' odd cells are added to `odd`.
     """
     if model is None:
         return [], list(bad_elements(rows, dict.fromkeys(range(len(rows)), lack), np.arange(len(rows))))
@@ -91,6 +93,7 @@ def classified(
     for frame in frames:
         batch = encoder.encode(frame)
         bad += bad_elements(rows, frame.faults, frame.lines)
+        model.count_odd_cells(batch, odd)
         for scores in session.scores(batch, frame.good()):
             places = frame.lines[scores.rows].tolist()
             truth = batch.truth(scores.rows)

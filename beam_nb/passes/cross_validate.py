@@ -109,6 +109,8 @@ class CountFolds:
         whole = totals.without(None)
         of_all_rows = Counts(plan.schema, whole, {}, History())
         check_settings(of_all_rows, plan.candidates[0].settings)
+        if plan.goal:
+            plan.goal.among(totals.class_counts, schema.several_labels)  # refuses an unknown class before the fits
         of_categories = np.isin(whole.terms.features, plan.schema.features_of("category"))
         cells = len(whole.entries) + len(whole.terms)
         cells += (len(plan.groups()) - 1) * int((whole.listed[of_categories] + np.int64(1)).sum())
@@ -176,15 +178,19 @@ class ScoreFolds:
         if [trial.evaluation.rows for trial in trials] != [rows] * len(plan.candidates):
             raise lost(f"the rows scored are not the {rows:,} that were to be tested")
         best = max(range(len(trials)), key=lambda number: self._merit(trials[number])) if len(trials) > 1 else 0
+        best = best if plan.winner is None else plan.winner
         advice = {"recommended": plan.candidates[best].to_json(plan.schema)} if len(trials) > 1 else {}
         if plan.candidates[best].boosted and not plan.candidates[0].boosted:  # some commands refuse trees, so ask first
             best = 0
         winner, trial = plan.candidates[best], trials[best]
         temperature = trial.calibration.temperature()
-        report = trial.evaluation.located(ledger.first_lines).to_json(plan.detail, temperature)
-        report |= trial.evaluation.priced(self._decision(trial).to_json())
-        report |= advice
-        report["folds"] = (trial.folds[1] / trial.folds[0]).tolist()
+        report = trial.evaluation.located(ledger.first_lines).to_json(self._decision(trial), plan.detail, temperature)
+        report |= advice | {"winner": best}
+        by_fold = [trial.folds.figures(fold, schema.several_labels) for fold in folds.tested]
+        report["folds"] = [figures.get("precision_at_1", figures["accuracy"]) for figures in by_fold]
+        report["fold_scores"] = by_fold
+        if plan.goal:
+            report["found"] = plan.goal.among(folds.class_counts, schema.several_labels).threshold(trial.rankings[0])
         if len(trials) > 1:
             report["settings"] = winner.to_json(plan.schema)
             report["trials"] = [
@@ -211,6 +217,6 @@ class ScoreFolds:
 
     def _figures(self, trial: Trial) -> dict[str, float]:
         scores = trial.evaluation
-        priced = scores.priced(self._decision(trial).to_json())
+        priced = scores.to_json(self._decision(trial)) if self._decision(trial).costs else {}
         figures = {"accuracy": scores.correct / scores.rows, "log_loss": scores.loss / scores.rows}
         return figures | ({"cost": priced["cost"]} if "cost" in priced else {})

@@ -25,6 +25,9 @@ from beam_nb.learn.tokens import counted_tokens
 from beam_nb.learn.tuning import Candidate
 from beam_nb.lifecycle.state import rows_have_labels
 from beam_nb.metrics.calibration import Calibration
+from beam_nb.metrics.goals import Goal
+from beam_nb.metrics.ranking import Ranking
+from beam_nb.metrics.segments import Segmenter, Segments
 from beam_nb.metrics.judging import judge_for
 from beam_nb.passes.fold_terms import FoldTables, FoldTerms, FoldTermScorer, Formula
 from beam_nb.passes.protocol import total_of
@@ -43,6 +46,8 @@ class Plan:
     keep: bool  # whether the winner is written
     detail: bool = False  # for a report
     in_order: bool = False  # the folds are periods, each tested on those before it
+    goal: Goal | None = None  # that the winner's threshold is to reach
+    winner: int | None = None  # among the candidates, if an earlier pass has chosen it
 
     @property
     def makes_model(self) -> bool:
@@ -53,7 +58,8 @@ class Plan:
         return widened(self.schema, self.candidates)
 
     def calibrates(self, candidate: Candidate) -> bool:
-        return self.keep and not candidate.fitted
+        """A threshold that is found on the folds' probabilities would not hold for others."""
+        return self.keep and not candidate.fitted and not self.goal
 
     def held_whole(self, summed: Totals) -> Totals:
         """Return what each fold needs a whole model of. That is no twin, and without a fit no text or vector."""
@@ -75,13 +81,15 @@ class Trial:
     """One candidate's results, as sums."""
 
     evaluation: Any  # an Evaluation, or a LabelEvaluation
-    folds: np.ndarray  # for each fold: its rows, and how many were right
+    folds: Segments
     calibration: Calibration
+    rankings: list[Ranking]  # for a goal: one, or none before any row
 
     @classmethod
     def total(cls, parts: Sequence["Trial"]) -> "Trial":
-        evaluations, folds, calibrations = zip(*((p.evaluation, p.folds, p.calibration) for p in parts), strict=True)
-        return cls(total_of(evaluations), np.sum(folds, axis=0), Calibration.total(calibrations))
+        rankings = [ranking for part in parts for ranking in part.rankings]
+        sums = (total_of([getattr(part, name) for part in parts]) for name in ("evaluation", "folds", "calibration"))
+        return cls(*sums, [Ranking.total(rankings)] if rankings else [])  # type: ignore[call-arg]
 
 
 class _Group(NamedTuple):
@@ -188,7 +196,9 @@ class TrialScorer:
         self._deciders = [link.decider(decision, labels) for link in links]
         curves = charted(models.totals.class_counts) if models.plan.detail else None
         self._judges = [judge_for(link, labels, curves) for link in links]
-        self._folds = np.zeros((len(candidates), 2, len(models.folds)), np.int64)
+        self._folds = [Segmenter() for _ in candidates]
+        self._goal = models.plan.goal and models.plan.goal.among(models.totals.class_counts, models.plan.schema.several_labels)
+        self._rankings: list[list[Ranking]] = [[] for _ in candidates]
         self._calibrations = [Calibration()] * len(candidates)
         self._samples: list[list[tuple[np.ndarray, Any]]] = [[] for _ in candidates]
         self._stride, self._position = -(-models.totals.tested_rows // _CALIBRATION_ROWS), 0
@@ -236,11 +246,13 @@ class TrialScorer:
             for likelihoods, members in zip(by_group, self._models.groups.values(), strict=True):
                 for number in members:
                     scores = likelihoods + np.repeat(self._intercepts[number], sizes, axis=0)
-                    is_right, classes = self._judges[number].add(
-                        batch, self._deciders[number](rows, scores, scores), locate
-                    )
-                    self._folds[number] += sizes, np.bincount(folds[is_right], minlength=len(sizes))
-                    if classes is not None and plan.calibrates(plan.candidates[number]):
+                    decided = self._deciders[number](rows, scores, scores)
+                    verdict = self._judges[number].add(batch, decided, locate)
+                    self._folds[number].add(self._models.totals.tested, folds, decided, verdict)
+                    if self._goal:
+                        ranking = self._goal.ranking(self._models.totals.labels, batch, decided, verdict)
+                        self._rankings[number] = [Ranking.total([*self._rankings[number], ranking])]
+                    if (classes := verdict.true_classes) is not None and plan.calibrates(plan.candidates[number]):
                         self._samples[number].append((scores[sampled], classes[sampled]))
             if sum(scores.size for scores, _ in self._samples[-1]) > 1 << 16:
                 self._calibrate()
@@ -254,4 +266,5 @@ class TrialScorer:
 
     def trials(self) -> list[Trial]:
         self._calibrate()
-        return list(map(Trial, (judge.evaluation() for judge in self._judges), self._folds, self._calibrations))
+        evaluations, folds = (judge.evaluation() for judge in self._judges), map(Segmenter.segments, self._folds)
+        return list(map(Trial, evaluations, folds, self._calibrations, self._rankings))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from beam_nb.lifecycle.unseen import UnseenCounter, UnseenValues
+from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.model.model import Model
 from beam_nb.passes.evaluate import prepare_model
 from beam_nb.passes.protocol import Result
@@ -22,12 +22,12 @@ class _Writing:
         self._model = model
         self._output = output
         self._folder = folder
-        self._unseen: list[UnseenValues] = []
+        self._odd: list[OddCells] = []
 
     def consumer(self) -> Consumer:
         answerer = Answerer(self._model.additive, self._output)
-        counter = UnseenCounter(self._model.additive)
-        self._unseen.append(unseen := UnseenValues())
+        counter = OddCellCounter(self._model)
+        self._odd.append(odd := OddCells())
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             with (
@@ -35,14 +35,14 @@ class _Writing:
                 writing(answerer.predictions, part.file, whole=self._output.parts) as sink,
             ):
                 for batch, used, _ in batches:
-                    counter.count(batch, used, unseen)
+                    counter.count(batch, used, odd)
                     for columns in answerer.answers(batch, used):
                         sink.write(columns)
 
         return consume
 
     def sums(self) -> Iterable[tuple[str, Any]]:
-        yield "unseen", UnseenValues.total(self._unseen)
+        yield "odd cells", OddCells.total(self._odd)
 
 
 @dataclass(frozen=True)
@@ -58,4 +58,4 @@ class PredictPass:
         return _Writing(model, self.output, self.folder)
 
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model) -> Result:
-        return Result({}, warnings=sums["unseen"].warnings(model) if "unseen" in sums else [])
+        return Result({}, warnings=sums["odd cells"].warnings(model) if "odd cells" in sums else [])

@@ -93,7 +93,7 @@ class RowSums:
     """Sums a program's own rows, a list or an Arrow batch at a time."""
 
     def __init__(self, the_pass: Pass, schema: Schema, model: Any, key: Any = None) -> None:
-        self._schema = schema
+        self._schema, self._needs_labels = schema, the_pass.purpose != "predict"
         self.key = key
         self._encoder = Encoder(schema, the_pass.purpose)
         self._accumulator = the_pass.start(schema, model, 1)
@@ -113,7 +113,7 @@ class RowSums:
             batch = self._encoder.encode(frame)
             bad += bad_elements(rows, frame.faults, frame.lines)
             self._receipt.warnings.update(batch.warnings)
-            used = usable(batch, self._receipt.rows, labelled=True)
+            used = usable(batch, self._receipt.rows, self._needs_labels)
             self._receipt.rows["used"] += int(np.count_nonzero(used))
             self._consume(iter([Used(batch, used, lambda row: RowPlace((0, 0), "", row, ""))]), self._receipt)
         if self._absent and len(bad) < len(rows):

@@ -1,12 +1,13 @@
 """The figures of the report, as plain numbers for the template to draw."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from beam_nb.additive.evidence import Evidence
 
+MANY_CLASSES = 12  # more than this have no table of confusion
 _SHOWN_CLASSES = 8
 _SHOWN_VALUES = 8
 _MATRIX_CLASSES = 200
@@ -18,10 +19,30 @@ def points(xs: Any, ys: Any) -> str:
     return " ".join(pair for pair, before in zip(pairs, ["", *pairs], strict=False) if pair != before)
 
 
-def largest(sizes: dict[str, int], most: int) -> list[str]:
+def largest(sizes: Mapping[str, float], most: int) -> list[str]:
     """Return the largest classes, in their own order."""
     shown = set(sorted(sizes, key=lambda label: -sizes[label])[:most])
     return [label for label in sizes if label in shown]
+
+
+def listed(classes: Mapping[str, Any], most: int) -> list[str]:
+    """Return the largest classes of an evaluation: a few in their own order, and many with the worst F1 first."""
+    labels = largest({label: scores["support"] for label, scores in classes.items()}, most)
+    if len(classes) <= MANY_CLASSES:
+        return labels
+    return sorted(labels, key=lambda label: (not classes[label]["support"], classes[label]["f1"]))
+
+
+def shortened(labels: Sequence[str], most: int) -> dict[str, str]:
+    """Cut long names in the middle, and only as far as they all stay apart."""
+    for width in range(most, max(map(len, labels), default=0)):
+        for head in sorted(range(1, width), key=lambda head: abs(head - 0.45 * width)):
+            names = {one: one if len(one) <= width else f"{one[:head]}…{one[len(one) + head + 1 - width :]}" for one in labels}
+            if len(set(names.values())) == len(names):
+                return names
+        if width > most + 40:
+            break
+    return {label: label for label in labels}
 
 
 def charted(sizes: dict[str, int]) -> list[str]:

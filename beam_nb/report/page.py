@@ -1,7 +1,6 @@
-"""One self-contained HTML page about a model, and how it did."""
+"""Self-contained HTML pages: one about a model and how it did, and one about drift."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -29,6 +28,34 @@ def _threshold_parts(result: dict[str, Any] | None, focus: str | None) -> dict[s
     return {"costs": costs, "lift": lift_table(ranking)}
 
 
+def _template(name: str) -> jinja2.Template:
+    """Every value is escaped as HTML, and has its control characters spelt out first."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"percent": "{:.1%}".format, "commas": "{:,.0f}".format, "score": "{:.3f}".format}
+    environment.filters["amount"] = amount
+    return environment.get_template(name)
+
+
+def drift_page(title: str, result: dict[str, Any], warnings: Sequence[str]) -> str:
+    """`result` is that of a drift pass, with each column's "chart"."""
+    then, now = result["expected_in_training"], result["expected"]
+    names = charts.shortened(charts.largest(then, 2 * _SHOWN_PAIRS), 18)
+    return _template("drift.html").render(
+        title=title,
+        result=result,
+        warnings=warnings,
+        moved=[column for column in result["columns"] if column["moved"] or column["drifted"]],
+        classes=[(name, then[label], now[label]) for label, name in names.items()],
+    )
+
+
 def page(subject: Subject, title: str, result: dict[str, Any] | None, warnings: Sequence[str]) -> str:
     """`result` is an evaluation with its "detail"."""
     model, sizes, several_labels = subject.model, subject.model.class_counts, subject.model.schema.several_labels
@@ -42,17 +69,10 @@ def page(subject: Subject, title: str, result: dict[str, Any] | None, warnings: 
     focus = None if several_labels else focus_of(sizes, decision)
     drawn = shown if focus is None else [focus]  # of two classes, each one's curve mirrors the other's
     charted = [column for column in ranked if column.effect and not column.evidence.many][:_SHOWN_COLUMNS]
-    # Every value is escaped as HTML, and has its control characters spelt out first.
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {"percent": "{:.1%}".format, "commas": "{:,.0f}".format, "score": "{:.3f}".format}
-    environment.filters["amount"] = amount
-    return environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8")).render(
+    labels = sorted({*model.labels, *(result["classes"] if result else ())})
+    return _template("page.html").render(
+        short=charts.shortened(labels, 30),
+        shorter=charts.shortened(labels, 12),
         title=title,
         warnings=list(dict.fromkeys(warnings)),
         summary=subject.summary,
@@ -63,8 +83,7 @@ def page(subject: Subject, title: str, result: dict[str, Any] | None, warnings: 
         result=result,
         **_threshold_parts(result, focus),
         matrix=charts.matrix(result) if result and not several_labels else None,
-        tested=result
-        and charts.largest({label: scores["support"] for label, scores in result["classes"].items()}, _TELLING_CLASSES),
+        tested=result and charts.listed(result["classes"], _TELLING_CLASSES),
         shown=shown,
         telling={label: findings["telling"][label] for label in charts.largest(sizes, _TELLING_CLASSES)},
         information=findings["information"],

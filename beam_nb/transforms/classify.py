@@ -8,9 +8,11 @@ from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.metrics import Metrics
 
 from beam_nb.additive.decision import Decision
 from beam_nb.errors import InputError
+from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.model.model import Model
 from beam_nb.options import Options
 from beam_nb.passes.classify import classified
@@ -62,7 +64,10 @@ class _Classify(BufferingDoFn):
         has_pairs = not is_arrow(elements) and tuple in map(type, elements)
         rows = [element[1] if is_keyed(element) else element for element in elements] if has_pairs else elements
         for key, model, some, places in self._groups(waiting, rows):
-            good, bad = classified(model and _deciding(model, self._deciding), some, no_model_for(key), self._output)
+            model, odd = model and _deciding(model, self._deciding), OddCells()
+            good, bad = classified(model, some, no_model_for(key), self._output, odd)
+            for kind, column, count in odd.by_column(model.schema) if model else ():
+                Metrics.counter("beam_nb", f"{kind}_{column}").inc(count)
             count_rows({"classified": len(some) - len(bad), "misfit": len(bad)})
             for place, row, reason in bad:
                 yield self.reject(waiting, places[place], elements[places[place]] if has_pairs else row, reason)
