@@ -5,6 +5,8 @@ from pathlib import Path
 
 from setuptools import setup
 
+SERVE = ["httptools>=0.6", "prometheus-client>=0.20", "starlette>=0.40", "uvicorn>=0.30", "uvloop>=0.19"]
+
 setup(
     **runpy.run_path("beam_nb/native/build.py")["package"](),
     version=runpy.run_path("beam_nb/__init__.py")["__version__"],
@@ -16,6 +18,8 @@ setup(
     install_requires=[
         "apache-beam>=2.79,<2.80",  # the versions on which beam_internals.py is tested
         "chardet>=7.8",
+        "cramjam>=2.8",  # for Avro under Snappy, as Spark writes it
+        "fastavro>=1.10",
         "isal>=1.8",
         "jinja2>=3.1",
         "numpy>=2",
@@ -28,9 +32,11 @@ setup(
         "aws": ["apache-beam[aws]", "boto3>=1.36"],  # the first with conditional writes
         "dask": ["apache-beam[dask]", "dask>=2025.1", "distributed>=2025.1"],
         "delta": ["deltalake>=1.7"],
-        "export": ["scikit-learn>=1.6", "sqlglot>=25"],
+        "export": ["onnx>=1.17", "scikit-learn>=1.6", "sqlglot>=25"],
         "gcp": ["apache-beam[gcp]"],
+        "serve": SERVE,
         "test": [
+            *SERVE,
             "Cython",
             "deltalake",
             "duckdb",
@@ -38,6 +44,8 @@ setup(
             "hypothesis",
             "jsonschema",
             "mypy",
+            "onnx",
+            "onnxruntime",
             "openpyxl",
             "pandas<2.4",  # for Beam's CSV transforms
             "polars",

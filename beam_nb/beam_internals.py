@@ -4,7 +4,7 @@ import importlib
 import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from beam_nb.errors import InputError
@@ -42,12 +42,6 @@ def list_objects(file_system: Any, prefix: str) -> Iterator[Any]:
 def cloud_storage_client(file_system: Any) -> Any:
     """Return the client behind gs:// paths, since Beam's own calls know no generations."""
     return file_system._gcsIO().client
-
-
-def retried(call: Callable[[], bytes], errors: tuple[type[Exception], ...]) -> bytes:
-    """Call again after each of these errors, seven times in about five seconds."""
-    backoff = importlib.import_module("apache_beam.utils.retry").with_exponential_backoff
-    return backoff(num_retries=7, initial_delay_secs=0.05, retry_filter=lambda error: isinstance(error, errors))(call)()
 
 
 def inference_dead_letter_tag() -> str | None:

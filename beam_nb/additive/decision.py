@@ -48,7 +48,9 @@ class Decision:
         """Name the classes as they are spelt. Between two, a bare threshold is for the second."""
         costs = {self.class_named(label, labels, "--cost"): cost for label, cost in self.costs}
         bare = labels[1] if len(labels) == 2 and not several_labels else None
-        thresholds = {(label and self.class_named(label, labels, "--threshold")) or bare: p for label, p in self.thresholds}
+        thresholds = {
+            (label and self.class_named(label, labels, "--threshold")) or bare: p for label, p in self.thresholds
+        }
         if len(thresholds) < len(set(self.thresholds)):
             raise InputError("--threshold: two thresholds are for the same class. Give one.")
         if len(thresholds) > 1 and not several_labels:

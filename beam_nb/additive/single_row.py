@@ -5,6 +5,7 @@ other case and has the messages.
 """
 
 import math
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,18 @@ class SingleRowReader:
         """Return a category's number in the model, or -1, and whether it is unseen."""
         [number] = self._index.find(Terms.of([text.encode(errors="replace")], self._categories[place])).tolist()
         return number, number < 0 and self._spelling.category(text) is not None
+
+    def missing(self) -> list[int]:
+        """List the features that the latest row lacks."""
+        features = [feature for feature, text in self._texts.items() if not text.ends[1]]
+        if math.isnan(sum(self._numbers)):
+            features += [
+                feature for feature, value in zip(self._schema.numbers, self._numbers, strict=True) if value != value
+            ]
+        if any(map(eq, self._tokens, self._gaps[1])):
+            cells = zip(self._categories, self._tokens, self._gaps[1], strict=True)
+            features += [feature for feature, token, gap in cells if token == gap and feature not in self.unseen]
+        return features
 
     def _place(self, name: Any) -> tuple[int, int] | None:
         """Find out that a key is no other spelling of a column's name."""

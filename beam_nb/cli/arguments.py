@@ -14,7 +14,16 @@ from beam_nb.export import SQL_DIALECTS, TARGETS
 from beam_nb.options import DECIDING, MODEL, OPTIONS, READING, TEXT, Option, number
 
 # Their values may start with a dash, as -1=no does.
-_TAKE_ANY_VALUE = ("--relabel", "--missing", "--prior", "--separator", "--threshold", "--cost", "--recall", "--precision")
+_TAKE_ANY_VALUE = (
+    "--relabel",
+    "--missing",
+    "--prior",
+    "--separator",
+    "--threshold",
+    "--cost",
+    "--recall",
+    "--precision",
+)
 _BEAM = "Beam's own options, such as --runner and --direct_num_workers, pass through."
 
 
@@ -220,6 +229,14 @@ def _export(parser: Parser) -> None:
     _add_group(parser, DECIDING)
 
 
+def _serve(parser: Parser) -> None:
+    parser.add_argument("model", metavar="M", help="a local path, or one in s3:// or gs://")
+    parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs BEAM_NB_TOKEN (default: 127.0.0.1)")
+    parser.add_argument("--port", type=_whole(1, 65535), default=8080, help="(default: 8080)")
+    parser.add_argument("--workers", type=_whole(1, 1024), default=1, metavar="N", help="processes (default: 1)")
+    parser.add_argument("--no-token", action="store_true", help="answer anyone who can reach the port")
+
+
 # For each command: what it does, its flags, and whether it runs a pipeline.
 _COMMANDS = {
     "train": ("Learn a model from labelled rows, in one pass.", _train, True),
@@ -231,7 +248,8 @@ _COMMANDS = {
     "update": ("Add rows to a model.", _update, True),
     "forget": ("Take rows out of a model.", _forget, True),
     "merge": ("Make the model of the union of several models' rows.", _merge, False),
-    "export": ("Write the model for scikit-learn, Spark ML or SQL, or without its sample.", _export, False),
+    "export": ("Write the model for ONNX, scikit-learn, Spark ML or SQL, or without its sample.", _export, False),
+    "serve": ("Answer HTTP requests with a model, and follow changes to its file.", _serve, False),
 }
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from beam_nb import limits, storage
-from beam_nb.cli.console import print_table
 from beam_nb.additive.decision import Decision
+from beam_nb.cli.console import print_table
 from beam_nb.cli.flags import goal_of
 from beam_nb.cli.job import Job
 from beam_nb.cli.splits import described, print_split

@@ -39,7 +39,10 @@ def _print(result: dict[str, Any]) -> None:
     if len(moved) > _MOST_ROWS:
         print(f"... and {len(moved) - _MOST_ROWS:,} more; --json lists them all.")
     now, then = result["expected"], result["expected_in_training"]
-    print_table(["Class", "Expected", "In training"], [[one, f"{now[one]:.1%}", f"{then[one]:.1%}"] for one in largest(then, _MOST_ROWS)])
+    print_table(
+        ["Class", "Expected", "In training"],
+        [[one, f"{now[one]:.1%}", f"{then[one]:.1%}"] for one in largest(then, _MOST_ROWS)],
+    )
     print(f"\nIf the labels still follow the old rule, expect an accuracy of {result['expected_accuracy']:.1%}.")
 
 
@@ -58,7 +61,9 @@ def run(arguments: Namespace) -> int:
         from beam_nb.report.page import drift_page
 
         with storage.replacing(arguments.report) as file:
-            file.write(drift_page(f"Drift in {short_names(arguments.files)}", result, list(job.console.warnings)).encode())
+            file.write(
+                drift_page(f"Drift in {short_names(arguments.files)}", result, list(job.console.warnings)).encode()
+            )
         for column in result["columns"]:
             del column["chart"]
         job.console.note(f"Wrote the report {printable(arguments.report)}.")

@@ -19,8 +19,13 @@ _COMPARED = {"log_loss": "Log loss", "accuracy": "Accuracy", "macro_f1": "Macro 
 def _print_comparison(result: dict[str, Any]) -> None:
     old = result["against"]
     names = [name for name in _COMPARED if None not in (result.get(name), old.get(name))]
-    print_table(["", "This model", "The old one"], [[_COMPARED[name], f"{result[name]:.4f}", f"{old[name]:.4f}"] for name in names])
-    interval = "" if old["interval"] is None else ", with a 95% interval from {:+.4f} to {:+.4f}".format(*old["interval"])
+    print_table(
+        ["", "This model", "The old one"],
+        [[_COMPARED[name], f"{result[name]:.4f}", f"{old[name]:.4f}"] for name in names],
+    )
+    interval = (
+        "" if old["interval"] is None else ", with a 95% interval from {:+.4f} to {:+.4f}".format(*old["interval"])
+    )
     verdict = "is worse: all of that" if old["worse"] else "is not shown to be worse: not all of that"
     print(f"\nThe log loss differs by {old['log_loss_difference']:+.4f}{interval}.")
     print(f"This model {verdict} lies above the tolerance of {old['tolerance']:.4f}.")
@@ -30,7 +35,9 @@ def run(arguments: Namespace) -> int:
     job, goal = Job(arguments), goal_of(arguments)
     if arguments.tolerance is not None and not arguments.against:
         raise InputError("--tolerance is for --against.")
-    check_outputs([arguments.rejects, arguments.report], [*arguments.files, arguments.model, *filter(None, [arguments.against])])
+    check_outputs(
+        [arguments.rejects, arguments.report], [*arguments.files, arguments.model, *filter(None, [arguments.against])]
+    )
     model, old = load(arguments.model), None
     model.with_decision(model.settings.decision.updated(job.options))  # refuses an unknown class at once
     if goal:

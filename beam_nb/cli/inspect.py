@@ -44,8 +44,16 @@ def _print_effects(columns: list[dict[str, Any]], pairs: list[dict[str, Any]]) -
 
 
 def _print_record(made: dict[str, Any]) -> None:
-    trained = f"Trained on {made['date']} by beam-nb {made['version']}" if made["date"] else "Trained by beam-nb 0.2.0 or earlier"
-    changes = f", with {counted(made['changes'], 'change')} since, the last on {made['last_change']}" if made["changes"] else ""
+    trained = (
+        f"Trained on {made['date']} by beam-nb {made['version']}"
+        if made["date"]
+        else "Trained by beam-nb 0.2.0 or earlier"
+    )
+    changes = (
+        f", with {counted(made['changes'], 'change')} since, the last on {made['last_change']}"
+        if made["changes"]
+        else ""
+    )
     print(printable(f"{trained}{changes}."))
     if test := made["test"]:
         print(

@@ -64,6 +64,7 @@ class Job:
         self._needs |= {"deltalake"} if found.expected.tables else set()
         for path, layout in found.layouts.items():
             self._needs |= {"python-calamine"} if layout.container == "xlsx" else set()
+            self._needs |= {"cramjam"} if layout.dialect.format == "avro" else set()
             self._needs |= {"isal"} if (layout.container or "").startswith("gzip") else set()
             if layout.title:
                 self.console.note(

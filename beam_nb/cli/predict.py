@@ -54,11 +54,11 @@ def output_format(arguments: Namespace) -> str:
 
 def requested(arguments: Namespace, schema: Schema, class_counts: Mapping[str, int], decision: Decision) -> Output:
     """Return what the flags and the model settle, before any input is seen."""
-    output = Output(output_format(arguments), arguments.proba, arguments.joint, explain=arguments.explain, top=arguments.top)
+    output = Output(
+        output_format(arguments), arguments.proba, arguments.joint, explain=arguments.explain, top=arguments.top
+    )
     if output.format == "xlsx":
-        numbers = frozenset(
-            name_key(column.name) for column in schema.columns if column.kind in ("number", "weight")
-        )
+        numbers = frozenset(name_key(column.name) for column in schema.columns if column.kind in ("number", "weight"))
         output = replace(output, numbers=numbers, units=schema.units)
     return output.of(schema, class_counts, decision)
 

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from beam_nb.cli.console import print_table
 from beam_nb.errors import quoted
 from beam_nb.features.keys import CopyKey, GroupKey
 from beam_nb.sources.files.source import FileSource
-
 
 
 def described(source: FileSource) -> dict[str, Any]:

@@ -125,7 +125,8 @@ def _print_of_several_labels(result: dict[str, Any]) -> None:
         f"Precision at 1 is {result['precision_at_1']:.3f} on {counted(result['rows'], 'test row')}. "
         f"Always guessing their commonest label gets {result['baseline']:.3f}.\n"
         f"Precision at 5 {result['precision_at_5']:.3f}, recall at 5 {result['recall_at_5']:.3f}, "
-        f"micro F1 {result['micro_f1']:.3f}, macro F1 {result['macro_f1']:.3f}.\nAll labels are right in {result['accuracy']:.2%} of the rows."
+        f"micro F1 {result['micro_f1']:.3f}, macro F1 {result['macro_f1']:.3f}.\n"
+        f"All labels are right in {result['accuracy']:.2%} of the rows."
     )
     _print_by_class(result["classes"], "Label")
 

@@ -5,7 +5,6 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-from beam_nb import storage
 from beam_nb.cli.flags import detected, goal_of
 from beam_nb.cli.job import Job
 from beam_nb.cli.splits import described, print_split
@@ -64,7 +63,9 @@ def run(arguments: Namespace) -> None:
         )
     job, goal = Job(arguments), goal_of(arguments)
     if goal and not (arguments.test or arguments.holdout):
-        raise InputError(f"--{goal.measure} finds its threshold on test rows. Give --holdout 0.2 or --test FILES, or use cv.")
+        raise InputError(
+            f"--{goal.measure} finds its threshold on test rows. Give --holdout 0.2 or --test FILES, or use cv."
+        )
     check_outputs([arguments.model, arguments.rejects, arguments.report], [*arguments.files, *(arguments.test or ())])
     source, settings = training_input(job, "train", splits=bool(arguments.holdout))
     if arguments.holdout:

@@ -1,4 +1,4 @@
 """The same predictions in other systems. What a target cannot express is refused, by the column's name."""
 
-TARGETS = ("nb", "sklearn", "spark", "sql")
+TARGETS = ("nb", "onnx", "sklearn", "spark", "sql")
 SQL_DIALECTS = ("duckdb", "postgres", "bigquery")

@@ -52,10 +52,10 @@ def _as_lookup(term: TokenTerm) -> Lookup:
     return Lookup.of_column(term.tokens, scores, term.support, form=term.form)
 
 
-def parts_of(model: AdditiveModel, target: str) -> list[Term]:
+def parts_of(model: AdditiveModel, target: str, with_trees: bool = False) -> list[Term]:
     """Return the model's terms, with each category as a Lookup, or refuse what no target can hold."""
-    if any(isinstance(term, Forest) for term in model.terms):
-        raise InputError(f"{target} cannot express the model's trees. Train without --boost, or score with predict.")
+    if not with_trees and any(isinstance(term, Forest) for term in model.terms):
+        raise InputError(f"{target} cannot express the model's trees. Train without --boost, or export --to onnx.")
     for term in model.terms:
         check_size(model, term, target, term.width if isinstance(term, TokenTerm) else 0)
     for term in model.vanishing:

@@ -33,7 +33,9 @@ class SegmentReader:
             self._places[name] = len(self.names)
             self.names.append(name)
         if len(self.names) > MOST_VALUES:
-            raise InputError(f"--by: column {quoted(self._name)} has more than {MOST_VALUES:,} values, which is the limit.")
+            raise InputError(
+                f"--by: column {quoted(self._name)} has more than {MOST_VALUES:,} values, which is the limit."
+            )
         return self._places[name]
 
     def _looks_like_dates(self, source: Source, index: int) -> bool:
@@ -52,7 +54,9 @@ class SegmentReader:
             dates = found[0].dates(found[1], self._style)
             for _, reason in order_faults(dates, *found, self._name):
                 raise InputError(f"--by: {reason}")
-            months, places = np.unique(dates.moments.view("M8[us]").astype("M8[M]")[dates.having(DAY)], return_inverse=True)
+            months, places = np.unique(
+                dates.moments.view("M8[us]").astype("M8[M]")[dates.having(DAY)], return_inverse=True
+            )
             result = np.zeros(frame.rows, np.int32)
             result[dates.having(DAY)] = np.array([self._place(str(month)) for month in months], np.int32)[places]
             return result

@@ -8,26 +8,25 @@ import apache_beam as beam
 
 from beam_nb import limits, storage
 from beam_nb.additive.decision import Decision
-from beam_nb.metrics.goals import Goal
-from beam_nb.passes.evaluate import EvaluatePass, Rivals
-from beam_nb.schema import Schema
-from beam_nb.transforms.drift import Drift
 from beam_nb.errors import InputError, counted, quoted
 from beam_nb.features.keys import GroupKey
 from beam_nb.launch.launcher import Launcher
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.tuning import Candidate
 from beam_nb.lifecycle.counts import Counts
+from beam_nb.metrics.goals import Goal
 from beam_nb.model.file import load
 from beam_nb.passes.count import Counted, CountPass
 from beam_nb.passes.cross_validate import CountFolds, FoldSums, ScoreFolds
 from beam_nb.passes.cuts import FindCuts
+from beam_nb.passes.evaluate import EvaluatePass, Rivals
 from beam_nb.passes.folds import Plan
+from beam_nb.schema import Schema
 from beam_nb.sources.files.audit import Ledger
 from beam_nb.sources.files.part_files import part_path
 from beam_nb.sources.files.source import FileSource
 from beam_nb.sources.files.splits import Folds
-from beam_nb.transforms.evaluate import Evaluate
+from beam_nb.transforms.drift import Drift
 from beam_nb.transforms.model_io import ReadModel, WriteModel
 from beam_nb.transforms.run_pass import RunPass
 from beam_nb.transforms.train import Train
@@ -127,7 +126,9 @@ def _reaching(goal: Goal | None, decision: Decision, run: Callable[[Goal | None,
     return run(None, replace(decision, thresholds=(*others, (label, least))))
 
 
-def evaluate(launcher: Launcher, source: FileSource, model: str, asked: EvaluatePass, old: tuple[str, Schema] | None = None) -> Done:
+def evaluate(
+    launcher: Launcher, source: FileSource, model: str, asked: EvaluatePass, old: tuple[str, Schema] | None = None
+) -> Done:
     """`old` is the path of a model to compare with, and its schema for these files."""
     side, opener, decision = launcher.shared(model), load, Decision()
     if old:
@@ -140,7 +141,12 @@ def evaluate(launcher: Launcher, source: FileSource, model: str, asked: Evaluate
         deciding = replace(source.options, threshold=decision.thresholds) if asked.goal else source.options
         the_pass = replace(asked, deciding=deciding, detail=source.detail, held_out=bool(source.split), goal=goal)
         title = "Finding the threshold" if goal else "Evaluating"
-        return Done(*launcher.run(title, source, lambda files: files | RunPass(the_pass, files.pipeline | ReadModel(side, opener))), [])
+        return Done(
+            *launcher.run(
+                title, source, lambda files: files | RunPass(the_pass, files.pipeline | ReadModel(side, opener))
+            ),
+            [],
+        )
 
     return _reaching(asked.goal, decision, run)
 
@@ -171,7 +177,9 @@ class Folded(NamedTuple):
     sums: str  # the path of the FoldSums
 
 
-def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool, goal: Goal | None) -> Folded:
+def cross_validate(
+    launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool, goal: Goal | None
+) -> Folded:
     """Run both passes. A plain winner that is to be kept is calibrated too."""
     source = _with_width(launcher, source)
     folds = source.split if isinstance(source.split, Folds) else None
@@ -193,7 +201,13 @@ def cross_validate(launcher: Launcher, source: FileSource, tried: Sequence[Candi
             scored["model"] | WriteModel(path, durable=False)
 
         read, ledger, result = launcher.run("Scoring the folds", wide, build)
-        choice.update({name: result[name] for name in ("winner", "recommended", "trials") if name in result and name not in choice})
+        choice.update(
+            {
+                name: result[name]
+                for name in ("winner", "recommended", "trials")
+                if name in result and name not in choice
+            }
+        )
         return Done(read, ledger, result | summed | choice, [path])
 
     done = _reaching(goal, tried[0].settings.decision, score)

@@ -19,8 +19,8 @@ from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.matching import positions, spelt_as_in, union
-from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.lifecycle.odd_cells import OddCells
+from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.stats.algebra import added, check_labels_held, rearranged, subtracted
 
 ADD_AGAIN = "Give --again (in Python, again=True) to add the same rows once more."

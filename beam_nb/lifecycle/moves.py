@@ -94,8 +94,12 @@ class Comparison:
     def of_tokens(self, spread: TokenSpread, now: np.ndarray, length: float, length_variance: float) -> Move:
         """`now` has the shares of a text's or vector's tokens. Rows that are under half as long have moved too."""
         assert spread.length is not None
-        then_sets, now_sets = (np.r_[shares, shares[:-3].sum()] for shares in (spread.shares, now if length else spread.shares))
-        n_then, n_now = (n * min(own, _MOST_TOKENS) + 1e-9 for n, own in ((self._n_then, spread.length), (self._n_now, length)))
+        then_sets, now_sets = (
+            np.r_[shares, shares[:-3].sum()] for shares in (spread.shares, now if length else spread.shares)
+        )
+        n_then, n_now = (
+            n * min(own, _MOST_TOKENS) + 1e-9 for n, own in ((self._n_then, spread.length), (self._n_now, length))
+        )
         shift, surprise = float(np.abs(now_sets - then_sets).max()), _surprise(then_sets, n_then, now_sets, n_now)
         sure_shift = float(self._beyond_chance(then_sets, now_sets).max())
         if length < spread.length / 2:

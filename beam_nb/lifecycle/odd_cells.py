@@ -14,8 +14,8 @@ from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
 from beam_nb.learn.sums import term_sums
 from beam_nb.lifecycle.counts import Counts
-from beam_nb.lifecycle.state import ModelState
 from beam_nb.lifecycle.moves import MATTERS, Comparison, least_surprise
+from beam_nb.lifecycle.state import ModelState
 from beam_nb.schema import Schema
 
 _EXAMPLES = 20  # kept for each column
@@ -48,7 +48,11 @@ class OddCells:
 
     def by_column(self, schema: Schema) -> Iterator[tuple[str, str, int]]:
         """Yield what is odd, the column's name and the number of cells."""
-        for kind, counts in (("missing", self.missing), ("unseen", self.unseen), ("out_of_range", self.below + self.above)):
+        for kind, counts in (
+            ("missing", self.missing),
+            ("unseen", self.unseen),
+            ("out_of_range", self.below + self.above),
+        ):
             yield from ((kind, schema.features[feature].name, count) for feature, count in counts.items() if count)
 
     def add(self, terms: Terms, counts: np.ndarray) -> None:
@@ -94,7 +98,9 @@ class OddCells:
         """Name the columns that matter, and have gone blank or lie mostly outside their range."""
         spreads, outside = model.spreads, self.below + self.above
         suspects = [(feature, -1, count) for feature, count in self.missing.items()]
-        suspects += [(feature, 0 if self.below[feature] > self.above[feature] else -2, n) for feature, n in outside.items()]
+        suspects += [
+            (feature, 0 if self.below[feature] > self.above[feature] else -2, n) for feature, n in outside.items()
+        ]
         named = set()
         for feature, cell, count in sorted(suspects) if self.rows >= _FEWEST_ROWS else ():
             column, share = model.schema.features[feature].column, min(count / self.rows, 1)
@@ -109,11 +115,13 @@ class OddCells:
                 continue
             named.add(name := column.input_name)
             if cell == -1:
-                problem = f"is empty in {share:.0%} of the rows, against {before:.0%} in training, and the model relies on it"
+                problem = f"is empty in {share:.0%} of the rows, against {before:.0%} in training"
             else:
                 low, high = spread.names[0].removeprefix("under "), spread.names[-2].removeprefix("over ")
                 problem = f"lies outside its training range, {low} to {high}, in {share:.0%} of the rows. Has its unit changed"
-            yield InputWarning(f"Column {quoted(name)} {problem}{'.' if cell == -1 else '?'} `beam-nb drift` tells more.", name)
+            yield InputWarning(
+                f"Column {quoted(name)} {problem}{'.' if cell == -1 else '?'} `beam-nb drift` tells more.", name
+            )
 
     def warnings(self, model: ModelState) -> list[InputWarning]:
         """The share of training rows whose value occurred just once is the share to expect (Good and Turing)."""
@@ -142,7 +150,7 @@ class OddCells:
 
 
 class OddCellCounter:
-    """Counts the odd cells of one thread's batches. Unless it is `exact`, gaps and ranges are estimated in long ones."""
+    """Counts the odd cells of one thread's batches. Unless `exact`, gaps and ranges are estimated in long ones."""
 
     def __init__(self, model: ModelState, exact: bool = False) -> None:
         self._schema, self._index, self._exact = model.schema, model.index, exact
@@ -158,7 +166,9 @@ class OddCellCounter:
 
     def _count_marked(self, batch: Batch, bag: Bag, used: np.ndarray, mark: int) -> tuple[Terms, np.ndarray]:
         places = np.flatnonzero(self._marks.of(batch.vocabulary).take(bag.ids) == mark)
-        distinct, counts = np.unique(bag.ids[places[used[bag.starts.searchsorted(places, "right") - 1]]], return_counts=True)
+        distinct, counts = np.unique(
+            bag.ids[places[used[bag.starts.searchsorted(places, "right") - 1]]], return_counts=True
+        )
         return batch.vocabulary.take(distinct), counts
 
     def count(self, batch: Batch, used: np.ndarray, into: OddCells) -> None:
@@ -173,7 +183,11 @@ class OddCellCounter:
 
         if batch.numbers.width:
             table = batch.numbers.table(some)
-            for counts, marks in ((into.missing, np.isnan(table)), (into.below, table < self._low), (into.above, table > self._high)):
+            for counts, marks in (
+                (into.missing, np.isnan(table)),
+                (into.below, table < self._low),
+                (into.above, table > self._high),
+            ):
                 if marks.any():
                     note(counts, self._schema.numbers, marks.sum(axis=0))
         for feature, (_, (starts, _, _)) in batch.texts.items():

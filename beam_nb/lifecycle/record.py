@@ -29,7 +29,9 @@ class Record:
         return cls(_today(), __version__)
 
     def tested(self, method: str, evaluation: Mapping[str, Any]) -> "Record":
-        return replace(self, test={"method": method} | {name: evaluation[name] for name in _SCORES if name in evaluation})
+        return replace(
+            self, test={"method": method} | {name: evaluation[name] for name in _SCORES if name in evaluation}
+        )
 
     def changed(self, forgets: bool) -> "Record":
         """A score depends on every row, so it could confirm a guess at one that is forgotten."""

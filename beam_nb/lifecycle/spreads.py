@@ -112,7 +112,11 @@ class Spreads:
         if len(histogram.low):
             cuts, rows, values = self._binned(histogram)
         elif count and not moments.others:
-            cuts, rows, values = np.array([0.5]), count * np.array([1 - moments.mean, moments.mean]), np.array([0.0, 1.0])
+            cuts, rows, values = (
+                np.array([0.5]),
+                count * np.array([1 - moments.mean, moments.mean]),
+                np.array([0.0, 1.0]),
+            )
         else:
             normal = float(moments.mean), float(np.sqrt(moments.variance))
             cuts, rows, values = np.zeros(0), np.array([count]), np.array(normal[:1])
@@ -232,7 +236,7 @@ class Spreads:
         return variances
 
     def other_size(self, feature: int) -> float:
-        """Return the standard deviation of what a feature adds otherwise: in pairs and trees, or as a text or vector."""
+        """Return the standard deviation of what a feature adds in pairs and trees, or as a text or vector."""
         model, term, spread = self._additive(), self._own_terms.get(feature), self.by_feature[feature]
         if not isinstance(spread, TokenSpread) or spread.length is None:
             return float(np.sqrt(self._joint_variances[feature]))

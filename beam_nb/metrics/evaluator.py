@@ -41,7 +41,7 @@ class Evaluator:
     def add(
         self, names: list[str], truth: np.ndarray, best: np.ndarray, probabilities: np.ndarray, scores: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the true classes, -1 where unknown, and the log losses. `truth` is places in `names`, which only grows."""
+        """Return the true classes, -1 where unknown, and the log losses. `truth` is places in growing `names`."""
         if self._rows > 1 << 17:
             self.evaluation()
         if new := names[len(self._classes) :]:

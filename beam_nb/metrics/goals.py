@@ -35,7 +35,10 @@ class Goal:
             chances = scores.probabilities[:, labels.index(self.label)]
             is_own = np.array([self.label in truth for truth in batch.truth(scores.rows)])
         else:
-            chances, is_own = scores.probabilities[:, labels.index(self.label)], verdict.true_classes == labels.index(self.label)
+            chances, is_own = (
+                scores.probabilities[:, labels.index(self.label)],
+                verdict.true_classes == labels.index(self.label),
+            )
         return Ranking.of(np.log(np.maximum(chances, 1e-300)) - np.log(np.maximum(1 - chances, 1e-17)), is_own)
 
     def threshold(self, ranking: Ranking) -> tuple[str | None, float]:
@@ -44,7 +47,9 @@ class Goal:
         if not cuts.own[-1]:
             raise InputError(f"--{self.measure}: no test row is {name or 'right '}for a threshold to be found on.")
         recall, precision = cuts.own / cuts.own[-1], cuts.own / np.maximum(cuts.own + cuts.others, 1)
-        reached = np.flatnonzero(cuts.possible & ((recall if self.measure == "recall" else precision) >= self.least - 1e-12))
+        reached = np.flatnonzero(
+            cuts.possible & ((recall if self.measure == "recall" else precision) >= self.least - 1e-12)
+        )
         if not len(reached):
             raise InputError(
                 f"--precision: no threshold gives a precision {name}of {self.least:g} on these rows. "

@@ -18,7 +18,9 @@ _WAITING_ROWS = 1 << 17
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    sums: dict[Any, np.ndarray]  # the rows, those whose likeliest label is right, those that are all right, and the loss
+    sums: dict[
+        Any, np.ndarray
+    ]  # the rows, those whose likeliest label is right, those that are all right, and the loss
     rankings: dict[Any, Ranking]  # of the second of two classes
 
     @classmethod

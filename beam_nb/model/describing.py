@@ -6,4 +6,6 @@ from beam_nb.report.insight import Subject
 
 def subject_of(model: ModelState) -> Subject:
     alone = model.plain() if model.fit and not model.schema.several_labels else None
-    return Subject(model.additive, alone, model.summary() | {"settings": model.settings.to_json(), "made": vars(model.record)})
+    return Subject(
+        model.additive, alone, model.summary() | {"settings": model.settings.to_json(), "made": vars(model.record)}
+    )

@@ -17,8 +17,8 @@ from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
 from beam_nb.lifecycle import changes
 from beam_nb.lifecycle.counts import Counts
-from beam_nb.lifecycle.state import ModelState
 from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
+from beam_nb.lifecycle.state import ModelState
 from beam_nb.model import archive
 from beam_nb.options import Options
 from beam_nb.sources.records import frames_of

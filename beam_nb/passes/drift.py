@@ -24,7 +24,7 @@ from beam_nb.sources.files.audit import Ledger, Receipt, lost
 from beam_nb.sources.files.scan import Consumer, Used
 
 _SKETCHED_ROWS = 256
-_FEWEST_INDEPENDENT = 50  # that rows are taken to be, however often they repeat, since a table may have few possible rows
+_FEWEST_INDEPENDENT = 50  # however often rows repeat, since a table may have few possible rows
 _CALENDAR = ("weekday", "month")  # of which a day's file has only one
 
 
@@ -52,7 +52,9 @@ class DriftSums:
 
     rows: int
     cells: np.ndarray
-    powers: np.ndarray  # by feature: the sum of a number's distances from its mean, or of a text's lengths; and of squares
+    powers: (
+        np.ndarray
+    )  # by feature: the sum of a number's distances from its mean, or of a text's lengths; and of squares
     scored: np.ndarray  # the rows that were scored, their chances of being right, and each class's probabilities
     repeats: Repeats
 
@@ -79,7 +81,11 @@ class _Counter:
     def __init__(self, model: Model, stride: int) -> None:
         spreads, index = model.spreads, model.additive.index
         self._spreads, self._index, self._stride = spreads, index, stride
-        self._session, self._hasher, self._spelling = model.additive.session(), RowHasher(model.schema), Spelling(model.schema)
+        self._session, self._hasher, self._spelling = (
+            model.additive.session(),
+            RowHasher(model.schema),
+            Spelling(model.schema),
+        )
         self._starts = starts = _starts(spreads)
         self._finder = CellFinder([spread.bins for spread in spreads.numbers], [], index)
         self._number_starts = np.array([[starts[spread.feature]] for spread in spreads.numbers], np.int32)
@@ -105,7 +111,9 @@ class _Counter:
         numbers = self._index.find(terms)
         cells = np.where(numbers < 0, self._unseen_cell[terms.features], self._cell_of_token[numbers])
         unknown = (numbers < 0) & self._is_category[terms.features]
-        cells[unknown] += np.array([self._spelling.category(text) is None for text in terms.where(unknown).texts()], bool)
+        cells[unknown] += np.array(
+            [self._spelling.category(text) is None for text in terms.where(unknown).texts()], bool
+        )
         return cells
 
     def add(self, batch: Batch, used: np.ndarray) -> None:
@@ -121,7 +129,10 @@ class _Counter:
         if self._normals:
             table = batch.numbers.table(rows)[:, [spread.bins.slot for spread in self._normals]]
             distances = np.clip(np.nan_to_num(table - [spread.values[1] for spread in self._normals]), -1e120, 1e120)
-            sums.powers[:, [spread.feature for spread in self._normals]] += distances.sum(axis=0), (distances**2).sum(axis=0)
+            sums.powers[:, [spread.feature for spread in self._normals]] += (
+                distances.sum(axis=0),
+                (distances**2).sum(axis=0),
+            )
         cell_of = self._cells.of(batch.vocabulary)
         for position, bag in enumerate(batch.bags):
             starts, ids, _ = bag.take(rows)
@@ -133,7 +144,9 @@ class _Counter:
         wanted = np.zeros(len(used), bool)
         wanted[rows] = True
         for scores in self._session.scores(batch, wanted):
-            sums.scored += np.r_[len(scores.rows), _chances_of_being_right(scores).sum(), scores.probabilities.sum(axis=0)]
+            sums.scored += np.r_[
+                len(scores.rows), _chances_of_being_right(scores).sum(), scores.probabilities.sum(axis=0)
+            ]
 
     def start_block(self) -> None:
         self._n_read = 0
@@ -159,7 +172,9 @@ class _Watching:
             yield "drift", DriftSums.total([counter.sums for counter in self._counters])
 
 
-def _move(comparison: Comparison, spread: NumberSpread | TokenSpread, counts: np.ndarray, powers: np.ndarray, n_rows: float) -> tuple[Move, np.ndarray]:
+def _move(
+    comparison: Comparison, spread: NumberSpread | TokenSpread, counts: np.ndarray, powers: np.ndarray, n_rows: float
+) -> tuple[Move, np.ndarray]:
     """Return a feature's move, and the shares of its cells now."""
     if isinstance(spread, TokenSpread) and spread.length is not None:
         now, (length, squares) = np.append(counts[:-1] / max(counts[:-1].sum(), 1), 0), powers / n_rows

@@ -1,7 +1,7 @@
 """The evaluation pass: labelled rows and a model to accuracy and its kin."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 
 from beam_nb.additive.decision import Decision
+from beam_nb.errors import InputError, InputWarning, RunError, counted, quoted_list
 from beam_nb.features.batch import Batch
 from beam_nb.features.encoder import Encoder
+from beam_nb.features.label_sets import unsplit_labels
 from beam_nb.features.segments import SegmentReader
 from beam_nb.features.spelling import Spelling
 from beam_nb.frames.frame import NumberStyle
 from beam_nb.frames.place import Locate
-from beam_nb.metrics.comparing import TOLERANCE, LossDifferences
-from beam_nb.metrics.goals import Goal
-from beam_nb.metrics.segments import Segmenter, Segments
-from beam_nb.errors import InputError, InputWarning, RunError, counted, quoted_list
-from beam_nb.features.label_sets import unsplit_labels
 from beam_nb.lifecycle.counts import check_case
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
+from beam_nb.metrics.comparing import TOLERANCE, LossDifferences
 from beam_nb.metrics.evaluation import Evaluation
+from beam_nb.metrics.goals import Goal
 from beam_nb.metrics.judging import judge_for
 from beam_nb.metrics.label_evaluation import LabelEvaluation
+from beam_nb.metrics.segments import Segmenter, Segments
 from beam_nb.model.model import Model
 from beam_nb.options import Options
 from beam_nb.passes.protocol import Handover, Result, SumsByName
@@ -139,10 +139,18 @@ def _by_value(segments: Segments, schema: Schema) -> list[dict[str, Any]]:
         spellings[name and spelling.key(name)].append(name)
     rows = []
     for shown, *others in spellings.values():
-        parts = [Segments({shown: segments.sums[one]}, {shown: segments.rankings[one]} if segments.rankings else {}) for one in (shown, *others)]
+        parts = [
+            Segments({shown: segments.sums[one]}, {shown: segments.rankings[one]} if segments.rankings else {})
+            for one in (shown, *others)
+        ]
         rows.append({"value": shown} | Segments.total(parts).figures(shown, schema.several_labels))
     numbers = np.nan_to_num(NumberStyle(".", ()).values([row["value"] or "" for row in rows]), nan=np.inf).tolist()
-    return [row for _, row in sorted(zip(numbers, rows, strict=True), key=lambda pair: (pair[0], pair[1]["value"] is None, pair[1]["value"]))]
+    return [
+        row
+        for _, row in sorted(
+            zip(numbers, rows, strict=True), key=lambda pair: (pair[0], pair[1]["value"] is None, pair[1]["value"])
+        )
+    ]
 
 
 def _unknown_labels(evaluation: Evaluation | LabelEvaluation, target: str | None) -> list[InputWarning]:

@@ -26,9 +26,9 @@ from beam_nb.learn.tuning import Candidate
 from beam_nb.lifecycle.state import rows_have_labels
 from beam_nb.metrics.calibration import Calibration
 from beam_nb.metrics.goals import Goal
+from beam_nb.metrics.judging import judge_for
 from beam_nb.metrics.ranking import Ranking
 from beam_nb.metrics.segments import Segmenter, Segments
-from beam_nb.metrics.judging import judge_for
 from beam_nb.passes.fold_terms import FoldTables, FoldTerms, FoldTermScorer, Formula
 from beam_nb.passes.protocol import total_of
 from beam_nb.report.charts import charted
@@ -197,7 +197,9 @@ class TrialScorer:
         curves = charted(models.totals.class_counts) if models.plan.detail else None
         self._judges = [judge_for(link, labels, curves) for link in links]
         self._folds = [Segmenter() for _ in candidates]
-        self._goal = models.plan.goal and models.plan.goal.among(models.totals.class_counts, models.plan.schema.several_labels)
+        self._goal = models.plan.goal and models.plan.goal.among(
+            models.totals.class_counts, models.plan.schema.several_labels
+        )
         self._rankings: list[list[Ranking]] = [[] for _ in candidates]
         self._calibrations = [Calibration()] * len(candidates)
         self._samples: list[list[tuple[np.ndarray, Any]]] = [[] for _ in candidates]

@@ -35,7 +35,9 @@ def _in_order(parts: Sequence[Any], order: np.ndarray) -> Any:
     if isinstance(parts[0], list):
         cells = list(chain(*parts))
         return [cells[row] for row in order.tolist()]
-    return pa.concat_arrays([part.dictionary_decode() if pa.types.is_dictionary(part.type) else part for part in parts]).take(order)
+    return pa.concat_arrays(
+        [part.dictionary_decode() if pa.types.is_dictionary(part.type) else part for part in parts]
+    ).take(order)
 
 
 def _joined(parts: Sequence[Columns], order: np.ndarray, shape: Columns) -> Columns:
@@ -62,7 +64,9 @@ class _Writing:
         plan = self._pass.plan
         winner = plan.candidates[plan.winner or 0]
         schema, totals = by_itself(plan.schema, plan.wide, self._totals.without(fold), winner)
-        settings = replace(winner.settings, decision=self._pass.output.decision).without(set(self._totals.labels) - set(totals.labels))
+        settings = replace(winner.settings, decision=self._pass.output.decision).without(
+            set(self._totals.labels) - set(totals.labels)
+        )
         fit = self._sums.fits[fold][winner.boosted] if winner.fitted else None
         return ModelState(Counts(schema, totals, self._sums.rows, self._sums.history), settings, fit).additive
 
@@ -73,13 +77,20 @@ class _Writing:
         def answerer(fold: str) -> Answerer:
             model = self._model_without(fold)
             focus = output.focus if output.focus in model.labels else None
-            return Answerer(model, replace(output, decision=model.decision, focus=focus, proba=output.proba or focus != output.focus))
+            return Answerer(
+                model,
+                replace(output, decision=model.decision, focus=focus, proba=output.proba or focus != output.focus),
+            )
 
         def answers(batch: Batch, used: np.ndarray) -> Iterator[Columns]:
             assert batch.folds is not None
             folds = [fold for fold in np.unique(batch.folds[used]).tolist() if batch.fold_names[fold] in tested]
             marks = [used & (batch.folds == fold) for fold in folds]
-            parts = [columns for fold, wanted in zip(folds, marks, strict=True) for columns in answerer(batch.fold_names[fold]).answers(batch, wanted)]
+            parts = [
+                columns
+                for fold, wanted in zip(folds, marks, strict=True)
+                for columns in answerer(batch.fold_names[fold]).answers(batch, wanted)
+            ]
             if parts:
                 order = np.argsort(np.concatenate(list(map(np.flatnonzero, marks))))
                 yield _joined(parts, order, predictions.no_rows())

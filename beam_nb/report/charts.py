@@ -37,7 +37,10 @@ def shortened(labels: Sequence[str], most: int) -> dict[str, str]:
     """Cut long names in the middle, and only as far as they all stay apart."""
     for width in range(most, max(map(len, labels), default=0)):
         for head in sorted(range(1, width), key=lambda head: abs(head - 0.45 * width)):
-            names = {one: one if len(one) <= width else f"{one[:head]}…{one[len(one) + head + 1 - width :]}" for one in labels}
+            names = {
+                one: one if len(one) <= width else f"{one[:head]}…{one[len(one) + head + 1 - width :]}"
+                for one in labels
+            }
             if len(set(names.values())) == len(names):
                 return names
         if width > most + 40:

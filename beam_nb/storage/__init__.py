@@ -17,6 +17,7 @@ from beam_nb.storage.local import as_private_as as as_private_as
 from beam_nb.storage.local import for_its_owner as for_its_owner
 from beam_nb.storage.objects import COPIES_AT_ONCE
 from beam_nb.storage.store import Store
+from beam_nb.storage.store import no_such_file as no_such_file
 
 _SCHEME = re.compile(r"([a-zA-Z][-a-zA-Z0-9+.]+)://")
 # By scheme: the store's module and class, and the extra that brings its library.
@@ -42,6 +43,13 @@ def store_class(scheme: str, user: str) -> type:
         return getattr(importlib.import_module(f"beam_nb.storage.{module}"), name)
     except ImportError as error:
         raise missing_extra(user, extra) from error
+
+
+def store_without_beam(path: str) -> Store:
+    """Return the store of a local path, or of one in S3 or Cloud Storage with its library's own credentials."""
+    if (scheme := scheme_of(path)) and scheme not in _OBJECT_STORES:
+        raise InputError(f"{printable(path)}: give a local path, or one that starts with s3:// or gs://.")
+    return store_class(scheme, printable(path))(None) if scheme else _DISK
 
 
 def store_of(path: str) -> Store:

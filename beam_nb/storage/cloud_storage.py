@@ -8,6 +8,7 @@ import requests
 import urllib3
 from google.api_core import exceptions
 from google.auth.exceptions import GoogleAuthError, TransportError
+from google.cloud.storage import Client
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from beam_nb.beam_internals import cloud_storage_client, delete_in_cloud_storage
@@ -49,8 +50,10 @@ def _entry(blob: Any) -> Entry:
 
 class CloudStorage(ObjectStore):
     def __init__(self, file_system: Any) -> None:
+        """Without Beam's file system, the client has the application's default credentials."""
         self._file_system = file_system
-        self._client = cloud_storage_client(file_system)
+        with _reported("gs://"):
+            self._client = cloud_storage_client(file_system) if file_system else Client(project=None)
 
     def _blob(self, path: str) -> Any:
         bucket, name = bucket_and_name(path)

@@ -1,8 +1,9 @@
 """S3 through boto3. Beam's file system makes a client for each call, and cannot write an empty object."""
 
+import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, BinaryIO
@@ -13,7 +14,7 @@ from botocore.config import Config
 from s3transfer.exceptions import RetriesExceededError
 from s3transfer.utils import S3_RETRYABLE_DOWNLOAD_ERRORS
 
-from beam_nb.beam_internals import retried, s3_settings
+from beam_nb.beam_internals import s3_settings
 from beam_nb.errors import InputError, RunError, last_line, printable
 from beam_nb.storage.objects import ObjectStore, bucket_and_name
 from beam_nb.storage.store import AccessDenied, Entry, no_such_file
@@ -62,9 +63,19 @@ def _reported(path: str) -> Iterator[None]:
         raise kind(f"{printable(path)}: {last_line(error).rstrip('.')}. Check the S3 keys and endpoint.") from error
 
 
+def _retried(call: Callable[[], bytes], errors: tuple[type[Exception], ...]) -> bytes:
+    """Call again after each of these errors, seven times in about six seconds."""
+    for attempt in range(7):
+        with suppress(*errors):
+            return call()
+        time.sleep(0.05 * 2**attempt)
+    return call()
+
+
 class S3(ObjectStore):
     def __init__(self, file_system: Any) -> None:
-        self._settings = s3_settings(file_system)
+        """Without Beam's file system, boto3 finds its own settings."""
+        self._settings = s3_settings(file_system) if file_system else {}
         self._client = _client(**self._settings)
 
     def _head(self, path: str) -> dict[str, Any]:
@@ -100,7 +111,7 @@ class S3(ObjectStore):
             return self._client.get_object(**_where(path), **request)["Body"].read()
 
         with _reported(path):
-            return retried(get, (*S3_RETRYABLE_DOWNLOAD_ERRORS, exceptions.SSLError))
+            return _retried(get, (*S3_RETRYABLE_DOWNLOAD_ERRORS, exceptions.SSLError))
 
     def read(self, path: str) -> bytes:
         return self._get(path)

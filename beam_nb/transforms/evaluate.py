@@ -110,7 +110,9 @@ class _OfKey:
 def _report(evaluation: Any, deciding: Options) -> dict[str, Any]:
     if not isinstance(evaluation, Evaluation | LabelEvaluation):  # the combine's total of nothing
         raise InputError("Evaluate got no prediction that has a label.")
-    return evaluation.to_json(Decision().updated(deciding).among(evaluation.labels, isinstance(evaluation, LabelEvaluation)))
+    return evaluation.to_json(
+        Decision().updated(deciding).among(evaluation.labels, isinstance(evaluation, LabelEvaluation))
+    )
 
 
 class Evaluate(beam.PTransform):

@@ -10,6 +10,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.naive_bayes import MultinomialNB
 from support import csv_text
 
+from beam_nb.additive.decision import Decision
 from beam_nb.metrics.evaluation import Evaluation
 from beam_nb.metrics.evaluator import Evaluator
 
@@ -52,7 +53,7 @@ def test_the_curves_and_their_error_are_scikit_learns(classes, rows):
 def test_errors_in_opposite_directions_do_not_cancel():
     # Each prediction is given 0.75 and three in four are right, but "no" always is and "yes" only half the time.
     probabilities = np.repeat([[0.75, 0.25], [0.25, 0.75]], 4, axis=0)
-    found = evaluation_of(["no", "yes"], np.repeat(["no", "yes"], [6, 2]), probabilities).to_json()
+    found = evaluation_of(["no", "yes"], np.repeat(["no", "yes"], [6, 2]), probabilities).to_json(Decision())
     assert found["calibration_error"] == 0.25
     assert [(scores["support"], scores["expected"]) for scores in found["classes"].values()] == [(6, 4), (2, 4)]
 
@@ -68,14 +69,14 @@ def test_parts_with_other_classes_in_another_order_merge_by_name():
         evaluation_of(labels[:4], truth[300:], probabilities[300:, :4]),
     ]
     for order in (parts, parts[::-1]):
-        assert_as_scikit_learn(Evaluation.total(order).to_json(), labels, truth, probabilities)
+        assert_as_scikit_learn(Evaluation.total(order).to_json(Decision()), labels, truth, probabilities)
 
 
 def test_ten_thousand_classes_take_a_few_megabytes():
     labels, truth, probabilities = random_rows(10_000, 100)
     evaluation = evaluation_of(labels, truth, probabilities, batches=10)
     assert len(pickle.dumps(evaluation)) < 4 << 20
-    expected = [scores["expected"] for scores in evaluation.to_json()["classes"].values()]
+    expected = [scores["expected"] for scores in evaluation.to_json(Decision())["classes"].values()]
     np.testing.assert_allclose(expected, probabilities.sum(axis=0))
 
 

@@ -19,9 +19,44 @@ _SIGNATURES = {
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
     "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "parquet": rb"PAR1[\x00-\x1f]",
+    "avro": rb"Obj\x01",
+    "orc": rb"ORC(?s:.{0,12})[\x00-\x08]",  # which a header such as ORCID is not
+    "arrow": rb"ARROW1\0\0|\xff{4}(?s:..)[\x00-\x0f]\0",
     "xz": rb"\xfd7zXZ\x00",
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()))
+
+
+_TYPED = {"parquet": "Parquet", "avro": "Avro", "orc": "ORC", "arrow": "Arrow"}
+_UNREAD = {
+    "a SQLite database": rb"SQLite format 3\0",
+    "a DuckDB database": rb"(?s:.{8})DUCK[\x00-\x7f]\0",
+    "an Access database": rb"\0\x01\0\0Standard (Jet|ACE)",
+    "an HDF5 file": rb"\x89HDF\r\n",
+    "a NumPy array": rb"\x93NUMPY",
+    "a Python pickle": rb"\x80[\x02-\x05]",
+    "an R data file": rb"RDX[23]\n|X\n\0\0\0[\x02\x03]",
+    "a SAS data set": rb"\0{12}\xc2\xea\x81\x60",
+    "an SPSS file": rb"\$FL[23]@",
+    "a Stata file": rb"<stata_dta>",
+    "a MATLAB file": rb"MATLAB \d\.\d MAT-file",
+    "a Feather file of version 1": rb"FEA1\0",
+    "a PDF document": rb"%PDF-\d",
+    "an image": rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a",
+    "a 7z or RAR archive": rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07",
+    "compressed with LZ4 or Snappy": rb"\x04\x22\x4d\x18|\xff\x06\0\0sNaPpY",
+}
+
+
+def refuse_other_binaries(head: bytes) -> None:
+    """Name what a file is, if it starts like one that is neither text nor in a format of ours."""
+    if (container := container_of(head)) in _TYPED:
+        raise InputError(f"this is a compressed {_TYPED[container]} file. Unpack it, since it is not read in order.")
+    if head[257:262] == b"ustar" and b"\0" in head[:257]:
+        raise InputError("this is a tar archive. Unpack it, or pack its files as a zip archive.")
+    for name, signature in _UNREAD.items():
+        if re.match(signature, head):
+            raise InputError(f"this is {name}, which beam-nb does not read. Save its rows as CSV or Parquet.")
 
 
 def container_of(head: bytes) -> str | None:
@@ -72,8 +107,8 @@ def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> An
         return io.BytesIO(sheet_as_csv(stream, sheet))
     if container and container.endswith(JSON_DOCUMENT):
         return io.BytesIO(as_json_lines(unpacked(stream, container.removesuffix(JSON_DOCUMENT))))
-    if container == "parquet":
-        raise InputError("this Parquet file cannot be read as text.")
+    if container in _TYPED:
+        raise InputError(f"this {_TYPED[container]} file cannot be read as text.")
     return io.BufferedReader(_Decompressed(stream, container)) if container and container != ZIP_MEMBER else stream
 
 

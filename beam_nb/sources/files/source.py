@@ -12,6 +12,8 @@ from beam_nb.options import Options
 from beam_nb.schema import Schema, name_key
 from beam_nb.sources.files.audit import Listing, Progress
 from beam_nb.sources.files.blocks import BLOCK_BYTES, Block, bundle, cut, cut_at_rows, grouped
+from beam_nb.sources.files.formats import format_of
+from beam_nb.sources.files.formats.base import TextFormat
 from beam_nb.sources.files.identity import context_of, place_of, stamp_of
 from beam_nb.sources.files.lakes import Lakes
 from beam_nb.sources.files.layout import File, Layout
@@ -105,7 +107,12 @@ class FileSource:
     def can_resume(self, file: File) -> bool:
         """Tell whether a file can be read from where an earlier reading ended."""
         layout = self.layout_of(file)
-        return bool(layout and not layout.whole and layout.dialect.format not in ("parquet", "documents"))
+        return bool(
+            layout
+            and not layout.whole
+            and layout.dialect.format != "documents"
+            and issubclass(format_of(layout), TextFormat)
+        )
 
     def file_groups(self) -> Iterator["Task"]:
         """Yield whole files, a task's worth at a time; and last the listing that the receipts must match."""

@@ -73,6 +73,10 @@ def encoding_of(data: bytes, place: str) -> str:
         return name
     if data.isascii():  # whatever follows an ASCII sample is taken for UTF-8, and checked row by row
         return "utf-8"
+    if not name and b"\0" in data:
+        raise InputError(
+            "this is a binary file in a format that beam-nb does not read. Save its rows as CSV or Parquet."
+        )
     if not name:
         raise InputError("this is not text in an encoding that could be recognised. Name it with --encoding.")
     warn(f"{printable(place)}: the text is not UTF-8, and {name} is a guess. Name its encoding with --encoding.")

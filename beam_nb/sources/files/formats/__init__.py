@@ -2,11 +2,14 @@
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.sources.files.formats.arff import Arff
+from beam_nb.sources.files.formats.arrow_ipc import ArrowIpc
+from beam_nb.sources.files.formats.avro import Avro
 from beam_nb.sources.files.formats.base import Format, TextFormat
 from beam_nb.sources.files.formats.delimited import Delimited, Mllib, Workbook
 from beam_nb.sources.files.formats.fasttext import FastText
 from beam_nb.sources.files.formats.json_lines import JsonLines
 from beam_nb.sources.files.formats.libsvm import Libsvm
+from beam_nb.sources.files.formats.orc import Orc
 from beam_nb.sources.files.formats.parquet import Parquet
 from beam_nb.sources.files.formats.plain import Documents, Lines
 from beam_nb.sources.files.layout import Layout
@@ -22,6 +25,9 @@ FORMATS: dict[str, type[Format]] = {
     "lines": Lines,
     "xlsx": Workbook,
     "parquet": Parquet,
+    "avro": Avro,
+    "orc": Orc,
+    "arrow": ArrowIpc,
     "documents": Documents,
 }
 

@@ -1,49 +1,18 @@
-"""Parquet. Each row group belongs to one block.
+"""Parquet. Each row group belongs to one block."""
 
-Arrow is imported on first use, which spares the other formats its start-up time.
-"""
-
-import contextlib
-import io
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any, BinaryIO
 
-from beam_nb import limits
-from beam_nb.errors import InputError, last_line
 from beam_nb.frames.frame import Frame, rows_by_column
-from beam_nb.schema import EMPTY, Dialect, NameKeys, name_key
-from beam_nb.sources.files.containers import container_of
-from beam_nb.sources.files.expected import Expected
-from beam_nb.sources.files.formats.base import BinaryFormat
-from beam_nb.sources.files.layout import File, FileSample, Layout
+from beam_nb.schema import name_key
+from beam_nb.sources.files.formats.typed import SAMPLE_ROWS, TypedFile, TypedFormat, native
 
-_SAMPLE_ROWS = 50_000
-_SAMPLE_CELLS = 1 << 20
 _DICTIONARY_ROWS = 200  # in a row group, below which a dictionary gains nothing
 _BATCH_BYTES = 64 << 20  # as stored, before compression
 _MOST_READERS = 512  # of columns that are decoded one at a time
 _TRAILER_BYTES = 8  # the footer's length, and PAR1
-
-
-@contextlib.contextmanager
-def _damage_reported() -> Iterator[None]:
-    import pyarrow as pa
-
-    try:
-        yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        if getattr(error, "errno", None) or isinstance(error, MemoryError):
-            raise
-        raise InputError(f"the Parquet file is cut off or damaged: {last_line(error)}") from error
-
-
-def _native(file: BinaryIO) -> Any:
-    """Let Arrow read an open local file by itself, which takes neither the GIL nor a copy."""
-    import pyarrow as pa
-
-    return pa.OSFile(f"/dev/fd/{file.fileno()}") if type(file) is io.BufferedReader else file
 
 
 def _with_dictionaries(parquet: Any, columns: Collection[str]) -> list[str]:
@@ -94,31 +63,32 @@ def _arrays(readers: list[Any], n_rows: int, is_last: bool) -> Iterator[tuple[st
         yield from zip(batch.schema.names, batch.columns, strict=True)
 
 
-class _Footer:
-    """What a file says of itself, which is read once for all of a thread's blocks."""
+class _ParquetFile(TypedFile):
+    title = "Parquet"
 
-    def __init__(self, file: BinaryIO) -> None:
+    def read_description(self, file: BinaryIO) -> None:
         import pyarrow.parquet as pq
 
         from beam_nb.frames.arrow_batches import declared_kinds
 
-        with _damage_reported():
-            parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
-            self._metadata = metadata = parquet.metadata
-            self.rows, self.groups = metadata.num_rows, metadata.num_row_groups
-            self.kinds = declared_kinds(parquet.schema_arrow)
-            self._sizes = [max(metadata.row_group(number).num_rows, 0) for number in range(self.groups)]
-        self._bytes = file.seek(0, io.SEEK_END)
+        parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
+        self._metadata = metadata = parquet.metadata
+        self.n_rows, self.n_parts, self.kinds = (
+            metadata.num_rows,
+            metadata.num_row_groups,
+            declared_kinds(parquet.schema_arrow),
+        )
+        self._sizes = [max(metadata.row_group(number).num_rows, 0) for number in range(self.n_parts)]
         self._dictionaries: list[str] | None = None
         self._read_groups: set[int] = set()
 
-    def groups_in(self, start: int, end: int) -> list[int]:
+    def parts_in(self, start: int, end: int) -> list[int]:
         """Return the groups that would start in a range of the file, were its rows all of one size."""
         rows = sum(self._sizes)
         return [
             number
             for number, (size, last) in enumerate(zip(self._sizes, accumulate(self._sizes), strict=True))
-            if size and start <= (last - size) * self._bytes // rows < end
+            if size and start <= (last - size) * self.size // rows < end
         ]
 
     def identifying_ranges(
@@ -133,91 +103,45 @@ class _Footer:
         names = [name for name in self.kinds if name_key(name) in wanted]
         if len(names) == len(self.kinds):
             return [(start, end)]
-        ranges = [] if start else [(self._bytes - self._metadata.serialized_size - _TRAILER_BYTES, self._bytes)]
-        with _damage_reported():
-            parquet = pq.ParquetFile(_native(file), metadata=self._metadata, buffer_size=1 << 12, pre_buffer=False)
+        ranges = [] if start else [(self.size - self._metadata.serialized_size - _TRAILER_BYTES, self.size)]
+        with self.damage_reported():
+            parquet = pq.ParquetFile(native(file), metadata=self._metadata, buffer_size=1 << 12, pre_buffer=False)
             prefixes = tuple(f"{name}." for name in names)
             numbers = [n for n, column in enumerate(parquet.schema) if f"{column.path}.".startswith(prefixes)]
-            for group in self.groups_in(start, end):
+            for group in self.parts_in(start, end):
                 if group not in self._read_groups:  # column() aborts the process on damage, which reading reports
                     next(parquet.iter_batches(1, [group], names), None)
                 for chunk in map(self._metadata.row_group(group).column, numbers):
                     first = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
-                    ranges.append((first, min(first + chunk.total_compressed_size, self._bytes)))
+                    ranges.append((first, min(first + chunk.total_compressed_size, self.size)))
         return ranges
 
-    def frames(
-        self, file: BinaryIO, groups: Sequence[int], wanted: Collection[str] | None, most: int, is_sample: bool = False
+    def read(
+        self, file: BinaryIO, parts: Sequence[int], columns: list[str], most: int, is_sample: bool
     ) -> Iterator[Frame]:
-        """Yield the rows of these groups, reading only the `wanted` columns."""
         import pyarrow.parquet as pq
 
         from beam_nb.frames.arrow_batches import frames_of_columns
 
-        columns, line = [name for name in self.kinds if wanted is None or name_key(name) in wanted], 0
         how: dict[str, Any] = {"buffer_size": 1 << 18, "pre_buffer": False, "page_checksum_verification": True}
         how["coerce_int96_timestamp_unit"] = "us"  # nanoseconds end in 2262
-        with _damage_reported():
-            opened = partial(pq.ParquetFile, _native(file), metadata=self._metadata, **how)
-            if self._dictionaries is None and groups and not is_sample:
-                self._dictionaries = _with_dictionaries(opened(), columns)
-            parquet = opened(read_dictionary=self._dictionaries)
-            for number in groups:
-                size, stored_bytes = self._sizes[number], self._metadata.row_group(number).total_byte_size
-                rows = min(most, rows_by_column(len(columns)), 1 + _BATCH_BYTES * size // (1 + max(stored_bytes, 0)))
-                # Decoding a long column at a time is twice as fast as decoding some rows of all.
-                one_by_one = not is_sample and size > _SAMPLE_ROWS and len(columns) <= _MOST_READERS
-                sets = [[name] for name in columns] if one_by_one or not columns else [columns]
-                readers = [_batches(parquet, number, names, None if rows >= size else rows) for names in sets]
-                for first in range(0, size, rows):
-                    n_rows = min(rows, size - first)
-                    yield from frames_of_columns(_arrays(readers, n_rows, first + rows >= size), n_rows, rows, line)
-                    line += n_rows
-                self._read_groups.add(number)
+        opened = partial(pq.ParquetFile, native(file), metadata=self._metadata, **how)
+        if self._dictionaries is None and parts and not is_sample:
+            self._dictionaries = _with_dictionaries(opened(), columns)
+        parquet, line = opened(read_dictionary=self._dictionaries), 0
+        for number in parts:
+            size, stored_bytes = self._sizes[number], self._metadata.row_group(number).total_byte_size
+            rows = min(most, rows_by_column(len(columns)), 1 + _BATCH_BYTES * size // (1 + max(stored_bytes, 0)))
+            # Decoding a long column at a time is twice as fast as decoding some rows of all.
+            one_by_one = not is_sample and size > SAMPLE_ROWS and len(columns) <= _MOST_READERS
+            sets = [[name] for name in columns] if one_by_one or not columns else [columns]
+            readers = [_batches(parquet, number, names, None if rows >= size else rows) for names in sets]
+            for first in range(0, size, rows):
+                n_rows = min(rows, size - first)
+                yield from frames_of_columns(_arrays(readers, n_rows, first + rows >= size), n_rows, rows, line)
+                line += n_rows
+            self._read_groups.add(number)
 
 
-class Parquet(BinaryFormat):
-    _footer: _Footer | None = None
-
-    @classmethod
-    def recognises(cls, start: bytes) -> bool:
-        return container_of(start) == "parquet"
-
-    @classmethod
-    def sample(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FileSample:
-        parquet = _Footer(opened)
-        if len(parquet.kinds) > limits.COLUMNS:
-            raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
-        layout = Layout(Dialect("parquet"), tuple(parquet.kinds), kinds=tuple(parquet.kinds.values()))
-        if expected.schema and not expected.splits:  # left to find: the order in written dates, and filled columns
-            wanted = {name_key(column.name) for column in expected.schema.columns if column.kind == "date"}
-            wanted &= {name_key(name) for name, kind in parquet.kinds.items() if not kind}
-            wanted |= {name_key(c.name) for c in expected.schema.columns if c.note == EMPTY and expected.learning}
-        else:
-            key = NameKeys(parquet.kinds)
-            ignored = {key(name) for name, family in expected.options.columns if family == "ignore"}
-            wanted = {name_key(n) for n, kind in parquet.kinds.items() if kind != "bytes" and key(n) not in ignored}
-        if expected.schema and not wanted:
-            return FileSample(layout, [], False)
-        whole = parquet.rows <= _SAMPLE_ROWS and file.size <= budget
-        count = parquet.groups if whole else min(parquet.groups, 8)
-        rows = min(4096, max(_SAMPLE_CELLS // 8 // max(len(wanted), 1), 64))
-        groups = [n * (parquet.groups - 1) // max(count - 1, 1) for n in range(count)]
-        frames = [
-            frame
-            for group in groups
-            for frame in islice(parquet.frames(opened, [group], wanted, rows, is_sample=True), None if whole else 1)
-        ]
-        return FileSample(layout, frames, whole, sum(frame.rows for frame in frames) / max(parquet.rows, 1))
-
-    def frames(
-        self, opened: BinaryIO, start: int, end: int, wanted: Collection[str] | None, most: int
-    ) -> Iterator[Frame]:
-        self._footer = footer = self._footer or _Footer(opened)
-        return footer.frames(opened, footer.groups_in(start, end), wanted, most)
-
-    def identifying_ranges(
-        self, opened: BinaryIO, start: int, end: int, columns: Collection[str]
-    ) -> list[tuple[int, int]]:
-        self._footer = footer = self._footer or _Footer(opened)
-        return footer.identifying_ranges(opened, start, end, columns)
+class Parquet(TypedFormat):
+    name, file_class = "parquet", _ParquetFile

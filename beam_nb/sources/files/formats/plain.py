@@ -25,7 +25,7 @@ from beam_nb.sources.files.streams import encoding_of, to_utf8
 
 TARGETS = ("@folder", "@stem", "@suffix")
 FILE = "file"  # the column that names each document
-_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|arff)(\.\w+)?$", re.IGNORECASE)
+_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|avro|orc|arrow|feather|xlsx|arff)(\.\w+)?$", re.IGNORECASE)
 _README = re.compile(r"(read_?me|licen[cs]e|copying)(\..*)?", re.IGNORECASE)
 
 

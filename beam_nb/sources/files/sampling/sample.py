@@ -8,7 +8,7 @@ from typing import BinaryIO
 from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.schema import Dialect
-from beam_nb.sources.files.containers import unpacked
+from beam_nb.sources.files.containers import refuse_other_binaries, unpacked
 from beam_nb.sources.files.rows import count_lines
 from beam_nb.sources.files.streams import encoding_of, line_start, to_utf8
 
@@ -72,8 +72,7 @@ def sample_of(file: BinaryIO, path: str, size: int, container: str | None, diale
         file, size = io.BytesIO(data), len(data)
     whole = complete and size <= budget
     data = file.read(size if whole else 4096)
-    if data[257:262] == b"ustar" and b"\0" in data[:257]:
-        raise InputError("this is a tar archive. Unpack it, or pack its files as a zip archive.")
+    refuse_other_binaries(data[:512])
     wide = not whole and b"\0" in data[:64]  # lines cannot be found in UTF-16 by their bytes
     if not whole:
         data = data + file.read(budget // 8 * 4) if wide else _spread(file, size, budget)

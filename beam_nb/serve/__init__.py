@@ -1,0 +1,1 @@
+"""The web service of `beam-nb serve`. It never imports Beam."""
