@@ -60,7 +60,8 @@ class SingleRowReader:
         }
         matrix = np.zeros((1, len(schema.numbers)))
         tokens = np.zeros(len(self._categories), np.int32)
-        self._numbers, self._tokens = matrix.reshape(-1).data, tokens.data
+        self._numbers: Any = matrix.reshape(-1).data
+        self._tokens = tokens.data
         self._values: list[dict[Any, tuple[int, bool]]] = [{} for _ in self._categories]
         self._gaps = (
             np.full(len(schema.numbers), np.nan).data,

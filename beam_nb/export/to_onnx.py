@@ -130,7 +130,8 @@ def converted(model: AdditiveModel) -> Any:
             "To use this model from another language, run beam-nb serve."
         )
     check_not_empty(model)
-    graph, shape = (inputs := Inputs(model)).graph, ["rows", len(model.labels)]
+    graph = (inputs := Inputs(model)).graph
+    shape: list[str | int] = ["rows", len(model.labels)]
     total = graph("Sum", *(scores_of(term, inputs) for term in parts_of(model, _TARGET, with_trees=True)))
     scores = graph("Add", graph("Div", total, float(model.link.temperature)), intercept(model))
     if isinstance(model.link, Sigmoid):

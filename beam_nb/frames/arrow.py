@@ -54,6 +54,8 @@ def _with_strings(kind: pa.DataType, is_replaced: Callable[[pa.DataType], bool])
 def without_views(array: pa.Array) -> pa.Array:
     """Few of Arrow's functions take the string_view type, which Polars and Delta Lake write."""
     kind = array.type
+    if pa.types.is_dictionary(kind):
+        return pa.DictionaryArray.from_arrays(array.indices, without_views(array.dictionary), safe=False)
     if pa.types.is_binary_view(kind):
         return array.cast(pa.large_binary())
     return array.cast(_with_strings(kind, pa.types.is_string_view)) if "string_view" in str(kind) else array
@@ -89,7 +91,8 @@ class ArrowColumn(Source):
     def __init__(self, array: pa.Array, first_id: int = 1) -> None:
         """Where a list of numbers is read as pairs, its first has the id `first_id`."""
         self._first_id = first_id
-        self.array = without_views(array.dictionary_decode() if pa.types.is_dictionary(array.type) else array)
+        array = without_views(array)
+        self.array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
         self.rows = len(array)
 
     @cached_property

@@ -6,15 +6,13 @@ effect   how far the move takes the log odds on average: the earth mover's dista
          the shift times the size of what it adds in pairs and trees. What chance explains is taken off both.
 """
 
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.lifecycle.spreads import NumberSpread, Spreads, TokenSpread
+from beam_nb.lifecycle.spreads import QUANTILES, NumberSpread, Spreads, TokenSpread
 
-MATTERS = 0.05  # in log odds
-_QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 32) for step in range(32)])
+_MATTERS = 0.05  # in log odds
 _MOST_TOKENS = 3  # of a row that count as independent of each other
 
 
@@ -40,6 +38,9 @@ class Comparison:
 
     def __init__(self, spreads: Spreads, n_rows: float) -> None:
         self._spreads, self._n_then, self._n_now = spreads, float(spreads.n_rows), n_rows
+
+    def matters(self, feature: int, move: Move) -> bool:
+        return move.effect >= _MATTERS and not self._spreads.is_ignored(feature)
 
     def _beyond_chance(self, then: np.ndarray, now: np.ndarray, errors: float = 1) -> np.ndarray:
         """Return the changes in some shares, less so many standard errors."""
@@ -81,8 +82,8 @@ class Comparison:
         else:
             deviation = old_deviation
         gap = np.sign(gap) * max(abs(gap) - (1 / self._n_then + 1 / max(n_present, 1e-9)) ** 0.5, 0)
-        values = np.r_[old_mean + old_deviation * _QUANTILES, old_mean + gap * widest + deviation * _QUANTILES]
-        even, none = np.full(len(_QUANTILES), 1 / len(_QUANTILES)), np.zeros(len(_QUANTILES))
+        values = np.r_[old_mean + old_deviation * QUANTILES, old_mean + gap * widest + deviation * QUANTILES]
+        even, none = np.full(len(QUANTILES), 1 / len(QUANTILES)), np.zeros(len(QUANTILES))
         masses = np.r_[even * (1 - then[-1]), none, then[-1]], np.r_[none, even * (1 - now[-1]), now[-1]]
         order = np.append(np.argsort(values), -1)
         return Move(

@@ -14,7 +14,7 @@ from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
 from beam_nb.learn.sums import term_sums
 from beam_nb.lifecycle.counts import Counts
-from beam_nb.lifecycle.moves import MATTERS, Comparison, least_surprise
+from beam_nb.lifecycle.moves import Comparison, least_surprise
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.schema import Schema
 
@@ -110,18 +110,18 @@ class OddCells:
             if share < before + _MUCH_MORE:
                 continue
             spread = spreads.by_feature[feature]
-            move = Comparison(spreads, self.rows).of_cell(spread, cell, share)
-            if move.effect < MATTERS or move.surprise < least_surprise(1) / 2:
+            comparison = Comparison(spreads, self.rows)
+            move = comparison.of_cell(spread, cell, share)
+            if move.surprise < least_surprise(1) / 2 or not comparison.matters(feature, move):
                 continue
             named.add(name := column.input_name)
             if cell == -1:
-                problem = f"is empty in {share:.0%} of the rows, against {before:.0%} in training"
+                problem = f"is empty in {share:.0%} of the rows, against {before:.0%} in training."
             else:
                 low, high = spread.names[0].removeprefix("under "), spread.names[-2].removeprefix("over ")
-                problem = f"lies outside its training range, {low} to {high}, in {share:.0%} of the rows. Has its unit changed"
-            yield InputWarning(
-                f"Column {quoted(name)} {problem}{'.' if cell == -1 else '?'} `beam-nb drift` tells more.", name
-            )
+                problem = f"lies outside its training range, {low} to {high}, in {share:.0%} of the rows."
+                problem += " Has its unit changed?"
+            yield InputWarning(f"Column {quoted(name)} {problem} `beam-nb drift` tells more.", name)
 
     def warnings(self, model: ModelState) -> list[InputWarning]:
         """The share of training rows whose value occurred just once is the share to expect (Good and Turing)."""

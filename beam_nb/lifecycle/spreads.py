@@ -6,6 +6,7 @@ All of it follows from the counts, so every stored model has it. Rows count once
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,14 @@ from beam_nb.lifecycle.counts import Counts
 from beam_nb.stats.histograms import Histogram
 
 RARE, UNSEEN = "(rare)", "(unseen)"
+QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 32) for step in range(32)])
 _BINS = 32
 _COMMON_COUNT, _MOST_COMMON = 5, 200
 _DEVIATIONS = 6  # from the mean: the range of a number whose model keeps no histogram
 _MOST_CLASSES = 16  # whose log odds are looked at
 _SHOWN_RANGES = 10
+# A column of noise adds up to so many standard errors by itself, and so many roots of one through trees.
+_OWN_NOISE, _TREE_NOISE, _MOST_ERROR = 3.5, 1.5, 0.07
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,12 +229,18 @@ class Spreads:
         return self.category_log_odds(spread)
 
     @cached_property
+    def _error(self) -> float:
+        """The standard error of one weight in log odds, if it is fitted to all the training rows."""
+        shares = self.class_shares[1]
+        return min(float(self.n_rows * (shares @ (1 - shares)) / 2 + 1) ** -0.5, _MOST_ERROR)
+
+    @cached_property
     def _joint_variances(self) -> np.ndarray:
         model, variances = self._additive(), np.zeros(len(self.schema.features))
         for term in model.terms:
             if isinstance(term, Forest):
                 shares = term.shares()
-                variances[: len(shares)] += term.size**2 * shares
+                variances[: len(shares)] += np.maximum(term.size**2 * shares - _TREE_NOISE**2 * self._error, 0)
             elif isinstance(term, Lookup) and len(term.axes) > 1:
                 variances[term.features] += term.size(model.link, model.training) ** 2
         return variances
@@ -243,3 +253,14 @@ class Spreads:
         rates = np.maximum(spread.counts - 1, 0) / self.n_rows
         table: Any = term.word_scores(spread.length) if isinstance(term, Text) else term.scores()[0]  # type: ignore[union-attr]
         return model.link.variance(table, model.training.shares, rates, one_of=False) ** 0.5 / model.link.temperature
+
+    def is_ignored(self, feature: int) -> bool:
+        """Whether a feature adds no more to the scores than a column of noise would."""
+        spread, variance = self.by_feature[feature], self.other_size(feature) ** 2
+        if isinstance(spread, NumberSpread) and spread.normal:
+            log_odds = self.number_log_odds(feature, spread.normal[0] + spread.normal[1] * QUANTILES)[:, :-1]
+            variance += self.class_shares[1] @ log_odds.var(axis=1)
+        elif isinstance(spread, NumberSpread) or spread.length is None:
+            log_odds = self.log_odds(spread)
+            variance += self.class_shares[1] @ (log_odds - (log_odds @ spread.shares)[:, None]) ** 2 @ spread.shares
+        return bool(variance <= (_OWN_NOISE * self._error) ** 2)

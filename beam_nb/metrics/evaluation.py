@@ -141,16 +141,12 @@ class Evaluation:
         if predicted[NO_PREDICTION]:
             result["undecided"] = predicted[NO_PREDICTION]
         if len(self.labels) == 2 and self.labels[1] in self.rankings:
-            ranking, focus = (
-                self.rankings[self.labels[1]],
-                focus_of({one: support[one] for one in self.labels}, decision),
-            )
-            result |= {"roc_auc": ranking.auc(), "positive_class": focus}
-            result["average_precision"] = (
-                ranking if focus == self.labels[1] else ranking.flipped()
-            ).average_precision()
-            if not decision and (result["roc_auc"] or 0) >= _RANKS_WELL and classes[focus]["recall"] < _SELDOM:
-                result["advice"] = _advice(str(focus), predicted[str(focus)])
+            ranking = self.rankings[self.labels[1]]
+            focus, auc = str(focus_of({one: support[one] for one in self.labels}, decision)), ranking.auc()
+            focused = ranking if focus == self.labels[1] else ranking.flipped()
+            result |= {"roc_auc": auc, "positive_class": focus, "average_precision": focused.average_precision()}
+            if not decision and (auc or 0) >= _RANKS_WELL and classes[focus]["recall"] < _SELDOM:
+                result["advice"] = _advice(focus, predicted[focus])
         if decision.threshold is not None and not decision.wanted:
             result["decided"] = 1 - predicted[NO_PREDICTION] / rows
         if detail:

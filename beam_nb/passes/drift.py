@@ -14,7 +14,7 @@ from beam_nb.features.batch import Batch, TermMap, starts_of
 from beam_nb.features.row_hashes import RowHasher
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
-from beam_nb.lifecycle.moves import MATTERS, Comparison, Move, least_surprise
+from beam_nb.lifecycle.moves import Comparison, Move, least_surprise
 from beam_nb.lifecycle.spreads import NumberSpread, Spreads, TokenSpread
 from beam_nb.model.model import Model
 from beam_nb.passes.evaluate import prepare_model
@@ -30,7 +30,7 @@ _CALENDAR = ("weekday", "month")  # of which a day's file has only one
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    """The rows of least hash, with their copies. If every one comes k times, the rows are worth 1 / k of their number."""
+    """The rows of least hash, with their copies. If each comes k times, the rows are worth 1 / k of their number."""
 
     hashes: np.ndarray
     copies: np.ndarray
@@ -52,9 +52,7 @@ class DriftSums:
 
     rows: int
     cells: np.ndarray
-    powers: (
-        np.ndarray
-    )  # by feature: the sum of a number's distances from its mean, or of a text's lengths; and of squares
+    powers: np.ndarray  # by feature: the sums of distances from a number's mean or of a text's lengths, and of squares
     scored: np.ndarray  # the rows that were scored, their chances of being right, and each class's probabilities
     repeats: Repeats
 
@@ -231,7 +229,7 @@ class DriftPass:
                 "shift": float(move.shift),
                 "effect": float(move.effect),
                 "moved": bool(move.surprise > least),
-                "drifted": bool(alarming.surprise > least and alarming.effect >= MATTERS),
+                "drifted": bool(alarming.surprise > least and comparison.matters(feature, alarming)),
             } | ({"chart": _chart(spread, now, powers, counts[:-1].sum())} if self.detail else {})
 
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model) -> Result:

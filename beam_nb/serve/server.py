@@ -27,7 +27,7 @@ class ImpatientProtocol(HttpToolsProtocol):
             _HEAD_SECONDS, self._refuse, b"408 Request Timeout", "The request came too slowly."
         )
 
-    def connection_made(self, transport: Any) -> None:  # type: ignore[override]
+    def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._wait_for_head()
 

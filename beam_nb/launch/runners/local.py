@@ -27,7 +27,7 @@ class _LocalOptions(PipelineOptions):
     """Beam parses the flags anew for each view of its options, and asks for some 200 as it builds a pipeline."""
 
     def view_as(self, cls: type) -> PipelineOptions:
-        views = vars(self).setdefault("_views", {})
+        views = self.__dict__.setdefault("_views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)
         return views[cls]

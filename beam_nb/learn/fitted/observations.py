@@ -102,7 +102,7 @@ class Observations:
         for feature in self.basis.texts:
             pairs = fit.word_pairs.get(feature, WordPairs())
             if WORD_PAIRS in (views := views_of(self.basis.schema.features[feature].column.words)):
-                jobs = [partial(self.word_pairs, feature, 1 if len(pairs.groups) else FEWEST_GROUPS)]
+                jobs: list[partial] = [partial(self.word_pairs, feature, 1 if len(pairs.groups) else FEWEST_GROUPS)]
                 jobs += [partial(self.basis.grams, feature)] if GRAMS in views else []
                 pairs = word_pairs[feature] = pairs.plus(each(call, jobs, work=8 * len(self.drawn.bag.ids))[0])
             # A pair that has too few groups without a row's own would not have been kept.

@@ -28,6 +28,11 @@ class _Type(NamedTuple):
     def converted(self, value: Any) -> Any:
         return value if value is None or self.convert is None else self.convert(value)
 
+    def array(self, values: list[Any]) -> Any:
+        import pyarrow as pa
+
+        return pa.array(list(map(self.converted, values)) if self.convert else values, self.arrow)
+
 
 def _as_text(value: Any) -> str:
     return json.dumps(value, default=str) if isinstance(value, bool | dict | list) else str(value)
@@ -127,7 +132,6 @@ class _AvroFile(TypedFile):
         self, file: BinaryIO, parts: Sequence[int], columns: list[str], most: int, is_sample: bool
     ) -> Iterator[Frame]:
         import fastavro
-        import pyarrow as pa
 
         from beam_nb.frames.arrow_batches import frames_of_columns
 
@@ -135,17 +139,9 @@ class _AvroFile(TypedFile):
         for part in parts:
             start, end = (self._block_start(file, number) for number in (part, part + 1))
             file.seek(start)
-            records = fastavro.reader(io.BytesIO(self._header + file.read(end - start)))
+            records: Iterator[Any] = fastavro.reader(io.BytesIO(self._header + file.read(end - start)))
             while rows := list(islice(records, min(most, _BATCH_ROWS))):
-                arrays = (
-                    (
-                        name,
-                        pa.array(
-                            [kind.converted(row[name]) if kind.convert else row[name] for row in rows], kind.arrow
-                        ),
-                    )
-                    for name, kind in types.items()
-                )
+                arrays = ((name, kind.array([row[name] for row in rows])) for name, kind in types.items())
                 yield from frames_of_columns(arrays, len(rows), most, line)
                 line += len(rows)
 
