@@ -32,7 +32,7 @@ _COMMON_COUNT, _MOST_COMMON = 5, 200
 _DEVIATIONS = 6  # from the mean: the range of a number whose model keeps no histogram
 _MOST_CLASSES = 16  # whose log odds are looked at
 _SHOWN_RANGES = 10
-# A column of noise adds up to so many standard errors by itself, and so many roots of one through trees.
+# A column of noise adds up to so many standard errors by itself or in a pair, and so many roots of one through trees.
 _OWN_NOISE, _TREE_NOISE, _MOST_ERROR = 3.5, 1.5, 0.07
 
 
@@ -242,7 +242,8 @@ class Spreads:
                 shares = term.shares()
                 variances[: len(shares)] += np.maximum(term.size**2 * shares - _TREE_NOISE**2 * self._error, 0)
             elif isinstance(term, Lookup) and len(term.axes) > 1:
-                variances[term.features] += term.size(model.link, model.training) ** 2
+                size = term.size(model.link, model.training)
+                variances[term.features] += max(size**2 - (_OWN_NOISE * self._error) ** 2, 0)
         return variances
 
     def other_size(self, feature: int) -> float:

@@ -98,5 +98,5 @@ def test_a_report_shows_no_column_that_the_model_leaves_out(nb, write, command):
         assert len(mistakes) == 15
         for mistake in mistakes:
             line = int(mistake.partition("a.csv, line ")[2].partition("<")[0])
-            assert mistake.startswith(f'<td class="name">{labels[line - 2]}<')
+            assert mistake.startswith(f'<td class="class">{labels[line - 2]}<')
             assert (f">{amounts[line - 2]}<" in mistake) == bool(flags)

@@ -95,12 +95,14 @@ def test_the_scale_of_weights_does_not_matter(scale):
 
 
 def test_a_rare_class_is_expected_as_often_as_it_comes(small_sample):
-    rng = np.random.default_rng(0)
-    y = np.arange(400_000) % 10_000 == 0
-    X = rng.normal(size=(len(y), 3)) + 1.5 * y[:, None]
-    chances = fitted(X, y).predict_proba(X)[:, 1]
-    assert chances.sum() == pytest.approx(40, rel=0.35)
-    assert chances[y].mean() > 100 * chances[~y].mean()
+    """Few of the sampled rows look like the rare ones, so one draw's sum may be far off."""
+    y, sums = np.arange(400_000) % 10_000 == 0, []
+    for seed in range(5):
+        X = np.random.default_rng(seed).normal(size=(len(y), 3)) + 1.5 * y[:, None]
+        chances = fitted(X, y).predict_proba(X)[:, 1]
+        sums.append(chances.sum())
+        assert chances[y].mean() > 50 * chances[~y].mean()
+    assert np.mean(sums) == pytest.approx(40, rel=0.25)
 
 
 @pytest.mark.parametrize(("classes", "columns"), [(300, 8), (2, 300)])

@@ -46,7 +46,7 @@ def assert_as_scikit_learn(found, labels, truth, probabilities):
 @pytest.mark.parametrize(("classes", "rows"), [(2, 200_000), (3, 500), (40, 500)])
 def test_the_curves_and_their_error_are_scikit_learns(classes, rows):
     labels, truth, probabilities = random_rows(classes, rows)
-    found = evaluation_of(labels, truth, probabilities, batches=7, curves=labels).to_json(detail=True)
+    found = evaluation_of(labels, truth, probabilities, batches=7, curves=labels).to_json(Decision(), detail=True)
     assert_as_scikit_learn(found, labels, truth, probabilities)
 
 

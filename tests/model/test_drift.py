@@ -58,9 +58,10 @@ def test_a_broken_column_is_named_first(model, column, change, key):
     assert found["columns"][0][key] > 0.4 > (found["columns"][0][f"{key}_in_training"] or 0)
 
 
-def test_a_move_that_does_not_matter_is_listed_without_alarm(tmp_path):
-    rows = customers(3000, 1)
-    found = drift(fit(saved(customers(6000), tmp_path / "a.csv")), rows.assign(shoe=rows.shoe + 4))
+@pytest.mark.parametrize("seed", range(5))
+def test_a_move_that_does_not_matter_is_listed_without_alarm(tmp_path, seed):
+    rows = customers(3000, 9)
+    found = drift(fit(saved(customers(6000, seed), tmp_path / "a.csv")), rows.assign(shoe=rows.shoe + 4))
     [shoe] = [column for column in found["columns"] if column["moved"]]
     assert (shoe["name"], found["drifted"]) == ("shoe", False)
     assert shoe["shift"] == pytest.approx(0.495, abs=0.03)  # of two normal curves 4 / 3 deviations apart

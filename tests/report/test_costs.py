@@ -24,7 +24,7 @@ def scored(nb, write):
 
 def table(name):
     html = Path("r.html").read_text().partition(f'id="{name}"')[2].partition("</table>")[0].partition("</thead>")[2]
-    cells = (re.findall(r"<td.*?>(.*?)</td>", row) for row in html.split("</tr>")[:-1])
+    cells = (re.findall(r"<td.*?>(.*?)</td>", row, re.DOTALL) for row in html.split("</tr>")[:-1])
     return [[re.sub(r"<.*?>|[,%]", "", cell) for cell in row] for row in cells]
 
 
@@ -56,7 +56,7 @@ def test_lift_and_targets(nb, scored):
     assert [int(row[2]) for row in table("lift")] == tenths.sum(axis=1).tolist()
     assert [float(row[4]) for row in table("lift")] == pytest.approx(tenths.mean(axis=1) / truth.mean(), abs=0.0051)
     precision, recall, _ = precision_recall_curve(truth, chances)
-    targets = [re.fullmatch(r"(.*) from (.*) recall (.*)", cell).groups() for cell in table("thresholds")[0][2:]]
+    targets = re.findall(r"([\d.]+) from ([\d.]+) recall ([\d.]+\.\d)", table("thresholds")[0][2])
     assert len(targets) == 4
     assert 0 <= 100 * precision[recall >= 0.05].max() - float(targets[-1][0]) < 10
     for wanted, threshold, left in np.array(targets, float) / [100, 1, 100]:

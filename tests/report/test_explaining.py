@@ -137,7 +137,7 @@ def test_the_reports_thresholds_reach_their_precision(nb, write):
             "train", "a.csv", "--test", "a.csv", "--family", "gaussian", "--model", "m.nb", "--report", "r.html"
         )["evaluation"]
     )
-    row = Path("r.html").read_text().partition('id="thresholds"')[2].partition('"name">1<')[2].partition("</tr>")[0]
+    row = Path("r.html").read_text().partition('id="thresholds"')[2].partition('"class">1<')[2].partition("</tr>")[0]
     steps = re.findall(r">([\d.]+) <small>recall ([\d.]+)%", row)
     for wanted, (threshold, recall) in zip((0.8, 0.9, 0.95, 0.99), steps, strict=True):
         rows = nb.lines("predict", "a.csv", "--model", "m.nb", "--threshold", threshold)

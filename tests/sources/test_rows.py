@@ -120,5 +120,5 @@ def test_values_of_every_type_and_elements_that_are_no_rows():
     numbers = Encoder(schema, "predict").encode(frame).numbers
     assert sorted(frame.faults) == [1, 3, 4, 6, 7]
     assert "not tuple" in frame.faults[4]
-    np.testing.assert_array_equal(numbers[frame.good()], [[0.1, 2], [3, np.nan], [np.nan, 1250.5], [7, np.nan]])
+    np.testing.assert_array_equal(numbers.table()[frame.good()], [[0.1, 2], [3, np.nan], [np.nan, 1250.5], [7, np.nan]])
     assert (frame.row_text(0), frame.row_text(2)) == ("0.1,2," + "?é" * 40, "3,,5")

@@ -45,7 +45,7 @@ def count_and_sum(model):
 
 def read(model, text):
     [frame] = frames_of([{"v": text}], model.schema)
-    return Encoder(model.schema, "predict").encode(frame).numbers[0, 0]
+    return Encoder(model.schema, "predict").encode(frame).numbers.table()[0, 0]
 
 
 @pytest.mark.parametrize(
