@@ -44,6 +44,8 @@ def _print(result: dict[str, Any]) -> None:
         [[one, f"{now[one]:.1%}", f"{then[one]:.1%}"] for one in largest(then, _MOST_ROWS)],
     )
     print(f"\nIf the labels still follow the old rule, expect an accuracy of {result['expected_accuracy']:.1%}.")
+    if drifted:
+        print("That holds if other kinds of row now come, but not if a column is broken or has changed its meaning.")
 
 
 def run(arguments: Namespace) -> int:

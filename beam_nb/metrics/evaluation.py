@@ -103,8 +103,13 @@ class Evaluation:
         missing = [costs.get(label, 1.0) * rows for label, rows in self.support().items()]
         return decision | {"cost": self.cost(costs), "baseline_cost": sum(missing) - max(missing)}
 
-    def to_json(self, decision: Decision, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
-        """`temperature` is one that was fitted after the scoring. Between two classes, thresholds can allow for it."""
+    def to_json(
+        self, decision: Decision, detail: bool = False, temperature: float = 1.0, focus: str | None = None
+    ) -> dict[str, Any]:
+        """`temperature` is one that was fitted after the scoring. Between two classes, thresholds can allow for it.
+
+        `focus` names the class whose average precision is wanted, in place of the one that the decision suggests.
+        """
         support, predicted = self.support(), Counter[str]()
         labels = sorted({*self.labels, *support})
         # Zeros are spelt out while the matrix is small; with many classes it would be nearly all zeros.
@@ -142,7 +147,9 @@ class Evaluation:
             result["undecided"] = predicted[NO_PREDICTION]
         if len(self.labels) == 2 and self.labels[1] in self.rankings:
             ranking = self.rankings[self.labels[1]]
-            focus, auc = str(focus_of({one: support[one] for one in self.labels}, decision)), ranking.auc()
+            if focus is None or focus not in self.labels:
+                focus = str(focus_of({one: support[one] for one in self.labels}, decision))
+            auc = ranking.auc()
             focused = ranking if focus == self.labels[1] else ranking.flipped()
             result |= {"roc_auc": auc, "positive_class": focus, "average_precision": focused.average_precision()}
             if not decision and (auc or 0) >= _RANKS_WELL and classes[focus]["recall"] < _SELDOM:

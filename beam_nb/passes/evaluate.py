@@ -194,8 +194,8 @@ class EvaluatePass:
             prepare_model(model.old, model.old_schema)
         return _Scoring(partial(_Scorer, self, schema, model))
 
-    def _against(self, sums: Mapping[str, Any], old: Model) -> dict[str, Any]:
-        scores = sums["old scores"].to_json(old.settings.decision)
+    def _against(self, sums: Mapping[str, Any], old: Model, focus: str | None) -> dict[str, Any]:
+        scores = sums["old scores"].to_json(old.settings.decision, **({"focus": focus} if focus else {}))
         tolerance = TOLERANCE * scores["log_loss"] if self.tolerance is None else self.tolerance
         return scores | sums["differences"].to_json(tolerance)
 
@@ -213,7 +213,7 @@ class EvaluatePass:
         if self.by:
             report["by"] = _by_value(sums["by"], schema)
         if isinstance(model, Rivals):
-            report["against"] = self._against(sums, model.old)
+            report["against"] = self._against(sums, model.old, report.get("positive_class"))
         if self.held_out:
             return Result(report)
         if tested.history.overlaps(History(ledger.files)):

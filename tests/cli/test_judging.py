@@ -9,7 +9,7 @@ import pytest
 from customers import customers, saved
 from scipy.stats import ttest_rel
 from sklearn import metrics
-from support import fit
+from support import ROOT, fit
 
 import beam_nb
 
@@ -136,3 +136,11 @@ def test_a_rare_class_that_is_ranked_but_never_predicted_gets_advice(nb):
     out = nb.ok("train", saved(rows, "a.csv"), "--holdout", 0.3).out
     assert "never finds it the likelier class" in out
     assert "--recall fraud=0.8 or --cost fraud=5" in out
+
+
+def test_both_models_average_precision_is_of_the_same_class(nb):
+    penguins = ROOT / "data/penguins.csv"
+    nb.ok("train", penguins, "--target", "sex", "--model", "old.nb")
+    found = nb.json("evaluate", penguins, "--model", "old.nb", "--against", "old.nb", "--threshold", "male=0.3")
+    assert found["against"]["positive_class"] == "male"
+    assert found["against"]["average_precision"] == found["average_precision"]
