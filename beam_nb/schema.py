@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -29,6 +30,15 @@ FALSE_WORDS = ("false", "no", "f", "n", "0")
 
 EMPTY = "empty"  # the note of a column that is left out because it has no values
 LIKE_A_CODE = "like a code"  # the note of a number column whose name says that it may be a category
+
+_NAME_WORD = re.compile(r"(?:UU|GU)?IDs?(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_BIRTH_WORDS = {"birth", "birthday", "birthdate", "dob", "born", "dateofbirth"}
+_ORIGIN_WORDS = _BIRTH_WORDS | {"model", "built", "build", "made", "manufacture", "release", "vintage", "founded"}
+
+
+def words_of_name(name: str) -> set[str]:
+    """Split a name such as merchantID or created_at into lower-case words."""
+    return {word.lower() for word in _NAME_WORD.findall(name)}
 
 
 def exact_name(name: str) -> str:
@@ -97,6 +107,15 @@ class Column:
     source: str = ""  # of a part of a date: the date column's name
     part: str = ""  # which of DATE_PARTS that is, or DAYS
     since: str = ""  # of DAYS: the date column that they are counted from, or else 1970
+
+    @property
+    def is_birth_date(self) -> bool:
+        return self.kind == "date" and bool(words_of_name(self.name) & _BIRTH_WORDS)
+
+    def holds_years(self, lowest: float, highest: float) -> bool:
+        """Tell whether a number with this range is the year of each row, so that later rows will lie beyond it."""
+        are_years = 1990 <= lowest <= highest <= min(lowest + 20, 2100) and lowest % 1 == highest % 1 == 0
+        return bool(are_years) and not words_of_name(self.name) & _ORIGIN_WORDS
 
     @property
     def input_name(self) -> str:

@@ -43,7 +43,8 @@ def _print(result: dict[str, Any]) -> None:
         ["Class", "Expected", "In training"],
         [[one, f"{now[one]:.1%}", f"{then[one]:.1%}"] for one in largest(then, _MOST_ROWS)],
     )
-    print(f"\nIf the labels still follow the old rule, expect an accuracy of {result['expected_accuracy']:.1%}.")
+    score = "a precision at 1" if result["several_labels"] else "an accuracy"
+    print(f"\nIf the labels still follow the old rule, expect {score} of {result['expected_accuracy']:.1%}.")
     if drifted:
         print("That holds if other kinds of row now come, but not if a column is broken or has changed its meaning.")
 

@@ -26,6 +26,8 @@ def _print(summary: dict[str, Any], arguments: Namespace) -> None:
     rows, classes = counted(summary["rows"]["used"], "row"), counted(len(summary["classes"]), noun)
     print(f"Trained on {rows} of {classes}{held}.{wrote}")
     print_model(summary)
+    if arguments.boost and not summary["trees"]:
+        print("It has no trees. They need 100 independent rows and columns of numbers or categories, and must help.")
     if "evaluation" in summary:
         print()
         print_split(summary["evaluation"])

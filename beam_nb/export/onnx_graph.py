@@ -17,6 +17,7 @@ from beam_nb.schema import DATE_PARTS, Column
 
 OUTPUTS = "label", "probabilities"
 _NO_DATE = np.iinfo(np.int64).min
+_BOOLEANS = ("true", "false", "True", "False", "TRUE", "FALSE")  # a typed column has no spelling of its own
 _HOUR, _DAY = 3600, 86400
 _TYPES = {
     "number": TensorProto.DOUBLE,
@@ -154,7 +155,9 @@ class Inputs:
         strings = input_name(source)
         if source.width:
             strings = graph("Gather", strings, column.feature - self._firsts[source.name], axis=1)
-        texts = sorted({"", *self._schema.missing_categories, *column.variants, *spellings_of(self.model, column)})
+        texts = sorted(
+            {"", *_BOOLEANS, *self._schema.missing_categories, *column.variants, *spellings_of(self.model, column)}
+        )
         cells = self._token_cells(column, texts).tolist()
         return graph(
             "LabelEncoder",

@@ -1,5 +1,6 @@
 """Turns a column of dates into the categories of its parts: the weekday, the hour and the month."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from beam_nb.errors import printable, quoted
 from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.features.batch import Bag
 from beam_nb.frames._cells import Cells
-from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, MONTH_FIRST
+from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, EPOCH, MONTH_FIRST
 from beam_nb.frames.dates import HOUR, Dates, DateStyle
 from beam_nb.frames.frame import Source
 from beam_nb.frames.zones import clock_name, offset_text
@@ -38,6 +39,16 @@ def date_faults(dates: Dates, source: Source, index: int, name: str, needs_day: 
         yield row, f"column {printable(name)}: {quoted(source.text(row, index).strip())} is not a date. {advice}"
     if needs_day:
         yield from order_faults(dates, source, index, name)
+
+
+def century_faults(dates: Dates, source: Source, index: int, name: str) -> Iterator[tuple[int, str]]:
+    """Yield the rows whose date of birth lies in the future, because its year has only two digits."""
+    tomorrow = (time.time() + 86_400) * 1e6
+    for row in np.flatnonzero(dates.having(DAY) & ~dates.having(EPOCH) & (dates.moments > tomorrow)).tolist():
+        text, year = source.text(row, index).strip(), str(np.datetime64(int(dates.moments[row]), "us").astype("M8[Y]"))
+        if year not in text:
+            advice = f"Write the years with four digits, or train with --column '{printable(name)}=ignore'."
+            yield row, f"column {printable(name)}: {quoted(text)} would be a date of birth in {year}. {advice}"
 
 
 def date_warnings(dates: Dates, style: DateStyle, column: Column, has_hour: bool) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,7 @@ from beam_nb.features._words import Tokenizer, once_each
 from beam_nb.features.batch import Bag, Batch, compacted
 from beam_nb.features.binding import NEEDED, Binding, Dated, Single
 from beam_nb.features.categories import CategoryReader
-from beam_nb.features.dates import bag_of_parts, date_faults, date_warnings, days_between
+from beam_nb.features.dates import bag_of_parts, century_faults, date_faults, date_warnings, days_between
 from beam_nb.features.label_sets import LabelSets
 from beam_nb.features.labels import Labels
 from beam_nb.features.pairs import NEGATIVE, densified, pair_faults
@@ -23,7 +23,7 @@ from beam_nb.features.spelling import Spelling
 from beam_nb.frames._typed import Numbers
 from beam_nb.frames.dates import Dates, DateStyle
 from beam_nb.frames.frame import Frame, NumberStyle, Source
-from beam_nb.schema import Repeats, Schema, Words
+from beam_nb.schema import DAYS, Repeats, Schema, Words
 
 _FIRST = np.zeros(1, np.int32)
 _EITHER_WAY = re.compile(r"[^\w.,]*[1-9]\d{0,2}[.,]\d{3}[^\w.,]*")
@@ -60,6 +60,10 @@ class Encoder:
         self._categories = CategoryReader()
         self._tokenizers: dict[int, Tokenizer] = {}
         self._date_styles = {c.name: DateStyle.of(c, schema) for c in schema.columns if c.kind == "date"}
+        subtracted = {
+            name for column in schema.columns if column.part == DAYS for name in (column.source, column.since)
+        }
+        self._give_ages = {c.name for c in schema.columns if c.name in subtracted and c.is_birth_date}
 
     def binding(self, frame: Frame) -> Binding:
         if not self._bound or self._bound[0] != frame.names:
@@ -164,6 +168,9 @@ class Encoder:
         needs_day = any(part != "hour" for part, _ in dated.parts)
         for row, reason in date_faults(dates, source, dated.place, column.name, needs_day):
             batch.frame.faults.setdefault(row, reason)
+        if column.name in self._give_ages:
+            for row, reason in century_faults(dates, source, dated.place, column.name):
+                batch.frame.faults.setdefault(row, reason)
         batch.bags.append(bag_of_parts(dates, dated.parts, column.timed, self._vocabulary))
         return dates
 

@@ -58,7 +58,12 @@ def without_views(array: pa.Array) -> pa.Array:
         return pa.DictionaryArray.from_arrays(array.indices, without_views(array.dictionary), safe=False)
     if pa.types.is_binary_view(kind):
         return array.cast(pa.large_binary())
-    return array.cast(_with_strings(kind, pa.types.is_string_view)) if "string_view" in str(kind) else array
+    if "string_view" not in str(kind):
+        return array
+    if _is_list(kind):  # whose items may be dictionaries, which Arrow cannot cast
+        starts = np.append(0, np.cumsum(_lengths(array)))
+        return pa.LargeListArray.from_arrays(starts, without_views(array.flatten()), mask=array.is_null())
+    return array.cast(_with_strings(kind, pa.types.is_string_view))
 
 
 def python_values(array: pa.Array) -> list[Any]:

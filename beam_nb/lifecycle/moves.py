@@ -36,8 +36,8 @@ def _surprise(then: np.ndarray, n_then: float, now: np.ndarray, n_now: float) ->
 class Comparison:
     """Compares `n_rows` independent rows with a model's training rows."""
 
-    def __init__(self, spreads: Spreads, n_rows: float) -> None:
-        self._spreads, self._n_then, self._n_now = spreads, float(spreads.n_rows), n_rows
+    def __init__(self, spreads: Spreads, n_rows: float, group_size: float = 1) -> None:
+        self._spreads, self._n_then, self._n_now = spreads, spreads.independent_rows(group_size), n_rows
 
     def matters(self, feature: int, move: Move) -> bool:
         return move.effect >= _MATTERS and not self._spreads.is_ignored(feature)

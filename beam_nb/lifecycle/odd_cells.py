@@ -110,6 +110,8 @@ class OddCells:
             if share < before + _MUCH_MORE:
                 continue
             spread = spreads.by_feature[feature]
+            if cell == -2 and spreads.holds_years(spread):
+                continue
             comparison = Comparison(spreads, self.rows)
             move = comparison.of_cell(spread, cell, share)
             if move.surprise < least_surprise(1) / 2 or not comparison.matters(feature, move):

@@ -62,6 +62,8 @@ class NumberSpread(Spread):
         inner = self.names[1:-2]
         if runs[-1] + 1 < len(runs):
             inner = range_names(short_numbers(self.bins.cuts[1:-1][np.flatnonzero(np.diff(runs))].tolist()))
+        if inner[-1].startswith("over "):  # which would read as if it took in the values above the range
+            inner = [*inner[:-1], f"{inner[-1].removeprefix('over ')} to {self.names[-2].removeprefix('over ')}"]
         return np.r_[0, runs + 1, runs[-1] + 2, runs[-1] + 3], [self.names[0], *inner, *self.names[-2:]]
 
 
@@ -78,13 +80,27 @@ class TokenSpread(Spread):
 
 
 class Spreads:
-    def __init__(self, counts: Counts, min_count: int, additive: Callable[[], AdditiveModel]) -> None:
+    def __init__(
+        self, counts: Counts, min_count: int, additive: Callable[[], AdditiveModel], unit: float | None
+    ) -> None:
+        """`unit` is the weight of one independent row, if a fit has measured it."""
+        self._unit = unit
         self.schema, self._min_count, self._additive = counts.schema, min_count, additive
         totals = counts.totals
         self._totals = replace(totals, entries=replace(totals.entries, packed_sums=None, slack=None))
         self._histograms = replace(totals.histograms, entries=replace(totals.histograms.entries, packed_sums=None))
         self.n_rows = counts.row_count
         self._moments = totals.moments[0] if self.schema.several_labels else totals.moments.total()
+
+    def independent_rows(self, group_size: float) -> float:
+        """Return how many rows the training rows are worth, if their groups were at least this large."""
+        return self.n_rows / max(
+            group_size, self._unit * self._additive().training.rows_per_weight if self._unit else 1
+        )
+
+    def holds_years(self, spread: Spread) -> bool:
+        column = self.schema.features[spread.feature].column
+        return isinstance(spread, NumberSpread) and column.holds_years(*spread.bins.extent)
 
     def _of_all_rows(self, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Where a row may have several labels, class 0 counts every row."""
@@ -236,28 +252,29 @@ class Spreads:
 
     @cached_property
     def _joint_variances(self) -> np.ndarray:
-        model, variances = self._additive(), np.zeros(len(self.schema.features))
+        """Of what each feature adds in pairs and trees: all of it, and what is beyond noise."""
+        model, variances = self._additive(), np.zeros((2, len(self.schema.features)))
         for term in model.terms:
             if isinstance(term, Forest):
-                shares = term.shares()
-                variances[: len(shares)] += np.maximum(term.size**2 * shares - _TREE_NOISE**2 * self._error, 0)
+                parts = term.size**2 * term.shares()
+                variances[:, : len(parts)] += parts, np.maximum(parts - _TREE_NOISE**2 * self._error, 0)
             elif isinstance(term, Lookup) and len(term.axes) > 1:
-                size = term.size(model.link, model.training)
-                variances[term.features] += max(size**2 - (_OWN_NOISE * self._error) ** 2, 0)
+                part = term.size(model.link, model.training) ** 2
+                variances[:, term.features] += [[part], [max(part - (_OWN_NOISE * self._error) ** 2, 0)]]
         return variances
 
-    def other_size(self, feature: int) -> float:
+    def other_size(self, feature: int, beyond_noise: bool = False) -> float:
         """Return the standard deviation of what a feature adds in pairs and trees, or as a text or vector."""
         model, term, spread = self._additive(), self._own_terms.get(feature), self.by_feature[feature]
         if not isinstance(spread, TokenSpread) or spread.length is None:
-            return float(np.sqrt(self._joint_variances[feature]))
+            return float(np.sqrt(self._joint_variances[int(beyond_noise), feature]))
         rates = np.maximum(spread.counts - 1, 0) / self.n_rows
         table: Any = term.word_scores(spread.length) if isinstance(term, Text) else term.scores()[0]  # type: ignore[union-attr]
         return model.link.variance(table, model.training.shares, rates, one_of=False) ** 0.5 / model.link.temperature
 
     def is_ignored(self, feature: int) -> bool:
         """Whether a feature adds no more to the scores than a column of noise would."""
-        spread, variance = self.by_feature[feature], self.other_size(feature) ** 2
+        spread, variance = self.by_feature[feature], self.other_size(feature, beyond_noise=True) ** 2
         if isinstance(spread, NumberSpread) and spread.normal:
             log_odds = self.number_log_odds(feature, spread.normal[0] + spread.normal[1] * QUANTILES)[:, :-1]
             variance += self.class_shares[1] @ log_odds.var(axis=1)

@@ -103,7 +103,7 @@ class ModelState(Counts):
 
     @cached_property
     def spreads(self) -> Spreads:
-        return Spreads(self, self.settings.min_count, lambda: self.additive)
+        return Spreads(self, self.settings.min_count, lambda: self.additive, self.fit.unit if self.fit else None)
 
     def with_decision(self, decision: Decision) -> Self:
         """Return a model that shares this one's tables, and decides in another way."""

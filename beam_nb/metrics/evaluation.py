@@ -52,7 +52,7 @@ class Evaluation:
     rankings: dict[str, Ranking] = field(default_factory=dict)
     reliability: Reliability = field(default_factory=Reliability.empty)
     mistakes: tuple[Mistake, ...] = ()  # the most confident first
-    confidence: float = 0.0  # the sum of the predicted classes' probabilities
+    confidence: float = 0.0  # the sum of the predicted classes' probabilities, or the likeliest's where there is none
 
     @classmethod
     def total(cls, parts: Sequence["Evaluation"]) -> "Evaluation":

@@ -50,7 +50,8 @@ class Evaluator:
         firsts, flat = np.arange(0, probabilities.size, len(self._labels)), probabilities.reshape(-1)
         log_odds = [_log_odds(scores, number) for number in self._ranked]
         losses = -np.log(np.maximum(np.where(classes < 0, 0, flat[firsts + classes]), LEAST_PROBABILITY))
-        confidences = np.where(best < 0, 0, flat[firsts + best])
+        confidences, is_undecided = flat[firsts + best], best < 0
+        confidences[is_undecided] = probabilities[is_undecided].max(axis=1)
         self._waiting.append((truth, best, losses, confidences, *log_odds))
         self._reliability.add(probabilities, classes)
         self._rows += len(truth)

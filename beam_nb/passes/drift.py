@@ -11,6 +11,7 @@ from beam_nb.additive.links import Scores
 from beam_nb.errors import InputError
 from beam_nb.features._runs import occurrences
 from beam_nb.features.batch import Batch, TermMap, starts_of
+from beam_nb.features.keys import GroupKey
 from beam_nb.features.row_hashes import RowHasher
 from beam_nb.features.spelling import Spelling
 from beam_nb.features.terms import Terms
@@ -30,7 +31,7 @@ _CALENDAR = ("weekday", "month")  # of which a day's file has only one
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    """The rows of least hash, with their copies. If each comes k times, the rows are worth 1 / k of their number."""
+    """The rows or groups of least hash, with their copies. Rows that come k times are worth 1 / k of their number."""
 
     hashes: np.ndarray
     copies: np.ndarray
@@ -40,6 +41,15 @@ class Repeats:
         hashes, places = np.unique(np.concatenate([part.hashes for part in parts]), return_inverse=True)
         copies = np.bincount(places, np.concatenate([part.copies for part in parts]))
         return cls(hashes[:_SKETCHED_ROWS], copies[:_SKETCHED_ROWS])
+
+    @classmethod
+    def none(cls) -> "Repeats":
+        return cls(np.zeros(0, np.uint64), np.zeros(0))
+
+    @property
+    def usual_copies(self) -> float:
+        """The mean over the rows of how many there are of each."""
+        return float(self.copies @ self.copies / self.copies.sum()) if len(self.copies) else 1.0
 
     def with_rows(self, hashes: np.ndarray) -> "Repeats":
         hashes = hashes[hashes <= self.hashes[-1]] if len(self.hashes) == _SKETCHED_ROWS else hashes
@@ -55,11 +65,13 @@ class DriftSums:
     powers: np.ndarray  # by feature: the sums of distances from a number's mean or of a text's lengths, and of squares
     scored: np.ndarray  # the rows that were scored, their chances of being right, and each class's probabilities
     repeats: Repeats
+    groups: Repeats
 
     @classmethod
     def total(cls, parts: Sequence["DriftSums"]) -> "DriftSums":
         sums: list[Any] = [sum(getattr(part, name) for part in parts) for name in ("rows", "cells", "powers", "scored")]
-        return cls(*sums, Repeats.total([part.repeats for part in parts]))  # type: ignore[call-arg]
+        sums += [Repeats.total([getattr(part, name) for part in parts]) for name in ("repeats", "groups")]
+        return cls(*sums)
 
 
 def _starts(spreads: Spreads) -> dict[int, int]:
@@ -67,10 +79,26 @@ def _starts(spreads: Spreads) -> dict[int, int]:
     return dict(zip([*spreads.by_feature, -1], starts_of(sizes).tolist(), strict=True))
 
 
-def _chances_of_being_right(scores: Scores) -> np.ndarray:
-    if scores.chosen is not None:
-        return np.where(scores.chosen, scores.probabilities, 1 - scores.probabilities).prod(axis=1)
-    return np.where(scores.best < 0, 0, scores.probabilities[np.arange(len(scores.best)), scores.best])
+def _row_shares(model: Model) -> np.ndarray:
+    return model.additive.training.class_rows / model.additive.training.n_rows
+
+
+def _to_row_shares(model: Model) -> np.ndarray | None:
+    """Weights and --prior make probabilities that of another mix of classes. Return the factors that undo that."""
+    if model.schema.several_labels:
+        return None
+    return _row_shares(model) / np.exp(model.settings.log_prior(model.labels, model.additive.training.class_weights))
+
+
+def _promised(scores: Scores, factors: np.ndarray | None) -> np.ndarray:
+    """Return the sums that are `scored`. With several labels, a row is right if its likeliest label is."""
+    chances, best = scores.probabilities, scores.best
+    if factors is None:
+        best = chances.argmax(axis=1)
+    else:
+        chances = chances * factors
+        chances /= np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+    return np.r_[len(best), chances[np.arange(len(best)), best][best >= 0].sum(), chances.sum(axis=0)]
 
 
 class _Counter:
@@ -96,13 +124,16 @@ class _Counter:
             self._unseen_cell[spread.feature] = starts[spread.feature] + len(spread.shares) - 2
         self._is_category = np.array([feature.column.kind == "category" for feature in model.schema.features])
         self._cells = TermMap(self._cells_of)
+        self._group = GroupKey(model.schema.group, ("",)) if model.schema.group else None
+        self._to_row_shares = _to_row_shares(model)
         self._n_read = 0
         self.sums = DriftSums(
             0,
             np.zeros(starts[-1], np.int64),
             np.zeros((2, len(model.schema.features))),
             np.zeros(2 + len(model.labels)),
-            Repeats(np.zeros(0, np.uint64), np.zeros(0)),
+            Repeats.none(),
+            Repeats.none(),
         )
 
     def _cells_of(self, terms: Terms) -> np.ndarray:
@@ -118,6 +149,9 @@ class _Counter:
         sums, rows = self.sums, np.flatnonzero(used).astype(np.int32)
         sums.rows += len(rows)
         sums.repeats = sums.repeats.with_rows(self._hasher.of(batch)[rows])
+        if self._group and batch.frame.find(self._group.name):
+            lots = self._group.read(batch.frame)[rows]
+            sums.groups = sums.groups.with_rows((lots[~np.isnan(lots)] * 2**63).astype(np.uint64))
         rows, self._n_read = rows[-self._n_read % self._stride :: self._stride].copy(), self._n_read + len(rows)
         if not len(rows):
             return
@@ -142,9 +176,7 @@ class _Counter:
         wanted = np.zeros(len(used), bool)
         wanted[rows] = True
         for scores in self._session.scores(batch, wanted):
-            sums.scored += np.r_[
-                len(scores.rows), _chances_of_being_right(scores).sum(), scores.probabilities.sum(axis=0)
-            ]
+            sums.scored += _promised(scores, self._to_row_shares)
 
     def start_block(self) -> None:
         self._n_read = 0
@@ -209,8 +241,9 @@ class DriftPass:
 
     def _columns(self, sums: DriftSums, model: Model) -> Iterator[dict[str, Any]]:
         spreads, starts, n_rows = model.spreads, _starts(model.spreads), sums.scored[0]
-        n_independent = min(max(sums.rows / sums.repeats.copies.min(), _FEWEST_INDEPENDENT), n_rows)
-        comparison, least = Comparison(spreads, n_independent), least_surprise(len(spreads.by_feature))
+        group_size, least = sums.groups.usual_copies, least_surprise(len(spreads.by_feature))
+        n_distinct = max(sums.rows / sums.repeats.copies.min(), _FEWEST_INDEPENDENT)
+        comparison = Comparison(spreads, min(n_distinct, sums.rows / group_size, n_rows), group_size)
         for feature, spread in sorted(spreads.by_feature.items()):
             counts, powers = sums.cells[starts[feature] :][: len(spread.shares)], sums.powers[:, feature]
             move, now = _move(comparison, spread, counts, powers, n_rows)
@@ -218,6 +251,8 @@ class DriftPass:
             alarming = move
             if model.schema.features[feature].column.part in _CALENDAR:
                 alarming = comparison.of_cell(spread, -1, missing)
+            elif spreads.holds_years(spread):  # which is bound to rise
+                alarming = comparison.of_cell(spread, *((0, now[0]) if now[0] > missing else (-1, missing)))
             yield {
                 "name": model.schema.features[feature].name,
                 "missing": float(missing),
@@ -245,7 +280,8 @@ class DriftPass:
                 "drifted": any(column["drifted"] for column in columns),
                 "columns": columns,
                 "expected": dict(zip(model.labels, shares, strict=True)),
-                "expected_in_training": dict(zip(model.labels, model.additive.training.shares.tolist(), strict=True)),
+                "expected_in_training": dict(zip(model.labels, _row_shares(model).tolist(), strict=True)),
                 "expected_accuracy": accuracy,
+                "several_labels": schema.several_labels,
             }
         )

@@ -34,6 +34,12 @@ def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".")
     """Write a value as a file would hold it."""
     if isinstance(value, str):
         return value
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return "" if np.ma.is_masked(value) else cell_text(value[()], column, first_id, decimal)
+    if isinstance(value, np.datetime64) and np.datetime_data(value.dtype)[0] == "h":
+        value = value.astype("M8[m]")
+    if hasattr(value, "to_list") and not column.pairs:  # a Series
+        value = value.to_list()
     if isinstance(value, bool | np.bool_):
         return str(int(value)) if column.kind in ("number", "sparse", "weight") else str(value).lower()
     if isinstance(value, bytes):

@@ -144,3 +144,8 @@ def test_both_models_average_precision_is_of_the_same_class(nb):
     found = nb.json("evaluate", penguins, "--model", "old.nb", "--against", "old.nb", "--threshold", "male=0.3")
     assert found["against"]["positive_class"] == "male"
     assert found["against"]["average_precision"] == found["average_precision"]
+
+
+def test_undecided_rows_keep_their_confidence(nb):
+    arguments = "cv", ROOT / "data/penguins.csv", "--target", "island", "--folds", 2
+    assert nb.json(*arguments, "--threshold", 0.9)["confidence"] == pytest.approx(nb.json(*arguments)["confidence"])

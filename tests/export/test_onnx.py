@@ -85,3 +85,10 @@ def test_a_column_may_be_named_as_an_output_is(tmp_path):
 def test_text_is_refused_naming_the_server(tmp_path):
     with pytest.raises(InputError, match=r"'note', which is text.*beam-nb serve"):
         converted(fit(saved(customers(200, text=True), tmp_path / "a.csv")).additive)
+
+
+@pytest.mark.parametrize("spelt", [str, str.lower])
+def test_a_typed_boolean_has_its_usual_spellings(tmp_path, spelt):
+    rows = customers(300).eval("plan = plan == 'basic'")
+    rows.to_parquet(tmp_path / "a.parquet")
+    assert_agrees(fit(tmp_path / "a.parquet"), rows, feed(rows.assign(plan=rows.plan.map(str).map(spelt))))

@@ -71,3 +71,23 @@ def test_the_column_of_time_keeps_its_parts_if_asked(nb):
     found = nb.json("train", "a.csv", "--time", "seen", "--column", "seen=date", "--holdout", 0.3)
     assert "seen.weekday" in [column["name"] for column in found["columns"]]
     assert found["evaluation"]["time"] == "seen"
+
+
+def test_the_year_of_a_model_acts_together_with_other_columns(nb):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"model_year": rng.integers(2018, 2026, 2000), "make": rng.choice(["a", "b"], 2000)})
+    table.assign(label=(table.model_year > 2021) ^ (table.make == "a")).to_csv("a.csv", index=False)
+    assert nb.json("train", "a.csv", "--holdout", 0.3)["evaluation"]["accuracy"] > 0.99
+
+
+@pytest.mark.parametrize("style", ["%m/%d/%y", "%d-%b-%y"])
+def test_a_short_year_of_birth_is_not_put_in_the_future(nb, style):
+    table = visits(["dob"], "D", 30_000)
+    table.loc[0, "dob"] = pd.Timestamp("2067-01-01")  # a slip that is plain to see is left alone
+    table.to_csv("a.csv", index=False)
+    nb.ok("train", "a.csv", "--model", "m.nb")
+    table.to_csv("short.csv", index=False, date_format=style)
+    for command in ("train", "evaluate"):
+        status, _, err = nb(command, "short.csv", "--model", "m.nb")
+        assert status == 2
+        assert "would be a date of birth in 2067" in err

@@ -130,3 +130,37 @@ def test_the_transform_has_a_result_for_each_window_and_classify_counts_cells(tm
     counters = pipeline.run().metrics().query(MetricsFilter().with_namespace("beam_nb"))["counters"]
     counts = {counter.key.metric.name: counter.result for counter in counters}
     assert [counts[name] for name in ("missing_bill", "unseen_plan", "out_of_range_age")] == [100] * 3
+
+
+def monthly(n_customers, seed):
+    rows = customers(n_customers, seed).assign(customer_id=[f"c{seed}-{n}" for n in range(n_customers)])
+    rows = rows.loc[rows.index.repeat(24)]
+    return rows.assign(bill=rows.bill + np.random.default_rng(seed).random(len(rows)).round(2))
+
+
+def test_a_customers_rows_are_one_piece_of_evidence(tmp_path):
+    model = fit(saved(monthly(500, 0), tmp_path / "a.csv"))
+    assert model.schema.group == "customer_id"
+    for seed in range(1, 6):
+        assert not drifted(drift(model, monthly(40, seed)))
+        assert not drifted(drift(model, customers(3000, seed)))
+    assert drifted(drift(model, monthly(40, 1).eval("age = age * 12"))) == ["age"]
+
+
+@pytest.mark.parametrize("options", [{"weight": "w"}, {"prior": "uniform"}])
+def test_what_is_expected_is_of_rows_whatever_their_weights(tmp_path, options):
+    rows, later = customers(6000), customers(6000, 1)
+    rows = rows.assign(w=np.where(rows.label == "leave", 5, 1)) if "weight" in options else rows
+    model = fit(saved(rows, tmp_path / "a.csv"), **options)
+    found = drift(model, later)
+    assert found["expected_accuracy"] == pytest.approx(np.mean(model.predict(later) == later.label), abs=0.025)
+    assert found["expected"] == pytest.approx(found["expected_in_training"], abs=0.02)
+
+
+def test_the_next_year_is_no_alarm(tmp_path):
+    rows = customers(3000).dropna().eval("year = 2026 - (80 - age) // 10").drop(columns="age")
+    model = fit(saved(rows, tmp_path / "a.csv"))
+    assert not drifted(drift(model, rows.assign(year=2027)))
+    assert drifted(drift(model, rows.assign(year=27))) == ["year"]
+    with warnings.catch_warnings(action="error"):
+        model.predict(rows.assign(year=2027))

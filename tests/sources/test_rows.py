@@ -14,11 +14,12 @@ import pytest
 from beam_nb import NaiveBayesClassifier
 from beam_nb.errors import InputError, InputWarning
 from beam_nb.features.encoder import Encoder
+from beam_nb.frames.frame import ITEM
 from beam_nb.options import Options
 from beam_nb.schema import Column, Dialect, Schema
 from beam_nb.sources.detect.rows import schema_of_rows
 from beam_nb.sources.files.sampling.survey import survey
-from beam_nb.sources.records import frame_of_records
+from beam_nb.sources.records import cell_text, frame_of_records
 
 LABEL = Options(target="label")
 
@@ -122,3 +123,16 @@ def test_values_of_every_type_and_elements_that_are_no_rows():
     assert "not tuple" in frame.faults[4]
     np.testing.assert_array_equal(numbers.table()[frame.good()], [[0.1, 2], [3, np.nan], [np.nan, 1250.5], [7, np.nan]])
     assert (frame.row_text(0), frame.row_text(2)) == ("0.1,2," + "?é" * 40, "3,,5")
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (np.array(1.5), "1.5"),
+        (np.ma.masked, ""),
+        (np.datetime64("2024-03-01T05"), "2024-03-01T05:00"),
+        (pd.Series([1, 2]), f"{ITEM}1{ITEM}2"),
+    ],
+)
+def test_values_from_numpy_and_pandas(value, text):
+    assert cell_text(value, Column("x", "number")) == text

@@ -137,3 +137,27 @@ def test_other_binary_files_are_refused_as_what_they_are(tmp_path, table, write)
         with pytest.raises(InputError, match=what):
             fit(tmp_path / name)
     assert fit(write("a.csv", "ORCID,label / 1,a / 2,b / 1,a")).labels == ["a", "b"]
+
+
+def test_lists_of_polars_categories(tmp_path):
+    rows = pl.DataFrame({"tags": [["a", "b"], None, [], ["c", None]] * 9, "label": [["x"], ["y"], ["x", "y"], []] * 9})
+    rows.write_parquet(tmp_path / "a.parquet")
+    rows.cast(pl.List(pl.Categorical)).write_ipc(tmp_path / "a.arrow")
+    assert_same_model(fit(tmp_path / "a.arrow"), fit(tmp_path / "a.parquet"))
+
+
+def test_sparks_times_without_a_zone_in_orc(tmp_path):
+    table = pa.Table.from_pandas(customers(200, dates=True)[["joined", "label"]])
+    times = table["joined"].cast(pa.timestamp("us")).combine_chunks()
+    field = pa.field("seen", pa.int64(), metadata={"spark.sql.catalyst.type": "timestamp_ntz"})
+    for own, write, name in ((field, orc.write_table, "a.orc"), (pa.field("seen", times.type), pq.write_table, "a.pq")):
+        record = pa.StructArray.from_arrays([times.view(own.type)], fields=[own])
+        write(table.set_column(0, own, times.view(own.type)).append_column("visit", record), tmp_path / name)
+    assert fit(tmp_path / "a.orc").schema.columns == fit(tmp_path / "a.pq").schema.columns
+    assert_same_model(fit(tmp_path / "a.orc"), fit(tmp_path / "a.pq"))
+
+
+def test_a_type_that_arrow_lacks_is_not_called_a_cut(tmp_path):
+    pl.DataFrame({"n": pl.Series([1, 2], dtype=pl.Int128), "label": ["a", "b"]}).write_ipc(tmp_path / "a.arrow")
+    with pytest.raises(InputError, match="a type that must be cast"):
+        fit(tmp_path / "a.arrow")

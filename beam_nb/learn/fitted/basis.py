@@ -39,6 +39,15 @@ class Basis:
         self._grams: dict[int, tuple[Vocabulary, ClassTable]] = {}
 
     @cached_property
+    def years(self) -> set[int]:
+        """The features that hold each row's year."""
+        return {
+            feature
+            for feature, number in self.numbers.items()
+            if number.bins.centres is not None and self.schema.features[feature].column.holds_years(*number.bins.extent)
+        }
+
+    @cached_property
     def numbers(self) -> dict[int, BinCounts]:
         """By feature, the number columns that have more than one value, a gap being one."""
         n_bins = int(np.clip(_MOST_CELLS // (self.n_classes * len(self.schema.numbers) or 1), _FEWEST_BINS, MOST_BINS))

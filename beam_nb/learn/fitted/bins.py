@@ -80,17 +80,6 @@ class BinCounts:
         """Two values are a category, and need only the first term."""
         return len(self.bins.cuts) > 1
 
-    @property
-    def holds_years(self) -> bool:
-        """Tell whether it has a few recent years, so that later rows will lie beyond them."""
-        (first, last), centres = self.bins.extent, self.bins.centres
-        return (
-            centres is not None
-            and first >= 1990
-            and last <= min(first + 20, 2100)
-            and np.allclose(centres, np.round(centres), rtol=1e-6)
-        )
-
     def _smoother(self) -> np.ndarray:
         return smoother(self.counts.sum(axis=0), _SMOOTHING)
 

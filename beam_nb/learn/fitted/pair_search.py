@@ -60,8 +60,7 @@ def chosen_pairs(
     probabilities = softmax(scores[:, some])
     errors = ((loss.true_classes[some] == np.arange(len(scores))[:, None]) - probabilities) * sample_weights
     # What last year did in some month or shop is no guide to next year, which would be scored as last year.
-    years = {feature for feature, number in sample.basis.numbers.items() if number.holds_years}
-    features = [feature for feature in _by_importance(design, weights, centre) if feature not in years]
+    features = [feature for feature in _by_importance(design, weights, centre) if feature not in sample.basis.years]
     candidates = list(combinations(sorted(features[:_STRONGEST_COLUMNS]), 2))
     if len(features) > _STRONGEST_COLUMNS:
         candidates += _screened(sample, rows, features[:_SCREENED_COLUMNS], errors)

@@ -58,7 +58,7 @@ def _category(sample: Observations, feature: int) -> Iterator[Input]:
 def inputs_of(sample: Observations) -> Iterator[Input]:
     for feature, number in sample.basis.numbers.items():
         bins = np.roll(np.arange(len(number.bins), dtype=np.uint8), -1)  # a gap comes first
-        if number.holds_years:  # which are kept out of the pairs too
+        if feature in sample.basis.years:  # which are kept out of the pairs too
             bins[:] = 0
         yield Input(feature, bins, bins[sample.cells[feature]])
     for feature in sample.basis.categories:

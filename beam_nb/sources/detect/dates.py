@@ -14,8 +14,7 @@ from beam_nb.frames._dates import BAD, CLOCK, DAY, DAY_FIRST, EITHER, EPOCH, MON
 from beam_nb.frames.dates import HOUR, Dates, DateStyle
 from beam_nb.frames.zones import is_known_zone, offsets_by_month
 from beam_nb.options import Options
-from beam_nb.schema import DATE_PARTS, DAYS, MISSING_NUMBERS, Column, Schema, name_key
-from beam_nb.sources.detect.ids import words_of_name
+from beam_nb.schema import DATE_PARTS, DAYS, MISSING_NUMBERS, Column, Schema, name_key, words_of_name
 from beam_nb.sources.detect.profile import Profile
 
 _MOST_GAP_WORDS = 3
@@ -23,8 +22,7 @@ _FEW_TIMES = 24
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "day", "at", "epoch", "unix", "utc", "when"}
 _TIME_WORDS |= {"created", "updated", "modified"}
 _LENGTH_WORDS = {"elapsed", "duration", "latency", "response", "cpu", "wall", "wait", "run", "total", "spent", "taken"}
-_BIRTH_WORDS = {"birth", "birthday", "birthdate", "dob", "born", "dateofbirth"}
-_MOST_SUBTRACTED = 4  # date columns
+_MOST_SUBTRACTED = 6  # date columns
 _ZONE = re.compile(r"(?i)(?:\[([\w/+-]+)\]|\d ?(?:z|utc|gmt))$")
 _SHORT_YEAR = re.compile(r"(\d\d)[-/]\d\d[-/](\d\d)\b")
 _WITHOUT_SECONDS = re.compile(r"\d\d?(:\d\d)?[^:]*")
@@ -181,9 +179,9 @@ def with_days_between(schema: Schema, options: Options) -> Schema:
 
     Other dates only grow, so by themselves they would tell nothing of later rows.
     """
-    dates = [column.name for column in schema.columns if schema.uses_day_of(column)][:_MOST_SUBTRACTED]
-    spans = [(f"{later}.{DAYS}_since_{first}", later, first) for first, later in combinations(dates, 2)]
-    spans += [(f"{name}.{DAYS}", name, "") for name in dates if len(dates) == 1 and words_of_name(name) & _BIRTH_WORDS]
+    dates = [column for column in schema.columns if schema.uses_day_of(column)][:_MOST_SUBTRACTED]
+    spans = [(f"{b.name}.{DAYS}_since_{a.name}", b.name, a.name) for a, b in combinations(dates, 2)]
+    spans += [(f"{date.name}.{DAYS}", date.name, "") for date in dates if len(dates) == 1 and date.is_birth_date]
     taken = {name_key(name) for name, _ in options.columns} | {name_key(column.name) for column in schema.columns}
     days = [
         Column(name, "number", source=source, part=DAYS, since=since)

@@ -9,10 +9,10 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from beam_nb.errors import printable, quoted, warn
+from beam_nb.schema import words_of_name
 from beam_nb.sources.detect.profile import Profile
 
 UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # scripts that are written without spaces
-_NAME_WORD = re.compile(r"(?:UU|GU)?IDs?(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _ROW_NUMBER_NAME = re.compile(r"index|row|rowid|#|no\.?", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"unnamed: 0(\.\d+)*", re.IGNORECASE)
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
@@ -23,11 +23,6 @@ _FEW_ROWS_A_VALUE, _MANY_ROWS_A_VALUE = 30, 200
 _FEW_ROWS = 20  # below this, values that all differ are no sign of an id
 _MANY_VALUES = 100
 _REPEATED = 1.2  # rows for each value
-
-
-def words_of_name(name: str) -> set[str]:
-    """Split a name such as merchantID or created_at into lower-case words."""
-    return {word.lower() for word in _NAME_WORD.findall(name)}
 
 
 def _has_id_word(name: str) -> bool:

@@ -30,7 +30,7 @@ _SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for nam
 _TYPED = {"parquet": "Parquet", "avro": "Avro", "orc": "ORC", "arrow": "Arrow"}
 _UNREAD = {
     "a SQLite database": rb"SQLite format 3\0",
-    "a DuckDB database": rb"(?s:.{8})DUCK[\x00-\x7f]\0",
+    "a DuckDB database": rb"(?s:.{8})DUCK(?s:..)\0\0",
     "an Access database": rb"\0\x01\0\0Standard (Jet|ACE)",
     "an HDF5 file": rb"\x89HDF\r\n",
     "a NumPy array": rb"\x93NUMPY",

@@ -67,7 +67,11 @@ class TypedFile(ABC):
         except (pa.ArrowException, OSError, UnicodeDecodeError, *self.damage) as error:
             if getattr(error, "errno", None) or isinstance(error, MemoryError | InputError | RunError | ImportError):
                 raise
-            raise InputError(f"the {self.title} file is cut off or damaged: {last_line(error)}") from error
+            is_unknown = isinstance(error, pa.ArrowNotImplementedError)
+            problem = (
+                "is damaged, or has a type that must be cast to another" if is_unknown else "is cut off or damaged"
+            )
+            raise InputError(f"the {self.title} file {problem}: {last_line(error)}") from error
 
     def parts_in(self, start: int, end: int) -> Sequence[int]:
         """Return the parts that would start in a range of the file, were they all of one size."""
