@@ -114,7 +114,8 @@ class Column:
 
     def holds_years(self, lowest: float, highest: float) -> bool:
         """Tell whether a number with this range is the year of each row, so that later rows will lie beyond it."""
-        are_years = 1990 <= lowest <= highest <= min(lowest + 20, 2100) and lowest % 1 == highest % 1 == 0
+        are_whole = all(abs(end - round(end, 0)) < 1e-3 for end in (lowest, highest))  # a histogram's ends are rounded
+        are_years = are_whole and lowest > 1989.5 and highest < min(lowest + 20, 2100) + 0.5
         return bool(are_years) and not words_of_name(self.name) & _ORIGIN_WORDS
 
     @property

@@ -17,8 +17,9 @@ from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.tree_inputs import inputs_of
 from beam_nb.threads import cores
 
-_ROUNDS, _PATIENCE, _RATE, _DEPTH = 500, 15, 0.1, 8
-_PENALTY, _LEAF_ROWS = 1.0, 5
+_ROUNDS, _PATIENCE, _RATE, _DEPTH = 500, 15, 0.15, 8
+_PENALTY, _LEAF_ROWS, _NOISE_GAIN = 0.4, 5, 12.0
+_NOISE_ROWS = 4000  # on which the noise is measured
 _ROW_SHARE, _COLUMN_SHARE = 0.6, 0.7  # that choose a tree's cuts
 _MOST_CUTTING_ROWS = 100_000
 _MOST_COLUMNS = 64  # for one tree
@@ -40,6 +41,28 @@ def _folded(sums: np.ndarray, n_outputs: int, random: np.random.Generator) -> np
     fold[outputs, sets], fold[n_outputs + outputs, _MOST_OUTPUTS + sets] = random.choice([-1, 1], n_outputs), 1
     fold[2 * n_outputs, 2 * _MOST_OUTPUTS] = 1
     return sums @ fold
+
+
+def _leaf_values(totals: np.ndarray, sums: np.ndarray, n_outputs: int) -> np.ndarray:
+    """Return the Newton steps of a tree's leaves, whose rows add up to `totals`. `sums` are those of some rows.
+
+    From the root down, each cut counts for gain / (gain + what noise would gain), so weak ones fade. The noise goes by
+    the squared gradients over the Hessians, which is near 1 while the labels are uncertain, and 0 once they are learnt.
+    """
+    gradients, hessians = slice(n_outputs), slice(n_outputs, 2 * n_outputs)
+    noise = _NOISE_GAIN * (np.square(sums[:, gradients]).sum() / (sums[:, hessians].sum() + 1e-9)) ** 2
+    levels = [totals]
+    while len(levels[0]) > 1:
+        levels.insert(0, levels[0][::2] + levels[0][1::2])
+    nodes = np.concatenate(levels)  # those under node n are 2n + 1 and 2n + 2
+    steps = nodes[:, gradients] / (nodes[:, hessians] + _PENALTY)
+    changes = (steps[1:] - steps[: LEAVES - 1].repeat(2, axis=0)).reshape(LEAVES - 1, 2, n_outputs)
+    gains = (changes**2 * nodes[1:, hessians].reshape(changes.shape)).sum(axis=(1, 2), keepdims=True)
+    changes *= gains / (gains + noise + 1e-9)
+    values = steps[:1]
+    for first in 2 ** np.arange(_DEPTH) - 1:
+        values = (values[:, None] + changes[first : 2 * first + 1]).reshape(-1, n_outputs)
+    return values
 
 
 class Booster:
@@ -126,10 +149,11 @@ class Booster:
 
         grown: list[tuple[np.ndarray, ...]] = []
         least_loss, n_best, best_scores = sum(map(add_leaves, runs)), 0, scores[n_fitted:].copy()
-        while n_fitted and len(grown) < n_rounds and len(grown) - n_best <= _PATIENCE:
+        patience = _PATIENCE * (3 if n_rows <= _REFIT_ROWS else 1)  # the loss of a few held-out rows is erratic
+        while n_fitted and len(grown) < n_rounds and len(grown) - n_best <= patience:
             splits = self._splits(sums, n_fitted, random, at_random=len(grown) % 2 == 1)
             totals = np.asarray(sum(self._each(4 * n_rows, sum_leaves, runs)))
-            values = _RATE * totals[:, :n_outputs] / (totals[:, n_outputs : 2 * n_outputs] + _PENALTY)
+            values = _RATE * _leaf_values(totals, sums[: n_fitted : 1 + n_fitted // _NOISE_ROWS], n_outputs)
             grown.append((splits, values, totals[:, 2 * n_outputs]))
             loss = sum(self._each(4 * n_rows * n_outputs, add_leaves, runs))
             if n_fitted == n_rows or loss < least_loss - 1e-5 * (n_rows - n_fitted):
