@@ -47,10 +47,12 @@ PIECES = [
 ]
 
 
-def parquet(rng):
+def typed(rng, kind):
     """Typed numbers and dictionaries with gaps, uncompressed so that damage reaches the values."""
+    import fastavro
     import pyarrow as pa
     import pyarrow.parquet as pq
+    from pyarrow import feather
 
     def column(values, kind):
         return pa.array([rng.choice([*values, *[None] * has_gaps]) for _ in range(rows)], kind)
@@ -59,14 +61,21 @@ def parquet(rng):
     columns = [column("ab", "string"), column(["x", "Zürich", ""], "string"), column([-0.5, 3, 1e30], "double")]
     columns += [column([0, 1, 100], rng.choice(["int8", "uint16", "int64", "float"])) for _ in range(rng.randrange(9))]
     table = pa.table(columns, ["label", *(f"x{n}" for n in range(1, len(columns)))])
-    pq.write_table(table, file := io.BytesIO(), compression="none", row_group_size=rng.choice([5, 99]))
+    file, part_rows = io.BytesIO(), rng.choice([5, 99])
+    if kind == "parquet":
+        pq.write_table(table, file, compression="none", row_group_size=part_rows)
+    elif kind == "arrow":
+        feather.write_feather(table, file, compression="uncompressed", chunksize=part_rows)
+    else:
+        fields = [{"name": name, "type": ["null", "string", "long", "double"]} for name in table.column_names]
+        fastavro.writer(file, {"type": "record", "name": "row", "fields": fields}, table.to_pylist(), sync_interval=99)
     return file.getvalue()
 
 
 def damaged(rng):
-    kind = rng.choice(["text"] * 6 + ["parquet", "gzip"])
+    kind = rng.choice(["text"] * 7 + ["parquet", "arrow", "avro", "gzip"])
     text = rng.choice(SEEDS).encode() * rng.choice([1, 1, 3])
-    data = bytearray(parquet(rng) if kind == "parquet" else gzip.compress(text) if kind == "gzip" else text)
+    data = bytearray(text if kind == "text" else gzip.compress(text) if kind == "gzip" else typed(rng, kind))
     if kind != "text":
         for _ in range(rng.choice([0, 1, 3])):
             data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
@@ -104,9 +113,11 @@ def fuzz(seed, seconds, path):
         )
         options = {
             "encoding": rng.choice([None, "utf-8", "latin-1"]),
-            "plain": rng.random() < 0.5,
+            rng.choice(["plain", "plain", "boost"]): rng.random() < 0.7,
             "date_order": rng.choice([None, "dmy", "mdy"]),
-            **rng.choice([{}, {}, vars(words)]),
+            **rng.choice(
+                [{}, {}, {name: getattr(words, name) for name in ("tokens", "ngrams", "binary", "hash_bits")}]
+            ),
         }
         files += 1
         DateStyle("dmy", ("NA",)).read_texts(data.decode(errors="replace").replace("\n", ",").split(","))
@@ -125,6 +136,7 @@ def fuzz(seed, seconds, path):
             row |= {c.name: rng.choice([0, -1e300, 0.125]) for c in model.schema.inputs if c.kind == "number"}
             model.explain_many([row], rng.choice([None, 2]))
             chances = model.predict_proba([row])
+            model.predict_one(row)
             assert ((chances >= 0) & (chances <= 1)).all()
             assert model.schema.several_labels or np.isclose(chances.sum(), 1)
         except InputError:

@@ -21,6 +21,9 @@ def assert_close(first, second):
         assert first.keys() == second.keys()
         for key in first:
             assert_close(first[key], second[key])
+    elif isinstance(first, list):
+        for pair in zip(first, second, strict=True):
+            assert_close(*pair)
     else:
         assert first == (pytest.approx(second, abs=1e-6) if isinstance(first, float) else second)
 

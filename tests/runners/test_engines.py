@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from alike import assert_close, assert_parts_hold, assert_predicts_alike, assert_trains_alike, without_jobs
+from customers import customers, saved
 from engines import Engine, free_port, listening, program, run, wait_for
 from support import ROOT, assert_same_model
 
@@ -103,3 +104,17 @@ def test_the_flink_command_runs_with_prism_as_its_job_server(tmp_path):
         wait_for(lambda: listening(port), "Prism")
         engine.flags = [*(ROOT / "pipelines/flink.args").read_text().split(), f"--job_endpoint=localhost:{port}"]
         assert_trains_alike(engine, ROOT / "data/penguins.csv", "--target", "species", "--holdout", "0.2")
+
+
+def test_trees_drift_and_comparison(engine):
+    saved(customers(3000, text=True, dates=True), "a.csv")
+    saved(customers(1000, 1, text=True, dates=True).eval("age = age + 5"), "b.csv")
+    assert_trains_alike(engine, "a.csv", "--boost")
+    run("train", "a.csv", "--model=new.nb", "--column=age=ignore")
+    for arguments in (["drift"], ["evaluate", "--against=new.nb", "--by=plan", "--recall=leave=0.8"]):
+        here, there = (
+            subprocess.run(program(*arguments, "b.csv", "--model=here.nb", "--json", *flags), capture_output=True)
+            for flags in ([], engine.flags)
+        )
+        assert here.returncode == there.returncode == (3 if arguments == ["drift"] else 0), there.stderr
+        assert_close(json.loads(here.stdout), json.loads(there.stdout))

@@ -206,7 +206,7 @@ def test_the_report_in_a_browser(write, tmp_path):
         assert page.locator("script").count() == 0
         assert page.inner_text("#accuracy") == "98.0%"
         shown = {text.replace("\x1b", "\\x1b") for text in NASTY}
-        assert set(page.locator("#classes td.name").all_text_contents()) == shown
+        assert set(page.locator("#classes td.class").all_text_contents()) == shown
         assert set(NASTY[:4]) < set(page.locator("#information td.name").all_text_contents())
         assert page.locator("#mistakes tr").count() == 2
         assert page.locator("polyline").first.bounding_box()["width"] > 100

@@ -3,13 +3,14 @@
 import json
 import subprocess
 import sys
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import deltalake
 import pandas as pd
 import pytest
-from engines import program, run
+from engines import free_port, program, run, wait_for
 from faults import FaultyProxy
 from support import ROOT, assert_same_model
 
@@ -138,3 +139,19 @@ def test_what_is_missing_or_forbidden_is_named(s3):
         error = run(*command, path := s3.put("keys/a.csv", PENGUINS.read_bytes()), env=wrong, status=2).stderr
         assert path in error
         assert "Check the S3 keys" in error
+
+
+def test_the_server_follows_a_model_in_a_bucket(s3):
+    def target():
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/model") as reply:
+            return json.load(reply)["target"]
+
+    port, model = free_port(), "s3://bucket/served/m.nb"
+    run("train", PENGUINS, "--target=species", f"--model={model}", env=s3.environment)
+    with subprocess.Popen(program("serve", model, f"--port={port}"), env=s3.environment) as server:
+        try:
+            assert wait_for(target, "the server") == "species"
+            run("train", PENGUINS, "--target=sex", f"--model={model}", env=s3.environment)
+            wait_for(lambda: target() == "sex", "the new model", 30)
+        finally:
+            server.terminate()

@@ -5,6 +5,7 @@ Arrow is imported on first use, which spares the other formats its start-up time
 
 import contextlib
 import io
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
@@ -22,6 +23,7 @@ from beam_nb.sources.files.layout import File, FileSample, Layout
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 1 << 20
 _SAMPLE_PLACES = 8
+_MOST_EXPANSION = 100_000  # of a file's size, that one of its columns could need in memory
 
 
 def native(file: BinaryIO) -> Any:
@@ -65,7 +67,10 @@ class TypedFile(ABC):
         try:
             yield
         except (pa.ArrowException, OSError, UnicodeDecodeError, *self.damage) as error:
-            if getattr(error, "errno", None) or isinstance(error, MemoryError | InputError | RunError | ImportError):
+            if getattr(error, "errno", None) or isinstance(error, InputError | RunError | ImportError):
+                raise
+            asked = max(map(int, re.findall(r"\d+", str(error))), default=0)
+            if isinstance(error, MemoryError) and asked < _MOST_EXPANSION * self.size:  # or else a length is damaged
                 raise
             is_unknown = isinstance(error, pa.ArrowNotImplementedError)
             problem = (
