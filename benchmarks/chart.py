@@ -4,7 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-COLOURS = {"wc -l": "#b4bbc4", "beam-nb": "#2563b0", "DuckDB": "#d9a40b", "Polars": "#1d8a5b"}
+TITLES = {"fitted": "beam-nb", "beam-nb": "--plain"}
+COLOURS = {"wc -l": "#b4bbc4", "fitted": "#2563b0", "beam-nb": "#7fa8dc", "DuckDB": "#d9a40b", "Polars": "#1d8a5b"}
 LEFT, WIDTH, BAR = 150, 500, 15
 
 
@@ -18,7 +19,7 @@ def main() -> None:
         for tool, colour in COLOURS.items():
             if seconds := outcome["median_seconds"].get(tool):
                 length = WIDTH * seconds / longest
-                shapes.append(f'<text x="{LEFT - 6}" y="{top + 11}" text-anchor="end">{tool}</text>')
+                shapes.append(f'<text x="{LEFT - 6}" y="{top + 11}" text-anchor="end">{TITLES.get(tool, tool)}</text>')
                 shapes.append(f'<rect x="{LEFT}" y="{top}" width="{length:.1f}" height="{BAR - 2}" fill="{colour}"/>')
                 shapes.append(f'<text x="{LEFT + length + 5:.1f}" y="{top + 11}">{seconds:.1f}</text>')
                 top += BAR

@@ -87,6 +87,20 @@ def _one_row(folder: Path, data: Path) -> Iterator[Row]:
         yield f"`predict_one` on a dict of adult {' '.join(flags)}".strip(), ours, "LightGBM on coded numbers", theirs
 
 
+def _many_trees(folder: Path, data: Path) -> Iterator[Row]:
+    """Both have as many trees, and score a DataFrame. LightGBM may use every core."""
+    import lightgbm
+
+    [(train, _)] = write_splits("flights", data, folder)
+    features, labels = read_split(train)
+    rows = features.astype(dict.fromkeys(features.select_dtypes(exclude="number"), "category"))
+    model = beam_nb.load(_trained(train, "--boost"))
+    settings, n_trees = {"objective": "binary", "verbose": -1}, model.summary()["trees"]
+    peer = lightgbm.train(settings, lightgbm.Dataset(rows, labels == labels[0]), n_trees)
+    ours, theirs = _a_call((model.predict_proba, [rows]), (peer.predict, [rows]))
+    yield f"`predict_proba` on {len(rows):,} flights, with {n_trees} trees", ours, "LightGBM", theirs
+
+
 def _many_files(folder: Path) -> Iterator[Row]:
     WORKLOADS["mixed"].write(one := folder / "one.csv", FILES * ROWS_A_FILE / WORKLOADS["mixed"].full_rows)
     (many := folder / "many").mkdir()
@@ -120,6 +134,7 @@ def main() -> None:
             _starting(Path(name)),
             _one_row(Path(name), data),
             _one_message(Path(name), data),
+            _many_trees(Path(name), data),
             _many_files(Path(name)),
         ):
             for task, ours, other, theirs in rows:

@@ -63,7 +63,8 @@ TOOL_NAMES = ("wc", "beam-nb", *(peer.name for peer in PEERS))
 # Timed with --commands, as ratios to TRAIN. A row here is a column in the report.
 OTHER_COMMANDS = {
     "fitted": OwnCommand("fitted", "train {file} {target} --model {scratch}/m.nb"),
-    # These three need `fitted` before them.
+    # These four need `fitted` before them.
+    "drift": OwnCommand("drift", "drift {file} --model {fitted}"),
     "evaluate": OwnCommand("evaluate", "evaluate {file} --model {fitted}"),
     "predict": OwnCommand("predict", "predict {file} --model {fitted} --output {scratch}/predictions.csv"),
     "explain": OwnCommand("--explain 3", "predict {file} --model {fitted} --output {scratch}/p.csv --explain 3"),

@@ -9,6 +9,16 @@
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+/* Gives the system back what lies free in the heaps of threads that have ended, which no later thread may reuse. */
+static inline void nb_trim(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
 
 static void nb_free(void *array) {
     size_t *block = array ? (size_t *)((char *)array - NB_HEADER) : NULL;

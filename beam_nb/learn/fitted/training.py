@@ -14,6 +14,7 @@ from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.boosting import Booster
 from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.fitting import Fitted, Fitting
+from beam_nb.learn.fitted.kernels._heap import release_free_memory
 from beam_nb.learn.fitted.losses import Weights
 from beam_nb.learn.fitted.margins import Margins
 from beam_nb.learn.fitted.observations import Observations
@@ -21,6 +22,7 @@ from beam_nb.learn.fitted.regression import Limits, fitted_weights
 from beam_nb.learn.fitted.sample import Sample, row_keys
 from beam_nb.threads import each
 
+_LARGE_SAMPLE_BYTES = 16 << 20
 _MANY_ROWS = 20_000  # from which a seventh of the groups is held out, and not a quarter
 _FEWEST_ROWS = 100  # independent ones; with fewer, the blend would be fitted to chance
 
@@ -80,6 +82,8 @@ def _spread(scores: np.ndarray, basis: Basis) -> float:
 
 def first_fits(basis: Basis, drawn: Sample) -> tuple[list[Fit], Observations]:
     """Return the default fit and then, if the schema asks for them, one with trees; and the weights' sample."""
+    if drawn.nbytes > _LARGE_SAMPLE_BYTES:  # then the pass has freed some hundreds of megabytes
+        release_free_memory()
     sample = Observations(basis, drawn.usual_part())
     fitting, held_share = Fitting(sample), 1 / 4 if len(sample.labels) <= _MANY_ROWS else 1 / 7
     has_margins = fitting.texts and sample.weights.sum() / sample.unit >= _FEWEST_ROWS

@@ -1,0 +1,9 @@
+"""The C heap."""
+
+cdef extern from "native/memory.h" nogil:
+    void nb_trim()
+
+
+def release_free_memory():
+    with nogil:
+        nb_trim()
