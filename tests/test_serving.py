@@ -104,7 +104,7 @@ def test_replies_are_those_of_predict(server, nb, write, kind):
     )
     rows = rows.astype(dict.fromkeys(rows.select_dtypes("datetime"), str))
     if kind in ("several labels", "undecided"):
-        rows["label"] += np.where(rows.age > 60, "|senior", "")
+        rows["label"] += np.where(rows.age > 60, "|50% sénior", "")
     options = {
         "plain": kind == "plain",
         "boost": kind == "boosted",

@@ -10,6 +10,7 @@ import os
 import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
@@ -19,12 +20,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.serve import metrics
 from beam_nb.serve.following import FollowedModel
 from beam_nb.serve.replies import Replier
+from beam_nb.serve.server import HAS_ARRIVED
 from beam_nb.write.escape import json_text
 from beam_nb.write.output import Output
 
@@ -52,13 +55,16 @@ def _too_large() -> HTTPException:
 
 
 async def body_of(request: Request) -> bytes:
-    if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
+    if HAS_ARRIVED not in request.scope and int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
         raise _too_large()
     pieces, size, deadline = [], 0, time.monotonic() + _BODY_SECONDS
     while True:
         try:
-            async with asyncio.timeout(min(PATIENCE_SECONDS, deadline - time.monotonic())):
+            if HAS_ARRIVED in request.scope:  # a timer would take as long as scoring a row
                 message = await request.receive()
+            else:
+                async with asyncio.timeout(min(PATIENCE_SECONDS, deadline - time.monotonic())):
+                    message = await request.receive()
         except TimeoutError:
             raise HTTPException(408, "The body came too slowly.", {"Connection": "close"}) from None
         if message["type"] != "http.request":
@@ -89,6 +95,14 @@ def _asked_for(request: Request) -> Output:
     return Output("jsonl", explain=counts.get("explain", 0), top=counts.get("top", 0))
 
 
+def _check_token(request: Request, token: bytes) -> None:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), token):
+        raise HTTPException(
+            401, "Send the server's token as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
+        )
+
+
 def _answered(replier: Replier, body: bytes, output: Output) -> Response:
     rows = _parsed(body)
     if not isinstance(rows, dict | list):
@@ -111,28 +125,30 @@ def _answered(replier: Replier, body: bytes, output: Output) -> Response:
         raise HTTPException(400, str(error)) from None
 
 
-def guarded(path: str, handler: Handler, token: bytes | None, methods: list[str]) -> Route:
-    """Check the token, count the request, and turn any failure into a reply."""
+@dataclass(frozen=True)
+class Guarded:
+    """An endpoint that checks the token, counts the request, and turns any failure into a reply."""
 
-    async def endpoint(request: Request) -> Response:
-        start = time.perf_counter()
+    path: str
+    handler: Handler
+    token: bytes | None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, start = Request(scope, receive), time.perf_counter()
         try:
-            if token:
-                scheme, _, given = request.headers.get("authorization", "").partition(" ")
-                if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), token):
-                    raise HTTPException(
-                        401, "Send the server's token as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
-                    )
-            response = await handler(request)
+            if self.token:
+                _check_token(request, self.token)
+            response = await self.handler(request)
         except HTTPException as error:
             response = _refusal(request, error)
         except Exception as error:  # whose own message may quote a row
             _LOG.error("%s in\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
             response = _json('{"error": "The server failed. Its log says where."}', 500)
-        metrics.count_request(path, response.status_code, time.perf_counter() - start)
-        return response
+        metrics.count_request(self.path, response.status_code, time.perf_counter() - start)
+        await response(scope, receive, send)
 
-    return Route(path, endpoint, methods=methods)
+    def route(self, method: str) -> Route:
+        return Route(self.path, self, methods=[method])
 
 
 def application() -> Starlette:
@@ -166,9 +182,9 @@ def application() -> Starlette:
         yield
 
     routes = [
-        guarded("/predict", predict, token, ["POST"]),
-        guarded("/health", health, None, ["GET"]),
-        guarded("/model", model, token, ["GET"]),
-        guarded("/metrics", counts, token, ["GET"]),
+        Guarded("/predict", predict, token).route("POST"),
+        Guarded("/health", health, None).route("GET"),
+        Guarded("/model", model, token).route("GET"),
+        Guarded("/metrics", counts, token).route("GET"),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _refusal}, lifespan=lifespan)

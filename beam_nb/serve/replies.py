@@ -14,7 +14,6 @@ from beam_nb.write.escape import json_text
 from beam_nb.write.output import Output
 
 _ROWS_AT_ONCE = 1000
-_ENCODER = json.JSONEncoder(allow_nan=False, check_circular=False)
 _NO_OBJECT = "a row must be a JSON object."
 
 
@@ -22,12 +21,15 @@ class Replier:
     """It may be used from any number of threads."""
 
     def __init__(self, model: Model) -> None:
-        schema, self.model, self._labels = model.schema, model, model.labels
+        schema, self.model = model.schema, model
         self._names, self._spelling = [feature.name for feature in schema.features], Spelling(schema)
         self._roles = {
             schema.key(column.name): column.kind for column in schema.columns if column.kind in ("id", "target")
         }
         self._role_of_name: dict[str, str | None] = {}
+        self._label_texts = [*map(json.dumps, model.labels), "null"]
+        chances = ", ".join(f"{text.replace('%', '%%')}: %r" for text in self._label_texts[:-1])
+        self._answer = f'"prediction": %s, "probability": %r, "probabilities": {{{chances}}}}}'
         model.additive.session()
         pairs = {"pairs": [figures for _, figures in pairs_of(model.additive)]} if model.fit else {}
         self.description = json_text(model.summary() | pairs | {"made": vars(model.record)})
@@ -57,17 +59,16 @@ class Replier:
             reply["label"] = self._spelling.label(str(label))
         scores = session.scores_of(rows)
         [chances], [best] = scores.probabilities.tolist(), scores.best.tolist()
-        reply["prediction"] = self.model.predictions_of(scores)[0]
-        reply["probability"] = max(chances) if best < 0 else chances[best]
-        reply["probabilities"] = dict(zip(self._labels, chances, strict=True))
+        prediction = (
+            self._label_texts[best] if scores.chosen is None else json.dumps(self.model.predictions_of(scores)[0])
+        )
+        answer = self._answer % (prediction, max(chances) if best < 0 else chances[best], *chances)
         metrics.ROWS.inc()
-        for kind, features in (("missing", reader.missing()), ("unseen", reader.unseen)):
-            for feature in features:
-                metrics.cells(kind, self._names[feature]).inc()
-        try:
-            return _ENCODER.encode(reply)
-        except ValueError:  # an id that is NaN
-            return json_text(reply)
+        for feature in reader.missing():
+            metrics.cells("missing", self._names[feature]).inc()
+        for feature in reader.unseen:
+            metrics.cells("unseen", self._names[feature]).inc()
+        return f"{json_text(reply)[:-1]}, {answer}" if reply else f"{{{answer}"
 
     def _reply(self, prediction: dict[str, Any]) -> dict[str, Any]:
         given = self._given(prediction.pop("row"))

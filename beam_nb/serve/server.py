@@ -6,6 +6,7 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+HAS_ARRIVED = "beam_nb.has_arrived"  # is in the scope of a request whose body needs no waiting for
 _HEAD_SECONDS = 5
 _HEAD_BYTES = 1 << 16
 _LAST_REQUESTS_SECONDS = 90  # that those in flight get after SIGTERM
@@ -40,6 +41,10 @@ class ImpatientProtocol(HttpToolsProtocol):
             self._timer.cancel()
         self._timer = self._head_bytes = None
         super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self.scope[HAS_ARRIVED] = True  # type: ignore[literal-required]
+        super().on_message_complete()
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
