@@ -55,3 +55,11 @@ def test_every_kind_of_format_2_scores_as_it_did_and_can_be_saved_anew(then, tmp
         np.testing.assert_allclose(model.predict_proba(rows), then["probabilities"], rtol=0, atol=1e-9)
         for why, weights in zip(model.explain_many(rows, 3), then["weights"], strict=True):
             assert [feature["weight"] for feature in why["features"]] == pytest.approx(weights, abs=1e-9)
+
+
+def test_format_3_keeps_its_trees_margins_days_and_sample():
+    stored, then = beam_nb.load(FOLDER / "format-3.nb"), rows_of("format-3.csv")
+    chances = [[float(row[f"p_{label}"]) for label in stored.labels] for row in then]
+    np.testing.assert_allclose(stored.predict_proba(then), chances, rtol=1e-9)
+    assert stored.summary()["trees"]
+    assert stored.forget(then[:5]).summary()["sample_rows"] == stored.summary()["sample_rows"] - 5
