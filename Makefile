@@ -17,7 +17,7 @@ test-floors: .venv/tools .cache/floors/installed
 
 # Installed as a user would, not in place, and apart: the gcp extra makes Beam slower to import.
 test-runners: .venv-runners/installed .venv-worker/installed .cache/prism .cache/seaweedfs
-	.venv-runners/bin/pytest -q -rs -n 2 --dist loadfile -o pythonpath=tests tests/runners
+	.venv-runners/bin/pytest -q -rs -o pythonpath=tests tests/runners
 
 # The parsers, built with AddressSanitizer, on SECONDS of damaged files from SEED.
 SECONDS ?= 30

@@ -46,6 +46,10 @@ class FoldSums(Handover):
     history: History
     models: FoldModels | None = field(default=None, repr=False)  # built once in each process
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A Dask worker may be asked for these sums after it has built its models, which cannot travel."""
+        return vars(self) | {"models": None}
+
 
 class _FoldCounter:
     """Sums and samples by class and fold. A fitted model of all rows gets a sample of its own.
