@@ -6,6 +6,7 @@ from typing import Any
 from beam_nb import storage
 from beam_nb.cli.console import print_table
 from beam_nb.cli.job import ALARM, Job
+from beam_nb.cli.tables import print_rest
 from beam_nb.errors import counted, printable, quoted_list
 from beam_nb.model.file import load
 from beam_nb.report.charts import largest
@@ -36,8 +37,7 @@ def _print(result: dict[str, Any]) -> None:
     ]
     if rows:
         print_table(["Moved", "", "Effect on log odds", "Shift", "Missing", "Unseen", "Out of range"], rows, left=2)
-    if len(moved) > _MOST_ROWS:
-        print(f"... and {len(moved) - _MOST_ROWS:,} more; --json lists them all.")
+    print_rest(len(rows), len(moved))
     now, then = result["expected"], result["expected_in_training"]
     print_table(
         ["Class", "Expected", "In training"],

@@ -14,7 +14,7 @@ _NAMED_PAIRS = 3
 _LINE_WIDTH = 72
 
 
-def _rest(shown: int, total: int) -> None:
+def print_rest(shown: int, total: int) -> None:
     if total > shown:
         print(f"... and {total - shown:,} more; --json lists them all.")
 
@@ -58,7 +58,7 @@ def print_model(summary: dict[str, Any]) -> None:
         ["Label" if several else "Class", "Rows", "Share"],
         [[label, f"{classes[label]:,}", f"{classes[label] / total:.1%}"] for label in labels],
     )
-    _rest(len(labels), len(classes))
+    print_rest(len(labels), len(classes))
     groups = defaultdict(list)
     for column in summary["columns"]:
         groups[_form(column, summary["fitted"])].append(column["name"])
@@ -103,7 +103,7 @@ def _print_by_class(classes: dict[str, Any], noun: str) -> list[str]:
         for label in labels
     ]
     print_table([noun, "Precision", "Recall", "F1", "Rows", "Expected"], rows)
-    _rest(len(labels), len(classes))
+    print_rest(len(labels), len(classes))
     return labels
 
 
@@ -117,7 +117,7 @@ def print_segments(heading: str, names: list[str], segments: list[dict[str, Any]
         for name, scores in zip(names[:_MOST_ROWS], segments, strict=False)
     ]
     print_table([heading, *(title for title, _ in forms.values())], rows)
-    _rest(len(rows), len(segments))
+    print_rest(len(rows), len(segments))
 
 
 def _print_of_several_labels(result: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ from beam_nb.features.terms import Terms
 from beam_nb.learn.sums import term_sums
 from beam_nb.lifecycle.counts import Counts
 from beam_nb.lifecycle.moves import Comparison, least_surprise
+from beam_nb.lifecycle.spreads import of_all_rows
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.schema import Schema
 
@@ -77,7 +78,7 @@ class OddCells:
         """Find them among the rows that `part` counted, by the columns of `model`."""
         odd, schema, totals = cls(part.row_count), part.schema, part.totals
         for feature, sums, counts in term_sums(totals, schema.features_of("category")):
-            counts = sums.by_term(np.where(sums.classes == 0, counts, 0) if schema.several_labels else counts)
+            counts = sums.by_term(of_all_rows(schema, sums.classes, counts))
             is_unseen = _marks(model.schema, model.index, sums.terms) == _UNSEEN
             odd.add(sums.terms.where(is_unseen), counts[is_unseen])
             odd.missing[feature] = odd.rows - int(counts.sum())
@@ -152,10 +153,10 @@ class OddCells:
 
 
 class OddCellCounter:
-    """Counts the odd cells of one thread's batches. Unless `exact`, gaps and ranges are estimated in long ones."""
+    """Counts the odd cells of one thread's batches."""
 
-    def __init__(self, model: ModelState, exact: bool = False) -> None:
-        self._schema, self._index, self._exact = model.schema, model.index, exact
+    def __init__(self, model: ModelState) -> None:
+        self._schema, self._index = model.schema, model.index
         self._low, self._high = model.spreads.ranges
         self._has_categories = bool(model.schema.features_of("category"))
         self._marks = TermMap(self._mark)
@@ -173,10 +174,11 @@ class OddCellCounter:
         )
         return batch.vocabulary.take(distinct), counts
 
-    def count(self, batch: Batch, used: np.ndarray, into: OddCells) -> None:
+    def count(self, batch: Batch, used: np.ndarray, into: OddCells, exact: bool = False) -> None:
+        """Unless `exact`, gaps and ranges are estimated in a long batch."""
         rows = np.flatnonzero(used)
         into.rows += len(rows)
-        some = rows if self._exact or len(rows) < _MANY_ROWS else rows[::_STRIDE]
+        some = rows if exact or len(rows) < _MANY_ROWS else rows[::_STRIDE]
         scale = len(rows) / max(len(some), 1)
 
         def note(counts: Counter[int], features: Sequence[int], found: np.ndarray) -> None:

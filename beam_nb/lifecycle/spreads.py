@@ -23,6 +23,7 @@ from beam_nb.additive.tokens import TokenTerm
 from beam_nb.learn.fitted.sample import ROWS
 from beam_nb.learn.tokens import counted_tokens
 from beam_nb.lifecycle.counts import Counts
+from beam_nb.schema import Schema
 from beam_nb.stats.histograms import Histogram
 
 RARE, UNSEEN = "(rare)", "(unseen)"
@@ -79,6 +80,11 @@ class TokenSpread(Spread):
     length: float | None  # of a text or vector: its tokens in a row. The shares are then of tokens, and none is a gap.
 
 
+def of_all_rows(schema: Schema, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Keep the entries that count each row once. Where a row may have several labels, those are of class 0."""
+    return np.where(classes == 0, values, 0) if schema.several_labels else values
+
+
 class Spreads:
     def __init__(
         self, counts: Counts, min_count: int, additive: Callable[[], AdditiveModel], unit: float | None
@@ -102,10 +108,6 @@ class Spreads:
         column = self.schema.features[spread.feature].column
         return isinstance(spread, NumberSpread) and column.holds_years(*spread.bins.extent)
 
-    def _of_all_rows(self, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Where a row may have several labels, class 0 counts every row."""
-        return np.where(classes == 0, values, 0) if self.schema.several_labels else values
-
     @cached_property
     def ranges(self) -> np.ndarray:
         """The lowest and the highest training value, by slot."""
@@ -119,7 +121,7 @@ class Spreads:
 
     def _binned(self, histogram: Histogram) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the cuts, and each bin's rows and mean value."""
-        counts = np.add.reduceat(self._of_all_rows(histogram.classes, histogram.weights), histogram.starts[:-1])
+        counts = np.add.reduceat(of_all_rows(self.schema, histogram.classes, histogram.weights), histogram.starts[:-1])
         bins = equal_bins(counts, _BINS)
         rows = np.bincount(bins, counts)
         means = np.bincount(bins, counts * (histogram.low / 2 + histogram.high / 2)) / rows
@@ -180,7 +182,7 @@ class Spreads:
     def tokens(self) -> list[TokenSpread]:
         known = self._additive().index.tokens
         return [
-            self._tokens(known[tokens.feature], sums.by_term(self._of_all_rows(sums.classes, sums.sums)))
+            self._tokens(known[tokens.feature], sums.by_term(of_all_rows(self.schema, sums.classes, sums.sums)))
             for tokens, sums in counted_tokens(self.schema, self._totals, 1)
         ]
 
@@ -211,7 +213,7 @@ class Spreads:
         return classes, shares[classes] / shares[classes].sum()
 
     def _as_log_odds(self, scores: np.ndarray) -> np.ndarray:
-        """Turn the largest classes' scores into what each gains on the others, and pad a gap's with 0."""
+        """Turn the largest classes' scores into what each gains on the others."""
         model, shares = self._additive(), self.class_shares[1]
         if model.schema.several_labels:
             return scores

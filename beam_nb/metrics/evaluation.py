@@ -96,7 +96,7 @@ class Evaluation:
         """Add up the mistakes, each at the cost of missing its true class, or at 1."""
         return sum(costs.get(true, 1.0) * count for (true, guess), count in self.confusion.items() if true != guess)
 
-    def _priced(self, decision: dict[str, Any]) -> dict[str, Any]:
+    def priced(self, decision: dict[str, Any]) -> dict[str, Any]:
         """To a decision's JSON that has costs, add that of the mistakes and that of the best constant answer."""
         if not (costs := decision.get("costs")):
             return decision
@@ -170,4 +170,4 @@ class Evaluation:
                 },
                 "mistakes": [mistake._asdict() | mistake.place._asdict() for mistake in self.mistakes],
             }
-        return result | self._priced(decision.to_json())
+        return result | self.priced(decision.to_json())

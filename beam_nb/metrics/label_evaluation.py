@@ -88,7 +88,7 @@ class LabelEvaluation:
     def support(self) -> Counter[str]:
         return self._of_each("support")
 
-    def _priced(self, decision: dict[str, Any]) -> dict[str, Any]:
+    def priced(self, decision: dict[str, Any]) -> dict[str, Any]:
         """To a decision's JSON that has costs, add that of the mistakes and that of the best constant answer."""
         if not (costs := decision.get("costs")):
             return decision
@@ -104,7 +104,9 @@ class LabelEvaluation:
         """It keeps no mistakes, so it has none to find in their files."""
         return self
 
-    def to_json(self, decision: Decision, detail: bool = False, temperature: float = 1.0) -> dict[str, Any]:
+    def to_json(
+        self, decision: Decision, detail: bool = False, temperature: float = 1.0, focus: str | None = None
+    ) -> dict[str, Any]:
         support, predicted, hits, expected = map(self._of_each, ("support", "predicted", "hits", "expected"))
         result: dict[str, Any] = {
             "rows": self.rows,
@@ -127,4 +129,4 @@ class LabelEvaluation:
                 for label in sorted({*self.labels, *support})
             },
         }
-        return result | {"macro_f1": macro_f1(result["classes"], predicted)} | self._priced(decision.to_json())
+        return result | {"macro_f1": macro_f1(result["classes"], predicted)} | self.priced(decision.to_json())

@@ -61,7 +61,7 @@ class Model(ModelState):
         """Return this thread's encoder and scoring session."""
         if not hasattr(self._threads, "scorer"):
             self._threads.scorer = Encoder(self.schema, "predict"), self.additive.session()
-            self._threads.odd_cells = OddCellCounter(self), OddCellCounter(self, exact=True)
+            self._threads.odd_cells = OddCellCounter(self)
         return self._threads.scorer
 
     def _scored(self, rows: Any, labels: bool = False) -> Iterator[tuple[Batch, Scores]]:
@@ -73,13 +73,13 @@ class Model(ModelState):
                 raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
             frame.raise_first_fault()
             batch.warn()
-            self._threads.odd_cells[0].count(batch, is_good := frame.good(), odd)
+            self._threads.odd_cells.count(batch, is_good := frame.good(), odd)
             yield from ((batch, scores) for scores in session.scores(batch, is_good))
         odd.warn(self)
 
     def count_odd_cells(self, batch: Batch, into: OddCells) -> None:
         """Count exactly the gaps, unseen values and numbers out of range in a batch of this thread's encoder."""
-        self._threads.odd_cells[1].count(batch, batch.frame.good(), into)
+        self._threads.odd_cells.count(batch, batch.frame.good(), into, exact=True)
 
     def single_row_reader(self) -> tuple[SingleRowReader | None, Session]:
         """Return this thread's reader of single rows, if the model's columns allow one, and its scoring session."""

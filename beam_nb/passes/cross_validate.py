@@ -221,6 +221,6 @@ class ScoreFolds:
 
     def _figures(self, trial: Trial) -> dict[str, float]:
         scores = trial.evaluation
-        priced = scores.to_json(self._decision(trial)) if self._decision(trial).costs else {}
+        priced = scores.priced(self._decision(trial).to_json())
         figures = {"accuracy": scores.correct / scores.rows, "log_loss": scores.loss / scores.rows}
         return figures | ({"cost": priced["cost"]} if "cost" in priced else {})

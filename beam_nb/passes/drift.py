@@ -112,7 +112,7 @@ class _Counter:
             RowHasher(model.schema),
             Spelling(model.schema),
         )
-        self._starts = starts = _starts(spreads)
+        starts = _starts(spreads)
         self._finder = CellFinder([spread.bins for spread in spreads.numbers], [], index)
         self._number_starts = np.array([[starts[spread.feature]] for spread in spreads.numbers], np.int32)
         self._normals = [spread for spread in spreads.numbers if spread.normal]

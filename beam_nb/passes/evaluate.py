@@ -195,7 +195,7 @@ class EvaluatePass:
         return _Scoring(partial(_Scorer, self, schema, model))
 
     def _against(self, sums: Mapping[str, Any], old: Model, focus: str | None) -> dict[str, Any]:
-        scores = sums["old scores"].to_json(old.settings.decision, **({"focus": focus} if focus else {}))
+        scores = sums["old scores"].to_json(old.settings.decision, focus=focus)
         tolerance = TOLERANCE * scores["log_loss"] if self.tolerance is None else self.tolerance
         return scores | sums["differences"].to_json(tolerance)
 

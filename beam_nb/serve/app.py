@@ -103,8 +103,7 @@ def _check_token(request: Request, token: bytes) -> None:
         )
 
 
-def _answered(replier: Replier, body: bytes, output: Output) -> Response:
-    rows = _parsed(body)
+def _answered(replier: Replier, rows: Any, output: Output) -> Response:
     if not isinstance(rows, dict | list):
         raise HTTPException(400, "The body must be a JSON object, or an array of them.")
     if isinstance(rows, list) and len(rows) * (len(replier.model.labels) + 10) > limits.REPLY_NUMBERS:
@@ -160,12 +159,12 @@ def application() -> Starlette:
     async def predict(request: Request) -> Response:
         output = _asked_for(request) if request.scope["query_string"] else _PLAIN
         body, replier = await body_of(request), followed.replier
-        is_short = len(body) <= _SMALL_BYTES
-        if is_short and output is _PLAIN and (reply := replier.quick_reply(_parsed(body))):
+        if len(body) > _SMALL_BYTES:
+            return await anyio.to_thread.run_sync(lambda: _answered(replier, _parsed(body), output), limiter=long_lane)
+        rows = _parsed(body)
+        if output is _PLAIN and (reply := replier.quick_reply(rows)):
             return _json(reply)
-        return await anyio.to_thread.run_sync(
-            _answered, replier, body, output, limiter=short_lane if is_short else long_lane
-        )
+        return await anyio.to_thread.run_sync(_answered, replier, rows, output, limiter=short_lane)
 
     async def health(_: Request) -> Response:
         return _json('{"status": "ok"}')
