@@ -39,10 +39,10 @@ docs: .venv/tools
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/tools: setup.py $(KERNELS)
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[test,lint]'
-	touch .venv/installed $@
+# Asked for by name, the installed package satisfies pip as it is, so only the extras are fetched and nothing is compiled.
+.venv/tools: .venv/installed
+	$(BIN)/pip install --quiet 'beam-nb[test,lint]'
+	touch $@
 
 .venv-runners/installed: setup.py $(KERNELS) $(shell find beam_nb -name '*.py' -o -name '*.html')
 	test -x .venv-runners/bin/pip || $(PYTHON) -m venv .venv-runners

@@ -1,38 +1,49 @@
-"""Naive Bayes on Apache Beam. Names are imported when first used, so that `load` never imports Beam."""
+"""Naive Bayes on Apache Beam.
+
+Where to start reading:
+
+    beam/combine.py   NaiveBayesCombineFn, which adds up each class's (count, sum vector)
+    beam/train.py     Train, pipeline 1: parse, CombinePerKey, and the model as a side output
+    beam/classify.py  Classify, pipeline 2: classify rows with the model as a side input
+    model/model.py    Model, the trained classifier as programs use it
+
+docs/architecture.md describes every folder. The public names are imported on first use, so that `load` never imports
+Beam.
+"""
 
 import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from beam_nb.beam.classify import Classify as Classify
+    from beam_nb.beam.combine import NaiveBayesCombineFn as NaiveBayesCombineFn
+    from beam_nb.beam.drift import Drift as Drift
+    from beam_nb.beam.evaluate import Evaluate as Evaluate
+    from beam_nb.beam.handler import NaiveBayesHandler as NaiveBayesHandler
+    from beam_nb.beam.model_io import ReadModel as ReadModel
+    from beam_nb.beam.model_io import WriteModel as WriteModel
+    from beam_nb.beam.read_rows import ReadRows as ReadRows
+    from beam_nb.beam.train import Train as Train
+    from beam_nb.counts.statistics import Statistics as Statistics
     from beam_nb.errors import InputError as InputError
     from beam_nb.errors import InputWarning as InputWarning
     from beam_nb.estimator import NaiveBayesClassifier as NaiveBayesClassifier
     from beam_nb.model.file import load as load
     from beam_nb.model.model import Model as Model
-    from beam_nb.stats.statistics import Statistics as Statistics
-    from beam_nb.transforms.classify import Classify as Classify
-    from beam_nb.transforms.combine import NaiveBayesCombineFn as NaiveBayesCombineFn
-    from beam_nb.transforms.drift import Drift as Drift
-    from beam_nb.transforms.evaluate import Evaluate as Evaluate
-    from beam_nb.transforms.handler import NaiveBayesHandler as NaiveBayesHandler
-    from beam_nb.transforms.model_io import ReadModel as ReadModel
-    from beam_nb.transforms.model_io import WriteModel as WriteModel
-    from beam_nb.transforms.read_rows import ReadRows as ReadRows
-    from beam_nb.transforms.train import Train as Train
 
-__version__ = "0.2.0"
+__version__ = "0.4.0.dev0"
 
 _HOMES = {
-    "Train": "transforms.train",
-    "Classify": "transforms.classify",
-    "Evaluate": "transforms.evaluate",
-    "Drift": "transforms.drift",
-    "ReadRows": "transforms.read_rows",
-    "ReadModel": "transforms.model_io",
-    "WriteModel": "transforms.model_io",
-    "NaiveBayesCombineFn": "transforms.combine",
-    "Statistics": "stats.statistics",
-    "NaiveBayesHandler": "transforms.handler",
+    "Train": "beam.train",
+    "Classify": "beam.classify",
+    "Evaluate": "beam.evaluate",
+    "Drift": "beam.drift",
+    "ReadRows": "beam.read_rows",
+    "ReadModel": "beam.model_io",
+    "WriteModel": "beam.model_io",
+    "NaiveBayesCombineFn": "beam.combine",
+    "Statistics": "counts.statistics",
+    "NaiveBayesHandler": "beam.handler",
     "load": "model.file",
     "Model": "model.model",
     "NaiveBayesClassifier": "estimator",

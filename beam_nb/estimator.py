@@ -20,19 +20,19 @@ from sklearn.utils.validation import (
 )
 
 from beam_nb.errors import InputError
-from beam_nb.families import TERM_FAMILIES
-from beam_nb.features.spelling import Spelling
-from beam_nb.frames.arrow import ArrowColumn, Matrix
-from beam_nb.frames.frame import ITEM, Frame
+from beam_nb.families import TOKEN_FAMILIES
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle import changes
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.model.model import Model
 from beam_nb.options import Options, prior_text
+from beam_nb.read.detect.columns import profiles_of, schema_of
+from beam_nb.read.detect.rows import sample_of_rows
+from beam_nb.read.features.spelling import Spelling
+from beam_nb.read.frames.arrow import ArrowColumn, Matrix
+from beam_nb.read.frames.frame import ITEM, Frame
+from beam_nb.read.records import arrow_table, cell_text, frames_of
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
-from beam_nb.sources.detect.columns import profiles_of, schema_of
-from beam_nb.sources.detect.rows import sample_of_rows
-from beam_nb.sources.records import arrow_table, cell_text, frames_of
 
 _SAMPLE_ROWS = 20_000
 
@@ -77,7 +77,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         inputs, counts = tags.input_tags, self.family in ("multinomial", "complement")
         inputs.allow_nan = inputs.sparse = inputs.string = True
         tags.classifier_tags.multi_label = not self.plain and self.family == "auto" and self.alpha is None
-        inputs.positive_only, tags.classifier_tags.poor_score = counts, self.family in (*TERM_FAMILIES, "categorical")
+        inputs.positive_only, tags.classifier_tags.poor_score = counts, self.family in (*TOKEN_FAMILIES, "categorical")
         return tags
 
     def _rows(self, X: Any, reset: bool) -> Any:
@@ -134,7 +134,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             categories = {field.name: "category" for field in rows.schema if pa.types.is_dictionary(field.type)}
             sample = replace(sample, kinds={**sample.kinds, **categories}, labels=labels)
             schema = schema_of(sample, options, whole and step == 1, labelled=None)
-        elif hasattr(rows, "tocsr") and not chosen and self.family in ("auto", *TERM_FAMILIES):
+        elif hasattr(rows, "tocsr") and not chosen and self.family in ("auto", *TOKEN_FAMILIES):
             family = "multinomial" if self.family == "auto" else self.family
             schema = Schema((Column("features", "sparse", family, pairs=True, last_id=len(names)),))
         else:
@@ -154,7 +154,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         used = [column.kind in FEATURE_KINDS for column in schema.columns if column.kind not in ("target", "weight")]
         return rows if isinstance(rows, pa.Table) or all(used) else rows[:, np.flatnonzero(used)]
 
-    def _counted(self, rows: Any, y: np.ndarray, weights: np.ndarray, schema: Schema) -> Counts:
+    def _counted(self, rows: Any, y: np.ndarray, weights: np.ndarray, schema: Schema) -> CountedRows:
         """The weights are a column only while the rows are counted, so that the model never asks for one."""
         names = pa.array(self._labels)
         if y.ndim == 1:
@@ -169,7 +169,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                 frame.sources[:0] = ArrowColumn(labels.take(frame.lines)), Matrix(weights[frame.lines, None])
                 yield frame
 
-        return replace(Counts.of_frames(frames(), replace(schema, columns=(*schema.columns, weight))), schema=schema)
+        return replace(
+            CountedRows.of_frames(frames(), replace(schema, columns=(*schema.columns, weight))), schema=schema
+        )
 
     def _name_classes(self, classes: np.ndarray, names: list[Any], schema: Schema) -> None:
         """Labels that the model would take for missing, or for each other, go by their places."""

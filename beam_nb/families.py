@@ -37,7 +37,7 @@ FOR_COUNTS = "multinomial"  # the default for text, LIBSVM and lists of counts
 FOR_CATEGORIES = "categorical"
 FOR_MEASUREMENTS = ("gaussian", "binned")
 COUNTING_FAMILIES = tuple(name for name, family in FAMILIES.items() if family.one_vector)
-TERM_FAMILIES = tuple(name for name, family in FAMILIES.items() if "text" in family.kinds)
+TOKEN_FAMILIES = tuple(name for name, family in FAMILIES.items() if "text" in family.kinds)
 
 
 def family_named(name: str) -> Family:

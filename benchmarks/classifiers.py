@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
-from beam_nb.metrics.evaluation import LEAST_PROBABILITY
+from beam_nb.judge.evaluation import LEAST_PROBABILITY
 from beam_nb.threads import cores
 from benchmarks.public_sets import read_split
 

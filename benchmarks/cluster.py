@@ -21,14 +21,14 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from distributed import Client, LocalCluster
 
 import beam_nb
+from beam_nb.beam.launch import jobs
+from beam_nb.beam.launch.launcher import launching
+from beam_nb.beam.launch.runners.dask import Dask
 from beam_nb.cli.progress import Progress
-from beam_nb.launch import jobs
-from beam_nb.launch.launcher import launching
-from beam_nb.launch.runners.dask import Dask
 from beam_nb.learn.settings import Settings
 from beam_nb.options import Options
-from beam_nb.sources.files.sampling.survey import survey
-from beam_nb.sources.files.source import FileSource
+from beam_nb.read.files.preview.survey import survey
+from beam_nb.read.files.source import FileSource
 from benchmarks.timing import CommandError, time_command, warm_page_cache
 from benchmarks.tools import OTHER_COMMANDS, TRAIN
 from benchmarks.workloads import DEFAULT_FOLDER, WORKLOADS, Workload

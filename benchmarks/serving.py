@@ -23,7 +23,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from beam_nb.serve.server import serve
+from beam_nb.cli.server.server import serve
 from benchmarks.public_sets import read_split, write_splits
 
 _SCRIPT = """

@@ -7,13 +7,13 @@ import pickle
 import sys
 import time
 
+from beam_nb.counts.statistics import Statistics
 from beam_nb.learn.settings import Settings
 from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
 from beam_nb.passes.running import READING, sum_task
-from beam_nb.sources.files.sampling.survey import survey
-from beam_nb.sources.files.source import FileSource
-from beam_nb.stats.statistics import Statistics
+from beam_nb.read.files.preview.survey import survey
+from beam_nb.read.files.source import FileSource
 from benchmarks.workloads import WORKLOADS
 
 

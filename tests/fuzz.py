@@ -93,9 +93,9 @@ def fuzz(seed, seconds, path):
     from support import fit
 
     from beam_nb.errors import InputError, InputWarning
-    from beam_nb.frames.dates import DateStyle
+    from beam_nb.read.files import containers, rows
+    from beam_nb.read.frames.dates import DateStyle
     from beam_nb.schema import Words
-    from beam_nb.sources.files import containers, rows
 
     warnings.simplefilter("ignore", InputWarning)  # most damaged files earn one, and they would bury a fault
     rng, deadline, files, models = random.Random(seed), time.monotonic() + seconds, 0, 0

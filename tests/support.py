@@ -8,13 +8,14 @@ import numpy as np
 
 from beam_nb.learn.fitted.arrays import arrays_of
 from beam_nb.learn.settings import Settings
+from beam_nb.model.model import Model
 from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
 from beam_nb.passes.protocol import SumsByName
 from beam_nb.passes.running import finish, sum_task
-from beam_nb.sources.files.rows import Misaligned
-from beam_nb.sources.files.sampling.survey import survey
-from beam_nb.sources.files.source import FileSource
+from beam_nb.read.files.preview.survey import survey
+from beam_nb.read.files.rows import Misaligned
+from beam_nb.read.files.source import FileSource
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -46,7 +47,7 @@ def summed(source, the_pass=None, model=None):
 
 
 def assembled(parts, settings=None):
-    return finish(CountPass(settings or Settings()), SumsByName.total(parts), None, of_files=True)[1].model
+    return finish(CountPass(settings or Settings(), Model), SumsByName.total(parts), None, of_files=True)[1].model
 
 
 def fit(path, alpha=None, prior="smoothed", **options):

@@ -5,7 +5,7 @@ on:
     branches: [main]
     tags: ["v*"]
   pull_request:
-    paths: [MANIFEST.in, setup.py, pyproject.toml, "beam_nb/native/**", .github/workflows/wheels.yml]
+    paths: [MANIFEST.in, setup.py, pyproject.toml, beam_nb/kernel_build.py, "beam_nb/*.h", .github/workflows/wheels.yml]
   workflow_dispatch:
 
 permissions:

@@ -295,7 +295,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if unknown and "--label" not in unknown and _COMMANDS[command][2]:
         if any(argument.endswith("DaskRunner") for argument in ours):
             import_beam_lightly()
-        from beam_nb.launch.options import beam_flags, split_flags
+        from beam_nb.beam.launch.options import beam_flags, split_flags
 
         ours, theirs = split_flags(ours, unknown)
         known, unknown = known + beam_flags(), _unknown_flags(ours, parser)

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import BinaryIO
 
-from beam_nb import storage
 from beam_nb.cli.console import Console
 from beam_nb.cli.job import Job
 from beam_nb.errors import counted, printable
+from beam_nb.export.predictions.publish import check_outputs, same_file
 from beam_nb.lifecycle.changes import Change
 from beam_nb.lifecycle.file_changes import FileForgetting, FileUpdate
 from beam_nb.model import file
 from beam_nb.model.model import Model
-from beam_nb.sources.files.source import FileSource
-from beam_nb.write.publish import check_outputs, same_file
+from beam_nb.read import storage
+from beam_nb.read.files.source import FileSource
 
 
 def apply(console: Console, arguments: Namespace, path: str, change: Callable[[Model], Change[Model]]) -> Model | None:
@@ -61,7 +61,7 @@ def change_by_files(job: Job, plan_for: Callable[[Model, FileSource], FileUpdate
     if not plan.has_rows:
         return apply(job.console, arguments, path, Change)
     with job.launcher() as launcher:
-        from beam_nb.launch import jobs
+        from beam_nb.beam.launch import jobs
 
         done, rows = jobs.count(launcher, replace(source, held=plan.held))
         job.report(done)

@@ -5,8 +5,7 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from beam_nb import limits, storage
-from beam_nb.additive.decision import Decision
+from beam_nb import limits
 from beam_nb.cli.console import print_table
 from beam_nb.cli.flags import goal_of
 from beam_nb.cli.job import Job
@@ -14,16 +13,18 @@ from beam_nb.cli.splits import described, print_split
 from beam_nb.cli.tables import print_evaluation, print_segments
 from beam_nb.cli.train import training_input
 from beam_nb.errors import InputError, counted, printable
+from beam_nb.export.predictions.publish import check_outputs
 from beam_nb.learn.tuning import Candidate, candidates
 from beam_nb.model.file import load
-from beam_nb.sources.files.counting import count_rows
-from beam_nb.sources.files.source import FileSource
-from beam_nb.sources.files.splits import Folds
-from beam_nb.write.publish import check_outputs
+from beam_nb.read import storage
+from beam_nb.read.files.counting import count_rows
+from beam_nb.read.files.source import FileSource
+from beam_nb.read.files.splits import Folds
+from beam_nb.score.decision import Decision
 
 if TYPE_CHECKING:
-    from beam_nb.launch.jobs import Folded
-    from beam_nb.launch.launcher import Launcher
+    from beam_nb.beam.launch.jobs import Folded
+    from beam_nb.beam.launch.launcher import Launcher
 
 _SHOWN_TRIALS = 12
 
@@ -77,10 +78,10 @@ def _print(result: dict[str, Any], arguments: Namespace) -> None:
 
 
 def _write_predictions(job: Job, launcher: "Launcher", folded: "Folded") -> None:
+    from beam_nb.beam.launch import jobs
     from beam_nb.cli.predict import requested, with_input
-    from beam_nb.launch import jobs
-    from beam_nb.write.predictions import Predictions
-    from beam_nb.write.sinks import join_parts
+    from beam_nb.export.predictions.predictions import Predictions
+    from beam_nb.export.predictions.sinks import join_parts
 
     source, result, schema = folded.done.source, folded.done.result, folded.plan.schema
     class_counts = {label: scores["support"] for label, scores in result["classes"].items()}
@@ -95,8 +96,8 @@ def _write_predictions(job: Job, launcher: "Launcher", folded: "Folded") -> None
 def _check_output(job: Job, source: FileSource) -> None:
     """Refuse before the work what `predict` would refuse."""
     from beam_nb.cli.predict import output_format, with_input
-    from beam_nb.write.output import Output
-    from beam_nb.write.workbook import check_rows
+    from beam_nb.export.predictions.output import Output
+    from beam_nb.export.predictions.workbook import check_rows
 
     output = with_input(Output(output_format(job.arguments)), job, source.survey.layouts.values(), source.schema)
     if output.format == "xlsx":
@@ -127,7 +128,7 @@ def run(arguments: Namespace) -> None:
     asked_for = source
     source = source.with_schema(replace(source.schema, boosted=any(candidate.boosted for candidate in tried)))
     with job.launcher() as launcher:
-        from beam_nb.launch import jobs
+        from beam_nb.beam.launch import jobs
 
         source = jobs.with_cuts(launcher, source)
         folded = jobs.cross_validate(launcher, source, tried, bool(arguments.model), goal)

@@ -3,14 +3,14 @@
 from argparse import Namespace
 from typing import Any
 
-from beam_nb import storage
 from beam_nb.cli.console import print_table
 from beam_nb.cli.job import ALARM, Job
 from beam_nb.cli.tables import print_rest
 from beam_nb.errors import counted, printable, quoted_list
+from beam_nb.export.predictions.publish import check_outputs
+from beam_nb.judge.report.charts import largest
 from beam_nb.model.file import load
-from beam_nb.report.charts import largest
-from beam_nb.write.publish import check_outputs
+from beam_nb.read import storage
 
 _MOST_ROWS = 20
 
@@ -56,12 +56,12 @@ def run(arguments: Namespace) -> int:
     source = job.input(arguments.files, "predict", model.schema, model.labels)
     del model  # the pipeline reads it as its side input
     with job.launcher() as launcher:
-        from beam_nb.launch import jobs
+        from beam_nb.beam.launch import jobs
 
         result = job.report(jobs.drift(launcher, source, arguments.model)).result
     if arguments.report:
         from beam_nb.cli.reporting import short_names
-        from beam_nb.report.page import drift_page
+        from beam_nb.judge.report.page import drift_page
 
         with storage.replacing(arguments.report) as file:
             file.write(

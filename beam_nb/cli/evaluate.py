@@ -9,9 +9,9 @@ from beam_nb.cli.flags import goal_of
 from beam_nb.cli.job import ALARM, Job
 from beam_nb.cli.tables import print_evaluation, print_segments
 from beam_nb.errors import InputError
+from beam_nb.export.predictions.publish import check_outputs
 from beam_nb.model.file import load
 from beam_nb.passes.evaluate import EvaluatePass
-from beam_nb.write.publish import check_outputs
 
 _COMPARED = {"log_loss": "Log loss", "accuracy": "Accuracy", "macro_f1": "Macro F1", "roc_auc": "ROC AUC"}
 
@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> int:
     source = replace(source, options=replace(source.options, keep=tuple(also_read)))
     del model  # the pipeline reads it as its side input
     with job.launcher() as launcher:
-        from beam_nb.launch import jobs
+        from beam_nb.beam.launch import jobs
 
         asked = EvaluatePass(job.options, goal=goal, by=arguments.by, tolerance=arguments.tolerance)
         result = job.report(jobs.evaluate(launcher, source, arguments.model, asked, old)).result

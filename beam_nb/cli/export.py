@@ -4,14 +4,14 @@ import importlib
 from argparse import Namespace
 from typing import Any
 
-from beam_nb import storage
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, missing_extra, printable
+from beam_nb.export.predictions.publish import check_outputs
 from beam_nb.export.sql_names import probability_columns, renamed_columns
 from beam_nb.model.file import load
-from beam_nb.write.publish import check_outputs
+from beam_nb.read import storage
+from beam_nb.score.model import AdditiveModel
 
 
 def _export(model: AdditiveModel, arguments: Namespace) -> dict[str, Any]:

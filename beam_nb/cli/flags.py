@@ -5,11 +5,11 @@ from argparse import Namespace
 from dataclasses import replace
 
 from beam_nb.errors import InputError
-from beam_nb.features.spelling import tidy
-from beam_nb.frames.frame import ITEM
-from beam_nb.metrics.goals import Goal
+from beam_nb.judge.goals import Goal
 from beam_nb.options import OPTIONS, Options
-from beam_nb.sources.files.sampling.survey import Survey
+from beam_nb.read.features.spelling import tidy
+from beam_nb.read.files.preview.survey import Survey
+from beam_nb.read.frames.frame import ITEM
 
 
 def options_of(arguments: Namespace) -> Options:

@@ -3,16 +3,16 @@
 from argparse import Namespace
 from typing import Any
 
-from beam_nb import storage
 from beam_nb.cli.console import print_json, print_table
 from beam_nb.cli.tables import print_decision, print_model
 from beam_nb.errors import counted, printable, quoted
+from beam_nb.export.predictions.publish import check_outputs
+from beam_nb.judge.report.charts import largest
+from beam_nb.judge.report.insight import columns_of, insight
 from beam_nb.model.describing import subject_of
 from beam_nb.model.file import load
 from beam_nb.model.parameters import parameters
-from beam_nb.report.charts import largest
-from beam_nb.report.insight import columns_of, insight
-from beam_nb.write.publish import check_outputs
+from beam_nb.read import storage
 
 _SHOWN_CLASSES = 20
 _SHOWN_COLUMNS = 20

@@ -7,22 +7,22 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from beam_nb import storage
-from beam_nb.additive.decision import Decision
 from beam_nb.beam_internals import import_beam_lightly
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, counted, quoted, quoted_list, warn
 from beam_nb.model.file import load
+from beam_nb.read import storage
+from beam_nb.read.files.part_files import part_path
+from beam_nb.read.files.preview.survey import survey
+from beam_nb.read.files.source import FileSource
 from beam_nb.schema import Schema, name_key
-from beam_nb.sources.files.part_files import part_path
-from beam_nb.sources.files.sampling.survey import survey
-from beam_nb.sources.files.source import FileSource
+from beam_nb.score.decision import Decision
 
 if TYPE_CHECKING:
-    from beam_nb.launch.jobs import Done
-    from beam_nb.launch.launcher import Launcher
-    from beam_nb.launch.runners.local import Local
+    from beam_nb.beam.launch.jobs import Done
+    from beam_nb.beam.launch.launcher import Launcher
+    from beam_nb.beam.launch.runners.local import Local
 
 ALARM = 3  # the exit status of a command that ran well, and found drift or a worse model
 _LEFT_OUT = {
@@ -42,7 +42,7 @@ class Job:
 
     @cached_property
     def _runner(self) -> "Local":
-        from beam_nb.launch.runners import runner_for
+        from beam_nb.beam.launch.runners import runner_for
 
         return runner_for(self.arguments.beam_flags)
 
@@ -90,7 +90,7 @@ class Job:
     @contextmanager
     def launcher(self) -> Iterator["Launcher"]:
         import_beam_lightly()
-        from beam_nb.launch.launcher import launching
+        from beam_nb.beam.launch.launcher import launching
 
         with launching(self._runner, self.console.progress, sorted(self._needs)) as launcher:
             yield launcher
@@ -108,7 +108,7 @@ class Job:
         if self.options.group and (count := done.ledger.rows["ungrouped"]):
             self.console.note(f"--group is empty in {counted(count, 'row')}. Each such row is a group of its own.")
         if count := done.ledger.rows["rejected"]:
-            from beam_nb.write.rejects import bad_rows
+            from beam_nb.export.predictions.rejects import bad_rows
 
             blocks = [block for block in done.ledger.blocks if block.rejected]
             parts = (bad_rows(part_path(str(done.source.rejects), block.key), block.first_line) for block in blocks)
@@ -142,7 +142,7 @@ class Job:
 
     def publish_rejects(self) -> None:
         if path := self.arguments.rejects:
-            from beam_nb.write.rejects import write_rejects
+            from beam_nb.export.predictions.rejects import write_rejects
 
             with storage.replacing(path) as file:
                 write_rejects(chain.from_iterable(self._rejects), file, path.lower().endswith((".jsonl", ".json")))

@@ -7,11 +7,11 @@ from beam_nb.cli.change import apply
 from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, printable
+from beam_nb.export.predictions.publish import check_outputs, same_file
 from beam_nb.lifecycle.changes import Change, merge
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
-from beam_nb.sources.files.listing import list_files
-from beam_nb.write.publish import check_outputs, same_file
+from beam_nb.read.files.listing import list_files
 
 
 def run(arguments: Namespace) -> None:

@@ -10,29 +10,30 @@ from typing import BinaryIO
 
 import numpy as np
 
-from beam_nb import limits, storage
-from beam_nb.additive.decision import Decision
+from beam_nb import limits
 from beam_nb.cli.job import Job
 from beam_nb.errors import InputError, counted
-from beam_nb.features.encoder import Encoder
-from beam_nb.frames.frame import Frame
+from beam_nb.export.predictions.answering import Answerer
+from beam_nb.export.predictions.escape import json_text
+from beam_nb.export.predictions.output import Output
+from beam_nb.export.predictions.predictions import Predictions
+from beam_nb.export.predictions.publish import check_folder, check_outputs, publish_parts
+from beam_nb.export.predictions.sinks import join_parts, writing
+from beam_nb.export.predictions.workbook import check_columns, check_rows
 from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
+from beam_nb.read import storage
+from beam_nb.read.detect.adapting import adapted
+from beam_nb.read.features.encoder import Encoder
+from beam_nb.read.files import stdin
+from beam_nb.read.files.counting import count_rows
+from beam_nb.read.files.expected import Expected
+from beam_nb.read.files.layout import Layout
+from beam_nb.read.files.preview.layouts import located
+from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import NameKeys, Schema, name_key
-from beam_nb.sources.detect.adapting import adapted
-from beam_nb.sources.files import stdin
-from beam_nb.sources.files.counting import count_rows
-from beam_nb.sources.files.expected import Expected
-from beam_nb.sources.files.layout import Layout
-from beam_nb.sources.files.sampling.layouts import located
-from beam_nb.write.answering import Answerer
-from beam_nb.write.escape import json_text
-from beam_nb.write.output import Output
-from beam_nb.write.predictions import Predictions
-from beam_nb.write.publish import check_folder, check_outputs, publish_parts
-from beam_nb.write.sinks import join_parts, writing
-from beam_nb.write.workbook import check_columns, check_rows
+from beam_nb.score.decision import Decision
 
 _FORMATS = {name: name for name in ("csv", "jsonl", "parquet", "xlsx")} | {
     "txt": "csv",
@@ -138,7 +139,7 @@ def _run_pipeline(job: Job, schema: Schema, labels: list[str], output: Output) -
         check_columns(Predictions(output, labels))
         check_rows(count_rows(source, limits.SHEET_ROWS))
     with job.launcher() as launcher:
-        from beam_nb.launch import jobs
+        from beam_nb.beam.launch import jobs
 
         done = job.report(jobs.predict(launcher, source, arguments.model, output))
         if parts:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from beam_nb import storage
+from beam_nb.judge.report.page import page
+from beam_nb.lifecycle.spelling_warnings import training_warnings
 from beam_nb.model.describing import subject_of
 from beam_nb.model.model import Model
-from beam_nb.model.spelling_warnings import training_warnings
-from beam_nb.report.page import page
+from beam_nb.read import storage
 
 
 def short_names(paths: Sequence[str]) -> str:

@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> int:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         try:
             importlib.import_module("uvloop")
-            from beam_nb.serve import app, following, server
+            from beam_nb.cli.server import app, following, server
         except ModuleNotFoundError as error:
             raise missing_extra("serve", "serve") from error
         if arguments.workers > 1:  # whose supervisor would start failing workers again and again

@@ -3,8 +3,8 @@
 from typing import Any
 
 from beam_nb.errors import quoted
-from beam_nb.features.keys import CopyKey, GroupKey
-from beam_nb.sources.files.source import FileSource
+from beam_nb.read.features.keys import CopyKey, GroupKey
+from beam_nb.read.files.source import FileSource
 
 
 def described(source: FileSource) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from typing import Any
 
-from beam_nb.additive.decision import Decision
 from beam_nb.cli.console import print_table
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.families import family_named
-from beam_nb.report.charts import MANY_CLASSES, largest, listed
+from beam_nb.judge.report.charts import MANY_CLASSES, largest, listed
+from beam_nb.score.decision import Decision
 
 _MOST_ROWS = 40
 _NAMED_PAIRS = 3

@@ -10,13 +10,13 @@ from beam_nb.cli.job import Job
 from beam_nb.cli.splits import described, print_split
 from beam_nb.cli.tables import print_evaluation, print_model
 from beam_nb.errors import InputError, counted, printable, quoted, quoted_list
+from beam_nb.export.predictions.publish import check_outputs
 from beam_nb.learn.settings import Settings
 from beam_nb.model.file import load
 from beam_nb.passes.evaluate import EvaluatePass
+from beam_nb.read.files.source import FileSource
+from beam_nb.read.files.splits import Holdout
 from beam_nb.schema import LIKE_A_CODE
-from beam_nb.sources.files.source import FileSource
-from beam_nb.sources.files.splits import Holdout
-from beam_nb.write.publish import check_outputs
 
 
 def _print(summary: dict[str, Any], arguments: Namespace) -> None:
@@ -74,7 +74,7 @@ def run(arguments: Namespace) -> None:
         source = replace(source, split=Holdout(arguments.holdout, arguments.seed))
     test = arguments.test and job.input(arguments.test, "evaluate", source.schema)
     with job.launcher() as launcher:
-        from beam_nb.launch import jobs
+        from beam_nb.beam.launch import jobs
 
         trained = job.report(jobs.train(launcher, jobs.with_cuts(launcher, source), settings))
         summary, source = trained.result, trained.source

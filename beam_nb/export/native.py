@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.links import Softmax
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Numeric
-from beam_nb.additive.term import Term
-from beam_nb.additive.tokens import TokenTerm
 from beam_nb.export.parts import intercept, refusal
+from beam_nb.score.links import Softmax
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Numeric
+from beam_nb.score.term import Term
+from beam_nb.score.tokens import TokenTerm
 
 
 class Native(NamedTuple):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from beam_nb.additive.axes import Bins
-from beam_nb.additive.index import Tokens
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.export.spellings import finite_markers, spellings_of
-from beam_nb.features.terms import Terms
+from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import DATE_PARTS, Column
+from beam_nb.score.axes import Bins
+from beam_nb.score.index import Tokens
+from beam_nb.score.model import AdditiveModel
 
 OUTPUTS = "label", "probabilities"
 _NO_DATE = np.iinfo(np.int64).min
@@ -125,7 +125,9 @@ class Inputs:
         return pieces[0] if len(pieces) == 1 else self.graph("Concat", *pieces, axis=1)
 
     def _token_cells(self, tokens: Tokens, texts: Sequence[str]) -> np.ndarray:
-        numbers = self.model.index.find(Terms.of([text.encode() for text in texts], tokens.feature)).astype(np.int64)
+        numbers = self.model.index.find(TokenList.of([text.encode() for text in texts], tokens.feature)).astype(
+            np.int64
+        )
         return np.where(numbers < 0, len(tokens), numbers - self.model.index.firsts[tokens.feature])
 
     def _part(self, column: Column) -> str:

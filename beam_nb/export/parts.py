@@ -5,15 +5,15 @@ from functools import singledispatch
 
 import numpy as np
 
-from beam_nb.additive.forest import Forest
-from beam_nb.additive.links import Softmax
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Numeric
-from beam_nb.additive.term import Term
-from beam_nb.additive.tokens import TokenTerm
 from beam_nb.errors import InputError, quoted
 from beam_nb.schema import Column
+from beam_nb.score.forest import Forest
+from beam_nb.score.links import Softmax
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Numeric
+from beam_nb.score.term import Term
+from beam_nb.score.tokens import TokenTerm
 
 TIE_BREAK = 1e-9  # no class's score is moved by as much
 _MOST_NUMBERS = 100_000_000

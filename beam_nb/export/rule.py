@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.export.parts import TIE_BREAK
+from beam_nb.score.model import AdditiveModel
 
 
 class Rule(NamedTuple):

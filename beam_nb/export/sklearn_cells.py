@@ -18,14 +18,14 @@ from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
-from beam_nb.additive.index import Tokens
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.tables import ClassTable
 from beam_nb.errors import quoted, quoted_list, warn
 from beam_nb.export.sklearn_dates import date_part
 from beam_nb.export.spellings import UNPADDING, finite_markers, gap_spellings, padded_spellings, spellings_of
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
 from beam_nb.schema import Schema
+from beam_nb.score.index import Tokens
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.tables import ClassTable
 
 # A cell's type tells None from "None", and the float 1.25 from the text "1.250" beside decimal commas.
 _WITH_TYPE = "{0.__class__.__name__}:{0!s}"

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
-from beam_nb.additive.links import Sigmoid
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.export.rule import Rule
+from beam_nb.score.links import Sigmoid
+from beam_nb.score.model import AdditiveModel
 
 
 def _ranking(rule: Rule, labels: list[Any]) -> tuple[Any, list[Any]]:

@@ -9,13 +9,13 @@ from scipy.sparse import csr_matrix
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from beam_nb.additive.axes import Bins
-from beam_nb.additive.index import Tokens
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.export import sklearn_cells
 from beam_nb.export.parts import column_of
 from beam_nb.export.sklearn_dates import days_between
+from beam_nb.score.axes import Bins
+from beam_nb.score.index import Tokens
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.model import AdditiveModel
 
 
 def _columns(places: list[int]) -> FunctionTransformer:

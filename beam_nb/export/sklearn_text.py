@@ -12,14 +12,14 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, Normalizer
 
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.text import Text
-from beam_nb.additive.tokens import TokenTerm
-from beam_nb.additive.views import EDGE, WORD_PAIRS, WORDS, TextViews
 from beam_nb.export import sklearn_cells
 from beam_nb.export.parts import check_size, refusal
-from beam_nb.features._words import PLAIN_QUOTES, UNSPACED_RANGES
+from beam_nb.read.features._words import PLAIN_QUOTES, UNSPACED_RANGES
 from beam_nb.schema import Words
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.text import Text
+from beam_nb.score.tokens import TokenTerm
+from beam_nb.score.views import EDGE, WORD_PAIRS, WORDS, TextViews
 
 _TARGET = "scikit-learn"
 _UNSPACED = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)

@@ -5,10 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from beam_nb.additive.index import Tokens
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.features.spelling import Retyped, narrow, tidy
+from beam_nb.read.features.spelling import Retyped, narrow, tidy
 from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
+from beam_nb.score.index import Tokens
+from beam_nb.score.model import AdditiveModel
 
 _WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]*)?")

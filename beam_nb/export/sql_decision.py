@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from sqlglot import exp
 
-from beam_nb.additive.links import Sigmoid
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.export.rule import Rule
 from beam_nb.export.sql_query import Node, Query, sql_case, sql_number, sql_sum, sql_text
+from beam_nb.score.links import Sigmoid
+from beam_nb.score.model import AdditiveModel
 
 _LEAST_EXPONENT = -700  # PostgreSQL stops at underflow
 

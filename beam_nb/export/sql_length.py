@@ -3,8 +3,8 @@
 from typing import Any
 
 from beam_nb import limits
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.errors import InputError, counted, quoted
+from beam_nb.score.model import AdditiveModel
 
 
 def _too_long(model: AdditiveModel) -> InputError:

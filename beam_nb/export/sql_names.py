@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from itertools import count
 
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.errors import quoted, warn
+from beam_nb.score.model import AdditiveModel
 
 _MOST_BYTES = {"postgres": 63, "bigquery": 300}  # PostgreSQL would cut a longer name without an error
 _BIGQUERY_SIGNS = " &%=+:'<>#|"

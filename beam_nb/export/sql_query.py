@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from sqlglot import Dialect, exp
 
-from beam_nb.additive.index import Tokens
-from beam_nb.additive.model import AdditiveModel
 from beam_nb.errors import InputError, quoted
 from beam_nb.export.spellings import UNPADDING, finite_markers, gap_spellings, padded_spellings, spellings_of
 from beam_nb.export.sql_length import Length
 from beam_nb.export.sql_names import renamed_columns
 from beam_nb.export.written_numbers import BEYOND_LIMIT, rewriting_of
 from beam_nb.schema import name_key
+from beam_nb.score.index import Tokens
+from beam_nb.score.model import AdditiveModel
 
 Node = Any  # of sqlglot, whose versions differ in what their base class is
 _TEXT_TYPES = ("varchar", "string", "text", "character", "character varying")

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from beam_nb import __version__, storage
-from beam_nb.additive.forest import LEAVES, Forest
-from beam_nb.additive.kernels._score import LINEAR, SQUARE
-from beam_nb.additive.links import Sigmoid
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Numeric
-from beam_nb.additive.term import Term
-from beam_nb.additive.tokens import TokenTerm
+from beam_nb import __version__
 from beam_nb.errors import InputError, quoted
 from beam_nb.export.onnx_graph import OUTPUTS, Graph, Inputs, input_name
 from beam_nb.export.parts import check_not_empty, column_of, intercept, parts_of, refusal
 from beam_nb.export.rule import Rule
 from beam_nb.families import family_named
+from beam_nb.read import storage
+from beam_nb.score.forest import LEAVES, Forest
+from beam_nb.score.kernels._score import LINEAR, SQUARE
+from beam_nb.score.links import Sigmoid
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Numeric
+from beam_nb.score.term import Term
+from beam_nb.score.tokens import TokenTerm
 
 _TARGET = "ONNX"
 _OPERATOR_SETS = {"": 17, "ai.onnx.ml": 2}

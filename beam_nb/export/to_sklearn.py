@@ -16,15 +16,6 @@ from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import validate_data
 
-from beam_nb import storage
-from beam_nb.additive.kernels._score import PRESENCE
-from beam_nb.additive.links import Sigmoid
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Numeric
-from beam_nb.additive.term import Term
-from beam_nb.additive.text import Text
-from beam_nb.additive.tokens import TokenTerm
 from beam_nb.export import sklearn_cells
 from beam_nb.export.native import Native, native
 from beam_nb.export.parts import check_not_empty, column_of, intercept, parts_of, refusal
@@ -33,6 +24,15 @@ from beam_nb.export.sklearn_lookups import cell_encoder
 from beam_nb.export.sklearn_text import fitted_vectoriser, vectoriser
 from beam_nb.export.spellings import finite_markers
 from beam_nb.export.written_numbers import is_plain
+from beam_nb.read import storage
+from beam_nb.score.kernels._score import PRESENCE
+from beam_nb.score.links import Sigmoid
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Numeric
+from beam_nb.score.term import Term
+from beam_nb.score.text import Text
+from beam_nb.score.tokens import TokenTerm
 
 _TARGET = "scikit-learn"
 

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_nb import storage
-from beam_nb.additive.links import Sigmoid
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Numeric
 from beam_nb.errors import InputError, printable
 from beam_nb.export.native import Native, native
 from beam_nb.export.parts import check_not_empty, column_of, parts_of, refusal
 from beam_nb.export.rule import Rule
+from beam_nb.read import storage
+from beam_nb.score.links import Sigmoid
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Numeric
 
 _TARGET = "Spark ML"
 _FILES = ("labels.json", "data/part-00000.parquet", "metadata/part-00000")

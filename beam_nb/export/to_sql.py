@@ -6,21 +6,21 @@ from functools import cached_property, singledispatch
 import numpy as np
 from sqlglot import exp
 
-from beam_nb import storage
-from beam_nb.additive.axes import Bins
-from beam_nb.additive.index import Tokens
-from beam_nb.additive.kernels._score import LINEAR, PRESENCE
-from beam_nb.additive.links import Softmax
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Numeric
-from beam_nb.additive.term import Term
 from beam_nb.errors import InputError
 from beam_nb.export.parts import column_of, intercept, parts_of, refusal
 from beam_nb.export.sql_dates import date_parts, days_between
 from beam_nb.export.sql_decision import result_columns
 from beam_nb.export.sql_names import warn_of_renamed
 from beam_nb.export.sql_query import Node, Query, sql_case, sql_item, sql_number, sql_sum
+from beam_nb.read import storage
+from beam_nb.score.axes import Bins
+from beam_nb.score.index import Tokens
+from beam_nb.score.kernels._score import LINEAR, PRESENCE
+from beam_nb.score.links import Softmax
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Numeric
+from beam_nb.score.term import Term
 
 _TARGET = "SQL"
 _MOST_COLUMNS = 1500  # PostgreSQL's select lists hold a few more

@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from beam_nb.errors import quoted
-from beam_nb.frames._dates import BAD, DAY
-from beam_nb.frames.dates import MISSING_DATES, DateStyle
-from beam_nb.frames.zones import clock_name, local_offsets, usual_offsets
+from beam_nb.read.frames._dates import BAD, DAY
+from beam_nb.read.frames.dates import MISSING_DATES, DateStyle
+from beam_nb.read.frames.zones import clock_name, local_offsets, usual_offsets
 from beam_nb.schema import DATE_PARTS, Column, Schema
 
 MONTHS = [name.lower() for name in DATE_PARTS["month"]]

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb import limits
+from beam_nb.counts.algebra import pooled, pooled_classes
+from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError
-from beam_nb.features.batch import Batch
-from beam_nb.features.label_sets import EVERY_ROW
-from beam_nb.features.terms import Terms, narrowed
 from beam_nb.learn.fitted.sample import Sample, with_labels
-from beam_nb.stats.algebra import pooled, pooled_classes
-from beam_nb.stats.totals import Totals
+from beam_nb.read.features.batch import Batch
+from beam_nb.read.features.label_sets import EVERY_ROW
+from beam_nb.read.features.token_list import TokenList, narrowed
 
 # Between the label and the fold. It sorts first, so the folds of one class are neighbours, in the classes' order.
 _JOINT = "\0"
@@ -104,11 +104,11 @@ class FoldTotals:
     def sample_without(self, sample: Sample, fold: str, n_features: int) -> Sample:
         """Return the sample by class of the same folds. Any lists of labels are the feature after the last."""
         sample = sample.renamed(self._labels_for(sample.label_names, fold))
-        if not (are_labels := sample.terms.features == n_features).any():
+        if not (are_labels := sample.tokens.features == n_features).any():
             return sample
-        labels = Terms.of(
-            [name.rpartition(_JOINT)[0].encode() for name in sample.terms.where(are_labels).texts()], n_features
+        labels = TokenList.of(
+            [name.rpartition(_JOINT)[0].encode() for name in sample.tokens.where(are_labels).texts()], n_features
         )
         rest, label_sets, _ = sample.without_feature(n_features)
-        bag, terms = with_labels(rest.bag, rest.terms, label_sets, labels)
-        return replace(sample, bag=bag, terms=terms)
+        bag, tokens = with_labels(rest.bag, rest.tokens, label_sets, labels)
+        return replace(sample, bag=bag, tokens=tokens)

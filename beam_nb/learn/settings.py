@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.additive.decision import Decision
 from beam_nb.errors import InputError, quoted, quoted_list
-from beam_nb.features.spelling import tidy
 from beam_nb.options import Options, prior_text
+from beam_nb.read.features.spelling import tidy
+from beam_nb.score.decision import Decision
 
 _PRIORS = "smoothed, empirical, uniform, a pseudo-count such as 2, or shares such as spam=0.1,ham=0.9"
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_nb.additive.tables import ClassTable
-from beam_nb.features.batch import starts_of
-from beam_nb.features.terms import Terms, narrowed
-from beam_nb.stats.totals import Totals
+from beam_nb.counts.totals import Totals
+from beam_nb.read.features.batch import offsets_of
+from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.score.tables import ClassTable
 
 Values = np.ndarray | float
 _STEP = 1 << 17
@@ -45,44 +45,44 @@ def rest(whole: Values, part: Values) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class TermSums:
-    """One feature's terms. Term t has `listed[t]` entries, each with a class and a sum."""
+class TokenSums:
+    """One feature's tokens. Token t has `entries_per_token[t]` entries, each with a class and a sum."""
 
-    terms: Terms
-    listed: np.ndarray
+    tokens: TokenList
+    entries_per_token: np.ndarray
     classes: np.ndarray
     sums: np.ndarray
     class_weights: np.ndarray
-    width: int  # the terms that the feature can have: more than were seen, where LIBSVM ids have gaps
-    totals_of_all: np.ndarray | None = None  # by class, if these are only some of the feature's terms
+    width: int  # the tokens that the feature can have: more than were seen, where LIBSVM ids have gaps
+    totals_of_all: np.ndarray | None = None  # by class, if these are only some of the feature's tokens
 
     @property
     def class_totals(self) -> np.ndarray:
-        """By class, the sum over all of the feature's terms."""
+        """By class, the sum over all of the feature's tokens."""
         return self.by_class(self.sums) if self.totals_of_all is None else self.totals_of_all
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        return starts_of(self.listed)
+        return offsets_of(self.entries_per_token)
 
     def table(self, values: np.ndarray, base: Values = 0.0, common: Values = 0.0) -> ClassTable:
         """Return a table that has one of the `values` for each of these entries."""
         return ClassTable(self.offsets, self.classes, values, len(self.class_weights), base, common)
 
     @cached_property
-    def term_totals(self) -> np.ndarray:
-        """By term, the sum over the classes. Whole sums stay whole, so that their logs can be looked up."""
-        totals = self.by_term(self.sums)
+    def token_totals(self) -> np.ndarray:
+        """By token, the sum over the classes. Whole sums stay whole, so that their logs can be looked up."""
+        totals = self.by_token(self.sums)
         return narrowed(totals) if self.sums.dtype.kind == "u" and totals.max(initial=0) < 2**53 else totals
 
     @cached_property
     def others(self) -> np.ndarray:
-        """By entry, its term's sum over the other classes."""
-        everyone = np.repeat(self.term_totals, self.listed)
+        """By entry, its token's sum over the other classes."""
+        everyone = np.repeat(self.token_totals, self.entries_per_token)
         return everyone - self.sums if everyone.dtype.kind == "u" else rest(everyone, self.sums)
 
-    def term_of_entries(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.listed), dtype=np.int32), self.listed)
+    def token_of_entries(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.entries_per_token), dtype=np.int32), self.entries_per_token)
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
         totals = np.zeros(len(self.class_weights))
@@ -90,35 +90,41 @@ class TermSums:
             totals += np.bincount(self.classes[first : first + _STEP], values[first : first + _STEP], len(totals))
         return totals
 
-    def by_term(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.term_of_entries(), values, len(self.listed))
+    def by_token(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.token_of_entries(), values, len(self.entries_per_token))
 
-    def only(self, wanted: np.ndarray) -> "TermSums":
-        entries = np.repeat(wanted, self.listed)
-        terms, listed = self.terms.where(wanted), self.listed[wanted]
-        return TermSums(terms, listed, self.classes[entries], self.sums[entries], self.class_weights, len(terms))
+    def only(self, wanted: np.ndarray) -> "TokenSums":
+        entries = np.repeat(wanted, self.entries_per_token)
+        tokens, entries_per_token = self.tokens.where(wanted), self.entries_per_token[wanted]
+        return TokenSums(
+            tokens, entries_per_token, self.classes[entries], self.sums[entries], self.class_weights, len(tokens)
+        )
 
-    def regrouped(self, new_ids: np.ndarray, terms: Terms) -> "TermSums":
-        """Return the sums with term t counted as terms[new_ids[t]]."""
+    def regrouped(self, new_ids: np.ndarray, tokens: TokenList) -> "TokenSums":
+        """Return the sums with token t counted as tokens[new_ids[t]]."""
         classes = len(self.class_weights)
-        keys, places = np.unique(new_ids[self.term_of_entries()] * classes + self.classes, return_inverse=True)
-        listed = np.bincount(keys // classes, minlength=len(terms))
-        return TermSums(terms, listed, keys % classes, np.bincount(places, self.sums), self.class_weights, len(terms))
+        keys, places = np.unique(new_ids[self.token_of_entries()] * classes + self.classes, return_inverse=True)
+        entries_per_token = np.bincount(keys // classes, minlength=len(tokens))
+        return TokenSums(
+            tokens, entries_per_token, keys % classes, np.bincount(places, self.sums), self.class_weights, len(tokens)
+        )
 
 
-def term_sums(totals: Totals, features: tuple[int, ...]) -> Iterator[tuple[int, TermSums, np.ndarray]]:
-    """Yield each feature with its run of the sorted terms, and its entries' counts."""
+def token_sums(totals: Totals, features: tuple[int, ...]) -> Iterator[tuple[int, TokenSums, np.ndarray]]:
+    """Yield each feature with its run of the sorted tokens, and its entries' counts."""
     if not features:
         return
-    terms = totals.terms
-    bytes_at, entries_at = terms.offsets(), starts_of(totals.listed)
-    bounds = np.searchsorted(terms.features, np.add.outer([0, 1], features)).T.tolist()
+    tokens = totals.tokens
+    bytes_at, entries_at = tokens.offsets(), offsets_of(totals.entries_per_token)
+    bounds = np.searchsorted(tokens.features, np.add.outer([0, 1], features)).T.tolist()
     for feature, (first, end) in zip(features, bounds, strict=True):
-        keys = Terms(terms.data[bytes_at[first] : bytes_at[end]], terms.sizes[first:end], terms.features[first:end])
+        keys = TokenList(
+            tokens.data[bytes_at[first] : bytes_at[end]], tokens.sizes[first:end], tokens.features[first:end]
+        )
         entries = totals.entries[entries_at[first] : entries_at[end]]
-        listed = totals.listed[first:end].astype(np.int64)
+        entries_per_token = totals.entries_per_token[first:end].astype(np.int64)
         yield (
             feature,
-            TermSums(keys, listed, entries.classes, entries.sums, totals.rows.weight, end - first),
+            TokenSums(keys, entries_per_token, entries.classes, entries.sums, totals.rows.weight, end - first),
             entries.counts,
         )

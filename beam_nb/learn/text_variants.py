@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+from beam_nb.counts.runs import TokenRun, with_runs
+from beam_nb.counts.totals import Totals
 from beam_nb.learn.tuning import Candidate
 from beam_nb.schema import Column, Repeats, Schema, Words
-from beam_nb.stats.runs import TermRun, with_runs
-from beam_nb.stats.totals import Totals
 
 
 class Way(NamedTuple):
@@ -17,13 +17,13 @@ class Way(NamedTuple):
     feature: int
     repeats: int | None = None
 
-    def run(self, totals: Totals) -> TermRun:
-        run = TermRun.of(totals, self.feature, self.feature + 1)
-        return run if self.repeats is None else run.plus(TermRun.of(totals, self.repeats, self.repeats + 1))
+    def run(self, totals: Totals) -> TokenRun:
+        run = TokenRun.of(totals, self.feature, self.feature + 1)
+        return run if self.repeats is None else run.plus(TokenRun.of(totals, self.repeats, self.repeats + 1))
 
 
 def widened(schema: Schema, tried: Collection[Candidate]) -> Schema:
-    """Append the twins. Where terms are counted once in a row anyway, a twin that counts all of them needs only their
+    """Append the twins. Where tokens are counted once in a row anyway, a twin that counts all of them needs only their
     repeats, and so spares a second copy of the vocabulary.
     """
     texts = [column for column in schema.columns if column.words]
@@ -60,10 +60,10 @@ def with_ways(schema: Schema, totals: Totals, ways: Mapping[int, Way | None]) ->
     runs, first = [], 0
     for feature, way in sorted(ways.items()):
         if way != Way(feature):
-            runs.append(TermRun.of(totals, first, feature))
+            runs.append(TokenRun.of(totals, first, feature))
             runs += [way.run(totals).as_feature(feature)] if way else []
             first = feature + 1
-    return with_runs(totals, [*runs, TermRun.of(totals, first, len(schema.features))])
+    return with_runs(totals, [*runs, TokenRun.of(totals, first, len(schema.features))])
 
 
 def by_itself(schema: Schema, wide: Schema, totals: Totals, candidate: Candidate) -> tuple[Schema, Totals]:

@@ -6,9 +6,8 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+from beam_nb.counts.algebra import added, check_labels_held, rearranged, subtracted
 from beam_nb.errors import InputError, quoted, quoted_list, warn
-from beam_nb.features.label_sets import unsplit_labels
-from beam_nb.features.terms import Terms
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.changing import Move, are_contrary, averaged, without_rows
 from beam_nb.learn.fitted.fit import Fit
@@ -16,12 +15,13 @@ from beam_nb.learn.fitted.fitting import Fitting
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.sample import Sample
 from beam_nb.learn.settings import Settings
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.matching import positions, spelt_as_in, union
 from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.lifecycle.state import AnyModel, ModelState
-from beam_nb.stats.algebra import added, check_labels_held, rearranged, subtracted
+from beam_nb.read.features.label_sets import unsplit_labels
+from beam_nb.read.features.token_list import TokenList
 
 ADD_AGAIN = "Give --again (in Python, again=True) to add the same rows once more."
 FORGET_AGAIN = "Give --again (in Python, again=True) to take the same rows out once more."
@@ -55,20 +55,20 @@ def _recorded(forgets: bool) -> Callable[[Changing], Changing]:
     return decorate
 
 
-def _sample_for(counts: Counts, rows: Counts) -> Sample:
+def _sample_for(counts: CountedRows, rows: CountedRows) -> Sample:
     """Return the sample of some rows, with its columns in the order of other counts."""
     assert rows.sample is not None
     return rows.sample.with_features(*positions(counts, rows))
 
 
-def _sum(first: Counts, second: Counts, history: History) -> Counts:
+def _sum(first: CountedRows, second: CountedRows, history: History) -> CountedRows:
     totals = added([first.totals, rearranged(second.totals, *positions(first, second))])
     rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
     sample = Sample.total([first.sample, _sample_for(first, second)]) if first.sample and second.sample else None
-    return Counts(union(first.schema, second.schema), totals, rows, history, sample)
+    return CountedRows(union(first.schema, second.schema), totals, rows, history, sample)
 
 
-def _moved(model: ModelState, counts: Counts, basis: Basis) -> Fit:
+def _moved(model: ModelState, counts: CountedRows, basis: Basis) -> Fit:
     """Carry a model's fit over to other counts."""
     assert model.fit is not None
     return Move(model.basis, basis, positions(counts, model)[0]).fit(model.fit)
@@ -98,7 +98,7 @@ def _check_no_trees(*models: ModelState) -> None:
         )
 
 
-def _check_labels(model: Counts, rows: Counts) -> None:
+def _check_labels(model: CountedRows, rows: CountedRows) -> None:
     new = sorted(set(rows.labels) - set(model.labels))
     if model.schema.several_labels and (unsplit := unsplit_labels(new, model.labels)):
         raise InputError(f"{unsplit} If it is one new label, give {_NEW_CLASSES}.")
@@ -113,7 +113,7 @@ def _check_labels(model: Counts, rows: Counts) -> None:
 @_recorded(forgets=False)
 def update(
     model: AnyModel,
-    rows: Counts,
+    rows: CountedRows,
     settings: Settings,
     *,
     again: bool,
@@ -147,7 +147,7 @@ def update(
     return Change(type(model)(both, settings, _trusted(fit, basis, insist), basis))
 
 
-def _share_of_second(first: Counts, second: Counts) -> float:
+def _share_of_second(first: CountedRows, second: CountedRows) -> float:
     """Return how much say the second has in the weights. Rows of one class teach none, so their model has none."""
     first_taught, second_taught = (len(model.totals.labels) > 1 for model in (first, second))
     return (
@@ -180,7 +180,7 @@ def merge(
     if supersedes:
         totals = rearranged(second.totals, *feature_positions)
         sample = _sample_for(first, second) if first.sample else None
-        both = Counts(union(first.schema, second.schema), totals, second.rows, second.history, sample)
+        both = CountedRows(union(first.schema, second.schema), totals, second.rows, second.history, sample)
     else:
         both = _sum(first, second, first.history.joined(second.history))
     if both.sample or not first.fit:
@@ -202,7 +202,7 @@ def named_request(name: str) -> str:
 @_recorded(forgets=True)
 def forget(
     model: AnyModel,
-    part: Counts,
+    part: CountedRows,
     settings: Settings,
     *,
     again: bool,
@@ -217,14 +217,14 @@ def forget(
     def name_of_slot(slot: int) -> str:
         return f"column {quoted(schema.features[schema.numbers[slot]].name)}"
 
-    def name_of_term(term: Terms) -> str:
+    def name_of_token(term: TokenList) -> str:
         feature = schema.features[term.features[0]]
         value = term.numbers()[0] if feature.column.counts_ids else quoted(term.texts()[0])
         return f"{value} of column {quoted(feature.name)}"
 
     gone_totals = rearranged(part.totals, *positions(model, part))
-    gone_totals = added([replace(gone_totals, terms=spelt_as_in(model, gone_totals.terms))])
-    totals = subtracted(model.totals, gone_totals, name_of_slot, name_of_term)
+    gone_totals = added([replace(gone_totals, tokens=spelt_as_in(model, gone_totals.tokens))])
+    totals = subtracted(model.totals, gone_totals, name_of_slot, name_of_token)
     if schema.several_labels:
         check_labels_held(totals)
     rows = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))
@@ -235,7 +235,7 @@ def forget(
     history = model.history.without_files([*inputs, *digests]).with_requests(requests)
     if history.batches:  # beside the counts that are left, a digest of earlier sums would confirm a guess at the rest
         history = replace(history, batches=History.of_batch(totals).batches)
-    rest, settings = Counts(schema, totals, rows, history), settings.without(gone)
+    rest, settings = CountedRows(schema, totals, rows, history), settings.without(gone)
     if model.sample:
         rest.sample = model.sample.without(_sample_for(model, part)) if part.sample else None
         if not rest.sample:

@@ -8,17 +8,17 @@ from collections import Counter
 from beam_nb.errors import RunError, counted, quoted_list, warn
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.changes import ADD_AGAIN, FORGET_AGAIN, Change, forget, named_request, update
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.known_files import KnownFiles, request_of
 from beam_nb.lifecycle.rewrites import Rewrites
 from beam_nb.lifecycle.state import AnyModel
-from beam_nb.sources.files.audit import Progress
-from beam_nb.sources.files.identity import stamp_of
-from beam_nb.sources.files.source import FileSource
+from beam_nb.read.files.audit import Progress
+from beam_nb.read.files.identity import stamp_of
+from beam_nb.read.files.source import FileSource
 
 
 class FileUpdate:
-    def __init__(self, before: Counts, source: FileSource, again: bool, new_classes: bool) -> None:
+    def __init__(self, before: CountedRows, source: FileSource, again: bool, new_classes: bool) -> None:
         self._history, self._again, self._new_classes = before.history, again, new_classes
         self.held: dict[int, Progress] = {}  # by stamp: how much of each file is not to be read
         self.notes: list[str] = []
@@ -55,7 +55,7 @@ class FileUpdate:
                 f"Left out {quoted_list(erased, 3, 200)}, which the model was told to forget. {ADD_AGAIN}"
             )
 
-    def applied(self, model: AnyModel, rows: Counts, settings: Settings) -> Change[AnyModel]:
+    def applied(self, model: AnyModel, rows: CountedRows, settings: Settings) -> Change[AnyModel]:
         added_meanwhile = Counter[object]() if self._again else model.history.inputs() - self._history.inputs()
         if rows.history.inputs() <= added_meanwhile:
             return Change(model, [f"These rows were added already. {ADD_AGAIN}"])
@@ -71,7 +71,7 @@ class FileUpdate:
 
 
 class FileForgetting:
-    def __init__(self, before: Counts, source: FileSource, again: bool, batch: str | None) -> None:
+    def __init__(self, before: CountedRows, source: FileSource, again: bool, batch: str | None) -> None:
         self._again = again
         requests = {file: named_request(batch) if batch else request_of(file) for file in source.files() if file.size}
         served = [file for file in requests if not again and before.history.has_served(requests[file])]
@@ -87,7 +87,7 @@ class FileForgetting:
         are_held = all(held and held[-1].size == file.size for file, held in records.items())
         self._digests = Counter(record.digest for held in records.values() for record in held if are_held)
 
-    def applied(self, model: AnyModel, rows: Counts, settings: Settings) -> Change[AnyModel]:
+    def applied(self, model: AnyModel, rows: CountedRows, settings: Settings) -> Change[AnyModel]:
         if not self._again and len(set(map(model.history.has_served, self._requests))) > 1:
             raise RunError("Another run forgot some of these files meanwhile. Nothing was changed; run it again.")
         earlier_lengths = list((self._digests - Counter(record.digest for record in rows.history.files)).elements())

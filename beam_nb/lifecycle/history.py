@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from beam_nb.sources.files.identity import GUESSABLE_LINES, FileRecord
-from beam_nb.stats.totals import Totals
+from beam_nb.counts.totals import Totals
+from beam_nb.read.files.identity import GUESSABLE_LINES, FileRecord
 
 
 def _salted(salt: str, request: str) -> str:

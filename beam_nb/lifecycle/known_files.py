@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from beam_nb import storage
 from beam_nb.errors import InputError, printable
 from beam_nb.lifecycle.history import History
-from beam_nb.sources.files._byte_sum import byte_sum
-from beam_nb.sources.files.audit import Progress
-from beam_nb.sources.files.formats import format_of
-from beam_nb.sources.files.formats.base import BinaryFormat
-from beam_nb.sources.files.identity import (
+from beam_nb.read import storage
+from beam_nb.read.files._byte_sum import byte_sum
+from beam_nb.read.files.audit import Progress
+from beam_nb.read.files.formats import format_of
+from beam_nb.read.files.formats.base import BinaryFormat
+from beam_nb.read.files.identity import (
     HEAD_BYTES,
     FileRecord,
     SummedStream,
@@ -21,8 +21,8 @@ from beam_nb.sources.files.identity import (
     rows_sum,
     stamp_of,
 )
-from beam_nb.sources.files.layout import File
-from beam_nb.sources.files.source import FileSource
+from beam_nb.read.files.layout import File
+from beam_nb.read.files.source import FileSource
 
 _FEW_SIZES = 100  # of more, only those are tried at which a line of the new file ends
 

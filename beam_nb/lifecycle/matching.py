@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from beam_nb.errors import InputError, quoted, quoted_list
-from beam_nb.features.spelling import Spelling
-from beam_nb.features.terms import Terms
-from beam_nb.frames.zones import clock_name, share_a_clock
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
+from beam_nb.read.features.spelling import Spelling
+from beam_nb.read.features.token_list import TokenList
+from beam_nb.read.frames.zones import clock_name, share_a_clock
 from beam_nb.schema import FEATURE_KINDS, Column, Schema
 
 
@@ -84,7 +84,7 @@ def union(first: Schema, second: Schema) -> Schema:
     )
 
 
-def _check_folding(*models: Counts) -> None:
+def _check_folding(*models: CountedRows) -> None:
     """A model without --case goes with one that folds, if it has nothing to fold."""
     capitals = [label for model in models if not model.schema.case for label in model.labels if label != label.lower()]
     if capitals and any(model.schema.case == "fold" for model in models):
@@ -94,7 +94,7 @@ def _check_folding(*models: Counts) -> None:
         )
 
 
-def positions(model: Counts, other: Counts) -> tuple[np.ndarray, np.ndarray]:
+def positions(model: CountedRows, other: CountedRows) -> tuple[np.ndarray, np.ndarray]:
     """Return the model's position for each feature of the other, and for each of its slots."""
     schema = model.schema
     _check_folding(model, other)
@@ -104,11 +104,11 @@ def positions(model: Counts, other: Counts) -> tuple[np.ndarray, np.ndarray]:
     return features, np.searchsorted(schema.numbers, features[list(other.schema.numbers)])
 
 
-def spelt_as_in(model: Counts, terms: Terms) -> Terms:
+def spelt_as_in(model: CountedRows, terms: TokenList) -> TokenList:
     """Give each category that the model has in just one other spelling that spelling, as true has for True."""
     spelling, texts = Spelling(model.schema), None
     for feature in model.schema.features_of("category"):
-        known = model.totals.terms.where(model.totals.terms.features == feature).texts()
+        known = model.totals.tokens.where(model.totals.tokens.features == feature).texts()
         positions = np.flatnonzero(terms.features == feature).tolist()
         given = terms.where(terms.features == feature).texts()
         if not (unknown := sorted(set(given) - set(known))):
@@ -119,4 +119,4 @@ def spelt_as_in(model: Counts, terms: Terms) -> Terms:
         for position, text in zip(positions, given, strict=True):
             if n_spellings[key_of[text]] == 1:
                 texts[position] = known_by_key[key_of[text]].encode()
-    return Terms.of(texts, terms.features) if texts else terms
+    return TokenList.of(texts, terms.features) if texts else terms

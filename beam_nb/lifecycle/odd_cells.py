@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beam_nb.additive.index import TokenIndex
 from beam_nb.errors import InputWarning, quoted, quoted_list, warn
-from beam_nb.features.batch import Bag, Batch, TermMap
-from beam_nb.features.spelling import Spelling
-from beam_nb.features.terms import Terms
-from beam_nb.learn.sums import term_sums
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.learn.sums import token_sums
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.moves import Comparison, least_surprise
 from beam_nb.lifecycle.spreads import of_all_rows
 from beam_nb.lifecycle.state import ModelState
+from beam_nb.read.features.batch import Bag, Batch, TokenMap
+from beam_nb.read.features.spelling import Spelling
+from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Schema
+from beam_nb.score.index import TokenIndex
 
 _EXAMPLES = 20  # kept for each column
 _LEAST_SHARE = 0.01
@@ -27,7 +27,7 @@ _MANY_ROWS, _STRIDE = 2048, 13  # in a longer batch, the warnings need only look
 _KNOWN, _UNSEEN, _GAP = range(3)
 
 
-def _marks(schema: Schema, index: TokenIndex, terms: Terms) -> np.ndarray:
+def _marks(schema: Schema, index: TokenIndex, terms: TokenList) -> np.ndarray:
     """Mark the categories that are gaps, and those that are not in the model."""
     marks, are_categories = np.full(len(terms), _KNOWN), np.isin(terms.features, schema.features_of("category"))
     categories, spelling = terms.where(are_categories), Spelling(schema)
@@ -56,7 +56,7 @@ class OddCells:
         ):
             yield from ((kind, schema.features[feature].name, count) for feature, count in counts.items() if count)
 
-    def add(self, terms: Terms, counts: np.ndarray) -> None:
+    def add(self, terms: TokenList, counts: np.ndarray) -> None:
         for feature, text, count in zip(terms.features.tolist(), terms.texts(), counts.tolist(), strict=True):
             self.unseen[feature] += int(count)
             if len(examples := self.examples[feature]) < _EXAMPLES or text in examples:
@@ -74,15 +74,15 @@ class OddCells:
         return total
 
     @classmethod
-    def among(cls, part: Counts, model: ModelState) -> "OddCells":
+    def among(cls, part: CountedRows, model: ModelState) -> "OddCells":
         """Find them among the rows that `part` counted, by the columns of `model`."""
         odd, schema, totals = cls(part.row_count), part.schema, part.totals
-        for feature, sums, counts in term_sums(totals, schema.features_of("category")):
-            counts = sums.by_term(of_all_rows(schema, sums.classes, counts))
-            is_unseen = _marks(model.schema, model.index, sums.terms) == _UNSEEN
-            odd.add(sums.terms.where(is_unseen), counts[is_unseen])
+        for feature, sums, counts in token_sums(totals, schema.features_of("category")):
+            counts = sums.by_token(of_all_rows(schema, sums.classes, counts))
+            is_unseen = _marks(model.schema, model.index, sums.tokens) == _UNSEEN
+            odd.add(sums.tokens.where(is_unseen), counts[is_unseen])
             odd.missing[feature] = odd.rows - int(counts.sum())
-        for feature, _, counts in term_sums(totals, schema.features_of("text")):
+        for feature, _, counts in token_sums(totals, schema.features_of("text")):
             odd.missing[feature] = max(odd.rows - int(counts.sum()), 0)
         present = totals.moments.count[0] if schema.several_labels else totals.moments.count.sum(axis=0)
         for slot, (feature, (low, high)) in enumerate(zip(schema.numbers, model.spreads.ranges.T, strict=True)):
@@ -90,7 +90,7 @@ class OddCells:
             values, weights = totals.moments.mean[:, slot], totals.moments.count[:, slot]
             if len(totals.histograms.keys) and len((histogram := totals.histograms.column(slot)).low):
                 values = np.clip(low, histogram.low, histogram.high)
-                weights = np.add.reduceat(histogram.weights, histogram.starts[:-1])
+                weights = np.add.reduceat(histogram.weights, histogram.offsets[:-1])
             rows = weights * (present[slot] / (weights.sum() or 1))
             odd.below[feature], odd.above[feature] = int(rows[values < low].sum()), int(rows[values > high].sum())
         return odd
@@ -132,13 +132,13 @@ class OddCells:
         written = (feature for feature in self.unseen if not model.schema.features[feature].column.part)
         frequent = tuple(sorted(feature for feature in written if self.unseen[feature] >= _LEAST_SHARE * self.rows))
         warnings = list(self._gross_moves(model))
-        for feature, sums, counts in term_sums(model.totals, frequent) if frequent else ():
-            expected = self.rows * np.count_nonzero(sums.by_term(counts) == 1) / model.totals.rows.count.sum()
+        for feature, sums, counts in token_sums(model.totals, frequent) if frequent else ():
+            expected = self.rows * np.count_nonzero(sums.by_token(counts) == 1) / model.totals.rows.count.sum()
             if self.unseen[feature] > 2 * expected + 3 * math.sqrt(expected):
                 name = model.schema.features[feature].name
                 values = quoted_list((text.strip() for text, _ in self.examples[feature].most_common()), 3)
-                common = np.argsort(-sums.by_term(counts), kind="stable")[:3]
-                known = quoted_list(sums.terms.where(np.isin(np.arange(len(sums.terms)), common)).texts())
+                common = np.argsort(-sums.by_token(counts), kind="stable")[:3]
+                known = quoted_list(sums.tokens.where(np.isin(np.arange(len(sums.tokens)), common)).texts())
                 message = (
                     f"In column {quoted(name)}, {self.unseen[feature] / self.rows:.0%} of the rows have a value that "
                     f"the model never saw: {values}. Its commonest values are {known or 'gaps'}. "
@@ -159,18 +159,18 @@ class OddCellCounter:
         self._schema, self._index = model.schema, model.index
         self._low, self._high = model.spreads.ranges
         self._has_categories = bool(model.schema.features_of("category"))
-        self._marks = TermMap(self._mark)
+        self._marks = TokenMap(self._mark)
         self._met = set[int]()
 
-    def _mark(self, terms: Terms) -> np.ndarray:
+    def _mark(self, terms: TokenList) -> np.ndarray:
         marks = _marks(self._schema, self._index, terms)
         self._met.update(np.unique(marks).tolist())
         return marks
 
-    def _count_marked(self, batch: Batch, bag: Bag, used: np.ndarray, mark: int) -> tuple[Terms, np.ndarray]:
+    def _count_marked(self, batch: Batch, bag: Bag, used: np.ndarray, mark: int) -> tuple[TokenList, np.ndarray]:
         places = np.flatnonzero(self._marks.of(batch.vocabulary).take(bag.ids) == mark)
         distinct, counts = np.unique(
-            bag.ids[places[used[bag.starts.searchsorted(places, "right") - 1]]], return_counts=True
+            bag.ids[places[used[bag.offsets.searchsorted(places, "right") - 1]]], return_counts=True
         )
         return batch.vocabulary.take(distinct), counts
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from beam_nb import storage
 from beam_nb.errors import InputError, counted, printable, quoted_list, warn
-from beam_nb.sources.files.identity import FileRecord, folder_hash, name_hash, place_of
-from beam_nb.sources.files.layout import File
-from beam_nb.sources.files.source import FileSource
+from beam_nb.read import storage
+from beam_nb.read.files.identity import FileRecord, folder_hash, name_hash, place_of
+from beam_nb.read.files.layout import File
+from beam_nb.read.files.source import FileSource
 
 _RETRAIN = "Retrain on the folder, or give --again if the rows are new."
 

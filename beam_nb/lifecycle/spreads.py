@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.additive.axes import Bins, equal_bins, range_names, short_numbers
-from beam_nb.additive.forest import Forest
-from beam_nb.additive.index import Tokens
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Numeric
-from beam_nb.additive.term import MISSING, Term
-from beam_nb.additive.text import Text
-from beam_nb.additive.tokens import TokenTerm
+from beam_nb.counts.histograms import Histogram
 from beam_nb.learn.fitted.sample import ROWS
 from beam_nb.learn.tokens import counted_tokens
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.schema import Schema
-from beam_nb.stats.histograms import Histogram
+from beam_nb.score.axes import Bins, equal_bins, range_names, short_numbers
+from beam_nb.score.forest import Forest
+from beam_nb.score.index import Tokens
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Numeric
+from beam_nb.score.term import MISSING, Term
+from beam_nb.score.text import Text
+from beam_nb.score.tokens import TokenTerm
 
 RARE, UNSEEN = "(rare)", "(unseen)"
 QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 32) for step in range(32)])
@@ -87,7 +87,7 @@ def of_all_rows(schema: Schema, classes: np.ndarray, values: np.ndarray) -> np.n
 
 class Spreads:
     def __init__(
-        self, counts: Counts, min_count: int, additive: Callable[[], AdditiveModel], unit: float | None
+        self, counts: CountedRows, min_count: int, additive: Callable[[], AdditiveModel], unit: float | None
     ) -> None:
         """`unit` is the weight of one independent row, if a fit has measured it."""
         self._unit = unit
@@ -121,7 +121,7 @@ class Spreads:
 
     def _binned(self, histogram: Histogram) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the cuts, and each bin's rows and mean value."""
-        counts = np.add.reduceat(of_all_rows(self.schema, histogram.classes, histogram.weights), histogram.starts[:-1])
+        counts = np.add.reduceat(of_all_rows(self.schema, histogram.classes, histogram.weights), histogram.offsets[:-1])
         bins = equal_bins(counts, _BINS)
         rows = np.bincount(bins, counts)
         means = np.bincount(bins, counts * (histogram.low / 2 + histogram.high / 2)) / rows
@@ -182,7 +182,7 @@ class Spreads:
     def tokens(self) -> list[TokenSpread]:
         known = self._additive().index.tokens
         return [
-            self._tokens(known[tokens.feature], sums.by_term(of_all_rows(self.schema, sums.classes, sums.sums)))
+            self._tokens(known[tokens.feature], sums.by_token(of_all_rows(self.schema, sums.classes, sums.sums)))
             for tokens, sums in counted_tokens(self.schema, self._totals, 1)
         ]
 

@@ -9,12 +9,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Self, TypeVar
 
-from beam_nb.additive.decision import Decision
-from beam_nb.additive.index import TokenIndex
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.term import Term
 from beam_nb.errors import InputError
-from beam_nb.features.batch import EMPTY_LISTS
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.compiling import compile_fitted
 from beam_nb.learn.fitted.fit import Fit
@@ -22,15 +17,20 @@ from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.training import first_fits
 from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smoothed
 from beam_nb.learn.settings import Settings
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.record import Record
 from beam_nb.lifecycle.spreads import Spreads
+from beam_nb.read.features.batch import EMPTY_LISTS
 from beam_nb.schema import FEATURE_KINDS
+from beam_nb.score.decision import Decision
+from beam_nb.score.index import TokenIndex
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.term import Term
 
 _STRAY_SHARE = 0.01  # so few empty lists do not show that a row may have no label
 
 
-def check_settings(counts: Counts, settings: Settings) -> Settings:
+def check_settings(counts: CountedRows, settings: Settings) -> Settings:
     """Refuse settings that do not suit these classes. Return them with each class spelt as it is counted."""
     if not counts.labels:
         raise InputError("Every list of labels is empty, so there is no label to learn.")
@@ -45,13 +45,15 @@ def rows_have_labels(rows: Mapping[str, int]) -> bool:
     return rows.get(EMPTY_LISTS, 0) <= _STRAY_SHARE * rows.get("used", 0)
 
 
-class ModelState(Counts):
+class ModelState(CountedRows):
     """Files and changes work on this, and Model adds the public methods. It has a `fit` unless it is plain.
 
     A `basis` that is given only spares working it out again.
     """
 
-    def __init__(self, counts: Counts, settings: Settings, fit: Fit | None = None, basis: Basis | None = None) -> None:
+    def __init__(
+        self, counts: CountedRows, settings: Settings, fit: Fit | None = None, basis: Basis | None = None
+    ) -> None:
         super().__init__(
             counts.schema, counts.totals, counts.rows, counts.history, counts.sample if settings.keep_sample else None
         )
@@ -66,7 +68,7 @@ class ModelState(Counts):
         self._threads = threading.local()
 
     @classmethod
-    def trained(cls, rows: Counts, settings: Settings) -> tuple[Self, Observations | None]:
+    def trained(cls, rows: CountedRows, settings: Settings) -> tuple[Self, Observations | None]:
         """Return the model of some rows, and any sample that its weights were fitted on."""
         check_settings(rows, settings)
         if not rows.sample:

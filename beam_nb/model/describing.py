@@ -1,7 +1,7 @@
 """What `inspect` and the report are told of a model."""
 
+from beam_nb.judge.report.insight import Subject
 from beam_nb.lifecycle.state import ModelState
-from beam_nb.report.insight import Subject
 
 
 def subject_of(model: ModelState) -> Subject:

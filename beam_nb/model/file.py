@@ -4,10 +4,10 @@ import io
 import os
 from typing import BinaryIO
 
-from beam_nb import storage
-from beam_nb.model import archive
-from beam_nb.model.archive import save, to_bytes
+from beam_nb.lifecycle import archive
+from beam_nb.lifecycle.archive import save, to_bytes
 from beam_nb.model.model import Model
+from beam_nb.read import storage
 
 __all__ = ["load", "read", "save", "to_bytes"]
 

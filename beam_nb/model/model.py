@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.additive.links import Scores
-from beam_nb.additive.scoring import Session
-from beam_nb.additive.single_row import SingleRowReader
 from beam_nb.errors import InputError
-from beam_nb.features.batch import Batch
-from beam_nb.features.encoder import Encoder
-from beam_nb.lifecycle import changes
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle import archive, changes
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.lifecycle.state import ModelState
-from beam_nb.model import archive
 from beam_nb.options import Options
-from beam_nb.sources.records import frames_of
+from beam_nb.read.features.batch import Batch
+from beam_nb.read.features.encoder import Encoder
+from beam_nb.read.records import frames_of
+from beam_nb.score.links import Scores
+from beam_nb.score.scoring import Session
+from beam_nb.score.single_row import SingleRowReader
 
 _FEW_ROWS = 8  # past this, a batch is as quick as reading them singly
 _unpickled: dict[str, "Model"] = {}
@@ -180,7 +179,7 @@ class Model(ModelState):
         Example:
             [why["features"][0]["column"] for why in model.explain_many(passengers, most=1)]  # ["sex", "fare"]
         """
-        from beam_nb.additive.explaining import Explainer  # here, since Arrow's compute module is slow to import
+        from beam_nb.score.explaining import Explainer  # here, since Arrow's compute module is slow to import
 
         _, session = self.thread_scorer()
         explainer, explanations = Explainer(self.additive), []
@@ -198,8 +197,8 @@ class Model(ModelState):
         """
         return _only(self.explain_many(_as_rows(row)), "explain")
 
-    def _counted(self, rows: Any) -> Counts:
-        return Counts.of_frames(frames_of(rows, self.schema, self.index.id_range), self.schema)
+    def _counted(self, rows: Any) -> CountedRows:
+        return CountedRows.of_frames(frames_of(rows, self.schema, self.index.id_range), self.schema)
 
     def merge(self, other: "Model", again: bool = False) -> "Model":
         """Return a model of the rows of this one and `other`, with this one's settings.

@@ -5,11 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.numeric import Numeric
-from beam_nb.additive.term import Term
-from beam_nb.additive.tokens import TokenTerm
-from beam_nb.additive.views import WORDS
 from beam_nb.errors import InputError
 from beam_nb.families import family_named
 from beam_nb.learn.fitted.bins import BINS, NUMBER_TERMS
@@ -18,6 +13,11 @@ from beam_nb.learn.fitted.text import views_of
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.schema import Schema
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.numeric import Numeric
+from beam_nb.score.term import Term
+from beam_nb.score.tokens import TokenTerm
+from beam_nb.score.views import WORDS
 
 _MOST_NUMBERS = 50_000_000
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb import limits
-from beam_nb.sources.files.audit import Receipt
-from beam_nb.sources.files.scan import Consumer, Used, scan
-from beam_nb.sources.files.source import Task
-from beam_nb.stats.statistics import check_size, moment_bytes
+from beam_nb.counts.statistics import check_size, moment_bytes
+from beam_nb.read.files.audit import Receipt
+from beam_nb.read.files.scan import Consumer, Used, scan
+from beam_nb.read.files.source import Task
 
 _SHARE_OF_LIMIT = 1 / 16  # from which the classes are counted. While summing, a thread takes twice what a model does.
 

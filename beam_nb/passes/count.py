@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from beam_nb.counts.builder import StatisticsBuilder
+from beam_nb.counts.statistics import Statistics
+from beam_nb.counts.totals import Totals
+from beam_nb.judge.report.insight import pairs_of
 from beam_nb.learn.fitted.sample import Sample
 from beam_nb.learn.fitted.sampler import Sampler, sample_of
 from beam_nb.learn.folds import FoldLabels, rows_in
 from beam_nb.learn.settings import Settings
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
-from beam_nb.model.model import Model
-from beam_nb.model.spelling_warnings import training_warnings
+from beam_nb.lifecycle.spelling_warnings import training_warnings
+from beam_nb.lifecycle.state import ModelState
 from beam_nb.passes.protocol import Handover, Result
-from beam_nb.report.insight import pairs_of
+from beam_nb.read.files.audit import Ledger, Receipt, label_checksum, lost, no_usable_rows, row_counts
+from beam_nb.read.files.scan import Consumer, Used
 from beam_nb.schema import Schema
-from beam_nb.sources.files.audit import Ledger, Receipt, label_checksum, lost, no_usable_rows, row_counts
-from beam_nb.sources.files.scan import Consumer, Used
-from beam_nb.stats.builder import StatisticsBuilder
-from beam_nb.stats.statistics import Statistics
-from beam_nb.stats.totals import Totals
 
 SAMPLE = " sample"  # the key of the Sample among the sums. No label can be this, since labels are trimmed.
 
@@ -81,7 +81,7 @@ def audited_totals(sums: Mapping[str, Any], ledger: Ledger, schema: Schema) -> T
 
 @dataclass(frozen=True)
 class Counted(Handover):
-    rows: Counts
+    rows: CountedRows
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ class CountPass:
     """Trains a model. Unless it `fits`, it gives the rows as Counted, to be added to a model or taken out of one."""
 
     settings: Settings
+    model_class: type[ModelState] = ModelState  # the class of the result; users get its subclass, Model
     fits: bool = True
     whole: bool = True  # false for one key or window of several, whose rows may lack a class that has a cost
     purpose: str = "train"
@@ -105,10 +106,10 @@ class CountPass:
             known = {label.lower() for label in totals.labels}
             absent = {label for label in settings.decision.named() if label.lower() not in known}
             settings = replace(settings, decision=settings.decision.without(absent))
-        rows = Counts(schema, totals, row_counts(ledger.rows), history, sums.get(SAMPLE))
+        rows = CountedRows(schema, totals, row_counts(ledger.rows), history, sums.get(SAMPLE))
         if not self.fits:
             return Result({}, Counted(rows))
-        trained, sample = Model.trained(rows, settings)
+        trained, sample = self.model_class.trained(rows, settings)
         report = trained.summary()
         if trained.fit:  # compiling is put off unless there are pairs to describe
             report["pairs"] = [figures for _, figures in pairs_of(trained.additive)] if trained.fit.pairs else []

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from beam_nb import limits
-from beam_nb.additive.decision import Decision
+from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.fit import Fit
@@ -18,18 +18,17 @@ from beam_nb.learn.fitted.sampler import Sampler, sample_of
 from beam_nb.learn.fitted.training import first_fits
 from beam_nb.learn.folds import FoldTotals
 from beam_nb.learn.text_variants import by_itself
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
-from beam_nb.lifecycle.state import check_settings
-from beam_nb.model.model import Model
-from beam_nb.model.spelling_warnings import training_warnings
+from beam_nb.lifecycle.spelling_warnings import training_warnings
+from beam_nb.lifecycle.state import ModelState, check_settings
 from beam_nb.passes.count import SAMPLE, ClassCounter, audited_totals
 from beam_nb.passes.folds import FoldModels, Plan, Trial, TrialScorer
 from beam_nb.passes.protocol import Handover, Result
+from beam_nb.read.files.audit import Ledger, Receipt, lost, row_counts
+from beam_nb.read.files.scan import Consumer, Used
 from beam_nb.schema import Schema
-from beam_nb.sources.files.audit import Ledger, Receipt, lost, row_counts
-from beam_nb.sources.files.scan import Consumer, Used
-from beam_nb.stats.totals import Totals
+from beam_nb.score.decision import Decision
 
 _SAMPLE_OF_ALL = " sample of all"  # the key of the sample that `train` would take, by class alone
 _FITS_AT_ONCE = 2  # each may take some hundreds of megabytes
@@ -111,13 +110,13 @@ class CountFolds:
                 "Cross-validation needs two folds or more, and a row for each. Check --folds or --fold-column."
             )
         whole = totals.without(None)
-        of_all_rows = Counts(plan.schema, whole, {}, History())
+        of_all_rows = CountedRows(plan.schema, whole, {}, History())
         check_settings(of_all_rows, plan.candidates[0].settings)
         if plan.goal:
             plan.goal.among(totals.class_counts, schema.several_labels)  # refuses an unknown class before the fits
-        of_categories = np.isin(whole.terms.features, plan.schema.features_of("category"))
-        cells = len(whole.entries) + len(whole.terms)
-        cells += (len(plan.groups()) - 1) * int((whole.listed[of_categories] + np.int64(1)).sum())
+        of_categories = np.isin(whole.tokens.features, plan.schema.features_of("category"))
+        cells = len(whole.entries) + len(whole.tokens)
+        cells += (len(plan.groups()) - 1) * int((whole.entries_per_token[of_categories] + np.int64(1)).sum())
         needed = 16 * cells * len(totals.tested)
         _check_size(needed)
         fits = self._fits(totals, sums, needed) if schema.fitted else {}
@@ -168,6 +167,7 @@ class ScoreFolds:
     """Tries every candidate on every fold. The best wins, and of equals the first."""
 
     plan: Plan
+    model_class: type[ModelState]  # the class of the resulting model
     purpose: str = "cv"
 
     def start(self, schema: Schema, model: FoldSums, threads: int) -> _Trying:
@@ -208,7 +208,8 @@ class ScoreFolds:
         own_schema, totals = by_itself(plan.schema, schema, folds.without(None), winner)
         settings = replace(winner.settings, temperature=temperature)
         fit = model.fits[None][winner.boosted] if winner.fitted else None
-        return Result(report, Model(Counts(own_schema, totals.narrow(), model.rows, model.history), settings, fit))
+        all_rows = CountedRows(own_schema, totals.narrow(), model.rows, model.history)
+        return Result(report, self.model_class(all_rows, settings, fit))
 
     def _decision(self, trial: Trial) -> Decision:
         return self.plan.candidates[0].settings.decision.among(trial.evaluation.labels, self.plan.schema.several_labels)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from beam_nb.counts.key_counts import MOST_RUNS, KeyCounts
 from beam_nb.passes.protocol import Result
+from beam_nb.read.files.audit import Ledger, Receipt, lost, no_usable_rows
+from beam_nb.read.files.scan import Consumer, Used
 from beam_nb.schema import Schema
-from beam_nb.sources.files.audit import Ledger, Receipt, lost, no_usable_rows
-from beam_nb.sources.files.scan import Consumer, Used
-from beam_nb.stats.key_counts import MOST_RUNS, KeyCounts
 
 _KEYS = "keys"
 _MOST_WAITING_PARTS = 512

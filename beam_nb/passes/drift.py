@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.additive.axes import CellFinder
-from beam_nb.additive.links import Scores
 from beam_nb.errors import InputError
-from beam_nb.features._runs import occurrences
-from beam_nb.features.batch import Batch, TermMap, starts_of
-from beam_nb.features.keys import GroupKey
-from beam_nb.features.row_hashes import RowHasher
-from beam_nb.features.spelling import Spelling
-from beam_nb.features.terms import Terms
 from beam_nb.lifecycle.moves import Comparison, Move, least_surprise
 from beam_nb.lifecycle.spreads import NumberSpread, Spreads, TokenSpread
-from beam_nb.model.model import Model
+from beam_nb.lifecycle.state import ModelState
 from beam_nb.passes.evaluate import prepare_model
 from beam_nb.passes.protocol import Result
+from beam_nb.read.features._runs import occurrences
+from beam_nb.read.features.batch import Batch, TokenMap, offsets_of
+from beam_nb.read.features.keys import GroupKey
+from beam_nb.read.features.row_hashes import RowHasher
+from beam_nb.read.features.spelling import Spelling
+from beam_nb.read.features.token_list import TokenList
+from beam_nb.read.files.audit import Ledger, Receipt, lost
+from beam_nb.read.files.scan import Consumer, Used
 from beam_nb.schema import Schema
-from beam_nb.sources.files.audit import Ledger, Receipt, lost
-from beam_nb.sources.files.scan import Consumer, Used
+from beam_nb.score.axes import CellFinder
+from beam_nb.score.links import Scores
 
 _SKETCHED_ROWS = 256
 _FEWEST_INDEPENDENT = 50  # however often rows repeat, since a table may have few possible rows
@@ -76,14 +76,14 @@ class DriftSums:
 
 def _starts(spreads: Spreads) -> dict[int, int]:
     sizes = np.array([len(spread.shares) for spread in spreads.by_feature.values()])
-    return dict(zip([*spreads.by_feature, -1], starts_of(sizes).tolist(), strict=True))
+    return dict(zip([*spreads.by_feature, -1], offsets_of(sizes).tolist(), strict=True))
 
 
-def _row_shares(model: Model) -> np.ndarray:
+def _row_shares(model: ModelState) -> np.ndarray:
     return model.additive.training.class_rows / model.additive.training.n_rows
 
 
-def _to_row_shares(model: Model) -> np.ndarray | None:
+def _to_row_shares(model: ModelState) -> np.ndarray | None:
     """Weights and --prior make probabilities that of another mix of classes. Return the factors that undo that."""
     if model.schema.several_labels:
         return None
@@ -104,7 +104,7 @@ def _promised(scores: Scores, factors: np.ndarray | None) -> np.ndarray:
 class _Counter:
     """Only one thread may use it."""
 
-    def __init__(self, model: Model, stride: int) -> None:
+    def __init__(self, model: ModelState, stride: int) -> None:
         spreads, index = model.spreads, model.additive.index
         self._spreads, self._index, self._stride = spreads, index, stride
         self._session, self._hasher, self._spelling = (
@@ -123,7 +123,7 @@ class _Counter:
             self._cell_of_token[first : first + len(spread.counts)] = starts[spread.feature] + spread.cell_of_token
             self._unseen_cell[spread.feature] = starts[spread.feature] + len(spread.shares) - 2
         self._is_category = np.array([feature.column.kind == "category" for feature in model.schema.features])
-        self._cells = TermMap(self._cells_of)
+        self._cells = TokenMap(self._cells_of)
         self._group = GroupKey(model.schema.group, ("",)) if model.schema.group else None
         self._to_row_shares = _to_row_shares(model)
         self._n_read = 0
@@ -136,7 +136,7 @@ class _Counter:
             Repeats.none(),
         )
 
-    def _cells_of(self, terms: Terms) -> np.ndarray:
+    def _cells_of(self, terms: TokenList) -> np.ndarray:
         numbers = self._index.find(terms)
         cells = np.where(numbers < 0, self._unseen_cell[terms.features], self._cell_of_token[numbers])
         unknown = (numbers < 0) & self._is_category[terms.features]
@@ -183,7 +183,7 @@ class _Counter:
 
 
 class _Watching:
-    def __init__(self, model: Model, stride: int) -> None:
+    def __init__(self, model: ModelState, stride: int) -> None:
         self._model, self._stride = model, stride
         self._counters: list[_Counter] = []
 
@@ -234,12 +234,12 @@ class DriftPass:
     detail: bool = False
     purpose: str = "predict"
 
-    def start(self, schema: Schema, model: Model, threads: int) -> _Watching:
+    def start(self, schema: Schema, model: ModelState, threads: int) -> _Watching:
         prepare_model(model, schema)
         _ = model.spreads.by_feature
         return _Watching(model, self.stride)
 
-    def _columns(self, sums: DriftSums, model: Model) -> Iterator[dict[str, Any]]:
+    def _columns(self, sums: DriftSums, model: ModelState) -> Iterator[dict[str, Any]]:
         spreads, starts, n_rows = model.spreads, _starts(model.spreads), sums.scored[0]
         group_size, least = sums.groups.usual_copies, least_surprise(len(spreads.by_feature))
         n_distinct = max(sums.rows / sums.repeats.copies.min(), _FEWEST_INDEPENDENT)
@@ -267,7 +267,7 @@ class DriftPass:
                 "drifted": bool(alarming.surprise > least and comparison.matters(feature, alarming)),
             } | ({"chart": _chart(spread, now, powers, counts[:-1].sum())} if self.detail else {})
 
-    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model) -> Result:
+    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: ModelState) -> Result:
         if not ledger.rows["used"]:
             raise InputError("There are no rows to compare with the model's.")
         if "drift" not in sums or (summed := sums["drift"]).rows != ledger.rows["used"]:

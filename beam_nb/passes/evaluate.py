@@ -8,31 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.additive.decision import Decision
 from beam_nb.errors import InputError, InputWarning, RunError, counted, quoted_list
-from beam_nb.features.batch import Batch
-from beam_nb.features.encoder import Encoder
-from beam_nb.features.label_sets import unsplit_labels
-from beam_nb.features.segments import SegmentReader
-from beam_nb.features.spelling import Spelling
-from beam_nb.frames.frame import NumberStyle
-from beam_nb.frames.place import Locate
-from beam_nb.lifecycle.counts import check_case
+from beam_nb.judge.comparing import TOLERANCE, LossDifferences
+from beam_nb.judge.evaluation import Evaluation
+from beam_nb.judge.goals import Goal
+from beam_nb.judge.judging import judge_for
+from beam_nb.judge.label_evaluation import LabelEvaluation
+from beam_nb.judge.report.charts import charted
+from beam_nb.judge.segments import Segmenter, Segments
+from beam_nb.lifecycle.counted_rows import check_case
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
-from beam_nb.metrics.comparing import TOLERANCE, LossDifferences
-from beam_nb.metrics.evaluation import Evaluation
-from beam_nb.metrics.goals import Goal
-from beam_nb.metrics.judging import judge_for
-from beam_nb.metrics.label_evaluation import LabelEvaluation
-from beam_nb.metrics.segments import Segmenter, Segments
-from beam_nb.model.model import Model
+from beam_nb.lifecycle.state import ModelState
 from beam_nb.options import Options
 from beam_nb.passes.protocol import Handover, Result, SumsByName
-from beam_nb.report.charts import charted
+from beam_nb.read.features.batch import Batch
+from beam_nb.read.features.encoder import Encoder
+from beam_nb.read.features.label_sets import unsplit_labels
+from beam_nb.read.features.segments import SegmentReader
+from beam_nb.read.features.spelling import Spelling
+from beam_nb.read.files.audit import Ledger, Receipt, lost, no_usable_rows
+from beam_nb.read.files.scan import Consumer, Used
+from beam_nb.read.frames.frame import NumberStyle
+from beam_nb.read.frames.place import Locate
 from beam_nb.schema import Schema
-from beam_nb.sources.files.audit import Ledger, Receipt, lost, no_usable_rows
-from beam_nb.sources.files.scan import Consumer, Used
+from beam_nb.score.decision import Decision
 
 _TRAINED_ON = (
     "The model was trained on a file that it is tested on here, so the scores flatter it. "
@@ -41,7 +41,7 @@ _TRAINED_ON = (
 _RARE_LABELS = 0.01  # among hundreds of tags, any new rows bring a few new ones
 
 
-def prepare_model(model: Model, schema: Schema) -> None:
+def prepare_model(model: ModelState, schema: Schema) -> None:
     """Check that the rows were sampled for this model, and build its tables before the threads ask for them."""
     if model.schema.features != schema.features:
         raise RunError("The model file was replaced while the job was starting. Run it again.")
@@ -52,8 +52,8 @@ def prepare_model(model: Model, schema: Schema) -> None:
 class Rivals(Handover):
     """The side input of a comparison. `old_schema` is the old model's, as it is to read these files."""
 
-    new: Model
-    old: Model
+    new: ModelState
+    old: ModelState
     old_schema: Schema
 
 
@@ -81,7 +81,7 @@ class _Rival:
 class _Scorer:
     """Only one thread may use it."""
 
-    def __init__(self, the_pass: "EvaluatePass", schema: Schema, side: Model | Rivals) -> None:
+    def __init__(self, the_pass: "EvaluatePass", schema: Schema, side: ModelState | Rivals) -> None:
         model = _tested(side)
         self._model = additive = model.additive.deciding(the_pass.decision(model))
         self._session, self._counter, self._odd = additive.session(), OddCellCounter(model), OddCells()
@@ -128,7 +128,7 @@ class _Scoring:
         return SumsByName.total([scorer.sums() for scorer in self._scorers]).items()
 
 
-def _tested(side: Model | Rivals) -> Model:
+def _tested(side: ModelState | Rivals) -> ModelState:
     return side.new if isinstance(side, Rivals) else side
 
 
@@ -185,21 +185,21 @@ class EvaluatePass:
     tolerance: float | None = None  # of a comparison, in log loss
     purpose: str = "evaluate"
 
-    def decision(self, model: Model) -> Decision:
+    def decision(self, model: ModelState) -> Decision:
         return model.settings.decision.updated(self.deciding).among(model.labels, model.schema.several_labels)
 
-    def start(self, schema: Schema, model: Model | Rivals, threads: int) -> _Scoring:
+    def start(self, schema: Schema, model: ModelState | Rivals, threads: int) -> _Scoring:
         prepare_model(_tested(model), schema)
         if isinstance(model, Rivals):
             prepare_model(model.old, model.old_schema)
         return _Scoring(partial(_Scorer, self, schema, model))
 
-    def _against(self, sums: Mapping[str, Any], old: Model, focus: str | None) -> dict[str, Any]:
+    def _against(self, sums: Mapping[str, Any], old: ModelState, focus: str | None) -> dict[str, Any]:
         scores = sums["old scores"].to_json(old.settings.decision, focus=focus)
         tolerance = TOLERANCE * scores["log_loss"] if self.tolerance is None else self.tolerance
         return scores | sums["differences"].to_json(tolerance)
 
-    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model | Rivals) -> Result:
+    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: ModelState | Rivals) -> Result:
         evaluation, tested = sums.get("scores", Evaluation()), _tested(model)
         if evaluation.rows != ledger.rows["used"]:
             raise lost(f"{evaluation.rows:,} rows were scored of the {ledger.rows['used']:,} that were read")

@@ -10,25 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.kernels._score import TermTable
-from beam_nb.additive.tables import kernel_of
+from beam_nb.counts.algebra import regrouped
+from beam_nb.counts.entries import Entries
+from beam_nb.counts.runs import TokenRun
+from beam_nb.counts.totals import Totals
 from beam_nb.families import family_named
-from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.features.batch import Bag, Batch, TermMap, compacted, starts_of
-from beam_nb.features.terms import Terms
 from beam_nb.learn.plain.compiling import TOKEN_FORMULAS
-from beam_nb.learn.sums import Smoothing, TermSums
+from beam_nb.learn.sums import Smoothing, TokenSums
 from beam_nb.learn.text_variants import Way
 from beam_nb.learn.tokens import id_range
+from beam_nb.read.features._vocabulary import Vocabulary
+from beam_nb.read.features.batch import Bag, Batch, TokenMap, compacted, offsets_of
+from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Schema
-from beam_nb.stats.algebra import regrouped
-from beam_nb.stats.entries import Entries
-from beam_nb.stats.runs import TermRun
-from beam_nb.stats.totals import Totals
+from beam_nb.score.kernels._score import TokenTable
+from beam_nb.score.tables import kernel_of
 
 KEPT_BYTES = 128 << 20  # of all the tables that are kept
 _BYTES_A_TERM, _BYTES_AN_ENTRY = 24, 12
-_NO_TERMS = Terms.of([])
+_NO_TERMS = TokenList.of([])
 
 
 class Formula(NamedTuple):
@@ -38,32 +38,32 @@ class Formula(NamedTuple):
     family: str
     log: Smoothing
 
-    def kernel(self, sums: TermSums, is_kept: bool) -> TermTable:
+    def kernel(self, sums: TokenSums, is_kept: bool) -> TokenTable:
         return kernel_of([TOKEN_FORMULAS[self.family](sums, self.log)[0]], with_full_rows=is_kept)
 
 
 class _Index:
     """Numbers the terms of one feature that can matter. A word of one fold alone is unknown to that fold's model."""
 
-    def __init__(self, run: TermRun, folds: np.ndarray, is_vector: bool) -> None:
-        starts = starts_of(run.listed)
-        wanted = np.ones(len(run.listed), bool)
-        if len(run.listed) and not is_vector:
+    def __init__(self, run: TokenRun, folds: np.ndarray, is_vector: bool) -> None:
+        starts = offsets_of(run.entries_per_token)
+        wanted = np.ones(len(run.entries_per_token), bool)
+        if len(run.entries_per_token) and not is_vector:
             fold_of_entry = folds[run.entries.classes]
             wanted = np.minimum.reduceat(fold_of_entry, starts[:-1]) < np.maximum.reduceat(fold_of_entry, starts[:-1])
-        terms = run.terms.where(wanted)
+        terms = run.tokens.where(wanted)
         self.vocabulary = Vocabulary()
         self.vocabulary.add(terms)
         self.ids = terms.numbers() if is_vector else None
-        self.listed = run.listed[wanted]
-        self.starts = starts[:-1][wanted]  # of their entries
+        self.entries_per_token = run.entries_per_token[wanted]
+        self.offsets = starts[:-1][wanted]  # of their entries
         self.common: np.ndarray = np.zeros(0, np.int64)
         self.places: np.ndarray = np.zeros(0, np.int32)
 
     def keep_tables_from(self, least: int) -> None:
         """Call common the terms that have so many entries. `places` has theirs, and one past them for any other."""
-        self.common = np.flatnonzero(self.listed >= least)
-        self.places = np.full(len(self.listed) + 1, len(self.common), np.int32)
+        self.common = np.flatnonzero(self.entries_per_token >= least)
+        self.places = np.full(len(self.entries_per_token) + 1, len(self.common), np.int32)
         self.places[self.common] = np.arange(len(self.common))
 
 
@@ -76,10 +76,10 @@ class _FoldSums:
         self._class_of, self._class_weights = class_of, class_weights
         self._min_count = terms.min_count if column.words else 1
         self._ids: range | None = None
-        whole = self._pooled(run.listed, run.entries)
+        whole = self._pooled(run.entries_per_token, run.entries)
         if self._index.ids is not None:
-            self._ids = id_range(column, self._index.ids[whole.listed > 0])
-        self._width = int(np.count_nonzero(whole.listed)) if self._ids is None else len(self._ids)
+            self._ids = id_range(column, self._index.ids[whole.entries_per_token > 0])
+        self._width = int(np.count_nonzero(whole.entries_per_token)) if self._ids is None else len(self._ids)
         self._class_totals = whole.class_totals
         whole, common = replace(whole, width=self._width), self.of(self._index.common)
         self.common_known = self.known(self._index.common, common)
@@ -91,23 +91,27 @@ class _FoldSums:
             if family_named(formula.family).presence_only
         }
 
-    def _pooled(self, listed: np.ndarray, entries: Entries, firsts: np.ndarray | None = None) -> TermSums:
-        listed, entries = regrouped(listed, entries, self._class_of, firsts)
-        sums = TermSums(_NO_TERMS, listed.astype(np.int64), entries.classes, entries.sums, self._class_weights, 0)
+    def _pooled(self, entries_per_token: np.ndarray, entries: Entries, firsts: np.ndarray | None = None) -> TokenSums:
+        entries_per_token, entries = regrouped(entries_per_token, entries, self._class_of, firsts)
+        sums = TokenSums(
+            _NO_TERMS, entries_per_token.astype(np.int64), entries.classes, entries.sums, self._class_weights, 0
+        )
         if self._min_count > 1:
-            enough = sums.by_term(entries.counts) >= self._min_count
-            entries = entries[np.repeat(enough, sums.listed)]
-            return replace(sums, listed=sums.listed * enough, classes=entries.classes, sums=entries.sums)
+            enough = sums.by_token(entries.counts) >= self._min_count
+            entries = entries[np.repeat(enough, sums.entries_per_token)]
+            return replace(
+                sums, entries_per_token=sums.entries_per_token * enough, classes=entries.classes, sums=entries.sums
+            )
         return sums
 
-    def of(self, numbers: np.ndarray) -> TermSums:
+    def of(self, numbers: np.ndarray) -> TokenSums:
         """Return the sums of some of the index's terms."""
-        sums = self._pooled(self._index.listed[numbers], self._entries, self._index.starts[numbers])
+        sums = self._pooled(self._index.entries_per_token[numbers], self._entries, self._index.offsets[numbers])
         return replace(sums, width=self._width, totals_of_all=self._class_totals)
 
-    def known(self, numbers: np.ndarray, sums: TermSums) -> np.ndarray:
+    def known(self, numbers: np.ndarray, sums: TokenSums) -> np.ndarray:
         """Return the place of each of these terms, or -1 if the fold's model ignores it; and a last -1."""
-        known = sums.listed > 0
+        known = sums.entries_per_token > 0
         if self._ids is not None and self._index.ids is not None:
             known = (self._index.ids[numbers] >= self._ids.start) & (self._index.ids[numbers] < self._ids.stop)
         return np.append(np.where(known, np.arange(len(known)), -1), -1).astype(np.int32)
@@ -144,7 +148,8 @@ class FoldTerms:
         entries = np.arange(folds * classes + 2)
         table_bytes = _BYTES_A_TERM + np.minimum(_BYTES_AN_ENTRY * entries, 8 * classes)
         terms = sum(
-            np.bincount(self.indexes[way.feature].listed, minlength=len(entries)) for way, _, _ in self.formulas
+            np.bincount(self.indexes[way.feature].entries_per_token, minlength=len(entries))
+            for way, _, _ in self.formulas
         )
         needed = np.cumsum((folds * terms * table_bytes)[::-1])[::-1]
         return int(np.argmax(needed <= KEPT_BYTES))
@@ -164,9 +169,9 @@ class FoldTermScorer:
 
     def __init__(self, terms: FoldTerms) -> None:
         self._indexes = terms.indexes
-        self._maps = {feature: TermMap(index.vocabulary.find) for feature, index in terms.indexes.items()}
+        self._maps = {feature: TokenMap(index.vocabulary.find) for feature, index in terms.indexes.items()}
         self._of_batch: dict[Way, list[_Terms]] = {}
-        self._rare: dict[_FoldSums, list[tuple[Bag, TermSums, np.ndarray]]] = {}
+        self._rare: dict[_FoldSums, list[tuple[Bag, TokenSums, np.ndarray]]] = {}
 
     def start_batch(self, batch: Batch) -> None:
         self._batch = batch
@@ -194,11 +199,11 @@ class FoldTermScorer:
                 self._of_batch[way].append(_Terms(bag._replace(ids=places), rare))
         return self._of_batch[way]
 
-    def _rare_terms(self, way: Way) -> list[tuple[Bag, TermSums, np.ndarray]]:
+    def _rare_terms(self, way: Way) -> list[tuple[Bag, TokenSums, np.ndarray]]:
         if (fold := self._tables[way]) not in self._rare:
             self._rare[fold] = []
             for bag in (terms.rare.take(self._rows) for terms in self._terms(way) if len(terms.rare.ids)):
-                numbers, places = compacted(bag.ids, len(self._indexes[way.feature].listed))
+                numbers, places = compacted(bag.ids, len(self._indexes[way.feature].entries_per_token))
                 if len(numbers):
                     sums = fold.of(numbers)
                     self._rare[fold].append((bag._replace(ids=places), sums, fold.known(numbers, sums)))

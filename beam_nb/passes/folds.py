@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.index import SharedTokens, TokenIndex
-from beam_nb.additive.links import Link, Sigmoid, Softmax
-from beam_nb.additive.scoring import RULED_OUT, Scorer, ranked, slices
-from beam_nb.additive.term import Rows
-from beam_nb.features.batch import Batch, TermMap
-from beam_nb.frames.place import Locate
+from beam_nb.counts.totals import Totals
+from beam_nb.judge.calibration import Calibration
+from beam_nb.judge.goals import Goal
+from beam_nb.judge.judging import judge_for
+from beam_nb.judge.ranking import Ranking
+from beam_nb.judge.report.charts import charted
+from beam_nb.judge.segments import Segmenter, Segments
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.compiling import compile_fitted
 from beam_nb.learn.fitted.fit import Fit
@@ -24,16 +25,15 @@ from beam_nb.learn.text_variants import ways_of, widened, with_ways
 from beam_nb.learn.tokens import counted_tokens
 from beam_nb.learn.tuning import Candidate
 from beam_nb.lifecycle.state import rows_have_labels
-from beam_nb.metrics.calibration import Calibration
-from beam_nb.metrics.goals import Goal
-from beam_nb.metrics.judging import judge_for
-from beam_nb.metrics.ranking import Ranking
-from beam_nb.metrics.segments import Segmenter, Segments
 from beam_nb.passes.fold_terms import FoldTables, FoldTerms, FoldTermScorer, Formula
 from beam_nb.passes.protocol import total_of
-from beam_nb.report.charts import charted
+from beam_nb.read.features.batch import Batch, TokenMap
+from beam_nb.read.frames.place import Locate
 from beam_nb.schema import Schema
-from beam_nb.stats.totals import Totals
+from beam_nb.score.index import SharedTokens, TokenIndex
+from beam_nb.score.links import Link, Sigmoid, Softmax
+from beam_nb.score.scoring import RULED_OUT, Scorer, ranked, slices
+from beam_nb.score.term import BatchRows
 
 _GROUPS_AT_ONCE = 32  # with more, fewer rows are scored at once
 _CALIBRATION_ROWS = 40_000  # far more than one number needs
@@ -187,7 +187,7 @@ class TrialScorer:
     def __init__(self, models: FoldModels) -> None:
         self._models, labels, candidates = models, models.totals.labels, models.plan.candidates
         indexes = {index for fold in models.folds for _, _, index in fold.groups if index.tokens}
-        self._maps = {index: TermMap(index.find) for index in indexes}
+        self._maps = {index: TokenMap(index.find) for index in indexes}
         self._terms = FoldTermScorer(models.terms)
         self._fold_of = {name: number for number, name in enumerate(models.totals.tested)}
         self._intercepts = np.stack([fold.intercepts for fold in models.folds], axis=1)  # candidate, fold, class
@@ -210,7 +210,7 @@ class TrialScorer:
 
     def _ranks(self, batch: Batch, rows: np.ndarray, fold: _Fold, group: int) -> np.ndarray:
         (scorer, of_vanishing, index), (finite, vanishing) = fold.groups[group], self._models.formulas[group]
-        some = Rows(batch, self._maps[index].of(batch.vocabulary) if index.tokens else np.zeros(0, np.int32), rows)
+        some = BatchRows(batch, self._maps[index].of(batch.vocabulary) if index.tokens else np.zeros(0, np.int32), rows)
         self._terms.add(finite, joint := scorer.scores(some))
         if not of_vanishing:
             return joint

@@ -7,10 +7,10 @@ import json
 from collections import Counter
 from typing import Any
 
-from beam_nb import storage
 from beam_nb.errors import InputError, RunError
-from beam_nb.sources.files.audit import Audited, Ledger
-from beam_nb.sources.files.rows import Misaligned
+from beam_nb.read import storage
+from beam_nb.read.files.audit import Audited, Ledger
+from beam_nb.read.files.rows import Misaligned
 
 _FAILURES: dict[str, type[Exception]] = {"input": InputError, "run": RunError, "misaligned": Misaligned}
 FAILURES = tuple(_FAILURES.values())

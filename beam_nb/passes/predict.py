@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from beam_nb.export.predictions.answering import Answerer
+from beam_nb.export.predictions.output import Output
+from beam_nb.export.predictions.sinks import writing
 from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
-from beam_nb.model.model import Model
+from beam_nb.lifecycle.state import ModelState
 from beam_nb.passes.evaluate import prepare_model
 from beam_nb.passes.protocol import Result
+from beam_nb.read.files.audit import Ledger, Receipt
+from beam_nb.read.files.part_files import PartFile
+from beam_nb.read.files.scan import Consumer, Used
 from beam_nb.schema import Schema
-from beam_nb.sources.files.audit import Ledger, Receipt
-from beam_nb.sources.files.part_files import PartFile
-from beam_nb.sources.files.scan import Consumer, Used
-from beam_nb.write.answering import Answerer
-from beam_nb.write.output import Output
-from beam_nb.write.sinks import writing
 
 
 class _Writing:
-    def __init__(self, model: Model, output: Output, folder: str) -> None:
+    def __init__(self, model: ModelState, output: Output, folder: str) -> None:
         self._model = model
         self._output = output
         self._folder = folder
@@ -53,9 +53,9 @@ class PredictPass:
     folder: str
     purpose: str = "predict"
 
-    def start(self, schema: Schema, model: Model, threads: int) -> _Writing:
+    def start(self, schema: Schema, model: ModelState, threads: int) -> _Writing:
         prepare_model(model, schema)
         return _Writing(model, self.output, self.folder)
 
-    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: Model) -> Result:
+    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: ModelState) -> Result:
         return Result({}, warnings=sums["odd cells"].warnings(model) if "odd cells" in sums else [])

@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.features.batch import Batch
+from beam_nb.export.predictions.answering import Answerer
+from beam_nb.export.predictions.output import Output
+from beam_nb.export.predictions.predictions import Columns, Predictions
+from beam_nb.export.predictions.sinks import writing
 from beam_nb.learn.folds import FoldTotals
 from beam_nb.learn.text_variants import by_itself
-from beam_nb.lifecycle.counts import Counts
+from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.passes.cross_validate import FoldSums
 from beam_nb.passes.folds import Plan
 from beam_nb.passes.protocol import Result
+from beam_nb.read.features.batch import Batch
+from beam_nb.read.files.audit import Ledger, Receipt
+from beam_nb.read.files.part_files import PartFile
+from beam_nb.read.files.scan import Consumer, Used
 from beam_nb.schema import Schema
-from beam_nb.sources.files.audit import Ledger, Receipt
-from beam_nb.sources.files.part_files import PartFile
-from beam_nb.sources.files.scan import Consumer, Used
-from beam_nb.write.answering import Answerer
-from beam_nb.write.output import Output
-from beam_nb.write.predictions import Columns, Predictions
-from beam_nb.write.sinks import writing
+from beam_nb.score.model import AdditiveModel
 
 _FOLDS_AT_ONCE = 64  # whose models are kept
 
@@ -68,7 +68,7 @@ class _Writing:
             set(self._totals.labels) - set(totals.labels)
         )
         fit = self._sums.fits[fold][winner.boosted] if winner.fitted else None
-        return ModelState(Counts(schema, totals, self._sums.rows, self._sums.history), settings, fit).additive
+        return ModelState(CountedRows(schema, totals, self._sums.rows, self._sums.history), settings, fit).additive
 
     def consumer(self) -> Consumer:
         output, labels, tested = self._pass.output, list(self._totals.labels), set(self._totals.tested)

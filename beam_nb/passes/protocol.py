@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from beam_nb import storage
 from beam_nb.errors import InputWarning
+from beam_nb.read import storage
+from beam_nb.read.files.audit import Ledger
+from beam_nb.read.files.scan import Consumer
 from beam_nb.schema import Schema
-from beam_nb.sources.files.audit import Ledger
-from beam_nb.sources.files.scan import Consumer
 
 
 class Mergeable(ABC):  # noqa: B024

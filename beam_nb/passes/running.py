@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from beam_nb.errors import InputError, InputWarning, quoted_list
-from beam_nb.features.batch import usable
-from beam_nb.features.encoder import Encoder
-from beam_nb.frames.place import RowPlace
 from beam_nb.passes.class_limit import ClassLimit
 from beam_nb.passes.protocol import Pass, Result, SumsByName
+from beam_nb.read.features.batch import usable
+from beam_nb.read.features.encoder import Encoder
+from beam_nb.read.files.audit import BadRow, Ledger, Listing, Receipt, audit, lost, no_usable_rows
+from beam_nb.read.files.scan import Used, scan
+from beam_nb.read.files.source import Task
+from beam_nb.read.frames.place import RowPlace
+from beam_nb.read.records import fields_of, frame_of_records, frames_of, is_arrow
 from beam_nb.schema import Schema, name_key
-from beam_nb.sources.files.audit import BadRow, Ledger, Listing, Receipt, audit, lost, no_usable_rows
-from beam_nb.sources.files.scan import Used, scan
-from beam_nb.sources.files.source import Task
-from beam_nb.sources.records import fields_of, frame_of_records, frames_of, is_arrow
 
 READING = " reading"  # the key of the Reading among the sums. No label can be this, since labels are trimmed.
 

@@ -6,7 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from beam_nb.features._deal import holdout
+from beam_nb.read.features._deal import holdout
 from support import ROOT
 
 import beam_nb

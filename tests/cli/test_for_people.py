@@ -11,9 +11,9 @@ import pytest
 from support import ROOT
 
 import beam_nb
-from beam_nb.additive.decision import Decision
-from beam_nb.additive.focus import focus_of
-from beam_nb.write.top import likeliest
+from beam_nb.export.predictions.top import likeliest
+from beam_nb.score.decision import Decision
+from beam_nb.score.focus import focus_of
 
 PENGUINS = ROOT / "data/penguins.csv"
 PREDICT = "predict", PENGUINS, "--model", "m.nb"

@@ -7,9 +7,9 @@ import pytest
 from support import families, fit
 
 from beam_nb.options import Options
-from beam_nb.sources.files.expected import Expected
-from beam_nb.sources.files.layout import File
-from beam_nb.sources.files.sampling.layouts import sample_file
+from beam_nb.read.files.expected import Expected
+from beam_nb.read.files.layout import File
+from beam_nb.read.files.preview.layouts import sample_file
 
 RELABEL = ["--relabel", "<=50K.=<=50K", "--relabel", ">50K.=>50K"]
 

@@ -104,7 +104,7 @@ def test_parquet_keeps_its_types(nb):
 def test_several_files_on_a_cluster_give_one_workbook_in_order(nb, write, monkeypatch):
     start = Job.__init__
     monkeypatch.setattr(Job, "__init__", lambda job, flags: (start(job, flags), setattr(job, "on_cluster", True))[0])
-    monkeypatch.setattr("beam_nb.launch.runners.Local.reachable", lambda _, path: path, raising=False)
+    monkeypatch.setattr("beam_nb.beam.launch.runners.Local.reachable", lambda _, path: path, raising=False)
     pq.write_table(pa.table({"x": [3.5]}), "b.parquet")
     nb.ok("predict", write("a.csv", "x / 1.5 / 2.5"), "b.parquet", *PREDICT)
     assert [cell.value for cell in columns()["x"]] == [1.5, 2.5, 3.5]

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_nb.additive import explaining
-from beam_nb.frames.texts import written
-from beam_nb.write.escape import as_json
+from beam_nb.export.predictions.escape import as_json
+from beam_nb.read.frames.texts import written
+from beam_nb.score import explaining
 
 
 @pytest.mark.parametrize("form", [".10g", ".2f", "+.2f"])

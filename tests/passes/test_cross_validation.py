@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from beam_nb.features._deal import folds
+from beam_nb.read.features._deal import folds
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from support import ROOT, assert_same_model, csv_text, families, fit
 from test_reference_sets import RELABEL, split

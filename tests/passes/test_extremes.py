@@ -3,7 +3,7 @@
 import pytest
 from support import fit
 
-from beam_nb.stats.builder import ThreadAccumulator
+from beam_nb.counts.builder import ThreadAccumulator
 
 
 def many_classes(write, classes):
@@ -17,7 +17,7 @@ def test_too_many_classes_are_refused_before_they_are_summed(nb, write, monkeypa
         ThreadAccumulator, "add", lambda own, b, used: (summed.update(b.label_names), add(own, b, used))
     )
     monkeypatch.setattr("beam_nb.limits.MODEL_BYTES", 400 * 2 * 96)
-    monkeypatch.setattr("beam_nb.sources.files.reader.rows_for", lambda _: 10)
+    monkeypatch.setattr("beam_nb.read.files.reader.rows_for", lambda _: 10)
     flags = "--target", "label", "--family", "gaussian", "--model", "m.nb"
     assert "larger than the limit" in nb.error("train", many_classes(write, 401), *flags)
     assert len(summed) <= 25

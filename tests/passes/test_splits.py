@@ -9,17 +9,17 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 from support import assert_same_model, families, fit, source_of, summed
 
-from beam_nb.features.keys import GroupKey
+from beam_nb.counts.key_counts import MOST_RUNS, KeyCounts
 from beam_nb.model.file import load
 from beam_nb.options import Options
 from beam_nb.passes.cuts import FindCuts
 from beam_nb.passes.protocol import SumsByName
 from beam_nb.passes.running import finish
-from beam_nb.sources.files.expected import Expected
-from beam_nb.sources.files.listing import list_files
-from beam_nb.sources.files.sampling.layouts import sample_file
-from beam_nb.sources.files.sampling.survey import survey
-from beam_nb.stats.key_counts import MOST_RUNS, KeyCounts
+from beam_nb.read.features.keys import GroupKey
+from beam_nb.read.files.expected import Expected
+from beam_nb.read.files.listing import list_files
+from beam_nb.read.files.preview.layouts import sample_file
+from beam_nb.read.files.preview.survey import survey
 
 
 def customers(count, copies=12):

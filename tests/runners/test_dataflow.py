@@ -19,7 +19,7 @@ from mock_dataflow import WORKER_PYTHON
 from support import ROOT, assert_same_model, source_of
 
 import beam_nb
-from beam_nb.launch.runners.dataflow import Dataflow
+from beam_nb.beam.launch.runners.dataflow import Dataflow
 from beam_nb.model.file import read
 
 SAMPLE = ROOT / "data/mllib.txt"

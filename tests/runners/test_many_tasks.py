@@ -11,7 +11,7 @@ from shuffle_guard import GuardedRunner
 from support import assert_same_model
 
 import beam_nb
-from beam_nb.sources.files.source import FileSource
+from beam_nb.read.files.source import FileSource
 
 GUARDED = "--runner=shuffle_guard.GuardedRunner", "--environment_type=LOOPBACK"
 COMMANDS = {"train": ["train"], "cv": ["cv", "--fold-column=fold"]}

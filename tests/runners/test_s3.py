@@ -15,7 +15,7 @@ from faults import FaultyProxy
 from support import ROOT, assert_same_model
 
 import beam_nb
-from beam_nb import storage
+from beam_nb.read import storage
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")
 PENGUINS = ROOT / "data/penguins.csv"

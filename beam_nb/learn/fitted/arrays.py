@@ -4,9 +4,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from beam_nb.additive.forest import LEAVES, Trees
-from beam_nb.additive.views import EDGE, GRAMS, WORD_PAIRS, WORDS
-from beam_nb.features.terms import narrowed
+from beam_nb.counts.entries import compact
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.bins import BINS, NUMBER_TERMS
 from beam_nb.learn.fitted.fit import CLASS_TERMS, LABEL_TERMS, TEXT_VIEWS, Fit, Pair
@@ -15,7 +13,9 @@ from beam_nb.learn.fitted.pairs import axis_of
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES
 from beam_nb.learn.fitted.word_pairs import WordPairs
-from beam_nb.stats.entries import compact
+from beam_nb.read.features.token_list import narrowed
+from beam_nb.score.forest import LEAVES, Trees
+from beam_nb.score.views import EDGE, GRAMS, WORD_PAIRS, WORDS
 
 
 def arrays_of(fit: Fit) -> dict[str, np.ndarray]:

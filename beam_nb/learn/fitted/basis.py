@@ -4,16 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_nb.additive.index import TokenIndex
-from beam_nb.additive.tables import ClassTable
-from beam_nb.features._vocabulary import Vocabulary
+from beam_nb.counts.bucketing import has_histogram
+from beam_nb.counts.totals import Totals
 from beam_nb.learn.fitted.bins import MOST_BINS, PSEUDO_ROWS, BinCounts
 from beam_nb.learn.fitted.grams import gram_counts
 from beam_nb.learn.fitted.token_counts import TokenCounts
 from beam_nb.learn.tokens import counted_tokens
+from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.schema import Schema
-from beam_nb.stats.bucketing import has_histogram
-from beam_nb.stats.totals import Totals
+from beam_nb.score.index import TokenIndex
+from beam_nb.score.tables import ClassTable
 
 MOST_CLASSES_APART = 32  # with more, all classes share each weight, and there are no pairs of columns
 _MOST_CELLS = 1 << 21  # classes times bins, of all the number columns

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.additive.axes import Bins, equal_bins
+from beam_nb.counts.histograms import Histogram
 from beam_nb.learn.fitted.left_out import LeftOut
-from beam_nb.stats.histograms import Histogram
+from beam_nb.score.axes import Bins, equal_bins
 
 MOST_BINS = 128
 PSEUDO_ROWS = 4
@@ -58,7 +58,7 @@ class BinCounts:
 
     @classmethod
     def of(cls, feature: int, slot: int, histogram: Histogram, class_weights: np.ndarray, n_bins: int) -> "BinCounts":
-        weights = np.add.reduceat(histogram.weights, histogram.starts[:-1])
+        weights = np.add.reduceat(histogram.weights, histogram.offsets[:-1])
         bin_of = equal_bins(weights, n_bins)
         firsts = np.flatnonzero(np.diff(bin_of)) + 1
         counts = histogram.binned(bin_of, len(firsts) + 2, len(class_weights))

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.additive.forest import LEAVES, NO_CUT, Trees
-from beam_nb.additive.kernels._forest import leaves_of
 from beam_nb.learn.fitted.kernels._trees import advance, best_cuts, leaf_sums, parted
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.tree_inputs import inputs_of
+from beam_nb.score.forest import LEAVES, NO_CUT, Trees
+from beam_nb.score.kernels._forest import leaves_of
 from beam_nb.threads import cores
 
 _ROUNDS, _PATIENCE, _RATE, _DEPTH = 500, 15, 0.15, 8

@@ -5,10 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_nb.additive.kernels._grams import grams_of
-from beam_nb.additive.tables import positions_in
-from beam_nb.additive.views import EDGE
-from beam_nb.features._vocabulary import Vocabulary
 from beam_nb.learn.fitted.basis import MOST_CLASSES_APART, Basis
 from beam_nb.learn.fitted.class_design import ClassDesign
 from beam_nb.learn.fitted.corrections import CURVATURE, ridge_penalty
@@ -19,6 +15,10 @@ from beam_nb.learn.fitted.pair_search import strongest
 from beam_nb.learn.fitted.pairs import axis_of
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.word_pairs import WordPairs
+from beam_nb.read.features._vocabulary import Vocabulary
+from beam_nb.score.kernels._grams import grams_of
+from beam_nb.score.tables import positions_in
+from beam_nb.score.views import EDGE
 
 _NEWS = 0.75  # the rest of what a shard's corrections know, the other shards' counts now supply
 
@@ -38,7 +38,7 @@ class Move:
         """Return the new number of each token of an old feature, or -1."""
         if feature in self._old.lists:
             return np.arange(len(self._old.lists[feature]))
-        old, new = self._old.counted[feature].sums.terms, self._new.counted[self._features[feature]].sums.terms
+        old, new = self._old.counted[feature].sums.tokens, self._new.counted[self._features[feature]].sums.tokens
         vocabulary = Vocabulary()
         vocabulary.add(new)
         return vocabulary.find(replace(old, features=np.full(len(old), self._features[feature])))
@@ -65,7 +65,7 @@ class Move:
             np.add.at(shares, (cells, new.cells), number.counts.sum(axis=0))
         else:
             sums, tokens = self._old.counted[feature].sums, self._tokens(feature)
-            np.add.at(shares, (old.cells[:-1], new.cells[tokens]), sums.by_term(sums.sums) * (tokens >= 0))
+            np.add.at(shares, (old.cells[:-1], new.cells[tokens]), sums.by_token(sums.sums) * (tokens >= 0))
         return shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
 
     def _pair(self, pair: Pair) -> Pair | None:

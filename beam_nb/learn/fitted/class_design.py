@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.views import GRAMS, WORDS, TextViews, TokenRows
-from beam_nb.features.batch import Bag
 from beam_nb.learn.fitted.basis import MOST_CLASSES_APART, Basis
 from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, LINE, NUMBER_TERMS, SMOOTHED_BINS
 from beam_nb.learn.fitted.design import TABLE_PENALTY, TOKENS_PENALTY, Design, precision_for
@@ -18,6 +16,8 @@ from beam_nb.learn.fitted.regression import CLASS_PENALTY, Limits
 from beam_nb.learn.fitted.sample import first_rows
 from beam_nb.learn.fitted.text import TextCounts
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES, TokenCounts
+from beam_nb.read.features.batch import Bag
+from beam_nb.score.views import GRAMS, WORDS, TextViews, TokenRows
 from beam_nb.threads import each
 
 _MOST_CELLS = 20_000_000  # classes times terms times rows
@@ -174,7 +174,7 @@ class ClassDesign(Design[SoftmaxLoss]):
     ) -> None:
         ratios, votes, is_known = self._left_out(counts, rows)
         bag = Bag(*rows[:3]).where(is_known)
-        n_known = np.diff(bag.starts)
+        n_known = np.diff(bag.offsets)
         scales = text.scales(n_known) if text else 1
         for term_name, values in {name: ratios, **({VOTES: votes} if name in (WORDS, RATIO) else {})}.items():
             self.terms[:, self.term_of[term_name][feature]] = values * scales

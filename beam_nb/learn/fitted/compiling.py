@@ -5,17 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from beam_nb.additive.forest import Forest
-from beam_nb.additive.kernels._score import LINEAR
-from beam_nb.additive.links import Link, Sigmoid, Softmax
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Formula, Numeric
-from beam_nb.additive.tables import ClassTable
-from beam_nb.additive.term import Term, Training
-from beam_nb.additive.text import Text
-from beam_nb.additive.tokens import TokenTerm
-from beam_nb.additive.views import GRAMS, WORD_PAIRS
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.bins import BINS, LINE, NUMBER_TERMS, BinCounts
 from beam_nb.learn.fitted.corrections import corrections_of
@@ -27,6 +16,17 @@ from beam_nb.learn.fitted.token_counts import RATIO, VOTES, TokenCounts
 from beam_nb.learn.fitted.word_pairs import WordPairs
 from beam_nb.learn.plain.compiling import preference_of
 from beam_nb.learn.settings import Settings
+from beam_nb.score.forest import Forest
+from beam_nb.score.kernels._score import LINEAR
+from beam_nb.score.links import Link, Sigmoid, Softmax
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Formula, Numeric
+from beam_nb.score.tables import ClassTable
+from beam_nb.score.term import Term, Training
+from beam_nb.score.text import Text
+from beam_nb.score.tokens import TokenTerm
+from beam_nb.score.views import GRAMS, WORD_PAIRS
 
 
 class _Compiler:

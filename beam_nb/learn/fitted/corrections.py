@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.views import GRAMS, WORD_PAIRS
-from beam_nb.features.batch import Bag, ranges, starts_of
 from beam_nb.learn.fitted.class_design import ClassDesign, Correctable
 from beam_nb.learn.fitted.design import AnyLoss, Design
 from beam_nb.learn.fitted.fit import Fit
@@ -19,6 +17,8 @@ from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.text import TextCounts
 from beam_nb.learn.fitted.token_counts import RATIO
 from beam_nb.learn.fitted.word_pairs import WordPairs
+from beam_nb.read.features.batch import Bag, offsets_of, ranges
+from beam_nb.score.views import GRAMS, WORD_PAIRS
 
 CURVATURE = 0.05  # about what one row adds to the Hessian of a correction
 _MOST_ENTRIES = 400_000
@@ -62,12 +62,12 @@ class _Block(NamedTuple):
         earlier_curvatures = CURVATURE * earlier_rows * counts.totals[tokens] / np.sqrt(squares)
         penalties = (ridge_penalty(counts.n_classes) + earlier_curvatures) * squares
         rows = rows._replace(ids=numbers[rows.ids])
-        return cls(rows.where(rows.ids >= 0), classes.starts, classes.ids, tokens, penalties)
+        return cls(rows.where(rows.ids >= 0), classes.offsets, classes.ids, tokens, penalties)
 
     def multiply(self, entries: np.ndarray, scores: np.ndarray, backward: bool, squared: bool = False) -> None:
         assert self.rows.values is not None
         values = self.rows.values**2 if squared else self.rows.values
-        multiply(self.rows.starts, self.rows.ids, values, self.offsets, self.positions, entries, scores, backward)
+        multiply(self.rows.offsets, self.rows.ids, values, self.offsets, self.positions, entries, scores, backward)
 
 
 def _minimised(
@@ -75,7 +75,7 @@ def _minimised(
 ) -> list[np.ndarray]:
     """Return the offsets and each block's entries that are best added to the scores. Both arrays are row by class."""
     n_classes = start.shape[1]
-    ends = n_classes + starts_of(np.array([len(block.tokens) for block in blocks]))[:-1]
+    ends = n_classes + offsets_of(np.array([len(block.tokens) for block in blocks]))[:-1]
     penalties = np.concatenate([np.full(n_classes, offset_penalty), *(block.penalties for block in blocks)])
 
     def by_parameter(by_row: np.ndarray, squared: bool) -> np.ndarray:
@@ -132,16 +132,16 @@ def with_corrections_fixed(
     views = [(feature, RATIO, Bag(*sample.vectors(feature, rows)[:3])) for feature in sample.basis.vectors]
     for feature, text in texts.items():
         for view, tokens, _ in text.views.of(sample.sequences(feature, rows)):
-            lengths = np.diff(tokens.starts)
+            lengths = np.diff(tokens.offsets)
             views.append(
-                (feature, view, Bag(tokens.starts, tokens.ids, np.repeat(text.views.scales(lengths), lengths)))
+                (feature, view, Bag(tokens.offsets, tokens.ids, np.repeat(text.views.scales(lengths), lengths)))
             )
     fitted_classes, columns = np.unique(classes, return_inverse=True)
     scores = np.zeros((len(rows), len(fitted_classes)))
     for feature, view, bag in views:
         known = corrections_of(fit, feature, view, texts.get(feature))
         known = known.where(np.isin(known.classes, fitted_classes))
-        offsets = starts_of(np.bincount(known.keys, minlength=bag.ids.max(initial=0) + 1))
+        offsets = offsets_of(np.bincount(known.keys, minlength=bag.ids.max(initial=0) + 1))
         multiply(
             *bag,
             offsets,

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.forest import Trees
-from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, NUMBER_TERMS, SMOOTHED_BINS
 from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, term_names
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES
 from beam_nb.learn.fitted.word_pairs import WordPairs
+from beam_nb.score.forest import Trees
+from beam_nb.score.views import GRAMS, WORD_PAIRS, WORDS
 
 FEW_ROWS = 6  # fewer are an example rather than data: nothing is fitted, and they are taken at their word
 TEXT_VIEWS = WORDS, WORD_PAIRS, GRAMS

@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from beam_nb.additive.tables import ClassTable
 from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
 from beam_nb.learn.fitted.bins import BINS, BinCounts, smoother
 from beam_nb.learn.fitted.kernels._label_terms import entry_scores
 from beam_nb.learn.fitted.token_counts import TokenCounts
+from beam_nb.score.tables import ClassTable
 
 FUNCTIONS = "ratio", "lift", "sure_lift", "sureness"
 TOKENS = "tokens"  # the one view of a category or a vector

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.views import TextViews, TokenRows
 from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
 from beam_nb.learn.fitted.bins import BINS
 from beam_nb.learn.fitted.design import TABLE_PENALTY, TOKENS_PENALTY, Design, precision_for
@@ -26,6 +25,7 @@ from beam_nb.learn.fitted.losses import SigmoidLoss, Weights
 from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.regression import CLASS_PENALTY, Limits
 from beam_nb.learn.fitted.text import TextCounts
+from beam_nb.score.views import TextViews, TokenRows
 
 _MOST_TERMS = 400  # past this, the columns of a kind share their weights
 _MOST_VALUES = 10_000_000  # cells times terms
@@ -131,7 +131,7 @@ class LabelDesign(Design[SigmoidLoss]):
         terms, strengths = np.zeros((*truths.shape, self.n_terms + 2)), np.zeros(truths.shape)
         terms[:, 1:, _PRIOR], terms[:, :, _CONSTANT] = self._prior_log_odds, 1
         for view in self._views:
-            tokens = view.rows._replace(starts=view.rows.starts[first : end + 1])
+            tokens = view.rows._replace(offsets=view.rows.offsets[first : end + 1])
             sums, n_known = left_out(view.counts, tokens, left_out_weights, shares, offsets)
             sums *= view.text.scales(n_known)[:, None, None] if view.text else 1
             strengths += sums[:, :, _STRENGTH]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from beam_nb.additive.links import sigmoid
+from beam_nb.score.links import sigmoid
 from beam_nb.threads import cores, each
 
 _CURVATURE_ROWS = 2000

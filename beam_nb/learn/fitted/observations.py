@@ -11,18 +11,18 @@ from operator import call
 
 import numpy as np
 
-from beam_nb.additive.axes import Axis, CellFinder
-from beam_nb.additive.views import GRAMS, WORD_PAIRS, Sequences, TokenRows
-from beam_nb.features._deal import lots
-from beam_nb.features.batch import Bag, compacted, starts_of
-from beam_nb.features.copies import Copies
-from beam_nb.frames._typed import Numbers
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.sample import GROUP_ROWS, ROW_BITS, Sample, starts_a_run
 from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.text import TextCounts, views_of
 from beam_nb.learn.fitted.word_pairs import FEWEST_GROUPS, WordPairs
+from beam_nb.read.features._deal import lots
+from beam_nb.read.features.batch import Bag, compacted, offsets_of
+from beam_nb.read.features.copies import Copies
+from beam_nb.read.frames._typed import Numbers
+from beam_nb.score.axes import Axis, CellFinder
+from beam_nb.score.views import GRAMS, WORD_PAIRS, Sequences, TokenRows
 from beam_nb.threads import each
 
 _SEED = 0x71C3A9
@@ -40,9 +40,9 @@ class Observations:
         if basis.schema.several_labels:
             drawn, label_sets, names = drawn.without_feature(len(basis.schema.features))
             ids = np.array([number_of[name] for name in names.texts()], np.int32)[label_sets.ids]
-            self.classes_of = Bag.side_by_side([self.classes_of, Bag(label_sets.starts, ids)], len(self.labels))
+            self.classes_of = Bag.side_by_side([self.classes_of, Bag(label_sets.offsets, ids)], len(self.labels))
         self.drawn = drawn
-        self._known = basis.index.find(drawn.terms)
+        self._known = basis.index.find(drawn.tokens)
         self.everyone = np.arange(len(self.labels), dtype=np.int32)
         self.cells = self._cells()
         self.groups = np.cumsum(starts_a_run(drawn.hashes >> ROW_BITS if basis.schema.group else drawn.hashes)) - 1
@@ -79,7 +79,7 @@ class Observations:
     def _tokens_of(self, feature: int, rows: np.ndarray) -> tuple[Bag, np.ndarray]:
         """Return one feature's part of some rows, and the feature's own number for each token of the sample."""
         bag = self.drawn.bag if rows is self.everyone else self.drawn.bag.take(rows)
-        of_feature = self.drawn.terms.features == feature
+        of_feature = self.drawn.tokens.features == feature
         numbers = np.where(of_feature & (self._known >= 0), self._known - self.basis.index.firsts[feature], -1)
         return bag if of_feature.all() else bag.where(of_feature[bag.ids]), numbers.astype(np.int32)
 
@@ -88,7 +88,7 @@ class Observations:
         distinct, ids = compacted(bag.ids, len(numbers))
         wanted = np.zeros(len(numbers), bool)
         wanted[distinct] = True
-        return Sequences(Bag(bag.starts, ids), self.drawn.terms.where(wanted), numbers[distinct])
+        return Sequences(Bag(bag.offsets, ids), self.drawn.tokens.where(wanted), numbers[distinct])
 
     def word_pairs(self, feature: int, fewest_groups: int = 1) -> WordPairs:
         rows = self.classes_of.row_of_entries() if self.basis.schema.several_labels else self.everyone
@@ -138,7 +138,7 @@ class Observations:
         if feature in self.basis.lists:
             table = np.nan_to_num(self.drawn.numbers[rows][:, self.basis.lists[feature]])
             ids = np.nonzero(table)[1].astype(np.int32)
-            return TokenRows(starts_of(np.count_nonzero(table, axis=1)), ids, table[table != 0])
+            return TokenRows(offsets_of(np.count_nonzero(table, axis=1)), ids, table[table != 0])
         bag, numbers = self._tokens_of(feature, rows)
         assert bag.values is not None
         return TokenRows(*bag._replace(ids=numbers[bag.ids]).where((numbers[bag.ids] >= 0) & (bag.values > 0)))

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.features.batch import Bag
-from beam_nb.features.terms import Terms, narrowed
+from beam_nb.counts.entries import compact
 from beam_nb.learn.fitted.sample import Sample, Selection, gathered, row_keys, selected
-from beam_nb.stats.entries import compact
+from beam_nb.read.features.batch import Bag
+from beam_nb.read.features.token_list import TokenList, narrowed
 
-PIECE_BYTES = 2 << 20  # of the values in one piece, to which their terms add
+PIECE_BYTES = 2 << 20  # of the values in one piece, to which their tokens add
 
 
 def _ranges(row_bytes: np.ndarray) -> np.ndarray:
@@ -26,7 +26,7 @@ class Piece:
     keys: np.ndarray
     numbers: np.ndarray
     bag: Bag
-    terms: Terms
+    tokens: TokenList
 
     @classmethod
     def total(cls, parts: Sequence["Piece"]) -> "Piece":
@@ -35,7 +35,7 @@ class Piece:
 
     @property
     def nbytes(self) -> int:
-        return self.keys.nbytes + self.numbers.nbytes + self.bag.ids.nbytes + self.terms.nbytes
+        return self.keys.nbytes + self.numbers.nbytes + self.bag.ids.nbytes + self.tokens.nbytes
 
     def split(self, rows: np.ndarray, ranges: np.ndarray) -> Iterator[tuple[int, "Piece"]]:
         """Yield some rows, in a piece for each of their ranges."""
@@ -112,6 +112,6 @@ def taken_apart(sample: Sample, task: object) -> tuple[Outline, int, list[Piece]
     content = repr(task).encode() + sample.hashes.tobytes() + sample.copies.tobytes()
     holder = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest())  # Beam encodes only signed 64 bits
     sizes = sample.row_bytes()
-    whole = Piece(row_keys(sample), sample.numbers, sample.bag, sample.terms)
+    whole = Piece(row_keys(sample), sample.numbers, sample.bag, sample.tokens)
     pieces = [piece for _, piece in whole.split(np.arange(len(sizes)), _ranges(sizes))]
     return Outline.of(sample, sizes, np.full(len(sizes), holder, np.uint64)), holder, pieces

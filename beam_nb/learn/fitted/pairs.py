@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_nb.additive.axes import Axis, equal_bins
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.bins import PSEUDO_ROWS, smoother
 from beam_nb.learn.fitted.left_out import LeftOut
+from beam_nb.score.axes import Axis, equal_bins
 
 _BINS = 16
 _SMOOTHING = 0.07  # of the range of ranks, at 1,000 rows
@@ -25,7 +25,7 @@ def axis_of(basis: Basis, feature: int) -> Axis:
         cells = np.append(cells, cells[-1] + 1)
     else:
         sums = basis.counted[feature].sums
-        weights = np.append(sums.by_term(sums.sums), 0)
+        weights = np.append(sums.by_token(sums.sums), 0)
         shares = np.round(weights / weights.sum(), 12)
         common = np.argsort(-shares, kind="stable")[: min(_MOST_VALUES, np.count_nonzero(shares >= _LEAST_SHARE))]
         cells = np.full(len(weights), len(common))

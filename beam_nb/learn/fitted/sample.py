@@ -3,7 +3,7 @@
 A row's hash is of its features alone, so a table of few distinct rows is held whole, however long it is. If the row
 has a group, the upper half of its hash is the group's, so that a group's rows are chosen together. Each class
 also keeps its own rows of least hash, so that a rare class is not lost. Rows that may have several labels are all of
-one class here, and their labels are the terms of one more feature after the last.
+one class here, and their labels are the tokens of one more feature after the last.
 """
 
 import zlib
@@ -13,9 +13,9 @@ from typing import Protocol
 
 import numpy as np
 
-from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.features.batch import Bag, compacted, starts_of
-from beam_nb.features.terms import Terms
+from beam_nb.read.features._vocabulary import Vocabulary
+from beam_nb.read.features.batch import Bag, compacted, offsets_of
+from beam_nb.read.features.token_list import TokenList
 
 ROWS = 50_000
 LARGE_ROWS, _LARGE_BYTES = 1_000_000, 256 << 20  # of a sample for trees
@@ -37,7 +37,7 @@ def first_rows(labels: np.ndarray, cost: np.ndarray, classes: int, rows: int) ->
         return np.ones(len(labels), bool), np.full(classes, -1)
     last = np.full(classes, spent.searchsorted(rows))
     order = np.argsort(labels, kind="stable")
-    starts, spent = starts_of(np.bincount(labels, minlength=classes)), np.append(0, np.cumsum(np.ceil(cost[order])))
+    starts, spent = offsets_of(np.bincount(labels, minlength=classes)), np.append(0, np.cumsum(np.ceil(cost[order])))
     if allowance := min(_CLASS_ROWS, int(_CLASS_SHARE * rows) // classes):
         ends = spent.searchsorted(spent[starts[:-1]] + allowance)
         last = np.where(ends <= starts[1:], np.maximum(last, order.take(ends - 1, mode="clip")), -1)
@@ -129,7 +129,7 @@ def selected(
 class Sample(Selection):
     numbers: np.ndarray
     bag: Bag  # the categories, vector ids and words of each row, the words in their order
-    terms: Terms  # of the ids in the bag
+    tokens: TokenList  # of the ids in the bag
 
     @classmethod
     def total(cls, parts: Sequence["Sample"], names: Sequence[Sequence[str | None]] | None = None) -> "Sample":
@@ -147,11 +147,11 @@ class Sample(Selection):
         )
 
     def row_bytes(self) -> np.ndarray:
-        return 8 * self.numbers.shape[1] + np.diff(self.bag.starts) * (4 if self.bag.values is None else 12)
+        return 8 * self.numbers.shape[1] + np.diff(self.bag.offsets) * (4 if self.bag.values is None else 12)
 
     @property
     def nbytes(self) -> int:
-        return int(self.row_bytes().sum()) + 32 * len(self.hashes) + self.terms.nbytes
+        return int(self.row_bytes().sum()) + 32 * len(self.hashes) + self.tokens.nbytes
 
     @property
     def is_whole(self) -> bool:
@@ -206,16 +206,16 @@ class Sample(Selection):
 
     def with_features(self, features: np.ndarray, slots: np.ndarray) -> "Sample":
         """Return the sample for a schema in which feature f is features[f], and slot s is slots[s]."""
-        terms = replace(self.terms, features=np.append(features, len(features))[self.terms.features])
-        return replace(self, terms=terms, numbers=np.ascontiguousarray(self.numbers[:, np.argsort(slots)]))
+        tokens = replace(self.tokens, features=np.append(features, len(features))[self.tokens.features])
+        return replace(self, tokens=tokens, numbers=np.ascontiguousarray(self.numbers[:, np.argsort(slots)]))
 
-    def without_feature(self, feature: int) -> tuple["Sample", Bag, Terms]:
-        """Split off one feature. Return the rest of the sample, and the feature's own bag and terms."""
-        own = self.terms.features == feature
+    def without_feature(self, feature: int) -> tuple["Sample", Bag, TokenList]:
+        """Split off one feature. Return the rest of the sample, and the feature's own bag and tokens."""
+        own = self.tokens.features == feature
         places = np.where(own, np.cumsum(own), np.cumsum(~own)).astype(np.int32) - 1
         bag, is_own = self.bag._replace(ids=places[self.bag.ids]), own[self.bag.ids]
-        rest = replace(self, bag=bag.where(~is_own), terms=self.terms.where(~own))
-        return rest, bag.where(is_own), self.terms.where(own)
+        rest = replace(self, bag=bag.where(~is_own), tokens=self.tokens.where(~own))
+        return rest, bag.where(is_own), self.tokens.where(own)
 
 
 def starts_a_run(*keys: np.ndarray) -> np.ndarray:
@@ -232,7 +232,7 @@ class RowValues(Protocol):
     @property
     def bag(self) -> Bag: ...
     @property
-    def terms(self) -> Terms: ...
+    def tokens(self) -> TokenList: ...
 
 
 def picked(
@@ -243,7 +243,7 @@ def picked(
     Return their numbers, each part's bag of them, and the order that puts those bags' rows as they were asked for.
     """
     out, order = np.empty((len(rows), numbers[0].shape[1])), np.argsort(rows)
-    firsts = starts_of(np.array(list(map(len, numbers))))
+    firsts = offsets_of(np.array(list(map(len, numbers))))
     taken = []
     for part, bag, first, places in zip(
         numbers, bags, firsts, np.split(order, rows[order].searchsorted(firsts[1:-1])), strict=False
@@ -253,19 +253,19 @@ def picked(
     return out, taken, np.argsort(order)
 
 
-def gathered(parts: Sequence[RowValues], rows: np.ndarray) -> tuple[np.ndarray, Bag, Terms]:
+def gathered(parts: Sequence[RowValues], rows: np.ndarray) -> tuple[np.ndarray, Bag, TokenList]:
     """Collect the values of some rows, which are numbered through all the parts."""
     numbers, taken, order = picked([part.numbers for part in parts], [part.bag for part in parts], rows)
     vocabulary, bags = Vocabulary(), []
     for part, bag in zip(parts, taken, strict=True):
-        distinct, ids = compacted(bag.ids, len(part.terms))
-        wanted = np.zeros(len(part.terms), bool)
+        distinct, ids = compacted(bag.ids, len(part.tokens))
+        wanted = np.zeros(len(part.tokens), bool)
         wanted[distinct] = True
-        bags.append(bag._replace(ids=vocabulary.add(part.terms.where(wanted))[ids]))
+        bags.append(bag._replace(ids=vocabulary.add(part.tokens.where(wanted))[ids]))
     return numbers, Bag.stacked(bags).take(order), vocabulary.since(0)
 
 
-def with_labels(bag: Bag, terms: Terms, label_sets: Bag, labels: Terms) -> tuple[Bag, Terms]:
+def with_labels(bag: Bag, tokens: TokenList, label_sets: Bag, labels: TokenList) -> tuple[Bag, TokenList]:
     """Add each row's labels to its bag."""
-    shifted = Bag(label_sets.starts, label_sets.ids + np.int32(len(terms)))
-    return Bag.side_by_side([bag, shifted], len(bag.starts) - 1), terms.followed_by(labels)
+    shifted = Bag(label_sets.offsets, label_sets.ids + np.int32(len(tokens)))
+    return Bag.side_by_side([bag, shifted], len(bag.offsets) - 1), tokens.followed_by(labels)

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_nb.features._hashing import add_terms, term_hashes
-from beam_nb.features._vocabulary import Vocabulary
-from beam_nb.features.batch import Bag, Batch, compacted
-from beam_nb.features.keys import GroupKey
-from beam_nb.features.row_hashes import RowHasher, bags_in_order
-from beam_nb.features.terms import Terms
 from beam_nb.learn.fitted.sample import ANY_HASH, LARGE_ROWS, ROW_BITS, ROWS, Sample, picked, selected, starts_a_run
+from beam_nb.read.features._hashing import add_tokens, token_hashes
+from beam_nb.read.features._vocabulary import Vocabulary
+from beam_nb.read.features.batch import Bag, Batch, compacted
+from beam_nb.read.features.keys import GroupKey
+from beam_nb.read.features.row_hashes import RowHasher, bags_in_order
+from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Schema
 from beam_nb.threads import each
 
@@ -21,17 +21,17 @@ _MOST_WAITING_PARTS = 512
 _SEED = 0x5A3C1E9D7B  # not that of a split, or the sample would lie on one side of it
 
 
-def _label_terms(names: list[str], feature: int) -> Terms:
-    return Terms.of([name.encode() for name in names], feature)
+def _label_tokens(names: list[str], feature: int) -> TokenList:
+    return TokenList.of([name.encode() for name in names], feature)
 
 
-_NO_TERMS = Terms.of([])
+_NO_TOKENS = TokenList.of([])
 
 
 class Sampler:
     """Only one thread may use it.
 
-    Most rows are pushed out by later ones, so they wait without their terms: by their ids in the batches' vocabulary,
+    Most rows are pushed out by later ones, so they wait without their tokens: by their ids in the batches' vocabulary,
     and with each of several labels as -1 - its number.
     """
 
@@ -52,9 +52,9 @@ class Sampler:
     def _hashes(self, batch: Batch) -> np.ndarray:
         hashes = self._hasher.of(batch)
         if batch.label_sets:
-            names = _label_terms(batch.label_names[len(self._label_hashes) :], 0)
-            self._label_hashes = np.append(self._label_hashes, term_hashes(names, np.ones(1, np.uint64)))
-            add_terms(*batch.label_sets, self._label_hashes, False, hashes)
+            names = _label_tokens(batch.label_names[len(self._label_hashes) :], 0)
+            self._label_hashes = np.append(self._label_hashes, token_hashes(names, np.ones(1, np.uint64)))
+            add_tokens(*batch.label_sets, self._label_hashes, False, hashes)
         if self._group and batch.frame.find(self._group.name):
             lots = self._group.read(batch.frame)
             rows = np.flatnonzero(~np.isnan(lots))
@@ -97,7 +97,7 @@ class Sampler:
             weights,
             batch.numbers.table(rows),
             bag._replace(values=values),
-            _NO_TERMS,
+            _NO_TOKENS,
             is_large=self._is_large,
         )
         self._waiting.append(part)
@@ -116,7 +116,7 @@ class Sampler:
         parts = self._waiting
         kept, rows = selected(parts)
         numbers, bags, order = picked([part.numbers for part in parts], [part.bag for part in parts], rows)
-        self._waiting = [Sample(**vars(kept), numbers=numbers, bag=Bag.stacked(bags).take(order), terms=_NO_TERMS)]
+        self._waiting = [Sample(**vars(kept), numbers=numbers, bag=Bag.stacked(bags).take(order), tokens=_NO_TOKENS)]
         self._waiting_rows = self._waiting_bytes = 0
         self._lower_limits(self._waiting[0])
 
@@ -132,10 +132,10 @@ class Sampler:
             part, n_labels = self._waiting.pop(), len(self._names)
             distinct, ids = compacted(part.bag.ids + np.int32(n_labels), n_labels + len(self._vocabulary))
             labels = [self._names[n_labels - 1 - number] for number in distinct[distinct < n_labels].tolist()]
-            terms = _label_terms(labels, self._n_features).followed_by(
+            tokens = _label_tokens(labels, self._n_features).followed_by(
                 self._vocabulary.take(distinct[len(labels) :] - n_labels)
             )
-            part = replace(part, bag=part.bag._replace(ids=ids), terms=terms)
+            part = replace(part, bag=part.bag._replace(ids=ids), tokens=tokens)
             self._sample = Sample.total([self._sample, part]) if self._sample else part
             self._lower_limits(self._sample)
         return self._sample

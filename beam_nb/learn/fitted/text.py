@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.tables import ClassTable, positions_in
-from beam_nb.additive.views import GRAMS, WORD_PAIRS, WORDS, TextViews
 from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.token_counts import TokenCounts
 from beam_nb.schema import Words
+from beam_nb.score.tables import ClassTable, positions_in
+from beam_nb.score.views import GRAMS, WORD_PAIRS, WORDS, TextViews
 
 
 def views_of(settings: Words | None) -> list[str]:

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_nb.additive.tables import ClassTable
-from beam_nb.additive.views import TokenRows
 from beam_nb.learn.fitted.kernels._left_out import left_out
+from beam_nb.score.tables import ClassTable
+from beam_nb.score.views import TokenRows
 
 RATIO, VOTES = "ratio", "votes"
 _PSEUDO_COUNT = 0.5  # of a word or a vector's id, for each class

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.axes import equal_bins
 from beam_nb.learn.fitted.observations import Observations
+from beam_nb.score.axes import equal_bins
 
 _FEW_VALUES = 32
 _BINS = 128

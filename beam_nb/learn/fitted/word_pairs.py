@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.additive.kernels._grams import once_in_a_row
-from beam_nb.additive.tables import positions_in
-from beam_nb.additive.views import Sequences
-from beam_nb.features.batch import Bag
+from beam_nb.counts.kernels._key_ids import KeyIds
 from beam_nb.learn.fitted.sample import starts_a_run
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
-from beam_nb.stats.kernels._key_ids import KeyIds
+from beam_nb.read.features.batch import Bag
+from beam_nb.score.kernels._grams import once_in_a_row
+from beam_nb.score.tables import positions_in
+from beam_nb.score.views import Sequences
 
 FEWEST_GROUPS = 3
 _MOST_PAIRS = 500_000
@@ -38,9 +38,9 @@ class WordPairs(NamedTuple):
         keys = keys[(counts >= fewest) & (keys >= 0)]
         (numbers := KeyIds()).add(keys.view(np.uint64), np.arange(len(keys), dtype=np.int32))
         ids = numbers.find(np.maximum(pairs.ids, -2).view(np.uint64))
-        distinct = Bag(*once_in_a_row(pairs.starts, ids, len(keys))[:2])
+        distinct = Bag(*once_in_a_row(pairs.offsets, ids, len(keys))[:2])
         row_of_entry = distinct.row_of_entries()
-        group_starts = distinct.starts[np.append(starts_a_run(groups), True)]
+        group_starts = distinct.offsets[np.append(starts_a_run(groups), True)]
         n_groups = np.bincount(once_in_a_row(group_starts, distinct.ids, len(keys))[1], minlength=len(keys))
         by_number = Sparse.of(distinct.ids, classes[row_of_entry], weights[row_of_entry])
         return cls(

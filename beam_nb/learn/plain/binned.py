@@ -5,14 +5,14 @@ P(bin | class) = (count + alpha) / (n + bins * alpha).
 
 import numpy as np
 
-from beam_nb.additive.axes import Bins
-from beam_nb.additive.lookup import Lookup
-from beam_nb.additive.tables import ClassTable
+from beam_nb.counts.histograms import Histogram
+from beam_nb.counts.moments import Moments
 from beam_nb.learn.plain._bins import gaussian_loss, mdl_cuts
 from beam_nb.learn.plain.gaussian import mean_and_variance
 from beam_nb.learn.sums import Smoothing
-from beam_nb.stats.histograms import Histogram
-from beam_nb.stats.moments import Moments
+from beam_nb.score.axes import Bins
+from beam_nb.score.lookup import Lookup
+from beam_nb.score.tables import ClassTable
 
 
 def _between(below: float, above: float) -> float:
@@ -26,7 +26,7 @@ def _between(below: float, above: float) -> float:
 
 def mdl_bins(histogram: Histogram, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the cuts, and the rows' weights as class by bin."""
-    firsts = mdl_cuts(histogram.starts, histogram.classes, histogram.weights, n_classes)
+    firsts = mdl_cuts(histogram.offsets, histogram.classes, histogram.weights, n_classes)
     cuts = [_between(histogram.high[first - 1], histogram.low[first]) for first in firsts]
     bins = np.searchsorted(firsts, np.arange(len(histogram.low)), "right")
     return np.array(cuts, float), histogram.binned(bins, len(cuts) + 1, n_classes)
@@ -48,7 +48,7 @@ def gaussian_is_better(histogram: Histogram, counts: np.ndarray, moments: Moment
     bins_loss = -(counts * np.log(joint / joint.sum(axis=0))).sum()
     means, variances = (np.ascontiguousarray(table[:, 0]) for table in mean_and_variance(moments))
     centres = histogram.low / 2 + histogram.high / 2
-    loss = gaussian_loss(histogram.starts, histogram.classes, histogram.weights, centres, means, variances, log_prior)
+    loss = gaussian_loss(histogram.offsets, histogram.classes, histogram.weights, centres, means, variances, log_prior)
     return bool(loss <= bins_loss + 1e-9 * class_weights.sum())
 
 

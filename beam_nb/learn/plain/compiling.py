@@ -6,14 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from beam_nb.additive.axes import Bins
-from beam_nb.additive.index import TokenIndex
-from beam_nb.additive.links import Softmax
-from beam_nb.additive.model import AdditiveModel
-from beam_nb.additive.numeric import Numeric
-from beam_nb.additive.tables import ClassTable
-from beam_nb.additive.term import Term, Training
-from beam_nb.additive.tokens import TokenTerm
+from beam_nb.counts.moments import Moments
+from beam_nb.counts.totals import Totals
 from beam_nb.families import AUTO, FOR_CATEGORIES, family_named
 from beam_nb.learn.plain import counting
 from beam_nb.learn.plain.binned import binned_term, gaussian_is_better, mdl_bins
@@ -22,8 +16,14 @@ from beam_nb.learn.settings import Settings
 from beam_nb.learn.sums import Smoothing
 from beam_nb.learn.tokens import CountedTokens, counted_tokens
 from beam_nb.schema import Schema
-from beam_nb.stats.moments import Moments
-from beam_nb.stats.totals import Totals
+from beam_nb.score.axes import Bins
+from beam_nb.score.index import TokenIndex
+from beam_nb.score.links import Softmax
+from beam_nb.score.model import AdditiveModel
+from beam_nb.score.numeric import Numeric
+from beam_nb.score.tables import ClassTable
+from beam_nb.score.term import Term, Training
+from beam_nb.score.tokens import TokenTerm
 
 # By family. Binned has neither, since it makes a table from a histogram.
 NUMBER_FORMULAS = {

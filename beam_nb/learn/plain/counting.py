@@ -7,11 +7,11 @@ through `class_totals` and `width`.
 
 import numpy as np
 
-from beam_nb.additive.kernels._score import LINEAR, PRESENCE
-from beam_nb.additive.numeric import Formula
-from beam_nb.additive.tables import ClassTable
-from beam_nb.learn.sums import Smoothing, TermSums, rest
-from beam_nb.stats.moments import Moments
+from beam_nb.counts.moments import Moments
+from beam_nb.learn.sums import Smoothing, TokenSums, rest
+from beam_nb.score.kernels._score import LINEAR, PRESENCE
+from beam_nb.score.numeric import Formula
+from beam_nb.score.tables import ClassTable
 
 
 def multinomial_numbers(moments: Moments, log: Smoothing) -> Formula:
@@ -20,11 +20,11 @@ def multinomial_numbers(moments: Moments, log: Smoothing) -> Formula:
     return Formula(LINEAR, log(sums) - log(sums.sum(axis=1, keepdims=True), sums.shape[1]))
 
 
-def multinomial_tokens(terms: TermSums, log: Smoothing) -> tuple[ClassTable, None]:
+def multinomial_tokens(tokens: TokenSums, log: Smoothing) -> tuple[ClassTable, None]:
     """The same. A category is a multinomial with one draw in each row that has a value."""
-    deltas = log(terms.sums)
+    deltas = log(tokens.sums)
     deltas -= log(0)
-    return terms.table(deltas, log(0) - log(terms.class_totals, terms.width)), None
+    return tokens.table(deltas, log(0) - log(tokens.class_totals, tokens.width)), None
 
 
 def bernoulli_numbers(moments: Moments, log: Smoothing) -> Formula:
@@ -33,12 +33,12 @@ def bernoulli_numbers(moments: Moments, log: Smoothing) -> Formula:
     return Formula(PRESENCE, log(moments.positive_weight) - absent, constant=absent - log(moments.weight, 2))
 
 
-def bernoulli_tokens(terms: TermSums, log: Smoothing) -> tuple[ClassTable, np.ndarray]:
+def bernoulli_tokens(tokens: TokenSums, log: Smoothing) -> tuple[ClassTable, np.ndarray]:
     """A row starts as if every token were absent, and each one present adds its log odds."""
-    rows = terms.class_weights
-    rarer = log(rest(rows[terms.classes], terms.sums)) - log(rows)[terms.classes]
-    all_absent = terms.width * (log(rows) - log(rows, 2)) + terms.by_class(rarer)
-    return terms.table(log(terms.sums) - log(0) - rarer, log(0) - log(rows)), all_absent
+    rows = tokens.class_weights
+    rarer = log(rest(rows[tokens.classes], tokens.sums)) - log(rows)[tokens.classes]
+    all_absent = tokens.width * (log(rows) - log(rows, 2)) + tokens.by_class(rarer)
+    return tokens.table(log(tokens.sums) - log(0) - rarer, log(0) - log(rows)), all_absent
 
 
 def complement_numbers(moments: Moments, log: Smoothing) -> Formula:
@@ -50,9 +50,9 @@ def complement_numbers(moments: Moments, log: Smoothing) -> Formula:
     return Formula(LINEAR, log(others.sum(axis=1, keepdims=True), others.shape[1]) - log(others))
 
 
-def complement_tokens(terms: TermSums, log: Smoothing) -> tuple[ClassTable, None]:
-    class_totals, of_everyone = terms.class_totals, log(terms.term_totals)
-    deltas = np.repeat(of_everyone, terms.listed)
-    deltas -= log(terms.others)
-    base = log(rest(class_totals.sum(), class_totals), terms.width) - log(0)
-    return terms.table(deltas, base, common=log(0) - of_everyone), None
+def complement_tokens(tokens: TokenSums, log: Smoothing) -> tuple[ClassTable, None]:
+    class_totals, of_everyone = tokens.class_totals, log(tokens.token_totals)
+    deltas = np.repeat(of_everyone, tokens.entries_per_token)
+    deltas -= log(tokens.others)
+    base = log(rest(class_totals.sum(), class_totals), tokens.width) - log(0)
+    return tokens.table(deltas, base, common=log(0) - of_everyone), None

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from beam_nb.additive.kernels._score import SQUARE
-from beam_nb.additive.numeric import Formula
+from beam_nb.counts.moments import Moments
 from beam_nb.learn.sums import Smoothing
-from beam_nb.stats.moments import Moments
+from beam_nb.score.kernels._score import SQUARE
+from beam_nb.score.numeric import Formula
 
 FLOOR = 1e-9
 

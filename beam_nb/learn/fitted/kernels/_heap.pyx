@@ -1,6 +1,6 @@
 """The C heap."""
 
-cdef extern from "native/memory.h" nogil:
+cdef extern from "beam_nb/memory.h" nogil:
     void nb_trim()
 
 

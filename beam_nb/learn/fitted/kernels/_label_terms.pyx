@@ -50,7 +50,7 @@ def left_out(counts, rows, const double[:, ::1] added, const double[:, ::1] shar
     Row r has added added[r, k] times each token's amount to class k, and `shares` are row by class too. Each group's
     rows are taken out together.
     """
-    cdef const int64_t[::1] offsets = counts.offsets, row_offsets = rows.starts
+    cdef const int64_t[::1] offsets = counts.offsets, row_offsets = rows.offsets
     cdef const int32_t[::1] classes = counts.classes, ids = rows.ids, repeats = rows.repeats
     cdef const double[::1] sums = counts.values, totals = counts.totals, values = rows.values
     cdef double unit = counts.unit, least = counts.least, value, amount, total, count, common

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
-from beam_nb.native.vocabulary cimport prefetch
+from beam_nb.vocabulary cimport prefetch
 
 
 def left_out(
@@ -19,7 +19,7 @@ def left_out(
     `counts` is a TokenCounts and `rows` a TokenRows. Row r has added weights[r] times each token's amount to its
     class. Each group's rows are taken out together.
     """
-    cdef const int64_t[::1] offsets = counts.offsets, row_offsets = rows.starts
+    cdef const int64_t[::1] offsets = counts.offsets, row_offsets = rows.offsets
     cdef const int32_t[::1] classes = counts.classes, ids = rows.ids, position = positions, repeats = rows.repeats
     cdef const double[::1] sums = counts.values, totals = counts.totals, deltas = counts.deltas, values = rows.values
     cdef const double[::1] class_totals = counts.class_totals

@@ -4,10 +4,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 import numpy as np
 
-from beam_nb.native.vocabulary cimport prefetch
+from beam_nb.vocabulary cimport prefetch
 
 
-cdef extern from "learn/fitted/kernels/margins.h" nogil:
+cdef extern from "beam_nb/learn/fitted/kernels/margins.h" nogil:
     void nb_add_weights(const float* weights, int64_t pitch, const int32_t* ids, int64_t count, float scale, float* out)
 
 

@@ -1,7 +1,7 @@
 /* Sums the weights of a row's tokens, which lie all over a table that no cache holds. */
 #ifndef NB_MARGINS_H
 #define NB_MARGINS_H
-#include "native/cpu.h"
+#include "beam_nb/cpu.h"
 
 typedef float nb_floats __attribute__((vector_size(16), aligned(4), may_alias));
 #define NB_TOKENS_AHEAD 24

@@ -1,1 +1,0 @@
-"""Frames of cells to batches of numbers and term ids."""

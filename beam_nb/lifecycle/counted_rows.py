@@ -1,0 +1,79 @@
+"""Rows that have been counted, whether or not a model has been made of them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from beam_nb.counts.builder import StatisticsBuilder
+from beam_nb.counts.totals import Totals
+from beam_nb.errors import InputError, quoted
+from beam_nb.learn.fitted.sample import Sample
+from beam_nb.learn.fitted.sampler import Sampler, sample_of
+from beam_nb.lifecycle.history import History
+from beam_nb.read.features.batch import usable
+from beam_nb.read.features.encoder import Encoder
+from beam_nb.read.features.label_sets import EVERY_ROW
+from beam_nb.read.files.audit import no_usable_rows, row_counts
+from beam_nb.read.frames.frame import Frame
+from beam_nb.schema import Schema
+
+
+def check_case(labels: Sequence[str], case: str | None) -> None:
+    first_spellings: dict[str, str] = {}
+    for label in labels if case is None else ():
+        if (other := first_spellings.setdefault(label.lower(), label)) != label:
+            raise InputError(
+                f"The labels {quoted(other)} and {quoted(label)} differ only in case. "
+                "Read the rows with --case fold if they are one class, or --case keep if they are two."
+            )
+
+
+@dataclass(eq=False)
+class CountedRows:
+    schema: Schema
+    totals: Totals
+    rows: dict[str, int]  # how many were read, used and left out
+    history: History
+    sample: Sample | None = None  # of rows for a fitted model, which keeps it only if its settings say so
+
+    def __post_init__(self) -> None:
+        check_case(self.totals.labels, self.schema.case)
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes, sorted. The columns of predict_proba are in this order."""
+        return [label for label in self.totals.labels if label != EVERY_ROW]
+
+    @property
+    def class_counts(self) -> dict[str, int]:
+        return {label: count for label, count in self.totals.class_counts.items() if label != EVERY_ROW}
+
+    @property
+    def row_count(self) -> int:
+        return self.totals.row_count
+
+    @classmethod
+    def of_frames(cls, frames: Iterable[Frame], schema: Schema) -> "CountedRows":
+        """Count and sample rows that a program holds, without a pipeline."""
+        encoder = Encoder(schema, "train")
+        builder = StatisticsBuilder(schema)
+        accumulator = builder.thread_accumulator()
+        sampler = Sampler(schema) if schema.fitted else None
+        rows = Counter[str]()
+        for frame in frames:
+            batch = encoder.encode(frame)
+            frame.raise_first_fault()
+            batch.warn()
+            used = usable(batch, rows, labelled=True)
+            accumulator.add(batch, used)
+            if sampler:
+                sampler.add(batch, used)
+            rows["used"] += int(np.count_nonzero(used))
+        if not rows["used"]:
+            raise no_usable_rows(rows, schema.named("target"))
+        totals = Totals.of(builder.statistics())
+        return cls(
+            schema, totals, row_counts(rows), History.of_batch(totals), sample_of([sampler]) if sampler else None
+        )

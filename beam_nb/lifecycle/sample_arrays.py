@@ -1,0 +1,65 @@
+"""A kept sample as named arrays, for the model file."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from beam_nb.learn.fitted.sample import Sample
+from beam_nb.lifecycle.counted_rows import CountedRows
+from beam_nb.read.features.batch import Bag
+from beam_nb.read.features.token_list import TokenList, narrowed
+
+
+def arrays_of(sample: Sample, labels: tuple[str, ...]) -> dict[str, np.ndarray]:
+    return {
+        "classes": np.searchsorted(np.array(labels, object), np.array(sample.label_names, object)),
+        "limits": sample.limits,
+        "hashes": sample.hashes,
+        "labels": narrowed(sample.labels),
+        "copies": narrowed(sample.copies),
+        "weights": sample.weights,
+        "numbers": sample.numbers,
+        "lengths": narrowed(np.diff(sample.bag.offsets)),
+        "ids": narrowed(sample.bag.ids),
+        "term_bytes": sample.tokens.data,
+        "term_sizes": sample.tokens.sizes,
+        "term_features": sample.tokens.features,
+    } | ({} if sample.bag.values is None else {"values": sample.bag.values})
+
+
+def sample_of(array: Callable[[str], np.ndarray], names: Collection[str], counts: CountedRows) -> Sample:
+    """Raise ValueError unless it has the sizes and ranges that the kernels trust."""
+
+    def whole(name: str, kind: type) -> np.ndarray:
+        return array(name).astype(np.uint64, casting="safe").astype(kind)
+
+    starts = np.append(0, np.cumsum(whole("lengths", np.uint32), dtype=np.int64))
+    bag = Bag(starts, whole("ids", np.int32), array("values").astype(float) if "values" in names else None)
+    tokens = TokenList(array("term_bytes"), whole("term_sizes", np.uint32), whole("term_features", np.uint32))
+    sample = Sample(
+        tuple(counts.totals.labels[number] for number in array("classes").tolist()),
+        whole("limits", np.uint64),
+        whole("hashes", np.uint64),
+        whole("labels", np.int32),
+        whole("copies", np.int64),
+        array("weights").astype(float),
+        np.ascontiguousarray(array("numbers"), float),
+        bag,
+        tokens,
+        is_large=counts.schema.boosted,
+    )
+    n_rows = len(starts) - 1
+    if not (
+        {part.shape for part in (sample.hashes, sample.labels, sample.copies, sample.weights)} == {(n_rows,)}
+        and sample.numbers.shape == (n_rows, len(counts.schema.numbers))
+        and sample.limits.shape == (len(sample.label_names),)
+        and ((sample.labels >= 0) & (sample.labels < len(sample.limits))).all()
+        and {part.shape for part in bag[1:] if part is not None} == {(starts[-1],)}
+        and ((bag.ids >= 0) & (bag.ids < len(tokens))).all()
+        and tokens.data.dtype == np.uint8
+        and tokens.data.shape == (tokens.sizes.sum(),)
+        and tokens.features.shape == tokens.sizes.shape
+        and tokens.features.max(initial=0) < len(counts.schema.features) + counts.schema.several_labels
+    ):
+        raise ValueError("its sample does not fit its counts")
+    return sample

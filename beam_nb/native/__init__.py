@@ -1,1 +1,0 @@
-"""What the kernels share: C headers, and how they are built."""

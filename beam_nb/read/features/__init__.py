@@ -1,0 +1,1 @@
+"""Frames of cells to batches of numbers and token ids."""

@@ -1,0 +1,125 @@
+"""What a file's rows may be wrapped in: compression, a workbook or a JSON document. Never told by the name."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from beam_nb.errors import InputError, last_line
+from beam_nb.read.files.json_documents import as_json_lines
+from beam_nb.read.files.workbooks import sheet_as_csv
+
+JSON_DOCUMENT = "+json"  # follows the name of the compression, if there is any
+ZIP_MEMBER = "zip"  # its archive gives it unpacked, but only from its start
+_AHEAD_BYTES = 2 << 20  # a few such blocks wait between the thread that inflates and the one that parses
+_SIGNATURES = {
+    "gzip": rb"\x1f\x8b\x08",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1[\x00-\x1f]",
+    "avro": rb"Obj\x01",
+    "orc": rb"ORC(?s:.{0,12})[\x00-\x08]",  # which a header such as ORCID is not
+    "arrow": rb"ARROW1\0\0|\xff{4}(?s:..)[\x00-\x0f]\0",
+    "xz": rb"\xfd7zXZ\x00",
+}
+_SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()))
+
+
+_TYPED = {"parquet": "Parquet", "avro": "Avro", "orc": "ORC", "arrow": "Arrow"}
+_UNREAD = {
+    "a SQLite database": rb"SQLite format 3\0",
+    "a DuckDB database": rb"(?s:.{8})DUCK(?s:..)\0\0",
+    "an Access database": rb"\0\x01\0\0Standard (Jet|ACE)",
+    "an HDF5 file": rb"\x89HDF\r\n",
+    "a NumPy array": rb"\x93NUMPY",
+    "a Python pickle": rb"\x80[\x02-\x05]",
+    "an R data file": rb"RDX[23]\n|X\n\0\0\0[\x02\x03]",
+    "a SAS data set": rb"\0{12}\xc2\xea\x81\x60",
+    "an SPSS file": rb"\$FL[23]@",
+    "a Stata file": rb"<stata_dta>",
+    "a MATLAB file": rb"MATLAB \d\.\d MAT-file",
+    "a Feather file of version 1": rb"FEA1\0",
+    "a PDF document": rb"%PDF-\d",
+    "an image": rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a",
+    "a 7z or RAR archive": rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07",
+    "compressed with LZ4 or Snappy": rb"\x04\x22\x4d\x18|\xff\x06\0\0sNaPpY",
+}
+
+
+def refuse_other_binaries(head: bytes) -> None:
+    """Name what a file is, if it starts like one that is neither text nor in a format of ours."""
+    if (container := container_of(head)) in _TYPED:
+        raise InputError(f"this is a compressed {_TYPED[container]} file. Unpack it, since it is not read in order.")
+    if head[257:262] == b"ustar" and b"\0" in head[:257]:
+        raise InputError("this is a tar archive. Unpack it, or pack its files as a zip archive.")
+    for name, signature in _UNREAD.items():
+        if re.match(signature, head):
+            raise InputError(f"this is {name}, which beam-nb does not read. Save its rows as CSV or Parquet.")
+
+
+def container_of(head: bytes) -> str | None:
+    signature = _SIGNATURE.match(head)
+    return signature.lastgroup if signature else None
+
+
+class _Decompressed(io.RawIOBase):
+    """Decompresses through ISA-L, lzma or Arrow, which unlike Beam's readers report a file that is cut off."""
+
+    def __init__(self, stream: BinaryIO, codec: str, in_a_thread: bool = False) -> None:
+        self._codec = codec
+        self._stream: Any
+        self._damage: tuple[type[Exception], ...] = (OSError, EOFError)
+        if codec == "gzip":
+            from isal import igzip_threaded, isal_zlib
+
+            self._stream = igzip_threaded.open(stream, threads=int(in_a_thread), block_size=_AHEAD_BYTES)
+            self._damage += (isal_zlib.error,)  # type: ignore[assignment]
+        elif codec == "xz":
+            import lzma
+
+            self._stream = lzma.open(stream)  # noqa: SIM115
+            self._damage += (lzma.LZMAError,)
+        else:
+            import pyarrow as pa
+
+            self._stream = pa.CompressedInputStream(stream, codec)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._stream.readinto(buffer)
+        except self._damage as error:
+            if getattr(error, "errno", None):
+                raise
+            raise InputError(f"the {self._codec} file is cut off or damaged: {last_line(error)}") from error
+
+    def stop(self) -> None:
+        self._stream.close()
+
+
+def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> Any:
+    """Give the text in a stream, as a stream. A workbook gives one sheet as CSV, and a JSON document JSON Lines."""
+    if container == "xlsx":
+        return io.BytesIO(sheet_as_csv(stream, sheet))
+    if container and container.endswith(JSON_DOCUMENT):
+        return io.BytesIO(as_json_lines(unpacked(stream, container.removesuffix(JSON_DOCUMENT))))
+    if container in _TYPED:
+        raise InputError(f"this {_TYPED[container]} file cannot be read as text.")
+    return io.BufferedReader(_Decompressed(stream, container)) if container and container != ZIP_MEMBER else stream
+
+
+@contextmanager
+def reading_ahead(stream: Any, container: str | None, sheet: str | None, size: int) -> Iterator[Any]:
+    """Give what `unpacked` does. A large gzip file is inflated by another thread meanwhile."""
+    if container != "gzip" or size < _AHEAD_BYTES:
+        yield unpacked(stream, container, sheet)
+        return
+    inflating = _Decompressed(stream, container, in_a_thread=True)
+    try:
+        yield inflating
+    finally:
+        inflating.stop()

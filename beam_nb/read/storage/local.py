@@ -1,0 +1,126 @@
+"""The local disk."""
+
+import contextlib
+import contextvars
+import fcntl
+import glob
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+from beam_nb.errors import InputError, printable
+from beam_nb.read.storage.store import Change, Entry, Store
+
+_DRAFT = ".beam-nb-*.tmp"
+_allowed_mode = contextvars.ContextVar("allowed_mode", default=0o7777)
+
+
+@contextlib.contextmanager
+def as_private_as(sources: Iterable[str]) -> Iterator[None]:
+    """Meanwhile, give group and others no right to a written file that they lack on one of the sources."""
+    mode = 0o7777
+    for source in filter(os.path.isfile, sources):
+        mode &= os.stat(source).st_mode | 0o700
+    token = _allowed_mode.set(mode)
+    try:
+        yield
+    finally:
+        _allowed_mode.reset(token)
+
+
+@contextlib.contextmanager
+def for_its_owner(is_wanted: bool = True) -> Iterator[None]:
+    """Meanwhile, give group and others no right to a written file."""
+    token = _allowed_mode.set(_allowed_mode.get() & (0o700 if is_wanted else 0o7777))
+    try:
+        yield
+    finally:
+        _allowed_mode.reset(token)
+
+
+def _remove_abandoned_drafts(folder: str) -> None:
+    """Remove what killed processes were writing. A live one locks its draft before it writes to it."""
+    for name in glob.iglob(_DRAFT, root_dir=folder):
+        with contextlib.suppress(OSError), open(os.path.join(folder, name), "rb") as draft:
+            if os.fstat(draft.fileno()).st_size:
+                fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                os.unlink(draft.name)
+
+
+class LocalDisk(Store):
+    can_lock = True
+
+    def status(self, path: str) -> Entry | None:
+        if not os.path.isfile(path):
+            return None
+        status = os.stat(path)
+        return Entry(path, status.st_size, status.st_mtime_ns)
+
+    def entries(self, prefix: str) -> Iterator[Entry]:
+        paths = (f"{folder}/{name}" for folder, _, names in os.walk(os.path.dirname(prefix)) for name in names)
+        return filter(None, (self.status(path) for path in sorted(paths) if path.startswith(prefix)))
+
+    def version(self, path: str) -> str:
+        status = os.stat(path)
+        return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+    def open(self, path: str) -> BinaryIO:
+        try:
+            return open(path, "rb")
+        except OSError as error:
+            raise InputError(f"{printable(path)}: {error.strerror}.") from error
+
+    @contextlib.contextmanager
+    def replacing(self, path: str, durable: bool = True) -> Iterator[BinaryIO]:
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null
+            with open(path, "wb") as file:
+                yield file
+            return
+        path = os.path.realpath(path)
+        draft = os.path.join(os.path.dirname(path), _DRAFT.replace("*", uuid.uuid4().hex))
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        if durable:
+            _remove_abandoned_drafts(os.path.dirname(path))
+        existing = os.stat(path).st_mode if os.path.exists(path) else None
+        mode = _allowed_mode.get() & (0o666 if existing is None else existing)
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                if existing is not None:
+                    os.chmod(draft, mode)  # whatever the umask
+                with contextlib.suppress(OSError):  # where there are no locks, no draft is taken for abandoned
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                yield file
+                if not file.closed:
+                    file.flush()
+                if durable:
+                    os.fsync(file.fileno())
+                os.replace(draft, path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(draft)
+            raise
+
+    def delete(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def rename(self, sources: Sequence[str], destinations: Sequence[str]) -> None:
+        for source, destination in zip(sources, destinations, strict=True):
+            os.replace(source, destination)
+
+    def names_in(self, folder: str) -> Iterator[str]:
+        return iter(os.listdir(folder) if os.path.isdir(folder) else ())
+
+    def change(self, path: str, change: Change) -> None:
+        _remove_abandoned_drafts(os.path.dirname(os.path.realpath(path)))
+        while True:
+            with self.open(path) as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if not os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                    continue  # whoever held the lock has replaced the file
+                if (data := change(file)) is not None:
+                    with self.replacing(path) as new:
+                        new.write(data)
+                return

@@ -1,0 +1,92 @@
+"""The tokenizer against scikit-learn's, and text models."""
+
+import unicodedata
+from collections import Counter
+
+import numpy as np
+import pytest
+from beam_nb.read.features._vocabulary import Vocabulary
+from beam_nb.read.features._words import Tokenizer
+from beam_nb.read.frames._cells import Cells
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
+from support import fit
+
+import beam_nb
+
+ORACLES = {"words": {}, "whitespace": {"tokenizer": str.split, "token_pattern": None}, "chars": {"analyzer": "char"}}
+ascii_texts = st.lists(
+    st.sampled_from(["a", "Bc", "_9", " ", "  ", "-", "\t", "\n", "x" * 70, "ab " * 300, "@[`{"])
+).map("".join)
+any_texts = st.text("aB1 .\n\xa0éÉßΣσЖ한²😀", max_size=30)
+
+
+def terms(text, tokens="words", ngrams=1):
+    vocabulary = Vocabulary()
+    _, ids = Tokenizer(tokens, ngrams, 0, 0).terms(Cells.of([text.encode()]), 0, vocabulary)
+    return vocabulary.take(ids).texts()
+
+
+@settings(max_examples=400)
+@given(ascii_texts | any_texts, st.sampled_from(list(ORACLES)), st.integers(1, 4), st.booleans())
+def test_tokens_are_scikit_learns(text, tokens, ngrams, portable):
+    expected = CountVectorizer(ngram_range=(1, ngrams), **ORACLES[tokens]).build_analyzer()(text.strip(" "))
+    with pytest.MonkeyPatch.context() as patch:
+        if portable:
+            patch.setenv("BEAM_NB_PORTABLE", "1")
+        assert Counter(terms(text, tokens, ngrams)) == Counter(expected)
+
+
+def test_marks_stay_in_their_word_and_forms_agree():
+    assert terms("हिन्दी भाषा") == ["हिन्दी", "भाषा"]
+    assert terms(unicodedata.normalize("NFD", "CAFÉ 한국어")) == ["café", "한국어"]
+
+
+def test_scripts_without_spaces_give_characters_and_pairs():
+    assert terms("很好吃, ok好") == ["很", "好", "很好", "吃", "好吃", "ok", "好"]
+    assert terms("ดีมาก") == ["ดี", "ม", "ดีม", "า", "มา", "ก", "าก"]
+    assert terms("カ ナ") == ["カ", "ナ"]
+
+
+@pytest.mark.parametrize(
+    ("family", "oracle"), [("multinomial", MultinomialNB), ("bernoulli", BernoulliNB), ("complement", ComplementNB)]
+)
+@given(seed=st.integers(0, 2**32), ngrams=st.integers(1, 2), binary=st.booleans(), classes=st.sampled_from([2, 9]))
+def test_weighted_text_models(write, family, oracle, seed, ngrams, binary, classes):
+    rng = np.random.default_rng(seed)
+    texts = [" ".join(f"w{n}" for n in rng.zipf(1.4, rng.integers(1, 12))) for _ in range(70)]
+    labels, weights = [f"k{n % classes}" for n in range(50)], rng.uniform(0.1, 3, 50)
+    rows = "".join(f"{row[0]},{row[1]},{row[2]!r}\n" for row in zip(labels, texts, weights.tolist(), strict=False))
+    options = {"family": family, "weight": "w", "ngrams": ngrams, "binary": binary, "block_bytes": 300}
+    model = fit(write("a.csv", f"label,text,w\n{rows}"), 0.5, "empirical", **options)
+    vectorizer = CountVectorizer(ngram_range=(1, ngrams), binary=binary)
+    fitted = oracle(alpha=0.5).fit(vectorizer.fit_transform(texts[:50]), labels, weights)
+    np.testing.assert_allclose(model.predict_proba(texts), fitted.predict_proba(vectorizer.transform(texts)), atol=1e-9)
+
+
+def test_long_documents_and_unknown_words(write):
+    model = fit(write("a.tsv", "ham\tsee you at lunch\nham\tlunch is at noon\nspam\twin cash right now\n"), plain=True)
+    long, unknown, empty = model.predict_proba(["cash lunch cash " * 33_334, "zebra quartz", ""])
+    assert long.tolist() == [0, 1]
+    assert unknown.tolist() == empty.tolist() == pytest.approx([0.6, 0.4])
+
+
+def test_min_count_and_hashing(nb, write):
+    write("a.tsv", "ham\tsee you at lunch\nham\tlunch is at noon\nspam\twin cash cash now\n")
+    models = {}
+    for name, flags in {
+        "plain": [],
+        "common": ["--min-count", "2"],
+        "hashed": ["--hash-bits", "24"],
+        "tiny": ["--hash-bits", "1"],
+    }.items():
+        nb.ok("train", "a.tsv", "--plain", "--model", name, *flags)
+        models[name] = beam_nb.load(name)
+    assert models["common"].plain().terms[0].tokens.names() == ["at", "cash", "lunch"]
+    assert models["tiny"].plain().terms[0].tokens.names() == ["#0", "#1"]
+    np.testing.assert_allclose(
+        models["hashed"].predict_proba(["cash at noon"]), models["plain"].predict_proba(["cash at noon"])
+    )
+    assert "lunch" not in models["hashed"].totals.tokens.data.tobytes().decode("latin-1")
