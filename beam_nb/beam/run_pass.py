@@ -29,7 +29,7 @@ from beam_nb.beam.shuffle import (
     Gather,
     rounds_for,
 )
-from beam_nb.learn.fitted.outline import taken_apart
+from beam_nb.learn.sample.outline import taken_apart
 from beam_nb.model.model import Model
 from beam_nb.passes import outcome
 from beam_nb.passes.protocol import Mergeable, Pass, SumsByName

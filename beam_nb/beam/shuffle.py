@@ -13,7 +13,7 @@ from apache_beam.pvalue import AsIter
 from apache_beam.typehints import Tuple
 
 from beam_nb.beam.combine import NaiveBayesCombineFn
-from beam_nb.learn.fitted.outline import Outline
+from beam_nb.learn.sample.outline import Outline
 from beam_nb.passes.protocol import Mergeable, SumsByName
 
 NAMED_SUM = Tuple[str, Mergeable]

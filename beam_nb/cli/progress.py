@@ -40,7 +40,7 @@ def showing_progress(title: str, size: int | None, note: Callable[[str], None], 
     from rich import progress
     from rich.console import Console
 
-    from beam_nb.learn.fitted.boosting import tree_listeners
+    from beam_nb.learn.trees.boosting import tree_listeners
     from beam_nb.read.files.scan import progress_listeners
 
     columns = [progress.TextColumn(title), progress.BarColumn(), progress.TimeElapsedColumn()]

@@ -9,7 +9,7 @@ from beam_nb import limits
 from beam_nb.counts.algebra import pooled, pooled_classes
 from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError
-from beam_nb.learn.fitted.sample import Sample, with_labels
+from beam_nb.learn.sample.sample import Sample, with_labels
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.features.label_sets import EVERY_ROW
 from beam_nb.read.features.token_list import TokenList, narrowed

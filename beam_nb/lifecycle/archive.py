@@ -17,8 +17,8 @@ from beam_nb.counts.kernels._moments import FIELDS
 from beam_nb.counts.moments import Moments
 from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError, printable
+from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.fitted.arrays import arrays_of, fit_of
-from beam_nb.learn.fitted.basis import Basis
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle import sample_arrays
 from beam_nb.lifecycle.counted_rows import CountedRows
@@ -170,7 +170,7 @@ def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
     if schema.fitted:
         if not (names := [name.removeprefix(_FIT) for name in unread if name.startswith(_FIT)]):
             raise ValueError("it has lost its weights")
-        basis = Basis(schema, totals, settings.min_count)
+        basis = CountTables(schema, totals, settings.min_count)
         fit = fit_of(lambda name: array(_FIT + name), names, basis)
     if names := [name.removeprefix(_SAMPLE) for name in unread if name.startswith(_SAMPLE)]:
         counts.sample = sample_arrays.sample_of(lambda name: array(_SAMPLE + name), names, counts)

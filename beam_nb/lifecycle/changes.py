@@ -8,12 +8,12 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from beam_nb.counts.algebra import added, check_labels_held, rearranged, subtracted
 from beam_nb.errors import InputError, quoted, quoted_list, warn
-from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.changing import Move, are_contrary, averaged, without_rows
-from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.fitting import Fitting
-from beam_nb.learn.fitted.observations import Observations
-from beam_nb.learn.fitted.sample import Sample
+from beam_nb.learn.sample.encoded import Observations
+from beam_nb.learn.sample.sample import Sample
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
@@ -68,13 +68,13 @@ def _sum(first: CountedRows, second: CountedRows, history: History) -> CountedRo
     return CountedRows(union(first.schema, second.schema), totals, rows, history, sample)
 
 
-def _moved(model: ModelState, counts: CountedRows, basis: Basis) -> Fit:
+def _moved(model: ModelState, counts: CountedRows, basis: CountTables) -> Fit:
     """Carry a model's fit over to other counts."""
     assert model.fit is not None
     return Move(model.basis, basis, positions(counts, model)[0]).fit(model.fit)
 
 
-def _trusted(fit: Fit, basis: Basis, insist: bool) -> Fit:
+def _trusted(fit: Fit, basis: CountTables, insist: bool) -> Fit:
     """Give up weights that were fitted on next to nothing, once the counts of a second class have outgrown them."""
     counts = basis.totals.rows.count
     n_others = counts.sum() - counts.max()
@@ -134,7 +134,7 @@ def update(
     both = _sum(model, rows, (history or model.history).joined(rows.history))
     if both.sample or not model.fit:
         return Change(type(model).trained(both, settings)[0])
-    basis = Basis(both.schema, both.totals, settings.min_count)
+    basis = CountTables(both.schema, both.totals, settings.min_count)
     _check_no_trees(model)
     before, share = _moved(model, both, basis), rows.row_count / both.row_count
     if both.schema.group and both.labels == model.labels and share <= _MOST_GROUPED_SHARE:
@@ -185,7 +185,7 @@ def merge(
         both = _sum(first, second, first.history.joined(second.history))
     if both.sample or not first.fit:
         return Change(type(first).trained(both, settings)[0])
-    basis = Basis(both.schema, both.totals, settings.min_count)
+    basis = CountTables(both.schema, both.totals, settings.min_count)
     _check_no_trees(first, second)
     fit = _moved(second, both, basis)
     if not supersedes:
@@ -246,7 +246,7 @@ def forget(
     if (rest.sample and len(rest.sample.hashes)) or not model.fit:
         return Change(type(model).trained(rest, settings)[0])
     sample = Observations(model.basis, _sample_for(model, part).usual_part()) if part.sample else None
-    basis = Basis(schema, totals, settings.min_count)
+    basis = CountTables(schema, totals, settings.min_count)
     fit, notes = Move(model.basis, basis).fit(without_rows(model.basis, model.fit, sample)), []
     if sample and part.row_count >= _FEWEST_TO_FIT and are_contrary(sample):
         fit = replace(fit, contrary_rows=fit.contrary_rows + part.row_count)

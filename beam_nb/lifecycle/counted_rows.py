@@ -9,8 +9,8 @@ import numpy as np
 from beam_nb.counts.builder import StatisticsBuilder
 from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError, quoted
-from beam_nb.learn.fitted.sample import Sample
-from beam_nb.learn.fitted.sampler import Sampler, sample_of
+from beam_nb.learn.sample.sample import Sample
+from beam_nb.learn.sample.sampler import Sampler, sample_of
 from beam_nb.lifecycle.history import History
 from beam_nb.read.features.batch import usable
 from beam_nb.read.features.encoder import Encoder

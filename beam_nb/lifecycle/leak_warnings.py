@@ -8,12 +8,12 @@ from itertools import combinations
 import numpy as np
 
 from beam_nb.errors import InputWarning, quoted
-from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
-from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.count_tables import MOST_CLASSES_APART
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.pairs import axis_of
 from beam_nb.learn.plain.binned import mdl_bins
 from beam_nb.learn.plain.compiling import number_factors, smoothed
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.learn.sums import token_sums
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.score.axes import Axis

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from beam_nb.learn.fitted.sample import Sample
+from beam_nb.learn.sample.sample import Sample
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.read.features.batch import Bag
 from beam_nb.read.features.token_list import TokenList, narrowed

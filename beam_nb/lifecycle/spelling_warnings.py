@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from beam_nb.errors import InputWarning, quoted
-from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.fit import Fit
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.learn.sums import token_sums
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.leak_warnings import leak_warnings

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from beam_nb.counts.histograms import Histogram
-from beam_nb.learn.fitted.sample import ROWS
+from beam_nb.learn.sample.sample import ROWS
 from beam_nb.learn.tokens import counted_tokens
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.schema import Schema

@@ -10,13 +10,14 @@ from itertools import islice
 from typing import Any, Self, TypeVar
 
 from beam_nb.errors import InputError
-from beam_nb.learn.fitted.basis import Basis
-from beam_nb.learn.fitted.compiling import compile_fitted
-from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.observations import Observations
-from beam_nb.learn.fitted.training import first_fits
+from beam_nb.judge.report.insight import pairs_of
+from beam_nb.learn.compiling import compile_fitted
+from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smoothed
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.learn.settings import Settings
+from beam_nb.learn.training import first_fits
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.record import Record
 from beam_nb.lifecycle.spreads import Spreads
@@ -52,7 +53,7 @@ class ModelState(CountedRows):
     """
 
     def __init__(
-        self, counts: CountedRows, settings: Settings, fit: Fit | None = None, basis: Basis | None = None
+        self, counts: CountedRows, settings: Settings, fit: Fit | None = None, basis: CountTables | None = None
     ) -> None:
         super().__init__(
             counts.schema, counts.totals, counts.rows, counts.history, counts.sample if settings.keep_sample else None
@@ -73,12 +74,12 @@ class ModelState(CountedRows):
         check_settings(rows, settings)
         if not rows.sample:
             return cls(rows, settings), None
-        fits, sample = first_fits(Basis(rows.schema, rows.totals, settings.min_count), rows.sample)
+        fits, sample = first_fits(CountTables(rows.schema, rows.totals, settings.min_count), rows.sample)
         return cls(rows, settings, fits[-1], sample.basis), sample
 
     @cached_property
-    def basis(self) -> Basis:
-        return Basis(self.schema, self.totals, self.settings.min_count)
+    def basis(self) -> CountTables:
+        return CountTables(self.schema, self.totals, self.settings.min_count)
 
     @cached_property
     def _number_factors(self) -> list[Factor]:
@@ -155,6 +156,13 @@ class ModelState(CountedRows):
             "sample_rows": len(self.sample.hashes) if self.sample else 0,
             "several_labels": self.schema.several_labels,
         }
+
+    def training_report(self) -> dict[str, Any]:
+        """Return the summary and, for a fitted model, its pairs of columns."""
+        report = self.summary()
+        if self.fit:  # compiling is put off unless there are pairs to describe
+            report["pairs"] = [figures for _, figures in pairs_of(self.additive)] if self.fit.pairs else []
+        return report
 
 
 AnyModel = TypeVar("AnyModel", bound=ModelState)

@@ -7,8 +7,8 @@ import numpy as np
 
 from beam_nb.errors import InputError
 from beam_nb.families import family_named
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.bins import BINS, NUMBER_TERMS
-from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.text import views_of
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES
 from beam_nb.lifecycle.state import ModelState

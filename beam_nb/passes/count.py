@@ -9,10 +9,9 @@ import numpy as np
 from beam_nb.counts.builder import StatisticsBuilder
 from beam_nb.counts.statistics import Statistics
 from beam_nb.counts.totals import Totals
-from beam_nb.judge.report.insight import pairs_of
-from beam_nb.learn.fitted.sample import Sample
-from beam_nb.learn.fitted.sampler import Sampler, sample_of
 from beam_nb.learn.folds import FoldLabels, rows_in
+from beam_nb.learn.sample.sample import Sample
+from beam_nb.learn.sample.sampler import Sampler, sample_of
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
@@ -110,7 +109,4 @@ class CountPass:
         if not self.fits:
             return Result({}, Counted(rows))
         trained, sample = self.model_class.trained(rows, settings)
-        report = trained.summary()
-        if trained.fit:  # compiling is put off unless there are pairs to describe
-            report["pairs"] = [figures for _, figures in pairs_of(trained.additive)] if trained.fit.pairs else []
-        return Result(report, trained, training_warnings(trained, sample, trained.fit))
+        return Result(trained.training_report(), trained, training_warnings(trained, sample, trained.fit))

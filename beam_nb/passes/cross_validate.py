@@ -12,12 +12,12 @@ import numpy as np
 from beam_nb import limits
 from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError
-from beam_nb.learn.fitted.basis import Basis
-from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.sampler import Sampler, sample_of
-from beam_nb.learn.fitted.training import first_fits
+from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.folds import FoldTotals
+from beam_nb.learn.sample.sampler import Sampler, sample_of
 from beam_nb.learn.text_variants import by_itself
+from beam_nb.learn.training import first_fits
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.spelling_warnings import training_warnings
@@ -139,7 +139,7 @@ class CountFolds:
         sample = (
             sums[_SAMPLE_OF_ALL] if fold is None else totals.sample_without(sums[SAMPLE], fold, len(schema.features))
         )
-        return first_fits(Basis(schema, totals.without(fold), min_count), sample)[0]
+        return first_fits(CountTables(schema, totals.without(fold), min_count), sample)[0]
 
 
 class _Trying:

@@ -15,9 +15,9 @@ from beam_nb.judge.judging import judge_for
 from beam_nb.judge.ranking import Ranking
 from beam_nb.judge.report.charts import charted
 from beam_nb.judge.segments import Segmenter, Segments
-from beam_nb.learn.fitted.basis import Basis
-from beam_nb.learn.fitted.compiling import compile_fitted
-from beam_nb.learn.fitted.fit import Fit
+from beam_nb.learn.compiling import compile_fitted
+from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.folds import FoldTotals
 from beam_nb.learn.plain.compiling import Factor, number_factors, preference_of, smoothed, token_term, uses_prior
 from beam_nb.learn.sums import Smoothing
@@ -153,7 +153,7 @@ class FoldModels:
         for (group, members), (formulas, _) in zip(self.groups.items(), self.formulas, strict=True):
             if group.fitted:
                 settings = plan.candidates[0].settings.without(set(labels) - set(totals.labels))
-                basis = Basis(plan.schema, totals, settings.min_count)
+                basis = CountTables(plan.schema, totals, settings.min_count)
                 model = compile_fitted(basis, self._fits[name][group.boosted], settings, self.rows_have_labels)
                 index = TokenIndex(plan.wide, model.index.tokens.values(), self._shared).built()
                 groups.append(_Group(Scorer(zeros, model.terms, index), None, index))

@@ -12,7 +12,8 @@ from support import assembled, assert_same_model, source_of, summed
 
 import beam_nb
 from beam_nb import InputError, NaiveBayesClassifier
-from beam_nb.learn.fitted import boosting, sample
+from beam_nb.learn.sample import sample
+from beam_nb.learn.trees import boosting
 
 
 def table(n_rows, seed, n_classes=2):

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 from support import assembled, assert_same_model, fit, source_of, summed
 
 from beam_nb import load
-from beam_nb.learn.fitted import sample
+from beam_nb.learn.sample import sample
 
 
 def customers(n_rows, seed=0, signal=1.0):

@@ -12,8 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 import beam_nb
 from beam_nb import NaiveBayesClassifier
-from beam_nb.learn.fitted import class_design, sample, sampler
+from beam_nb.learn.fitted import class_design
 from beam_nb.learn.fitted.optimiser import minimised
+from beam_nb.learn.sample import sample, sampler
 
 
 def fitted(X, y, **more):

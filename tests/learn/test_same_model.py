@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 from support import assembled, source_of, summed
 
 import beam_nb
-from beam_nb.learn.fitted import sample, sampler
+from beam_nb.learn.sample import sample, sampler
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.score.views import EDGE
 

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 import beam_nb
 from beam_nb import InputError
 from beam_nb.beam import model_io
-from beam_nb.learn.fitted import sample
+from beam_nb.learn.sample import sample
 from beam_nb.score.views import EDGE
 
 WORDS = np.array(["late", "fast", "broken", "fine", "refund", "thanks", "again", "never"])

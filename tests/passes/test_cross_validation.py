@@ -80,7 +80,7 @@ def exclusive_or(write):
 
 @pytest.mark.parametrize(("flags", "sampled"), [([], 50_000), (["--tune"], 250)], ids=str)
 def test_the_fitted_model_of_all_rows_is_that_of_train(nb, write, monkeypatch, flags, sampled):
-    monkeypatch.setattr("beam_nb.learn.fitted.sample.ROWS", sampled)
+    monkeypatch.setattr("beam_nb.learn.sample.sample.ROWS", sampled)
     arguments = exclusive_or(write)
     out = nb.ok("cv", *arguments, "--folds", "3", *flags, "--model", "won.nb").out
     assert "Wrote won.nb, trained on all rows." in out

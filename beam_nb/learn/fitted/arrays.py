@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from beam_nb.counts.entries import compact
-from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.fit import CLASS_TERMS, LABEL_TERMS, TEXT_VIEWS, Fit, Pair
 from beam_nb.learn.fitted.bins import BINS, NUMBER_TERMS
-from beam_nb.learn.fitted.fit import CLASS_TERMS, LABEL_TERMS, TEXT_VIEWS, Fit, Pair
 from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, term_names
 from beam_nb.learn.fitted.pairs import axis_of
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
@@ -53,7 +53,7 @@ def arrays_of(fit: Fit) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _weights_of_format_2(by_position: np.ndarray, basis: Basis) -> dict[str, np.ndarray]:
+def _weights_of_format_2(by_position: np.ndarray, basis: CountTables) -> dict[str, np.ndarray]:
     """Format 2 had one array of feature by position by class. A number with two values used only its first view."""
     schema = basis.schema
     shaped = [feature for feature, number in basis.numbers.items() if number.has_a_shape]
@@ -76,7 +76,7 @@ def _weights_of_format_2(by_position: np.ndarray, basis: Basis) -> dict[str, np.
     return weights
 
 
-def _trees_of(array: Callable[[str], np.ndarray], basis: Basis) -> Trees:
+def _trees_of(array: Callable[[str], np.ndarray], basis: CountTables) -> Trees:
     features, bins, splits, values, support = (array(f"trees_{name}") for name in Trees._fields)
     sizes = [
         len(basis.numbers[feature].bins) if feature in basis.numbers else len(basis.counted[feature].tokens) + 1
@@ -95,7 +95,7 @@ def _trees_of(array: Callable[[str], np.ndarray], basis: Basis) -> Trees:
     return Trees(features, np.split(bins, np.cumsum(sizes)[:-1]), splits, values, support)
 
 
-def fit_of(array: Callable[[str], np.ndarray], names: Collection[str], basis: Basis) -> Fit:
+def fit_of(array: Callable[[str], np.ndarray], names: Collection[str], basis: CountTables) -> Fit:
     """Raise ValueError unless it has the sizes and ranges that the kernels trust."""
 
     def sparse(prefix: str) -> Sparse:
@@ -150,7 +150,7 @@ def _within(values: np.ndarray, end: int) -> bool:
     return bool(((values >= 0) & (values < end)).all())
 
 
-def _belongs_to(fit: Fit, basis: Basis) -> bool:
+def _belongs_to(fit: Fit, basis: CountTables) -> bool:
     n_classes, n_features = basis.n_classes, len(basis.schema.features)
     shapes = {weights.shape for weights in fit.weights.values()}
     is_sound = (

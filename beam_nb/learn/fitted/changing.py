@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import MOST_CLASSES_APART, Basis
+from beam_nb.learn.count_tables import MOST_CLASSES_APART, CountTables
+from beam_nb.learn.fit import Fit, Pair
 from beam_nb.learn.fitted.class_design import ClassDesign
 from beam_nb.learn.fitted.corrections import CURVATURE, ridge_penalty
-from beam_nb.learn.fitted.fit import Fit, Pair
 from beam_nb.learn.fitted.label_design import LabelDesign
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.pair_search import strongest
 from beam_nb.learn.fitted.pairs import axis_of
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.word_pairs import WordPairs
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.score.kernels._grams import grams_of
 from beam_nb.score.tables import positions_in
@@ -26,7 +26,7 @@ _NEWS = 0.75  # the rest of what a shard's corrections know, the other shards' c
 class Move:
     """From one basis to another, in which the old feature f is features[f]."""
 
-    def __init__(self, old: Basis, new: Basis, features: np.ndarray | None = None) -> None:
+    def __init__(self, old: CountTables, new: CountTables, features: np.ndarray | None = None) -> None:
         self._old = old
         self._new = new
         self._features = np.arange(len(old.schema.features)) if features is None else features
@@ -154,7 +154,7 @@ def _pooled_pairs(unit: float, parts: Sequence[WordPairs], share: float, ridge: 
     return both._replace(corrections=corrections).common()
 
 
-def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
+def averaged(basis: CountTables, first: Fit, second: Fit, share: float) -> Fit:
     """Average two fits on one basis. The second has that `share` of the rows."""
     unit = first.unit + share * (second.unit - first.unit)
     pairs: dict[tuple[int, int], Pair] = {}
@@ -191,14 +191,14 @@ def averaged(basis: Basis, first: Fit, second: Fit, share: float) -> Fit:
     )
 
 
-def _without_cells(basis: Basis, pair: Pair, gone: Observations) -> Pair:
+def _without_cells(basis: CountTables, pair: Pair, gone: Observations) -> Pair:
     chances = pair.counts.sum(axis=(1, 2)) / basis.class_weights  # that a forgotten row was in the sample
     theirs = gone.pair_counts(*(axis_of(basis, feature) for feature in pair.features))
     counts = pair.counts - theirs * chances[:, None, None]
     return pair._replace(counts=np.where(counts > 1e-9 * pair.counts, counts, 0))
 
 
-def without_rows(basis: Basis, fit: Fit, gone: Observations | None) -> Fit:
+def without_rows(basis: CountTables, fit: Fit, gone: Observations | None) -> Fit:
     """Take forgotten rows out of the counts of pairs, which is the only place in a fit that could name them.
 
     If they are not all in the sample, any pair of words may have been theirs alone, and so none stays.

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import MOST_CLASSES_APART, Basis
+from beam_nb.learn.count_tables import MOST_CLASSES_APART, CountTables
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, LINE, NUMBER_TERMS, SMOOTHED_BINS
 from beam_nb.learn.fitted.design import TABLE_PENALTY, TOKENS_PENALTY, Design, precision_for
-from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.left_out import LeftOut
 from beam_nb.learn.fitted.losses import SoftmaxLoss
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.regression import CLASS_PENALTY, Limits
-from beam_nb.learn.fitted.sample import first_rows
 from beam_nb.learn.fitted.text import TextCounts
 from beam_nb.learn.fitted.token_counts import RATIO, VOTES, TokenCounts
+from beam_nb.learn.sample.encoded import Observations
+from beam_nb.learn.sample.sample import first_rows
 from beam_nb.read.features.batch import Bag
 from beam_nb.score.views import GRAMS, WORDS, TextViews, TokenRows
 from beam_nb.threads import each
@@ -40,7 +40,7 @@ class Correctable(NamedTuple):
     rows: Bag
 
 
-def _table_terms(basis: Basis, before: Fit, n_rows: int) -> tuple[dict[int, list[str]], bool]:
+def _table_terms(basis: CountTables, before: Fit, n_rows: int) -> tuple[dict[int, list[str]], bool]:
     """Name the terms of each number and category, and tell whether they are so many that columns must share weights."""
     many_classes = basis.n_classes > MOST_CLASSES_APART
     names = {feature: list(NUMBER_TERMS) if number.has_a_shape else [BINS] for feature, number in basis.numbers.items()}

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.class_design import ClassDesign, Correctable
 from beam_nb.learn.fitted.design import AnyLoss, Design
-from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.kernels._left_out import multiply
 from beam_nb.learn.fitted.losses import SoftmaxLoss, Weights, softmax
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.optimiser import minimised
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
 from beam_nb.learn.fitted.text import TextCounts
 from beam_nb.learn.fitted.token_counts import RATIO
 from beam_nb.learn.fitted.word_pairs import WordPairs
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.read.features.batch import Bag, offsets_of, ranges
 from beam_nb.score.views import GRAMS, WORD_PAIRS
 

@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
-from beam_nb.learn.fitted.fit import Fit
+from beam_nb.learn.count_tables import MOST_CLASSES_APART
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.losses import Loss, Weights
 from beam_nb.learn.fitted.regression import Limits
 

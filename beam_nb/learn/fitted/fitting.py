@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
+from beam_nb.learn.count_tables import MOST_CLASSES_APART
+from beam_nb.learn.fit import FEW_ROWS, Fit, Pair
 from beam_nb.learn.fitted.class_design import ClassDesign
 from beam_nb.learn.fitted.corrections import corrected, with_corrections_fixed
 from beam_nb.learn.fitted.design import TABLE_PENALTY, AnyLoss, Design
-from beam_nb.learn.fitted.fit import FEW_ROWS, Fit, Pair
 from beam_nb.learn.fitted.label_design import LabelDesign
 from beam_nb.learn.fitted.losses import Weights
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.pair_search import MOST_PAIRS, chosen_pairs, strongest
 from beam_nb.learn.fitted.pairs import PairCounts, axis_of
 from beam_nb.learn.fitted.regression import (
@@ -29,6 +28,7 @@ from beam_nb.learn.fitted.regression import (
     likeliest_penalty,
 )
 from beam_nb.learn.fitted.text import TextCounts
+from beam_nb.learn.sample.encoded import Observations
 
 # The earlier rows of an update are gone, so rows like the new ones stand in for them, labelled as the earlier weights
 # expect. Odd new rows make poor stand-ins, which hold some weights not at all. So a small update is fitted as if it

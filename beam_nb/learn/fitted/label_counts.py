@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
+from beam_nb.learn.count_tables import MOST_CLASSES_APART
 from beam_nb.learn.fitted.bins import BINS, BinCounts, smoother
 from beam_nb.learn.fitted.kernels._label_terms import entry_scores
 from beam_nb.learn.fitted.token_counts import TokenCounts

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import MOST_CLASSES_APART
+from beam_nb.learn.count_tables import MOST_CLASSES_APART
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.bins import BINS
 from beam_nb.learn.fitted.design import TABLE_PENALTY, TOKENS_PENALTY, Design, precision_for
-from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.kernels._label_terms import left_out
 from beam_nb.learn.fitted.label_counts import (
     FUNCTIONS,
@@ -22,9 +22,9 @@ from beam_nb.learn.fitted.label_counts import (
     term_names,
 )
 from beam_nb.learn.fitted.losses import SigmoidLoss, Weights
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.regression import CLASS_PENALTY, Limits
 from beam_nb.learn.fitted.text import TextCounts
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.score.views import TextViews, TokenRows
 
 _MOST_TERMS = 400  # past this, the columns of a kind share their weights

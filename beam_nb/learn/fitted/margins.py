@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.corrections import with_corrections
-from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.kernels._margins import MarginRows
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.text import TextCounts
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.read.features._runs import mapped, occurrences
 from beam_nb.threads import each
 

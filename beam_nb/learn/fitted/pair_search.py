@@ -6,12 +6,12 @@ from statistics import NormalDist
 
 import numpy as np
 
+from beam_nb.learn.fit import Pair
 from beam_nb.learn.fitted.class_design import ClassDesign
 from beam_nb.learn.fitted.design import TABLE_PENALTY
-from beam_nb.learn.fitted.fit import Pair
 from beam_nb.learn.fitted.losses import Weights, softmax
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.pairs import PairCounts, axis_of
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.threads import each
 
 MOST_PAIRS = 32

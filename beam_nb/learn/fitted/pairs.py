@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.fitted.bins import PSEUDO_ROWS, smoother
 from beam_nb.learn.fitted.left_out import LeftOut
 from beam_nb.score.axes import Axis, equal_bins
@@ -17,7 +17,7 @@ _MOST_VALUES = 48
 _LEAST_SHARE = 0.002
 
 
-def axis_of(basis: Basis, feature: int) -> Axis:
+def axis_of(basis: CountTables, feature: int) -> Axis:
     """Put a column in a few cells: coarse bins and gaps, or the common categories and all the others."""
     if number := basis.numbers.get(feature):
         weights = number.counts.sum(axis=0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.learn.fitted.sample import starts_a_run
+from beam_nb.learn.sample.sample import starts_a_run
 
 
 @dataclass(frozen=True, eq=False)

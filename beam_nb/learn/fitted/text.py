@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.token_counts import TokenCounts
 from beam_nb.schema import Words
@@ -25,7 +25,7 @@ class TextCounts(NamedTuple):
     counts: dict[str, TokenCounts]  # by view
 
     @classmethod
-    def of(cls, basis: Basis, feature: int, unit: float, pairs: Sparse, least: float = 0) -> "TextCounts":
+    def of(cls, basis: CountTables, feature: int, unit: float, pairs: Sparse, least: float = 0) -> "TextCounts":
         views, words = views_of(basis.schema.features[feature].column.words), basis.counted[feature].tokens
         counts = {WORDS: basis.counts(feature, unit)}
         pair_keys = grams = None

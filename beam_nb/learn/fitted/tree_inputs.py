@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.learn.fitted.observations import Observations
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.score.axes import equal_bins
 
 _FEW_VALUES = 32

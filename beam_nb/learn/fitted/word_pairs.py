@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.counts.kernels._key_ids import KeyIds
-from beam_nb.learn.fitted.sample import starts_a_run
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
+from beam_nb.learn.sample.sample import starts_a_run
 from beam_nb.read.features.batch import Bag
 from beam_nb.score.kernels._grams import once_in_a_row
 from beam_nb.score.tables import positions_in

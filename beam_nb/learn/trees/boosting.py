@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from beam_nb.learn.fitted.kernels._trees import advance, best_cuts, leaf_sums, parted
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.tree_inputs import inputs_of
+from beam_nb.learn.sample.encoded import Observations
 from beam_nb.score.forest import LEAVES, NO_CUT, Trees
 from beam_nb.score.kernels._forest import leaves_of
 from beam_nb.threads import cores

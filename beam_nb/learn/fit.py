@@ -1,4 +1,4 @@
-"""What is fitted, and stored beside the counts. Tokens, bins and classes go by their numbers in the model's Basis."""
+"""What is fitted, and stored beside the counts. Tokens, bins and classes go by their numbers in the model's CountTables."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, NUMBER_TERMS, SMOOTHED_BINS
 from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, term_names
 from beam_nb.learn.fitted.sparse import EMPTY, Sparse
@@ -43,7 +43,7 @@ class Fit:
     trees_size: float = 0.0  # the standard deviation of what they add to the log odds
 
     @classmethod
-    def plain(cls, basis: Basis) -> "Fit":
+    def plain(cls, basis: CountTables) -> "Fit":
         """Return the weights of plain Naive Bayes, under which the views of each column add up to one."""
         schema = basis.schema
         shaped = [feature for feature, number in basis.numbers.items() if number.has_a_shape]
@@ -77,7 +77,7 @@ class Fit:
             prior_weight=1 + (self.prior_weight - 1) * factor,
         )
 
-    def cautious(self, basis: Basis) -> "Fit":
+    def cautious(self, basis: CountTables) -> "Fit":
         """Return weights that owe nothing to a sample: the plain ones, shrunk for many columns and few rows."""
         many = [basis.table(feature).totals.sum() / basis.weight for feature in basis.texts]
         many += [len(basis.table(feature)) ** 0.5 for feature in basis.vectors]

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import Basis
-from beam_nb.learn.fitted.boosting import Booster
-from beam_nb.learn.fitted.fit import Fit
+from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.fitting import Fitted, Fitting
 from beam_nb.learn.fitted.kernels._heap import release_free_memory
 from beam_nb.learn.fitted.losses import Weights
 from beam_nb.learn.fitted.margins import Margins
-from beam_nb.learn.fitted.observations import Observations
 from beam_nb.learn.fitted.regression import Limits, fitted_weights
-from beam_nb.learn.fitted.sample import Sample, row_keys
+from beam_nb.learn.sample.encoded import Observations
+from beam_nb.learn.sample.sample import Sample, row_keys
+from beam_nb.learn.trees.boosting import Booster
 from beam_nb.threads import each
 
 _LARGE_SAMPLE_BYTES = 16 << 20
@@ -73,14 +73,14 @@ def _blend(first: Fitted, parts: list[Part], prior: Prior) -> tuple[Fit, np.ndar
     return fit, factors[1:, 0]
 
 
-def _spread(scores: np.ndarray, basis: Basis) -> float:
+def _spread(scores: np.ndarray, basis: CountTables) -> float:
     """Return the standard deviation over the rows of a label's log odds, or of those between two classes."""
     if basis.schema.several_labels:
         return float(np.sqrt(scores[:, 1:].var(axis=0).mean()))
     return float(np.sqrt(2 * (scores - scores.mean(axis=0)).var(axis=1, ddof=1).mean()))
 
 
-def first_fits(basis: Basis, drawn: Sample) -> tuple[list[Fit], Observations]:
+def first_fits(basis: CountTables, drawn: Sample) -> tuple[list[Fit], Observations]:
     """Return the default fit and then, if the schema asks for them, one with trees; and the weights' sample."""
     if drawn.nbytes > _LARGE_SAMPLE_BYTES:  # then the pass has freed some hundreds of megabytes
         release_free_memory()

@@ -20,7 +20,7 @@ _MOST_CELLS = 1 << 21  # classes times bins, of all the number columns
 _FEWEST_BINS = 16
 
 
-class Basis:
+class CountTables:
     """Where a row may have several labels, class 0 counts every row, and the labels are the classes after it."""
 
     def __init__(self, schema: Schema, totals: Totals, min_count: int) -> None:

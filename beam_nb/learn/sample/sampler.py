@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_nb.learn.fitted.sample import ANY_HASH, LARGE_ROWS, ROW_BITS, ROWS, Sample, picked, selected, starts_a_run
+from beam_nb.learn.sample.sample import ANY_HASH, LARGE_ROWS, ROW_BITS, ROWS, Sample, picked, selected, starts_a_run
 from beam_nb.read.features._hashing import add_tokens, token_hashes
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import Bag, Batch, compacted

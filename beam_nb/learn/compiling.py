@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import Basis
+from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.bins import BINS, LINE, NUMBER_TERMS, BinCounts
 from beam_nb.learn.fitted.corrections import corrections_of
-from beam_nb.learn.fitted.fit import Fit
 from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, LabelCounts, by_label, prior_log_odds, term_names
 from beam_nb.learn.fitted.pairs import PairCounts, axis_of
 from beam_nb.learn.fitted.text import TextCounts
@@ -34,7 +34,7 @@ class _Compiler:
 
     only_view = RATIO  # of a category or a vector
 
-    def __init__(self, basis: Basis, fit: Fit) -> None:
+    def __init__(self, basis: CountTables, fit: Fit) -> None:
         self.basis, self.fit = basis, fit
 
     def training(self) -> Training:
@@ -160,7 +160,7 @@ class _LabelCompiler(_Compiler):
         return self._scores(feature, view, LabelCounts.of_tokens(counts))
 
 
-def compile_fitted(basis: Basis, fit: Fit, settings: Settings, rows_have_labels: bool) -> AdditiveModel:
+def compile_fitted(basis: CountTables, fit: Fit, settings: Settings, rows_have_labels: bool) -> AdditiveModel:
     """With several labels a row, `rows_have_labels` says that every row should get at least one."""
     labels, class_weights = list(basis.totals.labels), basis.class_weights
     link: Link

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.counts.entries import compact
-from beam_nb.learn.fitted.sample import Sample, Selection, gathered, row_keys, selected
+from beam_nb.learn.sample.sample import Sample, Selection, gathered, row_keys, selected
 from beam_nb.read.features.batch import Bag
 from beam_nb.read.features.token_list import TokenList, narrowed
 

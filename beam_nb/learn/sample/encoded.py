@@ -11,12 +11,12 @@ from operator import call
 
 import numpy as np
 
-from beam_nb.learn.fitted.basis import Basis
-from beam_nb.learn.fitted.fit import Fit
-from beam_nb.learn.fitted.sample import GROUP_ROWS, ROW_BITS, Sample, starts_a_run
+from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.fit import Fit
 from beam_nb.learn.fitted.sparse import Sparse
 from beam_nb.learn.fitted.text import TextCounts, views_of
 from beam_nb.learn.fitted.word_pairs import FEWEST_GROUPS, WordPairs
+from beam_nb.learn.sample.sample import GROUP_ROWS, ROW_BITS, Sample, starts_a_run
 from beam_nb.read.features._deal import lots
 from beam_nb.read.features.batch import Bag, compacted, offsets_of
 from beam_nb.read.features.copies import Copies
@@ -31,7 +31,7 @@ _MOST_COUNT = 8  # rows that come more than once, each with a greater weight, ar
 
 
 class Observations:
-    def __init__(self, basis: Basis, drawn: Sample) -> None:
+    def __init__(self, basis: CountTables, drawn: Sample) -> None:
         self.basis = basis
         number_of = {label: number for number, label in enumerate(basis.totals.labels)}
         self.classes = np.array([number_of[name] for name in drawn.label_names], np.int32)

@@ -1,0 +1,1 @@
+"""The learner of gradient-boosted trees, which `--boost` adds."""
