@@ -1,4 +1,4 @@
-"""What is fitted, and stored beside the counts. Tokens, bins and classes go by their numbers in the model's CountTables."""
+"""What is fitted, and stored beside the counts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
