@@ -1,7 +1,12 @@
-"""A model of each format version, as the release that brought it wrote it from the tables in tests/models."""
+"""Models that earlier releases wrote must open, and give the scores that they gave then.
+
+The folders tests/models/format-N hold one small model of every kind, and write_models.py makes the folder of a new
+format. The models beside those folders come with their training rows, so the tests can change them too.
+"""
 
 import csv
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -28,38 +33,60 @@ def test_format_1_opens_whole():
 
 def test_format_2_gives_the_probabilities_that_it_gave_when_it_was_written():
     stored = beam_nb.load(FOLDER / "format-2.nb")
-    then = [[float(row[f"p_{label}"]) for label in stored.labels] for row in rows_of("format-2.csv")]
+    expected = [[float(row[f"p_{label}"]) for label in stored.labels] for row in rows_of("format-2.csv")]
     rows = rows_of("orchard.csv")
-    np.testing.assert_allclose(stored.predict_proba(rows[: len(then)]), then, rtol=1e-9)
+    np.testing.assert_allclose(stored.predict_proba(rows[: len(expected)]), expected, rtol=1e-9)
     assert len(stored.fit.pairs) == 1
     assert sum(stored.update(rows[:10]).class_counts.values()) == len(rows) + 10
 
 
 def test_format_2_keeps_several_labels_dates_and_costs():
-    stored, then = beam_nb.load(FOLDER / "format-2-labels.nb"), rows_of("format-2-labels.csv")
-    rows = list(map(json.loads, (FOLDER / "baskets.jsonl").read_text().splitlines()))[: len(then)]
-    chances = [[float(row[f"p_{label}"]) for label in stored.labels] for row in then]
-    np.testing.assert_allclose(stored.predict_proba(rows), chances, rtol=1e-9)
-    assert stored.predict(rows) == [row["prediction"].split(" | ") for row in then]
-
-
-KINDS = list(map(json.loads, (FOLDER / "kinds/scores.jsonl").read_text().splitlines()))
-
-
-@pytest.mark.parametrize("then", KINDS, ids=[then["model"] for then in KINDS])
-def test_every_kind_of_format_2_scores_as_it_did_and_can_be_saved_anew(then, tmp_path):
-    stored, rows = beam_nb.load(FOLDER / f"kinds/{then['model']}.nb"), then["rows"]
-    stored.save(tmp_path / "again.nb")
-    for model in (stored, beam_nb.load(tmp_path / "again.nb")):
-        assert model.predict(rows) == then["predictions"]
-        np.testing.assert_allclose(model.predict_proba(rows), then["probabilities"], rtol=0, atol=1e-9)
-        for why, weights in zip(model.explain_many(rows, 3), then["weights"], strict=True):
-            assert [feature["weight"] for feature in why["features"]] == pytest.approx(weights, abs=1e-9)
+    stored = beam_nb.load(FOLDER / "format-2-labels.nb")
+    scored = rows_of("format-2-labels.csv")
+    rows = list(map(json.loads, (FOLDER / "baskets.jsonl").read_text().splitlines()))[: len(scored)]
+    expected = [[float(row[f"p_{label}"]) for label in stored.labels] for row in scored]
+    np.testing.assert_allclose(stored.predict_proba(rows), expected, rtol=1e-9)
+    assert stored.predict(rows) == [row["prediction"].split(" | ") for row in scored]
 
 
 def test_format_3_keeps_its_trees_margins_days_and_sample():
-    stored, then = beam_nb.load(FOLDER / "format-3.nb"), rows_of("format-3.csv")
-    chances = [[float(row[f"p_{label}"]) for label in stored.labels] for row in then]
-    np.testing.assert_allclose(stored.predict_proba(then), chances, rtol=1e-9)
+    stored = beam_nb.load(FOLDER / "format-3.nb")
+    scored = rows_of("format-3.csv")
+    expected = [[float(row[f"p_{label}"]) for label in stored.labels] for row in scored]
+    np.testing.assert_allclose(stored.predict_proba(scored), expected, rtol=1e-9)
     assert stored.summary()["trees"]
-    assert stored.forget(then[:5]).summary()["sample_rows"] == stored.summary()["sample_rows"] - 5
+    assert stored.forget(scored[:5]).summary()["sample_rows"] == stored.summary()["sample_rows"] - 5
+
+
+def recorded_scores(version):
+    """Return what each kind of model of a format said when it was written, by the name of the kind."""
+    lines = (FOLDER / f"format-{version}/scores.jsonl").read_text().splitlines()
+    return {scores["model"]: scores for scores in map(json.loads, lines)}
+
+
+SCORES = {version: recorded_scores(version) for version in (2, 3)}
+
+
+@pytest.mark.parametrize(("version", "kind"), [(version, kind) for version in SCORES for kind in SCORES[version]])
+def test_every_kind_scores_as_it_did_and_can_be_saved_anew(version, kind, tmp_path):
+    path = FOLDER / f"format-{version}/{kind}.nb"
+    with zipfile.ZipFile(path) as archive:
+        assert json.loads(archive.read("manifest.json"))["version"] == version
+    expected = SCORES[version][kind]
+    rows = expected["rows"]
+    stored = beam_nb.load(path)
+    stored.save(tmp_path / "again.nb")
+    for model in (stored, beam_nb.load(tmp_path / "again.nb")):
+        assert model.predict(rows) == expected["predictions"]
+        np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], rtol=0, atol=1e-9)
+        for explanation, contributions in zip(model.explain_many(rows, 3), expected["weights"], strict=True):
+            assert [feature["weight"] for feature in explanation["features"]] == pytest.approx(contributions, abs=1e-9)
+
+
+def test_format_3_has_every_kind_that_format_2_has():
+    assert SCORES[3].keys() >= SCORES[2].keys()
+
+
+@pytest.mark.parametrize("version", SCORES)
+def test_every_stored_kind_has_recorded_scores(version):
+    assert {path.stem for path in FOLDER.glob(f"format-{version}/*.nb")} == SCORES[version].keys()
