@@ -11,6 +11,7 @@ import pytest
 from support import ROOT
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```sh\n" in page.read_text()]
+# The files that a page tells its reader to download, each with its folder among the public data sets.
 PUBLIC_FILES = {"SPECT.train": "spect", "SPECT.test": "spect"}
 
 
@@ -20,28 +21,29 @@ def test_the_api_reference_is_current():
 
 def test_links_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for path, _, heading in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text())):
-            assert (page.parent / path).exists(), path
-            assert (
-                not heading
-                or f"# {heading.replace('-', ' ')}\n" in (page.parent / (path or page.name)).read_text().lower()
-            )
+        for link in re.findall(r"\]\(([^)]+)\)", page.read_text()):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {link}"
+            if anchor:
+                heading = f"# {anchor.replace('-', ' ')}\n"
+                assert heading in target.read_text().lower(), f"{page.name}: {link}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_print_what_the_page_says(page, tmp_path, request):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     shutil.copytree(ROOT / "pipelines", tmp_path / "pipelines")
-    program = f'python() {{ "{sys.executable}" "$@"; }}\nbeam-nb() {{ python -m beam_nb "$@"; }}\n'
+    shell_functions = f'python() {{ "{sys.executable}" "$@"; }}\nbeam-nb() {{ python -m beam_nb "$@"; }}\n'
     for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
         if block.startswith(("make ", "pip ")):
-            continue  # that is how these tests are run
+            continue  # these blocks install the package or run this test suite
         for name in (name for name in PUBLIC_FILES if name in block):
             shutil.copyfile(request.getfixturevalue("public") / PUBLIC_FILES[name] / name, tmp_path / name)
         environment = os.environ | {"PYTHONPATH": str(ROOT)}
-        ran = subprocess.run(
-            ["bash", "-ec", program + block], cwd=tmp_path, env=environment, capture_output=True, text=True
+        result = subprocess.run(
+            ["bash", "-ec", shell_functions + block], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
-        assert ran.returncode == 0, ran.stderr
+        assert result.returncode == 0, result.stderr
         for expected in re.findall(r"^# (.*?)(?:\.\.\..*)?$", block, re.MULTILINE):
-            assert expected in ran.stdout + ran.stderr
+            assert expected in result.stdout + result.stderr
