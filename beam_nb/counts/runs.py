@@ -1,4 +1,4 @@
-"""The tokens of some neighbouring features, cut out of totals and put together again."""
+"""Slices the token counts of a `Totals` by feature, and joins such slices again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,67 +12,75 @@ from beam_nb.read.features.batch import offsets_of, ranges
 from beam_nb.read.features.token_list import TokenList, narrowed
 
 
+def _span(sizes: np.ndarray, start: int, end: int) -> slice:
+    """Return the slice that the items from `start` to before `end` take, when all items are laid end to end."""
+    return slice(int(sizes[:start].sum()), int(sizes[:end].sum()))
+
+
+def _entry_keys(entries_per_token: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Pack each entry's token and class into one integer. The keys are sorted, as the entries are."""
+    return np.repeat(np.arange(len(entries_per_token)) << 32, entries_per_token) | classes.astype(np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class TokenRun:
-    """Sorted tokens, of which token t has `entries_per_token[t]` entries."""
+    """The sorted tokens of some consecutive features, with their entries, laid out as in `Totals`."""
 
     tokens: TokenList
     entries_per_token: np.ndarray
     entries: Entries
 
     @classmethod
-    def of(cls, totals: Totals, first: int, end: int) -> "TokenRun":
-        """Return a view of the features from `first` to before `end`."""
-        tokens = totals.tokens
-        own = slice(*(int(np.count_nonzero(tokens.features < feature)) for feature in (first, end)))
-
-        def span(sizes: np.ndarray) -> slice:
-            return slice(int(sizes[: own.start].sum()), int(sizes[: own.stop].sum()))
-
-        cut = TokenList(tokens.data[span(tokens.sizes)], tokens.sizes[own], tokens.features[own])
-        return cls(cut, totals.entries_per_token[own], totals.entries[span(totals.entries_per_token)])
+    def of(cls, totals: Totals, first_feature: int, end_feature: int) -> "TokenRun":
+        """Return a view of the features from `first_feature` to before `end_feature`."""
+        all_tokens = totals.tokens
+        start = int(np.count_nonzero(all_tokens.features < first_feature))
+        end = int(np.count_nonzero(all_tokens.features < end_feature))
+        data = all_tokens.data[_span(all_tokens.sizes, start, end)]
+        tokens = TokenList(data, all_tokens.sizes[start:end], all_tokens.features[start:end])
+        entries = totals.entries[_span(totals.entries_per_token, start, end)]
+        return cls(tokens, totals.entries_per_token[start:end], entries)
 
     def as_feature(self, feature: int) -> "TokenRun":
+        """Assign all the tokens to one feature."""
         features = np.full(len(self.tokens), feature, np.min_scalar_type(feature))
         return replace(self, tokens=replace(self.tokens, features=features))
 
-    def plus(self, part: "TokenRun") -> "TokenRun":
-        """Add the counts of one feature that has no token or entry which this one lacks."""
-        if not len(part.tokens):
+    def plus(self, other: "TokenRun") -> "TokenRun":
+        """Add the counts of another feature, every entry of which this feature has too."""
+        if not len(other.tokens):
             return self
-        tokens = union(self.as_feature(0).tokens, part.as_feature(0).tokens)[2]
-        starts, entries = ranges(offsets_of(self.entries_per_token), tokens.astype(np.int64))
-
-        def keys(sizes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-            return np.repeat(np.arange(len(sizes)) << 32, sizes) | classes.astype(np.int64)
-
-        entries = entries[
-            keys(np.diff(starts), self.entries.classes[entries]).searchsorted(
-                keys(part.entries_per_token, part.entries.classes)
-            )
-        ]
+        positions = self._positions_of_entries(other)
         counts = self.entries.counts.astype(np.int64)
-        counts[entries] += part.entries.counts.astype(np.int64)
+        counts[positions] += other.entries.counts.astype(np.int64)
         sums = None
         if self.entries.packed_sums is not None:
             sums = self.entries.sums.astype(float)
-            sums[entries] += part.entries.sums
+            sums[positions] += other.entries.sums
         return replace(self, entries=Entries(self.entries.classes, counts, sums).narrow())
 
+    def _positions_of_entries(self, other: "TokenRun") -> np.ndarray:
+        """For each entry of `other`, find this run's entry with the same token and class."""
+        # The union has just this run's tokens, so positions in it are positions in this run.
+        shared_tokens = union(self.as_feature(0).tokens, other.as_feature(0).tokens)[2]
+        offsets, positions = ranges(offsets_of(self.entries_per_token), shared_tokens.astype(np.int64))
+        keys = _entry_keys(np.diff(offsets), self.entries.classes[positions])
+        return positions[keys.searchsorted(_entry_keys(other.entries_per_token, other.entries.classes))]
 
-def with_runs(totals: Totals, runs: Sequence[TokenRun]) -> Totals:
-    """Return totals that have these runs, which are in the order of their features, in place of their own tokens."""
+
+def _concatenate(runs: Sequence[TokenRun]) -> TokenRun:
     if len(runs) == 1:
-        return replace(
-            totals, tokens=runs[0].tokens, entries_per_token=runs[0].entries_per_token, entries=runs[0].entries
-        )
+        return runs[0]
     tokens = TokenList.packed(
-        *(np.concatenate([vars(run.tokens)[name] for run in runs]) for name in vars(runs[0].tokens))
+        np.concatenate([run.tokens.data for run in runs]),
+        np.concatenate([run.tokens.sizes for run in runs]),
+        np.concatenate([run.tokens.features for run in runs]),
     )
     entries_per_token = narrowed(np.concatenate([run.entries_per_token for run in runs]))
-    return replace(
-        totals,
-        tokens=tokens,
-        entries_per_token=entries_per_token,
-        entries=Entries.joined([run.entries for run in runs]).narrow(),
-    )
+    return TokenRun(tokens, entries_per_token, Entries.joined([run.entries for run in runs]).narrow())
+
+
+def replace_token_counts(totals: Totals, runs: Sequence[TokenRun]) -> Totals:
+    """Return the totals with these runs in place of their token counts. The runs must be in order of feature."""
+    run = _concatenate(runs)
+    return replace(totals, tokens=run.tokens, entries_per_token=run.entries_per_token, entries=run.entries)

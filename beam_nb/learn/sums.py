@@ -1,7 +1,7 @@
-"""The sums that the families' formulas are given, and how they are smoothed."""
+"""The sums by token and class that models are compiled from, and additive smoothing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,25 +12,36 @@ from beam_nb.read.features.token_list import TokenList, narrowed
 from beam_nb.score.tables import ClassTable
 
 Values = np.ndarray | float
-_STEP = 1 << 17
+
+# np.bincount copies its arguments into 64-bit arrays, so it is given this many entries at a time.
+_BINCOUNT_CHUNK = 1 << 17
+
+# Part of the model format: changing this would change the scores of stored models.
+_ROUNDING_TOLERANCE = 1e-13  # relative to the number that is subtracted from
 
 
 @dataclass(frozen=True)
 class Smoothing:
-    """log(count + pseudo_counts * alpha): every counting family is a sum of such logs.
+    """Additive smoothing, as the function log(count + pseudo_counts * alpha).
 
-    With alpha = 0 a zero count gives log(pseudo_counts) + log(alpha). The two parts are scored apart: the finite
-    one, and with `vanishing` how many times log(alpha) occurs, negated. That gives the limit as alpha goes to 0.
+    The log probabilities of every counting family are sums and differences of such logs.
+
+    With alpha = 0 the model is the limit as alpha goes to 0. A count of zero then gives log(pseudo_counts) +
+    log(alpha), and the two summands are scored separately. `Smoothing(0)` gives the finite part. With `vanishing`,
+    it gives -1 for each log(alpha), so that classes can be compared by how fast their probabilities vanish.
     """
 
     alpha: float
     vanishing: bool = False
 
+    # Part of the model format: changing this would change the scores of stored models.
     def __call__(self, count: Values, pseudo_counts: Values = 1) -> np.ndarray:
-        whole = isinstance(count, np.ndarray) and count.dtype.kind == "u"
-        if whole and np.size(count) > 4 * (most := int(np.max(count, initial=0))) + 4:
-            return self(np.arange(most + 1.0), pseudo_counts).take(np.asarray(count))  # far fewer logs
-        count, pseudo_counts = np.asarray(count, np.float64), np.maximum(pseudo_counts, 1)
+        if isinstance(count, np.ndarray) and count.dtype.kind == "u":
+            n_possible_counts = int(count.max(initial=0)) + 1
+            if count.size > 4 * n_possible_counts:  # A lookup table then needs far fewer logs.
+                return self(np.arange(n_possible_counts, dtype=float), pseudo_counts).take(count)
+        count = np.asarray(count, np.float64)
+        pseudo_counts = np.maximum(pseudo_counts, 1)
         if self.vanishing:
             return np.where(count > 0, 0.0, -1.0)
         if self.alpha:
@@ -38,93 +49,133 @@ class Smoothing:
         return np.log(np.where(count > 0, count, pseudo_counts))
 
 
-def rest(whole: Values, part: Values) -> np.ndarray:
-    """Return whole - part, where a difference that is only rounding is zero."""
-    difference = np.subtract(whole, part, dtype=np.float64)
-    return np.where(difference > 1e-13 * np.asarray(whole), difference, 0)
+def remainder(total: Values, part: Values) -> np.ndarray:
+    """Return total - part, or zero where the difference is only rounding error."""
+    difference = np.subtract(total, part, dtype=np.float64)
+    return np.where(difference > _ROUNDING_TOLERANCE * np.asarray(total), difference, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class TokenSums:
-    """One feature's tokens. Token t has `entries_per_token[t]` entries, each with a class and a sum."""
+    """The weighted count of each token of one feature in each class.
+
+    An entry is a pair of a token and a class that occurred together in training.
+    """
 
     tokens: TokenList
-    entries_per_token: np.ndarray
-    classes: np.ndarray
-    sums: np.ndarray
-    class_weights: np.ndarray
-    width: int  # the tokens that the feature can have: more than were seen, where LIBSVM ids have gaps
-    totals_of_all: np.ndarray | None = None  # by class, if these are only some of the feature's tokens
+    sum_table: ClassTable  # has a cell for each token
+    class_weights: np.ndarray  # (n_classes,): the total row weight of each class
+    # The size of the vocabulary, for smoothing. It exceeds len(tokens) where LIBSVM ids have gaps, and in a subset.
+    vocabulary_size: int
+    # If `tokens` is only a subset of the vocabulary, this has the `class_totals` of the whole vocabulary.
+    vocabulary_totals: np.ndarray | None = None
+
+    @classmethod
+    def from_entries(
+        cls,
+        tokens: TokenList,
+        entries_per_token: np.ndarray,
+        classes: np.ndarray,
+        sums: np.ndarray,
+        class_weights: np.ndarray,
+    ) -> "TokenSums":
+        """Build the sums of a whole vocabulary, from entries that are sorted by token."""
+        sum_table = ClassTable(offsets_of(entries_per_token), classes, sums, len(class_weights))
+        return cls(tokens, sum_table, class_weights, len(tokens))
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The class of each entry."""
+        return self.sum_table.classes
+
+    @property
+    def sums(self) -> np.ndarray:
+        """The weighted count of each entry."""
+        return self.sum_table.values
+
+    @property
+    def entries_per_token(self) -> np.ndarray:
+        return np.diff(self.sum_table.offsets)
+
+    @property
+    def is_subset(self) -> bool:
+        return self.vocabulary_totals is not None
 
     @property
     def class_totals(self) -> np.ndarray:
-        """By class, the sum over all of the feature's tokens."""
-        return self.by_class(self.sums) if self.totals_of_all is None else self.totals_of_all
-
-    @cached_property
-    def offsets(self) -> np.ndarray:
-        return offsets_of(self.entries_per_token)
-
-    def table(self, values: np.ndarray, base: Values = 0.0, common: Values = 0.0) -> ClassTable:
-        """Return a table that has one of the `values` for each of these entries."""
-        return ClassTable(self.offsets, self.classes, values, len(self.class_weights), base, common)
+        """Each class's sum over the whole vocabulary, with shape (n_classes,)."""
+        return self.by_class(self.sums) if self.vocabulary_totals is None else self.vocabulary_totals
 
     @cached_property
     def token_totals(self) -> np.ndarray:
-        """By token, the sum over the classes. Whole sums stay whole, so that their logs can be looked up."""
+        """Each token's sum over the classes. Integers stay integers, so that `Smoothing` can look up their logs."""
         totals = self.by_token(self.sums)
-        return narrowed(totals) if self.sums.dtype.kind == "u" and totals.max(initial=0) < 2**53 else totals
+        is_integer = self.sums.dtype.kind == "u" and totals.max(initial=0) < 2**53
+        return narrowed(totals) if is_integer else totals
 
     @cached_property
-    def others(self) -> np.ndarray:
-        """By entry, its token's sum over the other classes."""
-        everyone = np.repeat(self.token_totals, self.entries_per_token)
-        return everyone - self.sums if everyone.dtype.kind == "u" else rest(everyone, self.sums)
+    def complement_sums(self) -> np.ndarray:
+        """For each entry, the sum of its token over all the other classes."""
+        totals = np.repeat(self.token_totals, self.entries_per_token)
+        return totals - self.sums if totals.dtype.kind == "u" else remainder(totals, self.sums)
+
+    def table(self, values: np.ndarray, base: Values = 0.0, common: Values = 0.0) -> ClassTable:
+        """Return a table with the same entries as the sums, holding `values`."""
+        return replace(self.sum_table, values=values, base=base, common=common)
 
     def token_of_entries(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.entries_per_token), dtype=np.int32), self.entries_per_token)
+        return self.sum_table.cell_of_entries()
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
+        """Sum one value per entry into shape (n_classes,)."""
         totals = np.zeros(len(self.class_weights))
-        for first in range(0, len(values), _STEP):  # in steps, since bincount widens all that it is given
-            totals += np.bincount(self.classes[first : first + _STEP], values[first : first + _STEP], len(totals))
+        for start in range(0, len(values), _BINCOUNT_CHUNK):
+            chunk = slice(start, start + _BINCOUNT_CHUNK)
+            totals += np.bincount(self.classes[chunk], values[chunk], len(totals))
         return totals
 
     def by_token(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.token_of_entries(), values, len(self.entries_per_token))
+        """Sum one value per entry into shape (n_tokens,)."""
+        return np.bincount(self.token_of_entries(), values, len(self.sum_table))
 
-    def only(self, wanted: np.ndarray) -> "TokenSums":
-        entries = np.repeat(wanted, self.entries_per_token)
-        tokens, entries_per_token = self.tokens.where(wanted), self.entries_per_token[wanted]
-        return TokenSums(
-            tokens, entries_per_token, self.classes[entries], self.sums[entries], self.class_weights, len(tokens)
+    def keep_tokens(self, token_mask: np.ndarray) -> "TokenSums":
+        """Shrink the vocabulary to the marked tokens."""
+        entry_mask = np.repeat(token_mask, self.entries_per_token)
+        return TokenSums.from_entries(
+            self.tokens.where(token_mask),
+            self.entries_per_token[token_mask],
+            self.classes[entry_mask],
+            self.sums[entry_mask],
+            self.class_weights,
         )
 
-    def regrouped(self, new_ids: np.ndarray, tokens: TokenList) -> "TokenSums":
-        """Return the sums with token t counted as tokens[new_ids[t]]."""
-        classes = len(self.class_weights)
-        keys, places = np.unique(new_ids[self.token_of_entries()] * classes + self.classes, return_inverse=True)
-        entries_per_token = np.bincount(keys // classes, minlength=len(tokens))
-        return TokenSums(
-            tokens, entries_per_token, keys % classes, np.bincount(places, self.sums), self.class_weights, len(tokens)
+    def merge_tokens(self, new_ids: np.ndarray, new_tokens: TokenList) -> "TokenSums":
+        """Add up the sums of tokens that mean the same: token t is counted as new_tokens[new_ids[t]]."""
+        n_classes = len(self.class_weights)
+        pairs = new_ids[self.token_of_entries()] * n_classes + self.classes
+        distinct_pairs, new_entries = np.unique(pairs, return_inverse=True)
+        return TokenSums.from_entries(
+            new_tokens,
+            np.bincount(distinct_pairs // n_classes, minlength=len(new_tokens)),
+            distinct_pairs % n_classes,
+            np.bincount(new_entries, self.sums),
+            self.class_weights,
         )
 
 
 def token_sums(totals: Totals, features: tuple[int, ...]) -> Iterator[tuple[int, TokenSums, np.ndarray]]:
-    """Yield each feature with its run of the sorted tokens, and its entries' counts."""
+    """Yield each feature, its sums, and the unweighted count of each of its entries."""
     if not features:
         return
-    tokens = totals.tokens
-    bytes_at, entries_at = tokens.offsets(), offsets_of(totals.entries_per_token)
-    bounds = np.searchsorted(tokens.features, np.add.outer([0, 1], features)).T.tolist()
-    for feature, (first, end) in zip(features, bounds, strict=True):
-        keys = TokenList(
-            tokens.data[bytes_at[first] : bytes_at[end]], tokens.sizes[first:end], tokens.features[first:end]
-        )
-        entries = totals.entries[entries_at[first] : entries_at[end]]
-        entries_per_token = totals.entries_per_token[first:end].astype(np.int64)
-        yield (
-            feature,
-            TokenSums(keys, entries_per_token, entries.classes, entries.sums, totals.rows.weight, end - first),
-            entries.counts,
-        )
+    all_tokens = totals.tokens  # sorted by feature
+    byte_offsets = all_tokens.offsets()
+    entry_offsets = offsets_of(totals.entries_per_token)
+    starts = np.searchsorted(all_tokens.features, features).tolist()
+    ends = np.searchsorted(all_tokens.features, features, "right").tolist()
+    for feature, start, end in zip(features, starts, ends, strict=True):
+        data = all_tokens.data[byte_offsets[start] : byte_offsets[end]]
+        tokens = TokenList(data, all_tokens.sizes[start:end], all_tokens.features[start:end])
+        entries = totals.entries[entry_offsets[start] : entry_offsets[end]]
+        entries_per_token = totals.entries_per_token[start:end]
+        sums = TokenSums.from_entries(tokens, entries_per_token, entries.classes, entries.sums, totals.rows.weight)
+        yield feature, sums, entries.counts

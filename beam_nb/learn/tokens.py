@@ -1,4 +1,6 @@
-"""Each category, text and sparse vector as the tokens that a model knows, with their sums by class."""
+"""Turns the raw counts of each category, text and sparse vector column into the tokens that a model knows."""
+
+# Part of the model format: changing these would change the scores of stored models.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,75 +15,86 @@ from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Column, Schema
 from beam_nb.score.index import Tokens
 
+TOKEN_KINDS = ("category", "text", "sparse")  # the kinds of column that are counted by token
+_MIN_MISSING_SHARE = 1e-9  # of a class's row weight; less than this is rounding error, not missing values
+
 
 class CountedTokens(NamedTuple):
+    """The tokens that a model knows of one feature, and their sums by class."""
+
     tokens: Tokens
     sums: TokenSums
 
     def with_gap(self) -> "CountedTokens":
-        """Give a category a last token for the rows that have no value."""
+        """Append a token to a category column, which stands for a missing value."""
         tokens, sums = self
-        gaps = sums.class_weights - sums.by_class(sums.sums)
-        classes = np.flatnonzero(gaps > 1e-9 * sums.class_weights)
-        keys = _with_blank(tokens.keys, tokens.feature)
-        entries_per_token, all_classes = (
-            np.append(sums.entries_per_token, len(classes)),
-            np.append(sums.classes.astype(np.int32), classes),
+        missing_weights = sums.class_weights - sums.by_class(sums.sums)
+        classes_with_gaps = np.flatnonzero(missing_weights > _MIN_MISSING_SHARE * sums.class_weights)
+        keys = _append_empty_token(tokens.keys, tokens.feature)
+        sums_with_gap = TokenSums.from_entries(
+            keys,
+            np.append(sums.entries_per_token, len(classes_with_gaps)),
+            np.append(sums.classes.astype(np.int32), classes_with_gaps),
+            np.append(sums.sums, missing_weights[classes_with_gaps]),
+            sums.class_weights,
         )
-        return CountedTokens(
-            replace(tokens, keys=keys, spellings=[*tokens.names(), ""], has_gap=True),
-            TokenSums(
-                keys, entries_per_token, all_classes, np.append(sums.sums, gaps[classes]), sums.class_weights, len(keys)
-            ),
-        )
+        return CountedTokens(replace(tokens, keys=keys, spellings=[*tokens.names(), ""], has_gap=True), sums_with_gap)
 
 
-def _with_blank(keys: TokenList, feature: int) -> TokenList:
+def _append_empty_token(keys: TokenList, feature: int) -> TokenList:
     return TokenList(keys.data, np.append(keys.sizes, np.uint8(0)), np.full(len(keys) + 1, feature))
 
 
-def _category(feature: int, sums: TokenSums, spelling: Spelling) -> CountedTokens:
-    """Add up the spellings of each category, which the statistics keep apart."""
+def _category_tokens(feature: int, sums: TokenSums, spelling: Spelling) -> CountedTokens:
+    """Add up the spellings of each category, which are counted separately. A category shows its commonest spelling."""
     spellings = sums.tokens.texts()
-    if not all(present := [not spelling.is_missing(text) for text in spellings]):  # as a merged model may hold
-        return _category(feature, sums.only(np.array(present)), spelling)
-    numbers: dict[str, int] = {}
-    variants = {
-        text: numbers.setdefault(key, len(numbers))
-        for text, key in zip(spellings, spelling.keys(spellings), strict=True)
-    }
-    keys = TokenList.of([key.encode() for key in numbers], feature)
+    is_present = [not spelling.is_missing(text) for text in spellings]
+    if not all(is_present):  # A merged model may have counted a spelling that its schema takes for a missing value.
+        sums = sums.keep_tokens(np.array(is_present))
+        spellings = sums.tokens.texts()
+
+    id_of_key: dict[str, int] = {}
+    id_of_spelling: dict[str, int] = {}
+    for text, key in zip(spellings, spelling.keys(spellings), strict=True):
+        id_of_spelling[text] = id_of_key.setdefault(key, len(id_of_key))
+    keys = TokenList.of([key.encode() for key in id_of_key], feature)
     if len(keys) == len(spellings):
-        return CountedTokens(Tokens(feature, keys, spellings, variants), replace(sums, tokens=keys))
-    commonest_last = np.argsort(sums.by_token(sums.sums), kind="stable").tolist()
-    shown = {variants[spellings[term]]: spellings[term] for term in commonest_last}
-    tokens = Tokens(feature, keys, [shown[number] for number in range(len(keys))], variants)
-    return CountedTokens(tokens, sums.regrouped(np.array(list(variants.values()), np.int64), keys))
+        return CountedTokens(Tokens(feature, keys, spellings, id_of_spelling), replace(sums, tokens=keys))
+
+    commonest_spellings = [""] * len(keys)
+    for position in np.argsort(sums.by_token(sums.sums), kind="stable").tolist():  # from rarest to commonest
+        commonest_spellings[id_of_spelling[spellings[position]]] = spellings[position]
+    merged_sums = sums.merge_tokens(np.array(list(id_of_spelling.values()), np.int64), keys)
+    return CountedTokens(Tokens(feature, keys, commonest_spellings, id_of_spelling), merged_sums)
 
 
-def id_range(column: Column, ids: np.ndarray) -> range:
-    """Return the ids that a vector can have, given those that training had."""
-    return range(int(ids.min(initial=1)), max(int(ids.max(initial=0)), column.last_id) + 1)
+def vector_id_range(column: Column, seen_ids: np.ndarray) -> range:
+    """Return the range of LIBSVM ids that a model accepts, given the ids that it saw in training."""
+    return range(int(seen_ids.min(initial=1)), max(int(seen_ids.max(initial=0)), column.last_id) + 1)
 
 
-def _vector(column: Column, feature: int, sums: TokenSums) -> CountedTokens:
-    """Add a last token that stands for the ids that training never saw."""
-    ids, keys = id_range(column, sums.tokens.numbers()), _with_blank(sums.tokens, feature)
-    return CountedTokens(
-        Tokens(feature, keys, ids=ids),
-        replace(sums, tokens=keys, entries_per_token=np.append(sums.entries_per_token, 0), width=len(ids)),
+def _vector_tokens(column: Column, feature: int, sums: TokenSums) -> CountedTokens:
+    """Append a token without entries, which stands for every id in the range that training never saw."""
+    ids = vector_id_range(column, sums.tokens.numbers())
+    keys = _append_empty_token(sums.tokens, feature)
+    sums = TokenSums.from_entries(
+        keys, np.append(sums.entries_per_token, 0), sums.classes, sums.sums, sums.class_weights
     )
+    return CountedTokens(Tokens(feature, keys, ids=ids), replace(sums, vocabulary_size=len(ids)))
 
 
 def counted_tokens(
-    schema: Schema, totals: Totals, min_count: int, kinds: Sequence[str] = ("category", "text", "sparse")
+    schema: Schema, totals: Totals, min_count: int, kinds: Sequence[str] = TOKEN_KINDS
 ) -> Iterator[CountedTokens]:
-    """Words met fewer than `min_count` times are left out."""
+    """Yield the tokens of each feature of these kinds. Words that occur fewer than `min_count` times are left out."""
     spelling = Spelling(schema)
     for feature, sums, counts in token_sums(totals, schema.features_of(*kinds)):
         column = schema.features[feature].column
         if column.words:
-            common = sums.only(sums.by_token(counts) >= min_count) if min_count > 1 else sums
-            yield CountedTokens(Tokens(feature, common.tokens, hashed=bool(column.words.hash_bits)), common)
+            if min_count > 1:
+                sums = sums.keep_tokens(sums.by_token(counts) >= min_count)
+            yield CountedTokens(Tokens(feature, sums.tokens, hashed=bool(column.words.hash_bits)), sums)
+        elif column.kind == "category":
+            yield _category_tokens(feature, sums, spelling)
         else:
-            yield _category(feature, sums, spelling) if column.kind == "category" else _vector(column, feature, sums)
+            yield _vector_tokens(column, feature, sums)

@@ -1,1 +1,1 @@
-"""What is done with each batch of rows, and what is made of the sums. Nothing here knows Beam."""
+"""The passes over the rows: what is done with each batch, and what is made of the sums. Nothing here imports Beam."""

@@ -1,4 +1,4 @@
-"""Counts the classes of a task before their sums take much memory, so that too large a model is refused early."""
+"""Refuses a model that would be too large, before the sums of its classes have taken much memory."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -12,46 +12,53 @@ from beam_nb.read.files.audit import Receipt
 from beam_nb.read.files.scan import Consumer, Used, scan
 from beam_nb.read.files.source import Task
 
-_SHARE_OF_LIMIT = 1 / 16  # from which the classes are counted. While summing, a thread takes twice what a model does.
+# The task's classes are counted once those seen so far need this share of the limit on a model's size. It is small
+# because each thread, while summing, takes twice the memory of the model.
+_RESCAN_SHARE_OF_LIMIT = 1 / 16
 
 
 class ClassLimit:
-    """Reads the task once more, without summing it, when its classes have become many. Most tasks never need that."""
+    """Watches one task's batches. If their classes become many, it reads the task once more just to count them.
+
+    Most tasks never need the second reading.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._slots = len(task.source.schema.numbers)
+        self._n_number_columns = len(task.source.schema.numbers)
         self._lock = threading.Lock()
         self._labels: set[str] = set()
-        self._taken = False
+        self._has_rescanned = False
 
-    def _count(self, batches: Iterator[Used], _: Receipt) -> None:
-        for batch, used, _locate in batches:
-            assert batch.labels is not None
-            self._labels.update(batch.label_names[label] for label in np.unique(batch.labels[used]).tolist())
-            self._check()
+    def guard(self, new_consumer: Callable[[], Consumer]) -> Callable[[], Consumer]:
+        """Wrap a factory of consumers, so that each batch is checked before it is consumed."""
 
-    def _check(self) -> None:
-        check_size(moment_bytes(len(self._labels), self._slots))
+        def new_guarded_consumer() -> Consumer:
+            consume = new_consumer()
+            return lambda batches, receipt: consume(self._watch(batches), receipt)
 
-    def _watched(self, batches: Iterator[Used]) -> Iterator[Used]:
+        return new_guarded_consumer
+
+    def _watch(self, batches: Iterator[Used]) -> Iterator[Used]:
         for item in batches:
-            if moment_bytes(len(item.batch.label_names), self._slots) > _SHARE_OF_LIMIT * limits.MODEL_BYTES:
-                with self._lock:
-                    if not self._taken:
-                        self._taken = True
-                        scan(
-                            replace(self._task.source, rejects=None, threads=1),
-                            self._task.blocks,
-                            lambda: self._count,
-                            [],
-                        )
-                self._check()
+            n_bytes = moment_bytes(len(item.batch.label_names), self._n_number_columns)
+            if n_bytes > _RESCAN_SHARE_OF_LIMIT * limits.MODEL_BYTES:
+                self._rescan_once()
+                self._check_size()
             yield item
 
-    def guarding(self, new_consumer: Callable[[], Consumer]) -> Callable[[], Consumer]:
-        def guarded() -> Consumer:
-            consume = new_consumer()
-            return lambda batches, receipt: consume(self._watched(batches), receipt)
+    def _rescan_once(self) -> None:
+        with self._lock:
+            if not self._has_rescanned:
+                self._has_rescanned = True
+                source = replace(self._task.source, rejects=None, threads=1)
+                scan(source, self._task.blocks, lambda: self._collect_labels, [])
 
-        return guarded
+    def _collect_labels(self, batches: Iterator[Used], receipt: Receipt) -> None:
+        for batch, used, _ in batches:
+            assert batch.labels is not None
+            self._labels.update(batch.label_names[label] for label in np.unique(batch.labels[used]).tolist())
+            self._check_size()
+
+    def _check_size(self) -> None:
+        check_size(moment_bytes(len(self._labels), self._n_number_columns))

@@ -1,6 +1,7 @@
-"""How a pass's report reaches the command line: as a file in the run folder.
+"""Carries a pass's report from the workers to the command line, as a file in the run folder.
 
-Bad input is written there too. As an exception a cluster would retry it, then hand it back as a stack trace.
+An error in the input travels the same way. If it were raised, a cluster would retry the work and then show a stack
+trace.
 """
 
 import json
@@ -12,8 +13,8 @@ from beam_nb.read import storage
 from beam_nb.read.files.audit import Audited, Ledger
 from beam_nb.read.files.rows import Misaligned
 
-_FAILURES: dict[str, type[Exception]] = {"input": InputError, "run": RunError, "misaligned": Misaligned}
-FAILURES = tuple(_FAILURES.values())
+_FAILURE_TYPES: dict[str, type[Exception]] = {"input": InputError, "run": RunError, "misaligned": Misaligned}
+FAILURES = tuple(_FAILURE_TYPES.values())  # the errors that are reported through the file
 
 
 def _write(outcome: dict[str, Any], path: str) -> None:
@@ -26,16 +27,16 @@ def write_success(ledger: Ledger, report: dict[str, Any], path: str) -> None:
 
 
 def write_failure(error: Exception, path: str) -> None:
-    kind = next(name for name, failure in _FAILURES.items() if isinstance(error, failure))
+    kind = next(name for name, error_type in _FAILURE_TYPES.items() if isinstance(error, error_type))
     _write({"failure": kind, "message": str(error)}, path)
 
 
 def read_outcome(path: str) -> tuple[Ledger, dict[str, Any]]:
-    """Return the ledger and the report, or raise what the pipeline found wrong."""
+    """Return the ledger and the report, or raise the error that the pipeline reported."""
     if not storage.is_file(path):
         raise RunError(f"The job ended but left no result in {path}. Can the workers and this machine both reach it?")
     outcome = json.loads(storage.read_bytes(path))
     if "failure" in outcome:
-        raise _FAILURES[outcome["failure"]](outcome["message"])
-    blocks = [Audited(tuple(key), *rest) for key, *rest in outcome["blocks"]]
+        raise _FAILURE_TYPES[outcome["failure"]](outcome["message"])
+    blocks = [Audited(tuple(key), *fields) for key, *fields in outcome["blocks"]]
     return Ledger(Counter(outcome["rows"]), 0, blocks), outcome["report"]

@@ -1,4 +1,8 @@
-"""What every pass over the rows has in common: it sums them, the sums merge, and it makes a result of them."""
+"""The interface of a pass, which is one reading of all the rows.
+
+Each task sums its batches in an `Accumulator`. The tasks' sums are merged by name, in any order, and `Pass.finish`
+turns the merged sums into a `Result`.
+"""
 
 import pickle
 from abc import ABC
@@ -12,6 +16,8 @@ from beam_nb.read.files.audit import Ledger
 from beam_nb.read.files.scan import Consumer
 from beam_nb.schema import Schema
 
+_DEFAULT_SUM_BYTES = 1 << 14  # the size that is assumed for a sum without `nbytes`
+
 
 class Mergeable(ABC):  # noqa: B024
     """Any class with a classmethod `total(parts)`, which adds up its instances in any order."""
@@ -22,17 +28,17 @@ class Mergeable(ABC):  # noqa: B024
 
 
 def total_of(parts: Sequence[Any]) -> Any:
-    """Add up sums of one class."""
+    """Add up Mergeable sums of one type."""
     return parts[0] if len(parts) == 1 else type(parts[0]).total(parts)
 
 
 def size_of(part: Any) -> int:
     """Estimate the bytes that a sum takes."""
-    return getattr(part, "nbytes", 1 << 14)
+    return getattr(part, "nbytes", _DEFAULT_SUM_BYTES)
 
 
 class SumsByName(dict[str, Any]):
-    """Several sums, such as one for each class."""
+    """Several Mergeable sums, such as one for each class. Sums of the same name are added up."""
 
     @classmethod
     def total(cls, parts: Sequence["SumsByName"]) -> "SumsByName":
@@ -48,7 +54,7 @@ class SumsByName(dict[str, Any]):
 
 
 class Handover:
-    """What a pass hands to the next step of one command, through a file in the run folder."""
+    """A base class for values that one step of a command hands to the next, as a pickle in the run folder."""
 
     def save(self, path: str, durable: bool) -> None:
         with storage.replacing(path, durable) as file:
@@ -61,7 +67,7 @@ class Handover:
 
 
 class Result(NamedTuple):
-    """What a pass makes: a report as `--json` prints it, and perhaps a model."""
+    """The result of a pass: a report as `--json` prints it, and optionally a model or a Handover."""
 
     report: dict[str, Any]
     model: Any = None
@@ -75,18 +81,18 @@ class Accumulator(Protocol):
         """Return the function to which one thread gives its batches."""
 
     def sums(self) -> Iterable[tuple[str, Any]]:
-        """End the summing, and yield each Mergeable with the key that it is to be combined under."""
+        """Finish summing, and yield each Mergeable with the key that it is to be combined under."""
 
 
 class Pass(Protocol):
     """One reading of all the rows. `model` is the side input, or None if there is none.
 
-    A pass whose sums include samples of the rows also has `samples`, which names them.
+    If some of its sums are samples of the rows, the pass also has an attribute `samples`, which lists their keys.
     """
 
     @property
     def purpose(self) -> str:
-        """One of train, cv, evaluate and predict, which says what columns the rows need."""
+        """One of train, cv, evaluate and predict, which determines the columns that the rows must have."""
 
     def start(self, schema: Schema, model: Any, threads: int) -> Accumulator:
         """Begin one task or bundle."""

@@ -1,4 +1,4 @@
-"""The jobs behind the commands. Each leaves its files in the run folder, for the caller to publish."""
+"""The pipelines behind the commands. Each job leaves its files in the run folder, for the caller to publish."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,15 +16,16 @@ from beam_nb.errors import InputError, counted, quoted
 from beam_nb.export.predictions.output import Output
 from beam_nb.judge.goals import Goal
 from beam_nb.learn.settings import Settings
-from beam_nb.learn.tuning import Candidate
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
-from beam_nb.passes.count import Counted, CountPass
-from beam_nb.passes.cross_validate import CountFolds, FoldSums, ScoreFolds
+from beam_nb.passes.count import CountPass, CountsHandover
+from beam_nb.passes.cross_validate import ScoreFolds
 from beam_nb.passes.cuts import FindCuts
+from beam_nb.passes.cv.candidates import Candidate
+from beam_nb.passes.cv.count_pass import CountFolds
+from beam_nb.passes.cv.plan import CvPlan, FoldSums
 from beam_nb.passes.evaluate import EvaluatePass, Rivals
-from beam_nb.passes.folds import Plan
 from beam_nb.read import storage
 from beam_nb.read.features.keys import GroupKey
 from beam_nb.read.files.audit import Ledger
@@ -34,64 +35,76 @@ from beam_nb.read.files.splits import Folds
 from beam_nb.schema import Schema
 from beam_nb.score.decision import Decision
 
-# Past so many groups, and so many for each fold, the lots alone share the rows evenly enough.
-_MANY_GROUPS = 2000
-_MANY_GROUPS_A_FOLD = 30
+# A group's key is a hash that is uniform between 0 and 1. With more groups than both of these ask for, cutting the
+# hashes at the shares themselves splits the rows evenly enough, and no pass is needed to find quantiles.
+_MIN_GROUPS_FOR_UNIFORM_CUTS = 2000
+_MIN_GROUPS_PER_PART = 30
+# The keys of a cross-validation's report that compare the candidates.
+_TUNING_KEYS = ("winner", "recommended", "trials")
 
 
 class Done(NamedTuple):
-    source: FileSource
+    """The outcome of a job."""
+
+    source: FileSource  # the input, as it was finally read
     ledger: Ledger
-    result: dict[str, Any]
-    paths: list[str]  # the model, or the parts of the predictions in order
+    result: dict[str, Any]  # as `--json` prints it
+    paths: list[str]  # the model's file, or the parts of the predictions in order
 
 
-def _with_width(launcher: Launcher, source: FileSource) -> FileSource:
-    """A family that takes each LIBSVM id as a column must know the largest id, so a first pass finds it."""
-    schema = source.schema
+def _replace_libsvm_columns(source: FileSource, **changes: Any) -> FileSource:
+    columns = tuple(replace(column, **changes) if column.pairs else column for column in source.schema.columns)
+    return source.with_schema(replace(source.schema, columns=columns))
+
+
+def _resolve_width(launcher: Launcher, source: FileSource) -> FileSource:
+    """If a family takes each LIBSVM id as a column, find the largest id, by training a sparse model first."""
     if not source.needs_width:
         return source
-
-    def changed(**changes: Any) -> FileSource:
-        columns = tuple(replace(column, **changes) if column.pairs else column for column in schema.columns)
-        return source.with_schema(replace(schema, columns=columns))
-
-    sparse = changed(kind="sparse", family="bernoulli")
-    sparse = replace(sparse, purpose="train", split=None)
-    trained = train(launcher, sparse, Settings(), "Finding the largest id")
+    sparse_source = _replace_libsvm_columns(source, kind="sparse", family="bernoulli")
+    sparse_source = replace(sparse_source, purpose="train", split=None)
+    trained = train(launcher, sparse_source, Settings(), "Finding the largest id")
     width = load(trained.paths[0]).index.id_range.stop
     if width > limits.COLUMNS + 1:
         raise InputError(
             f"This family takes each id as a column, and there are {width - 1:,}: the limit is {limits.COLUMNS:,}. "
             "Use --family multinomial, bernoulli or complement."
         )
-    return changed(width=width)
+    return _replace_libsvm_columns(source, width=width)
+
+
+def _too_few_keys(column: str, by_group: bool, n_keys: int, n_parts: int) -> InputError:
+    flag = "--group" if by_group else "--time"
+    noun = "group" if by_group else "distinct time"
+    advice = " Give fewer --folds." if n_parts > 2 and n_keys > 1 else ""
+    return InputError(
+        f"{flag}: column {quoted(column)} has {counted(n_keys, noun)}, and this split needs {n_parts:,}.{advice}"
+    )
 
 
 def with_cuts(launcher: Launcher, source: FileSource) -> FileSource:
-    """Complete a split by --group or --time. That takes a pass, unless the sample showed many groups."""
-    split, key = source.split, source.survey.key
+    """Find where to cut a split by --group or --time. That takes a pass, unless the preview showed many groups."""
+    split = source.split
+    key = source.survey.key
     if not (split and key):
         return source
     shares = split.shares
-    many = max(_MANY_GROUPS, _MANY_GROUPS_A_FOLD / min(shares[0], 1 - shares[-1]))
+    smallest_share = min(shares[0], 1 - shares[-1])
+    many_groups = max(_MIN_GROUPS_FOR_UNIFORM_CUTS, _MIN_GROUPS_PER_PART / smallest_share)
+    by_group = isinstance(key, GroupKey)
     if isinstance(key, GroupKey):
         source = replace(source, survey=replace(source.survey, key=replace(key, seed=split.seed)))
-        if key.sampled > many:
+        if key.sampled > many_groups:
             return replace(source, split=replace(split, cuts=tuple(shares)))
-    source = _with_width(launcher, source)
-    finding = RunPass(FindCuts(shares))
-    found = launcher.run("Finding the cuts", replace(source, split=None), lambda files: files | finding)[2]
-    if not found["cuts"] and isinstance(key, GroupKey) and not source.options.group:
-        return replace(source, survey=replace(source.survey, key=None))
-    if not found["cuts"]:
-        flag, noun = ("--group", "group") if isinstance(key, GroupKey) else ("--time", "distinct time")
-        advice = " Give fewer --folds." if len(shares) > 1 and found["keys"] > 1 else ""
-        raise InputError(
-            f"{flag}: column {quoted(key.name)} has {counted(found['keys'], noun)}, "
-            f"and this split needs {len(shares) + 1:,}.{advice}"
-        )
-    cuts = shares if isinstance(key, GroupKey) and found["keys"] > many else found["cuts"]
+
+    source = _resolve_width(launcher, source)
+    find_cuts = RunPass(FindCuts(shares))
+    _, _, report = launcher.run("Finding the cuts", replace(source, split=None), lambda files: files | find_cuts)
+    if not report["cuts"]:
+        if by_group and not source.options.group:  # The groups were only detected, so split by row instead.
+            return replace(source, survey=replace(source.survey, key=None))
+        raise _too_few_keys(key.name, by_group, report["keys"], len(shares) + 1)
+    cuts = shares if by_group and report["keys"] > many_groups else report["cuts"]
     return replace(source, split=replace(split, cuts=tuple(cuts)))
 
 
@@ -102,7 +115,7 @@ def train(launcher: Launcher, source: FileSource, settings: Settings, title: str
         trained = files | Train(settings=settings)
         trained.model | WriteModel(path, durable=False)
 
-    return Done(*launcher.run(title, _with_width(launcher, source), build), [path])
+    return Done(*launcher.run(title, _resolve_width(launcher, source), build), [path])
 
 
 def count(launcher: Launcher, source: FileSource) -> tuple[Done, CountedRows]:
@@ -110,122 +123,133 @@ def count(launcher: Launcher, source: FileSource) -> tuple[Done, CountedRows]:
     path = launcher.path("counted")
 
     def build(files: beam.PCollection) -> None:
-        (files | RunPass(CountPass(Settings(), fits=False)))["model"] | WriteModel(path, durable=False)
+        outputs = files | RunPass(CountPass(Settings(), counts_only=True))
+        outputs["model"] | WriteModel(path, durable=False)
 
-    done = Done(*launcher.run("Counting", _with_width(launcher, source), build), [])
-    part = Counted.load(path).rows
-    part.schema = part.schema.with_date_order("")  # the model keeps its own, however these files write their dates
-    return done, part
+    done = Done(*launcher.run("Counting", _resolve_width(launcher, source), build), [])
+    rows = CountsHandover.load(path).rows
+    rows.schema = rows.schema.with_date_order("")  # The model keeps its own order, however these files write dates.
+    return done, rows
 
 
-def _reaching(goal: Goal | None, decision: Decision, run: Callable[[Goal | None, Decision], Done]) -> Done:
-    """Score the rows. With a goal, that finds its threshold, and they are scored again by it."""
-    done = run(goal, decision)
+def _score_towards_goal(goal: Goal | None, decision: Decision, score: Callable[[Goal | None, Decision], Done]) -> Done:
+    """Score the rows. With a goal, the first scoring finds the threshold that reaches it, and a second applies that."""
+    done = score(goal, decision)
     if not goal:
         return done
-    label, least = done.result["found"]
-    others = tuple(pair for pair in decision.thresholds if done.source.schema.several_labels and pair[0] != label)
-    return run(None, replace(decision, thresholds=(*others, (label, least))))
+    label, threshold = done.result["found"]
+    other_thresholds = []
+    if done.source.schema.several_labels:  # Only then can several thresholds apply together.
+        other_thresholds = [pair for pair in decision.thresholds if pair[0] != label]
+    return score(None, replace(decision, thresholds=(*other_thresholds, (label, threshold))))
 
 
 def evaluate(
-    launcher: Launcher, source: FileSource, model: str, asked: EvaluatePass, old: tuple[str, Schema] | None = None
+    launcher: Launcher,
+    source: FileSource,
+    model_path: str,
+    requested: EvaluatePass,
+    old: tuple[str, Schema] | None = None,
 ) -> Done:
-    """`old` is the path of a model to compare with, and its schema for these files."""
-    side, opener, decision = launcher.shared(model), load, Decision()
+    """Evaluate a model. `old` is the path of a model to compare it with, and that model's schema for these files."""
+    side_input_path = launcher.shared(model_path)
+    load_side_input: Callable[[str], Any] = load
     if old:
-        side, opener = launcher.path("rivals"), Rivals.load  # type: ignore[assignment]
-        Rivals(load(model).without_sample(), load(old[0]).without_sample(), old[1]).save(side, durable=False)
-    if asked.goal:
-        decision = asked.decision(load(model))
+        old_path, old_schema = old
+        side_input_path = launcher.path("rivals")
+        load_side_input = Rivals.load
+        rivals = Rivals(load(model_path).without_sample(), load(old_path).without_sample(), old_schema)
+        rivals.save(side_input_path, durable=False)
+        del rivals  # The pass loads its own copies of the models.
 
-    def run(goal: Goal | None, decision: Decision) -> Done:
-        deciding = replace(source.options, threshold=decision.thresholds) if asked.goal else source.options
-        the_pass = replace(asked, deciding=deciding, detail=source.detail, held_out=bool(source.split), goal=goal)
-        title = "Finding the threshold" if goal else "Evaluating"
-        return Done(
-            *launcher.run(
-                title, source, lambda files: files | RunPass(the_pass, files.pipeline | ReadModel(side, opener))
-            ),
-            [],
-        )
+    def score(goal: Goal | None, decision: Decision) -> Done:
+        options = replace(source.options, threshold=decision.thresholds) if requested.goal else source.options
+        the_pass = replace(requested, deciding=options, detail=source.detail, held_out=bool(source.split), goal=goal)
 
-    return _reaching(asked.goal, decision, run)
+        def build(files: beam.PCollection) -> None:
+            files | RunPass(the_pass, files.pipeline | ReadModel(side_input_path, load_side_input))
 
+        return Done(*launcher.run("Finding the threshold" if goal else "Evaluating", source, build), [])
 
-def drift(launcher: Launcher, source: FileSource, model: str) -> Done:
-    comparing = Drift(launcher.shared(model))
-    return Done(*launcher.run("Comparing", source, lambda files: files | comparing), [])
+    decision = requested.decision(load(model_path)) if requested.goal else Decision()
+    return _score_towards_goal(requested.goal, decision, score)
 
 
-def predict(launcher: Launcher, source: FileSource, model: str, output: Output) -> Done:
-    from beam_nb.passes.predict import PredictPass  # here, since Arrow's compute module is slow to import
+def drift(launcher: Launcher, source: FileSource, model_path: str) -> Done:
+    measure_drift = Drift(launcher.shared(model_path))
+    return Done(*launcher.run("Comparing", source, lambda files: files | measure_drift), [])
 
-    model = launcher.shared(model)
+
+def predict(launcher: Launcher, source: FileSource, model_path: str, output: Output) -> Done:
+    from beam_nb.passes.predict import PredictPass  # lazily, since Arrow's compute module is slow to import
+
+    shared_path = launcher.shared(model_path)
     folder = launcher.path("predictions")
 
     def build(files: beam.PCollection) -> None:
-        files | RunPass(PredictPass(output, folder), files.pipeline | ReadModel(model))
+        files | RunPass(PredictPass(output, folder), files.pipeline | ReadModel(shared_path))
 
     source, ledger, result = launcher.run("Predicting", source, build)
     return Done(source, ledger, result, [part_path(folder, block.key) for block in ledger.blocks if block.used])
 
 
-class Folded(NamedTuple):
-    """A cross-validation that has chosen its winner."""
+class CrossValidation(NamedTuple):
+    """A finished cross-validation, whose plan names the winner."""
 
     done: Done
-    plan: Plan
-    sums: str  # the path of the FoldSums
+    plan: CvPlan
+    sums_path: str  # the file of the FoldSums
 
 
 def cross_validate(
-    launcher: Launcher, source: FileSource, tried: Sequence[Candidate], keep: bool, goal: Goal | None
-) -> Folded:
-    """Run both passes. A plain winner that is to be kept is calibrated too."""
-    source = _with_width(launcher, source)
-    folds = source.split if isinstance(source.split, Folds) else None
-    plan = Plan(source.schema, tried, keep, source.detail, bool(folds and folds.in_order), goal)
-    sums, path = launcher.path("folds"), launcher.path("model.nb")
+    launcher: Launcher, source: FileSource, candidates: Sequence[Candidate], saves_model: bool, goal: Goal | None
+) -> CrossValidation:
+    """Count the folds, and then score the candidates. A plain winner that is to be saved is calibrated too."""
+    source = _resolve_width(launcher, source)
+    folds = source.split if isinstance(source.split, Folds) else None  # None if a column gives the folds
+    plan = CvPlan(source.schema, candidates, saves_model, source.detail, bool(folds and folds.in_order), goal)
+    sums_path = launcher.path("folds")
+    model_path = launcher.path("model.nb")
 
-    def count(files: beam.PCollection) -> None:
-        (files | RunPass(CountFolds(plan, folds.count if folds else 0)))["model"] | WriteModel(sums, durable=False)
+    def build_counting(files: beam.PCollection) -> None:
+        outputs = files | RunPass(CountFolds(plan, min_rows=folds.count if folds else 0))
+        outputs["model"] | WriteModel(sums_path, durable=False)
 
-    wide, _, summed = launcher.run("Summing the folds", source.with_schema(plan.wide), count)
-    choice: dict[str, Any] = {}  # what the first scoring said of the candidates
+    wide_source = source.with_schema(plan.wide_schema)
+    wide_source, _, counting_report = launcher.run("Summing the folds", wide_source, build_counting)
+    # A goal needs a second scoring, which must keep the first one's comparison of the candidates, and its winner.
+    tuning_report: dict[str, Any] = {}
 
     def score(_: Goal | None, decision: Decision) -> Done:
-        candidates = [replace(one, settings=replace(one.settings, decision=decision)) for one in tried]
-        scoring = ScoreFolds(replace(plan, candidates=candidates, winner=choice.get("winner")), Model)
+        deciding = [replace(each, settings=replace(each.settings, decision=decision)) for each in candidates]
+        the_pass = ScoreFolds(replace(plan, candidates=deciding, winner=tuning_report.get("winner")), Model)
 
         def build(files: beam.PCollection) -> None:
-            scored = files | RunPass(scoring, files.pipeline | ReadModel(sums, FoldSums.load))
-            scored["model"] | WriteModel(path, durable=False)
+            outputs = files | RunPass(the_pass, files.pipeline | ReadModel(sums_path, FoldSums.load))
+            outputs["model"] | WriteModel(model_path, durable=False)
 
-        read, ledger, result = launcher.run("Scoring the folds", wide, build)
-        choice.update(
-            {
-                name: result[name]
-                for name in ("winner", "recommended", "trials")
-                if name in result and name not in choice
-            }
-        )
-        return Done(read, ledger, result | summed | choice, [path])
+        scored_source, ledger, report = launcher.run("Scoring the folds", wide_source, build)
+        if not tuning_report:
+            tuning_report.update({key: report[key] for key in _TUNING_KEYS if key in report})
+        return Done(scored_source, ledger, report | counting_report | tuning_report, [model_path])
 
-    done = _reaching(goal, tried[0].settings.decision, score)
+    done = _score_towards_goal(goal, candidates[0].settings.decision, score)
     done.result.pop("found", None)
-    return Folded(done, replace(plan, winner=done.result.pop("winner")), sums)
+    return CrossValidation(done, replace(plan, winner=done.result.pop("winner")), sums_path)
 
 
-def predict_folds(launcher: Launcher, folded: Folded, output: Output) -> Done:
-    from beam_nb.passes.predict_folds import PredictFolds  # here, since Arrow's compute module is slow to import
+def predict_folds(launcher: Launcher, validation: CrossValidation, output: Output) -> Done:
+    """Write the winner's out-of-fold predictions."""
+    from beam_nb.passes.cv.predict_pass import PredictFolds  # lazily, since Arrow's compute module is slow to import
 
-    plan, folder = folded.plan, launcher.path("predictions")
-    columns = tuple(map(plan.candidates[plan.winner or 0].column, plan.schema.columns))
-    source = folded.done.source.with_schema(replace(plan.schema, columns=columns))
+    plan = validation.plan
+    folder = launcher.path("predictions")
+    winner = plan.candidates[plan.winner or 0]
+    source = validation.done.source.with_schema(winner.configure(plan.schema))
 
     def build(files: beam.PCollection) -> None:
-        files | RunPass(PredictFolds(plan, output, folder), files.pipeline | ReadModel(folded.sums, FoldSums.load))
+        sums = files.pipeline | ReadModel(validation.sums_path, FoldSums.load)
+        files | RunPass(PredictFolds(plan, output, folder), sums)
 
     source, ledger, result = launcher.run("Predicting", source, build)
     parts = [part_path(folder, block.key) for block in ledger.blocks]

@@ -1,1 +1,7 @@
-"""Textbook Naive Bayes: each family's formula, from the counts alone."""
+"""Textbook Naive Bayes, compiled from the counts alone.
+
+    score(row, c) = log P(c) + the sum over the columns of log P(value | c)
+
+A column's family says how P(value | c) is estimated. `counting`, `gaussian` and `binned` hold the families' formulas,
+and `compiling` puts them together.
+"""

@@ -1,4 +1,4 @@
-"""Under cv, texts and vectors score as in a model that was trained without the fold, whichever terms have a table."""
+"""Under cv, texts and vectors score as in a model that was trained without the fold, whichever tokens are cached."""
 
 import numpy as np
 import pytest
@@ -35,8 +35,8 @@ def test_tuned_texts(nb, write, monkeypatch, more):
     header, lines = "fold,label,text,w\n", texts()
     arguments = "cv", write("a.csv", header + "".join(lines)), "--fold-column", "fold", "--plain", "--tune", *more
     results = []
-    for budget in (0, 300_000, 1 << 30):  # for no term, for some, and for all
-        monkeypatch.setattr("beam_nb.passes.fold_terms.KEPT_BYTES", budget)
+    for budget in (0, 300_000, 1 << 30):  # room for no token, for some, and for all
+        monkeypatch.setattr("beam_nb.passes.cv.token_subsets.MAX_CACHED_BYTES", budget)
         results.append(nb.json(*arguments)["trials"])
     assert results[:2] == [[pytest.approx(trial) for trial in results[2]]] * 2
     for trial in (own for own in results[0] if (own["alpha"], own["family"]) == (0.3, "complement")):
@@ -70,6 +70,6 @@ def test_vectors(nb, write, monkeypatch, flags):
     monkeypatch.setattr("beam_nb.read.files.scan.folds", lambda _, first, count, k: (first + np.arange(count)) % k)
     expected = by_retraining(nb, write, "", lines, *flags)
     for budget in (0, 3000, 1 << 30):
-        monkeypatch.setattr("beam_nb.passes.fold_terms.KEPT_BYTES", budget)
+        monkeypatch.setattr("beam_nb.passes.cv.token_subsets.MAX_CACHED_BYTES", budget)
         found = nb.json("cv", write("a.svm", "".join(lines)), "--folds", "3", *flags)
         assert [found["accuracy"], found["log_loss"]] == expected
