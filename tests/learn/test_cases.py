@@ -13,12 +13,12 @@ GAUSSIAN = {"family": "gaussian", "target": "1"}
 
 
 @pytest.mark.parametrize(
-    ("prior", "chance"),
+    ("prior", "probability"),
     [("smoothed", 6 / 13), ("empirical", 9 / 16), ("uniform", 0.3), ("0=0.1,1=0.9", 1 / 22), ("2", 5 / 12)],
 )
-def test_which_prior(write, prior, chance):
+def test_which_prior(write, prior, probability):
     model = fit(write("a.txt", "0,2 1 / 0,1 0 / 0,1 0 / 1,0 1"), prior=prior, plain=True)
-    assert model.predict_proba([[0, 1]])[0, 0] == pytest.approx(chance, abs=1e-12)
+    assert model.predict_proba([[0, 1]])[0, 0] == pytest.approx(probability, abs=1e-12)
 
 
 def test_no_smoothing_and_no_class_fits(write):
@@ -63,9 +63,9 @@ def test_far_outlier(write, value):
 
 def test_unseen_category_is_an_empty_cell(write):
     model = fit(write("a.csv", "a,1,1 / a,1,2 / b,2,2 / a,2,1"), family="categorical", target="1")
-    chances = model.predict_proba([[7, 2], [None, 2], [7, 7]])
-    np.testing.assert_allclose(chances[0], chances[1])
-    np.testing.assert_allclose(chances[2], [4 / 6, 2 / 6])
+    probabilities = model.predict_proba([[7, 2], [None, 2], [7, 7]])
+    np.testing.assert_allclose(probabilities[0], probabilities[1])
+    np.testing.assert_allclose(probabilities[2], [4 / 6, 2 / 6])
 
 
 @pytest.mark.parametrize("labels", [["3", "7", "-1"], ["yes", "no"], ["01", "02", "A1"], ["1.1", "1.10"]])

@@ -68,11 +68,11 @@ def test_libsvm_ids_as_columns(nb, write, family):
     labels, values = list("abc" * 40), rng.integers(0, 3, (120, 6))
     nb.ok("train", write("rows.svm", libsvm_text(labels, values)), "--family", family, "--model", "m.nb")
     oracle = matched_gaussian(values, labels) if family == "gaussian" else CategoricalNB().fit(values, labels)
-    found = [
+    result = [
         list(row["probabilities"].values()) for row in nb.lines("predict", "rows.svm", "--model", "m.nb", "--proba")
     ]
-    np.testing.assert_allclose(found, oracle.predict_proba(values), atol=1e-9)
-    np.testing.assert_allclose(beam_nb.load("m.nb").predict_proba(csr_matrix(values)), found, atol=1e-12)
+    np.testing.assert_allclose(result, oracle.predict_proba(values), atol=1e-9)
+    np.testing.assert_allclose(beam_nb.load("m.nb").predict_proba(csr_matrix(values)), result, atol=1e-12)
 
 
 @pytest.mark.parametrize("family", [*COUNTING, "categorical"])
@@ -93,13 +93,13 @@ def test_scores_are_scikit_learns(nb, write):
     labels = rng.choice(["no", "yes"], 500, p=[0.7, 0.3])
     values = rng.poisson(np.where(labels == "yes", 2, 1.5)[:, None] * [1, 2, 3] + (labels == "no")[:, None] * [1, 0, 0])
     path = write("a.txt", csv_text(labels, values, " "))
-    found = nb.json("train", path, "--plain", "--test", path, "--prior", "empirical")["evaluation"]
+    result = nb.json("train", path, "--plain", "--test", path, "--prior", "empirical")["evaluation"]
     oracle = MultinomialNB().fit(values, labels)
-    guesses, chances = oracle.predict(values), oracle.predict_proba(values)
-    assert found["log_loss"] == pytest.approx(metrics.log_loss(labels, chances))
-    assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(labels, chances[:, 1].round(12)))
-    assert [list(row.values()) for row in found["confusion"].values()] == metrics.confusion_matrix(
-        labels, guesses
+    predictions, probabilities = oracle.predict(values), oracle.predict_proba(values)
+    assert result["log_loss"] == pytest.approx(metrics.log_loss(labels, probabilities))
+    assert result["roc_auc"] == pytest.approx(metrics.roc_auc_score(labels, probabilities[:, 1].round(12)))
+    assert [list(row.values()) for row in result["confusion"].values()] == metrics.confusion_matrix(
+        labels, predictions
     ).tolist()
-    scores = [[row[name] for name in ("precision", "recall", "f1", "support")] for row in found["classes"].values()]
-    np.testing.assert_allclose(np.transpose(scores), metrics.precision_recall_fscore_support(labels, guesses))
+    scores = [[row[name] for name in ("precision", "recall", "f1", "support")] for row in result["classes"].values()]
+    np.testing.assert_allclose(np.transpose(scores), metrics.precision_recall_fscore_support(labels, predictions))

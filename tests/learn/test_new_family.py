@@ -22,13 +22,13 @@ def test_a_new_family_trains_predicts_explains_and_exports(nb, write, monkeypatc
     rows = write("b.csv", "calls,visits / 3,4 / 5,1 / 0,3")
     logs = poisson.logpmf(np.array([[3, 4], [5, 1], [0, 3]])[:, None], RATES)  # row, class, column
     expected = softmax(logs.sum(axis=2), axis=1)
-    for line, chances, own in zip(
+    for line, probabilities, row_logs in zip(
         nb.lines("predict", "--model", "m.nb", rows, "--proba", "--explain", 2), expected, logs, strict=True
     ):
-        assert list(line["probabilities"].values()) == pytest.approx(chances, rel=1e-5)
-        gaps = own[chances.argmax()] - own[chances.argmin()]
+        assert list(line["probabilities"].values()) == pytest.approx(probabilities, rel=1e-5)
+        log_odds = row_logs[probabilities.argmax()] - row_logs[probabilities.argmin()]
         weights = {feature["column"]: feature["weight"] for feature in line["explanation"]["features"]}
-        assert weights == pytest.approx({"calls": gaps[0], "visits": gaps[1]}, rel=1e-5)
+        assert weights == pytest.approx({"calls": log_odds[0], "visits": log_odds[1]}, rel=1e-5)
     assert nb.json("inspect", "m.nb", "--parameters")["theta"] == pytest.approx(np.log(RATES))
     nb.ok("export", "m.nb", "--to", "sql", "--table", "b", "--output", "m.sql")
     database = duckdb.connect()

@@ -10,5 +10,6 @@ POISSON = Family("poisson", non_negative=True)
 
 
 def poisson_numbers(moments, log):
+    """score(x, c) = sum_i (x[i] * log(rate[c, i]) - rate[c, i]), leaving out log(x[i]!), which all classes share."""
     log_rates = log(moments.sum) - log(moments.weight)
     return Formula(LINEAR, log_rates, constant=-np.exp(log_rates))

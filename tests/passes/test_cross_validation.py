@@ -1,4 +1,4 @@
-"""cv, tuning, bins and calibration."""
+"""Cross-validation, tuning, the bins of the plain model, and calibration."""
 
 import csv
 import json
@@ -37,30 +37,30 @@ def test_each_row_is_scored_by_the_model_of_the_other_folds(nb, write, flags):
         ]
         for label in labels
     ]
-    found = nb.json("cv", *with_folds(write, rows, 3), "--target", "2", *flags, "--model", "all.nb")
-    assert beam_nb.load("all.nb").schema.fitted == ("temperature" not in found) == ("--plain" not in flags)
+    result = nb.json("cv", *with_folds(write, rows, 3), "--target", "2", *flags, "--model", "all.nb")
+    assert beam_nb.load("all.nb").schema.fitted == ("temperature" not in result) == ("--plain" not in flags)
     scores = []
     for fold in range(3):
-        for name, wanted in (("train.csv", False), ("test.csv", True)):
+        for name, is_tested in (("train.csv", False), ("test.csv", True)):
             write(
                 name,
-                "".join(f"0,{','.join(map(str, row))}\n" for n, row in enumerate(rows) if (n % 3 == fold) == wanted),
+                "".join(f"0,{','.join(map(str, row))}\n" for n, row in enumerate(rows) if (n % 3 == fold) == is_tested),
             )
         scores.append(nb.json("train", "train.csv", "--like", "all.nb", "--test", "test.csv")["evaluation"])
-    assert found["folds"] == [score["accuracy"] for score in scores]
-    assert found["log_loss"] == pytest.approx(np.mean([score["log_loss"] for score in scores]))
+    assert result["folds"] == [score["accuracy"] for score in scores]
+    assert result["log_loss"] == pytest.approx(np.mean([score["log_loss"] for score in scores]))
     expected = pytest.approx(sum(score["classes"]["rare"]["expected"] for score in scores))
-    assert found["classes"]["rare"]["expected"] == expected
-    assert [found["classes"]["rare"][name] for name in ("recall", "support")] == [0, 1]
+    assert result["classes"]["rare"]["expected"] == expected
+    assert [result["classes"]["rare"][name] for name in ("recall", "support")] == [0, 1]
 
 
 def test_noise_gives_chance(nb, write):
     rng = np.random.default_rng(0)
-    found = nb.json(
+    result = nb.json(
         "cv", write("a.csv", csv_text(rng.integers(0, 2, 1500), rng.normal(size=(1500, 30)))), "--target", 1
     )
-    assert found["accuracy"] == pytest.approx(0.5, abs=0.04)
-    assert found["log_loss"] < 0.72
+    assert result["accuracy"] == pytest.approx(0.5, abs=0.04)
+    assert result["log_loss"] < 0.72
 
 
 def test_shares_of_a_class_that_one_fold_holds(nb, write):
@@ -97,11 +97,11 @@ def test_tuning_recommends_trees_but_writes_them_only_if_asked(nb, write):
     noise = np.random.default_rng(1).normal(size=900).round(3)
     lines = [f"{'ab'[x & y ^ z]},{x},{y},{z},{other}\n" for (x, y, z), other in zip(cells, noise, strict=True)]
     arguments = "cv", write("a.csv", "label,p,q,r,other\n" + "".join(lines)), "--folds", 2, "--model", "m.nb"
-    found = nb.json(*arguments, "--tune")
-    assert (found["recommended"]["boost"], found["settings"]["boost"]) == (True, False)
+    result = nb.json(*arguments, "--tune")
+    assert (result["recommended"]["boost"], result["settings"]["boost"]) == (True, False)
     assert not beam_nb.load("m.nb").fit.trees
-    assert found["log_loss"] == found["trials"][0]["log_loss"] == pytest.approx(nb.json(*arguments)["log_loss"])
-    assert nb.json(*arguments, "--tune", "--boost")["log_loss"] == pytest.approx(found["trials"][1]["log_loss"])
+    assert result["log_loss"] == result["trials"][0]["log_loss"] == pytest.approx(nb.json(*arguments)["log_loss"])
+    assert nb.json(*arguments, "--tune", "--boost")["log_loss"] == pytest.approx(result["trials"][1]["log_loss"])
     assert beam_nb.load("m.nb").fit.trees
 
 
@@ -134,9 +134,9 @@ def test_sentence_references(nb, public, write, name, ngrams):
     }
     rows = [[suffix, line] for suffix, text in texts.items() for line in text.split("\n")]
     flags = "--target", "2", "--tokens", "whitespace", "--binary", "--ngrams", ngrams, "--prior", "empirical"
-    found = nb.json("cv", *with_folds(write, rows, 10), *flags, "--plain")
+    result = nb.json("cv", *with_folds(write, rows, 10), *flags, "--plain")
     expected = {"rt-polarity": (8324, 8394), "subj": (9231, 9303), "mpqa": (9043, 9028), "custrev": (3019, 3011)}
-    assert found["correct"] == pytest.approx(expected[name][ngrams - 1], abs=0.0005 * len(rows))
+    assert result["correct"] == pytest.approx(expected[name][ngrams - 1], abs=0.0005 * len(rows))
 
 
 def test_the_winner_is_what_train_gives_with_its_settings(nb, write):
@@ -149,10 +149,10 @@ def test_the_winner_is_what_train_gives_with_its_settings(nb, write):
             f"{k},w{rng.integers(99)} {' '.join(orders[k])} w{rng.integers(99)},{rng.normal()}\n" for k in "ab" * 60
         ),
     )
-    found = nb.json("cv", "a.csv", "--plain", "--tune", "--model", "won.nb")
-    assert (found["settings"]["ngrams"], found["accuracy"]) == (2, 1)
-    assert found["accuracy"] == max(trial["accuracy"] for trial in found["trials"])
-    assert found["trials"][0]["accuracy"] == nb.json("cv", "a.csv", "--plain")["accuracy"] < 0.7
+    result = nb.json("cv", "a.csv", "--plain", "--tune", "--model", "won.nb")
+    assert (result["settings"]["ngrams"], result["accuracy"]) == (2, 1)
+    assert result["accuracy"] == max(trial["accuracy"] for trial in result["trials"])
+    assert result["trials"][0]["accuracy"] == nb.json("cv", "a.csv", "--plain")["accuracy"] < 0.7
     nb.ok("train", "a.csv", "--plain", "--ngrams", "2", "--model", "trained.nb")
     won, trained = beam_nb.load("won.nb"), beam_nb.load("trained.nb")
     assert (won.schema, won.history) == (trained.schema, trained.history)
@@ -163,8 +163,8 @@ def test_the_winner_is_what_train_gives_with_its_settings(nb, write):
 
 
 def test_tuning_mushroom(nb, public):
-    found = nb.json("cv", public / "mushroom/agaricus-lepiota.data", "--target", "1", "--plain", "--tune")
-    assert found["trials"][0]["accuracy"] < 0.96 < 0.99 <= found["accuracy"]
+    result = nb.json("cv", public / "mushroom/agaricus-lepiota.data", "--target", "1", "--plain", "--tune")
+    assert result["trials"][0]["accuracy"] < 0.96 < 0.99 <= result["accuracy"]
 
 
 def test_mdl_cuts_of_iris_are_wekas(nb, public):
@@ -198,16 +198,17 @@ def test_auto_keeps_gaussians_where_they_fit(write):
 
 
 @pytest.mark.parametrize(
-    ("name", "separator", "least"), [("spambase/spambase.data", ",", 0.89), ("wine/winequality-red.csv", ";", 0.56)]
+    ("name", "separator", "min_accuracy"),
+    [("spambase/spambase.data", ",", 0.89), ("wine/winequality-red.csv", ";", 0.56)],
 )
-def test_auto_beats_the_textbook(nb, public, write, name, separator, least):
+def test_auto_beats_the_textbook(nb, public, write, name, separator, min_accuracy):
     rows = list(csv.reader((public / name).read_text().splitlines(), delimiter=separator))[separator == ";" :]
-    assert nb.json("cv", *with_folds(write, rows, 5), "--target", "last", "--plain")["accuracy"] >= least
+    assert nb.json("cv", *with_folds(write, rows, 5), "--target", "last", "--plain")["accuracy"] >= min_accuracy
 
 
 def test_auto_on_adult(nb, public):
-    found = nb.json("train", public / "adult/adult.data", "--test", public / "adult/adult.test", *RELABEL, "--plain")
-    assert found["evaluation"]["accuracy"] >= 0.84
+    result = nb.json("train", public / "adult/adult.data", "--test", public / "adult/adult.test", *RELABEL, "--plain")
+    assert result["evaluation"]["accuracy"] >= 0.84
 
 
 @pytest.mark.parametrize("name", ["penguins", "iris", load_wine, load_breast_cancer, load_digits])
@@ -223,7 +224,7 @@ def test_auto_is_never_far_behind_gaussian(nb, write, request, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "most"),
+    ("name", "flags", "max_ratio"),
     [
         ("adult/adult.data", [], 0.9),
         ("spambase/spambase.data", [], 0.9),
@@ -235,14 +236,14 @@ def test_auto_is_never_far_behind_gaussian(nb, write, request, name):
         ("waimai/waimai_10k.csv", [], 1.02),
     ],
 )
-def test_calibration_lowers_held_out_log_loss(nb, public, write, name, flags, most):
+def test_calibration_lowers_held_out_log_loss(nb, public, write, name, flags, max_ratio):
     train, _, test = split(write, public / name, header=name.endswith(".csv"))
     nb.ok("cv", train, *flags, "--plain", "--model", "warm.nb")
     model = beam_nb.load("warm.nb")
     Model(model, replace(model.settings, temperature=1)).save(Path("plain.nb"))
     warm, plain = (nb.json("evaluate", test, "--model", path) for path in ("warm.nb", "plain.nb"))
     assert warm["confusion"] == plain["confusion"]
-    assert warm["log_loss"] <= most * plain["log_loss"]
+    assert warm["log_loss"] <= max_ratio * plain["log_loss"]
 
 
 def test_folds_with_like(nb, write):

@@ -70,9 +70,9 @@ def test_words_dates_and_long_ids_are_the_same_groups_in_csv_and_parquet(tmp_pat
     rows.to_parquet(tmp_path / "a.parquet")
     frames = [sample_file(file, Expected(Options())).frames[0] for file in list_files([str(tmp_path)])]
     for name, groups in {"day": 30, "word": 2, "long": 20}.items():
-        one, other = (GroupKey(name, ("",)).read(frame) for frame in frames)
-        np.testing.assert_array_equal(one, other)
-        assert pd.Series(one).nunique() == groups
+        from_csv, from_parquet = (GroupKey(name, ("",)).read(frame) for frame in frames)
+        np.testing.assert_array_equal(from_csv, from_parquet)
+        assert pd.Series(from_csv).nunique() == groups
 
 
 def test_few_groups_fill_every_fold_and_rows_without_one_are_dealt_singly(nb):

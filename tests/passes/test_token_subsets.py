@@ -1,5 +1,8 @@
 """Under cv, texts and vectors score as in a model that was trained without the fold, whichever tokens are cached."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import assert_same_model
@@ -39,7 +42,7 @@ def test_tuned_texts(nb, write, monkeypatch, more):
         monkeypatch.setattr("beam_nb.passes.cv.token_subsets.MAX_CACHED_BYTES", budget)
         results.append(nb.json(*arguments)["trials"])
     assert results[:2] == [[pytest.approx(trial) for trial in results[2]]] * 2
-    for trial in (own for own in results[0] if (own["alpha"], own["family"]) == (0.3, "complement")):
+    for trial in (each for each in results[0] if (each["alpha"], each["family"]) == (0.3, "complement")):
         expected = by_retraining(nb, write, header, lines, "--column", "fold=ignore", *flags_of(trial), *more)
         assert [trial["accuracy"], trial["log_loss"]] == expected
 
@@ -71,5 +74,17 @@ def test_vectors(nb, write, monkeypatch, flags):
     expected = by_retraining(nb, write, "", lines, *flags)
     for budget in (0, 3000, 1 << 30):
         monkeypatch.setattr("beam_nb.passes.cv.token_subsets.MAX_CACHED_BYTES", budget)
-        found = nb.json("cv", write("a.svm", "".join(lines)), "--folds", "3", *flags)
-        assert [found["accuracy"], found["log_loss"]] == expected
+        result = nb.json("cv", write("a.svm", "".join(lines)), "--folds", "3", *flags)
+        assert [result["accuracy"], result["log_loss"]] == expected
+
+
+@pytest.mark.parametrize("flags", [["--plain", "--tune"], ["--column", "text=bernoulli"], []], ids=str)
+def test_the_reported_loss_is_that_of_the_written_predictions(nb, write, monkeypatch, flags):
+    """Candidates are scored in pieces, and predictions by whole models."""
+    monkeypatch.setattr("beam_nb.passes.cv.token_subsets.MAX_CACHED_BYTES", 3000)
+    lines = texts()
+    path = write("a.csv", "fold,label,text,w\n" + "".join(lines))
+    result = nb.json("cv", path, "--fold-column", "fold", "--output", "out.jsonl", "--proba", *flags)
+    predictions = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    of_true_class = [row["probabilities"][line.split(",")[1]] for row, line in zip(predictions, lines, strict=True)]
+    assert result["log_loss"] == pytest.approx(-np.log(of_true_class).mean(), rel=1e-4)
