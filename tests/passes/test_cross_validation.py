@@ -203,7 +203,8 @@ def test_auto_keeps_gaussians_where_they_fit(write):
 )
 def test_auto_beats_the_textbook(nb, public, write, name, separator, min_accuracy):
     rows = list(csv.reader((public / name).read_text().splitlines(), delimiter=separator))[separator == ";" :]
-    assert nb.json("cv", *with_folds(write, rows, 5), "--target", "last", "--plain")["accuracy"] >= min_accuracy
+    result = nb.json("cv", *with_folds(write, rows, 5), "--target", "last", "--plain")
+    assert result["accuracy"] >= min_accuracy
 
 
 def test_auto_on_adult(nb, public):
