@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from beam_nb.learn.fitted.arrays import arrays_of
 from beam_nb.learn.settings import Settings
+from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.model.model import Model
 from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
@@ -68,6 +68,12 @@ def families(model):
     return {column["name"]: column["family"] for column in model.summary()["columns"]}
 
 
+def word_pair_keys(model, feature):
+    """The keys of all that a model holds by word pair: counts, numbers of groups and corrections."""
+    parameters = parameters_of(model.fit)
+    return [values.keys for values in (*parameters.word_pairs[feature], parameters.corrections[feature, "word_pairs"])]
+
+
 def assert_same_counts(first, second, exact_buckets=True):
     """Counts exactly, sums within 1e-9."""
     assert first.class_counts == second.class_counts
@@ -90,7 +96,7 @@ def assert_same_model(first, second):
     assert (first.fit is None) == (second.fit is None)
     names, other_names = ([feature.name for feature in model.schema.features] for model in (first, second))
     if first.fit and names == other_names:  # weights go by their columns' places
-        one, other = arrays_of(first.fit), arrays_of(second.fit)
+        one, other = first.fit.arrays(), second.fit.arrays()
         assert one.keys() == other.keys()
         for name, array in one.items():
             tolerance = 1e-6 if array.dtype.kind == "f" else 0

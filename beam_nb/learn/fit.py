@@ -1,98 +1,143 @@
-"""What is fitted, and stored beside the counts."""
+"""A Fit is all that the learners have fitted. Each learner's share of it is a Part."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from beam_nb.learn.count_tables import CountTables
-from beam_nb.learn.fitted.bins import BINS, GAUSSIAN, NUMBER_TERMS, SMOOTHED_BINS
-from beam_nb.learn.fitted.label_counts import SMOOTHINGS, TOKENS, term_names
-from beam_nb.learn.fitted.sparse import EMPTY, Sparse
-from beam_nb.learn.fitted.token_counts import RATIO, VOTES
-from beam_nb.learn.fitted.word_pairs import WordPairs
-from beam_nb.score.forest import Trees
-from beam_nb.score.views import GRAMS, WORD_PAIRS, WORDS
+from beam_nb.learn.encoded_sample import EncodedSample
+from beam_nb.learn.remapping import Remapping
+from beam_nb.learn.sample.sample import Sample
+from beam_nb.learn.settings import Settings
+from beam_nb.score.term import Term
 
-FEW_ROWS = 6  # fewer are an example rather than data: nothing is fitted, and they are taken at their word
-TEXT_VIEWS = WORDS, WORD_PAIRS, GRAMS
-CLASS_TERMS = (*NUMBER_TERMS, RATIO, VOTES, *TEXT_VIEWS)
-LABEL_TERMS = tuple(name for view in (BINS, *SMOOTHINGS, TOKENS, *TEXT_VIEWS) for name in term_names(view))
+AnyPart = TypeVar("AnyPart", bound="Part")
 
 
-class Pair(NamedTuple):
-    features: tuple[int, int]
-    counts: np.ndarray  # of the sampled rows, as class by cell by cell
-    weights: np.ndarray  # by class
+@dataclass(frozen=True, eq=False)
+class Update:
+    """Rows that are being added to a model which has not kept its sample."""
+
+    remapping: Remapping  # from the counts without the rows to those with them
+    new_rows: Sample
+    share: float  # of all the rows, that the new ones make up
+    insist: bool  # add them even if that leaves classes for which nothing could be fitted
+
+    @cached_property
+    def sample(self) -> EncodedSample:
+        """The new rows, encoded by the counts that include them."""
+        return EncodedSample(self.remapping.new, self.new_rows.usual_part())
+
+
+@dataclass(frozen=True, eq=False)
+class Forgetting:
+    """Rows that are being taken out of a model which has not kept its sample."""
+
+    remapping: Remapping  # from the counts with the rows to those without them
+    sample: EncodedSample | None  # of the rows, encoded by the old counts; None if only their counts were given
+    n_rows: int
+
+
+class Forgotten(NamedTuple, Generic[AnyPart]):
+    """What is left of a part after forgetting."""
+
+    part: AnyPart | None  # None if it had to be dropped
+    note: str = ""  # tells the user of anything that was given up
+
+
+class Part(ABC):
+    """One learner's fitted parameters, which refer to classes, bins and tokens by their numbers in a CountTables.
+
+    A part never changes once made. Its last four methods serve models that have not kept their sample; a model that has
+    is simply fitted again. A part that cannot follow a change raises InputError.
+    """
+
+    @abstractmethod
+    def terms(self, tables: CountTables) -> Iterable[Term]:
+        """Return the terms that it adds to a row's scores."""
+
+    def intercept(self, tables: CountTables, settings: Settings) -> np.ndarray | float:
+        """Return what it adds to every row's score for each label."""
+        return 0.0
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays that the model file stores, under names that no other part uses."""
+
+    @abstractmethod
+    def remapped(self, remapping: Remapping) -> Self:
+        """Return the same parameters, numbered for counts that have gained rows. Updates and merges begin with this."""
+
+    def updated(self, update: Update) -> Self:
+        """Learn from new rows. By default, the parameters stay as they are."""
+        return self
+
+    @abstractmethod
+    def merged(self, other: Self | None, share: float, tables: CountTables) -> Self:
+        """Average with the part of another model, if it has one. That model has `share` of the say."""
+
+    @abstractmethod
+    def without_rows(self, forgetting: Forgetting) -> Forgotten[Self]:
+        """Return parameters that are numbered for the remaining counts, and cannot reveal the forgotten rows."""
+
+
+class BasePart(Part):
+    """The part that every fit has. It supplies the prior, and is a whole model without the others."""
+
+    unit: float  # the row weight of one independent row
+
+    @abstractmethod
+    def fallback(self, tables: CountTables) -> Self:
+        """Return cautious parameters that follow from the counts alone, for when the fitted ones no longer hold."""
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    unit: float  # the weight of one independent row
-    offsets: np.ndarray  # by class
-    weights: Mapping[str, np.ndarray]  # by the name of a term: feature by class; or by 1, if the classes share them
-    pairs: tuple[Pair, ...] = ()
-    corrections: Mapping[int, Sparse] = field(default_factory=dict)  # by text or vector, and then by token
-    word_pairs: Mapping[int, WordPairs] = field(default_factory=dict)  # by text
-    prior_weight: float = 1.0  # which is fitted only where a row may have several labels
-    taught_rows: int = 0  # that the samples had outside their largest class, since one class teaches nothing
-    contrary_rows: int = 0  # forgotten since the weights were fitted, and at odds with the other rows
-    gram_corrections: Mapping[int, Sparse] = field(default_factory=dict)  # by text, and then by gram
-    trees: Trees | None = None
-    trees_size: float = 0.0  # the standard deviation of what they add to the log odds
+    base: BasePart
+    additions: tuple[Part, ...] = ()  # at most one of each class
 
-    @classmethod
-    def plain(cls, basis: CountTables) -> "Fit":
-        """Return the weights of plain Naive Bayes, under which the views of each column add up to one."""
-        schema = basis.schema
-        shaped = [feature for feature, number in basis.numbers.items() if number.has_a_shape]
-        views: list[tuple[Sequence[int], Sequence[str]]] = [
-            (schema.numbers, [BINS]),
-            (shaped, [BINS, *SMOOTHINGS] if schema.several_labels else [BINS, SMOOTHED_BINS, GAUSSIAN]),
-            ([*basis.categories, *basis.vectors], [TOKENS if schema.several_labels else RATIO]),
-            (basis.texts, TEXT_VIEWS),
-        ]
-        weights = {
-            name: np.zeros((len(schema.features), 1))
-            for name in (LABEL_TERMS if schema.several_labels else CLASS_TERMS)
-        }
-        for features, names in views:
-            for name in names:
-                weights[term_names(name)[0] if schema.several_labels else name][list(features)] = 1 / len(names)
-        return cls(1.0, np.zeros(basis.n_classes), weights)
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (self.base, *self.additions)
 
-    def scaled(self, factor: float) -> "Fit":
-        """Multiply all that it adds to the prior."""
-        return replace(
-            self,
-            offsets=self.offsets * factor,
-            weights={name: weights * factor for name, weights in self.weights.items()},
-            pairs=tuple(pair._replace(weights=pair.weights * factor) for pair in self.pairs if factor),
-            corrections={feature: values * factor for feature, values in self.corrections.items()},
-            word_pairs={
-                feature: pairs._replace(corrections=pairs.corrections * factor)
-                for feature, pairs in self.word_pairs.items()
-            },
-            prior_weight=1 + (self.prior_weight - 1) * factor,
-        )
+    @property
+    def unit(self) -> float:
+        return self.base.unit
 
-    def cautious(self, basis: CountTables) -> "Fit":
-        """Return weights that owe nothing to a sample: the plain ones, shrunk for many columns and few rows."""
-        many = [basis.table(feature).totals.sum() / basis.weight for feature in basis.texts]
-        many += [len(basis.table(feature)) ** 0.5 for feature in basis.vectors]
-        factor = min(1, 1.5 / max(len(basis.numbers) + len(basis.categories) + sum(many), 1) ** 0.5)
-        if basis.totals.row_count >= FEW_ROWS:
-            factor *= min(1, np.sort(basis.totals.rows.count)[-2:][0] / FEW_ROWS)  # of the second largest class
-        word_pairs = {feature: pairs._replace(corrections=EMPTY) for feature, pairs in self.word_pairs.items()}
-        return replace(
-            Fit.plain(basis).scaled(factor), unit=self.unit, word_pairs=word_pairs, taught_rows=self.taught_rows
-        )
+    def find(self, kind: type[AnyPart]) -> AnyPart | None:
+        """Return its part of this class, if it has one."""
+        return next((part for part in self.parts if isinstance(part, kind)), None)
 
-    def weight(self, name: str, feature: int) -> np.ndarray:
-        """Return the weight of one feature's term, by class."""
-        return np.broadcast_to(self.weights[name][feature], len(self.offsets))
+    def plus(self, part: Part) -> "Fit":
+        return Fit(self.base, (*self.additions, part))
 
-    def has(self, name: str, feature: int) -> bool:
-        """A term keeps counting while it has a weight, even if the column's counts no longer call for it."""
-        return bool(self.weights[name][feature].any())
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for part in self.parts for name, array in part.arrays().items()}
+
+    def remapped(self, remapping: Remapping) -> "Fit":
+        return Fit(self.base.remapped(remapping), tuple(part.remapped(remapping) for part in self.additions))
+
+    def updated(self, update: Update) -> "Fit":
+        remapped = self.remapped(update.remapping)
+        return Fit(remapped.base.updated(update), tuple(part.updated(update) for part in remapped.additions))
+
+    def merged(self, other: "Fit", share: float, tables: CountTables) -> "Fit":
+        """Average two fits that have both been remapped to `tables`. The other has `share` of the say."""
+        ours = [part.merged(other.find(type(part)), share, tables) for part in self.additions]
+        theirs = [part.merged(None, 1 - share, tables) for part in other.additions if not self.find(type(part))]
+        return Fit(self.base.merged(other.base, share, tables), (*ours, *theirs))
+
+    def without_rows(self, forgetting: Forgetting) -> tuple["Fit", list[str]]:
+        """Return the fit for the remaining rows, and notes on anything that was given up."""
+        base = self.base.without_rows(forgetting)
+        additions = [part.without_rows(forgetting) for part in self.additions]
+        assert base.part is not None
+        dropped = [addition for addition in additions if addition.part is None]
+        if dropped:  # the other parts were scaled for a blend with these, and would be wrong without them
+            return Fit(base.part.fallback(forgetting.remapping.new)), [addition.note for addition in dropped]
+        notes = [note for note in (base.note, *(addition.note for addition in additions)) if note]
+        return Fit(base.part, tuple(addition.part for addition in additions if addition.part)), notes

@@ -1,118 +1,80 @@
-"""A first fit: the weights of the counts' terms, blended in log odds with margins for text and with any trees.
+"""Fits every learner on the sample, and blends them by stacking.
 
-Those two are fitted without the counts' scores. The blend's factors are fitted on groups that they were not shown.
+    score = prior + offset + factor * the base learner's score + the sum over the other learners of factor * score
+
+The learners do not see each other's scores. The factors, which cannot be negative, and the offsets are then fitted by
+logistic regression on the validation rows.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import call
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from beam_nb.learn._heap import release_free_memory
 from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import Fit
-from beam_nb.learn.fitted.fitting import Fitted, Fitting
-from beam_nb.learn.fitted.kernels._heap import release_free_memory
-from beam_nb.learn.fitted.losses import Weights
-from beam_nb.learn.fitted.margins import Margins
-from beam_nb.learn.fitted.regression import Limits, fitted_weights
-from beam_nb.learn.sample.encoded import Observations
-from beam_nb.learn.sample.sample import Sample, row_keys
-from beam_nb.learn.trees.boosting import Booster
+from beam_nb.learn.learner import BaseProposal, Proposal, TrainingData
+from beam_nb.learn.learners import BASE_LEARNER, LEARNERS
+from beam_nb.learn.sample.sample import Sample
+from beam_nb.learn.solver.losses import Coefficients
+from beam_nb.learn.solver.regression import Penalties, fit_coefficients
 from beam_nb.threads import each
 
-_LARGE_SAMPLE_BYTES = 16 << 20
-_MANY_ROWS = 20_000  # from which a seventh of the groups is held out, and not a quarter
-_FEWEST_ROWS = 100  # independent ones; with fewer, the blend would be fitted to chance
+_MIN_ROWS_TO_BLEND = 100  # independent rows; with fewer, the factors would be fitted to noise
+_LARGE_SAMPLE_BYTES = 16 << 20  # the pass that drew a larger sample has freed hundreds of megabytes
 
 
-class Prior(NamedTuple):
-    """Where the blend's factors are drawn to, and how hard."""
+def _blend(base: BaseProposal, proposals: Sequence[Proposal]) -> tuple[Fit, np.ndarray]:
+    """Return the blended fit, and the factor of each proposal."""
+    if not proposals:
+        return Fit(base.part), np.zeros(0)
+    validation = base.validation_set(min((proposal.rows for proposal in proposals), key=len))
+    if validation is None:
+        return Fit(base.part), np.zeros(len(proposals))
 
-    counts_factor: float
-    penalty: float
-    offset_penalty: float
+    scores = [validation.base_scores]
+    for proposal in proposals:
+        scores.append(proposal.scores[proposal.rows.searchsorted(validation.rows), validation.classes])
+    predictors = np.stack(scores, axis=1)
 
+    prior = proposals[-1].prior
+    usual_factors = np.array([prior.base_factor, *(proposal.usual_factor for proposal in proposals)])
+    centre = Coefficients(usual_factors[:, None].repeat(len(predictors), axis=1), np.zeros(validation.loss.n_classes))
+    penalties = Penalties.uniform(len(usual_factors), prior.factor_penalty)
+    blend = fit_coefficients(predictors, validation.loss, centre, penalties, centre, prior.offset_penalty)
 
-_WITH_MARGINS = Prior(0.5, 3.0, 1.0)
-# A table's many weights were fitted on the held-out rows too, which on few rows would flatter them beside the trees.
-_WITH_TREES = Prior(0.4, 30.0, 30.0)
-
-
-class Part(NamedTuple):
-    """What one learner adds for the held-out rows of the weights' sample."""
-
-    rows: np.ndarray  # rising
-    scores: np.ndarray  # row by class
-    usual_factor: float
-
-
-def _blend(first: Fitted, parts: list[Part], prior: Prior) -> tuple[Fit, np.ndarray]:
-    """Return the first fit as it is in the blend, and the factor of each part."""
-    fit, design, weights, _ = first
-    assert design is not None
-    rows, classes = design.cells()
-    held = np.flatnonzero(np.isin(rows, min((part.rows for part in parts), key=len)))
-    if not len(held):
-        return fit, np.zeros(len(parts))
-    loss, rows, classes = design.loss.at(held), rows[held], np.broadcast_to(classes, design.terms[:, 0].shape)[:, held]
-    counts_part = loss.scores(design.terms[:, :, held], weights) - loss.scores(
-        design.terms[:, :, held], Weights(0 * weights.terms, 0 * weights.offsets)
-    )
-    terms = np.stack([counts_part, *(part.scores[part.rows.searchsorted(rows), classes] for part in parts)], axis=1)
-    centre = Weights(
-        np.array([[prior.counts_factor], *([part.usual_factor] for part in parts)]).repeat(len(terms), 1),
-        0 * weights.offsets,
-    )
-    factors, offsets = fitted_weights(
-        terms, loss, centre, Limits.of(len(parts) + 1, prior.penalty), centre, prior.offset_penalty
-    )
-    fit = fit.scaled(float(factors[0, 0]))
-    fit.offsets[design.classes] += offsets
-    return fit, factors[1:, 0]
+    fit = Fit(base.blended(float(blend.weights[0, 0]), blend.offsets))
+    factors = blend.weights[1:, 0]
+    for proposal, factor in zip(proposals, factors, strict=True):
+        if factor > 0:
+            fit = proposal.add_to(fit, factor)
+    return fit, factors
 
 
-def _spread(scores: np.ndarray, basis: CountTables) -> float:
-    """Return the standard deviation over the rows of a label's log odds, or of those between two classes."""
-    if basis.schema.several_labels:
-        return float(np.sqrt(scores[:, 1:].var(axis=0).mean()))
-    return float(np.sqrt(2 * (scores - scores.mean(axis=0)).var(axis=1, ddof=1).mean()))
-
-
-def first_fits(basis: CountTables, drawn: Sample) -> tuple[list[Fit], Observations]:
-    """Return the default fit and then, if the schema asks for them, one with trees; and the weights' sample."""
-    if drawn.nbytes > _LARGE_SAMPLE_BYTES:  # then the pass has freed some hundreds of megabytes
+def first_fits(tables: CountTables, sample: Sample) -> tuple[list[Fit], EncodedSample]:
+    """Train from scratch. Return the default fit and then, under --boost, the boosted one; and the encoded sample."""
+    if sample.nbytes > _LARGE_SAMPLE_BYTES:
         release_free_memory()
-    sample = Observations(basis, drawn.usual_part())
-    fitting, held_share = Fitting(sample), 1 / 4 if len(sample.labels) <= _MANY_ROWS else 1 / 7
-    has_margins = fitting.texts and sample.weights.sum() / sample.unit >= _FEWEST_ROWS
-    jobs: list[Callable[[], Any]] = [
-        fitting.result,
-        lambda: Margins(sample, fitting.texts, sample.lots < held_share) if has_margins else None,
-    ]
-    first, margins = each(call, jobs, work=100 * len(drawn.bag.ids) if has_margins else 0)
-    fits = [first.fit] * (1 + basis.schema.boosted)
-    if first.design is None or first.design.n_rows < _FEWEST_ROWS:
-        return fits, sample
-    parts = [Part(margins.held_rows, margins.scores, 1.5)] if margins else []
-    if margins:
-        fit, [factor] = _blend(first, parts, _WITH_MARGINS)
-        fits = [margins.added_to(fit, factor)] * len(fits)
-    if not (basis.schema.boosted and sample.cells):
-        return fits, sample
-    large = sample if len(drawn.hashes) == len(sample.labels) else Observations(basis, drawn)
-    booster = Booster(large, large.lots < held_share)
-    if booster.trees:
-        _, rows, positions = np.intersect1d(
-            row_keys(sample.drawn), row_keys(large.drawn)[booster.held_rows], return_indices=True
-        )
-        order = np.argsort(rows)
-        fit, factors = _blend(first, [*parts, Part(rows[order], booster.scores[positions[order]], 0.65)], _WITH_TREES)
-        if factors[-1] > 0:
-            trees = booster.trees._replace(values=booster.trees.values * np.float32(factors[-1]))
-            size = factors[-1] * _spread(booster.scores, basis)
-            fits[1] = replace(
-                margins.added_to(fit, factors[0]) if margins else fit, trees=trees, trees_size=float(size)
-            )
-    return fits, sample
+    data = TrainingData(tables, sample)
+    can_blend = data.sample.effective_size >= _MIN_ROWS_TO_BLEND
+    learners = [learner for learner in LEARNERS if can_blend and learner.applies_to(tables)]
+
+    jobs: list[Callable[[], Any]] = [partial(BASE_LEARNER.propose, data)]
+    jobs += [partial(learner.propose, data) for learner in learners if not learner.needs_boost]
+    base, *results = each(call, jobs, work=100 * len(sample.bag.ids) if len(jobs) > 1 else 0)
+    proposals = [proposal for proposal in results if proposal]
+    default_fit, _ = _blend(base, proposals)
+    if not tables.schema.boosted:
+        return [default_fit], data.sample
+
+    results = [learner.propose(data) for learner in learners if learner.needs_boost]  # each uses every core
+    boost_proposals = [proposal for proposal in results if proposal]
+    if not boost_proposals:
+        return [default_fit, default_fit], data.sample
+    boosted_fit, factors = _blend(base, [*proposals, *boost_proposals])
+    boosting_helps = factors[len(proposals) :].any()
+    return [default_fit, boosted_fit if boosting_helps else default_fit], data.sample

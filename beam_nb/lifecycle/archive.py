@@ -18,7 +18,7 @@ from beam_nb.counts.moments import Moments
 from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError, printable
 from beam_nb.learn.count_tables import CountTables
-from beam_nb.learn.fitted.arrays import arrays_of, fit_of
+from beam_nb.learn.learners import read_fit
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle import sample_arrays
 from beam_nb.lifecycle.counted_rows import CountedRows
@@ -32,7 +32,8 @@ from beam_nb.schema import Schema
 
 FORMAT_VERSION = 3
 _MANIFEST = "manifest.json"
-_FIT, _SAMPLE = "fit/", "sample/"
+_FIT = "fit/"
+_SAMPLE = "sample/"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, EOFError, RuntimeError, OSError)
 _ENTRY_NAMES = {"classes": "classes", "counts": "counts", "packed_sums": "sums", "slack": "slack"}
 
@@ -64,10 +65,10 @@ def write(model: ModelState, file: BinaryIO) -> None:
     for prefix, entries in (("entry", totals.entries), ("bucket", totals.histograms.entries)):
         arrays |= {f"{prefix}_{_ENTRY_NAMES[field]}": array for field, array in entries.arrays.items()}
     if model.fit:
-        arrays |= {f"{_FIT}{name}": array for name, array in arrays_of(model.fit).items()}
+        arrays |= {f"{_FIT}{name}": array for name, array in model.fit.arrays().items()}
     if model.sample:
         arrays |= {
-            f"{_SAMPLE}{name}": array for name, array in sample_arrays.arrays_of(model.sample, totals.labels).items()
+            f"{_SAMPLE}{name}": array for name, array in sample_arrays.write_sample(model.sample, totals.labels).items()
         }
     manifest["members"] = list(arrays)
     with zipfile.ZipFile(file, "w") as archive:  # members carry no date, so equal models are equal files
@@ -79,7 +80,7 @@ def write(model: ModelState, file: BinaryIO) -> None:
                 member.write(array.reshape(-1).view(np.uint8).data)
 
 
-def _fits(entries: Entries, size: int, classes: int) -> bool:
+def _are_sound(entries: Entries, size: int, classes: int) -> bool:
     return (
         all(array.shape == (size,) for array in entries.arrays.values())
         and entries.classes.dtype.kind == entries.counts.dtype.kind == "u"
@@ -88,36 +89,45 @@ def _fits(entries: Entries, size: int, classes: int) -> bool:
     )
 
 
-def _check(totals: Totals, schema: Schema) -> None:
+def _check_totals(totals: Totals, schema: Schema) -> None:
     """The kernels trust these sizes and ranges, so a damaged file must not get past here."""
-    terms, classes, histograms = totals.tokens, len(totals.labels), totals.histograms
-    whole = (terms.data, terms.sizes, terms.features, totals.entries_per_token, histograms.keys, histograms.shifts)
+    tokens = totals.tokens
+    classes = len(totals.labels)
+    histograms = totals.histograms
+    unsigned_arrays = (
+        tokens.data,
+        tokens.sizes,
+        tokens.features,
+        totals.entries_per_token,
+        histograms.keys,
+        histograms.shifts,
+    )
     if not (
-        all(array.dtype.kind == "u" and array.ndim == 1 for array in whole)
-        and terms.data.itemsize == 1
+        all(array.dtype.kind == "u" and array.ndim == 1 for array in unsigned_arrays)
+        and tokens.data.itemsize == 1
         and totals.rows.cells.shape == (classes, FIELDS)
         and totals.moments.cells.shape == (classes, len(schema.numbers), FIELDS)
         and totals.rows.cells.dtype == totals.moments.cells.dtype == np.float64
         and classes > 0
         and (totals.rows.weight > 0).all()
-        and len(terms) == len(terms.features) == len(totals.entries_per_token)
-        and terms.sizes.max(initial=0) <= len(terms.data) == terms.sizes.sum()
-        and terms.features.max(initial=0) < len(schema.features)
+        and len(tokens) == len(tokens.features) == len(totals.entries_per_token)
+        and tokens.sizes.max(initial=0) <= len(tokens.data) == tokens.sizes.sum()
+        and tokens.features.max(initial=0) < len(schema.features)
         and totals.entries_per_token.max(initial=0) <= classes
-        and _fits(totals.entries, int(totals.entries_per_token.sum()), classes)
-        and _fits(histograms.entries, len(histograms.keys), classes)
+        and _are_sound(totals.entries, int(totals.entries_per_token.sum()), classes)
+        and _are_sound(histograms.entries, len(histograms.keys), classes)
         and len(histograms.shifts) == len(schema.numbers)
     ):
         raise ValueError("its arrays do not fit together")
 
 
 def _history_of_format_1(batches: dict[str, str], totals: Totals) -> History:
-    """Format 1 knew every input by a digest of its sums, which gives forgotten rows away. Then none is kept."""
+    """Format 1 knew each input by a digest of its sums. If rows were forgotten, those could reveal them, and go."""
     return History.of_batch(totals) if "forgotten" in batches.values() else History(batches=frozenset(batches))
 
 
 def _settings_of_format_2(settings: Settings, schema: Schema) -> Settings:
-    """In format 2, one label's threshold kept rows from falling back on any label. So give the others theirs."""
+    """In format 2, a threshold on one label stopped rows from falling back on any label. Keep that meaning."""
     decision = settings.decision
     if not (schema.several_labels and decision.wanted):
         return settings
@@ -125,66 +135,92 @@ def _settings_of_format_2(settings: Settings, schema: Schema) -> Settings:
     return replace(settings, decision=replace(decision, thresholds=(*decision.thresholds, *others, (None, 0.5))))
 
 
-def _read(archive: zipfile.ZipFile, make: type[AnyModel]) -> AnyModel:
+class _Members:
+    """The arrays of an archive whose names start with `prefix`. Reading one takes it off the list of `unread` ones."""
+
+    def __init__(self, archive: zipfile.ZipFile, unread: list[str], prefix: str = "") -> None:
+        self._archive = archive
+        self._unread = unread
+        self._prefix = prefix
+        self._names = {name.removeprefix(prefix) for name in unread if name.startswith(prefix)}
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        self._unread.remove(self._prefix + name)
+        with self._archive.open(f"{self._prefix}{name}.npy") as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _read_entries(arrays: _Members, prefix: str) -> Entries:
+    names = {field: f"{prefix}_{name}" for field, name in _ENTRY_NAMES.items()}
+    return Entries(**{field: arrays[name] for field, name in names.items() if name in arrays})
+
+
+def _read_totals(arrays: _Members, labels: list[str]) -> Totals:
+    return Totals(
+        tuple(labels),
+        Moments(arrays["rows"]),
+        Moments(arrays["moments"]),
+        TokenList(arrays["term_bytes"], arrays["term_sizes"], arrays["term_features"]),
+        arrays["term_entries"],
+        _read_entries(arrays, "entry"),
+        Histograms(arrays["bucket_keys"], _read_entries(arrays, "bucket"), arrays["bucket_shifts"]),
+    )
+
+
+def _read_history(arrays: _Members, manifest: dict[str, Any], totals: Totals) -> History:
+    if manifest["version"] == 1:
+        return _history_of_format_1(manifest["batches"], totals)
+    files = tuple(map(FileRecord._make, arrays["files"].tolist()))
+    requests = {salt: frozenset(hashes) for salt, hashes in manifest["requests"].items()}
+    return History(files, frozenset(manifest["batches"]), requests)
+
+
+def _read(archive: zipfile.ZipFile, model_class: type[AnyModel]) -> AnyModel:
     if sum(member.file_size for member in archive.infolist()) > 1.1 * limits.MODEL_BYTES:
         raise InputError(f"it is larger than the limit of {limits.MODEL_BYTES >> 30} GB.")
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["version"] > FORMAT_VERSION:
         raise InputError(f"its format is version {manifest['version']}, from a later beam-nb. Upgrade to open it.")
-
     unread = [name.removesuffix(".npy") for name in archive.namelist() if name != _MANIFEST]
     if sorted(unread) != sorted(manifest.get("members", unread)):
         raise ValueError("it has other members than its manifest lists")
 
-    def array(name: str) -> Any:
-        unread.remove(name)
-        with archive.open(f"{name}.npy") as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
-
-    def entries(prefix: str) -> Entries:
-        names = {field: f"{prefix}_{name}" for field, name in _ENTRY_NAMES.items()}
-        return Entries(**{field: array(name) for field, name in names.items() if f"{name}.npy" in archive.namelist()})
-
+    arrays = _Members(archive, unread)
     schema = Schema.from_json(manifest["schema"])
-    totals = Totals(
-        tuple(manifest["labels"]),
-        Moments(array("rows")),
-        Moments(array("moments")),
-        TokenList(array("term_bytes"), array("term_sizes"), array("term_features")),
-        array("term_entries"),
-        entries("entry"),
-        Histograms(array("bucket_keys"), entries("bucket"), array("bucket_shifts")),
-    )
-    _check(totals, schema)
-    if manifest["version"] == 1:
-        history = _history_of_format_1(manifest["batches"], totals)
-    else:
-        requests = {salt: frozenset(hashes) for salt, hashes in manifest["requests"].items()}
-        history = History(
-            tuple(map(FileRecord._make, array("files").tolist())), frozenset(manifest["batches"]), requests
-        )
-    counts, settings = CountedRows(schema, totals, manifest["rows"], history), Settings.from_json(manifest["settings"])
+    totals = _read_totals(arrays, manifest["labels"])
+    _check_totals(totals, schema)
+    counts = CountedRows(schema, totals, manifest["rows"], _read_history(arrays, manifest, totals))
+    settings = Settings.from_json(manifest["settings"])
     if manifest["version"] == 2:
         settings = _settings_of_format_2(settings, schema)
-    fit = basis = None
+
+    fit = tables = None
     if schema.fitted:
-        if not (names := [name.removeprefix(_FIT) for name in unread if name.startswith(_FIT)]):
+        fit_arrays = _Members(archive, unread, _FIT)
+        if not fit_arrays:
             raise ValueError("it has lost its weights")
-        basis = CountTables(schema, totals, settings.min_count)
-        fit = fit_of(lambda name: array(_FIT + name), names, basis)
-    if names := [name.removeprefix(_SAMPLE) for name in unread if name.startswith(_SAMPLE)]:
-        counts.sample = sample_arrays.sample_of(lambda name: array(_SAMPLE + name), names, counts)
+        tables = CountTables(schema, totals, settings.min_count)
+        fit = read_fit(fit_arrays, tables)
+    if kept_sample := _Members(archive, unread, _SAMPLE):
+        counts.sample = sample_arrays.read_sample(kept_sample, counts)
     if unread:
         raise ValueError(f"it has the unknown member {unread[0]}")
-    model = make(counts, settings, fit, basis)
+    model = model_class(counts, settings, fit, tables)
     model.record = Record(**manifest.get("made", {}))
     return model
 
 
-def read(file: BinaryIO, name: str, make: type[AnyModel]) -> AnyModel:
+def read(file: BinaryIO, name: str, model_class: type[AnyModel]) -> AnyModel:
+    """Read a model from an open file, which errors call `name`."""
     try:
         with zipfile.ZipFile(file) as archive:
-            return _read(archive, make)
+            return _read(archive, model_class)
     except InputError as error:
         raise InputError(f"{printable(name)}: {error}") from error
     except _DAMAGE as error:

@@ -1,18 +1,21 @@
-"""Update, merge and forget. The command line, Model and the estimator all change a model through these."""
+"""Update, merge and forget. The command line, Model and the estimator all change a model through these.
+
+The counts are added or subtracted exactly. A model that keeps its sample is then fitted again, which equals retraining.
+In any other fitted model, each learner approximates the change; see learn/fit.py.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import wraps
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Generic, NamedTuple
 
 from beam_nb.counts.algebra import added, check_labels_held, rearranged, subtracted
-from beam_nb.errors import InputError, quoted, quoted_list, warn
+from beam_nb.counts.totals import Totals
+from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.learn.count_tables import CountTables
-from beam_nb.learn.fit import Fit
-from beam_nb.learn.fitted.changing import Move, are_contrary, averaged, without_rows
-from beam_nb.learn.fitted.fitting import Fitting
-from beam_nb.learn.sample.encoded import Observations
+from beam_nb.learn.encoded_sample import EncodedSample
+from beam_nb.learn.fit import Fit, Forgetting, Update
+from beam_nb.learn.remapping import Remapping
 from beam_nb.learn.sample.sample import Sample
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counted_rows import CountedRows
@@ -26,82 +29,42 @@ from beam_nb.read.features.token_list import TokenList
 ADD_AGAIN = "Give --again (in Python, again=True) to add the same rows once more."
 FORGET_AGAIN = "Give --again (in Python, again=True) to take the same rows out once more."
 _NEW_CLASSES = "--new-classes (in Python, new_classes=True)"
-_FEWEST_TO_FIT = 20
-_MOST_GROUPED_SHARE = 2 / 3  # of an update that keeps the weights, where rows come in groups
-_MOST_CONTRARY_SHARE = 0.1  # of the rows that the weights were fitted on
 
 
 class Change(NamedTuple, Generic[AnyModel]):
-    model: AnyModel  # the very same one, if there was nothing new
-    notes: Sequence[str] = ()  # what was passed over
+    model: AnyModel  # the very same object, if there was nothing to change
+    notes: Sequence[str] = ()  # tell the user what was skipped or given up
 
 
-Changing = TypeVar("Changing", bound=Callable[..., Change[Any]])
+def _successor(old: AnyModel, new: AnyModel, notes: Sequence[str] = (), forgets: bool = False) -> Change[AnyModel]:
+    """Carry the record of how a model was made over to the changed model."""
+    new.record = old.record.changed(forgets)
+    return Change(new, notes)
 
 
-def _recorded(forgets: bool) -> Callable[[Changing], Changing]:
-    """Make a function of a model carry that model's record over to the changed one."""
-
-    def decorate(change: Changing) -> Changing:
-        @wraps(change)
-        def recording(model: ModelState, *arguments: Any, **keywords: Any) -> Change[Any]:
-            result = change(model, *arguments, **keywords)
-            if result.model is not model:
-                result.model.record = model.record.changed(forgets)
-            return result
-
-        return cast(Changing, recording)
-
-    return decorate
-
-
-def _sample_for(counts: CountedRows, rows: CountedRows) -> Sample:
-    """Return the sample of some rows, with its columns in the order of other counts."""
+def _aligned_sample(target: CountedRows, rows: CountedRows) -> Sample:
+    """Return the sample of `rows`, with its columns in the order of `target`."""
     assert rows.sample is not None
-    return rows.sample.with_features(*positions(counts, rows))
+    return rows.sample.with_features(*positions(target, rows))
+
+
+def _aligned_totals(target: CountedRows, rows: CountedRows) -> Totals:
+    """Return the totals of `rows`, with their columns in the order of `target`."""
+    return rearranged(rows.totals, *positions(target, rows))
 
 
 def _sum(first: CountedRows, second: CountedRows, history: History) -> CountedRows:
-    totals = added([first.totals, rearranged(second.totals, *positions(first, second))])
+    totals = added([first.totals, _aligned_totals(first, second)])
     rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
-    sample = Sample.total([first.sample, _sample_for(first, second)]) if first.sample and second.sample else None
+    sample = Sample.total([first.sample, _aligned_sample(first, second)]) if first.sample and second.sample else None
     return CountedRows(union(first.schema, second.schema), totals, rows, history, sample)
 
 
-def _moved(model: ModelState, counts: CountedRows, basis: CountTables) -> Fit:
-    """Carry a model's fit over to other counts."""
-    assert model.fit is not None
-    return Move(model.basis, basis, positions(counts, model)[0]).fit(model.fit)
-
-
-def _trusted(fit: Fit, basis: CountTables, insist: bool) -> Fit:
-    """Give up weights that were fitted on next to nothing, once the counts of a second class have outgrown them."""
-    counts = basis.totals.rows.count
-    n_others = counts.sum() - counts.max()
-    if basis.schema.several_labels or fit.taught_rows >= _FEWEST_TO_FIT or n_others <= 4 * fit.taught_rows:
-        return fit
-    if n_others >= _FEWEST_TO_FIT:
-        message = (
-            "Hardly any sample has had rows of two classes together, so the weights cannot be fitted. Retrain on all "
-            "the rows, or train with --keep-sample, which makes any change equal retraining."
-        )
-        if not insist:
-            raise InputError(message)
-        warn(f"{message} Until then, the weights are cautious ones.")
-    return fit.cautious(basis)
-
-
-def _check_no_trees(*models: ModelState) -> None:
-    if any(model.fit and model.fit.trees for model in models):
-        raise InputError(
-            "Trees cannot take in more rows. Retrain on all the rows, or train with --boost --keep-sample."
-        )
-
-
 def _check_labels(model: CountedRows, rows: CountedRows) -> None:
-    new = sorted(set(rows.labels) - set(model.labels))
-    if model.schema.several_labels and (unsplit := unsplit_labels(new, model.labels)):
-        raise InputError(f"{unsplit} If it is one new label, give {_NEW_CLASSES}.")
+    """Refuse new labels that are probably known ones, spelt or separated in another way."""
+    new_labels = sorted(set(rows.labels) - set(model.labels))
+    if model.schema.several_labels and (problem := unsplit_labels(new_labels, model.labels)):
+        raise InputError(f"{problem} If it is one new label, give {_NEW_CLASSES}.")
     if rows.labels and {label.lower() for label in model.labels}.isdisjoint(label.lower() for label in rows.labels):
         raise InputError(
             f"The model knows none of these labels.\n  the rows have: {quoted_list(rows.labels)}\n"
@@ -110,7 +73,6 @@ def _check_labels(model: CountedRows, rows: CountedRows) -> None:
         )
 
 
-@_recorded(forgets=False)
 def update(
     model: AnyModel,
     rows: CountedRows,
@@ -121,77 +83,79 @@ def update(
     history: History | None = None,
     insist: bool = False,
 ) -> Change[AnyModel]:
-    """Add rows, whose sample moves any fitted weights. `history` replaces the model's own.
+    """Add rows to a model. `history`, if given, replaces the model's own.
 
     With `insist`, new classes for which no weights can be fitted are added all the same.
     """
-    # A model of format 1, or one built in Python, knows its rows only by their sums.
+    # A model of format 1, or one built in Python, knows its inputs only by the digests of their sums.
     if not again and model.history.batches and rows.totals.digest() in model.history.batches:
         return Change(model, [f"These rows were added already. {ADD_AGAIN}"])
     if not new_classes:
         _check_labels(model, rows)
     OddCells.among(rows, model).warn(model)
-    both = _sum(model, rows, (history or model.history).joined(rows.history))
-    if both.sample or not model.fit:
-        return Change(type(model).trained(both, settings)[0])
-    basis = CountTables(both.schema, both.totals, settings.min_count)
-    _check_no_trees(model)
-    before, share = _moved(model, both, basis), rows.row_count / both.row_count
-    if both.schema.group and both.labels == model.labels and share <= _MOST_GROUPED_SHARE:
-        # The new rows' groups may have earlier rows, which could not be left out of the counts for a fit.
-        return Change(type(model)(both, settings, replace(before, unit=before.unit / (1 - share)), basis))
-    sample = Observations(basis, _sample_for(both, rows).usual_part())
-    # A model of one class has learnt no weights to start from.
-    fit = (Fitting(sample, before, share) if len(model.totals.labels) > 1 else Fitting(sample)).result().fit
-    insist |= set(rows.labels) <= set(model.labels)
-    return Change(type(model)(both, settings, _trusted(fit, basis, insist), basis))
+    total = _sum(model, rows, (history or model.history).joined(rows.history))
+    if total.sample or not model.fit:
+        return _successor(model, type(model).trained(total, settings)[0])
+
+    tables = CountTables(total.schema, total.totals, settings.min_count)
+    addition = Update(
+        Remapping(model.tables, tables),
+        new_rows=_aligned_sample(total, rows),
+        share=rows.row_count / total.row_count,
+        insist=insist or set(rows.labels) <= set(model.labels),
+    )
+    return _successor(model, type(model)(total, settings, model.fit.updated(addition), tables))
 
 
 def _share_of_second(first: CountedRows, second: CountedRows) -> float:
-    """Return how much say the second has in the weights. Rows of one class teach none, so their model has none."""
-    first_taught, second_taught = (len(model.totals.labels) > 1 for model in (first, second))
-    return (
-        second.row_count / (first.row_count + second.row_count)
-        if first_taught == second_taught
-        else float(second_taught)
-    )
+    """Return the second model's say in the merged weights: its share of the rows, or none if it has only one class."""
+    first_has_learnt = len(first.totals.labels) > 1
+    second_has_learnt = len(second.totals.labels) > 1
+    if first_has_learnt != second_has_learnt:
+        return float(second_has_learnt)
+    return second.row_count / (first.row_count + second.row_count)
 
 
-@_recorded(forgets=False)
+def _is_later_state(later: History, earlier: History) -> bool:
+    """Tell whether one model has every input of another, and has served at least as many requests to forget."""
+    later_requests, earlier_requests = (sum(map(len, history.requests.values())) for history in (later, earlier))
+    return bool(earlier.inputs()) and earlier.inputs() <= later.inputs() and earlier_requests <= later_requests
+
+
+def _remapped_fit(model: ModelState, total: CountedRows, tables: CountTables) -> Fit:
+    assert model.fit is not None
+    return model.fit.remapped(Remapping(model.tables, tables, positions(total, model)[0]))
+
+
 def merge(
     first: AnyModel, second: ModelState, settings: Settings, *, again: bool, name: str = "the other model"
 ) -> Change[AnyModel]:
-    """Add two models, but no input twice unless `again`. Fitted weights are averaged by rows."""
-    feature_positions = positions(first, second)
-    ours, theirs = first.history.inputs(), second.history.inputs()
-    supersedes = False
-    if ours and theirs and not again:
-        # The one that has served more requests to forget is the later state of the same rows.
-        our_requests, their_requests = (sum(map(len, model.history.requests.values())) for model in (first, second))
-        if theirs <= ours and their_requests <= our_requests:
-            return Change(first, [f"The rows of {name} were added already. {ADD_AGAIN}"])
-        supersedes = ours <= theirs and our_requests <= their_requests
-        if not supersedes and first.history.overlaps(second.history):
-            raise InputError(f"Some of the same rows were added to both models. {ADD_AGAIN}")
+    """Add two models. Unless `again` is true, an input that both have is not counted twice."""
+    positions(first, second)  # refuses models of different columns
+    if not again and _is_later_state(first.history, second.history):
+        return Change(first, [f"The rows of {name} were added already. {ADD_AGAIN}"])
+    supersedes = not again and _is_later_state(second.history, first.history)
+    if not (again or supersedes) and first.history.overlaps(second.history):
+        raise InputError(f"Some of the same rows were added to both models. {ADD_AGAIN}")
     if first.sample and not second.sample:
         raise InputError(
             "Only the first model keeps its sample. Train both with --keep-sample, or drop it with export --to nb."
         )
+
     if supersedes:
-        totals = rearranged(second.totals, *feature_positions)
-        sample = _sample_for(first, second) if first.sample else None
-        both = CountedRows(union(first.schema, second.schema), totals, second.rows, second.history, sample)
+        sample = _aligned_sample(first, second) if first.sample else None
+        schema = union(first.schema, second.schema)
+        total = CountedRows(schema, _aligned_totals(first, second), second.rows, second.history, sample)
     else:
-        both = _sum(first, second, first.history.joined(second.history))
-    if both.sample or not first.fit:
-        return Change(type(first).trained(both, settings)[0])
-    basis = CountTables(both.schema, both.totals, settings.min_count)
-    _check_no_trees(first, second)
-    fit = _moved(second, both, basis)
-    if not supersedes:
-        fit = averaged(basis, _moved(first, both, basis), fit, _share_of_second(first, second))
-        fit = _trusted(fit, basis, insist=False)
-    return Change(type(first)(both, settings, fit, basis))
+        total = _sum(first, second, first.history.joined(second.history))
+    if total.sample or not first.fit:
+        return _successor(first, type(first).trained(total, settings)[0])
+
+    tables = CountTables(total.schema, total.totals, settings.min_count)
+    first_fit = _remapped_fit(first, total, tables)
+    second_fit = _remapped_fit(second, total, tables)
+    fit = second_fit if supersedes else first_fit.merged(second_fit, _share_of_second(first, second), tables)
+    return _successor(first, type(first)(total, settings, fit, tables))
 
 
 def named_request(name: str) -> str:
@@ -199,7 +163,49 @@ def named_request(name: str) -> str:
     return f"batch {name}"
 
 
-@_recorded(forgets=True)
+def _totals_without(model: ModelState, part: CountedRows) -> Totals:
+    """Subtract some rows' totals from a model's. If the model cannot have held them, raise InputError."""
+    schema = model.schema
+
+    def name_of_slot(slot: int) -> str:
+        return f"column {quoted(schema.features[schema.numbers[slot]].name)}"
+
+    def name_of_token(token: TokenList) -> str:
+        feature = schema.features[token.features[0]]
+        value = token.numbers()[0] if feature.column.counts_ids else quoted(token.texts()[0])
+        return f"{value} of column {quoted(feature.name)}"
+
+    theirs = _aligned_totals(model, part)
+    respelt = added([replace(theirs, tokens=spelt_as_in(model, theirs.tokens))])  # adding sorts the tokens again
+    totals = subtracted(model.totals, respelt, name_of_slot, name_of_token)
+    if schema.several_labels:
+        check_labels_held(totals)
+    return totals
+
+
+def _history_without(
+    model: ModelState, part: CountedRows, totals: Totals, requests: Collection[str], digests: Collection[int]
+) -> History:
+    inputs = [record.digest for record in part.history.files] + [-1] * len(part.history.batches)
+    history = model.history.without_files([*inputs, *digests]).with_requests(requests)
+    if history.batches:  # a digest of earlier sums would let anyone with the remaining counts confirm a guessed row
+        history = replace(history, batches=History.of_batch(totals).batches)
+    return history
+
+
+def _sample_without(model: ModelState, part: CountedRows) -> Sample | None:
+    if not model.sample:
+        return None
+    sample = model.sample.without(_aligned_sample(model, part)) if part.sample else None
+    if not sample:
+        with_group = f", with their {quoted(model.schema.group)}" if model.schema.group else ""
+        raise InputError(
+            "The model's sample does not hold these rows as they are given here. Give the rows themselves, as they "
+            f"were added{with_group}. Nothing was changed."
+        )
+    return sample
+
+
 def forget(
     model: AnyModel,
     part: CountedRows,
@@ -209,57 +215,26 @@ def forget(
     requests: Collection[str],
     digests: Collection[int] = (),
 ) -> Change[AnyModel]:
-    """Take the rows of `part` out, with the records of its files and of any further `digests`."""
+    """Take the rows of `part` out of a model, with the records of its files and of the files with these `digests`.
+
+    `requests` name this request, so that repeating it does nothing unless `again` is true.
+    """
     if not again and any(map(model.history.has_served, requests)):
         return Change(model, [f"These rows were forgotten already. {FORGET_AGAIN}"])
-    schema = model.schema
-
-    def name_of_slot(slot: int) -> str:
-        return f"column {quoted(schema.features[schema.numbers[slot]].name)}"
-
-    def name_of_token(term: TokenList) -> str:
-        feature = schema.features[term.features[0]]
-        value = term.numbers()[0] if feature.column.counts_ids else quoted(term.texts()[0])
-        return f"{value} of column {quoted(feature.name)}"
-
-    gone_totals = rearranged(part.totals, *positions(model, part))
-    gone_totals = added([replace(gone_totals, tokens=spelt_as_in(model, gone_totals.tokens))])
-    totals = subtracted(model.totals, gone_totals, name_of_slot, name_of_token)
-    if schema.several_labels:
-        check_labels_held(totals)
-    rows = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))
-    # A renaming or a prior's share would keep the name of a class that is gone.
-    gone = set(model.labels) - set(totals.labels)
-    schema = replace(schema, relabel=tuple(pair for pair in schema.relabel if pair[1] not in gone))
-    inputs = [record.digest for record in part.history.files] + [-1] * len(part.history.batches)
-    history = model.history.without_files([*inputs, *digests]).with_requests(requests)
-    if history.batches:  # beside the counts that are left, a digest of earlier sums would confirm a guess at the rest
-        history = replace(history, batches=History.of_batch(totals).batches)
-    rest, settings = CountedRows(schema, totals, rows, history), settings.without(gone)
-    if model.sample:
-        rest.sample = model.sample.without(_sample_for(model, part)) if part.sample else None
-        if not rest.sample:
-            raise InputError(
-                "The model's sample does not hold these rows as they are given here. Give the rows themselves, as they "
-                f"were added{f', with their {quoted(schema.group)}' if schema.group else ''}. Nothing was changed."
-            )
+    totals = _totals_without(model, part)
+    # A class that is gone must not live on by name, in a renaming, a cost or a prior.
+    lost_classes = set(model.labels) - set(totals.labels)
+    settings = settings.without(lost_classes)
+    schema = replace(model.schema, relabel=tuple(pair for pair in model.schema.relabel if pair[1] not in lost_classes))
+    row_counts = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))
+    history = _history_without(model, part, totals, requests, digests)
+    rest = CountedRows(schema, totals, row_counts, history, _sample_without(model, part))
     if (rest.sample and len(rest.sample.hashes)) or not model.fit:
-        return Change(type(model).trained(rest, settings)[0])
-    sample = Observations(model.basis, _sample_for(model, part).usual_part()) if part.sample else None
-    basis = CountTables(schema, totals, settings.min_count)
-    fit, notes = Move(model.basis, basis).fit(without_rows(model.basis, model.fit, sample)), []
-    if sample and part.row_count >= _FEWEST_TO_FIT and are_contrary(sample):
-        fit = replace(fit, contrary_rows=fit.contrary_rows + part.row_count)
-    if model.fit.trees:  # and the weights that are left were only a part of the blend
-        fit, rest.schema = fit.cautious(basis), replace(schema, boosted=False)
-        notes.append(
-            "The trees hold something of these rows, so they are dropped, and the weights are cautious ones. Retrain "
-            "to fit both anew; with --keep-sample, forget does that by itself."
-        )
-    elif fit.contrary_rows > _MOST_CONTRARY_SHARE * (fit.contrary_rows + rest.row_count):
-        fit = fit.cautious(basis)
-        notes.append(
-            "The forgotten rows were at odds with the others, so the weights that they helped to fit are replaced by "
-            "cautious ones. Retrain to fit them anew; with --keep-sample, forget does that by itself."
-        )
-    return Change(type(model)(rest, settings, fit, basis), notes)
+        return _successor(model, type(model).trained(rest, settings)[0], forgets=True)
+
+    tables = CountTables(schema, totals, settings.min_count)
+    sample = EncodedSample(model.tables, _aligned_sample(model, part).usual_part()) if part.sample else None
+    fit, notes = model.fit.without_rows(Forgetting(Remapping(model.tables, tables), sample, part.row_count))
+    if len(fit.parts) < len(model.fit.parts):  # what --boost added was dropped
+        rest.schema = replace(schema, boosted=False)
+    return _successor(model, type(model)(rest, settings, fit, tables), notes, forgets=True)

@@ -1,23 +1,22 @@
 """A kept sample as named arrays, for the model file."""
 
-from collections.abc import Callable, Collection
-
 import numpy as np
 
+from beam_nb.learn.learner import StoredArrays
 from beam_nb.learn.sample.sample import Sample
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.read.features.batch import Bag
 from beam_nb.read.features.token_list import TokenList, narrowed
 
 
-def arrays_of(sample: Sample, labels: tuple[str, ...]) -> dict[str, np.ndarray]:
+def write_sample(sample: Sample, labels: tuple[str, ...]) -> dict[str, np.ndarray]:
     return {
         "classes": np.searchsorted(np.array(labels, object), np.array(sample.label_names, object)),
         "limits": sample.limits,
         "hashes": sample.hashes,
         "labels": narrowed(sample.labels),
         "copies": narrowed(sample.copies),
-        "weights": sample.weights,
+        "weights": sample.row_weights,
         "numbers": sample.numbers,
         "lengths": narrowed(np.diff(sample.bag.offsets)),
         "ids": narrowed(sample.bag.ids),
@@ -27,34 +26,34 @@ def arrays_of(sample: Sample, labels: tuple[str, ...]) -> dict[str, np.ndarray]:
     } | ({} if sample.bag.values is None else {"values": sample.bag.values})
 
 
-def sample_of(array: Callable[[str], np.ndarray], names: Collection[str], counts: CountedRows) -> Sample:
-    """Raise ValueError unless it has the sizes and ranges that the kernels trust."""
+def read_sample(arrays: StoredArrays, counts: CountedRows) -> Sample:
+    """Undo `write_sample`. Raise ValueError unless the arrays have the sizes and ranges that the kernels trust."""
 
-    def whole(name: str, kind: type) -> np.ndarray:
-        return array(name).astype(np.uint64, casting="safe").astype(kind)
+    def integers(name: str, dtype: type) -> np.ndarray:
+        return arrays[name].astype(np.uint64, casting="safe").astype(dtype)
 
-    starts = np.append(0, np.cumsum(whole("lengths", np.uint32), dtype=np.int64))
-    bag = Bag(starts, whole("ids", np.int32), array("values").astype(float) if "values" in names else None)
-    tokens = TokenList(array("term_bytes"), whole("term_sizes", np.uint32), whole("term_features", np.uint32))
+    offsets = np.append(0, np.cumsum(integers("lengths", np.uint32), dtype=np.int64))
+    bag = Bag(offsets, integers("ids", np.int32), arrays["values"].astype(float) if "values" in arrays else None)
+    tokens = TokenList(arrays["term_bytes"], integers("term_sizes", np.uint32), integers("term_features", np.uint32))
     sample = Sample(
-        tuple(counts.totals.labels[number] for number in array("classes").tolist()),
-        whole("limits", np.uint64),
-        whole("hashes", np.uint64),
-        whole("labels", np.int32),
-        whole("copies", np.int64),
-        array("weights").astype(float),
-        np.ascontiguousarray(array("numbers"), float),
+        tuple(counts.totals.labels[number] for number in arrays["classes"].tolist()),
+        integers("limits", np.uint64),
+        integers("hashes", np.uint64),
+        integers("labels", np.int32),
+        integers("copies", np.int64),
+        arrays["weights"].astype(float),
+        np.ascontiguousarray(arrays["numbers"], float),
         bag,
         tokens,
         is_large=counts.schema.boosted,
     )
-    n_rows = len(starts) - 1
+    n_rows = len(offsets) - 1
     if not (
-        {part.shape for part in (sample.hashes, sample.labels, sample.copies, sample.weights)} == {(n_rows,)}
+        {part.shape for part in (sample.hashes, sample.labels, sample.copies, sample.row_weights)} == {(n_rows,)}
         and sample.numbers.shape == (n_rows, len(counts.schema.numbers))
         and sample.limits.shape == (len(sample.label_names),)
         and ((sample.labels >= 0) & (sample.labels < len(sample.limits))).all()
-        and {part.shape for part in bag[1:] if part is not None} == {(starts[-1],)}
+        and {part.shape for part in bag[1:] if part is not None} == {(offsets[-1],)}
         and ((bag.ids >= 0) & (bag.ids < len(tokens))).all()
         and tokens.data.dtype == np.uint8
         and tokens.data.shape == (tokens.sizes.sum(),)

@@ -13,11 +13,13 @@ from beam_nb.errors import InputError
 from beam_nb.judge.report.insight import pairs_of
 from beam_nb.learn.compiling import compile_fitted
 from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import Fit
 from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smoothed
-from beam_nb.learn.sample.encoded import Observations
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.training import first_fits
+from beam_nb.learn.trees.learner import tree_count
+from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.record import Record
 from beam_nb.lifecycle.spreads import Spreads
@@ -28,7 +30,7 @@ from beam_nb.score.index import TokenIndex
 from beam_nb.score.model import AdditiveModel
 from beam_nb.score.term import Term
 
-_STRAY_SHARE = 0.01  # so few empty lists do not show that a row may have no label
+_MAX_STRAY_EMPTY_SHARE = 0.01  # this few empty lists of labels are taken for slips, not for rows that have no label
 
 
 def check_settings(counts: CountedRows, settings: Settings) -> Settings:
@@ -43,17 +45,17 @@ def check_settings(counts: CountedRows, settings: Settings) -> Settings:
 
 def rows_have_labels(rows: Mapping[str, int]) -> bool:
     """Tell whether every row should get a label, where a row may have several."""
-    return rows.get(EMPTY_LISTS, 0) <= _STRAY_SHARE * rows.get("used", 0)
+    return rows.get(EMPTY_LISTS, 0) <= _MAX_STRAY_EMPTY_SHARE * rows.get("used", 0)
 
 
 class ModelState(CountedRows):
-    """Files and changes work on this, and Model adds the public methods. It has a `fit` unless it is plain.
+    """A model's counts, settings and fit. The model file and the changes work on this; Model adds the public methods.
 
-    A `basis` that is given only spares working it out again.
+    It has a `fit` unless it is plain. `tables` follow from the counts, and may be given to save computing them again.
     """
 
     def __init__(
-        self, counts: CountedRows, settings: Settings, fit: Fit | None = None, basis: CountTables | None = None
+        self, counts: CountedRows, settings: Settings, fit: Fit | None = None, tables: CountTables | None = None
     ) -> None:
         super().__init__(
             counts.schema, counts.totals, counts.rows, counts.history, counts.sample if settings.keep_sample else None
@@ -62,23 +64,23 @@ class ModelState(CountedRows):
         self.settings = check_settings(self, settings)
         self.fit = fit
         self.record = Record.of_today()
-        if basis:
-            self.basis = basis
+        if tables:
+            self.tables = tables
         self.token = uuid.uuid4().hex  # tells copies of one model from another model
         self.created_at = time.time()  # of several in one side input, the latest is used
         self._threads = threading.local()
 
     @classmethod
-    def trained(cls, rows: CountedRows, settings: Settings) -> tuple[Self, Observations | None]:
-        """Return the model of some rows, and any sample that its weights were fitted on."""
+    def trained(cls, rows: CountedRows, settings: Settings) -> tuple[Self, EncodedSample | None]:
+        """Train a model on some counted rows. Return it with the sample that it was fitted on, if it is not plain."""
         check_settings(rows, settings)
         if not rows.sample:
             return cls(rows, settings), None
         fits, sample = first_fits(CountTables(rows.schema, rows.totals, settings.min_count), rows.sample)
-        return cls(rows, settings, fits[-1], sample.basis), sample
+        return cls(rows, settings, fits[-1], sample.tables), sample
 
     @cached_property
-    def basis(self) -> CountTables:
+    def tables(self) -> CountTables:
         return CountTables(self.schema, self.totals, self.settings.min_count)
 
     @cached_property
@@ -86,23 +88,24 @@ class ModelState(CountedRows):
         return number_factors(self.schema, self.totals, self.settings.numbers)
 
     def plain_numbers(self) -> list[Term]:
-        """Return the plain model's terms of the number columns, which is cheaper than the whole of it."""
+        """Return the plain model's terms for the number columns, without compiling its other terms."""
         return smoothed(self._number_factors, self.settings.alpha)[0]
 
     def plain(self) -> AdditiveModel:
-        """Return the model of the counts alone, in which each column says what it would without the others."""
+        """Return the plain model of the same counts, which shows what each column says by itself."""
         return compile_plain(self.schema, self.totals, self.settings, self._number_factors)
 
     @cached_property
     def additive(self) -> AdditiveModel:
+        """The model in the form that scores rows."""
         if not self.fit:
             return self.plain()
-        return compile_fitted(self.basis, self.fit, self.settings, rows_have_labels(self.rows))
+        return compile_fitted(self.tables, self.fit, self.settings, rows_have_labels(self.rows))
 
     @property
     def index(self) -> TokenIndex:
-        """That of `additive`, which a fitted model has without being compiled."""
-        return self.basis.index if self.fit else self.additive.index
+        """The index of the model's tokens. A fitted model has it without being compiled."""
+        return self.tables.index if self.fit else self.additive.index
 
     @cached_property
     def spreads(self) -> Spreads:
@@ -123,35 +126,42 @@ class ModelState(CountedRows):
         """Return the model as it is handed over, without any training row."""
         if not self.sample:
             return self
-        other = type(self)(self, replace(self.settings, keep_sample=False), self.fit, self.basis)
+        other = type(self)(self, replace(self.settings, keep_sample=False), self.fit, self.tables)
         other.record = self.record
         other.token, other.created_at = f"{self.token} without its sample", self.created_at
         return other
 
-    def summary(self) -> dict[str, Any]:
-        """Describe the rows, classes and columns, as `train --json` prints them."""
+    def _column_summaries(self) -> list[dict[str, Any]]:
+        """Describe each input column by its family, or by the reason why it is ignored."""
         families = [
             None if feature.column.kind == "number" else feature.column.family for feature in self.schema.features
         ]
-        for term in self.plain_numbers():
+        for term in self.plain_numbers():  # a constant number column has no term, and so no family
             for feature in term.features:
                 families[feature] = term.form
-        rest = iter(families)
-        columns = []
+        remaining_families = iter(families)
+        summaries = []
         for column in self.schema.columns:
-            if column.kind in FEATURE_KINDS and (names := sorted(set(filter(None, islice(rest, column.width or 1))))):
+            is_feature = column.kind in FEATURE_KINDS
+            n_features = (column.width or 1) if is_feature else 0
+            names = sorted({family for family in islice(remaining_families, n_features) if family})
+            if names:
                 width = {"width": column.width} if column.width else {}
-                columns.append({"name": column.name, "family": "+".join(names), "kind": column.kind, **width})
-            elif column.kind in (*FEATURE_KINDS, "id", "ignored"):
-                note = "constant or empty" if column.kind in FEATURE_KINDS or not column.note else column.note
-                columns.append({"name": column.name, "family": "ignore", "note": note})
+                summaries.append({"name": column.name, "family": "+".join(names), "kind": column.kind, **width})
+            elif is_feature or column.kind in ("id", "ignored"):
+                note = column.note if column.note and not is_feature else "constant or empty"
+                summaries.append({"name": column.name, "family": "ignore", "note": note})
+        return summaries
+
+    def summary(self) -> dict[str, Any]:
+        """Describe the rows, classes and columns, as `train --json` prints them."""
         return {
             "rows": self.rows,
             "classes": self.class_counts,
             "target": self.schema.named("target"),
-            "columns": columns,
+            "columns": self._column_summaries(),
             "fitted": self.schema.fitted,
-            "trees": len(self.fit.trees.splits) if self.fit and self.fit.trees else 0,
+            "trees": tree_count(self.fit),
             "group": self.schema.group or None,
             "sample_rows": len(self.sample.hashes) if self.sample else 0,
             "several_labels": self.schema.several_labels,
@@ -161,7 +171,9 @@ class ModelState(CountedRows):
         """Return the summary and, for a fitted model, its pairs of columns."""
         report = self.summary()
         if self.fit:  # compiling is put off unless there are pairs to describe
-            report["pairs"] = [figures for _, figures in pairs_of(self.additive)] if self.fit.pairs else []
+            report["pairs"] = (
+                [figures for _, figures in pairs_of(self.additive)] if parameters_of(self.fit).pairs else []
+            )
         return report
 
 

@@ -16,32 +16,33 @@ from beam_nb.score.index import TokenIndex, Tokens
 from beam_nb.score.kernels._forest import add_trees, binned, path_changes
 from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer
 
-LEAVES = 256
-NO_CUT = 255
+# Part of the model format, and fixed in the kernels too.
+DEPTH = 8
+LEAVES = 2**DEPTH
+NO_CUT = 255  # the split of a node that sends every row left
 
 
 class Trees(NamedTuple):
-    """The trees cut inputs, each of which puts the cells of one column in an order. See _forest.pyx for the nodes.
+    """Complete binary trees. They split inputs, each of which maps one column's cells to ordered bins.
 
-    There is an output for each class; but between two classes only for the second.
+    A leaf has an output for each class, except that of two classes only the second has one. kernels/_forest.pyx
+    describes how the nodes are numbered.
     """
 
-    features: np.ndarray  # by input
-    bins: list[np.ndarray]  # by input: the bin of each of its column's own cells
-    splits: np.ndarray  # tree by node
-    values: np.ndarray  # tree by leaf by output
-    support: np.ndarray  # tree by leaf: the sampled rows
+    features: np.ndarray  # (n_inputs,)
+    bins: list[np.ndarray]  # by input: the bin of each of its column's cells
+    splits: np.ndarray  # (n_trees, LEAVES), by node
+    values: np.ndarray  # (n_trees, LEAVES, n_outputs)
+    support: np.ndarray  # (n_trees, LEAVES), the number of sampled rows in each leaf
 
     def node_means(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each node's mean over its leaves as tree by node by output, and its rows as tree by node."""
+        """Return each node's mean leaf value, as (n_trees, n_nodes, n_outputs), and its rows, as (n_trees, n_nodes)."""
         rows = np.concatenate([np.zeros_like(self.support), self.support], axis=1, dtype=float)
         means = np.concatenate([np.zeros_like(self.values), self.values], axis=1, dtype=float)
-        for first in 2 ** np.arange(7, -1, -1):
-            level, left, right = (
-                slice(first, 2 * first),
-                slice(2 * first, 4 * first, 2),
-                slice(2 * first + 1, 4 * first, 2),
-            )
+        for first in 2 ** np.arange(DEPTH)[::-1]:
+            level = slice(first, 2 * first)
+            left = slice(2 * first, 4 * first, 2)
+            right = slice(2 * first + 1, 4 * first, 2)
             rows[:, level] = rows[:, left] + rows[:, right]
             right_share = (rows[:, right] / np.maximum(rows[:, level], 1))[:, :, None]
             means[:, level] = means[:, left] + right_share * (means[:, right] - means[:, left])
@@ -58,7 +59,8 @@ class ForestScorer(TermScorer):
 
     def __init__(self, terms: Sequence["Forest"], index: TokenIndex) -> None:
         [self._term] = terms
-        self._trees, self._reader = self._term.trees, ColumnReader(self._term.columns, index)
+        self._trees = self._term.trees
+        self._reader = ColumnReader(self._term.columns, index)
         self._positions = np.array([self._reader.position_of[feature] for feature in self._trees.features.tolist()])
         self._bin_of_cells = np.concatenate(self._trees.bins), offsets_of(np.array(list(map(len, self._trees.bins))))
         self.constant = -self._trees.mean(self._term.n_classes)
@@ -82,7 +84,8 @@ class ForestScorer(TermScorer):
 
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         """Each split on a row's path gives its column the change in the mean that it makes (Saabas, 2014)."""
-        cells, first = self._reader.cells(rows), np.int32(self._term.n_classes - self._trees.values.shape[2])
+        cells = self._reader.cells(rows)
+        first = np.int32(self._term.n_classes - self._trees.values.shape[2])  # the first class that has an output
         by_input = path_changes(self._bins(cells), self._trees.splits, self._means, best - first, against - first)
         by_column = np.zeros((len(best), len(cells)))
         np.add.at(by_column.T, self._positions, by_input.T)

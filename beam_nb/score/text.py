@@ -51,7 +51,8 @@ class TextScorer(TermScorer):
         self._readers: WeakKeyDictionary[Vocabulary, list[tuple[int, TextReader]]] = WeakKeyDictionary()
 
     def _reader(self, views: TextViews, kernels: dict[str, Any]) -> tuple[int, TextReader]:
-        feature, tables = views.words.feature, [kernels.get(view) for view in (WORDS, WORD_PAIRS, GRAMS)]
+        feature = views.words.feature
+        tables = [kernels.get(view) for view in (WORDS, WORD_PAIRS, GRAMS)]
         return feature, TextReader(views, tables, *self._index.lookup, self._index.firsts[feature])
 
     def _sequences(self, feature: int, rows: BatchRows) -> Sequences:
@@ -66,17 +67,18 @@ class TextScorer(TermScorer):
         if (readers := self._readers.get(batch.vocabulary)) is None:
             readers = self._readers[batch.vocabulary] = [self._reader(*text) for text in self._texts]
         for feature, reader in readers:
-            starts, ids, _ = batch.texts[feature][1]
-            reader.add(batch.vocabulary, starts, ids, rows.positions, out)
+            offsets, ids, _ = batch.texts[feature][1]
+            reader.add(batch.vocabulary, offsets, ids, rows.positions, out)
 
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
-        """A word's grams count towards it. A gram of several words goes to the first."""
+        """Credit each word with its own score and its grams'. A gram that several words have goes to the first."""
         for views, kernels in self._texts:
             sequences = self._sequences(views.words.feature, rows)
-            bag, describe = sequences.bag, partial(_describe, views.words.feature, sequences)
+            bag = sequences.bag
+            describe = partial(_describe, views.words.feature, sequences)
             by_word = np.zeros(len(bag.ids))
-            for view, tokens, origins in views.of(sequences):
-                row_of_entry = Bag(tokens.offsets, tokens.ids).row_of_entries()
+            for view, tokens, origins, _ in views.tokens_of(sequences):
+                row_of_entry = tokens.row_of_entries()
                 weights = kernels[view].differences(tokens.ids, best[row_of_entry], against[row_of_entry])
                 weights *= views.scales(np.diff(tokens.offsets))[row_of_entry]
                 if view == WORD_PAIRS:
@@ -95,7 +97,7 @@ class Text(Term):
     scorer = TextScorer
 
     views: TextViews
-    support: Callable[[], dict[str, ClassTable]]  # by view. That of word pairs is only the sample's.
+    support: Callable[[], dict[str, ClassTable]]  # the training counts by view; for word pairs, the sample's
     scores_of: Callable[[str], ClassTable]  # of a view. The tables are large, and are not kept beside their kernels.
 
     def scores(self) -> dict[str, ClassTable]:
@@ -106,7 +108,7 @@ class Text(Term):
         return self.scores_of(WORDS).scaled(float(self.views.scales(length)) * len(self.views.names))
 
     def empty_weight(self) -> float:
-        """Return the weight of the sampled rows without a word, whose only pair is that of the two edges."""
+        """Return the row weight of the sampled rows whose text is empty. Their only pair is (start, end)."""
         keys = self.views.pair_keys
         is_known = keys is not None and len(keys) and keys[-1] == EDGE << 32 | EDGE
         return float(self.support()[WORD_PAIRS].totals[-1]) if is_known else 0.0
@@ -117,22 +119,23 @@ class Text(Term):
         return dict(zip(views, kernels, strict=True))
 
     def evidence(self, schema: Schema, rows_per_weight: float) -> Iterator[Evidence]:
-        name, counts = schema.features[self.features[0]].name, self.support()[WORDS].scaled(rows_per_weight)
+        name = schema.features[self.features[0]].name
+        counts = self.support()[WORDS].scaled(rows_per_weight)
         yield Evidence(name, self.form, self.views.words.names, counts, many=True)
 
     def effect(self, evidence: Evidence, link: Link, training: Training) -> Effect:
-        """A word's push is that in a text of the usual length, with its grams and without its pairs."""
+        """A word's effect is measured in a text of the usual length, with its grams and without its pairs."""
         support = self.support()
         lengths = {view: counts.totals.sum() / training.weight for view, counts in support.items()}
         lengths[WORD_PAIRS] = lengths[WORDS] + 1
         scores = {view: table.scaled(float(self.views.scales(lengths[view]))) for view, table in self.scores().items()}
-        classes, words = evidence.counts.classes, evidence.counts.cell_of_entries()
+        classes = evidence.counts.classes
+        words = evidence.counts.cell_of_entries()
         pushes = link.pushes(scores[WORDS], training.shares, classes, words)
         if (known_grams := self.views.grams) is not None:
-            starts, ids, _ = once_in_a_row(
-                *Bag(*grams_of(self.views.words.keys, known_grams, False))[:2], len(known_grams)
-            )
-            grams = Bag(starts, ids).take(words)
+            offsets, ids = grams_of(self.views.words.keys, known_grams, False)
+            offsets, ids, _ = once_in_a_row(offsets, ids, len(known_grams))
+            grams = Bag(offsets, ids).take(words)
             entries = grams.row_of_entries()
             of_grams = link.pushes(scores[GRAMS], training.shares, classes[entries], grams.ids)
             pushes += np.bincount(entries, of_grams, len(pushes))

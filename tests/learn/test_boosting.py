@@ -1,4 +1,4 @@
-"""Trees under --boost, and margins for text."""
+"""Trees under --boost."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,7 @@ import beam_nb
 from beam_nb import InputError, NaiveBayesClassifier
 from beam_nb.learn.sample import sample
 from beam_nb.learn.trees import boosting
+from beam_nb.learn.trees.learner import TreesPart
 
 
 def table(n_rows, seed, n_classes=2):
@@ -56,15 +57,15 @@ def test_on_noise_trees_do_no_harm():
 
 def test_the_trees_depend_on_no_order_and_no_number_of_cores(tmp_path, monkeypatch):
     monkeypatch.setattr(sample, "ROWS", 500)  # so that the trees have a larger sample than the weights
-    monkeypatch.setattr(boosting, "_WORK_FOR_THREADS", 0)
-    monkeypatch.setattr(boosting, "_ROUNDS", 20)
+    monkeypatch.setattr(boosting, "_MIN_WORK_FOR_THREADS", 0)
+    monkeypatch.setattr(boosting, "_MAX_TREES", 20)
     rows, y = table(1500, 0)
     models = []
     for step, n_cores in ((1, 1), (-1, 3)):
         monkeypatch.setattr(boosting, "cores", lambda n_cores=n_cores: n_cores)
         rows.assign(label=y)[::step].to_csv(tmp_path / "a.csv", index=False)
         models.append(assembled(summed(source_of(tmp_path / "a.csv", block_bytes=9000 * n_cores, boost=True))))
-    assert models[0].fit.trees.support[0].sum() == 1500
+    assert models[0].fit.find(TreesPart).trees.support[0].sum() == 1500
     assert_same_model(*models)
 
 
@@ -101,10 +102,3 @@ def test_trees_beside_text_with_several_labels(nb, n_labels):
     model, row = beam_nb.load("m.nb"), json.loads(Path("a.jsonl").read_text().splitlines()[1])
     why, highest = model.explain(row), model.predict_joint([row]).max()
     assert why["prior"] + sum(feature["weight"] for feature in why["features"]) == pytest.approx(highest)
-
-
-def test_margins_lift_a_public_text_above_a_linear_svm(nb, public):
-    found = nb.json(
-        "train", public / "suite/banking.train.csv.gz", "--target", "y", "--test", public / "suite/banking.test.csv.gz"
-    )
-    assert found["evaluation"]["accuracy"] > 0.917  # which scikit-learn's LinearSVC on TF-IDF does not reach

@@ -1,26 +1,25 @@
-"""Each loss's gradient against finite differences, and each left-out term against counting again without the rows."""
+"""Each loss's gradient against finite differences, and each leave-one-out predictor against counting anew."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from beam_nb.learn.fitted.kernels._label_terms import left_out as label_terms_left_out
 from scipy.optimize import approx_fprime
 from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
-from beam_nb.learn.fitted import bins
-from beam_nb.learn.fitted.label_counts import FUNCTIONS, LabelCounts, label_shares
-from beam_nb.learn.fitted.left_out import LeftOut
-from beam_nb.learn.fitted.losses import SigmoidLoss, SoftmaxLoss, Weights
-from beam_nb.learn.fitted.pairs import PairCounts
-from beam_nb.learn.fitted.regression import Limits, Objective, fitted_weights
-from beam_nb.learn.fitted.token_counts import TokenCounts
+from beam_nb.learn.predictors import numbers
+from beam_nb.learn.predictors.labels import FUNCTIONS, LabelCounts, label_shares
+from beam_nb.learn.predictors.left_out import LeftOutCounts
+from beam_nb.learn.predictors.pairs import PairCounts
+from beam_nb.learn.predictors.tokens import SmoothedCounts
+from beam_nb.learn.solver.losses import Coefficients, SigmoidLoss, SoftmaxLoss
+from beam_nb.learn.solver.regression import Objective, Penalties, fit_coefficients
+from beam_nb.read.features.batch import Bag
 from beam_nb.score.axes import Axis, Bins
 from beam_nb.score.tables import ClassTable
-from beam_nb.score.views import TokenRows
 
-N_CLASSES, N_ROWS, N_TERMS = 3, 40, 4
+N_CLASSES, N_ROWS, N_PREDICTORS = 3, 40, 4
 CLASSES = np.arange(N_CLASSES)
 random = np.random.default_rng(0)
 TRUTH = random.integers(N_CLASSES, size=N_ROWS).astype(np.int32)
@@ -53,11 +52,11 @@ def test_the_losses_are_scikit_learns():
 @pytest.mark.parametrize(("loss", "height"), [(SOFTMAX, N_CLASSES), (SIGMOID, N_CLASSES), (IN_ONE_LINE, 1)])
 def test_gradients_match_finite_differences(loss, height, n_earlier):
     rng = np.random.default_rng(1)
-    loss = loss.with_earlier_rows(SCORES[:height], n_earlier) if n_earlier else loss
-    centre = Weights(rng.normal(size=(N_TERMS, 1)).repeat(height, 1), rng.normal(size=N_CLASSES))
-    limits = Limits(rng.uniform(1, 5, N_TERMS), np.array([0, 10.0, 0, 3.0]), np.zeros(N_TERMS, bool))
-    objective = Objective(rng.normal(size=(height, N_TERMS, N_ROWS)), loss, centre, limits)
-    point = objective.packed(centre) + rng.normal(size=len(objective.packed(centre))) / 3
+    loss = loss.with_pseudo_rows(SCORES[:height], n_earlier) if n_earlier else loss
+    centre = Coefficients(rng.normal(size=(N_PREDICTORS, 1)).repeat(height, 1), rng.normal(size=N_CLASSES))
+    penalties = Penalties(rng.uniform(1, 5, N_PREDICTORS), np.array([0, 10.0, 0, 3.0]), np.zeros(N_PREDICTORS, bool))
+    objective = Objective(rng.normal(size=(height, N_PREDICTORS, N_ROWS)), loss, centre, penalties)
+    point = objective.flatten(centre) + rng.normal(size=len(objective.flatten(centre))) / 3
     np.testing.assert_allclose(objective(point)[1], approx_fprime(point, lambda at: objective(at)[0], 1e-7), atol=1e-3)
 
 
@@ -82,64 +81,71 @@ def counted(cells, shape, staying=True):
     return counts
 
 
-@pytest.mark.parametrize("name", bins.NUMBER_TERMS)
-def test_a_numbers_terms(name, monkeypatch, groups):
-    whole = bins.BinCounts(
+@pytest.mark.parametrize("name", numbers.NUMBER_PREDICTORS)
+def test_a_numbers_predictors(name, monkeypatch, groups):
+    whole = numbers.BinCounts(
         Bins(0, 0, np.arange(4.0), (0, 5)), counted(CELLS[:1], [6]), np.array([-2, -1, 0, 1, 2, 0.0])
     )
     class_weights = whole.counts.sum(axis=1)
-    found = whole.left_out(name, class_weights, 1.2, CLASSES, CELLS[0], LeftOut(LEFT_OUT, groups))
+    found = whole.leave_one_out(name, class_weights, 1.2, CLASSES, CELLS[0], LeftOutCounts(LEFT_OUT, groups))
     # The smoother and the variance are documented to stay those of all rows.
-    smoother, (_, variance) = bins.smoother(whole.counts.sum(axis=0), 0.1), whole._gaussian(class_weights, 1.2)
-    monkeypatch.setattr(bins, "smoother", lambda *_: smoother)
-    monkeypatch.setattr(bins.BinCounts, "_gaussian", lambda self, *_: (self.counts @ self.deviations, variance))
+    smoother, (_, variance) = (
+        numbers.smoothing_matrix(whole.counts.sum(axis=0), 0.1),
+        whole._gaussian_statistics(class_weights, 1.2),
+    )
+    monkeypatch.setattr(numbers, "smoothing_matrix", lambda *_: smoother)
+    monkeypatch.setattr(numbers.BinCounts, "_gaussian_statistics", lambda self, *_: (self.counts @ self.z, variance))
     for row in range(N_ROWS):
         rest = replace(whole, counts=counted(CELLS[:1], [6], others(row, groups)))
         np.testing.assert_allclose(
-            found[:, row], rest.term(name, rest.counts.sum(axis=1), 1.2)[:, CELLS[0, row]], atol=1e-12
+            found[:, row], rest.table(name, rest.counts.sum(axis=1), 1.2)[:, CELLS[0, row]], atol=1e-12
         )
 
 
-def test_a_pairs_term(groups):
+def test_a_pairs_predictor(groups):
     axes = (Axis(None, np.arange(6), np.ones(6)),) * 2
-    found = PairCounts(axes, counted(CELLS, [6, 6]), 1.2).left_out(CLASSES, *CELLS, LeftOut(LEFT_OUT, groups))
+    found = PairCounts(axes, counted(CELLS, [6, 6]), 1.2).leave_one_out(
+        CLASSES, *CELLS, LeftOutCounts(LEFT_OUT, groups)
+    )
     for row in range(N_ROWS):
-        expected = PairCounts(axes, counted(CELLS, [6, 6], others(row, groups)), 1.2).term()[:, *CELLS[:, row]]
+        expected = PairCounts(axes, counted(CELLS, [6, 6], others(row, groups)), 1.2).table()[:, *CELLS[:, row]]
         np.testing.assert_allclose(found[:, row], expected, atol=1e-12)
 
 
-ROWS = TokenRows(
+ROWS = Bag(
     np.append(0, np.cumsum((TOKENS > 0).sum(axis=1))), np.nonzero(TOKENS)[1].astype(np.int32), TOKENS[TOKENS > 0]
 )
 
 
-def test_the_terms_of_tokens(groups):
-    whole = TokenCounts.smoothing(ClassTable.of(LEFT_OUT @ TOKENS), 1.0)
-    ratios, votes, _ = whole.left_out(ROWS, TRUTH, WEIGHTS, offsets_of(groups), CLASSES.astype(np.int32))
+def test_the_predictors_of_tokens(groups):
+    whole = SmoothedCounts.from_table(ClassTable.of(LEFT_OUT @ TOKENS), 1.0)
+    ratios, votes, _ = whole.leave_one_out(ROWS, None, TRUTH, WEIGHTS, offsets_of(groups), CLASSES.astype(np.int32))
     for row in range(N_ROWS):
-        rest = TokenCounts.smoothing(ClassTable.of(LEFT_OUT * others(row, groups) @ TOKENS), 1.0)
+        rest = SmoothedCounts.from_table(ClassTable.of(LEFT_OUT * others(row, groups) @ TOKENS), 1.0)
         np.testing.assert_allclose(votes[:, row], rest.scores(np.zeros(N_CLASSES), 1).dense() @ TOKENS[row], atol=1e-12)
         # The total of all classes, which only sets how strong the smoothing is, stays that of all rows.
-        vars(rest)["strengths"] = rest.strengths * whole.class_totals.sum() / rest.class_totals.sum()
-        expected = rest.scores(np.ones(N_CLASSES), 0).dense() - np.log1p(rest.totals / rest.pseudo)
+        vars(rest)["inverse_pseudo_counts"] = (
+            rest.inverse_pseudo_counts * whole.class_totals.sum() / rest.class_totals.sum()
+        )
+        expected = rest.scores(np.ones(N_CLASSES), 0).dense() - np.log1p(rest.totals / rest.pseudo_count)
         np.testing.assert_allclose(ratios[:, row], expected @ TOKENS[row], atol=1e-12)
 
 
 @pytest.mark.parametrize("is_dense", [True, False])
-def test_the_terms_of_several_labels(is_dense, groups):
+def test_the_predictors_of_several_labels(is_dense, groups):
     def counts_of(table):
-        sparse = TokenCounts.smoothing(ClassTable.of(table), 1.0)
+        sparse = SmoothedCounts.from_table(ClassTable.of(table), 1.0)
         entries = sparse.offsets, sparse.classes, sparse.values, len(table)
         return (
-            LabelCounts.of_table(table, 1.0)
+            LabelCounts.from_dense(table, 1.0)
             if is_dense
             else LabelCounts(*entries, all_rows=table[0], is_dense=False, unit=1.0)
         )
 
     added = np.vstack([np.ones(N_ROWS), HAS_LABEL]) * WEIGHTS  # class by row
     staying = np.array([added @ others(row, groups) for row in range(N_ROWS)])
-    found, _ = label_terms_left_out(
-        counts_of(added @ TOKENS), ROWS, added.T.copy(), label_shares(staying, 1.0), offsets_of(groups)
+    found, _ = counts_of(added @ TOKENS).leave_one_out(
+        ROWS, None, added.T.copy(), label_shares(staying, 1.0), offsets_of(groups)
     )
     for row in range(N_ROWS):
         rest = counts_of(added * others(row, groups) @ TOKENS)
@@ -149,11 +155,11 @@ def test_the_terms_of_several_labels(is_dense, groups):
 
 
 def test_a_search_that_starts_below_a_bound_still_finds_the_least_loss():
-    terms = np.random.default_rng(1).normal(size=(N_CLASSES, N_TERMS, N_ROWS))
-    terms[:, 0] += CLASSES[:, None] == TRUTH
-    loss, limits = SoftmaxLoss(TRUTH, WEIGHTS, np.zeros(N_CLASSES)), Limits.of(N_TERMS, 1.0)
-    zeros = Weights(np.zeros((N_TERMS, N_CLASSES)), np.zeros(N_CLASSES))
-    best = fitted_weights(terms, loss, zeros, limits, zeros)
-    from_below = fitted_weights(terms, loss, zeros, limits, best._replace(terms=best.terms * 0.5 - 0.6))
-    assert best.terms[0, 0] > 0.3
-    np.testing.assert_allclose(from_below.terms, best.terms, atol=0.02)
+    predictors = np.random.default_rng(1).normal(size=(N_CLASSES, N_PREDICTORS, N_ROWS))
+    predictors[:, 0] += CLASSES[:, None] == TRUTH
+    loss, penalties = SoftmaxLoss(TRUTH, WEIGHTS, np.zeros(N_CLASSES)), Penalties.uniform(N_PREDICTORS, 1.0)
+    zeros = Coefficients(np.zeros((N_PREDICTORS, N_CLASSES)), np.zeros(N_CLASSES))
+    best = fit_coefficients(predictors, loss, zeros, penalties, zeros)
+    from_below = fit_coefficients(predictors, loss, zeros, penalties, best._replace(weights=best.weights * 0.5 - 0.6))
+    assert best.weights[0, 0] > 0.3
+    np.testing.assert_allclose(from_below.weights, best.weights, atol=0.02)

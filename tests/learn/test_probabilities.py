@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 import beam_nb
 from beam_nb import NaiveBayesClassifier
-from beam_nb.learn.fitted import class_design
-from beam_nb.learn.fitted.optimiser import minimised
 from beam_nb.learn.sample import sample, sampler
+from beam_nb.learn.solver.lbfgs import minimise
+from beam_nb.learn.weights import softmax_design
 
 
 def fitted(X, y, **more):
@@ -33,7 +33,7 @@ def test_the_optimiser_agrees_with_scipy_at_a_bound():
         return rosen(x + 1.2), rosen_der(x + 1.2)
 
     expected = minimize(shifted, np.ones(5), jac=True, method="L-BFGS-B", bounds=[(0, None), *[(None, None)] * 4]).x
-    assert minimised(shifted, np.ones(5), np.ones(5), np.arange(1), 1e-14, 500) == pytest.approx(expected, abs=1e-3)
+    assert minimise(shifted, np.ones(5), np.ones(5), np.arange(1), 1e-14, 500) == pytest.approx(expected, abs=1e-3)
 
 
 def test_copied_columns_count_once(nb, public):
@@ -95,20 +95,18 @@ def test_the_scale_of_weights_does_not_matter(scale):
     assert fitted(X, y, sample_weight=scale * weights).predict_proba(X) == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_rare_class_is_expected_as_often_as_it_comes(small_sample):
-    """Few of the sampled rows look like the rare ones, so one draw's sum may be far off."""
-    y, sums = np.arange(400_000) % 10_000 == 0, []
-    for seed in range(5):
-        X = np.random.default_rng(seed).normal(size=(len(y), 3)) + 1.5 * y[:, None]
-        chances = fitted(X, y).predict_proba(X)[:, 1]
-        sums.append(chances.sum())
-        assert chances[y].mean() > 50 * chances[~y].mean()
-    assert np.mean(sums) == pytest.approx(40, rel=0.25)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_is_expected_as_often_as_it_comes(seed):
+    y = np.arange(400_000) % 10_000 == 0
+    X = np.random.default_rng(seed).normal(size=(len(y), 3)) + 1.5 * y[:, None]
+    probabilities = fitted(X, y).predict_proba(X)[:, 1]
+    assert probabilities.sum() == pytest.approx(40, rel=0.35)
+    assert probabilities[y].mean() > 100 * probabilities[~y].mean()
 
 
 @pytest.mark.parametrize(("classes", "columns"), [(300, 8), (2, 300)])
 def test_past_the_budget_a_few_weights_still_beat_plain(monkeypatch, classes, columns):
-    monkeypatch.setattr(class_design, "_MOST_CELLS", 400_000)
+    monkeypatch.setattr(softmax_design, "_MAX_VALUES", 400_000)
     rng = np.random.default_rng(0)
     y = np.arange(4800) % classes
     X = (rng.normal(size=(classes, 4))[y] + rng.normal(size=(len(y), 4))).repeat(columns // 4, axis=1)

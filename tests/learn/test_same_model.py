@@ -11,10 +11,11 @@ import pytest
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features._words import Tokenizer
 from sklearn.metrics import log_loss
-from support import assembled, source_of, summed
+from support import assembled, source_of, summed, word_pair_keys
 
 import beam_nb
 from beam_nb.learn.sample import sample, sampler
+from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.score.views import EDGE
 
@@ -56,7 +57,7 @@ def test_order_blocks_and_spelling_do_not_matter(monkeypatch, sample_rows):
         "b.csv",
         block_bytes=4096,
     )
-    assert whole.fit.pairs
+    assert parameters_of(whole.fit).pairs
     assert pieces.predict_proba(rows) == pytest.approx(whole.predict_proba(rows), abs=1e-6)
 
 
@@ -72,8 +73,8 @@ def test_a_model_built_in_parts_has_the_counts_and_nearly_the_loss(how):
 
 
 def word_pairs(model):
-    words = [*model.basis.counted[2].sums.tokens.texts(), ""]
-    keys = np.concatenate([own.keys for own in model.fit.word_pairs[2]]).tolist()
+    words = [*model.tables.counted[2].sums.tokens.texts(), ""]
+    keys = np.concatenate(word_pair_keys(model, 2)).tolist()
     return {tuple(words[-1 if half == EDGE else half] for half in divmod(key, 1 << 32)) for key in keys}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
+from support import word_pair_keys
 
 import beam_nb
 from beam_nb import InputError
@@ -136,7 +137,7 @@ def test_without_it_forgetting_flipped_rows_leaves_a_useful_model(train):
 
 def stored_pairs(model):
     words = [*model.index.tokens[2].names(), ""]
-    keys = np.concatenate([part.keys for part in model.fit.word_pairs[2]]).tolist()
+    keys = np.concatenate(word_pair_keys(model, 2)).tolist()
     return {tuple(words[-1 if half == EDGE else half] for half in divmod(key, 2**32)) for key in keys}
 
 

@@ -1,1 +1,6 @@
-"""The sample: the training rows, chosen by their hashes, on which the learners are fitted."""
+"""The sample: the training rows on which the learners are fitted, drawn in the same pass that counts all rows.
+
+sample.py   which rows a sample holds, and how samples merge
+sampler.py  draws one thread's sample from its batches
+outline.py  takes a sample apart, so that it can cross a cluster in small elements
+"""

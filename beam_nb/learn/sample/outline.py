@@ -1,4 +1,8 @@
-"""A sample taken apart for a cluster: an outline, by which workers agree on the rows that stay, and their values."""
+"""A sample taken apart for a cluster, so that no element of the pipeline is large.
+
+The tasks first merge outlines, which say which rows they have but hold no values. Only the rows that stay in the merged
+outline are then sent, in small pieces.
+"""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -7,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.counts.entries import compact
-from beam_nb.learn.sample.sample import Sample, Selection, gathered, row_keys, selected
+from beam_nb.learn.sample.sample import Sample, Selection, gather_values, merge_selections, row_keys
 from beam_nb.read.features.batch import Bag
 from beam_nb.read.features.token_list import TokenList, narrowed
 
@@ -31,7 +35,7 @@ class Piece:
     @classmethod
     def total(cls, parts: Sequence["Piece"]) -> "Piece":
         keys, rows = np.unique(np.concatenate([part.keys for part in parts]), return_index=True)
-        return cls(keys, *gathered(parts, rows))
+        return cls(keys, *gather_values(parts, rows))
 
     @property
     def nbytes(self) -> int:
@@ -40,8 +44,8 @@ class Piece:
     def split(self, rows: np.ndarray, ranges: np.ndarray) -> Iterator[tuple[int, "Piece"]]:
         """Yield some rows, in a piece for each of their ranges."""
         for number in np.unique(ranges).tolist():
-            some = rows[ranges == number]
-            yield number, Piece(self.keys[some], *gathered([self], some))
+            in_range = rows[ranges == number]
+            yield number, Piece(self.keys[in_range], *gather_values([self], in_range))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +53,13 @@ class Outline(Selection):
     """Each row has one holder: the task that is to send its values, however many tasks met it."""
 
     sizes: np.ndarray
-    holders: np.ndarray  # places in `holder_ids`
+    holders: np.ndarray  # positions in `holder_ids`
     holder_ids: np.ndarray
 
     @classmethod
     def of(cls, selection: Selection, sizes: np.ndarray, holder_ids: np.ndarray) -> "Outline":
         """Narrow the arrays, so that a row takes about 14 bytes."""
-        whole_weights = compact(selection.weights, np.zeros(0))
+        whole_weights = compact(selection.row_weights, np.zeros(0))
         distinct, holders = np.unique(holder_ids, return_inverse=True)
         return cls(
             selection.label_names,
@@ -63,7 +67,7 @@ class Outline(Selection):
             selection.hashes,
             narrowed(selection.labels),
             narrowed(selection.copies),
-            selection.weights if whole_weights is None else whole_weights,
+            selection.row_weights if whole_weights is None else whole_weights,
             narrowed(sizes),
             narrowed(holders),
             distinct,
@@ -72,7 +76,7 @@ class Outline(Selection):
 
     @classmethod
     def total(cls, parts: Sequence["Outline"]) -> "Outline":
-        selection, rows = selected(parts)
+        selection, rows = merge_selections(parts)
         sizes = np.concatenate([part.sizes for part in parts])
         holder_ids = np.concatenate([part.holder_ids[part.holders] for part in parts])
         return cls.of(selection, sizes[rows], holder_ids[rows])
@@ -87,24 +91,16 @@ class Outline(Selection):
     def share_of(self, holder: int, piece: Piece) -> Iterator[tuple[int, Piece]]:
         """Yield the rows of a piece that stay and that its holder is to send, by their range of the whole sample."""
         held = np.flatnonzero((self.holder_ids == np.uint64(holder))[self.holders])
-        _, rows, places = np.intersect1d(piece.keys, row_keys(self)[held], return_indices=True)
-        return piece.split(rows, _ranges(self.sizes)[held[places]])
+        _, rows, positions = np.intersect1d(piece.keys, row_keys(self)[held], return_indices=True)
+        return piece.split(rows, _ranges(self.sizes)[held[positions]])
 
     def filled(self, pieces: Sequence[Piece]) -> Sample | None:
         """Give the rows their values, or return None if the pieces lack any."""
-        wanted = row_keys(self)
-        keys, rows = np.unique(np.concatenate([wanted[:0], *(piece.keys for piece in pieces)]), return_index=True)
-        if not np.isin(wanted, keys).all():
+        own_keys = row_keys(self)
+        keys, rows = np.unique(np.concatenate([own_keys[:0], *(piece.keys for piece in pieces)]), return_index=True)
+        if not np.isin(own_keys, keys).all():
             return None
-        wide = self.labels.astype(np.int32), self.copies.astype(np.int64), self.weights.astype(float)
-        return Sample(
-            self.label_names,
-            self.limits,
-            self.hashes,
-            *wide,
-            *gathered(pieces, rows[keys.searchsorted(wanted)]),
-            is_large=self.is_large,
-        )
+        return Sample.of(self, *gather_values(pieces, rows[keys.searchsorted(own_keys)]))
 
 
 def taken_apart(sample: Sample, task: object) -> tuple[Outline, int, list[Piece]]:

@@ -1,4 +1,4 @@
-"""Draws one thread's part of the sample from its batches."""
+"""Draws one thread's sample from its batches."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_nb.learn.sample.sample import ANY_HASH, LARGE_ROWS, ROW_BITS, ROWS, Sample, picked, selected, starts_a_run
+from beam_nb.learn.sample.sample import (
+    LARGE_ROWS,
+    NO_LIMIT,
+    ROW_BITS,
+    ROWS,
+    Sample,
+    merge_selections,
+    run_starts,
+    take_from_parts,
+)
 from beam_nb.read.features._hashing import add_tokens, token_hashes
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import Bag, Batch, compacted
@@ -16,132 +25,144 @@ from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Schema
 from beam_nb.threads import each
 
-_MOST_WAITING_BYTES = 24 << 20
-_MOST_WAITING_PARTS = 512
-_SEED = 0x5A3C1E9D7B  # not that of a split, or the sample would lie on one side of it
+# Candidates are thinned when they pass either limit. Thinning more often saves memory and costs time.
+_MAX_CANDIDATE_BYTES = 24 << 20
+_MAX_CANDIDATE_PARTS = 512
+
+# Part of the model format: a model that keeps its sample stores these hashes.
+_GROUP_SEED = 0x5A3C1E9D7B  # differs from the seed of any split, or the sample would lie on one side of that split
+
+_NO_TOKENS = TokenList.of([])
 
 
 def _label_tokens(names: list[str], feature: int) -> TokenList:
     return TokenList.of([name.encode() for name in names], feature)
 
 
-_NO_TOKENS = TokenList.of([])
-
-
 class Sampler:
-    """Only one thread may use it.
+    """Collects candidates, which are the rows within their class's hash limit. Only one thread may use it.
 
-    Most rows are pushed out by later ones, so they wait without their tokens: by their ids in the batches' vocabulary,
-    and with each of several labels as -1 - its number.
+    Most candidates are pushed out by later ones, so their tokens are not copied. A candidate's bag has the ids of the
+    batches' vocabulary, and each of its several labels as -1 - that label's number.
     """
 
     def __init__(self, schema: Schema) -> None:
         self._hasher = RowHasher(schema)
-        self._group = GroupKey(schema.group, ("",), seed=_SEED) if schema.group else None
+        self._group = GroupKey(schema.group, ("",), seed=_GROUP_SEED) if schema.group else None
         self._is_large = schema.boosted
         self._n_features = len(schema.features)
         self._has_values = bool(schema.features_of("sparse"))
+        self._vocabulary = Vocabulary()  # of the batches that the candidates came from, as are the next three
+        self._label_names: list[str] = []
         self._label_hashes = np.zeros(0, np.int32)
-        self._limits = np.zeros(0, np.uint64)  # by label of the batches
-        self._waiting_rows = 0
-        self._waiting_bytes = 0
-        self._waiting: list[Sample] = []
-        self._vocabulary, self._names = Vocabulary(), list[str]()  # of the waiting rows
-        self._sample: Sample | None = None  # of the rows before those
+        self._limits = np.zeros(0, np.uint64)
+        self._candidates: list[Sample] = []
+        self._n_new_rows = 0  # since the candidates were last thinned
+        self._n_new_bytes = 0
+        self._sample: Sample | None = None  # of the rows before the candidates
 
     def _hashes(self, batch: Batch) -> np.ndarray:
         hashes = self._hasher.of(batch)
         if batch.label_sets:
-            names = _label_tokens(batch.label_names[len(self._label_hashes) :], 0)
-            self._label_hashes = np.append(self._label_hashes, token_hashes(names, np.ones(1, np.uint64)))
+            new_labels = _label_tokens(batch.label_names[len(self._label_hashes) :], 0)
+            self._label_hashes = np.append(self._label_hashes, token_hashes(new_labels, np.ones(1, np.uint64)))
             add_tokens(*batch.label_sets, self._label_hashes, False, hashes)
         if self._group and batch.frame.find(self._group.name):
-            lots = self._group.read(batch.frame)
-            rows = np.flatnonzero(~np.isnan(lots))
-            groups = (lots[rows] * 2 ** (64 - ROW_BITS)).astype(np.uint64)
-            hashes[rows] = groups << ROW_BITS | hashes[rows] & (2**ROW_BITS - 1)
+            uniform_hashes = self._group.read(batch.frame)
+            rows = np.flatnonzero(~np.isnan(uniform_hashes))
+            group_hashes = (uniform_hashes[rows] * 2 ** (64 - ROW_BITS)).astype(np.uint64)
+            hashes[rows] = group_hashes << ROW_BITS | hashes[rows] & (2**ROW_BITS - 1)
         return hashes
 
+    def _bag(self, batch: Batch, rows: np.ndarray) -> Bag:
+        bags = [bag.take(rows) for bag in bags_in_order(batch)]
+        if batch.label_sets:
+            label_sets = batch.label_sets.take(rows)
+            bags.append(Bag(label_sets.offsets, (-1 - label_sets.ids).astype(np.int32)))
+        bag = Bag.side_by_side(bags, len(rows))
+        return bag._replace(values=np.ones(len(bag.ids))) if self._has_values and bag.values is None else bag
+
     def add(self, batch: Batch, used: np.ndarray) -> None:
-        """Consider the rows marked `used`, all of them labelled."""
+        """Consider the rows that are marked `used`, all of which are labelled."""
         assert batch.labels is not None
         if not used.any():
             return
         if batch.vocabulary is not self._vocabulary:
-            self.sample()
-        self._vocabulary, self._names = batch.vocabulary, (names := batch.label_names)
-        if len(names) > len(self._limits):
-            self._limits = np.append(self._limits, np.full(len(names) - len(self._limits), ANY_HASH))
+            self.sample()  # the candidates' ids belong to the old vocabulary
+        self._vocabulary = batch.vocabulary
+        self._label_names = batch.label_names
+        if len(batch.label_names) > len(self._limits):
+            self._limits = np.append(self._limits, np.full(len(batch.label_names) - len(self._limits), NO_LIMIT))
+
         hashes = self._hashes(batch)
         rows = np.flatnonzero(used & (hashes <= self._limits[batch.labels]))
         if not len(rows):
             return
-        rows = rows[np.argsort(hashes[rows] + batch.labels[rows].astype(np.uint64))]  # which puts copies together
-        firsts = np.flatnonzero(starts_a_run(hashes[rows], batch.labels[rows]))
-        copies = np.diff(firsts, append=len(rows))
-        weights = copies.astype(float) if batch.weights is None else np.add.reduceat(batch.weights[rows], firsts)
-        rows = rows[firsts]
-        bags = [bag.take(rows) for bag in bags_in_order(batch)]
-        if batch.label_sets:
-            starts, labels, _ = batch.label_sets.take(rows)
-            bags.append(Bag(starts, (-1 - labels).astype(np.int32)))
-        bag = Bag.side_by_side(bags, len(rows))
-        values = np.ones(len(bag.ids)) if self._has_values and bag.values is None else bag.values
-        present, labels = np.unique(batch.labels[rows], return_inverse=True)
-        part = Sample(
-            tuple(names[label] for label in present.tolist()),
-            self._limits[present],
-            hashes[rows],
-            labels,
-            copies,
-            weights,
-            batch.numbers.table(rows),
-            bag._replace(values=values),
-            _NO_TOKENS,
-            is_large=self._is_large,
+        rows = rows[np.argsort(hashes[rows] + batch.labels[rows].astype(np.uint64))]  # puts copies side by side
+        starts = np.flatnonzero(run_starts(hashes[rows], batch.labels[rows]))
+        copies = np.diff(starts, append=len(rows))
+        row_weights = copies.astype(float) if batch.weights is None else np.add.reduceat(batch.weights[rows], starts)
+        rows = rows[starts]
+        classes, labels = np.unique(batch.labels[rows], return_inverse=True)
+        self._add_candidates(
+            Sample(
+                label_names=tuple(batch.label_names[label] for label in classes.tolist()),
+                limits=self._limits[classes],
+                hashes=hashes[rows],
+                labels=labels,
+                copies=copies,
+                row_weights=row_weights,
+                numbers=batch.numbers.table(rows),
+                bag=self._bag(batch, rows),
+                tokens=_NO_TOKENS,
+                is_large=self._is_large,
+            )
         )
-        self._waiting.append(part)
-        self._waiting_rows += len(part.hashes)
-        self._waiting_bytes += part.nbytes
-        most_rows, most_bytes = (LARGE_ROWS, 4 * _MOST_WAITING_BYTES) if self._is_large else (ROWS, _MOST_WAITING_BYTES)
-        if (
-            self._waiting_rows > most_rows
-            or self._waiting_bytes > most_bytes
-            or len(self._waiting) > _MOST_WAITING_PARTS
-        ):
+
+    def _add_candidates(self, part: Sample) -> None:
+        self._candidates.append(part)
+        self._n_new_rows += len(part.hashes)
+        self._n_new_bytes += part.nbytes
+        max_rows = LARGE_ROWS if self._is_large else ROWS
+        max_bytes = _MAX_CANDIDATE_BYTES * (4 if self._is_large else 1)
+        if self._n_new_rows > max_rows or self._n_new_bytes > max_bytes or len(self._candidates) > _MAX_CANDIDATE_PARTS:
             self._thin()
 
     def _thin(self) -> None:
-        """Keep only those of the waiting rows that may stay."""
-        parts = self._waiting
-        kept, rows = selected(parts)
-        numbers, bags, order = picked([part.numbers for part in parts], [part.bag for part in parts], rows)
-        self._waiting = [Sample(**vars(kept), numbers=numbers, bag=Bag.stacked(bags).take(order), tokens=_NO_TOKENS)]
-        self._waiting_rows = self._waiting_bytes = 0
-        self._lower_limits(self._waiting[0])
+        """Reduce the candidates to one part, of the rows that may still end up in the sample."""
+        selection, rows = merge_selections(self._candidates)
+        numbers, bags, order = take_from_parts(self._candidates, rows)
+        self._candidates = [Sample.of(selection, numbers, Bag.stacked(bags).take(order), _NO_TOKENS)]
+        self._n_new_rows = 0
+        self._n_new_bytes = 0
+        self._lower_limits(self._candidates[0])
 
     def _lower_limits(self, sample: Sample) -> None:
         limit_of = dict(zip(sample.label_names, sample.limits, strict=True))
-        limits = np.array([limit_of.get(name, ANY_HASH) for name in self._names[: len(self._limits)]], np.uint64)
+        limits = np.array([limit_of.get(name, NO_LIMIT) for name in self._label_names[: len(self._limits)]], np.uint64)
         self._limits = np.minimum(self._limits, limits)
+
+    def _with_tokens(self, part: Sample) -> Sample:
+        """Give candidates their own list of the tokens and labels that they use."""
+        n_labels = len(self._label_names)
+        distinct, ids = compacted(part.bag.ids + np.int32(n_labels), n_labels + len(self._vocabulary))
+        distinct = distinct - n_labels
+        labels = [self._label_names[-1 - number] for number in distinct[distinct < 0].tolist()]
+        tokens = _label_tokens(labels, self._n_features).followed_by(self._vocabulary.take(distinct[len(labels) :]))
+        return replace(part, bag=part.bag._replace(ids=ids), tokens=tokens)
 
     def sample(self) -> Sample | None:
         """Return the sample of the rows so far, if there are any."""
-        if self._waiting:
+        if self._candidates:
             self._thin()
-            part, n_labels = self._waiting.pop(), len(self._names)
-            distinct, ids = compacted(part.bag.ids + np.int32(n_labels), n_labels + len(self._vocabulary))
-            labels = [self._names[n_labels - 1 - number] for number in distinct[distinct < n_labels].tolist()]
-            tokens = _label_tokens(labels, self._n_features).followed_by(
-                self._vocabulary.take(distinct[len(labels) :] - n_labels)
-            )
-            part = replace(part, bag=part.bag._replace(ids=ids), tokens=tokens)
+            part = self._with_tokens(self._candidates.pop())
             self._sample = Sample.total([self._sample, part]) if self._sample else part
             self._lower_limits(self._sample)
         return self._sample
 
 
 def sample_of(samplers: Sequence[Sampler]) -> Sample | None:
-    """End the sampling of some threads."""
-    parts = list(filter(None, each(Sampler.sample, samplers, work=math.inf if len(samplers) > 1 else 0)))
+    """Finish the sampling of several threads, and merge their samples."""
+    samples = each(Sampler.sample, samplers, work=math.inf if len(samplers) > 1 else 0)
+    parts = [sample for sample in samples if sample]
     return Sample.total(parts) if parts else None
