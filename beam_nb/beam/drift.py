@@ -1,4 +1,4 @@
-"""How far rows have moved from those that a model was trained on."""
+"""The Drift transform, which compares rows with those that a model was trained on."""
 
 import apache_beam as beam
 
@@ -8,7 +8,8 @@ from beam_nb.beam.read_rows import Files
 from beam_nb.beam.run_pass import RunPass
 from beam_nb.passes.drift import DriftPass
 
-_LARGE_BYTES, _STRIDE = 128 << 20, 7
+_MIN_LARGE_BYTES = 128 << 20  # Files of at least this total size, or of an unknown size, are a large input.
+_LARGE_INPUT_STRIDE = 7  # One row in this many of a large input is inspected.
 
 
 class Drift(beam.PTransform):
@@ -30,9 +31,10 @@ class Drift(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         models = as_models(self._model, rows.pipeline)
-        if files := Files.behind(rows):
+        files = Files.behind(rows)
+        if files:  # The rows come straight from ReadRows, so the files are read with the model's schema.
             rows = files.read_for(models, None, handles_errors=False).good
         source = source_of(rows)
-        is_large = source and (source.survey.size or _LARGE_BYTES) >= _LARGE_BYTES
-        the_pass = DriftPass(_STRIDE if is_large else 1, bool(source and source.detail))
-        return (rows | RunPass(the_pass, models, key=self._key))["report"]
+        is_large = source and (not source.survey.size or source.survey.size >= _MIN_LARGE_BYTES)
+        drift_pass = DriftPass(stride=_LARGE_INPUT_STRIDE if is_large else 1, detail=bool(source and source.detail))
+        return (rows | RunPass(drift_pass, models, key=self._key))["report"]

@@ -1,4 +1,4 @@
-"""Accuracy and the confusion matrix of labelled rows, or of the predictions that Classify has made for them."""
+"""The Evaluate transform: the metrics of labelled rows, or of the predictions that Classify has made for them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,8 +18,7 @@ from beam_nb.beam.run_pass import RunPass
 from beam_nb.beam.shuffle import KEYED_SUM, combined
 from beam_nb.errors import InputError
 from beam_nb.judge.evaluation import Evaluation
-from beam_nb.judge.evaluator import Evaluator
-from beam_nb.judge.label_evaluation import LabelEvaluation
+from beam_nb.judge.judging import evaluate_predictions
 from beam_nb.options import Options
 from beam_nb.passes.evaluate import EvaluatePass
 from beam_nb.passes.protocol import Mergeable, total_of
@@ -29,90 +28,103 @@ from beam_nb.score.decision import Decision
 from beam_nb.score.links import UNDECIDED
 
 
-def _evaluation(labels: tuple[str, ...], truth: Any, guesses: Any, probabilities: np.ndarray) -> Evaluation:
-    names, places = np.unique(np.array(truth, object), return_inverse=True)
-    best = guesses
-    if isinstance(guesses, list):
-        best = np.array([UNDECIDED if guess is None else labels.index(guess) for guess in guesses])
-    evaluator = Evaluator(labels)
-    evaluator.add(names.tolist(), places, best, probabilities, np.log(np.maximum(probabilities, 1e-305)))
-    return evaluator.evaluation()
+def _has_label(prediction: dict[str, Any]) -> bool:
+    """Tell whether a prediction comes with a true label. An empty list of labels counts as none."""
+    return bool(prediction.get("label")) if isinstance(prediction["prediction"], list) else "label" in prediction
 
 
-def _label_evaluations(rows: list[dict[str, Any]]) -> Iterator[LabelEvaluation]:
-    for labels, same in groupby((row for row in rows if row.get("label")), lambda row: tuple(row["probabilities"])):
-        some = list(same)
-        probabilities = np.array([list(row["probabilities"].values()) for row in some])
-        chosen = np.array([np.isin(labels, row["prediction"]) for row in some])
-        yield LabelEvaluation.of(labels, probabilities, chosen, [row["label"] for row in some])
+def _encode_prediction(predicted: list[str] | str | None, labels: tuple[str, ...]) -> np.ndarray | int:
+    """Turn a list of predicted labels into a mask over `labels`, and a single one into its class index."""
+    if isinstance(predicted, list):
+        return np.isin(labels, predicted)
+    return UNDECIDED if predicted is None else labels.index(predicted)
 
 
-def _evaluations(rows: Any) -> Iterator[Evaluation | LabelEvaluation]:
-    """Of the rows that have a label."""
-    firsts = rows.slice(0, 1).to_pylist() if is_arrow(rows) else rows[:1]
-    if any(isinstance(row["prediction"], list) for row in firsts):
-        yield from _label_evaluations(rows.to_pylist() if is_arrow(rows) else rows)
+def _evaluate_dicts(predictions: list[dict[str, Any]]) -> Iterator[Evaluation]:
+    """Evaluate the labelled predictions, in runs whose models have the same labels."""
+    labelled = filter(_has_label, predictions)
+    for labels, run in groupby(labelled, lambda prediction: tuple(prediction["probabilities"])):
+        rows = list(run)
+        yield evaluate_predictions(
+            labels,
+            true_labels=[row["label"] for row in rows],
+            predicted=np.array([_encode_prediction(row["prediction"], labels) for row in rows]),
+            probabilities=np.array([list(row["probabilities"].values()) for row in rows]),
+        )
+
+
+def _evaluate_arrow(predictions: Any) -> Iterator[Evaluation]:
+    """Evaluate the labelled predictions of an Arrow batch. Lists of labels go the way of dicts."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if any(isinstance(first["prediction"], list) for first in predictions.slice(0, 1).to_pylist()):
+        yield from _evaluate_dicts(predictions.to_pylist())
         return
-    if is_arrow(rows):
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        if "label" in rows.schema.names and (rows := rows.filter(pc.is_valid(rows["label"]))).num_rows:
-            labels, columns = tuple(field.name for field in rows["probabilities"].type), rows["probabilities"].flatten()
-            best = np.asarray(pc.index_in(rows["prediction"], pa.array(labels)).fill_null(UNDECIDED))
-            yield _evaluation(
-                labels, rows["label"].to_pylist(), best, np.column_stack([np.asarray(c) for c in columns])
-            )
+    if "label" not in predictions.schema.names:
         return
-    for labels, same in groupby((row for row in rows if "label" in row), lambda row: tuple(row["probabilities"])):
-        some = list(same)
-        probabilities = np.array([list(row["probabilities"].values()) for row in some])
-        yield _evaluation(labels, [row["label"] for row in some], [row["prediction"] for row in some], probabilities)
+    labelled = predictions.filter(pc.is_valid(predictions["label"]))
+    if labelled.num_rows:
+        labels = tuple(field.name for field in labelled["probabilities"].type)
+        yield evaluate_predictions(
+            labels,
+            true_labels=labelled["label"].to_pylist(),
+            predicted=np.asarray(pc.index_in(labelled["prediction"], pa.array(labels)).fill_null(UNDECIDED)),
+            probabilities=np.column_stack([np.asarray(column) for column in labelled["probabilities"].flatten()]),
+        )
 
 
-class _Count(BufferingDoFn):
+@dataclass(frozen=True)
+class _KeyedEvaluation:
+    """An evaluation with its key as the rows gave it, since the combine groups by the key's text."""
+
+    key: Any
+    evaluation: Evaluation
+
+    @classmethod
+    def total(cls, parts: Sequence["_KeyedEvaluation"]) -> "_KeyedEvaluation":
+        key = min((part.key for part in parts), key=key_preference)
+        return cls(key, total_of([part.evaluation for part in parts]))
+
+
+class _EvaluatePredictions(BufferingDoFn):
+    """Turns the output of Classify into partial evaluations, for each value of the `key` column if there is one."""
+
     def __init__(self, key: str | None) -> None:
         super().__init__()
         self._key = key
 
-    def _by_key(self, predictions: Any) -> Iterator[tuple[Any, Any]]:
+    def _split_by_key(self, predictions: Any) -> Iterator[tuple[Any, Any]]:
         if not self._key:
             yield None, predictions
         elif is_arrow(predictions):
-            yield from ((key, rows) for key, rows, _ in rows_by_key(predictions, self._key))
+            for key, rows, _ in rows_by_key(predictions, self._key):
+                yield key, rows
         else:
-            for key, _, places in rows_by_key([one["row"] for one in predictions], self._key):
-                yield key, [predictions[place] for place in places]
+            for key, _, positions in rows_by_key([prediction["row"] for prediction in predictions], self._key):
+                yield key, [predictions[position] for position in positions]
 
     def handle(self, waiting: Waiting) -> Iterator[WindowedValue]:
-        rows = (
-            waiting.rows if is_arrow(waiting.rows) else [row[1] if type(row) is tuple else row for row in waiting.rows]
-        )
-        fields = [waiting.rows.schema.names] if is_arrow(rows) else rows
-        if not all(isinstance(own, dict | list) and "probabilities" in own for own in fields):
+        predictions = waiting.rows
+        if is_arrow(predictions):
+            evaluate = _evaluate_arrow
+            are_predictions = "probabilities" in predictions.schema.names
+        else:
+            evaluate = _evaluate_dicts
+            predictions = [row[1] if type(row) is tuple else row for row in predictions]  # from (key, prediction)
+            are_predictions = all(isinstance(row, dict | list) and "probabilities" in row for row in predictions)
+        if not are_predictions:
             raise InputError("Without a model, Evaluate takes what Classify gives, before any as_rows().")
-        for key, predictions in self._by_key(rows):
-            for evaluation in _evaluations(predictions):
-                element = (as_text(key), _OfKey(key, evaluation)) if self._key else evaluation
+        for key, predictions_of_key in self._split_by_key(predictions):
+            for evaluation in evaluate(predictions_of_key):
+                element = (as_text(key), _KeyedEvaluation(key, evaluation)) if self._key else evaluation
                 yield WindowedValue(element, max(waiting.timestamps), (waiting.window,))
 
 
-@dataclass(frozen=True)
-class _OfKey:
-    key: Any  # as the rows gave it
-    evaluation: Any
-
-    @classmethod
-    def total(cls, parts: Sequence["_OfKey"]) -> "_OfKey":
-        return cls(min((part.key for part in parts), key=key_preference), total_of([part.evaluation for part in parts]))
-
-
 def _report(evaluation: Any, deciding: Options) -> dict[str, Any]:
-    if not isinstance(evaluation, Evaluation | LabelEvaluation):  # the combine's total of nothing
+    if not isinstance(evaluation, Evaluation):  # It is the combine's default, for no input.
         raise InputError("Evaluate got no prediction that has a label.")
-    return evaluation.to_json(
-        Decision().updated(deciding).among(evaluation.labels, isinstance(evaluation, LabelEvaluation))
-    )
+    return evaluation.to_json(Decision().updated(deciding).among(evaluation.labels, evaluation.several_labels))
 
 
 class Evaluate(beam.PTransform):
@@ -150,26 +162,28 @@ class Evaluate(beam.PTransform):
         self._deciding = Options.of(cost=cost, threshold=threshold)
         self._model = model
 
-    def _of_predictions(self, predictions: beam.PCollection) -> beam.PCollection:
-        count = "Count" >> beam.ParDo(_Count(self._key), None, None, None).with_output_types(
-            KEYED_SUM if self._key else Mergeable
-        )
-        counted = predictions | count
+    def _evaluate_predictions(self, predictions: beam.PCollection) -> beam.PCollection:
+        deciding = self._deciding
+        count = beam.ParDo(_EvaluatePredictions(self._key), None, None, None)  # It needs none of the side inputs.
+        parts = predictions | "Count" >> count.with_output_types(KEYED_SUM if self._key else Mergeable)
         if self._key:
-            deciding = self._deciding
             report = beam.MapTuple(lambda _, total: (total.key, _report(total.evaluation, deciding)))
-            return combined(counted, "Combine") | "Report" >> report
+            return combined(parts, "Combine") | "Report" >> report
         combine = beam.CombineGlobally(NaiveBayesCombineFn())
-        total = counted | "Combine" >> (combine if predictions.windowing.is_default() else combine.without_defaults())
-        return total | "Report" >> beam.Map(_report, self._deciding)
+        if not predictions.windowing.is_default():
+            combine = combine.without_defaults()
+        return parts | "Combine" >> combine | "Report" >> beam.Map(_report, deciding)
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         if self._model is None:
-            return self._of_predictions(rows)
+            return self._evaluate_predictions(rows)
         models = as_models(self._model, rows.pipeline)
         fallback = as_models(self._fallback, rows.pipeline, "Fallback")
-        if files := Files.behind(rows):
+        files = Files.behind(rows)
+        if files:  # The rows come straight from ReadRows, so the files are read with the model's schema.
             rows = files.read_for(models, fallback, handles_errors=False).good
         source = source_of(rows)
-        the_pass = EvaluatePass(self._deciding, bool(source and source.detail), held_out=bool(source and source.split))
-        return (rows | RunPass(the_pass, models, key=self._key, fallback=fallback))["report"]
+        evaluate_pass = EvaluatePass(
+            self._deciding, detail=bool(source and source.detail), held_out=bool(source and source.split)
+        )
+        return (rows | RunPass(evaluate_pass, models, key=self._key, fallback=fallback))["report"]

@@ -1,52 +1,66 @@
-"""`beam-nb drift`."""
+"""The command `beam-nb drift`, which compares rows with those that a model was trained on."""
 
 from argparse import Namespace
 from typing import Any
 
 from beam_nb.cli.console import print_table
 from beam_nb.cli.job import ALARM, Job
-from beam_nb.cli.tables import print_rest
-from beam_nb.errors import counted, printable, quoted_list
+from beam_nb.cli.tables import print_omitted
+from beam_nb.errors import counted, quoted_list
 from beam_nb.export.predictions.publish import check_outputs
-from beam_nb.judge.report.charts import largest
+from beam_nb.judge.report.charts import largest_classes
 from beam_nb.model.file import load
-from beam_nb.read import storage
 
-_MOST_ROWS = 20
-
-
-def _change(column: dict[str, Any], kind: str) -> str:
-    now, then = column[kind], column[f"{kind}_in_training"]
-    return "" if max(now, then or 0) < 0.0005 else f"{now:.1%}" + ("" if then is None else f" (was {then:.1%})")
+_MAX_TABLE_ROWS = 20
+_MIN_PRINTED_SHARE = 0.0005  # Less would be printed as 0.0%.
 
 
-def _print(result: dict[str, Any]) -> None:
-    drifted = [column["name"] for column in result["columns"] if column["drifted"]]
-    verdict = f"Drift in {quoted_list(drifted)}" if drifted else "No drift"
-    print(f"{verdict}, in {counted(result['rows'], 'row')}.")
-    moved = [column for column in result["columns"] if column["moved"] or column["drifted"]]
+def _format_change(column: dict[str, Any], kind: str) -> str:
+    """Format a column's share of one kind of odd cell, beside its share in training if that is known."""
+    share = column[kind]
+    training_share = column[f"{kind}_in_training"]
+    if max(share, training_share or 0) < _MIN_PRINTED_SHARE:
+        return ""
+    return f"{share:.1%}" if training_share is None else f"{share:.1%} (was {training_share:.1%})"
+
+
+def _print_moved_columns(columns: list[dict[str, Any]]) -> None:
+    moved = [column for column in columns if column["moved"] or column["drifted"]]
     rows = [
         [
             column["name"],
             "drifted" if column["drifted"] else "no alarm",
             f"{column['effect']:.2f}",
             f"{column['shift']:.1%}",
-            *(_change(column, kind) for kind in ("missing", "unseen", "out_of_range")),
+            *(_format_change(column, kind) for kind in ("missing", "unseen", "out_of_range")),
         ]
-        for column in moved[:_MOST_ROWS]
+        for column in moved[:_MAX_TABLE_ROWS]
     ]
     if rows:
         print_table(["Moved", "", "Effect on log odds", "Shift", "Missing", "Unseen", "Out of range"], rows, left=2)
-    print_rest(len(rows), len(moved))
-    now, then = result["expected"], result["expected_in_training"]
-    print_table(
-        ["Class", "Expected", "In training"],
-        [[one, f"{now[one]:.1%}", f"{then[one]:.1%}"] for one in largest(then, _MOST_ROWS)],
-    )
-    score = "a precision at 1" if result["several_labels"] else "an accuracy"
-    print(f"\nIf the labels still follow the old rule, expect {score} of {result['expected_accuracy']:.1%}.")
-    if drifted:
+    print_omitted(len(rows), len(moved))
+
+
+def _print_expectations(result: dict[str, Any]) -> None:
+    shares = result["expected"]
+    training_shares = result["expected_in_training"]
+    rows = [
+        [label, f"{shares[label]:.1%}", f"{training_shares[label]:.1%}"]
+        for label in largest_classes(training_shares, _MAX_TABLE_ROWS)
+    ]
+    print_table(["Class", "Expected", "In training"], rows)
+    metric = "a precision at 1" if result["several_labels"] else "an accuracy"
+    print(f"\nIf the labels still follow the old rule, expect {metric} of {result['expected_accuracy']:.1%}.")
+    if result["drifted"]:
         print("That holds if other kinds of row now come, but not if a column is broken or has changed its meaning.")
+
+
+def _print_drift(result: dict[str, Any]) -> None:
+    drifted = [column["name"] for column in result["columns"] if column["drifted"]]
+    verdict = f"Drift in {quoted_list(drifted)}" if drifted else "No drift"
+    print(f"{verdict}, in {counted(result['rows'], 'row')}.")
+    _print_moved_columns(result["columns"])
+    _print_expectations(result)
 
 
 def run(arguments: Namespace) -> int:
@@ -54,21 +68,21 @@ def run(arguments: Namespace) -> int:
     check_outputs([arguments.rejects, arguments.report], [*arguments.files, arguments.model])
     model = load(arguments.model)
     source = job.input(arguments.files, "predict", model.schema, model.labels)
-    del model  # the pipeline reads it as its side input
+    del model  # The pipeline loads its own copy, as a side input.
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
         result = job.report(jobs.drift(launcher, source, arguments.model)).result
     if arguments.report:
-        from beam_nb.cli.reporting import short_names
-        from beam_nb.judge.report.page import drift_page
+        from beam_nb.cli.reporting import short_names, write_drift_report
 
-        with storage.replacing(arguments.report) as file:
-            file.write(
-                drift_page(f"Drift in {short_names(arguments.files)}", result, list(job.console.warnings)).encode()
-            )
+        title = f"Drift in {short_names(arguments.files)}"
+        write_drift_report(arguments.report, title, result, list(job.console.warnings))
+        job.console.note(f"Wrote the report {arguments.report}.")
         for column in result["columns"]:
-            del column["chart"]
-        job.console.note(f"Wrote the report {printable(arguments.report)}.")
-    (job.console.print_json if arguments.json else _print)(result)
+            del column["chart"]  # It is no part of --json.
+    if arguments.json:
+        job.console.print_json(result)
+    else:
+        _print_drift(result)
     return ALARM if result["drifted"] else 0

@@ -1,4 +1,4 @@
-"""`beam-nb evaluate`."""
+"""The command `beam-nb evaluate`, which tests a model on labelled rows, and can compare it with an older model."""
 
 from argparse import Namespace
 from dataclasses import replace
@@ -10,59 +10,83 @@ from beam_nb.cli.job import ALARM, Job
 from beam_nb.cli.tables import print_evaluation, print_segments
 from beam_nb.errors import InputError
 from beam_nb.export.predictions.publish import check_outputs
+from beam_nb.judge.goals import Goal
 from beam_nb.model.file import load
 from beam_nb.passes.evaluate import EvaluatePass
+from beam_nb.read.files.source import FileSource
+from beam_nb.schema import Schema
 
-_COMPARED = {"log_loss": "Log loss", "accuracy": "Accuracy", "macro_f1": "Macro F1", "roc_auc": "ROC AUC"}
+_COMPARED_METRICS = {"log_loss": "Log loss", "accuracy": "Accuracy", "macro_f1": "Macro F1", "roc_auc": "ROC AUC"}
 
 
 def _print_comparison(result: dict[str, Any]) -> None:
     old = result["against"]
-    names = [name for name in _COMPARED if None not in (result.get(name), old.get(name))]
-    print_table(
-        ["", "This model", "The old one"],
-        [[_COMPARED[name], f"{result[name]:.4f}", f"{old[name]:.4f}"] for name in names],
-    )
-    interval = (
-        "" if old["interval"] is None else ", with a 95% interval from {:+.4f} to {:+.4f}".format(*old["interval"])
-    )
+    rows = [
+        [title, f"{result[metric]:.4f}", f"{old[metric]:.4f}"]
+        for metric, title in _COMPARED_METRICS.items()
+        if result.get(metric) is not None and old.get(metric) is not None
+    ]
+    print_table(["", "This model", "The old one"], rows)
+    interval = ""
+    if old["interval"] is not None:
+        low, high = old["interval"]
+        interval = f", with a 95% interval from {low:+.4f} to {high:+.4f}"
     verdict = "is worse: all of that" if old["worse"] else "is not shown to be worse: not all of that"
     print(f"\nThe log loss differs by {old['log_loss_difference']:+.4f}{interval}.")
     print(f"This model {verdict} lies above the tolerance of {old['tolerance']:.4f}.")
 
 
-def run(arguments: Namespace) -> int:
-    job, goal = Job(arguments), goal_of(arguments)
-    if arguments.tolerance is not None and not arguments.against:
-        raise InputError("--tolerance is for --against.")
-    check_outputs(
-        [arguments.rejects, arguments.report], [*arguments.files, arguments.model, *filter(None, [arguments.against])]
-    )
-    model, old = load(arguments.model), None
-    model.with_decision(model.settings.decision.updated(job.options))  # refuses an unknown class at once
+def _print_result(result: dict[str, Any], by: str | None) -> None:
+    print_evaluation(result)
+    if by:
+        print_segments(by, [segment["value"] or "(missing)" for segment in result["by"]], result["by"])
+    if "against" in result:
+        _print_comparison(result)
+
+
+def _check_model(job: Job, goal: Goal | None) -> Schema:
+    """Refuse flags that name a class which the model lacks, before any row is read. Return the model's schema.
+
+    The model itself is not kept, since the pipeline loads its own copy as a side input.
+    """
+    model = load(job.arguments.model)
+    model.with_decision(model.settings.decision.updated(job.options))
     if goal:
         goal.among(model.class_counts, model.schema.several_labels)
-    also_read = [arguments.by] if arguments.by else []
+    return model.schema
+
+
+def _prepare_input(job: Job, schema: Schema) -> tuple[FileSource, tuple[str, Schema] | None]:
+    """Return the test files, and under --against the old model's path with its schema as adapted to these files."""
+    arguments = job.arguments
+    extra_columns = [arguments.by] if arguments.by else []  # which are read although the tested model may not use them
+    old_model = None
     if arguments.against:
-        old = arguments.against, job.input(arguments.files, "evaluate", load(arguments.against).schema).schema
-        if old[1].several_labels != model.schema.several_labels:
+        old_schema = job.input(arguments.files, "evaluate", load(arguments.against).schema).schema
+        if old_schema.several_labels != schema.several_labels:
             raise InputError("--against: only one of the models takes several labels a row.")
-        also_read += [column.name for column in old[1].inputs if column.kind != "ignored"]
-    source = job.input(arguments.files, "evaluate", model.schema)
-    source = replace(source, options=replace(source.options, keep=tuple(also_read)))
-    del model  # the pipeline reads it as its side input
+        extra_columns += [column.name for column in old_schema.inputs if column.kind != "ignored"]
+        old_model = (arguments.against, old_schema)
+    source = job.input(arguments.files, "evaluate", schema)
+    return replace(source, options=replace(source.options, keep=tuple(extra_columns))), old_model
+
+
+def run(arguments: Namespace) -> int:
+    job = Job(arguments)
+    goal = goal_of(arguments)
+    if arguments.tolerance is not None and not arguments.against:
+        raise InputError("--tolerance is for --against.")
+    model_paths = [arguments.model, arguments.against] if arguments.against else [arguments.model]
+    check_outputs([arguments.rejects, arguments.report], [*arguments.files, *model_paths])
+    source, old_model = _prepare_input(job, _check_model(job, goal))
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
-        asked = EvaluatePass(job.options, goal=goal, by=arguments.by, tolerance=arguments.tolerance)
-        result = job.report(jobs.evaluate(launcher, source, arguments.model, asked, old)).result
+        request = EvaluatePass(job.options, goal=goal, by=arguments.by, tolerance=arguments.tolerance)
+        result = job.report(jobs.evaluate(launcher, source, arguments.model, request, old_model)).result
         job.write_report(arguments.model, "Evaluation on {}", result)
     if arguments.json:
         job.console.print_json(result)
     else:
-        print_evaluation(result)
-        if arguments.by:
-            print_segments(arguments.by, [row["value"] or "(missing)" for row in result["by"]], result["by"])
-        if old:
-            _print_comparison(result)
-    return ALARM if old and result["against"]["worse"] else 0
+        _print_result(result, arguments.by)
+    return ALARM if old_model and result["against"]["worse"] else 0

@@ -1,4 +1,4 @@
-"""Says how groups or times split the rows of a test."""
+"""Tells the user how the rows were split into training and test rows, if that was by copies, groups or time."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from beam_nb.read.files.source import FileSource
 
 
 def described(source: FileSource) -> dict[str, Any]:
-    """Return what an evaluation's JSON says of the split."""
+    """Return the keys that an evaluation's JSON gets for the split, which are none for a plain random split."""
     key = source.survey.key
     if not (key and source.split):
         return {}
@@ -20,6 +20,7 @@ def described(source: FileSource) -> dict[str, Any]:
 
 
 def print_split(result: dict[str, Any]) -> None:
+    """Put what an evaluation's JSON says of the split into a sentence."""
     if "copies_together" in result:
         print("The copies of a row are all on one side of a test.")
     elif "group" in result:

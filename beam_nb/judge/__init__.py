@@ -1,1 +1,10 @@
-"""Predictions against true labels, as sums that merge."""
+"""Measures how well a model does, and whether its input has drifted.
+
+It is given arrays and an additive model, never a model's counts. Every measurement is kept as sums, so that threads and
+workers can merge their parts in any order.
+
+    judging.py     Judge, which compares scores with true labels. Start here.
+    evaluation.py  What it returns; single_label.py and multilabel.py implement that.
+    drift/         The tests of new rows against the training distribution
+    report/        `inspect` and the HTML reports
+"""

@@ -1,24 +1,46 @@
-"""Adds rows of probabilities to the sums of metrics.reliability.Reliability."""
+"""The inner loop of `Reliability.add`, which sums predicted probabilities in bins of equal width."""
 
 from libc.stdint cimport int32_t
 
+# The first axis of `upper_bins`.
+cdef enum:
+    ROW_COUNT = 0
+    PROBABILITY_SUM = 1
+    POSITIVE_COUNT = 2
+    N_SUMS = 3
+
 
 def add_rows(
-    const double[:, ::1] probabilities, const int32_t[::1] classes, double[::1] expected, double[:, :, ::1] upper
+    const double[:, ::1] probabilities,
+    const int32_t[::1] true_classes,
+    double[::1] expected_counts,
+    double[:, :, ::1] upper_bins,
 ):
-    """Add in place. The shapes are checked here, and a probability of any value stays within the bins."""
-    cdef Py_ssize_t rows = probabilities.shape[0], count = probabilities.shape[1], last = upper.shape[2]
-    cdef Py_ssize_t row, number, place
-    cdef double scaled
-    if (classes.shape[0], expected.shape[0], upper.shape[0], upper.shape[1]) != (rows, count, 3, count) or not last:
+    """Add `probabilities`, of shape (n_rows, n_classes), to `expected_counts` and `upper_bins` in place.
+
+    The loop has no bounds checks, so the shapes are checked first, and any probability is kept within the bins.
+    """
+    cdef Py_ssize_t n_rows = probabilities.shape[0]
+    cdef Py_ssize_t n_classes = probabilities.shape[1]
+    cdef Py_ssize_t n_upper_bins = upper_bins.shape[2]
+    cdef Py_ssize_t row, class_index, upper_bin
+    cdef double probability, scaled
+    if (
+        true_classes.shape[0] != n_rows
+        or expected_counts.shape[0] != n_classes
+        or upper_bins.shape[0] != N_SUMS
+        or upper_bins.shape[1] != n_classes
+        or n_upper_bins == 0
+    ):
         raise ValueError("The probabilities do not have the shape of the sums.")
     with nogil:
-        for row in range(rows):
-            for number in range(count):
-                expected[number] += probabilities[row, number]
-                scaled = probabilities[row, number] * (last + 1)
-                if scaled >= 1:
-                    place = (<Py_ssize_t>scaled if scaled < last else last) - 1
-                    upper[0, number, place] += 1
-                    upper[1, number, place] += probabilities[row, number]
-                    upper[2, number, place] += classes[row] == number
+        for row in range(n_rows):
+            for class_index in range(n_classes):
+                probability = probabilities[row, class_index]
+                expected_counts[class_index] += probability
+                scaled = probability * (n_upper_bins + 1)
+                if scaled >= 1:  # The lowest bin is not stored.
+                    upper_bin = (<Py_ssize_t>scaled if scaled < n_upper_bins else n_upper_bins) - 1
+                    upper_bins[<int>ROW_COUNT, class_index, upper_bin] += 1
+                    upper_bins[<int>PROBABILITY_SUM, class_index, upper_bin] += probability
+                    upper_bins[<int>POSITIVE_COUNT, class_index, upper_bin] += true_classes[row] == class_index

@@ -1,4 +1,4 @@
-"""Whether one model's log loss is above another's on the same rows."""
+"""A paired t-test of whether a new model's log loss is higher than an old model's on the same rows."""
 
 import math
 from collections.abc import Sequence
@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 
-TOLERANCE = 0.01  # of the old model's log loss
+DEFAULT_TOLERANCE = 0.01  # as a share of the old model's log loss
 
 
-def _t_quantile(freedom: int) -> float:
-    """Return the 97.5th percentile of Student's t, within 1 % from 2 degrees of freedom up."""
-    return 12.71 if freedom == 1 else 1.96 + 2.37 / freedom + 2.82 / freedom**2 + 3.7 / freedom**3
+def _t_quantile(degrees_of_freedom: int) -> float:
+    """Return the 97.5th percentile of Student's t. The series is within 1% from 2 degrees of freedom up."""
+    if degrees_of_freedom == 1:
+        return 12.71
+    return 1.96 + 2.37 / degrees_of_freedom + 2.82 / degrees_of_freedom**2 + 3.7 / degrees_of_freedom**3
 
 
 @dataclass(frozen=True)
 class LossDifferences:
-    """Of each row's log loss under the new model, less that under the old."""
+    """Sums over rows of the difference: log loss under the new model minus log loss under the old model."""
 
-    rows: int = 0
+    n_rows: int = 0
     sum: float = 0.0
-    squares: float = 0.0
+    sum_of_squares: float = 0.0
 
     @classmethod
     def of(cls, differences: np.ndarray) -> "LossDifferences":
@@ -29,13 +31,23 @@ class LossDifferences:
 
     @classmethod
     def total(cls, parts: Sequence["LossDifferences"]) -> "LossDifferences":
-        return cls(*(sum(getattr(part, name) for part in parts) for name in ("rows", "sum", "squares")))
+        return cls(
+            sum(part.n_rows for part in parts),
+            sum(part.sum for part in parts),
+            sum(part.sum_of_squares for part in parts),
+        )
 
     def to_json(self, tolerance: float) -> dict[str, Any]:
-        """One row gives no interval, so it shows no model to be worse."""
-        mean, interval = self.sum / self.rows, None
-        if self.rows > 1:
-            error = math.sqrt(max(self.squares - self.sum * mean, 0) / (self.rows - 1) / self.rows)
-            interval = [mean + sign * _t_quantile(self.rows - 1) * error for sign in (-1, 1)]
-        worse = interval is not None and interval[0] > tolerance
-        return {"log_loss_difference": mean, "interval": interval, "tolerance": tolerance, "worse": worse}
+        """Report the mean difference and its 95% confidence interval.
+
+        The new model is worse if the whole interval lies above `tolerance`. A single row gives no interval, so it never
+        shows a model to be worse.
+        """
+        mean = self.sum / self.n_rows
+        interval = None
+        if self.n_rows > 1:
+            variance = max(self.sum_of_squares - self.sum * mean, 0) / (self.n_rows - 1)
+            half_width = _t_quantile(self.n_rows - 1) * math.sqrt(variance / self.n_rows)
+            interval = [mean - half_width, mean + half_width]
+        is_worse = interval is not None and interval[0] > tolerance
+        return {"log_loss_difference": mean, "interval": interval, "tolerance": tolerance, "worse": is_worse}

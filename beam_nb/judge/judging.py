@@ -1,64 +1,89 @@
-"""Compares one thread's scores with the true labels, whether a row has one or several."""
+"""Compares scores with true labels. This is the only module that knows both kinds of evaluation."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from beam_nb.judge.evaluation import Evaluation
-from beam_nb.judge.evaluator import Evaluator
-from beam_nb.judge.label_evaluation import LabelEvaluation
-from beam_nb.read.features.batch import Batch
+from beam_nb.judge.evaluation import UNKNOWN_CLASS, Evaluation, Evaluator, TrueLabels, Verdict
+from beam_nb.judge.multilabel import MultilabelEvaluator
+from beam_nb.judge.single_label import SingleLabelEvaluator
+from beam_nb.read.features.batch import Bag, Batch, offsets_of
 from beam_nb.read.frames.place import Locate
 from beam_nb.score.links import Link, Scores, Sigmoid
 
 
-class Verdict(NamedTuple):
-    is_right: np.ndarray  # by row; of several labels, whether the likeliest is a true one
-    is_exact: np.ndarray  # the same, but of several labels whether all are right
-    losses: np.ndarray
-    true_classes: np.ndarray | None = None  # where a row has one; -1 if the model lacks it
+class Judge:
+    """Evaluates the rows that one thread scores, whether a row has one label or several.
 
+    `labels` are the model's, and `several_labels` chooses the kind of evaluation. The other arguments apply to a
+    single-label model: the `temperature` that divides its scores, the `curve_labels` whose curves a report draws, and
+    `fold_case` if the rows' labels have been lowercased.
+    """
 
-class ClassJudge:
-    def __init__(self, evaluator: Evaluator, temperature: float) -> None:
-        self._evaluator = evaluator
-        self._temperature = temperature
+    def __init__(
+        self,
+        labels: Sequence[str],
+        several_labels: bool,
+        temperature: float = 1.0,
+        curve_labels: Sequence[str] | None = None,
+        fold_case: bool = False,
+    ) -> None:
+        self._evaluator: Evaluator
+        if several_labels:
+            self._evaluator = MultilabelEvaluator(tuple(labels))
+        else:
+            self._evaluator = SingleLabelEvaluator(tuple(labels), temperature, curve_labels)
+            if fold_case:
+                labels = [label.lower() for label in labels]
+        self._class_of_label = {label: class_index for class_index, label in enumerate(labels)}
+        self._class_of_name = np.zeros(0, np.int32)
 
     def add(self, batch: Batch, scores: Scores, locate: Locate) -> Verdict:
+        """Add the rows of a batch that `scores` covers. All batches must come from one encoder."""
         assert batch.labels is not None
-        rows, best, probabilities, ranks, *_ = scores
-        logits = ranks if self._temperature == 1 else ranks / self._temperature
-        classes, losses = self._evaluator.add(batch.label_names, batch.labels[rows], best, probabilities, logits)
-        self._evaluator.note_mistakes(rows, locate)
-        is_right = (best == classes) & (best >= 0)
-        return Verdict(is_right, is_right, losses, classes)
+        if batch.label_sets:
+            name_ids = batch.label_sets.take(scores.rows)
+        else:
+            name_ids = Bag.even(batch.labels[scores.rows], len(scores.rows))
+        return self.add_rows(batch.label_names, name_ids, scores, locate)
+
+    def add_rows(self, names: Sequence[str], name_ids: Bag, scores: Scores, locate: Locate | None = None) -> Verdict:
+        """Add scored rows whose true labels are indices into `names`, a list that may only grow between calls."""
+        new_classes = [self._class_of_label.get(name, UNKNOWN_CLASS) for name in names[len(self._class_of_name) :]]
+        if new_classes:
+            self._class_of_name = np.append(self._class_of_name, new_classes).astype(np.int32)
+        return self._evaluator.add(TrueLabels(names, self._class_of_name, name_ids), scores, locate)
 
     def evaluation(self) -> Evaluation:
+        """Return the sums of all the rows so far."""
         return self._evaluator.evaluation()
 
 
-class LabelJudge:
-    def __init__(self, labels: Sequence[str]) -> None:
-        self._total = LabelEvaluation(tuple(labels))
-
-    def add(self, batch: Batch, scores: Scores, locate: Locate) -> Verdict:
-        assert scores.chosen is not None
-        labels, truths = self._total.labels, batch.truth(scores.rows)
-        evaluation, losses, is_exact = LabelEvaluation.with_losses(labels, scores.probabilities, scores.chosen, truths)
-        self._total.add(evaluation)
-        is_right = np.array([labels[best] in truth for best, truth in zip(scores.best.tolist(), truths, strict=True)])
-        return Verdict(is_right, is_exact, losses)
-
-    def evaluation(self) -> LabelEvaluation:
-        return self._total
+def judge_for(link: Link, labels: Sequence[str], curve_labels: Sequence[str] | None, fold_case: bool = False) -> Judge:
+    """Return the judge of a model that has this link."""
+    return Judge(labels, isinstance(link, Sigmoid), link.temperature, curve_labels, fold_case)
 
 
-Judge = ClassJudge | LabelJudge
+def evaluate_predictions(
+    labels: Sequence[str], true_labels: Sequence[Any], predicted: np.ndarray, probabilities: np.ndarray
+) -> Evaluation:
+    """Evaluate predictions whose model is not at hand. `probabilities` has the shape (n_rows, n_labels).
 
-
-def judge_for(link: Link, labels: Sequence[str], curves: Sequence[str] | None, fold_case: bool = False) -> Judge:
-    """`curves` are the classes that a report draws."""
-    if isinstance(link, Sigmoid):
-        return LabelJudge(labels)
-    return ClassJudge(Evaluator(tuple(labels), fold_case, curves), link.temperature)
+    If each row has one true label, `predicted` holds class indices, of shape (n_rows,). If each has a list of them,
+    `predicted` marks the predicted labels, in the shape of `probabilities`.
+    """
+    rows = np.arange(len(true_labels))
+    logits = np.log(np.maximum(probabilities, 1e-305))
+    several_labels = predicted.ndim == 2
+    if several_labels:
+        offsets = offsets_of(np.array([len(row_labels) for row_labels in true_labels]))
+        true_labels = [label for row_labels in true_labels for label in row_labels]
+        scores = Scores(rows, probabilities.argmax(axis=1), probabilities, logits, logits, predicted)
+    else:
+        offsets = np.arange(len(rows) + 1)
+        scores = Scores(rows, predicted, probabilities, logits, logits)
+    names, name_ids = np.unique(np.array(true_labels, object), return_inverse=True)
+    judge = Judge(labels, several_labels)
+    judge.add_rows(names.tolist(), Bag(offsets, name_ids), scores)
+    return judge.evaluation()

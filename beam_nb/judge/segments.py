@@ -1,74 +1,122 @@
-"""Scores for each value of a column, or for each fold, as sums."""
+"""Metrics for each segment of the rows: each value of the `--by` column, or each fold of a cross-validation."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_nb.judge.judging import Verdict
+from beam_nb.judge.evaluation import MAX_PENDING_ROWS, Verdict
 from beam_nb.judge.ranking import Ranking
 from beam_nb.score.links import Scores
 
-MOST_RANKED = 1000  # segments that get a ROC AUC
-_BUCKETS = 2048
-_WAITING_ROWS = 1 << 17
+_MAX_RANKED_SEGMENTS = 1000  # With more segments, none gets a ROC AUC.
+_MAX_BUCKETS = 2048  # in the ranking of each segment
 
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    sums: dict[
-        Any, np.ndarray
-    ]  # the rows, those whose likeliest label is right, those that are all right, and the loss
-    rankings: dict[Any, Ranking]  # of the second of two classes
+    """Mergeable sums, by the name of the segment."""
+
+    sums: dict[Any, np.ndarray]  # (4,): rows, rows whose top label is correct, exact matches, log loss
+    rankings: dict[Any, Ranking]  # of the second class, if there are two
 
     @classmethod
     def total(cls, parts: Sequence["Segments"]) -> "Segments":
         sums: dict[Any, np.ndarray] = defaultdict(lambda: np.zeros(4))
         rankings = defaultdict(list)
         for part in parts:
-            for name, figures in part.sums.items():
-                sums[name] += figures
+            for name, segment_sums in part.sums.items():
+                sums[name] += segment_sums
             for name, ranking in part.rankings.items():
                 rankings[name].append(ranking)
-        return cls(dict(sums), {name: Ranking.total(pieces, _BUCKETS) for name, pieces in rankings.items()})
+        return cls(dict(sums), {name: Ranking.total(pieces, _MAX_BUCKETS) for name, pieces in rankings.items()})
+
+    def n_rows(self, name: Any) -> int:
+        return int(self.sums[name][0])
+
+    def pool(self, names: Sequence[Any]) -> "Segments":
+        """Return the sum of these segments as a single segment, under the first of their names."""
+        pooled_name = names[0]
+        parts = []
+        for name in names:
+            rankings = {pooled_name: self.rankings[name]} if self.rankings else {}
+            parts.append(Segments({pooled_name: self.sums[name]}, rankings))
+        return Segments.total(parts)
 
     def figures(self, name: Any, several_labels: bool) -> dict[str, Any]:
-        rows, first, exact, loss = self.sums[name].tolist()
-        figures = {"rows": int(rows), "accuracy": exact / rows, "log_loss": loss / rows}
-        figures |= {"roc_auc": self.rankings[name].auc()} if name in self.rankings else {}
-        return figures | ({"precision_at_1": first / rows} if several_labels else {})
+        """Return one segment's metrics, as JSON."""
+        n_rows, n_top_correct, n_exact_matches, loss = self.sums[name].tolist()
+        metrics = {"rows": int(n_rows), "accuracy": n_exact_matches / n_rows, "log_loss": loss / n_rows}
+        if name in self.rankings:
+            metrics["roc_auc"] = self.rankings[name].auc()
+        if several_labels:
+            metrics["precision_at_1"] = n_top_correct / n_rows
+        return metrics
+
+
+class _PendingVerdicts(NamedTuple):
+    """Rows that are not summed yet. Every array has the shape (n_rows,)."""
+
+    segment_ids: np.ndarray
+    verdict: Verdict
+    log_odds: np.ndarray | None  # of the second class, if a row has one of two classes
 
 
 class Segmenter:
-    """Gathers one thread's verdicts, and sums them a good many rows at a time."""
+    """Gathers one thread's verdicts, and sums many batches at a time into Segments."""
 
     def __init__(self) -> None:
         self._names: Sequence[Any] = ()
-        self._waiting: list[tuple[np.ndarray, ...]] = []
-        self._n_waiting = 0
+        self._pending: list[_PendingVerdicts] = []
+        self._n_pending = 0
         self._total = Segments({}, {})
 
-    def add(self, names: Sequence[Any], places: np.ndarray, scores: Scores, verdict: Verdict) -> None:
-        """Each of the scored rows has a place in `names`, a list that only grows."""
-        self._names, columns = names, [places, *verdict[:3]]
-        if verdict.true_classes is not None and scores.ranks.shape[1] == 2:
-            columns += scores.ranks[:, 1] - scores.ranks[:, 0], verdict.true_classes == 1
-        self._waiting.append(tuple(columns))
-        self._n_waiting += len(places)
-        if self._n_waiting > _WAITING_ROWS:
-            self.segments()
+    def add(self, names: Sequence[Any], segment_ids: np.ndarray, scores: Scores, verdict: Verdict) -> None:
+        """Add scored rows whose segments are indices into `names`, a list that may only grow between calls."""
+        self._names = names
+        is_binary = verdict.true_classes is not None and scores.ranks.shape[1] == 2
+        log_odds = scores.ranks[:, 1] - scores.ranks[:, 0] if is_binary else None
+        self._pending.append(_PendingVerdicts(segment_ids, verdict, log_odds))
+        self._n_pending += len(segment_ids)
+        if self._n_pending > MAX_PENDING_ROWS:
+            self._sum_pending()
 
     def segments(self) -> Segments:
-        if self._waiting:
-            places, *columns = map(np.concatenate, zip(*self._waiting, strict=True))
-            sums = np.stack([np.bincount(places, weights) for weights in (None, *columns[:3])], axis=1)
-            present, rankings = np.flatnonzero(sums[:, 0]).tolist(), {}
-            if len(columns) > 3 and len(self._names) <= MOST_RANKED:
-                order = np.argsort(places.astype(np.int16), kind="stable")
-                for place, rows in zip(present, np.split(order, np.cumsum(sums[present, 0], dtype=int)), strict=False):
-                    rankings[self._names[place]] = Ranking.of(columns[3][rows], columns[4][rows], _BUCKETS)
-            latest = Segments({self._names[place]: sums[place] for place in present}, rankings)
-            self._total, self._waiting, self._n_waiting = Segments.total([self._total, latest]), [], 0
+        """Return the sums of all the rows so far."""
+        if self._pending:
+            self._sum_pending()
         return self._total
+
+    def _sum_pending(self) -> None:
+        segment_ids = np.concatenate([rows.segment_ids for rows in self._pending])
+        verdicts = [rows.verdict for rows in self._pending]
+        row_counts = np.bincount(segment_ids)
+        sums = np.column_stack(
+            [
+                row_counts,
+                np.bincount(segment_ids, np.concatenate([verdict.is_top_correct for verdict in verdicts])),
+                np.bincount(segment_ids, np.concatenate([verdict.is_exact_match for verdict in verdicts])),
+                np.bincount(segment_ids, np.concatenate([verdict.losses for verdict in verdicts])),
+            ]
+        )
+        sums_by_name = {self._names[segment]: sums[segment] for segment in np.flatnonzero(row_counts).tolist()}
+        latest = Segments(sums_by_name, self._rank_pending(segment_ids, row_counts))
+        self._total = Segments.total([self._total, latest])
+        self._pending = []
+        self._n_pending = 0
+
+    def _rank_pending(self, segment_ids: np.ndarray, row_counts: np.ndarray) -> dict[Any, Ranking]:
+        pending_log_odds = [rows.log_odds for rows in self._pending if rows.log_odds is not None]
+        if not pending_log_odds or len(self._names) > _MAX_RANKED_SEGMENTS:
+            return {}
+        log_odds = np.concatenate(pending_log_odds)
+        is_positive = np.concatenate([rows.verdict.true_classes == 1 for rows in self._pending])
+        order = np.argsort(segment_ids.astype(np.int16), kind="stable")  # NumPy sorts 16-bit integers by radix.
+        rows_of_segment = np.split(order, np.cumsum(row_counts)[:-1])
+        return {
+            self._names[segment]: Ranking.of(log_odds[rows], is_positive[rows], _MAX_BUCKETS)
+            for segment, rows in enumerate(rows_of_segment)
+            if len(rows)
+        }

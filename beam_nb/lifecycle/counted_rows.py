@@ -1,4 +1,4 @@
-"""Rows that have been counted, whether or not a model has been made of them."""
+"""The counts of some rows: the base of every model, and what an update adds to one or a forget removes."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -21,9 +21,13 @@ from beam_nb.schema import Schema
 
 
 def check_case(labels: Sequence[str], case: str | None) -> None:
+    """Refuse labels that differ only in case, unless --case says whether they are one class."""
+    if case is not None:
+        return
     first_spellings: dict[str, str] = {}
-    for label in labels if case is None else ():
-        if (other := first_spellings.setdefault(label.lower(), label)) != label:
+    for label in labels:
+        other = first_spellings.setdefault(label.lower(), label)
+        if other != label:
             raise InputError(
                 f"The labels {quoted(other)} and {quoted(label)} differ only in case. "
                 "Read the rows with --case fold if they are one class, or --case keep if they are two."
@@ -32,11 +36,13 @@ def check_case(labels: Sequence[str], case: str | None) -> None:
 
 @dataclass(eq=False)
 class CountedRows:
+    """The sufficient statistics of some rows, with how they were read and where they came from."""
+
     schema: Schema
     totals: Totals
-    rows: dict[str, int]  # how many were read, used and left out
+    rows: dict[str, int]  # how many rows were read, used, and left out for each reason
     history: History
-    sample: Sample | None = None  # of rows for a fitted model, which keeps it only if its settings say so
+    sample: Sample | None = None  # the rows to fit weights on; a model keeps them only if its settings say so
 
     def __post_init__(self) -> None:
         check_case(self.totals.labels, self.schema.case)
@@ -74,6 +80,5 @@ class CountedRows:
         if not rows["used"]:
             raise no_usable_rows(rows, schema.named("target"))
         totals = Totals.of(builder.statistics())
-        return cls(
-            schema, totals, row_counts(rows), History.of_batch(totals), sample_of([sampler]) if sampler else None
-        )
+        sample = sample_of([sampler]) if sampler else None
+        return cls(schema, totals, row_counts(rows), History.of_batch(totals), sample)

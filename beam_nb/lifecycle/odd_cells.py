@@ -1,4 +1,7 @@
-"""Counts the cells that are missing, unseen or out of range, and warns unasked of a column that has far too many."""
+"""Counts the *odd cells* of new rows: those that are missing, unseen in training or out of the training range.
+
+Predicting, evaluating and updating count them in passing, and warn of a column that has far too many.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -8,10 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from beam_nb.errors import InputWarning, quoted, quoted_list, warn
+from beam_nb.judge.drift.comparison import DriftTest, critical_value
+from beam_nb.judge.drift.distributions import ABOVE_RANGE_CELL, BELOW_RANGE_CELL, MISSING_CELL
 from beam_nb.learn.sums import token_sums
 from beam_nb.lifecycle.counted_rows import CountedRows
-from beam_nb.lifecycle.moves import Comparison, least_surprise
-from beam_nb.lifecycle.spreads import of_all_rows
+from beam_nb.lifecycle.spreads import count_rows_once
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.read.features.batch import Bag, Batch, TokenMap
 from beam_nb.read.features.spelling import Spelling
@@ -19,26 +23,35 @@ from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Schema
 from beam_nb.score.index import TokenIndex
 
-_EXAMPLES = 20  # kept for each column
-_LEAST_SHARE = 0.01
-_MOSTLY, _MUCH_MORE = 0.5, 0.3  # of the rows, for a warning of gaps or of values out of range
-_FEWEST_ROWS = 10
-_MANY_ROWS, _STRIDE = 2048, 13  # in a longer batch, the warnings need only look at one row in so many
-_KNOWN, _UNSEEN, _GAP = range(3)
+_MAX_EXAMPLES = 20  # of the unseen values that are kept for each column
+_MIN_UNSEEN_SHARE = 0.01  # of the rows, for a warning of unseen values
+# A warning of missing or out-of-range values needs this many rows, this share of them, and this rise since training.
+_MIN_ROWS = 10
+_MIN_BROKEN_SHARE = 0.5
+_MIN_RISE = 0.3
+# In a batch of at least this many rows, the warnings need only look at one row in _STRIDE.
+_MIN_LONG_BATCH = 2048
+_STRIDE = 13
+# The status of a token:
+_KNOWN = 0
+_UNSEEN = 1
+_MISSING = 2
 
 
-def _marks(schema: Schema, index: TokenIndex, terms: TokenList) -> np.ndarray:
-    """Mark the categories that are gaps, and those that are not in the model."""
-    marks, are_categories = np.full(len(terms), _KNOWN), np.isin(terms.features, schema.features_of("category"))
-    categories, spelling = terms.where(are_categories), Spelling(schema)
-    are_gaps = np.array([spelling.category(text) is None for text in categories.texts()], bool)
-    marks[are_categories] = np.where(are_gaps, _GAP, np.where(index.find(categories) < 0, _UNSEEN, _KNOWN))
-    return marks
+def _token_statuses(schema: Schema, index: TokenIndex, tokens: TokenList) -> np.ndarray:
+    """Return the status of each token. Only a category can be _UNSEEN or _MISSING."""
+    is_category = np.isin(tokens.features, schema.features_of("category"))
+    categories = tokens.where(is_category)
+    spelling = Spelling(schema)
+    is_missing = np.array([spelling.category(text) is None for text in categories.texts()], bool)
+    statuses = np.full(len(tokens), _KNOWN)
+    statuses[is_category] = np.where(is_missing, _MISSING, np.where(index.find(categories) < 0, _UNSEEN, _KNOWN))
+    return statuses
 
 
 @dataclass
 class OddCells:
-    """By feature, how many of some rows had an unseen value, a gap, or a number below or above the training range."""
+    """By feature, how many of some rows had an unseen value, no value, or a number outside the training range."""
 
     rows: int = 0
     unseen: Counter[int] = field(default_factory=Counter)
@@ -48,18 +61,18 @@ class OddCells:
     examples: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # of unseen values
 
     def by_column(self, schema: Schema) -> Iterator[tuple[str, str, int]]:
-        """Yield what is odd, the column's name and the number of cells."""
-        for kind, counts in (
-            ("missing", self.missing),
-            ("unseen", self.unseen),
-            ("out_of_range", self.below + self.above),
-        ):
-            yield from ((kind, schema.features[feature].name, count) for feature, count in counts.items() if count)
+        """Yield the kind of odd cell, the column's name and the number of such cells."""
+        counts_by_kind = {"missing": self.missing, "unseen": self.unseen, "out_of_range": self.below + self.above}
+        for kind, counts in counts_by_kind.items():
+            for feature, count in counts.items():
+                if count:
+                    yield kind, schema.features[feature].name, count
 
-    def add(self, terms: TokenList, counts: np.ndarray) -> None:
-        for feature, text, count in zip(terms.features.tolist(), terms.texts(), counts.tolist(), strict=True):
+    def add_unseen(self, tokens: TokenList, counts: np.ndarray) -> None:
+        for feature, text, count in zip(tokens.features.tolist(), tokens.texts(), counts.tolist(), strict=True):
             self.unseen[feature] += int(count)
-            if len(examples := self.examples[feature]) < _EXAMPLES or text in examples:
+            examples = self.examples[feature]
+            if len(examples) < _MAX_EXAMPLES or text in examples:
                 examples[text] += int(count)
 
     @classmethod
@@ -67,141 +80,169 @@ class OddCells:
         total = cls()
         for part in parts:
             total.rows += part.rows
-            for name in ("unseen", "missing", "below", "above"):
-                getattr(total, name).update(getattr(part, name))
+            total.unseen.update(part.unseen)
+            total.missing.update(part.missing)
+            total.below.update(part.below)
+            total.above.update(part.above)
             for feature, examples in part.examples.items():
-                total.examples[feature] = Counter(dict((total.examples[feature] + examples).most_common(_EXAMPLES)))
+                commonest = (total.examples[feature] + examples).most_common(_MAX_EXAMPLES)
+                total.examples[feature] = Counter(dict(commonest))
         return total
 
     @classmethod
-    def among(cls, part: CountedRows, model: ModelState) -> "OddCells":
-        """Find them among the rows that `part` counted, by the columns of `model`."""
-        odd, schema, totals = cls(part.row_count), part.schema, part.totals
-        for feature, sums, counts in token_sums(totals, schema.features_of("category")):
-            counts = sums.by_token(of_all_rows(schema, sums.classes, counts))
-            is_unseen = _marks(model.schema, model.index, sums.tokens) == _UNSEEN
-            odd.add(sums.tokens.where(is_unseen), counts[is_unseen])
+    def among(cls, new_rows: CountedRows, model: ModelState) -> "OddCells":
+        """Work out the odd cells of an update from its counts, without the rows themselves."""
+        odd = cls(new_rows.row_count)
+        schema = new_rows.schema
+        totals = new_rows.totals
+        for feature, sums, entry_counts in token_sums(totals, schema.features_of("category")):
+            counts = sums.by_token(count_rows_once(schema, sums.classes, entry_counts))
+            is_unseen = _token_statuses(model.schema, model.index, sums.tokens) == _UNSEEN
+            odd.add_unseen(sums.tokens.where(is_unseen), counts[is_unseen])
             odd.missing[feature] = odd.rows - int(counts.sum())
-        for feature, _, counts in token_sums(totals, schema.features_of("text")):
-            odd.missing[feature] = max(odd.rows - int(counts.sum()), 0)
-        present = totals.moments.count[0] if schema.several_labels else totals.moments.count.sum(axis=0)
+        for feature, _, entry_counts in token_sums(totals, schema.features_of("text")):
+            odd.missing[feature] = max(odd.rows - int(entry_counts.sum()), 0)  # a lower bound
+        n_present = totals.moments.count[0] if schema.several_labels else totals.moments.count.sum(axis=0)
         for slot, (feature, (low, high)) in enumerate(zip(schema.numbers, model.spreads.ranges.T, strict=True)):
-            odd.missing[feature] = odd.rows - int(present[slot])
-            values, weights = totals.moments.mean[:, slot], totals.moments.count[:, slot]
-            if len(totals.histograms.keys) and len((histogram := totals.histograms.column(slot)).low):
-                values = np.clip(low, histogram.low, histogram.high)
-                weights = np.add.reduceat(histogram.weights, histogram.offsets[:-1])
-            rows = weights * (present[slot] / (weights.sum() or 1))
-            odd.below[feature], odd.above[feature] = int(rows[values < low].sum()), int(rows[values > high].sum())
+            odd.missing[feature] = odd.rows - int(n_present[slot])
+            histogram = totals.histograms.column(slot) if len(totals.histograms.keys) else None
+            if histogram is not None and len(histogram.low):
+                values = np.clip(low, histogram.low, histogram.high)  # A bucket that touches the range is within it.
+                row_weights = np.add.reduceat(histogram.weights, histogram.offsets[:-1])
+            else:  # Each class's mean stands for its values.
+                values = totals.moments.mean[:, slot]
+                row_weights = totals.moments.count[:, slot]
+            row_counts = row_weights * (n_present[slot] / (row_weights.sum() or 1))
+            odd.below[feature] = int(row_counts[values < low].sum())
+            odd.above[feature] = int(row_counts[values > high].sum())
         return odd
 
-    def _gross_moves(self, model: ModelState) -> Iterator[InputWarning]:
-        """Name the columns that matter, and have gone blank or lie mostly outside their range."""
-        spreads, outside = model.spreads, self.below + self.above
-        suspects = [(feature, -1, count) for feature, count in self.missing.items()]
-        suspects += [
-            (feature, 0 if self.below[feature] > self.above[feature] else -2, n) for feature, n in outside.items()
-        ]
-        named = set()
-        for feature, cell, count in sorted(suspects) if self.rows >= _FEWEST_ROWS else ():
-            column, share = model.schema.features[feature].column, min(count / self.rows, 1)
-            if share < _MOSTLY or (cell != -1 and column.part) or column.input_name in named:
-                continue
-            before = (spreads.empty_share(feature) or 0) if cell == -1 else 0
-            if share < before + _MUCH_MORE:
-                continue
-            spread = spreads.by_feature[feature]
-            if cell == -2 and spreads.holds_years(spread):
-                continue
-            comparison = Comparison(spreads, self.rows)
-            move = comparison.of_cell(spread, cell, share)
-            if move.surprise < least_surprise(1) / 2 or not comparison.matters(feature, move):
-                continue
-            named.add(name := column.input_name)
-            if cell == -1:
-                problem = f"is empty in {share:.0%} of the rows, against {before:.0%} in training."
-            else:
-                low, high = spread.names[0].removeprefix("under "), spread.names[-2].removeprefix("over ")
-                problem = f"lies outside its training range, {low} to {high}, in {share:.0%} of the rows."
-                problem += " Has its unit changed?"
-            yield InputWarning(f"Column {quoted(name)} {problem} `beam-nb drift` tells more.", name)
-
     def warnings(self, model: ModelState) -> list[InputWarning]:
-        """The share of training rows whose value occurred just once is the share to expect (Good and Turing)."""
-        # A month that training lacked is no misspelling.
-        written = (feature for feature in self.unseen if not model.schema.features[feature].column.part)
-        frequent = tuple(sorted(feature for feature in written if self.unseen[feature] >= _LEAST_SHARE * self.rows))
-        warnings = list(self._gross_moves(model))
-        for feature, sums, counts in token_sums(model.totals, frequent) if frequent else ():
-            expected = self.rows * np.count_nonzero(sums.by_token(counts) == 1) / model.totals.rows.count.sum()
-            if self.unseen[feature] > 2 * expected + 3 * math.sqrt(expected):
-                name = model.schema.features[feature].name
-                values = quoted_list((text.strip() for text, _ in self.examples[feature].most_common()), 3)
-                common = np.argsort(-sums.by_token(counts), kind="stable")[:3]
-                known = quoted_list(sums.tokens.where(np.isin(np.arange(len(sums.tokens)), common)).texts())
-                message = (
-                    f"In column {quoted(name)}, {self.unseen[feature] / self.rows:.0%} of the rows have a value that "
-                    f"the model never saw: {values}. Its commonest values are {known or 'gaps'}. "
-                    "Spell them as in training, or name them with --missing if they stand for gaps."
-                )
-                warnings.append(InputWarning(message, name))
-        return warnings
+        return [*self._broken_column_warnings(model), *self._unseen_value_warnings(model)]
 
     def warn(self, model: ModelState) -> None:
         for warning in self.warnings(model):
             warn(str(warning), warning.column)
+
+    def _broken_column_warnings(self, model: ModelState) -> Iterator[InputWarning]:
+        """Warn of each column that matters to the model, and is mostly empty or mostly outside its training range."""
+        if self.rows < _MIN_ROWS:
+            return
+        suspects = [(feature, MISSING_CELL, count) for feature, count in self.missing.items()]
+        for feature, count in (self.below + self.above).items():
+            cell = BELOW_RANGE_CELL if self.below[feature] > self.above[feature] else ABOVE_RANGE_CELL
+            suspects.append((feature, cell, count))
+        warned_names = set()
+        for feature, cell, count in sorted(suspects):
+            column = model.schema.features[feature].column
+            share = min(count / self.rows, 1)
+            if share < _MIN_BROKEN_SHARE or (cell != MISSING_CELL and column.part) or column.input_name in warned_names:
+                continue
+            problem = self._describe_problem(model, feature, cell, share)
+            if problem:
+                name = column.input_name
+                warned_names.add(name)
+                yield InputWarning(f"Column {quoted(name)} {problem} `beam-nb drift` tells more.", name)
+
+    def _describe_problem(self, model: ModelState, feature: int, cell: int, share: float) -> str | None:
+        """Say what is wrong if this share of the rows lies in one odd cell, or return None if it does not matter."""
+        baseline = model.spreads.baseline
+        training_share = (baseline.missing_share(feature) or 0) if cell == MISSING_CELL else 0
+        if share < training_share + _MIN_RISE or (cell == ABOVE_RANGE_CELL and baseline.holds_years(feature)):
+            return None
+        distribution = baseline.distributions[feature]
+        test = DriftTest(baseline, self.rows)
+        drift = test.compare_one_cell(distribution, cell, share)
+        if drift.log_likelihood_ratio < critical_value(1) / 2 or not test.matters(distribution, drift):
+            return None
+        if cell == MISSING_CELL:
+            return f"is empty in {share:.0%} of the rows, against {training_share:.0%} in training."
+        low = distribution.cell_names[BELOW_RANGE_CELL].removeprefix("under ")
+        high = distribution.cell_names[ABOVE_RANGE_CELL].removeprefix("over ")
+        return f"lies outside its training range, {low} to {high}, in {share:.0%} of the rows. Has its unit changed?"
+
+    def _unseen_value_warnings(self, model: ModelState) -> Iterator[InputWarning]:
+        """Warn of each category that has far more unseen values than the Good-Turing estimate.
+
+        That estimate is the share of the training rows whose value occurred only once.
+        """
+        features = model.schema.features
+        # The parts of a date are left out, since a month that training lacked is no misspelling.
+        suspects = sorted(
+            feature
+            for feature, count in self.unseen.items()
+            if count >= _MIN_UNSEEN_SHARE * self.rows and not features[feature].column.part
+        )
+        for feature, sums, entry_counts in token_sums(model.totals, tuple(suspects)):
+            counts = sums.by_token(entry_counts)
+            n_expected = self.rows * np.count_nonzero(counts == 1) / model.totals.rows.count.sum()
+            if self.unseen[feature] > 2 * n_expected + 3 * math.sqrt(n_expected):
+                name = features[feature].name
+                examples = quoted_list((text.strip() for text, _ in self.examples[feature].most_common()), 3)
+                commonest = np.argsort(-counts, kind="stable")[:3]
+                known = quoted_list(sums.tokens.where(np.isin(np.arange(len(sums.tokens)), commonest)).texts())
+                message = (
+                    f"In column {quoted(name)}, {self.unseen[feature] / self.rows:.0%} of the rows have a value that "
+                    f"the model never saw: {examples}. Its commonest values are {known or 'gaps'}. "
+                    "Spell them as in training, or name them with --missing if they stand for gaps."
+                )
+                yield InputWarning(message, name)
 
 
 class OddCellCounter:
     """Counts the odd cells of one thread's batches."""
 
     def __init__(self, model: ModelState) -> None:
-        self._schema, self._index = model.schema, model.index
+        self._schema = model.schema
+        self._index = model.index
         self._low, self._high = model.spreads.ranges
         self._has_categories = bool(model.schema.features_of("category"))
-        self._marks = TokenMap(self._mark)
-        self._met = set[int]()
+        self._status_cache = TokenMap(self._find_statuses)
+        self._statuses_seen = set[int]()  # so that no batch is searched for a status that no token has
 
-    def _mark(self, terms: TokenList) -> np.ndarray:
-        marks = _marks(self._schema, self._index, terms)
-        self._met.update(np.unique(marks).tolist())
-        return marks
+    def _find_statuses(self, tokens: TokenList) -> np.ndarray:
+        statuses = _token_statuses(self._schema, self._index, tokens)
+        self._statuses_seen.update(np.unique(statuses).tolist())
+        return statuses
 
-    def _count_marked(self, batch: Batch, bag: Bag, used: np.ndarray, mark: int) -> tuple[TokenList, np.ndarray]:
-        places = np.flatnonzero(self._marks.of(batch.vocabulary).take(bag.ids) == mark)
-        distinct, counts = np.unique(
-            bag.ids[places[used[bag.offsets.searchsorted(places, "right") - 1]]], return_counts=True
-        )
-        return batch.vocabulary.take(distinct), counts
+    def _count_tokens(self, batch: Batch, bag: Bag, used: np.ndarray, status: int) -> tuple[TokenList, np.ndarray]:
+        """Return the distinct tokens of the used rows that have this status, and their counts."""
+        entries = np.flatnonzero(self._status_cache.of(batch.vocabulary).take(bag.ids) == status)
+        entry_rows = bag.offsets.searchsorted(entries, "right") - 1
+        token_ids, counts = np.unique(bag.ids[entries[used[entry_rows]]], return_counts=True)
+        return batch.vocabulary.take(token_ids), counts
 
     def count(self, batch: Batch, used: np.ndarray, into: OddCells, exact: bool = False) -> None:
-        """Unless `exact`, gaps and ranges are estimated in a long batch."""
+        """Add a batch's odd cells. Unless `exact`, the missing and out-of-range ones of a long batch are estimated."""
         rows = np.flatnonzero(used)
         into.rows += len(rows)
-        some = rows if exact or len(rows) < _MANY_ROWS else rows[::_STRIDE]
-        scale = len(rows) / max(len(some), 1)
+        inspected = rows if exact or len(rows) < _MIN_LONG_BATCH else rows[::_STRIDE]
+        scale = len(rows) / max(len(inspected), 1)
 
-        def note(counts: Counter[int], features: Sequence[int], found: np.ndarray) -> None:
-            for place in np.flatnonzero(found).tolist():
-                counts[features[place]] += round(scale * found[place])
+        def add_scaled(totals: Counter[int], features: Sequence[int], counts: np.ndarray) -> None:
+            for position in np.flatnonzero(counts).tolist():
+                totals[features[position]] += round(scale * counts[position])
 
         if batch.numbers.width:
-            table = batch.numbers.table(some)
-            for counts, marks in (
-                (into.missing, np.isnan(table)),
-                (into.below, table < self._low),
-                (into.above, table > self._high),
+            values = batch.numbers.table(inspected)
+            for totals, is_odd in (
+                (into.missing, np.isnan(values)),
+                (into.below, values < self._low),
+                (into.above, values > self._high),
             ):
-                if marks.any():
-                    note(counts, self._schema.numbers, marks.sum(axis=0))
-        for feature, (_, (starts, _, _)) in batch.texts.items():
-            note(into.missing, [feature], (starts[some] == starts[some + 1]).sum(keepdims=True))
+                if is_odd.any():
+                    add_scaled(totals, self._schema.numbers, is_odd.sum(axis=0))
+        for feature, (_, words) in batch.texts.items():
+            is_empty = words.offsets[inspected] == words.offsets[inspected + 1]
+            add_scaled(into.missing, [feature], is_empty.sum(keepdims=True))
         if not self._has_categories:
             return
-        self._marks.of(batch.vocabulary)
-        for bag in (bag for position, bag in enumerate(batch.bags) if position not in batch.many_tokens):
-            if _UNSEEN in self._met:
-                into.add(*self._count_marked(batch, bag, used, _UNSEEN))
-            if _GAP in self._met:
-                terms, counts_of_gaps = self._count_marked(batch, bag.take(some), used[some], _GAP)
-                note(into.missing, terms.features.tolist(), counts_of_gaps)
+        self._status_cache.of(batch.vocabulary)  # brings _statuses_seen up to date
+        for position, bag in enumerate(batch.bags):
+            if position in batch.many_tokens:
+                continue
+            if _UNSEEN in self._statuses_seen:
+                into.add_unseen(*self._count_tokens(batch, bag, used, _UNSEEN))
+            if _MISSING in self._statuses_seen:
+                tokens, counts = self._count_tokens(batch, bag.take(inspected), used[inspected], _MISSING)
+                add_scaled(into.missing, tokens.features.tolist(), counts)

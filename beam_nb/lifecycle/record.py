@@ -1,4 +1,7 @@
-"""How a model was made. It names no path, and only the day, so that equal models of one day are equal files."""
+"""A model's provenance: when it was trained, how it scored, and how often it has been changed since.
+
+It names no path and no time of day, so that equal models made on one day are equal files.
+"""
 
 import datetime
 from collections.abc import Mapping
@@ -7,7 +10,7 @@ from typing import Any
 
 from beam_nb import __version__
 
-_SCORES = ("rows", "accuracy", "log_loss", "roc_auc", "average_precision", "macro_f1", "precision_at_1")
+_RECORDED_METRICS = ("rows", "accuracy", "log_loss", "roc_auc", "average_precision", "macro_f1", "precision_at_1")
 
 
 def _today() -> str:
@@ -16,23 +19,29 @@ def _today() -> str:
 
 @dataclass(frozen=True)
 class Record:
-    """A file of format 1 or 2 has none, so its `date` and `version` are not known, and its changes count from then."""
+    """What a model file stores as "made", under the names of these fields.
+
+    A file of format 1 or 2 has none. Its `date` and `version` are then unknown, and only later changes are counted.
+    """
 
     date: str | None = None  # of training, in UTC
-    version: str | None = None
-    test: Mapping[str, Any] | None = None  # the scores that training measured, and its `method`
-    changes: int = 0  # updates, merges and forgettings since
-    last_change: str | None = None
+    version: str | None = None  # of beam-nb
+    test: Mapping[str, Any] | None = None  # the metrics that were measured in training, and the "method" of the test
+    changes: int = 0  # the number of updates, merges and forgets since training
+    last_change: str | None = None  # a date
 
     @classmethod
     def of_today(cls) -> "Record":
         return cls(_today(), __version__)
 
     def tested(self, method: str, evaluation: Mapping[str, Any]) -> "Record":
-        return replace(
-            self, test={"method": method} | {name: evaluation[name] for name in _SCORES if name in evaluation}
-        )
+        """Return the record with the main metrics of an evaluation's JSON."""
+        metrics = {name: evaluation[name] for name in _RECORDED_METRICS if name in evaluation}
+        return replace(self, test={"method": method} | metrics)
 
     def changed(self, forgets: bool) -> "Record":
-        """A score depends on every row, so it could confirm a guess at one that is forgotten."""
+        """Return the record after one more change.
+
+        Forgetting drops the metrics, since they depend on every row and could confirm a guess at a forgotten one.
+        """
         return replace(self, test=None if forgets else self.test, changes=self.changes + 1, last_change=_today())

@@ -1,4 +1,8 @@
-"""Notices that files in a model have left their folder, so that new ones may hold the same rows in other bytes."""
+"""Guards an update against files that were rewritten, as by a compaction, and so hold old rows in new bytes.
+
+No digest recognises such a file. The sign is that files which the model counted have *departed* from the folder in
+which new files have appeared.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -12,72 +16,129 @@ from beam_nb.read.files.source import FileSource
 _RETRAIN = "Retrain on the folder, or give --again if the rows are new."
 
 
-class Rewrites:
-    """Compares the `new` files of an update with the model's records that no file of the input has claimed."""
+def _folder_hash_of(record: FileRecord) -> int:
+    return record.place >> 32
+
+
+def _name_hash_of(record: FileRecord) -> int:
+    return record.place & 0xFFFFFFFF
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _base_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _refuse_rewritten_tables(source: FileSource, new_files: Sequence[File], unclaimed: Collection[FileRecord]) -> None:
+    """Refuse the new files of a Delta table that no longer lists some file which the model counted."""
+    unclaimed_folders = {_folder_hash_of(record) for record in unclaimed}
+    tables = {source.survey.expected.table_of(file.path) for file in new_files}
+    for table in filter(None, tables):
+        # A partition that has lost all its rows still has their files, until it is vacuumed.
+        paths = [entry.path for entry in storage.store_of(table.folder).entries(f"{table.folder}/")]
+        # Format 2 hashed a partition's folder without its parents.
+        folders = (folder_hash(path, with_parents) for path in paths for with_parents in (True, False))
+        if not unclaimed_folders.isdisjoint(folders):
+            raise InputError(
+                f"{printable(table.folder)}: files that the model counted have left the Delta table, as after a "
+                "DELETE, an UPDATE or a compaction, so its new files repeat old rows. Retrain on the table."
+            )
+
+
+def _departed_from(folder: str, new_files: Sequence[File], unclaimed: list[FileRecord]) -> list[FileRecord]:
+    """Return a folder's unclaimed records whose files are gone or replaced, and not just left out of the input."""
+    if not unclaimed or new_files[0].archive:
+        return unclaimed
+    old_names = set(storage.store_of(folder).names_in(folder or ".")) - {_base_name(file.path) for file in new_files}
+    still_present = {name_hash(name) for name in old_names}
+    return [record for record in unclaimed if _name_hash_of(record) not in still_present]
+
+
+def _find_departed(
+    new_files: Sequence[File], records: Sequence[FileRecord], unclaimed: Collection[FileRecord]
+) -> list[FileRecord]:
+    """Return the records that have departed from the folders of the new files. Refuse a partition that lost all."""
+    new_files_by_folder = defaultdict(list)
+    for file in new_files:
+        new_files_by_folder[_parent(file.path)].append(file)
+    records_by_folder = defaultdict(list)
+    for record in records:
+        records_by_folder[_folder_hash_of(record)].append(record)
+    all_departed = []
+    for folder, files in new_files_by_folder.items():
+        folder_records = records_by_folder[folder_hash(files[0].path)]
+        departed = _departed_from(folder, files, [record for record in folder_records if record in unclaimed])
+        is_partition = "=" in _base_name(folder)
+        if is_partition and departed and len(departed) == len(folder_records):
+            raise InputError(
+                f"{printable(folder)} has lost the files that the model counted and gained others, as when a "
+                f"partition is written anew, so they may repeat old rows. {_RETRAIN}"
+            )
+        all_departed += departed
+    return all_departed
+
+
+class RewriteCheck:
+    """Compares the `new_files` of an update with the model's `records`, of which no file has claimed the `unclaimed`.
+
+    Making it refuses the clear cases, before any row is read. `check_row_count` judges the others afterwards.
+    """
 
     def __init__(
-        self, source: FileSource, new: Sequence[File], held: Sequence[FileRecord], unclaimed: Collection[FileRecord]
+        self,
+        source: FileSource,
+        new_files: Sequence[File],
+        records: Sequence[FileRecord],
+        unclaimed: Collection[FileRecord],
     ) -> None:
+        _refuse_rewritten_tables(source, new_files, unclaimed)
         self._source = source
-        self._new = [file for file in new if file.path not in source.patterns]
-        self._check_tables(new, unclaimed)
-        by_folder = defaultdict(list)
-        for file in self._new:
-            by_folder[file.path.rpartition("/")[0]].append(file)
-        records = defaultdict(list)
-        for record in held:
-            records[record.place >> 32].append(record)
-        self.departed: list[FileRecord] = []
-        for folder, files in by_folder.items():
-            own = records[folder_hash(files[0].path)]
-            departed = self._departed(folder, files, [record for record in own if record in unclaimed])
-            if departed and len(departed) == len(own) and "=" in folder.rpartition("/")[2]:
-                raise InputError(
-                    f"{printable(folder)} has lost the files that the model counted and gained others, as when a "
-                    f"partition is written anew, so they may repeat old rows. {_RETRAIN}"
-                )
-            self.departed += departed
-        places = {record.place for record in unclaimed}
-        # A plain file that is named by itself is most often each day's export, and its growth would be seen.
-        self._renewed = [
-            f.path for f in new if place_of(f) in places and (f.path not in source.patterns or not source.can_resume(f))
+        self._new_in_folders = [file for file in new_files if file.path not in source.patterns]
+        self.departed = _find_departed(self._new_in_folders, records, unclaimed)
+        unclaimed_places = {record.place for record in unclaimed}
+        # A plain text file that the user names is left out. It is most often each day's export under one name, and if
+        # it had only grown, its digest would have shown that.
+        self._overwritten_paths = [
+            file.path
+            for file in new_files
+            if place_of(file) in unclaimed_places and not (file.path in source.patterns and source.can_resume(file))
         ]
 
-    def _check_tables(self, new: Sequence[File], unclaimed: Collection[FileRecord]) -> None:
-        folders = {record.place >> 32 for record in unclaimed}
-        for table in filter(None, {self._source.survey.expected.table_of(file.path) for file in new}):
-            # A partition that has lost all its rows still has their files, until it is vacuumed.
-            paths = [entry.path for entry in storage.store_of(table.folder).entries(f"{table.folder}/")]
-            # Format 2 hashed a partition without its parents.
-            if any(folder_hash(path, with_parents) in folders for path in paths for with_parents in (True, False)):
-                raise InputError(
-                    f"{printable(table.folder)}: files that the model counted have left the Delta table, as after a "
-                    "DELETE, an UPDATE or a compaction, so its new files repeat old rows. Retrain on the table."
-                )
-
-    @staticmethod
-    def _departed(folder: str, new: Sequence[File], unclaimed: list[FileRecord]) -> list[FileRecord]:
-        """Return the records whose files are gone, rather than only left out of the input."""
-        if not unclaimed or new[0].archive:
-            return unclaimed
-        names = set(storage.store_of(folder).names_in(folder or ".")) - {file.path.rpartition("/")[2] for file in new}
-        present = set(map(name_hash, names))
-        return [record for record in unclaimed if record.place & 0xFFFFFFFF not in present]
-
-    def check(self, rows: int) -> None:
-        """Refuse or warn, now that the new files are known to hold so many `rows`."""
-        layout = self._source.usual_layout
-        lines_before_rows = {int(bool(self._source.schema.dialect.header)), layout.skipped if layout else 0}
-        lines, files = sum(record.lines for record in self.departed), len(self.departed)
-        as_many_rows = bool(files) and any(lines - files * skipped == rows for skipped in lines_before_rows)
-        folder = printable(self._new[0].path.rpartition("/")[0] or ".") if self._new else ""
-        change = f"{folder} has lost {counted(files, 'file')} that the model counted, and gained {len(self._new):,}"
-        if as_many_rows and files != len(self._new):
-            raise InputError(f"{change} with exactly as many rows, as after a compaction. {_RETRAIN}")
-        if self._renewed:
+    def check_row_count(self, n_new_rows: int) -> None:
+        """Refuse the update if it looks like a compaction, and warn if it may be a rewrite."""
+        n_lost = len(self.departed)
+        n_gained = len(self._new_in_folders)
+        has_equal_rows = self._departed_files_held(n_new_rows)
+        if has_equal_rows and n_lost != n_gained:
+            raise InputError(f"{self._describe_change()} with exactly as many rows, as after a compaction. {_RETRAIN}")
+        if self._overwritten_paths:
+            paths = quoted_list(self._overwritten_paths, 3, 200)
             warn(
-                f"The model holds an earlier file under the name of {quoted_list(self._renewed, 3, 200)}. All the rows "
-                "are added; any that were in the earlier file now count twice. If so, `forget` that file, or retrain."
+                f"The model holds an earlier file under the name of {paths}. All the rows are added; "
+                "any that were in the earlier file now count twice. If so, `forget` that file, or retrain."
             )
-        elif files and (as_many_rows or files != len(self._new)):
-            warn(f"{change}. All the new rows are added. If the files were only rewritten, they count twice: retrain.")
+        elif n_lost and (has_equal_rows or n_lost != n_gained):
+            warn(
+                f"{self._describe_change()}. All the new rows are added. "
+                "If the files were only rewritten, they count twice: retrain."
+            )
+
+    def _departed_files_held(self, n_rows: int) -> bool:
+        """Tell whether the departed files held exactly this many rows.
+
+        Only their lines are recorded, so each is taken to have had a header like the model's, or like the new files'.
+        """
+        if not self.departed:
+            return False
+        layout = self._source.usual_layout
+        header_sizes = {1 if self._source.schema.dialect.header else 0, layout.skipped if layout else 0}
+        n_lines = sum(record.lines for record in self.departed)
+        return any(n_lines - len(self.departed) * header_size == n_rows for header_size in header_sizes)
+
+    def _describe_change(self) -> str:
+        folder = printable(_parent(self._new_in_folders[0].path) or ".")
+        n_lost = counted(len(self.departed), "file")
+        return f"{folder} has lost {n_lost} that the model counted, and gained {len(self._new_in_folders):,}"

@@ -1,4 +1,4 @@
-"""The prediction pass: each block's predictions become a file in a folder, for the launcher to put in order."""
+"""The prediction pass: writes each block's predictions to a part file, which the launcher then joins in order."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,17 +17,20 @@ from beam_nb.read.files.scan import Consumer, Used
 from beam_nb.schema import Schema
 
 
-class _Writing:
+class _PredictionAccumulator:
+    """Writes the part files of one task. All that it sums is the odd cells, for the warnings."""
+
     def __init__(self, model: ModelState, output: Output, folder: str) -> None:
         self._model = model
         self._output = output
         self._folder = folder
-        self._odd: list[OddCells] = []
+        self._odd_cells_by_thread: list[OddCells] = []
 
     def consumer(self) -> Consumer:
         answerer = Answerer(self._model.additive, self._output)
         counter = OddCellCounter(self._model)
-        self._odd.append(odd := OddCells())
+        odd_cells = OddCells()
+        self._odd_cells_by_thread.append(odd_cells)
 
         def consume(batches: Iterator[Used], receipt: Receipt) -> None:
             with (
@@ -35,27 +38,27 @@ class _Writing:
                 writing(answerer.predictions, part.file, whole=self._output.parts) as sink,
             ):
                 for batch, used, _ in batches:
-                    counter.count(batch, used, odd)
+                    counter.count(batch, used, odd_cells)
                     for columns in answerer.answers(batch, used):
                         sink.write(columns)
 
         return consume
 
     def sums(self) -> Iterable[tuple[str, Any]]:
-        yield "odd cells", OddCells.total(self._odd)
+        yield "odd cells", OddCells.total(self._odd_cells_by_thread)
 
 
 @dataclass(frozen=True)
 class PredictPass:
-    """Writes what `output` asks for into `folder`."""
+    """Classifies rows, and writes the columns that `output` asks for into part files in `folder`."""
 
     output: Output
     folder: str
     purpose: str = "predict"
 
-    def start(self, schema: Schema, model: ModelState, threads: int) -> _Writing:
+    def start(self, schema: Schema, model: ModelState, threads: int) -> _PredictionAccumulator:
         prepare_model(model, schema)
-        return _Writing(model, self.output, self.folder)
+        return _PredictionAccumulator(model, self.output, self.folder)
 
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: ModelState) -> Result:
         return Result({}, warnings=sums["odd cells"].warnings(model) if "odd cells" in sums else [])

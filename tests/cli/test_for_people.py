@@ -96,9 +96,9 @@ def test_records_keep_their_signs_and_lead_with_support_only_under_a_decision(nb
     ):
         for line, whole in zip(nb.lines(*PREDICT, "--explain", 1, *flags), model.explain_many(rows), strict=True):
             why = line["explanation"]
-            [listed] = why["features"]
-            assert listed == max(whole["features"], key=lambda one: strength(one["weight"])) == whole["features"][0]
-            total = why["prior"] + listed["weight"] + why["others"]
+            [strongest] = why["features"]
+            assert strongest == max(whole["features"], key=lambda one: strength(one["weight"])) == whole["features"][0]
+            total = why["prior"] + strongest["weight"] + why["others"]
             assert 1 / (1 + math.exp(-total)) == pytest.approx(line["probability"])
 
 

@@ -30,13 +30,13 @@ def three_classes(n_rows, seed=0):
 def test_scores_by_value_and_by_month(nb, folder):
     rows = pd.read_csv(folder / "test.csv", parse_dates=["called"])
     rows["p"] = beam_nb.load(folder / "m.nb").predict_proba(rows)[:, 0]
-    found = nb.json("evaluate", folder / "test.csv", "--model", folder / "m.nb", "--by", "colour")
+    result = nb.json("evaluate", folder / "test.csv", "--model", folder / "m.nb", "--by", "colour")
     leaves = rows.label == "leave"
-    assert found["average_precision"] == pytest.approx(metrics.average_precision_score(leaves, rows.p), abs=1e-6)
-    assert found["macro_f1"] == pytest.approx(metrics.f1_score(leaves, rows.p > 0.5, average="macro"))
-    assert [scores["value"] for scores in found["by"]] == ["blue", "green", "red", None]
+    assert result["average_precision"] == pytest.approx(metrics.average_precision_score(leaves, rows.p), abs=1e-6)
+    assert result["macro_f1"] == pytest.approx(metrics.f1_score(leaves, rows.p > 0.5, average="macro"))
+    assert [scores["value"] for scores in result["by"]] == ["blue", "green", "red", None]
     red = rows.colour == "red"
-    assert found["by"][2] == {
+    assert result["by"][2] == {
         "value": "red",
         "rows": red.sum(),
         "accuracy": pytest.approx(np.mean(leaves[red] == (rows.p[red] > 0.5))),
@@ -52,16 +52,16 @@ def test_scores_by_value_and_by_month(nb, folder):
 
 @pytest.mark.parametrize("measure", ["recall", "precision"])
 def test_a_goal_is_just_reached_and_training_stores_its_threshold(nb, folder, measure):
-    found = nb.json(
+    result = nb.json(
         "train", folder / "train.csv", "--test", folder / "test.csv", f"--{measure}", "LEAVE=0.8", "--model", "m.nb"
     )
-    assert found["evaluation"]["threshold"]["label"] == "leave"
-    assert 0.8 <= found["evaluation"]["classes"]["leave"][measure] < 0.81
-    assert nb.json("evaluate", folder / "test.csv", "--model", "m.nb")["confusion"] == found["evaluation"]["confusion"]
-    made = nb.json("inspect", "m.nb")["made"]
-    assert (made["version"], made["changes"]) == (beam_nb.__version__, 0)
-    assert made["test"]["log_loss"] == found["evaluation"]["log_loss"]
-    assert abs(datetime.date.fromisoformat(made["date"]) - datetime.date.today()).days <= 1
+    assert result["evaluation"]["threshold"]["label"] == "leave"
+    assert 0.8 <= result["evaluation"]["classes"]["leave"][measure] < 0.81
+    assert nb.json("evaluate", folder / "test.csv", "--model", "m.nb")["confusion"] == result["evaluation"]["confusion"]
+    record = nb.json("inspect", "m.nb")["made"]
+    assert (record["version"], record["changes"]) == (beam_nb.__version__, 0)
+    assert record["test"]["log_loss"] == result["evaluation"]["log_loss"]
+    assert abs(datetime.date.fromisoformat(record["date"]) - datetime.date.today()).days <= 1
 
 
 def test_changes_are_counted_and_forgetting_drops_the_score(nb):
@@ -74,11 +74,11 @@ def test_changes_are_counted_and_forgetting_drops_the_score(nb):
 
 
 def test_a_precision_among_many_classes_leaves_rows_undecided(nb):
-    found = nb.json("cv", saved(three_classes(900), "a.csv"), "--folds", 3, "--precision", 0.9, "--model", "m.nb")
-    decided = found["rows"] - found["undecided"]
-    assert 0.9 <= found["correct"] / decided < 0.905
-    assert found["decided"] == pytest.approx(decided / 900)
-    assert beam_nb.load("m.nb").settings.decision.threshold == found["threshold"]["least"]
+    result = nb.json("cv", saved(three_classes(900), "a.csv"), "--folds", 3, "--precision", 0.9, "--model", "m.nb")
+    decided = result["rows"] - result["undecided"]
+    assert 0.9 <= result["correct"] / decided < 0.905
+    assert result["decided"] == pytest.approx(decided / 900)
+    assert beam_nb.load("m.nb").settings.decision.threshold == result["threshold"]["least"]
     assert "say of which class" in nb.error("evaluate", "a.csv", "--model", "m.nb", "--recall", 0.9)
 
 
@@ -86,14 +86,14 @@ def test_a_precision_among_many_classes_leaves_rows_undecided(nb):
 def test_out_of_fold_rows_give_cvs_own_scores(nb, flags):
     rows = customers(600, text=True).assign(part=np.arange(600) % 3, row=np.arange(600))
     reading = saved(rows, "a.csv"), "--fold-column", "part", "--column", "row=ignore"
-    found = nb.json("cv", *reading, *flags, "--output", "out.csv", "--keep", "row", "--proba", "--explain", 2)
+    result = nb.json("cv", *reading, *flags, "--output", "out.csv", "--keep", "row", "--proba", "--explain", 2)
     out = pd.read_csv("out.csv")
     assert out.row.tolist() == list(range(600))
     assert out.explanation.str.startswith("Points for leave").all()
-    assert np.mean(out.prediction == out.label) == pytest.approx(found["accuracy"])
-    assert metrics.log_loss(out.label == "leave", out.p_leave) == pytest.approx(found["log_loss"])
+    assert np.mean(out.prediction == out.label) == pytest.approx(result["accuracy"])
+    assert metrics.log_loss(out.label == "leave", out.p_leave) == pytest.approx(result["log_loss"])
     fold = out[out.row % 3 == 1]
-    assert found["fold_scores"][1]["roc_auc"] == pytest.approx(
+    assert result["fold_scores"][1]["roc_auc"] == pytest.approx(
         metrics.roc_auc_score(fold.label == "leave", fold.p_leave)
     )
 
@@ -118,8 +118,8 @@ def test_a_worse_model_is_stopped(nb, folder):
     rows = pd.read_csv(folder / "test.csv")
     rows.to_parquet("test.parquet")
     status, out, _ = nb("evaluate", "test.parquet", "--model", "blind.nb", "--against", folder / "m.nb", "--json")
-    own = (rows.label.to_numpy()[:, None] == ["leave", "stay"]).nonzero()
-    new, old = (-np.log(beam_nb.load(path).predict_proba(rows)[own]) for path in ("blind.nb", folder / "m.nb"))
+    true_cells = (rows.label.to_numpy()[:, None] == ["leave", "stay"]).nonzero()
+    new, old = (-np.log(beam_nb.load(path).predict_proba(rows)[true_cells]) for path in ("blind.nb", folder / "m.nb"))
     against = json.loads(out)["against"]
     assert (status, against["worse"], against["log_loss"]) == (3, True, pytest.approx(old.mean()))
     assert against["interval"] == pytest.approx(ttest_rel(new, old).confidence_interval(), rel=1e-4)
@@ -141,9 +141,9 @@ def test_a_rare_class_that_is_ranked_but_never_predicted_gets_advice(nb):
 def test_both_models_average_precision_is_of_the_same_class(nb):
     penguins = ROOT / "data/penguins.csv"
     nb.ok("train", penguins, "--target", "sex", "--model", "old.nb")
-    found = nb.json("evaluate", penguins, "--model", "old.nb", "--against", "old.nb", "--threshold", "male=0.3")
-    assert found["against"]["positive_class"] == "male"
-    assert found["against"]["average_precision"] == found["average_precision"]
+    result = nb.json("evaluate", penguins, "--model", "old.nb", "--against", "old.nb", "--threshold", "male=0.3")
+    assert result["against"]["positive_class"] == "male"
+    assert result["against"]["average_precision"] == result["average_precision"]
 
 
 def test_undecided_rows_keep_their_confidence(nb):

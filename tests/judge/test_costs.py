@@ -33,15 +33,15 @@ def table(name):
     [([], 1, 0.5), (["--cost", "churn=4"], 4, 0.2), (["--cost", "churn=4", "--threshold", "churn=0.6"], 4, 0.6)],
 )
 def test_the_threshold_in_use_and_the_cheapest(nb, scored, flags, miss, in_use):
-    truth, chances = scored
+    truth, probabilities = scored
     nb.ok(*EVALUATE, *flags, "--report", "r.html")
 
     def cost(threshold):
-        return miss * (truth & (chances < threshold)).sum() + (~truth & (chances >= threshold)).sum()
+        return miss * (truth & (probabilities < threshold)).sum() + (~truth & (probabilities >= threshold)).sum()
 
     used, cheapest = ([float(cell) for cell in row[1:3]] for row in table("costs"))
     assert used == [in_use, cost(in_use)]
-    assert cheapest[1] == cost(cheapest[0]) == min(map(cost, [*chances, 1]))
+    assert cheapest[1] == cost(cheapest[0]) == min(map(cost, [*probabilities, 1]))
     page = Path("r.html").read_text()
     assert (f'id="cost">{cost(in_use):,}<' in page) == ("missed <b>churn</b> costs 4" in page) == bool(flags)
     curve = re.search(r'<polyline.*?points="(.*?)"', page.partition("Cost against threshold")[2])[1]
@@ -50,18 +50,18 @@ def test_the_threshold_in_use_and_the_cheapest(nb, scored, flags, miss, in_use):
 
 
 def test_lift_and_targets(nb, scored):
-    truth, chances = scored
+    truth, probabilities = scored
     nb.ok(*EVALUATE, "--report", "r.html")
-    tenths = truth[np.argsort(-chances)].reshape(10, -1)
+    tenths = truth[np.argsort(-probabilities)].reshape(10, -1)
     assert [int(row[2]) for row in table("lift")] == tenths.sum(axis=1).tolist()
     assert [float(row[4]) for row in table("lift")] == pytest.approx(tenths.mean(axis=1) / truth.mean(), abs=0.0051)
-    precision, recall, _ = precision_recall_curve(truth, chances)
+    precision, recall, _ = precision_recall_curve(truth, probabilities)
     targets = re.findall(r"([\d.]+) from ([\d.]+) recall ([\d.]+\.\d)", table("thresholds")[0][2])
     assert len(targets) == 4
     assert 0 <= 100 * precision[recall >= 0.05].max() - float(targets[-1][0]) < 10
-    for wanted, threshold, left in np.array(targets, float) / [100, 1, 100]:
-        assert truth[chances >= threshold].mean() >= wanted > truth.mean()
-        assert left == pytest.approx(recall[precision >= wanted].max(), abs=6e-4)
+    for target, threshold, left in np.array(targets, float) / [100, 1, 100]:
+        assert truth[probabilities >= threshold].mean() >= target > truth.mean()
+        assert left == pytest.approx(recall[precision >= target].max(), abs=6e-4)
 
 
 def test_equal_scores_have_no_lift(nb, write):

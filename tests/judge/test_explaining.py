@@ -37,12 +37,15 @@ def test_explanations_sum_to_the_log_odds(write, family, sparse, seed, temperatu
         "w": 1,
         "features": {1: 2, 2: 1, 3: 0, 7: 1},
     }
-    found, joint = model.explain(row), dict(zip(model.labels, model.predict_joint([row])[0] / temperature, strict=True))
-    assert found["prediction"] == model.predict([row])[0]
-    assert joint[found["against"]] == sorted(joint.values())[-2:][0]
-    total = found["prior"] + sum(feature["weight"] for feature in found["features"])
-    assert total == pytest.approx(joint[found["prediction"]] - joint[found["against"]], rel=1e-12, abs=1e-9)
-    assert total == pytest.approx(found["log_odds"], rel=1e-12, abs=1e-12)
+    explanation, joint = (
+        model.explain(row),
+        dict(zip(model.labels, model.predict_joint([row])[0] / temperature, strict=True)),
+    )
+    assert explanation["prediction"] == model.predict([row])[0]
+    assert joint[explanation["against"]] == sorted(joint.values())[-2:][0]
+    total = explanation["prior"] + sum(feature["weight"] for feature in explanation["features"])
+    assert total == pytest.approx(joint[explanation["prediction"]] - joint[explanation["against"]], rel=1e-12, abs=1e-9)
+    assert total == pytest.approx(explanation["log_odds"], rel=1e-12, abs=1e-12)
 
 
 def test_explain_lists_the_heaviest_and_sums_the_rest(nb, write):
@@ -54,12 +57,12 @@ def test_explain_lists_the_heaviest_and_sums_the_rest(nb, write):
         "--plain",
     )
     [row] = nb.lines("predict", write("b.txt", "Cash cash lunch win zebra"), "--model", "m.nb", "--explain", "2")
-    found = row["explanation"]
-    assert [(feature["value"], feature["weight"] > 0) for feature in found["features"]] == [
+    explanation = row["explanation"]
+    assert [(feature["value"], feature["weight"] > 0) for feature in explanation["features"]] == [
         ("cash", True),
         ("win", True),
     ]
-    total = found["prior"] + found["others"] + sum(feature["weight"] for feature in found["features"])
+    total = explanation["prior"] + explanation["others"] + sum(feature["weight"] for feature in explanation["features"])
     assert 1 / (1 + np.exp(-total)) == pytest.approx(row["probability"])
     assert (
         "Points for spam against ham: c2: cash +" in nb.ok("predict", "b.txt", "--model", "m.nb", "--explain", "2").out
@@ -106,12 +109,12 @@ def test_a_leak_is_pointed_out_and_a_near_id_is_not(nb, write):
         "--column",
         "ticket=categorical",
     )
-    found = {column["column"]: column for column in nb.json("inspect", "m.nb")["information"]}
-    assert [name for name, column in found.items() if column["gives_away_label"]] in (
+    columns = {column["column"]: column for column in nb.json("inspect", "m.nb")["information"]}
+    assert [name for name, column in columns.items() if column["gives_away_label"]] in (
         ["copy", "amount"],
         ["amount", "copy"],
     )
-    assert found["ticket"]["bits"] < 0.01 > found["noise"]["bits"]
+    assert columns["ticket"]["bits"] < 0.01 > columns["noise"]["bits"]
     assert "'copy' all but gives away" in nb.ok("inspect", "m.nb").out
 
 
@@ -139,10 +142,10 @@ def test_the_reports_thresholds_reach_their_precision(nb, write):
     )
     row = Path("r.html").read_text().partition('id="thresholds"')[2].partition('"class">1<')[2].partition("</tr>")[0]
     steps = re.findall(r">([\d.]+) <small>recall ([\d.]+)%", row)
-    for wanted, (threshold, recall) in zip((0.8, 0.9, 0.95, 0.99), steps, strict=True):
+    for target, (threshold, recall) in zip((0.8, 0.9, 0.95, 0.99), steps, strict=True):
         rows = nb.lines("predict", "a.csv", "--model", "m.nb", "--threshold", threshold)
         truth, said = (np.array([row[key] == "1" for row in rows]) for key in ("label", "prediction"))
-        assert wanted <= truth[said].mean() < wanted + 0.005
+        assert target <= truth[said].mean() < target + 0.005
         assert 100 * said[truth].mean() == pytest.approx(float(recall), abs=0.06)
 
 

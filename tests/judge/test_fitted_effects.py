@@ -62,7 +62,7 @@ def weights_of(model, rows, column):
     """Return what a column adds to the log odds of the second class, by the explanations of some rows."""
     return np.array(
         [
-            sum(own["weight"] for own in why["features"] if own["column"] == column)
+            sum(feature["weight"] for feature in why["features"] if feature["column"] == column)
             * (1 if why["prediction"] == model.labels[1] else -1)
             for why in model.explain_many(rows)
         ]
@@ -92,23 +92,23 @@ def test_explanations_add_up_to_the_log_odds_of_the_probabilities(nb, write, mak
             assert total == pytest.approx(np.log(first / second), abs=1e-9)
             assert why["log_odds"] == pytest.approx(total, abs=1e-9)
     if make is table_rows:
-        listed = [feature for why in model.explain_many(rows) for feature in why["features"]]
-        assert any(" & " in feature["column"] and "(missing)" in feature["value"] for feature in listed)
+        features = [feature for why in model.explain_many(rows) for feature in why["features"]]
+        assert any(" & " in feature["column"] and "(missing)" in feature["value"] for feature in features)
 
 
 def test_inspect_gives_the_effects_that_explanations_show(nb, write):
     rows = list(table_rows())
     model = trained(nb, write, rows)
-    found = nb.json("inspect", "m.nb")
-    assert [column["column"] for column in found["information"][:2]] == ["size", "shape"]
-    assert sorted(found["pairs"][0]["columns"]) == ["colour", "depth"]
-    for column in found["information"]:
+    inspected = nb.json("inspect", "m.nb")
+    assert [column["column"] for column in inspected["information"][:2]] == ["size", "shape"]
+    assert sorted(inspected["pairs"][0]["columns"]) == ["colour", "depth"]
+    for column in inspected["information"]:
         assert column["effect"] == pytest.approx(weights_of(model, rows, column["column"]).std(), rel=0.02)
-    for pair in found["pairs"]:
+    for pair in inspected["pairs"]:
         assert pair["effect"] == pytest.approx(weights_of(model, rows, " & ".join(pair["columns"])).std())
-    [flat] = [entry for entry in found["telling"]["b"] if entry["value"] == "flat"]
+    [flat] = [entry for entry in inspected["telling"]["b"] if entry["value"] == "flat"]
     assert flat["log_odds"] == pytest.approx(weights_of(model, [rows[0] | {"shape": "flat"}], "shape")[0])
-    assert found["telling"]["b"][0]["value"].startswith("over 27")
+    assert inspected["telling"]["b"][0]["value"].startswith("over 27")
     out = nb.ok("inspect", "m.nb").out
     assert "The model is fitted, with" in out
     assert "Strongest pairs" in out
@@ -117,13 +117,13 @@ def test_inspect_gives_the_effects_that_explanations_show(nb, write):
 
 def test_copies_of_a_column_share_its_effect(nb, write):
     rows = [{key: row[key] for key in ("size", "shape", "label")} for row in table_rows()]
-    found = []
+    shapes = []
     for copies in (0, 3):
         trained(nb, write, [{f"copy{n}": row["shape"] for n in range(copies)} | row for row in rows])
-        found += [own for own in nb.json("inspect", "m.nb")["information"] if own["column"] == "shape"]
-    assert found[1]["bits"] == found[0]["bits"]
-    assert found[1]["effect"] < 0.5 * found[0]["effect"]
-    assert found[1]["weight"] < 0.5 * found[0]["weight"]
+        shapes += [column for column in nb.json("inspect", "m.nb")["information"] if column["column"] == "shape"]
+    assert shapes[1]["bits"] == shapes[0]["bits"]
+    assert shapes[1]["effect"] < 0.5 * shapes[0]["effect"]
+    assert shapes[1]["weight"] < 0.5 * shapes[0]["weight"]
 
 
 def test_a_word_has_the_weight_that_it_gets_in_a_text_of_the_usual_length(nb, write):
@@ -133,7 +133,7 @@ def test_a_word_has_the_weight_that_it_gets_in_a_text_of_the_usual_length(nb, wr
     rows = [{"text": text, "label": "ab"[("apple" in text) != (rng.random() < 0.1)]} for text in texts]
     model = trained(nb, write, rows, "--column", "text=text")
     [best] = (entry for entry in nb.json("inspect", "m.nb")["telling"]["b"] if entry["value"] == "apple")
-    weights = {own["value"]: own["weight"] for own in model.explain("apple cloud fight")["features"]}
+    weights = {feature["value"]: feature["weight"] for feature in model.explain("apple cloud fight")["features"]}
     assert (best["value"], best["log_odds"]) == ("apple", pytest.approx(weights["apple"]))
 
 
@@ -141,7 +141,7 @@ def test_curves_and_grids_draw_what_the_model_scores(nb, write):
     rows = list(table_rows())
     model = trained(nb, write, rows)
     chart = effect_chart(
-        model.additive, next(own for own in columns_of(model.additive) if own.evidence.column == "size"), [1]
+        model.additive, next(column for column in columns_of(model.additive) if column.evidence.column == "size"), [1]
     )
     sizes = [row["size"] for row in rows if row["size"]]
     low, high = float(chart["ticks"][0]), float(chart["ticks"][-1])
@@ -209,4 +209,4 @@ def test_forget_says_that_fitted_weights_keep_some_influence(nb, write, flags):
 
 def test_a_number_of_two_values_is_named_by_them(nb, write):
     trained(nb, write, [{"flag": n % 2, "label": "ab"[n % 2]} for n in range(40)])
-    assert [own[0]["value"] for own in nb.json("inspect", "m.nb")["telling"].values()] == ["0", "1"]
+    assert [values[0]["value"] for values in nb.json("inspect", "m.nb")["telling"].values()] == ["0", "1"]

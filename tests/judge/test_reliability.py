@@ -10,18 +10,21 @@ from sklearn.calibration import calibration_curve
 from sklearn.naive_bayes import MultinomialNB
 from support import csv_text
 
-from beam_nb.judge.evaluation import Evaluation
-from beam_nb.judge.evaluator import Evaluator
+from beam_nb.judge.judging import Judge
+from beam_nb.judge.single_label import SingleLabelEvaluation
+from beam_nb.read.features.batch import Bag
 from beam_nb.score.decision import Decision
+from beam_nb.score.links import Scores
 
 
 def evaluation_of(labels, truth, probabilities, batches=1, curves=None):
-    names, places = np.unique(truth, return_inverse=True)
-    evaluator = Evaluator(tuple(labels), curves=curves)
+    names, name_ids = np.unique(truth, return_inverse=True)
+    judge = Judge(labels, several_labels=False, curve_labels=curves)
     for rows in np.array_split(np.arange(len(truth)), batches):
-        own = probabilities[rows]
-        evaluator.add(names.tolist(), places[rows], own.argmax(axis=1), own, np.log(np.maximum(own, 1e-300)))
-    return evaluator.evaluation()
+        logits = np.log(np.maximum(probabilities[rows], 1e-300))
+        scores = Scores(rows, probabilities[rows].argmax(axis=1), probabilities[rows], logits, logits)
+        judge.add_rows(names.tolist(), Bag.even(name_ids[rows], len(rows)), scores)
+    return judge.evaluation()
 
 
 def random_rows(classes, rows, seed=0):
@@ -30,32 +33,32 @@ def random_rows(classes, rows, seed=0):
     return labels, rng.choice(labels, rows), rng.dirichlet(np.full(classes, 1 / classes), rows)
 
 
-def assert_as_scikit_learn(found, labels, truth, probabilities):
+def assert_as_scikit_learn(result, labels, truth, probabilities):
     errors = []
-    for label, own in zip(labels, probabilities.T, strict=True):
-        shares, means = calibration_curve(truth == label, own, pos_label=True, n_bins=15)
-        sizes = np.histogram(own, 15, (0, 1))[0]
+    for label, predicted in zip(labels, probabilities.T, strict=True):
+        shares, means = calibration_curve(truth == label, predicted, pos_label=True, n_bins=15)
+        sizes = np.histogram(predicted, 15, (0, 1))[0]
         errors.append(np.average(np.abs(shares - means), weights=sizes[sizes > 0]))
-        assert found["classes"][label]["expected"] == pytest.approx(own.sum())
-        if "detail" in found:
+        assert result["classes"][label]["expected"] == pytest.approx(predicted.sum())
+        if "detail" in result:
             curve = np.transpose([sizes[sizes > 0], means, shares])
-            np.testing.assert_allclose(found["detail"]["reliability"][label], curve, atol=1e-9)
-    assert found["calibration_error"] == pytest.approx(np.mean(errors))
+            np.testing.assert_allclose(result["detail"]["reliability"][label], curve, atol=1e-9)
+    assert result["calibration_error"] == pytest.approx(np.mean(errors))
 
 
 @pytest.mark.parametrize(("classes", "rows"), [(2, 200_000), (3, 500), (40, 500)])
 def test_the_curves_and_their_error_are_scikit_learns(classes, rows):
     labels, truth, probabilities = random_rows(classes, rows)
-    found = evaluation_of(labels, truth, probabilities, batches=7, curves=labels).to_json(Decision(), detail=True)
-    assert_as_scikit_learn(found, labels, truth, probabilities)
+    result = evaluation_of(labels, truth, probabilities, batches=7, curves=labels).to_json(Decision(), detail=True)
+    assert_as_scikit_learn(result, labels, truth, probabilities)
 
 
 def test_errors_in_opposite_directions_do_not_cancel():
     # Each prediction is given 0.75 and three in four are right, but "no" always is and "yes" only half the time.
     probabilities = np.repeat([[0.75, 0.25], [0.25, 0.75]], 4, axis=0)
-    found = evaluation_of(["no", "yes"], np.repeat(["no", "yes"], [6, 2]), probabilities).to_json(Decision())
-    assert found["calibration_error"] == 0.25
-    assert [(scores["support"], scores["expected"]) for scores in found["classes"].values()] == [(6, 4), (2, 4)]
+    result = evaluation_of(["no", "yes"], np.repeat(["no", "yes"], [6, 2]), probabilities).to_json(Decision())
+    assert result["calibration_error"] == 0.25
+    assert [(scores["support"], scores["expected"]) for scores in result["classes"].values()] == [(6, 4), (2, 4)]
 
 
 def test_parts_with_other_classes_in_another_order_merge_by_name():
@@ -65,11 +68,11 @@ def test_parts_with_other_classes_in_another_order_merge_by_name():
     probabilities /= probabilities.sum(axis=1, keepdims=True)
     parts = [
         evaluation_of(labels[3:0:-1], truth[:300], probabilities[:300, 3:0:-1]),
-        Evaluation(),
+        SingleLabelEvaluation(),
         evaluation_of(labels[:4], truth[300:], probabilities[300:, :4]),
     ]
     for order in (parts, parts[::-1]):
-        assert_as_scikit_learn(Evaluation.total(order).to_json(Decision()), labels, truth, probabilities)
+        assert_as_scikit_learn(SingleLabelEvaluation.total(order).to_json(Decision()), labels, truth, probabilities)
 
 
 def test_ten_thousand_classes_take_a_few_megabytes():

@@ -182,10 +182,10 @@ def test_no_guess_at_a_forgotten_row_can_be_confirmed(nb, write):
         os.utime(write("added.csv", text), ns=(1, 1))
         nb.ok("update", "added.csv", "--model", "m.nb")
         nb.ok("forget", write("request.csv", text.replace("\n", "\r\n")), "--model", "m.nb")
-        found = members_but_weights("m.nb")
-        manifest = json.loads(found.pop("manifest.json"))
+        stored = members_but_weights("m.nb")
+        manifest = json.loads(stored.pop("manifest.json"))
         assert len(manifest.pop("requests")) == 1
-        seen.add((json.dumps(manifest), *found.items()))
+        seen.add((json.dumps(manifest), *stored.items()))
     assert len(seen) == 1
 
 
@@ -202,7 +202,7 @@ def test_digests_of_earlier_sums_go_with_the_rows(write):
 @pytest.mark.parametrize("form", ["number", "term"])
 def test_the_size_of_a_forgotten_outlier_is_not_kept(write, form):
     values = np.random.default_rng(0).random(50).round(3) + 1
-    found = set()
+    variants = set()
     for outlier in (3e4, 7.7e5, 1e7, 1.23e8) if form == "number" else (3e4, 1.1e5, 7.7e5):
         line = "a,{}\n" if form == "number" else "a 1:{}\n"
         model = fit(write("a", "".join(map(line.format, [*values, outlier]))), target="1")
@@ -210,8 +210,8 @@ def test_the_size_of_a_forgotten_outlier_is_not_kept(write, form):
             [{"c1": "a", "c2": outlier} if form == "number" else {"label": "a", "features": {1: outlier}}]
         ).save(path := write("m.nb", b""))
         kept = members_but_weights(path)
-        found.add(tuple(data for name, data in kept.items() if name not in ("files.npy", "manifest.json")))
-    assert len(found) == 1
+        variants.add(tuple(data for name, data in kept.items() if name not in ("files.npy", "manifest.json")))
+    assert len(variants) == 1
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
@@ -229,11 +229,11 @@ def test_any_rows_can_be_forgotten_one_at_a_time(write, offset, seed):
 
 
 def test_format_1_loses_the_digests_that_gave_forgotten_rows_away(tmp_path):
-    found = members(Path(__file__).parents[1] / "models/format-1.nb")
-    manifest = json.loads(found["manifest.json"])
+    stored = members(Path(__file__).parents[1] / "models/format-1.nb")
+    manifest = json.loads(stored["manifest.json"])
     manifest["batches"] = {"1" * 32: "added", "2" * 32: "forgotten"}
     with zipfile.ZipFile(tmp_path / "old.nb", "w") as archive:
-        for name, data in (found | {"manifest.json": json.dumps(manifest)}).items():
+        for name, data in (stored | {"manifest.json": json.dumps(manifest)}).items():
             archive.writestr(name, data)
     beam_nb.load(tmp_path / "old.nb").save(tmp_path / "new.nb")
     assert not any(digest.encode() in (tmp_path / "new.nb").read_bytes() for digest in manifest["batches"])

@@ -26,8 +26,8 @@ def drift(model, rows):
     return finish(DriftPass(), sums.sums(), model, of_files=False)[1].report
 
 
-def drifted(found):
-    return [column["name"] for column in found["columns"] if column["drifted"]]
+def drifted(result):
+    return [column["name"] for column in result["columns"] if column["drifted"]]
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -53,26 +53,26 @@ def test_rows_like_the_training_rows_raise_no_alarm_however_few_or_often_repeate
     ],
 )
 def test_a_broken_column_is_named_first(model, column, change, key):
-    found = drift(model, change(customers(200, 1, text=True)))
-    assert drifted(found) == [column] == [found["columns"][0]["name"]]
-    assert found["columns"][0][key] > 0.4 > (found["columns"][0][f"{key}_in_training"] or 0)
+    result = drift(model, change(customers(200, 1, text=True)))
+    assert drifted(result) == [column] == [result["columns"][0]["name"]]
+    assert result["columns"][0][key] > 0.4 > (result["columns"][0][f"{key}_in_training"] or 0)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_move_that_does_not_matter_is_listed_without_alarm(tmp_path, seed):
     rows = customers(3000, 9)
-    found = drift(fit(saved(customers(6000, seed), tmp_path / "a.csv")), rows.assign(shoe=rows.shoe + 4))
-    [shoe] = [column for column in found["columns"] if column["moved"]]
-    assert (shoe["name"], found["drifted"]) == ("shoe", False)
+    result = drift(fit(saved(customers(6000, seed), tmp_path / "a.csv")), rows.assign(shoe=rows.shoe + 4))
+    [shoe] = [column for column in result["columns"] if column["moved"]]
+    assert (shoe["name"], result["drifted"]) == ("shoe", False)
     assert shoe["shift"] == pytest.approx(0.495, abs=0.03)  # of two normal curves 4 / 3 deviations apart
 
 
 def test_the_expected_accuracy_follows_a_new_mix_of_rows(tmp_path):
     model, rows = fit(saved(customers(6000), tmp_path / "a.csv")), customers(9000, 1).query("plan == 'basic'")
-    found = drift(model, rows.drop(columns="label"))
-    assert found["expected_accuracy"] == pytest.approx(np.mean(model.predict(rows) == rows.label), abs=0.02)
-    assert found["expected"]["leave"] == pytest.approx(np.mean(rows.label == "leave"), abs=0.02)
-    assert found["expected_in_training"]["leave"] < found["expected"]["leave"] - 0.05
+    result = drift(model, rows.drop(columns="label"))
+    assert result["expected_accuracy"] == pytest.approx(np.mean(model.predict(rows) == rows.label), abs=0.02)
+    assert result["expected"]["leave"] == pytest.approx(np.mean(rows.label == "leave"), abs=0.02)
+    assert result["expected_in_training"]["leave"] < result["expected"]["leave"] - 0.05
 
 
 def test_several_labels_and_a_days_rows(tmp_path):
@@ -86,10 +86,10 @@ def test_several_labels_and_a_days_rows(tmp_path):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tests/models/**/*.nb")), ids=lambda path: path.stem)
 def test_every_stored_model_can_tell_that_its_columns_are_blank(path):
     model = beam_nb.load(path)
-    found = drift(model, [{column.name: None for column in model.schema.feature_inputs}] * 300)
-    assert {column["missing"] for column in found["columns"]} <= {1.0} or model.schema.feature_inputs[0].pairs
-    assert sum(found["expected_in_training"].values()) > 0.999
-    json.dumps(found, allow_nan=False)
+    result = drift(model, [{column.name: None for column in model.schema.feature_inputs}] * 300)
+    assert {column["missing"] for column in result["columns"]} <= {1.0} or model.schema.feature_inputs[0].pairs
+    assert sum(result["expected_in_training"].values()) > 0.999
+    json.dumps(result, allow_nan=False)
 
 
 def test_the_command_its_report_and_its_warnings(nb):
@@ -125,7 +125,7 @@ def test_the_transform_has_a_result_for_each_window_and_classify_counts_cells(tm
     pipeline = beam.Pipeline("FnApiRunner")
     windowed = pipeline | beam.Create(timed) | beam.MapTuple(beam.window.TimestampedValue)
     windowed |= beam.WindowInto(beam.window.FixedWindows(60))
-    assert_that(windowed | beam_nb.Drift(path) | beam.Map(lambda found: found["drifted"]), equal_to([False, True]))
+    assert_that(windowed | beam_nb.Drift(path) | beam.Map(lambda result: result["drifted"]), equal_to([False, True]))
     windowed | beam_nb.Classify(path)
     counters = pipeline.run().metrics().query(MetricsFilter().with_namespace("beam_nb"))["counters"]
     counts = {counter.key.metric.name: counter.result for counter in counters}
@@ -152,9 +152,9 @@ def test_what_is_expected_is_of_rows_whatever_their_weights(tmp_path, options):
     rows, later = customers(6000), customers(6000, 1)
     rows = rows.assign(w=np.where(rows.label == "leave", 5, 1)) if "weight" in options else rows
     model = fit(saved(rows, tmp_path / "a.csv"), **options)
-    found = drift(model, later)
-    assert found["expected_accuracy"] == pytest.approx(np.mean(model.predict(later) == later.label), abs=0.025)
-    assert found["expected"] == pytest.approx(found["expected_in_training"], abs=0.02)
+    result = drift(model, later)
+    assert result["expected_accuracy"] == pytest.approx(np.mean(model.predict(later) == later.label), abs=0.025)
+    assert result["expected"] == pytest.approx(result["expected_in_training"], abs=0.02)
 
 
 def test_the_next_year_is_no_alarm(tmp_path):

@@ -1,1 +1,1 @@
-"""What a model has learnt, for people to read: rankings, and the HTML report."""
+"""What a model has learnt and how it did, for people to read: the rankings of `inspect`, and the HTML reports."""

@@ -1,79 +1,94 @@
-"""For two classes: what each threshold would cost, and how far the model concentrates the class in focus."""
+"""The report's aids for choosing a threshold between two classes: the cost curve, and the lift by deciles."""
 
 from typing import Any
 
 import numpy as np
 
 from beam_nb.judge.ranking import Ranking
-from beam_nb.judge.report.charts import points
+from beam_nb.judge.report.charts import svg_points
 
-_ACROSS = np.linspace(0, 1, 501)  # the thresholds that are drawn
-_PARTS = 10
-_GRID_STEPS = 4
+_DRAWN_THRESHOLDS = np.linspace(0, 1, 501)
+_N_DECILES = 10
+_N_GRID_STEPS = 4  # of the template's plots
+_ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15)
 
 
-def amount(cost: float) -> str:
+def format_cost(cost: float) -> str:
     return f"{round(cost, 2):,.12g}" if cost >= 1 else f"{cost:.3g}"
 
 
-def _round_top(highest: float) -> float:
+def _axis_top(highest: float) -> float:
     """Return the top of an axis that reaches `highest`, and whose grid lines are at round numbers."""
-    unit = 10 ** np.floor(np.log10(highest / _GRID_STEPS))
-    return next(
-        top for step in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15) if (top := _GRID_STEPS * step * unit) >= highest
-    )
+    unit = 10 ** np.floor(np.log10(highest / _N_GRID_STEPS))
+    tops = (_N_GRID_STEPS * step * unit for step in _ROUND_STEPS)
+    return next(top for top in tops if top >= highest)
 
 
-def cost_chart(result: dict[str, Any], ranking: Ranking, focus: str) -> dict[str, Any]:
-    """Chart the total cost against the threshold for `focus`, and mark the one in use and the cheapest."""
-    [other] = (label for label in result["classes"] if label != focus)
-    miss, alarm = (result.get("costs", {}).get(label, 1.0) for label in (focus, other))
+def cost_chart(result: dict[str, Any], ranking: Ranking, positive_class: str) -> dict[str, Any]:
+    """Chart the total cost against the positive class's threshold, and mark the threshold in use and the cheapest."""
+    [negative_class] = (label for label in result["classes"] if label != positive_class)
+    costs = result.get("costs", {})
+    miss_cost = costs.get(positive_class, 1.0)
+    false_alarm_cost = costs.get(negative_class, 1.0)
+    n_positives = result["classes"][positive_class]["support"]
     temperature = result.get("temperature", 1.0)
-    cuts = ranking.cuts(temperature)
-    support = result["classes"][focus]["support"]
-    totals = miss * (support - cuts.own) + alarm * cuts.others
-    curve = totals[cuts.at(_ACROSS)]
-    top = _round_top(totals.max())
+    points = ranking.operating_points(temperature)
+    total_costs = miss_cost * (n_positives - points.true_positives) + false_alarm_cost * points.false_positives
+    top = _axis_top(total_costs.max())
 
-    def mark(name: str, threshold: float, caught: int, alarms: int) -> dict[str, Any]:
-        cost = miss * (support - caught) + alarm * alarms
-        figures = {"flagged": caught + alarms, "missed": support - caught, "alarms": alarms}
-        return {"name": name, "threshold": threshold, "cost": cost, "height": cost / top, **figures}
+    def marker(name: str, threshold: float, true_positives: int, false_positives: int) -> dict[str, Any]:
+        n_missed = n_positives - true_positives
+        cost = miss_cost * n_missed + false_alarm_cost * false_positives
+        return {
+            "name": name,
+            "threshold": threshold,
+            "cost": cost,
+            "height": cost / top,
+            "flagged": true_positives + false_positives,
+            "missed": n_missed,
+            "alarms": false_positives,
+        }
 
     # Without a threshold, the prediction changes where the two expected costs are equal.
-    threshold = result["threshold"]["least"] if "threshold" in result else alarm / (miss + alarm)
-    counts = result["confusion"][focus][focus], result["confusion"][other][focus]
-    if temperature != 1:  # the rows were decided before it was known
-        [at] = cuts.at(np.array([threshold]))
-        counts = cuts.own[at], cuts.others[at]
-    in_use = mark("In use", threshold, *counts)
-    best = int(np.where(cuts.possible, totals, np.inf).argmin())
-    cheapest = mark("Cheapest", cuts.threshold(best), cuts.own[best], cuts.others[best])
+    break_even = false_alarm_cost / (miss_cost + false_alarm_cost)
+    threshold = result["threshold"]["least"] if "threshold" in result else break_even
+    if temperature == 1:
+        confusion = result["confusion"]
+        in_use = marker(
+            "In use", threshold, confusion[positive_class][positive_class], confusion[negative_class][positive_class]
+        )
+    else:  # The confusion matrix was counted before the temperature was known.
+        [point] = points.points_at(np.array([threshold]))
+        in_use = marker("In use", threshold, points.true_positives[point], points.false_positives[point])
+    best = int(np.where(points.is_reachable, total_costs, np.inf).argmin())
+    cheapest = marker("Cheapest", points.threshold_of(best), points.true_positives[best], points.false_positives[best])
     return {
-        "miss": miss,
-        "alarm": alarm,
+        "miss": miss_cost,
+        "alarm": false_alarm_cost,
         "top": top,
-        "curve": points(_ACROSS, curve / top),
+        "curve": svg_points(_DRAWN_THRESHOLDS, total_costs[points.points_at(_DRAWN_THRESHOLDS)] / top),
         "in_use": in_use,
         "cheapest": cheapest if cheapest["cost"] < in_use["cost"] else in_use | {"name": "Cheapest"},
     }
 
 
 def lift_table(ranking: Ranking) -> list[dict[str, float]]:
-    """Cut the rows into tenths, the likeliest first. Rows with equal scores are shared between tenths evenly."""
-    cuts = ranking.cuts(1)
-    rows, own = cuts.own[-1] + cuts.others[-1], cuts.own[-1]
-    if rows < _PARTS:
+    """Cut the rows into deciles, the likeliest first. Tied rows are shared out evenly between deciles."""
+    points = ranking.operating_points()
+    n_rows = points.n_flagged[-1]
+    if n_rows < _N_DECILES:
         return []
-    ends = np.rint(np.linspace(0, rows, _PARTS + 1))
-    caught = np.interp(ends, cuts.own + cuts.others, cuts.own)
+    base_rate = points.n_positives / n_rows
+    edges = np.rint(np.linspace(0, n_rows, _N_DECILES + 1))
+    cumulative_positives = np.interp(edges, points.n_flagged, points.true_positives)
+    deciles = zip(np.diff(edges), np.diff(cumulative_positives), cumulative_positives[1:], strict=True)
     return [
         {
             "rows": size,
-            "own": inside,
-            "share": inside / size,
-            "lift": inside / size / (own / rows),
-            "caught": so_far / own,
+            "positives": positives,
+            "share": positives / size,
+            "lift": positives / size / base_rate,
+            "caught": positives_so_far / points.n_positives,
         }
-        for size, inside, so_far in zip(np.diff(ends), np.diff(caught), caught[1:], strict=True)
+        for size, positives, positives_so_far in deciles
     ]
