@@ -37,10 +37,8 @@ def test_explanations_sum_to_the_log_odds(write, family, sparse, seed, temperatu
         "w": 1,
         "features": {1: 2, 2: 1, 3: 0, 7: 1},
     }
-    explanation, joint = (
-        model.explain(row),
-        dict(zip(model.labels, model.predict_joint([row])[0] / temperature, strict=True)),
-    )
+    explanation = model.explain(row)
+    joint = dict(zip(model.labels, model.predict_joint([row])[0] / temperature, strict=True))
     assert explanation["prediction"] == model.predict([row])[0]
     assert joint[explanation["against"]] == sorted(joint.values())[-2:][0]
     total = explanation["prior"] + sum(feature["weight"] for feature in explanation["features"])
