@@ -28,6 +28,12 @@ def start(tmp_path, *arguments, **options):
     )
 
 
+def restore_default_signals():
+    """A child inherits ignored signals: SIGHUP if the tests run under nohup, and SIGINT in a background job."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize(
     ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)]
 )
@@ -35,7 +41,9 @@ def test_a_signal_in_mid_run(write, tmp_path, number, status):
     model, rows = write("m.nb", b"previous"), write("rows/0.txt", SAMPLE.read_bytes() * 200_000)
     for copy in range(1, 1000):  # far more than can be read before the signal
         os.link(rows, rows.with_name(f"{copy}.txt"))
-    with start(tmp_path, "train", rows.parent, "--model", model, "--quiet") as training:
+    with start(
+        tmp_path, "train", rows.parent, "--model", model, "--quiet", preexec_fn=restore_default_signals
+    ) as training:
         while not list((tmp_path / "tmp").iterdir()) and training.poll() is None:
             time.sleep(0.05)
         time.sleep(1.5)
@@ -70,10 +78,11 @@ def small_tasks(monkeypatch):
 def faulty_runner(request, monkeypatch):
     """Drops or repeats the block at byte 40, or the statistics that come of it."""
     step, copies = request.param
-    cut, total = Task.cut, run_pass.sum_task
+    cut = Task.cut
+    total = run_pass.sum_task
 
-    def faulty_cut(group):
-        for task in cut(group):
+    def faulty_cut(whole_files):
+        for task in cut(whole_files):
             yield from [task] * (copies if task.blocks and task.blocks[0].start == 40 else 1)
 
     def faulty_total(the_pass, task, *more):
@@ -82,7 +91,10 @@ def faulty_runner(request, monkeypatch):
             sums.update({k: Statistics.total([v] * copies) for k, v in sums.items() if isinstance(v, Statistics)})
         return sums
 
-    monkeypatch.setattr(*((Task, "cut", faulty_cut) if step == "block" else (run_pass, "sum_task", faulty_total)))
+    if step == "block":
+        monkeypatch.setattr(Task, "cut", faulty_cut)
+    else:
+        monkeypatch.setattr(run_pass, "sum_task", faulty_total)
 
 
 def test_train_in_a_pipeline_of_ones_own_notices_too(small_tasks, faulty_runner):
