@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.4.0.dev0"
 
-_HOMES = {
+# The module of each public name, in the order of the API reference.
+_MODULE_OF_NAME = {
     "Train": "beam.train",
     "Classify": "beam.classify",
     "Evaluate": "beam.evaluate",
@@ -51,13 +52,14 @@ _HOMES = {
     "InputWarning": "errors",
 }
 
-if not TYPE_CHECKING:  # a type checker would take every misspelt name for one of these
-    __all__ = list(_HOMES)
+if not TYPE_CHECKING:  # A type checker that saw __getattr__ would accept every misspelt name.
+    __all__ = list(_MODULE_OF_NAME)
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULE_OF_NAME:
             raise AttributeError(f"module 'beam_nb' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"beam_nb.{_HOMES[name]}"), name)
+        module = importlib.import_module(f"beam_nb.{_MODULE_OF_NAME[name]}")
+        return getattr(module, name)
 
     def __dir__() -> list[str]:
         return __all__

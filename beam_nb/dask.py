@@ -1,4 +1,4 @@
-"""The public name of the Dask runner. It stands apart from the others, because it needs the dask extra."""
+"""The public name of the Dask runner. It is not in `beam_nb` itself, because it needs the dask extra."""
 
 from beam_nb.beam.on_dask.runner import DaskRunner
 

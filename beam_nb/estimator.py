@@ -1,4 +1,8 @@
-"""A scikit-learn estimator on the same kernels, without Beam."""
+"""A scikit-learn estimator that runs the same kernels as the pipelines, without Beam.
+
+Users' pickles name this module and the class, and hold the instance's attributes by name: the parameters, `classes_`,
+`model_`, `_labels` and scikit-learn's own. None of them may be renamed, and a new one would be absent from old pickles.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -34,11 +38,8 @@ from beam_nb.read.frames.frame import ITEM, Frame
 from beam_nb.read.records import arrow_table, cell_text, frames_of
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 
-_SAMPLE_ROWS = 20_000
-
-
-def _unused(name: str, taken: list[str]) -> str:
-    return _unused(f"{name}_", taken) if name in map(name_key, taken) else name
+_MAX_PREVIEW_ROWS = 20_000  # The rows of X that detection looks at. More would show rarer values, and take longer.
+_MAX_TARGETS_CHECKED = 100  # The rows of y that are searched for lists of labels, only to give a helpful error.
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
@@ -49,6 +50,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     """
 
     classes_: np.ndarray
+    model_: Model
+    _labels: list[str]  # The text by which the model knows each of `classes_`.
 
     def __init__(
         self,
@@ -65,8 +68,14 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         keep_sample: bool = False,
         boost: bool = False,
     ) -> None:
-        self.family, self.columns, self.alpha, self.prior = family, columns, alpha, prior
-        self.tokens, self.ngrams, self.binary, self.min_count = tokens, ngrams, binary, min_count
+        self.family = family
+        self.columns = columns
+        self.alpha = alpha
+        self.prior = prior
+        self.tokens = tokens
+        self.ngrams = ngrams
+        self.binary = binary
+        self.min_count = min_count
         self.plain = plain
         self.date_order = date_order
         self.keep_sample = keep_sample
@@ -74,43 +83,61 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        inputs, counts = tags.input_tags, self.family in ("multinomial", "complement")
-        inputs.allow_nan = inputs.sparse = inputs.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        tags.input_tags.positive_only = self.family in ("multinomial", "complement")
         tags.classifier_tags.multi_label = not self.plain and self.family == "auto" and self.alpha is None
-        inputs.positive_only, tags.classifier_tags.poor_score = counts, self.family in (*TOKEN_FAMILIES, "categorical")
+        tags.classifier_tags.poor_score = self.family in (*TOKEN_FAMILIES, "categorical")
         return tags
 
-    def _rows(self, X: Any, reset: bool) -> Any:
-        """Validate X, and return it as a matrix of numbers, a sparse matrix, or an Arrow table."""
-        if hasattr(X, "columns") and not hasattr(X, "tocsr"):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            named = hasattr(self, "feature_names_in_") and (
-                reset or all(isinstance(name, str) for name in getattr(X, "column_names", X.columns))
-            )
-            table = arrow_table(X, None if reset else self.model_.schema)
-            return table if named else table.rename_columns(self._names(table.num_columns))
-        if (
-            not hasattr(X, "tocsr")
-            and hasattr(X, "__iter__")
-            and any(isinstance(row, str) for row in islice(X, _SAMPLE_ROWS))
-        ):
-            X = np.array(list(X), object)[:, None]
-        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
-        if X.dtype.kind in "biuf" and (hasattr(X, "tocsr") or "date" not in dict(self.columns or {}).values()):
-            return X
-        text = Column("", "category")
-        return pa.table(
-            {
-                name: [cell_text(cell, text) for cell in cells]
-                for name, cells in zip(self._names(X.shape[1]), X.T, strict=True)
-            }
+    # Fitting.
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayesClassifier":
+        return self._learn(X, y, sample_weight, classes=None, is_all_data=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> "NaiveBayesClassifier":
+        """Add rows. The first call fixes the columns' kinds, and must name all `classes` unless y has them all."""
+        return self._learn(X, y, sample_weight, classes, is_all_data=False)
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, is_all_data: bool) -> "NaiveBayesClassifier":
+        """Count the rows, and either train a new model on them or add them to the existing model."""
+        is_new_model = is_all_data or not hasattr(self, "model_")
+        options = self._validate_parameters()
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        rows = self._validate_rows(X, reset=is_new_model)
+        label_names = list(getattr(y, "columns", ()))  # A DataFrame of several labels names them.
+        y = _validate_target(y, n_rows=rows.shape[0])
+        self._refuse_negative_counts(rows)
+        row_weights = _check_sample_weight(
+            sample_weight, np.empty((len(y), 0)), dtype=np.float64, ensure_non_negative=True
         )
 
-    def _names(self, count: int) -> list[str]:
-        return list(getattr(self, "feature_names_in_", [f"c{n + 1}" for n in range(count)]))
+        if is_new_model:
+            classes = _classes_of(y, classes)
+            schema = self._make_schema(rows, y, classes, options, is_all_data)
+            self.classes_ = classes
+            self._labels = _model_labels(label_names if y.ndim == 2 and label_names else classes.tolist(), schema)
+        else:
+            schema = self.model_.schema
+        self._refuse_unknown_classes(y, schema)
 
-    def _options(self) -> Options:
-        """Validate the parameters. Those for text count as given only where they differ from their defaults."""
+        settings = self._make_settings()
+        counted_rows = self._count_rows(rows, y, row_weights, schema)
+        # A prior may name classes that have had no row so far, and that the model therefore lacks.
+        seen_labels = {*counted_rows.labels, *([] if is_new_model else self.model_.labels)}
+        settings = settings.without(set(self._labels) - seen_labels)
+
+        if is_new_model:
+            self.model_, _ = Model.trained(counted_rows, settings)
+        else:
+            change = changes.update(self.model_, counted_rows, settings, again=True, new_classes=True, insist=True)
+            self.model_ = change.model
+        return self
+
+    def _validate_parameters(self) -> Options:
+        """Return the parameters as Options. Those for text count as given only if they differ from their defaults."""
         return Options.of(
             family=self.family,
             columns=self.columns,
@@ -124,164 +151,248 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             min_count=self.min_count,
         )
 
-    def _schema(self, rows: Any, codes: np.ndarray, options: Options, whole: bool) -> Schema:
-        names = self._names(rows.shape[1])
-        chosen = dict(self.columns or {})
-        if isinstance(rows, pa.Table):
-            step = 1 + len(rows) // _SAMPLE_ROWS
-            sample = sample_of_rows([rows.take(np.arange(0, len(rows), step)).combine_chunks()], options, 1 / step)
-            [labels] = profiles_of(sample_of_rows([pa.table({"label": codes[::step]})], options), Options())
-            categories = {field.name: "category" for field in rows.schema if pa.types.is_dictionary(field.type)}
-            sample = replace(sample, kinds={**sample.kinds, **categories}, labels=labels)
-            schema = schema_of(sample, options, whole and step == 1, labelled=None)
-        elif hasattr(rows, "tocsr") and not chosen and self.family in ("auto", *TOKEN_FAMILIES):
-            family = "multinomial" if self.family == "auto" else self.family
-            schema = Schema((Column("features", "sparse", family, pairs=True, last_id=len(names)),))
-        else:
-            if unknown := chosen.keys() - set(names):
-                raise InputError(
-                    f"columns: there is no column {sorted(unknown)[0]!r}. An array's are c1, c2, and so on."
-                )
-            families = {name: chosen.get(name, self.family) for name in names}
-            kind_of = {"categorical": "category", "ignore": "ignored"}
-            schema = Schema(
-                tuple(Column(name, kind_of.get(family, "number"), family) for name, family in families.items())
-            )
-        return options.applied(replace(schema, columns=(*schema.columns, Column(_unused("label", names), "target"))))
-
-    def _for_model(self, rows: Any, schema: Schema) -> Any:
-        """Drop a matrix's ignored columns, since a model takes its features alone."""
-        used = [column.kind in FEATURE_KINDS for column in schema.columns if column.kind not in ("target", "weight")]
-        return rows if isinstance(rows, pa.Table) or all(used) else rows[:, np.flatnonzero(used)]
-
-    def _counted(self, rows: Any, y: np.ndarray, weights: np.ndarray, schema: Schema) -> CountedRows:
-        """The weights are a column only while the rows are counted, so that the model never asks for one."""
-        names = pa.array(self._labels)
-        if y.ndim == 1:
-            labels = names.take(self.classes_.searchsorted(y))
-        else:
-            labels = pa.ListArray.from_arrays(np.append(0, np.cumsum(y.sum(axis=1))), names.take(np.nonzero(y)[1]))
-        weight = Column(_unused("weight", [column.name for column in schema.columns]), "weight")
-
-        def frames() -> Iterator[Frame]:
-            for frame in frames_of(self._for_model(rows, schema), schema, range(1, self.n_features_in_ + 1)):
-                frame.names = ((schema.columns[-1].name,), (weight.name,), *frame.names)
-                frame.sources[:0] = ArrowColumn(labels.take(frame.lines)), Matrix(weights[frame.lines, None])
-                yield frame
-
-        return replace(
-            CountedRows.of_frames(frames(), replace(schema, columns=(*schema.columns, weight))), schema=schema
-        )
-
-    def _name_classes(self, classes: np.ndarray, names: list[Any], schema: Schema) -> None:
-        """Labels that the model would take for missing, or for each other, go by their places."""
-        spelt = [Spelling(schema).label(cell_text(name, Column("", "target"))) for name in names]
-        faithful = None not in spelt and len({str(label).lower() for label in spelt}) == len(spelt)
-        self.classes_ = classes
-        self._labels = [str(label) for label in spelt] if faithful else [f"{n:06d}" for n in range(len(classes))]
-
-    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, whole: bool) -> "NaiveBayesClassifier":
-        """Count the rows: afresh if they are the `whole` of the data, and otherwise on top of any earlier ones."""
-        options = self._options()
-        first = whole or not hasattr(self, "model_")
-        if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        rows = self._rows(X, reset=first)
-        if any(
-            isinstance(cell, set | list | tuple | np.ndarray)
-            and any(isinstance(item, str) for item in cell)
-            and len(cell) != 1
-            for cell in (islice(y, 100) if isinstance(y, Iterable) and not hasattr(y, "tocsr") else ())
-        ):
-            raise InputError(
-                "For several labels a row, y must have a column of 0 and 1 for each, as MultiLabelBinarizer gives."
-            )
-        tags = list(getattr(y, "columns", ()))
-        y = check_array(y.toarray() if hasattr(y, "toarray") else y, ensure_2d=False, dtype=None, input_name="y")
-        several_labels = is_multilabel(y)
-        y = y > 0 if several_labels else column_or_1d(y, warn=True)
-        check_consistent_length(np.empty(rows.shape[0]), y)
-        check_classification_targets(y)
+    def _refuse_negative_counts(self, rows: Any) -> None:
         if self.__sklearn_tags__().input_tags.positive_only and not isinstance(rows, pa.Table) and rows.min() < 0:
             raise InputError(
                 f"Negative values in data passed to {type(self).__name__}: with family={self.family!r} they are counts."
             )
-        weights = _check_sample_weight(sample_weight, np.empty((len(y), 0)), dtype=np.float64, ensure_non_negative=True)
-        known = np.arange(y.shape[1]) if several_labels else np.unique(y if classes is None else classes)
-        if first:
-            schema = self._schema(rows, y.argmax(axis=1) if several_labels else known.searchsorted(y), options, whole)
-            if several_labels and not schema.fitted:
-                raise InputError("Several labels a row need the fitted model, so leave out plain, alpha and family.")
-            schema = replace(schema, label_separator=ITEM) if several_labels else schema
-            self._name_classes(known, tags if several_labels and tags else known.tolist(), schema)
-        else:
-            schema = self.model_.schema
-        if (
-            several_labels != schema.several_labels
-            or not np.isin(known if several_labels else y, known := self.classes_).all()
-        ):
+
+    def _refuse_unknown_classes(self, y: np.ndarray, schema: Schema) -> None:
+        several_labels = y.ndim == 2
+        classes_in_y = np.arange(y.shape[1]) if several_labels else y
+        if several_labels != schema.several_labels or not np.isin(classes_in_y, self.classes_).all():
             raise InputError("y holds a class that the first call to partial_fit was not told of in `classes`.")
+
+    def _make_settings(self) -> Settings:
         prior = self.prior
-        if isinstance(prior, Mapping):
-            if lacking := [own for own in known.tolist() if own not in prior]:
-                raise InputError(f"prior has no share for the class {lacking[0]!r}.")
-            prior = {label: prior[own] for label, own in zip(self._labels, known.tolist(), strict=True)}
-        settings = Settings(
-            1.0 if self.alpha is None else self.alpha, prior_text(prior), self.min_count, keep_sample=self.keep_sample
-        )
-        part = self._counted(rows, y, weights, schema)
-        settings = settings.without(set(self._labels) - {*part.labels, *([] if first else self.model_.labels)})
-        if first:
-            self.model_: Model = Model.trained(part, settings)[0]
+        if isinstance(prior, Mapping):  # Its keys are classes, and the model needs their labels.
+            classes = self.classes_.tolist()
+            for class_value in classes:
+                if class_value not in prior:
+                    raise InputError(f"prior has no share for the class {class_value!r}.")
+            prior = {label: prior[class_value] for label, class_value in zip(self._labels, classes, strict=True)}
+        alpha = 1.0 if self.alpha is None else self.alpha
+        return Settings(alpha, prior_text(prior), self.min_count, keep_sample=self.keep_sample)
+
+    def _count_rows(self, rows: Any, y: np.ndarray, row_weights: np.ndarray, schema: Schema) -> CountedRows:
+        """Sum the rows by class. The row weights are a column only meanwhile, so the model never asks for one."""
+        row_labels = self._row_labels(y)
+        target_column = schema.columns[-1]
+        weight_column = Column(_unused_name("weight", [column.name for column in schema.columns]), "weight")
+
+        def labelled_frames() -> Iterator[Frame]:
+            for frame in frames_of(_drop_ignored_columns(rows, schema), schema, range(1, self.n_features_in_ + 1)):
+                frame.names = ((target_column.name,), (weight_column.name,), *frame.names)
+                frame.sources[:0] = [ArrowColumn(row_labels.take(frame.lines)), Matrix(row_weights[frame.lines, None])]
+                yield frame
+
+        weighted_schema = replace(schema, columns=(*schema.columns, weight_column))
+        return replace(CountedRows.of_frames(labelled_frames(), weighted_schema), schema=schema)
+
+    def _row_labels(self, y: np.ndarray) -> pa.Array:
+        """Return each row's label as the model knows it, or with several labels a row, the list of them."""
+        labels = pa.array(self._labels)
+        if y.ndim == 1:
+            return labels.take(self.classes_.searchsorted(y))
+        csr_offsets = np.append(0, np.cumsum(y.sum(axis=1)))
+        _, label_indices = np.nonzero(y)
+        return pa.ListArray.from_arrays(csr_offsets, labels.take(label_indices))
+
+    # Choosing the columns' kinds.
+
+    def _make_schema(
+        self, rows: Any, y: np.ndarray, classes: np.ndarray, options: Options, is_all_data: bool
+    ) -> Schema:
+        """Return the schema of X's columns, followed by a target column."""
+        several_labels = y.ndim == 2
+        class_indices = y.argmax(axis=1) if several_labels else classes.searchsorted(y)
+        names = self._column_names(rows.shape[1])
+        if isinstance(rows, pa.Table):
+            schema = _detect_schema(rows, class_indices, options, is_all_data)
+        elif _is_sparse(rows) and not self.columns and self.family in ("auto", *TOKEN_FAMILIES):
+            # The whole matrix is one vector of counts, as a LIBSVM row is.
+            family = "multinomial" if self.family == "auto" else self.family
+            schema = Schema((Column("features", "sparse", family, pairs=True, last_id=len(names)),))
         else:
-            self.model_ = changes.update(self.model_, part, settings, again=True, new_classes=True, insist=True).model
-        return self
+            schema = self._schema_of_matrix(names)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayesClassifier":
-        return self._learn(X, y, sample_weight, None, whole=True)
+        target_column = Column(_unused_name("label", names), "target")
+        schema = options.applied(replace(schema, columns=(*schema.columns, target_column)))
+        if not several_labels:
+            return schema
+        if not schema.fitted:
+            raise InputError("Several labels a row need the fitted model, so leave out plain, alpha and family.")
+        return replace(schema, label_separator=ITEM)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> "NaiveBayesClassifier":
-        """The first call fixes the columns' kinds, and must name every class in `classes` unless y has them all."""
-        return self._learn(X, y, sample_weight, classes, whole=False)
+    def _schema_of_matrix(self, names: list[str]) -> Schema:
+        """Take each column of a matrix as a number, unless its family says otherwise."""
+        family_of_name = dict(self.columns or {})
+        if unknown_names := family_of_name.keys() - set(names):
+            raise InputError(
+                f"columns: there is no column {sorted(unknown_names)[0]!r}. An array's are c1, c2, and so on."
+            )
+        kind_of_family = {"categorical": "category", "ignore": "ignored"}
+        families = {name: family_of_name.get(name, self.family) for name in names}
+        columns = [Column(name, kind_of_family.get(family, "number"), family) for name, family in families.items()]
+        return Schema(tuple(columns))
 
-    def _scored(self, X: Any, method: str) -> tuple[Any, list[int]]:
-        """Return what the model's method gives, and the place of each of its labels among `classes_`."""
-        check_is_fitted(self)
-        rows, place_of = self._rows(X, reset=False), {label: place for place, label in enumerate(self._labels)}
-        return getattr(self.model_, method)(self._for_model(rows, self.model_.schema)), [
-            place_of[label] for label in self.model_.labels
-        ]
+    # Reading X.
 
-    def _by_class(self, X: Any, method: str, absent: float) -> np.ndarray:
-        table, places = self._scored(X, method)
-        full = np.full((len(table), len(self.classes_)), absent)
-        full[:, places] = table
-        return full
+    def _validate_rows(self, X: Any, reset: bool) -> Any:
+        """Validate X, and return it as a matrix of numbers, a sparse matrix, or an Arrow table."""
+        if hasattr(X, "columns") and not _is_sparse(X):
+            return self._validate_data_frame(X, reset)
+        if _is_sequence_of_texts(X):
+            X = np.array(list(X), object)[:, None]
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+        is_numeric = X.dtype.kind in "biuf"
+        if is_numeric and (_is_sparse(X) or "date" not in dict(self.columns or {}).values()):
+            return X
+
+        # Any other array becomes a table of text, whose cells are then parsed as those of a CSV file are.
+        as_category = Column("", "category")
+        columns = zip(self._column_names(X.shape[1]), X.T, strict=True)
+        return pa.table({name: [cell_text(cell, as_category) for cell in cells] for name, cells in columns})
+
+    def _validate_data_frame(self, X: Any, reset: bool) -> pa.Table:
+        """Convert a DataFrame to Arrow. Columns go by position unless both it and the training data name them."""
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        table = arrow_table(X, None if reset else self.model_.schema)
+        keeps_names = hasattr(self, "feature_names_in_") and (
+            reset or all(isinstance(name, str) for name in getattr(X, "column_names", X.columns))
+        )
+        return table if keeps_names else table.rename_columns(self._column_names(table.num_columns))
+
+    def _column_names(self, n_columns: int) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        return [f"c{number}" for number in range(1, n_columns + 1)]
+
+    # Predicting.
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class; or, if y had a column for each label, such a matrix of 0 and 1."""
-        labels, places = self._scored(X, "predict")
-        place_of = dict(zip(self.model_.labels, places, strict=True))
+        rows = self._rows_to_score(X)
+        predictions = self.model_.predict(rows)
+        class_index = self._class_index_of_label()
         if not self.model_.schema.several_labels:
-            return self.classes_[[place_of[label] for label in labels]]
-        chosen = np.zeros((len(labels), len(self.classes_)), int)
-        for marks, of_row in zip(chosen, labels, strict=True):
-            marks[[place_of[label] for label in of_row]] = 1
-        return chosen
+            return self.classes_[[class_index[label] for label in predictions]]
+        indicators = np.zeros((len(predictions), len(self.classes_)), int)
+        for row_indicators, row_labels in zip(indicators, predictions, strict=True):
+            row_indicators[[class_index[label] for label in row_labels]] = 1
+        return indicators
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._by_class(X, "predict_proba", 0.0)
+        rows = self._rows_to_score(X)
+        return self._in_order_of_classes(self.model_.predict_proba(rows), unseen_class_value=0.0)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Return the logarithms of the probabilities, which stay finite where those are too small for a float."""
+        """Return the logarithms of the probabilities, which stay finite where a probability would underflow to 0."""
         check_is_fitted(self)
         if self.model_.schema.several_labels:
             return log_expit(self.predict_joint_log_proba(X))
         with np.errstate(divide="ignore", invalid="ignore"):
-            logs = log_softmax(self.predict_joint_log_proba(X) / self.model_.settings.temperature, axis=1)
-            if (undefined := np.isnan(logs).any(axis=1)).any():  # alpha=0 can rule out every class of a row
-                logs[undefined] = np.log(self.predict_proba(X)[undefined])
-        return logs
+            log_probabilities = log_softmax(self.predict_joint_log_proba(X) / self.model_.settings.temperature, axis=1)
+            is_undefined = np.isnan(log_probabilities).any(axis=1)  # With alpha=0, a row can rule out every class.
+            if is_undefined.any():
+                log_probabilities[is_undefined] = np.log(self.predict_proba(X)[is_undefined])
+        return log_probabilities
 
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
-        return self._by_class(X, "predict_joint", -np.inf)
+        rows = self._rows_to_score(X)
+        return self._in_order_of_classes(self.model_.predict_joint(rows), unseen_class_value=-np.inf)
+
+    def _rows_to_score(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return _drop_ignored_columns(self._validate_rows(X, reset=False), self.model_.schema)
+
+    def _class_index_of_label(self) -> dict[str, int]:
+        """Return the index in `classes_` of each label."""
+        return {label: index for index, label in enumerate(self._labels)}
+
+    def _in_order_of_classes(self, table: np.ndarray, unseen_class_value: float) -> np.ndarray:
+        """Rearrange a table with a column for each of the model's labels into the shape (n_rows, len(classes_)).
+
+        The model lacks a class that partial_fit was told of, but that no row has had so far.
+        """
+        class_index = self._class_index_of_label()
+        by_class = np.full((len(table), len(self.classes_)), unseen_class_value)
+        by_class[:, [class_index[label] for label in self.model_.labels]] = table
+        return by_class
+
+
+def _is_sparse(data: Any) -> bool:
+    return hasattr(data, "tocsr")
+
+
+def _is_sequence_of_texts(X: Any) -> bool:
+    if _is_sparse(X) or not hasattr(X, "__iter__"):
+        return False
+    return any(isinstance(row, str) for row in islice(X, _MAX_PREVIEW_ROWS))
+
+
+def _validate_target(y: Any, n_rows: int) -> np.ndarray:
+    """Return y as classes of shape (n_rows,), or with several labels a row, as booleans of shape (n_rows, n_labels)."""
+    if isinstance(y, Iterable) and not _is_sparse(y) and any(map(_is_label_list, islice(y, _MAX_TARGETS_CHECKED))):
+        raise InputError(
+            "For several labels a row, y must have a column of 0 and 1 for each, as MultiLabelBinarizer gives."
+        )
+    y = check_array(y.toarray() if hasattr(y, "toarray") else y, ensure_2d=False, dtype=None, input_name="y")
+    y = y > 0 if is_multilabel(y) else column_or_1d(y, warn=True)
+    check_consistent_length(np.empty(n_rows), y)
+    check_classification_targets(y)
+    return y
+
+
+def _is_label_list(target: Any) -> bool:
+    """Tell whether one row's target lists several labels by name. A list of one is a row of a column vector."""
+    if not isinstance(target, set | list | tuple | np.ndarray):
+        return False
+    return any(isinstance(item, str) for item in target) and len(target) != 1
+
+
+def _classes_of(y: np.ndarray, given_classes: Any) -> np.ndarray:
+    """Return the sorted classes. With several labels a row, they are the indices of y's columns."""
+    if y.ndim == 2:
+        return np.arange(y.shape[1])
+    return np.unique(y if given_classes is None else given_classes)
+
+
+def _model_labels(class_names: list[Any], schema: Schema) -> list[str]:
+    """Return the text by which the model is to know each class.
+
+    If the model would take some name for a missing value, or two names for the same, the classes are numbered instead.
+    """
+    spelling = Spelling(schema)
+    labels = [spelling.label(cell_text(name, Column("", "target"))) for name in class_names]
+    are_distinct = len({str(label).lower() for label in labels}) == len(labels)
+    if None not in labels and are_distinct:
+        return [str(label) for label in labels]
+    return [f"{index:06d}" for index in range(len(labels))]
+
+
+def _detect_schema(table: pa.Table, class_indices: np.ndarray, options: Options, is_all_data: bool) -> Schema:
+    """Detect the columns' kinds from evenly spaced rows, as the command line does from its preview of a file."""
+    stride = 1 + len(table) // _MAX_PREVIEW_ROWS
+    preview_rows = table.take(np.arange(0, len(table), stride)).combine_chunks()
+    preview = sample_of_rows([preview_rows], options, 1 / stride)
+    label_preview = sample_of_rows([pa.table({"label": class_indices[::stride]})], options)
+    [label_profile] = profiles_of(label_preview, Options())
+    declared_kinds = {field.name: "category" for field in table.schema if pa.types.is_dictionary(field.type)}
+    preview = replace(preview, kinds={**preview.kinds, **declared_kinds}, labels=label_profile)
+    return schema_of(preview, options, is_all_data and stride == 1, labelled=None)
+
+
+def _drop_ignored_columns(rows: Any, schema: Schema) -> Any:
+    """Drop a matrix's ignored columns, since a model reads a matrix by position and expects only its features."""
+    is_feature = [column.kind in FEATURE_KINDS for column in schema.columns if column.kind not in ("target", "weight")]
+    if isinstance(rows, pa.Table) or all(is_feature):
+        return rows
+    return rows[:, np.flatnonzero(is_feature)]
+
+
+def _unused_name(name: str, taken_names: list[str]) -> str:
+    """Append underscores to a name until it differs from all the taken names."""
+    while name in map(name_key, taken_names):
+        name += "_"
+    return name

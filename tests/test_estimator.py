@@ -68,8 +68,8 @@ def test_log_probabilities_are_finite_far_from_a_class(family, oracle):
         far[0] = 8, 2, 9, 4
     expected = oracle.fit(values, labels).predict_log_proba(far)
     assert expected.min() < -750
-    found = NaiveBayesClassifier(family=family).fit(values, labels).predict_log_proba(far)
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-9)
+    actual = NaiveBayesClassifier(family=family).fit(values, labels).predict_log_proba(far)
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-9)
 
 
 def test_log_probabilities_of_classes_that_are_ruled_out():
@@ -106,8 +106,8 @@ def test_fitted_weights_of_any_size(weight):
 @pytest.mark.parametrize("size", [1e-200, 1e99])
 def test_fitted_vectors_of_any_size(size):
     values = csr_matrix(np.eye(2)[[0, 1] * 20] * size)
-    chances = NaiveBayesClassifier().fit(values, [0, 1] * 20).predict_proba(values)
-    assert (chances[:2].diagonal() >= 0.5 - 1e-9).all()
+    probabilities = NaiveBayesClassifier().fit(values, [0, 1] * 20).predict_proba(values)
+    assert (probabilities[:2].diagonal() >= 0.5 - 1e-9).all()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Gathers single rows into batches for the kernels, window by window, and reports on bad rows."""
+"""The base of the DoFns that take rows: it buffers single rows into batches for the kernels, window by window."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,49 +15,12 @@ from beam_nb.errors import InputError
 from beam_nb.read.records import fields_of, is_arrow
 from beam_nb.schema import name_key
 
-RECORD = beam.typehints.Dict[str, beam.typehints.Any]
-_BATCH_ROWS = 2000
+_MAX_BUFFERED_ROWS = 2000  # More rows spread the fixed cost of a batch further, and take more memory.
 
 
-def count_rows(rows: Mapping[str, int]) -> None:
-    """Add to the Beam counters rows_read, rows_used and so on. Results never come from these, as retries add up."""
-    for name, count in rows.items():
-        if count:
-            Metrics.counter("beam_nb", f"rows_{name}").inc(count)
+class SideInputs(NamedTuple):
+    """The side inputs of a BufferingDoFn. Any of them may be None."""
 
-
-def as_text(value: Any) -> str | None:
-    """Write a key or an identifier, so that 7, 7.0 and "7" are one."""
-    return None if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def is_keyed(element: Any) -> bool:
-    """Tell a (key, row) pair from a row, which may be a named tuple."""
-    return type(element) is tuple and len(element) == 2
-
-
-def field_of(row: Mapping[str, Any], name: str) -> Any:
-    """Return a row's value under a name, however the name is capitalised."""
-    if name in row:
-        return row[name]
-    return next((value for own, value in row.items() if name_key(str(own)) == name_key(name)), None)
-
-
-def rows_by_key(rows: Any, key: str) -> Iterator[tuple[Any, Any, list[int]]]:
-    """Split a list of rows or an Arrow batch by a column: yield each value, its rows, and their places."""
-    if is_arrow(rows):
-        column = field_of(dict(zip(rows.schema.names, rows.columns, strict=True)), key)
-        values = [None] * len(rows) if column is None else column.to_pylist()
-    else:
-        values = [field_of(fields_of(row) or {}, key) for row in rows]
-    places: dict[tuple[type, Any], list[int]] = {}  # by type too, since True equals 1
-    for place, value in enumerate(values):
-        places.setdefault((type(value), value if value == value else None), []).append(place)
-    for (_, value), own in places.items():
-        yield value, rows.take(own) if is_arrow(rows) else [rows[place] for place in own], own
-
-
-class Sides(NamedTuple):
     models: Any = None
     fallback: Any = None
     schema: Any = None
@@ -65,30 +28,32 @@ class Sides(NamedTuple):
 
 @dataclass
 class Waiting:
-    """Single rows or one Arrow batch of one window, and the side inputs that came with them."""
+    """Single rows or one Arrow batch, all of one window, and the side inputs that came with them."""
 
     window: Any
-    sides: Sides
+    side_inputs: SideInputs
     rows: Any = field(default_factory=list)
-    timestamps: list[Any] = field(default_factory=list)
+    timestamps: list[Any] = field(default_factory=list)  # One for each single row, or one for the whole Arrow batch.
 
-    def output(self, value: Any, place: int) -> WindowedValue:
-        """Give a value the window and the timestamp of the row at `place`."""
-        return WindowedValue(value, self.timestamps[0 if is_arrow(self.rows) else place], (self.window,))
+    def windowed(self, value: Any, position: int) -> WindowedValue:
+        """Give an output the window and the timestamp of the row at `position`."""
+        timestamp = self.timestamps[0 if is_arrow(self.rows) else position]
+        return WindowedValue(value, timestamp, (self.window,))
 
 
 class BufferingDoFn(beam.DoFn):
-    """Calls `handle` on a few thousand rows at a time. BatchElements would lose the rows' timestamps."""
+    """Calls `handle` on many rows at a time. Beam's BatchElements would lose the rows' timestamps."""
 
     def __init__(self, handles_errors: bool = False) -> None:
         self._handles_errors = handles_errors
 
     @abstractmethod
-    def handle(self, waiting: Waiting) -> Iterable[Any]: ...
+    def handle(self, buffer: Waiting, /) -> Iterable[Any]:
+        """Process a buffer's rows, and give the outputs as windowed values."""
 
     def start_bundle(self) -> None:
-        self._waiting: dict[Any, Waiting] = {}
-        self._latest = Waiting(None, Sides())
+        self._buffer_of_window: dict[Any, Waiting] = {}
+        self._last_buffer: Waiting | None = None  # A cache, which spares hashing the window of each row.
 
     def process(
         self,
@@ -99,24 +64,75 @@ class BufferingDoFn(beam.DoFn):
         timestamp: Any = beam.DoFn.TimestampParam,
         window: Any = beam.DoFn.WindowParam,
     ) -> Iterable[Any]:
-        if type(row) is not dict and is_arrow(row):
-            return self.handle(Waiting(window, Sides(models, fallback, schema), row, [timestamp]))
-        waiting = self._latest
-        if waiting.window is not window:  # which spares hashing it for each row
-            waiting = self._latest = self._waiting.setdefault(window, Waiting(window, Sides(models, fallback, schema)))
-        waiting.rows.append(row)
-        waiting.timestamps.append(timestamp)
-        if len(waiting.rows) < _BATCH_ROWS:
+        if type(row) is not dict and is_arrow(row):  # The first test is only a shortcut for the usual row.
+            return self.handle(Waiting(window, SideInputs(models, fallback, schema), row, [timestamp]))
+        buffer = self._last_buffer
+        if buffer is None or buffer.window is not window:
+            buffer = self._buffer_of_window.setdefault(window, Waiting(window, SideInputs(models, fallback, schema)))
+            self._last_buffer = buffer
+        buffer.rows.append(row)
+        buffer.timestamps.append(timestamp)
+        if len(buffer.rows) < _MAX_BUFFERED_ROWS:
             return ()
-        self._latest = Waiting(None, Sides())
-        return self.handle(self._waiting.pop(window))
+        self._last_buffer = None
+        return self.handle(self._buffer_of_window.pop(window))
 
     def finish_bundle(self) -> Iterator[Any]:
-        while self._waiting:
-            yield from self.handle(self._waiting.popitem()[1])
+        while self._buffer_of_window:
+            _, buffer = self._buffer_of_window.popitem()
+            yield from self.handle(buffer)
 
-    def reject(self, waiting: Waiting, place: int, row: Any, reason: str) -> TaggedOutput:
-        """Return a bad row's dead letter, or without exception handling, raise."""
+    def reject(self, buffer: Waiting, position: int, row: Any, reason: str) -> TaggedOutput:
+        """Return the dead letter of the bad row at `position`. Without exception handling, raise InputError instead."""
         if not self._handles_errors:
             raise InputError(f"In {str(row)[:200]}: {reason} To set such rows aside, use .with_exception_handling().")
-        return TaggedOutput(BAD, waiting.output(dead_letter(row, reason), place))
+        return TaggedOutput(BAD, buffer.windowed(dead_letter(row, reason), position))
+
+
+def increment_row_counters(row_counts: Mapping[str, int]) -> None:
+    """Add to the Beam counters rows_read, rows_used and so on. No result uses them, since retries count twice."""
+    for name, count in row_counts.items():
+        if count:
+            Metrics.counter("beam_nb", f"rows_{name}").inc(count)
+
+
+def as_text(value: Any) -> str | None:
+    """Write a key or an identifier as text, so that 7, 7.0 and "7" are equal."""
+    if value is None:
+        return None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def is_keyed(element: Any) -> bool:
+    """Tell a (key, row) pair from a row, which may be a named tuple."""
+    return type(element) is tuple and len(element) == 2
+
+
+def field_of(row: Mapping[str, Any], name: str) -> Any:
+    """Return a row's value under a name, however the name is capitalised, or None if there is no such field."""
+    if name in row:
+        return row[name]
+    for field_name, value in row.items():
+        if name_key(str(field_name)) == name_key(name):
+            return value
+    return None
+
+
+def rows_by_key(rows: Any, key: str) -> Iterator[tuple[Any, Any, list[int]]]:
+    """Split a list of rows or an Arrow batch by the column `key`: yield each value, its rows, and their positions."""
+    if is_arrow(rows):
+        column = field_of(dict(zip(rows.schema.names, rows.columns, strict=True)), key)
+        values = [None] * len(rows) if column is None else column.to_pylist()
+    else:
+        values = [field_of(fields_of(row) or {}, key) for row in rows]
+
+    positions_of_value: dict[tuple[type, Any], list[int]] = {}  # The type is in the key, because True equals 1.
+    for position, value in enumerate(values):
+        value_or_none = value if value == value else None  # NaN, which differs from itself, is a missing key.
+        positions_of_value.setdefault((type(value), value_or_none), []).append(position)
+
+    for (_, value), positions in positions_of_value.items():
+        key_rows = rows.take(positions) if is_arrow(rows) else [rows[position] for position in positions]
+        yield value, key_rows, positions

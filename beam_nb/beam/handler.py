@@ -1,4 +1,4 @@
-"""beam-nb's models for RunInference."""
+"""A ModelHandler, by which Beam's RunInference classifies rows with a beam-nb model."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -42,21 +42,24 @@ class NaiveBayesHandler(ModelHandler[Any, PredictionResult, Model]):
     ) -> Iterable[PredictionResult]:
         rows = list(batch)
         try:
-            return [PredictionResult(*pair, self._path) for pair in zip(rows, model.classify(rows), strict=True)]
+            inferences = model.classify(rows)
         except InputError:
-            if not (tag := inference_dead_letter_tag()):
+            dead_letter_tag = inference_dead_letter_tag()
+            if not dead_letter_tag:
                 raise
-        return [self._alone(row, model, tag) for row in rows]
+            # RunInference would set the whole batch aside, so find the bad rows by classifying each row alone.
+            return [self._classify_alone(row, model, dead_letter_tag) for row in rows]
+        return [PredictionResult(row, inference, self._path) for row, inference in zip(rows, inferences, strict=True)]
 
-    def _alone(self, row: Any, model: Model, tag: str) -> Any:
-        """Give a row's result, or its dead letter as a batch of one. RunInference would set the whole batch aside."""
+    def _classify_alone(self, row: Any, model: Model, dead_letter_tag: str) -> Any:
+        """Return a row's result, or its dead letter as a batch of one."""
         try:
             return PredictionResult(row, model.classify([row])[0], self._path)
         except InputError as error:
-            return TaggedOutput(tag, dead_letter([row], str(error)))
+            return TaggedOutput(dead_letter_tag, dead_letter([row], str(error)))
 
     def get_num_bytes(self, batch: Sequence[Any]) -> int:
-        """An estimate from the first row. Beam's default would pickle every batch, just for a metric."""
+        """Estimate the size from the first row. Beam's default would pickle every batch, just for a metric."""
         return len(batch) * len(str(batch[0])) if batch else 0
 
     def get_metrics_namespace(self) -> str:

@@ -1,4 +1,14 @@
-"""The one transform that runs any pass on any source: parse and sum, CombinePerKey, audit, side output."""
+"""The one transform that runs any pass on any input: parse and sum, CombinePerKey, audit, side output.
+
+A pass (passes/protocol.py) says what is summed and what is made of the totals. Each task or bundle gives named sums:
+in training, one for each class, the sample, and the READING, whose receipts let the audit check the rest.
+
+The sums are combined in one of two ways:
+
+- With one result for the whole input, each named sum is an element, and its name is the key of the combine.
+- With a result for each window or key, a bundle's sums stay together as one element, under the rows' key. Otherwise
+  each class would merge its sessions and fire its triggers by itself.
+"""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,212 +24,76 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints import Tuple
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_nb.beam.buffering import RECORD, BufferingDoFn, Sides, Waiting, as_text, count_rows, rows_by_key
-from beam_nb.beam.coder import hold, scope_of
+from beam_nb.beam.buffering import BufferingDoFn, SideInputs, Waiting, as_text, increment_row_counters, rows_by_key
+from beam_nb.beam.coder import pass_by_reference, scope_of
 from beam_nb.beam.combine import NaiveBayesCombineFn
-from beam_nb.beam.dead_letters import BAD, dead_letter
+from beam_nb.beam.dead_letters import BAD, dead_letter_of_file_row
 from beam_nb.beam.files import CutIntoTasks, source_of
-from beam_nb.beam.model_io import ModelPicker, as_side_input, fires_once, no_model_for
-from beam_nb.beam.on_dask import complete_dask_runner, runs_on_dask
-from beam_nb.beam.shuffle import (
-    KEYED_SUM,
-    NAMED_SUM,
-    CombineInRounds,
-    FillSample,
-    Gather,
-    rounds_for,
-)
+from beam_nb.beam.model_io import ModelPicker, as_side_input, fires_once, no_model_message
+from beam_nb.beam.on_dask import replace_beams_dask_runner, runs_on_dask
+from beam_nb.beam.shuffle import KEYED_SUM, NAMED_SUM, CombineInRounds, FillSample, Gather, count_rounds
 from beam_nb.learn.sample.outline import taken_apart
 from beam_nb.model.model import Model
 from beam_nb.passes import outcome
 from beam_nb.passes.protocol import Mergeable, Pass, SumsByName
 from beam_nb.passes.running import READING, RowSums, finish, key_preference, sum_task
 from beam_nb.read.files.audit import BadRow, row_counts
-from beam_nb.read.files.source import Task
+from beam_nb.read.files.source import FileSource, Task
 from beam_nb.schema import Schema
 
-_BUNDLES = 1000  # that rows of a program are taken to come in
+_ASSUMED_BUNDLES = 1000  # A program's rows come in an unknown number of bundles. The combine is sized for this many.
+_REPORT_TYPE = beam.typehints.Dict[str, beam.typehints.Any]
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _RunPlan:
     """What the steps of one RunPass share."""
 
     the_pass: Pass
-    picker: ModelPicker | None
-    scope: str | None
-    key: str | None
-    whole: bool  # there is one result, of all the rows
+    picker: ModelPicker | None  # It is None if the pass takes no model.
+    scope: str | None  # See coder.py. It is None unless the pipeline runs in this process.
+    key: str | None  # The column whose every value gets a result of its own.
+    is_single_result: bool  # There are no windows, triggers or keys.
     handles_errors: bool
-    of_files: bool
-    counts_rows: bool  # a trigger counts the elements
-    outcome: str | None  # where the launcher looks for the report
-    samples: tuple[str, ...]  # the names of those whose rows go their own way, as pieces
+    reads_files: bool
+    trigger_counts_elements: bool
+    outcome_path: str | None  # Where the launcher looks for the report or the failure.
+    split_samples: tuple[str, ...]  # The names of the samples whose rows travel apart from the sums; see FillSample.
 
-    def model(self, sides: Sides, window: Any, key: Any = None) -> Any:
-        """Return the side input for some rows, or None if the pass takes none or there is none for their key."""
+    def model_for(self, side_inputs: SideInputs, window: Any, key: Any = None) -> Any:
+        """Return the model of a window and key, or None if the pass takes no model or the key has none."""
         if not self.picker:
             return None
-        models = self.picker.models(sides.models, sides.fallback, window)
-        return models.for_key(key) if self.key else models.only(window)
+        models = self.picker.pick(side_inputs.models, side_inputs.fallback, window)
+        return models.for_key(key) if self.key else models.unkeyed(window)
 
-    def named(self, sums: SumsByName) -> Iterator[tuple[str | None, Any]]:
-        """Yield the elements that carry one task's sums, each with the tag of its output."""
-        for name, part in sums.items():
-            if name in self.samples:
-                part, holder, pieces = taken_apart(part, [receipt.key for receipt in sums[READING].receipts])
-                yield from ((self.tag_of(name), (holder, piece)) for piece in pieces)
-            yield None, (name, hold(part, self.scope) if self.of_files else part)
+    def tagged_elements(self, sums: SumsByName) -> Iterator[tuple[str | None, Any]]:
+        """Yield one task's sums as (output tag, element) pairs. The main output, None, takes (name, sum) elements."""
+        for name, partial_sum in sums.items():
+            if name in self.split_samples:
+                block_keys = [receipt.key for receipt in sums[READING].receipts]
+                outline, holder, pieces = taken_apart(partial_sum, block_keys)
+                for piece in pieces:
+                    yield self.sample_tag(name), (holder, piece)
+                partial_sum = outline
+            if self.reads_files:
+                pass_by_reference(partial_sum, self.scope)
+            yield None, (name, partial_sum)
 
-    def tag_of(self, sample: str) -> str:
-        return f"sample_{self.samples.index(sample)}"
+    def sample_tag(self, name: str) -> str:
+        """Return the tag of the output that takes the rows of a split sample."""
+        return f"sample_{self.split_samples.index(name)}"
 
-
-def file_letter(bad: BadRow) -> Any:
-    """Describe a bad row of a file as a dead letter."""
-    return dead_letter({"file": bad.path, "row": bad.text}, bad.reason)
-
-
-def _sum_task(task: Task, plan: _Plan, models: Iterable[Any] | None) -> Iterator[Any]:
-    bad_rows: list[BadRow] | None = [] if plan.handles_errors else None
-    sums = sum_task(plan.the_pass, task, plan.model(Sides(models), None) if task.blocks else None, bad_rows)
-    count_rows(sums[READING].rows)
-    yield from (TaggedOutput(BAD, file_letter(bad)) for bad in bad_rows or ())
-    yield from (TaggedOutput(tag, element) if tag else element for tag, element in plan.named(sums))
-
-
-class _SumRows(BufferingDoFn):
-    def __init__(self, plan: _Plan) -> None:
-        super().__init__(plan.handles_errors)
-        self._plan = plan
-
-    def start_bundle(self) -> None:
-        super().start_bundle()
-        self._sums: dict[tuple[Any, Any], RowSums] = {}  # by window and key
-
-    def handle(self, waiting: Waiting) -> Iterator[Any]:
-        plan = self._plan
-        groups = rows_by_key(waiting.rows, plan.key) if plan.key else [(None, waiting.rows, range(len(waiting.rows)))]
-        for key, rows, places in groups:
-            if lack := self._start(waiting, key):
-                for place, row in zip(places, rows if isinstance(rows, list) else rows.to_pylist(), strict=True):
-                    yield self.reject(waiting, place, row, lack)
-                continue
-            row_sums = self._sums[waiting.window, as_text(key)]
-            row_sums.key = min(row_sums.key, key, key=key_preference)
-            for place, row, reason in row_sums.add(rows):
-                yield self.reject(waiting, places[place], row, reason)
-
-    def _start(self, waiting: Waiting, key: Any) -> str | None:
-        """Begin the sums of a window and key unless they have begun, or say why their rows cannot be summed."""
-        plan = self._plan
-        if plan.key and key is None:
-            return f"the row has no {plan.key!r}, which is the key."
-        if (waiting.window, as_text(key)) not in self._sums:
-            model = plan.model(waiting.sides, waiting.window, key)
-            if plan.picker and model is None:
-                return no_model_for(key)
-            schema = waiting.sides.schema or model.schema
-            self._sums[waiting.window, as_text(key)] = RowSums(plan.the_pass, schema, model, key)
-        return None
-
-    def finish_bundle(self) -> Iterator[Any]:
-        yield from super().finish_bundle()
-        while self._sums:
-            (window, key), row_sums = self._sums.popitem()
-            sums = row_sums.sums()
-            count_rows(sums[READING].rows)
-            for tag, element in self._plan.named(sums) if self._plan.whole else [(None, (key, sums))]:
-                windowed = WindowedValue(element, window.max_timestamp(), (window,))
-                yield TaggedOutput(tag, windowed) if tag else windowed
-            if self._plan.counts_rows:  # one empty sum stands for each further row
-                filler = WindowedValue((key, SumsByName()), window.max_timestamp(), (window,))
-                yield from repeat(filler, sums[READING].rows["used"] - 1)
-
-
-def _finish(
-    keyed: tuple[Any, Any],
-    plan: _Plan,
-    models: Iterable[Any] | None,
-    fallback: Iterable[Any] | None,
-    window: Any = beam.DoFn.WindowParam,
-) -> Iterator[Any]:
-    sums = keyed[1]
-    if not plan.whole and READING not in sums:
-        return
-    key = sums[READING].key if plan.key else None
-    if not plan.whole and not sums[READING].rows["used"]:  # one such window must not end a stream
-        if plan.the_pass.purpose == "train":
-            empty = {"rows": row_counts(sums[READING].rows), "classes": {}}
-            yield (key, empty) if plan.key else empty
-        return
-    try:
-        model = plan.model(Sides(models, fallback), window, key)
-        ledger, result = finish(plan.the_pass, sums, model, plan.of_files, plan.whole)
-    except outcome.FAILURES as error:
-        if not plan.outcome:
-            raise
-        outcome.write_failure(error, plan.outcome)
-        return
-    report = result.report | {"warnings": [warning.to_json() for warning in result.warnings]}
-    if plan.outcome:
-        outcome.write_success(ledger, report, plan.outcome)
-    else:
-        for warning in result.warnings:
-            warnings.warn(warning, stacklevel=1)
-    yield (key, report) if plan.key else report
-    if result.model is not None:
-        model = hold(result.model, plan.scope)
-        yield TaggedOutput("model", (key, model) if plan.key else model)
-
-
-def _accumulating(windowing: Windowing) -> Windowing:
-    """Make each firing of a window hold all its rows so far. Otherwise a late row would be a model by itself."""
-    if isinstance(windowing.windowfn, GlobalWindows) or fires_once(windowing):
-        return windowing
-    return Windowing(
-        windowing.windowfn,
-        windowing.triggerfn,
-        AccumulationMode.ACCUMULATING,
-        windowing.timestamp_combiner,
-        windowing.allowed_lateness,
-        windowing.environment_id,
-    )
-
-
-class _Accumulate(beam.ParDo):
-    """Changes how windows fire. WindowInto would also assign the sums to windows anew, by their timestamps."""
-
-    def __init__(self) -> None:
-        super().__init__(_Unchanged())
-
-    def get_windowing(self, inputs: Sequence[beam.PCollection]) -> Windowing:
-        return _accumulating(inputs[0].windowing)
-
-
-class _Unchanged(beam.DoFn):
-    def process(self, element: Any) -> list[Any]:
-        return [element]
-
-
-def _readings(keyed: tuple[Any, Any]) -> list[Any]:
-    return [keyed[1][READING]] if READING in keyed[1] else []
-
-
-class _CheckNames(beam.PTransform):
-    """Fails if no window and no key has a row to learn from, or one of the named columns."""
-
-    def expand(self, sums: beam.PCollection) -> beam.PCollection:
-        readings = sums | beam.FlatMap(_readings).with_output_types(Mergeable) | beam.WindowInto(GlobalWindows())
-        total = readings | beam.CombineGlobally(NaiveBayesCombineFn()).without_defaults()
-        return total | beam.Map(lambda reading: reading.check_names())
+    def with_key(self, key: Any, result: Any) -> Any:
+        """Return a (key, result) pair if results have keys, and otherwise the result alone."""
+        return (key, result) if self.key else result
 
 
 class RunPass(beam.PTransform):
-    """Runs a pass on files from ReadFiles, or on a PCollection of rows. Gives "report", "model" and "bad".
+    """Runs a pass on files from ReadFiles, or on a PCollection of rows. Its outputs are "report", "model" and "bad".
 
-    `model` is a side input. Rows need a `schema`, which may be a PCollection of one, unless the model's will do.
-    With a `key`, each of its values gets a result, and from a side input its own model or else the `fallback`'s.
+    `model` is a side input. Rows need a `schema`, which may be a PCollection of one, unless the model's schema will do.
+    With a `key`, each value of that column gets a result, which uses the key's own model or else the `fallback`.
     """
 
     def __init__(
@@ -232,60 +106,265 @@ class RunPass(beam.PTransform):
         fallback: beam.PCollection | None = None,
     ) -> None:
         super().__init__()
-        self._fallback = fallback
         self._pass = the_pass
         self._model = model
         self._schema = AsSingleton(schema) if isinstance(schema, beam.PCollection) else schema
         self._key = key
         self._handles_errors = handles_errors
+        self._fallback = fallback
 
     def expand(self, rows: beam.PCollection) -> Any:
-        complete_dask_runner(rows.pipeline)
+        replace_beams_dask_runner(rows.pipeline)
         source = source_of(rows)
-        scope = scope_of(rows.pipeline)
-        whole = bool(rows.windowing.is_default()) and not self._key
-        is_spread = source.is_spread if source else not scope
-        may_sample = whole and is_spread and (not source or source.schema.fitted)
-        models, fallback = as_side_input(self._model), as_side_input(self._fallback, "Fallback")
-        plan = _Plan(
+        models = as_side_input(self._model)
+        fallback = as_side_input(self._fallback, "Fallback")
+        plan = self._make_plan(rows, source)
+
+        # 1. Each task or bundle sums its own rows.
+        if source:
+            elements = rows | CutIntoTasks(source.is_spread)
+            parse_and_sum = beam.FlatMap(_sum_task, plan, models)
+        else:
+            elements = rows
+            parse_and_sum = beam.ParDo(_SumRowsFn(plan), models, fallback, self._schema)
+        sample_tags = map(plan.sample_tag, plan.split_samples)
+        parsed = elements | "Parse and sum" >> parse_and_sum.with_outputs(BAD, *sample_tags, main="sums")
+
+        # 2. A CombinePerKey adds up the partial sums.
+        combine = CombineInRounds(_count_combine_rounds(rows, source))
+        if plan.is_single_result:
+            totals = _combine_by_class(parsed, combine, plan)
+        else:
+            totals = _combine_by_key(parsed.sums, combine, plan, rows)
+
+        # 3. The totals are audited. The report is the main output, and the model is a side output.
+        audit_and_finish = beam.FlatMap(_audit_and_finish, plan, models, fallback)
+        results = totals | "Audit and finish" >> audit_and_finish.with_outputs("model", main="report")
+        model_type = Tuple[beam.typehints.Any, Model] if self._key else Model
+        results.model.element_type = model_type
+        results.report.element_type = Tuple[beam.typehints.Any, _REPORT_TYPE] if self._key else _REPORT_TYPE
+        # The streaming direct runner mixes a step's other outputs into a side input, so the model gets its own step.
+        model = results.model | "Model" >> beam.Map(lambda model: model).with_output_types(model_type)
+        return {"report": results.report, "model": model, BAD: parsed[BAD]}
+
+    def _make_plan(self, rows: beam.PCollection, source: FileSource | None) -> _RunPlan:
+        is_single_result = bool(rows.windowing.is_default()) and not self._key
+        may_have_sample = not source or source.schema.fitted
+        splits_samples = is_single_result and _is_distributed(rows, source) and may_have_sample
+        return _RunPlan(
             self._pass,
             picker=None if self._model is None else ModelPicker(self._model, self._fallback),
-            scope=scope,
+            scope=scope_of(rows.pipeline),
             key=self._key,
-            whole=whole,
+            is_single_result=is_single_result,
             handles_errors=self._handles_errors,
-            of_files=source is not None,
-            counts_rows="element_count" in str(rows.windowing.triggerfn.to_runner_api(None)),
-            outcome=source.outcome if source else None,
-            samples=getattr(self._pass, "samples", ()) if may_sample else (),
+            reads_files=source is not None,
+            trigger_counts_elements="element_count" in str(rows.windowing.triggerfn.to_runner_api(None)),
+            outcome_path=source.outcome if source else None,
+            split_samples=getattr(self._pass, "samples", ()) if splits_samples else (),
         )
-        # Dask adds up in a tree by itself, and a trigger would fire in each round.
-        in_rounds = is_spread and rows.is_bounded and fires_once(rows.windowing) and not runs_on_dask(rows.pipeline)
-        combine = CombineInRounds(rounds_for(source.task_count if source else _BUNDLES) if in_rounds else 0)
-        if source:
-            rows |= CutIntoTasks(source.is_spread)
-            parse = beam.FlatMap(_sum_task, plan, models)
-        else:
-            parse = beam.ParDo(_SumRows(plan), models, fallback, self._schema)
-        summed = rows | "Parse and sum" >> parse.with_outputs(BAD, *map(plan.tag_of, plan.samples), main="sums")
-        sums = summed.sums
-        sums.element_type = NAMED_SUM if whole else KEYED_SUM
-        if whole:
-            by_class = sums | "Combine by class" >> combine
-            totals = by_class | Gather(may_be_empty=not source)
-            for name in plan.samples:
-                totals |= f"Fill the{name}" >> FillSample(name, by_class, summed[plan.tag_of(name)])
-        else:  # one combine for all the classes, so that sessions merge and triggers fire for a whole model at once
-            if self._pass.purpose == "train" and rows.is_bounded:
-                sums | _CheckNames()
-            if self._pass.purpose == "train" and not fires_once(rows.windowing):
-                sums |= "Accumulate" >> _Accumulate().with_output_types(KEYED_SUM)
-            totals = sums | "Combine by key" >> combine
-        finishing = beam.FlatMap(_finish, plan, models, fallback).with_outputs("model", main="report")
-        made = totals | "Audit and finish" >> finishing
-        model_type = Tuple[beam.typehints.Any, Model] if self._key else Model
-        made.model.element_type = model_type
-        made.report.element_type = Tuple[beam.typehints.Any, RECORD] if self._key else RECORD
-        # The streaming direct runner mixes a step's other outputs into a side input, so the model gets its own step.
-        model = made.model | "Model" >> beam.Map(lambda model: model).with_output_types(model_type)
-        return {"report": made.report, "model": model, BAD: summed[BAD]}
+
+
+def _is_distributed(rows: beam.PCollection, source: FileSource | None) -> bool:
+    """Tell whether the rows may be summed by many workers."""
+    return source.is_spread if source else not scope_of(rows.pipeline)
+
+
+# Step 1: parse and sum.
+
+
+def _sum_task(task: Task, plan: _RunPlan, models: Iterable[Any] | None) -> Iterator[Any]:
+    """Parse and sum one task's blocks of files."""
+    bad_rows: list[BadRow] | None = [] if plan.handles_errors else None
+    model = plan.model_for(SideInputs(models), None) if task.blocks else None
+    sums = sum_task(plan.the_pass, task, model, bad_rows)
+    increment_row_counters(sums[READING].rows)
+    for bad_row in bad_rows or ():
+        yield TaggedOutput(BAD, dead_letter_of_file_row(bad_row))
+    for tag, element in plan.tagged_elements(sums):
+        yield TaggedOutput(tag, element) if tag else element
+
+
+class _SumRowsFn(BufferingDoFn):
+    """Sums a program's own rows by window and key, and gives the sums at the end of each bundle."""
+
+    def __init__(self, plan: _RunPlan) -> None:
+        super().__init__(plan.handles_errors)
+        self._plan = plan
+
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._sums_by_window_and_key: dict[tuple[Any, str | None], RowSums] = {}
+
+    def handle(self, buffer: Waiting) -> Iterator[Any]:
+        if not self._plan.key:
+            yield from self._add_rows(buffer, None, buffer.rows, range(len(buffer.rows)))
+            return
+        for key, rows, positions in rows_by_key(buffer.rows, self._plan.key):
+            if key is None:
+                yield from self._reject_all(
+                    buffer, rows, positions, f"the row has no {self._plan.key!r}, which is the key."
+                )
+            else:
+                yield from self._add_rows(buffer, key, rows, positions)
+
+    def _add_rows(self, buffer: Waiting, key: Any, rows: Any, positions: Sequence[int]) -> Iterator[Any]:
+        """Add the rows of one key to its sums, and yield the dead letters. `positions` index the buffer."""
+        window_and_key = (buffer.window, as_text(key))
+        if window_and_key not in self._sums_by_window_and_key:
+            model = self._plan.model_for(buffer.side_inputs, buffer.window, key)
+            if self._plan.picker and model is None:
+                yield from self._reject_all(buffer, rows, positions, no_model_message(key))
+                return
+            schema = buffer.side_inputs.schema or model.schema
+            self._sums_by_window_and_key[window_and_key] = RowSums(self._plan.the_pass, schema, model, key)
+        row_sums = self._sums_by_window_and_key[window_and_key]
+        row_sums.key = min(row_sums.key, key, key=key_preference)  # 7 and "7" are one key, which is reported as 7.
+        for index, row, reason in row_sums.add(rows):
+            yield self.reject(buffer, positions[index], row, reason)
+
+    def _reject_all(self, buffer: Waiting, rows: Any, positions: Sequence[int], reason: str) -> Iterator[Any]:
+        single_rows = rows if isinstance(rows, list) else rows.to_pylist()
+        for position, row in zip(positions, single_rows, strict=True):
+            yield self.reject(buffer, position, row, reason)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from super().finish_bundle()
+        while self._sums_by_window_and_key:
+            (window, key), row_sums = self._sums_by_window_and_key.popitem()
+            sums = row_sums.sums()
+            increment_row_counters(sums[READING].rows)
+            if self._plan.is_single_result:
+                for tag, element in self._plan.tagged_elements(sums):
+                    windowed = _at_end_of(window, element)
+                    yield TaggedOutput(tag, windowed) if tag else windowed
+            else:
+                yield _at_end_of(window, (key, sums))
+            if self._plan.trigger_counts_elements:
+                # The trigger is meant to count rows, so an empty sum stands for each row after the first.
+                yield from repeat(_at_end_of(window, (key, SumsByName())), sums[READING].rows["used"] - 1)
+
+
+def _at_end_of(window: Any, element: Any) -> WindowedValue:
+    return WindowedValue(element, window.max_timestamp(), (window,))
+
+
+# Step 2: combine.
+
+
+def _count_combine_rounds(rows: beam.PCollection, source: FileSource | None) -> int:
+    """Count the rounds of partial combines that come before the final one."""
+    if not _is_distributed(rows, source) or not rows.is_bounded:
+        return 0
+    if not fires_once(rows.windowing):  # The trigger would fire in each round.
+        return 0
+    if runs_on_dask(rows.pipeline):  # Dask adds up in a tree by itself.
+        return 0
+    return count_rounds(source.task_count if source else _ASSUMED_BUNDLES)
+
+
+def _combine_by_class(parsed: Any, combine: CombineInRounds, plan: _RunPlan) -> beam.PCollection:
+    """Add up each named sum under its own key, and gather the totals into one (None, SumsByName) element."""
+    parsed.sums.element_type = NAMED_SUM
+    named_totals = parsed.sums | "Combine by class" >> combine
+    totals = named_totals | Gather(may_be_empty=not plan.reads_files)
+    for name in plan.split_samples:
+        totals |= f"Fill the{name}" >> FillSample(name, named_totals, parsed[plan.sample_tag(name)])
+    return totals
+
+
+def _combine_by_key(
+    sums: beam.PCollection, combine: CombineInRounds, plan: _RunPlan, rows: beam.PCollection
+) -> beam.PCollection:
+    """Add up the (key, SumsByName) elements of each window and key. `rows` is the input that they were summed from."""
+    sums.element_type = KEYED_SUM
+    if plan.the_pass.purpose == "train":
+        if rows.is_bounded:
+            sums | _CheckNames()
+        if not fires_once(rows.windowing):
+            sums |= "Accumulate" >> _AccumulateFirings().with_output_types(KEYED_SUM)
+    return sums | "Combine by key" >> combine
+
+
+class _CheckNames(beam.PTransform):
+    """Fails if the input as a whole has no row to learn from, or lacks a declared column. One window or key may."""
+
+    def expand(self, sums: beam.PCollection) -> beam.PCollection:
+        readings = sums | beam.FlatMap(_readings).with_output_types(Mergeable) | beam.WindowInto(GlobalWindows())
+        total = readings | beam.CombineGlobally(NaiveBayesCombineFn()).without_defaults()
+        return total | beam.Map(lambda reading: reading.check_names())
+
+
+def _readings(keyed_sums: tuple[Any, Any]) -> list[Any]:
+    _, sums = keyed_sums
+    return [sums[READING]] if READING in sums else []
+
+
+class _AccumulateFirings(beam.ParDo):
+    """Makes each firing of a window hold all its rows so far. Otherwise a late row would be a model by itself.
+
+    WindowInto could change the accumulation mode too, but it would assign the sums to windows anew by their timestamps.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(_IdentityFn())
+
+    def get_windowing(self, inputs: Sequence[beam.PCollection]) -> Windowing:
+        windowing = inputs[0].windowing
+        if isinstance(windowing.windowfn, GlobalWindows) or fires_once(windowing):
+            return windowing
+        return Windowing(
+            windowing.windowfn,
+            windowing.triggerfn,
+            AccumulationMode.ACCUMULATING,
+            windowing.timestamp_combiner,
+            windowing.allowed_lateness,
+            windowing.environment_id,
+        )
+
+
+class _IdentityFn(beam.DoFn):
+    def process(self, element: Any) -> list[Any]:
+        return [element]
+
+
+# Step 3: audit and finish.
+
+
+def _audit_and_finish(
+    keyed_totals: tuple[Any, Any],
+    plan: _RunPlan,
+    models: Iterable[Any] | None,
+    fallback: Iterable[Any] | None,
+    window: Any = beam.DoFn.WindowParam,
+) -> Iterator[Any]:
+    """Audit the totals of one window and key. Yield the report as the main output, and any model as a side output."""
+    _, totals = keyed_totals
+    if not plan.is_single_result and READING not in totals:  # Only empty sums have arrived.
+        return
+    key = totals[READING].key if plan.key else None
+    if not plan.is_single_result and not totals[READING].rows["used"]:
+        # A window without a usable row is no error, because it must not end a stream.
+        if plan.the_pass.purpose == "train":
+            yield plan.with_key(key, {"rows": row_counts(totals[READING].rows), "classes": {}})
+        return
+
+    try:
+        input_model = plan.model_for(SideInputs(models, fallback), window, key)
+        ledger, result = finish(plan.the_pass, totals, input_model, plan.reads_files, plan.is_single_result)
+    except outcome.FAILURES as error:
+        if not plan.outcome_path:
+            raise
+        outcome.write_failure(error, plan.outcome_path)  # A cluster would retry an exception.
+        return
+
+    report = result.report | {"warnings": [warning.to_json() for warning in result.warnings]}
+    if plan.outcome_path:
+        outcome.write_success(ledger, report, plan.outcome_path)
+    else:
+        for warning in result.warnings:
+            warnings.warn(warning, stacklevel=1)
+    yield plan.with_key(key, report)
+    if result.model is not None:
+        model = pass_by_reference(result.model, plan.scope)
+        yield TaggedOutput("model", plan.with_key(key, model))

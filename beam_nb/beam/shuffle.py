@@ -1,6 +1,7 @@
 """Adds up the sums of many tasks so that no element, and no key's values together, grow with the number of tasks.
 
-Flink gives a worker all of a key's values as one element, and Beam's Python combines only within a bundle.
+This matters because Flink gives a worker all of a key's values as one element, and Beam's Python SDK combines values
+before a shuffle only within a bundle.
 """
 
 import math
@@ -16,109 +17,131 @@ from beam_nb.beam.combine import NaiveBayesCombineFn
 from beam_nb.learn.sample.outline import Outline
 from beam_nb.passes.protocol import Mergeable, SumsByName
 
+# Beam's type hints for the elements, by which it chooses ReferenceCoder.
 NAMED_SUM = Tuple[str, Mergeable]
 KEYED_SUM = Tuple[beam.typehints.Any, Mergeable]
-_HELD_PIECE = Tuple[int, Mergeable]
-FAN_IN = 16  # the most parts that one key gets in a round
-_FIRST_FAN_IN = 4  # on average, in the first round, where the keys are drawn by lot
+_NUMBERED_PIECE = Tuple[int, Mergeable]  # A piece of a sample, with the id of its holder or the number of its range.
+
+_MAX_FAN_IN = 16  # The most partial sums that one key gets in a round.
+_MEAN_FIRST_FAN_IN = 4  # The first round's keys are drawn at random, so their mean must stay well below the maximum.
 
 
-def rounds_for(tasks: int) -> int:
-    """Count the rounds that must come before the last, in which each sum has one key."""
-    return 0 if tasks <= FAN_IN else math.ceil(math.log(tasks / _FIRST_FAN_IN, FAN_IN))
+def count_rounds(n_tasks: int) -> int:
+    """Count the rounds that must come before the final combine, in which each sum has a single key."""
+    if n_tasks <= _MAX_FAN_IN:
+        return 0
+    return math.ceil(math.log(n_tasks / _MEAN_FIRST_FAN_IN, _MAX_FAN_IN))
 
 
 def combined(sums: beam.PCollection, label: str) -> beam.PCollection:
-    result = sums | label >> beam.CombinePerKey(NaiveBayesCombineFn())
-    result.element_type = sums.element_type  # or Beam would pickle the sums just to count their bytes
-    return result
-
-
-def _scattered(keyed: tuple[Any, Any], branches: int) -> tuple[Any, Any]:
-    key, part = keyed
-    return (random.randrange(branches), key), part
-
-
-def _one_level_up(keyed: tuple[Any, Any], is_last: bool) -> tuple[Any, Any]:
-    (branch, key), part = keyed
-    return key if is_last else (branch // FAN_IN, key), part
+    """Apply CombinePerKey with NaiveBayesCombineFn, and keep the elements' type hint."""
+    totals = sums | label >> beam.CombinePerKey(NaiveBayesCombineFn())
+    totals.element_type = sums.element_type  # Without it, Beam would pickle the sums just to count their bytes.
+    return totals
 
 
 class CombineInRounds(beam.PTransform):
-    """A CombinePerKey that first adds up each key's parts in a tree.
+    """A CombinePerKey that first adds up each key's partial sums in a tree, with one level for each round.
 
-    Beam's with_hot_key_fanout has one such round, and flattens before it groups, which fails on Flink
+    Beam's with_hot_key_fanout has only one such round, and flattens before it groups, which fails on Flink
     (apache/beam#34647).
     """
 
-    def __init__(self, rounds: int) -> None:
+    def __init__(self, n_rounds: int) -> None:
         super().__init__()
-        self._rounds = rounds
+        self._n_rounds = n_rounds
 
     def expand(self, sums: beam.PCollection) -> beam.PCollection:
-        keyed_type = sums.element_type
-        if self._rounds:
-            sums |= "Scatter" >> beam.Map(_scattered, FAN_IN**self._rounds).with_output_types(KEYED_SUM)
-        for number in range(1, self._rounds + 1):
-            is_last = number == self._rounds
-            rekey = beam.Map(_one_level_up, is_last).with_output_types(keyed_type if is_last else KEYED_SUM)
+        input_type = sums.element_type
+        if self._n_rounds:
+            n_branches = _MAX_FAN_IN**self._n_rounds
+            sums |= "Scatter" >> beam.Map(_to_random_branch, n_branches).with_output_types(KEYED_SUM)
+        for number in range(1, self._n_rounds + 1):
+            is_last = number == self._n_rounds
+            rekey = beam.Map(_to_parent_branch, is_last).with_output_types(input_type if is_last else KEYED_SUM)
             sums = combined(sums, f"Round {number}") | f"Rekey {number}" >> rekey
         return combined(sums, "Combine")
 
 
+def _to_random_branch(keyed_sum: tuple[Any, Any], n_branches: int) -> tuple[Any, Any]:
+    key, partial_sum = keyed_sum
+    return (random.randrange(n_branches), key), partial_sum
+
+
+def _to_parent_branch(keyed_sum: tuple[Any, Any], is_last: bool) -> tuple[Any, Any]:
+    (branch, key), partial_sum = keyed_sum
+    if is_last:
+        return key, partial_sum
+    return (branch // _MAX_FAN_IN, key), partial_sum
+
+
 class Gather(beam.PTransform):
-    """Gathers the named sums into one element, which comes even if there are none when they `may_be_empty`."""
+    """Gathers (name, total) elements into one (None, SumsByName) element.
+
+    If the input `may_be_empty`, that element is given even when there are no totals, so that the pass can report it.
+    """
 
     def __init__(self, may_be_empty: bool) -> None:
         super().__init__()
         self._may_be_empty = may_be_empty
 
-    def expand(self, sums: beam.PCollection) -> beam.PCollection:
-        named = sums | "Name" >> beam.Map(lambda pair: (None, SumsByName([pair]))).with_output_types(KEYED_SUM)
-        gathered = combined(named, "Gather")
+    def expand(self, named_totals: beam.PCollection) -> beam.PCollection:
+        under_one_key = beam.Map(lambda named_total: (None, SumsByName([named_total]))).with_output_types(KEYED_SUM)
+        gathered = combined(named_totals | "Name" >> under_one_key, "Gather")
         if not self._may_be_empty:
             return gathered
-        or_nothing = beam.Map(lambda _, found: next(iter(found), (None, SumsByName())), AsIter(gathered))
-        return sums.pipeline | beam.Create([None]) | "Or nothing" >> or_nothing.with_output_types(KEYED_SUM)
-
-
-def _named(pair: tuple[str, Any], name: str) -> list[Any]:
-    return [pair[1]] if pair[0] == name else []
-
-
-class _Prune(beam.DoFn):
-    def start_bundle(self) -> None:
-        self._outlines: list[Outline] = []
-
-    def process(self, held: tuple[int, Any], outlines: Iterable[Any]) -> Iterator[tuple[int, Any]]:
-        self._outlines = self._outlines or list(outlines)  # a cluster would decode it for each piece
-        for outline in self._outlines:
-            yield from outline.share_of(*held)
-
-
-def _filled(keyed: tuple[Any, Any], name: str, pieces: Iterable[Any]) -> tuple[Any, Any]:
-    """Put a sample in the place of its outline. One that lacks rows is left out, which the pass reports."""
-    sums = SumsByName(keyed[1])
-    if name in sums and (sample := sums.pop(name).filled(list(pieces))):
-        sums[name] = sample
-    return keyed[0], sums
+        first_or_empty = beam.Map(lambda _, elements: next(iter(elements), (None, SumsByName())), AsIter(gathered))
+        return named_totals.pipeline | beam.Create([None]) | "Or nothing" >> first_or_empty.with_output_types(KEYED_SUM)
 
 
 class FillSample(beam.PTransform):
-    """Gives the gathered sums the rows of one sample, of which they hold only the outline.
+    """Replaces a sample's outline in the gathered totals by the sample itself.
 
-    Every task's `held` pieces wait until the `combined_sums` have that outline. Only the rows that stay are shuffled.
+    Only the outline of each task's sample goes through the combine: hashes, labels and counts, without values. The
+    values wait in `pieces` until the outline among the `named_totals` says which rows stay. Only those are shuffled.
     """
 
-    def __init__(self, name: str, combined_sums: beam.PCollection, held: beam.PCollection) -> None:
+    def __init__(self, name: str, named_totals: beam.PCollection, pieces: beam.PCollection) -> None:
         super().__init__()
         self._name = name
-        self._sums = combined_sums
-        self._held = held
-        held.element_type = _HELD_PIECE
+        self._named_totals = named_totals
+        self._pieces = pieces
+        pieces.element_type = _NUMBERED_PIECE
 
     def expand(self, gathered: beam.PCollection) -> beam.PCollection:
-        outline = self._sums | "Outline" >> beam.FlatMap(_named, self._name).with_output_types(Mergeable)
-        kept = self._held | "Prune" >> beam.ParDo(_Prune(), AsIter(outline)).with_output_types(_HELD_PIECE)
-        pieces = combined(kept, "Combine by range") | "Pieces" >> beam.Values().with_output_types(Mergeable)
-        return gathered | "Fill" >> beam.Map(_filled, self._name, AsIter(pieces)).with_output_types(KEYED_SUM)
+        select_outline = beam.FlatMap(_select_by_name, self._name).with_output_types(Mergeable)
+        outline = self._named_totals | "Outline" >> select_outline
+        prune = beam.ParDo(_PruneFn(), AsIter(outline)).with_output_types(_NUMBERED_PIECE)
+        pieces_by_range = combined(self._pieces | "Prune" >> prune, "Combine by range")
+        pieces = pieces_by_range | "Pieces" >> beam.Values().with_output_types(Mergeable)
+        return gathered | "Fill" >> beam.Map(_fill_outline, self._name, AsIter(pieces)).with_output_types(KEYED_SUM)
+
+
+def _select_by_name(named_total: tuple[str, Any], selected_name: str) -> list[Any]:
+    name, total = named_total
+    return [total] if name == selected_name else []
+
+
+class _PruneFn(beam.DoFn):
+    """Keeps the rows of a piece that the outline selects, and keys them by their range of the whole sample."""
+
+    def start_bundle(self) -> None:
+        self._outlines: list[Outline] = []
+
+    def process(self, held_piece: tuple[int, Any], outlines: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+        if not self._outlines:  # Cached, because a cluster would decode the side input again for each piece.
+            self._outlines = list(outlines)
+        holder, piece = held_piece
+        for outline in self._outlines:
+            yield from outline.share_of(holder, piece)
+
+
+def _fill_outline(keyed_totals: tuple[Any, Any], name: str, pieces: Iterable[Any]) -> tuple[Any, Any]:
+    """Put a sample in the place of its outline. A sample that lacks rows is left out, which the pass reports."""
+    key, original_totals = keyed_totals
+    totals = SumsByName(original_totals)  # A copy, since Beam's elements must not be changed.
+    if name in totals:
+        outline = totals.pop(name)
+        if sample := outline.filled(list(pieces)):
+            totals[name] = sample
+    return key, totals

@@ -1,4 +1,4 @@
-"""What `merge`, `update` and `forget` share: one model changed by others, in place or into a new file."""
+"""What `merge`, `update` and `forget` share: changing a model's file in place, or writing the result to a new file."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -16,55 +16,85 @@ from beam_nb.model.model import Model
 from beam_nb.read import storage
 from beam_nb.read.files.source import FileSource
 
+MakeChange = Callable[[Model], Change[Model]]
 
-def apply(console: Console, arguments: Namespace, path: str, change: Callable[[Model], Change[Model]]) -> Model | None:
-    """Change the model at `path` and report it. Return the new model, or None if there was nothing new."""
+
+def apply_change(console: Console, arguments: Namespace, path: str, make_change: MakeChange) -> Model | None:
+    """Change the model at `path`, and print what happened. Return the new model, or None if nothing changed."""
     output = arguments.output or path
-    attempts: list[tuple[Model, Change[Model]]] = []  # a store tries again if another run changed the file first
-
-    def changed(opened: BinaryIO) -> bytes | None:
-        attempts[:] = [(model := file.read(opened, path), result := change(model))]
-        return None if result.model is model else file.to_bytes(result.model)
-
     with storage.as_private_as(getattr(arguments, "models", [path])):
         if same_file(output, path):
-            storage.store_of(path).change(path, changed)
+            old_model, change = _change_in_place(path, make_change)
         else:
-            attempts.append((model := file.load(path), result := change(model)))
-            file.save(result.model, output)
-    [(old, (new, notes))] = attempts
-    for note in notes:
+            old_model = file.load(path)
+            change = make_change(old_model)
+            file.save(change.model, output)
+    for note in change.notes:
         console.note(note)
-    added = new.row_count - old.row_count
+    _print_change(console, arguments, old_model, change.model, output)
+    return None if change.model is old_model else change.model
+
+
+def _change_in_place(path: str, make_change: MakeChange) -> tuple[Model, Change[Model]]:
+    """Replace a model's file atomically, and return the model that it held and the change.
+
+    If another run changes the file first, the store calls `rewrite` again, so only the last attempt counts.
+    """
+    last_attempt = None
+
+    def rewrite(opened_file: BinaryIO) -> bytes | None:
+        nonlocal last_attempt
+        old_model = file.read(opened_file, path)
+        change = make_change(old_model)
+        last_attempt = old_model, change
+        return None if change.model is old_model else file.to_bytes(change.model)
+
+    storage.store_of(path).change(path, rewrite)
+    assert last_attempt is not None
+    return last_attempt
+
+
+def _print_change(console: Console, arguments: Namespace, old_model: Model, new_model: Model, output: str) -> None:
+    has_changed = new_model is not old_model
+    n_added = new_model.row_count - old_model.row_count
     if arguments.json:
-        rows = {"rows_forgotten": -added} if arguments.command == "forget" else {"rows_added": added}
-        console.print_json(new.summary() | {"changed": new is not old} | rows)
-    else:
-        noun = "label" if new.schema.several_labels else "class"
-        what = "Nothing changed" if new is old else f"{'Added' if added > 0 else 'Forgot'} {counted(abs(added), 'row')}"
-        print(f"{what}: {printable(output)} holds {counted(new.row_count, 'row')} of {counted(len(new.labels), noun)}.")
-    return None if new is old else new
+        row_change = {"rows_forgotten": -n_added} if arguments.command == "forget" else {"rows_added": n_added}
+        console.print_json(new_model.summary() | {"changed": has_changed} | row_change)
+        return
+    verb = "Added" if n_added > 0 else "Forgot"
+    headline = f"{verb} {counted(abs(n_added), 'row')}" if has_changed else "Nothing changed"
+    classes = counted(len(new_model.labels), "label" if new_model.schema.several_labels else "class")
+    print(f"{headline}: {printable(output)} holds {counted(new_model.row_count, 'row')} of {classes}.")
 
 
-def change_by_files(job: Job, plan_for: Callable[[Model, FileSource], FileUpdate | FileForgetting]) -> Model | None:
-    """Run an `update` or a `forget`."""
-    arguments, path = job.arguments, job.arguments.model
-    check_outputs([arguments.output or path, arguments.rejects], arguments.files)
+def change_by_files(job: Job, make_plan: Callable[[Model, FileSource], FileUpdate | FileForgetting]) -> Model | None:
+    """Run `update` or `forget`: count the files' rows in a pipeline, then add them to the model or take them out.
+
+    The plan says which parts of the files are yet to be counted. Return the new model, or None if nothing changed.
+    """
+    arguments = job.arguments
+    path = arguments.model
+    output = arguments.output or path
+    check_outputs([output, arguments.rejects], arguments.files)
     check_outputs([arguments.rejects], [path])
-    if same_file(arguments.output or path, path):
+    if same_file(output, path):
         storage.store_of(path).check_can_lock(path)
-    before = file.load(path)
-    source = job.input(arguments.files, "train", before.schema)
-    plan = plan_for(before, source)
+
+    model = file.load(path)
+    source = job.input(arguments.files, "train", model.schema)
+    plan = make_plan(model, source)
     for note in plan.notes:
         job.console.note(note)
     if not plan.has_rows:
-        return apply(job.console, arguments, path, Change)
+        return apply_change(job.console, arguments, path, Change)  # Change(model) leaves the model as it is.
+
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
-        done, rows = jobs.count(launcher, replace(source, held=plan.held))
+        done, counted_rows = jobs.count(launcher, replace(source, held=plan.held))
         job.report(done)
-        return apply(
-            job.console, arguments, path, lambda model: plan.applied(model, rows, model.settings.updated(job.options))
-        )
+
+        def make_change(current_model: Model) -> Change[Model]:  # Another run may have changed the file meanwhile.
+            return plan.applied(current_model, counted_rows, current_model.settings.updated(job.options))
+
+        return apply_change(job.console, arguments, path, make_change)

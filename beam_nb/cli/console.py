@@ -1,4 +1,4 @@
-"""Results to stdout; notes and progress to stderr. Users' text is never taken for markup or control codes."""
+"""Prints results to stdout, and notes and progress to stderr. Users' text never acts as markup or control codes."""
 
 import json
 import sys
@@ -11,40 +11,54 @@ from typing import Any
 from beam_nb.cli.progress import Progress, showing_progress
 from beam_nb.errors import InputWarning, printable
 
+_MAX_CELL_CHARACTERS = 100
+_BOLD = "\x1b[1m"
+_END_BOLD = "\x1b[0m"
+
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> None:
-    """The first `left` columns are text, and the rest figures."""
+    """Print aligned columns. The first `left` of them are text and align left; the rest are figures and align right."""
     from rich.cells import cell_len
 
-    cells = [[printable(cell if len(cell) <= 100 else f"{cell[:97]}...") for cell in row] for row in (headings, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    print()
-    for number, row in enumerate(cells):
-        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        line = "  ".join(
-            cell + pad if n < left else pad + cell for n, (cell, pad) in enumerate(zip(row, pads, strict=True))
-        )
-        print(f"\x1b[1m{line.rstrip()}\x1b[0m" if number == 0 and sys.stdout.isatty() else line.rstrip())
+    table = [[printable(_shorten(cell)) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    lines = []
+    for row in table:
+        padded_cells = []
+        for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            padding = " " * (width - cell_len(cell))
+            padded_cells.append(cell + padding if index < left else padding + cell)
+        lines.append("  ".join(padded_cells).rstrip())
+    if sys.stdout.isatty():
+        lines[0] = f"{_BOLD}{lines[0]}{_END_BOLD}"
+    print("", *lines, sep="\n")
+
+
+def _shorten(cell: str) -> str:
+    return cell if len(cell) <= _MAX_CELL_CHARACTERS else f"{cell[: _MAX_CELL_CHARACTERS - 3]}..."
 
 
 class Console:
-    """Shows notes and progress, and every InputWarning from its making on. `main` restores the warning hook."""
+    """Shows notes, progress and InputWarnings. Each note and each warning is shown only once.
+
+    Making a Console replaces Python's hook for showing warnings. `main.run` restores it when the command ends.
+    """
 
     def __init__(self, arguments: Namespace) -> None:
         self._quiet = arguments.quiet
-        self._said: set[str] = set()
-        self.warnings: dict[str, InputWarning] = {}  # by message
+        self._shown_notes: set[str] = set()
+        self.warnings: dict[str, InputWarning] = {}  # By message.
         self._show_other_warning = warnings.showwarning
         warnings.showwarning = self._show_warning
         warnings.simplefilter("always", InputWarning)
 
-    def _show_warning(self, message: Warning | str, *details: Any, **more: Any) -> None:
+    def _show_warning(self, message: Warning | str, *details: Any, **keywords: Any) -> None:
         if not isinstance(message, InputWarning):
-            self._show_other_warning(message, *details, **more)
+            self._show_other_warning(message, *details, **keywords)
         elif str(message) not in self.warnings:
             self.warnings[str(message)] = message
             print(f"Warning: {printable(str(message))}", file=sys.stderr)
@@ -54,8 +68,9 @@ class Console:
         print_json(result | {"warnings": [warning.to_json() for warning in self.warnings.values()]})
 
     def note(self, text: str) -> None:
-        if not self._quiet and text not in self._said:
-            self._said.add(text)
+        """Print a remark on stderr, unless --quiet is given."""
+        if not self._quiet and text not in self._shown_notes:
+            self._shown_notes.add(text)
             print(printable(text), file=sys.stderr)
 
     def progress(self, title: str, size: int | None) -> AbstractContextManager[Progress]:

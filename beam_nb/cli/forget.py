@@ -1,4 +1,4 @@
-"""`beam-nb forget`."""
+"""`beam-nb forget`: takes the rows of some files out of a model."""
 
 from argparse import Namespace
 from functools import partial
@@ -7,11 +7,14 @@ from beam_nb.cli.change import change_by_files
 from beam_nb.cli.job import Job
 from beam_nb.lifecycle.file_changes import FileForgetting
 
-_INFLUENCE = "The fitted weights hold some influence of these rows until the model is retrained without them."
+_INFLUENCE_NOTE = "The fitted weights hold some influence of these rows until the model is retrained without them."
 
 
 def run(arguments: Namespace) -> None:
     job = Job(arguments)
-    changed = change_by_files(job, partial(FileForgetting, again=arguments.again, batch=arguments.batch))
-    if changed and changed.fit and not changed.sample:
-        (job.console.note if arguments.json else print)(_INFLUENCE)
+    new_model = change_by_files(job, partial(FileForgetting, again=arguments.again, batch=arguments.batch))
+    if new_model and new_model.fit and not new_model.sample:  # With a kept sample, the weights are fitted anew.
+        if arguments.json:
+            job.console.note(_INFLUENCE_NOTE)
+        else:
+            print(_INFLUENCE_NOTE)

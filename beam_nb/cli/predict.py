@@ -1,4 +1,4 @@
-"""`beam-nb predict`."""
+"""`beam-nb predict`: classifies files in a pipeline, or the lines of stdin as they arrive, without Beam."""
 
 import os
 import sys
@@ -35,26 +35,55 @@ from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import NameKeys, Schema, name_key
 from beam_nb.score.decision import Decision
 
-_FORMATS = {name: name for name in ("csv", "jsonl", "parquet", "xlsx")} | {
+_FORMAT_OF_EXTENSION = {
+    "csv": "csv",
     "txt": "csv",
+    "jsonl": "jsonl",
     "ndjson": "jsonl",
     "json": "jsonl",
+    "parquet": "parquet",
+    "xlsx": "xlsx",
 }
 
 
+def run(arguments: Namespace) -> None:
+    job = Job(arguments)
+    model = load(arguments.model)
+    model = model.with_decision(model.settings.decision.updated(job.options))
+    output = requested(arguments, model.schema, model.class_counts, model.settings.decision)
+    if arguments.files == ["-"]:
+        check_outputs([arguments.output, arguments.rejects], [arguments.model])
+        try:
+            n_predictions = _predict_stdin(job, model, output)
+        except InputError as error:
+            raise located(error, stdin.NAME) from error
+    else:
+        schema = model.schema
+        labels = model.labels
+        del model  # The pipeline reads its own copy as a side input, so this one is freed.
+        n_predictions = _predict_files(job, schema, labels, output)
+    if arguments.output:
+        job.console.note(f"Wrote {counted(n_predictions, 'prediction')} to {arguments.output}.")
+
+
+# What to write, and where.
+
+
 def output_format(arguments: Namespace) -> str:
-    name = (arguments.output or "").rstrip("/").rpartition("/")[2].lower()
-    if "." not in name:
+    """Return the format that the extension of --output names. Without one, it is CSV unless --json is given."""
+    file_name = (arguments.output or "").rstrip("/").rpartition("/")[2].lower()
+    if "." not in file_name:
         return "jsonl" if arguments.json else "csv"
-    if name.rpartition(".")[2] not in _FORMATS:
+    extension = file_name.rpartition(".")[2]
+    if extension not in _FORMAT_OF_EXTENSION:
         raise InputError("--output must end in .csv, .jsonl, .parquet or .xlsx.")
     if arguments.output.lower().endswith(".xlsx/"):
         raise InputError("A workbook is one file, so --output cannot be a folder.")
-    return _FORMATS[name.rpartition(".")[2]]
+    return _FORMAT_OF_EXTENSION[extension]
 
 
 def requested(arguments: Namespace, schema: Schema, class_counts: Mapping[str, int], decision: Decision) -> Output:
-    """Return what the flags and the model settle, before any input is seen."""
+    """Describe the output as far as the flags and the model settle it, before any input is seen."""
     output = Output(
         output_format(arguments), arguments.proba, arguments.joint, explain=arguments.explain, top=arguments.top
     )
@@ -65,104 +94,120 @@ def requested(arguments: Namespace, schema: Schema, class_counts: Mapping[str, i
 
 
 def with_input(output: Output, job: Job, layouts: Collection[Layout], schema: Schema) -> Output:
-    key = NameKeys(*(layout.columns for layout in layouts))
-    names = {key(name): name for layout in layouts for name in layout.columns}
-    kept = Output.kept(job.options.keep, tuple(names.values()), schema) if names else ()
-    return replace(output, keep=kept, labelled=key(schema.named("target") or "") in names)
+    """Complete the output from the input's columns: which of them to copy, and whether the true label is among them."""
+    key_of = NameKeys(*(layout.columns for layout in layouts))
+    name_of_key = {key_of(name): name for layout in layouts for name in layout.columns}
+    kept_columns = Output.kept(job.options.keep, tuple(name_of_key.values()), schema) if name_of_key else ()
+    has_target = key_of(schema.named("target") or "") in name_of_key
+    return replace(output, keep=kept_columns, labelled=has_target)
 
 
-def _destination(path: str | None) -> AbstractContextManager[BinaryIO]:
+def _open_destination(path: str | None) -> AbstractContextManager[BinaryIO]:
     return storage.replacing(path) if path else nullcontext(sys.stdout.buffer)
 
 
-def _stretches(frame: Frame) -> Iterator[tuple[np.ndarray, int | None]]:
-    """Yield a mark on the good rows before each bad one, with that one; and last those after all of them."""
-    good, first = frame.good(), 0
-    for row in (*sorted(frame.faults), None):
-        wanted = np.zeros(frame.rows, bool)
-        wanted[first:row] = good[first:row]
-        yield wanted, row
-        first = row or 0
+# Predicting files.
 
 
-def _answer_stdin(job: Job, model: Model, output: Output) -> int:
-    """In JSON every line gets a reply, so that a program can pair them. A bad line's reply holds `error`."""
-    schema, count, errors = adapted(model.schema, job.options), 0, list[str]()
-    replies_to_all = output.format == "jsonl"
+def _predict_files(job: Job, schema: Schema, labels: list[str], output: Output) -> int:
+    """Run the pipeline, publish its parts as one file or as a folder, and return the number of predictions."""
+    arguments = job.arguments
+    path = arguments.output
+    is_workbook = output.format == "xlsx"
+    writes_folder = bool(path) and not is_workbook and (job.on_cluster or path.endswith("/") or os.path.isdir(path))
+    check_outputs([path, arguments.rejects], [*arguments.files, arguments.model], folders=writes_folder)
+    if writes_folder:
+        check_folder(path, arguments.files)
+    source = job.input(arguments.files, "predict", schema, labels)
+    output = with_input(replace(output, parts=writes_folder), job, source.survey.layouts.values(), source.schema)
+    if is_workbook:
+        check_columns(Predictions(output, labels))
+        check_rows(count_rows(source, limits.SHEET_ROWS))
+
+    with job.launcher() as launcher:
+        from beam_nb.beam.launch import jobs
+
+        done = job.report(jobs.predict(launcher, source, arguments.model, output))
+        if writes_folder:
+            publish_parts(done.paths, path, output.format)
+        else:
+            with _open_destination(path) as file:
+                join_parts(Predictions(output, labels), done.paths, file)
+    return done.ledger.rows["used"]
+
+
+# Predicting stdin.
+
+
+class _BadLineHandler:
+    """Deals with the bad lines of stdin.
+
+    In JSON every line gets a reply, so that a program can pair replies with lines, and a bad line's reply holds
+    `error`. Without --rejects a bad line is also an error of the command: at the end in JSON, and otherwise at once.
+    """
+
+    def __init__(self, job: Job, file: BinaryIO, replies_to_every_line: bool) -> None:
+        self._job = job
+        self._file = file
+        self._replies_to_every_line = replies_to_every_line
+        self.first_error: str | None = None
+
+    def reject(self, line_number: int, reason: str, text: str) -> None:
+        if self._job.arguments.rejects:
+            self._job.add_reject((stdin.NAME, line_number, reason, text))
+        elif not self._replies_to_every_line:
+            raise InputError(f"line {line_number}: {reason}")
+        elif self.first_error is None:
+            self.first_error = f"line {line_number}: {reason}"
+        if self._replies_to_every_line:
+            self._file.write(f"{json_text({'line': line_number, 'error': reason})}\n".encode())
+            self._file.flush()
+
+
+def _predict_stdin(job: Job, model: Model, output: Output) -> int:
+    """Write and flush the predictions for the lines of stdin as they arrive, and return their number."""
+    schema = adapted(model.schema, job.options)
     expected = Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
-    encoder, counter, odd = Encoder(schema, "predict"), OddCellCounter(model), OddCells()
-    with _destination(job.arguments.output) as file:
-
-        def reject(line: int, reason: str, text: str) -> None:
-            if job.arguments.rejects:
-                job.set_aside([(stdin.NAME, line, reason, text)])
-            elif replies_to_all:
-                errors[:] = errors or [f"line {line}: {reason}"]
-            else:
-                raise InputError(f"line {line}: {reason}")
-            if replies_to_all:
-                file.write(f"{json_text({'line': line, 'error': reason})}\n".encode())
-                file.flush()
-
-        lines = stdin.LineStream(sys.stdin.buffer, expected, reject if replies_to_all else None)
-        answerer = Answerer(model.additive, with_input(output, job, [lines.layout] if lines.layout else [], schema))
+    encoder = Encoder(schema, "predict")
+    odd_cell_counter = OddCellCounter(model)
+    odd_cells = OddCells()
+    replies_to_every_line = output.format == "jsonl"
+    n_predictions = 0
+    with _open_destination(job.arguments.output) as file:
+        bad_lines = _BadLineHandler(job, file, replies_to_every_line)
+        lines = stdin.LineStream(sys.stdin.buffer, expected, bad_lines.reject if replies_to_every_line else None)
+        layouts = [lines.layout] if lines.layout else []
+        answerer = Answerer(model.additive, with_input(output, job, layouts, schema))
         with writing(answerer.predictions, file) as sink:
             file.flush()
             for frame in lines.frames():
                 batch = encoder.encode(frame)
                 batch.warn()
-                counter.count(batch, frame.good(), odd)
-                for good, bad_row in _stretches(frame):
-                    for columns in answerer.answers(batch, good):
+                odd_cell_counter.count(batch, frame.good(), odd_cells)
+                for good_rows, bad_row in _split_at_bad_rows(frame):
+                    for columns in answerer.answers(batch, good_rows):
                         sink.write(columns)
                     file.flush()
-                    count += int(good.sum())
+                    n_predictions += int(good_rows.sum())
                     if bad_row is not None:
-                        reject(int(frame.lines[bad_row]) + 1, frame.faults[bad_row], frame.row_text(bad_row))
-    odd.warn(model)
+                        bad_lines.reject(int(frame.lines[bad_row]) + 1, frame.faults[bad_row], frame.row_text(bad_row))
+    odd_cells.warn(model)
     job.publish_rejects()
-    if errors:
-        raise InputError(errors[0])
-    return count
+    if bad_lines.first_error:
+        raise InputError(bad_lines.first_error)
+    return n_predictions
 
 
-def _run_pipeline(job: Job, schema: Schema, labels: list[str], output: Output) -> int:
-    arguments, path = job.arguments, job.arguments.output
-    is_workbook = output.format == "xlsx"
-    parts = bool(path) and not is_workbook and (job.on_cluster or path.endswith("/") or os.path.isdir(path))
-    check_outputs([path, arguments.rejects], [*arguments.files, arguments.model], folders=parts)
-    if parts:
-        check_folder(path, arguments.files)
-    source = job.input(arguments.files, "predict", schema, labels)
-    output = with_input(replace(output, parts=parts), job, source.survey.layouts.values(), source.schema)
-    if is_workbook:
-        check_columns(Predictions(output, labels))
-        check_rows(count_rows(source, limits.SHEET_ROWS))
-    with job.launcher() as launcher:
-        from beam_nb.beam.launch import jobs
+def _split_at_bad_rows(frame: Frame) -> Iterator[tuple[np.ndarray, int | None]]:
+    """Cut a frame into runs of good rows, so that the replies keep the order of the lines.
 
-        done = job.report(jobs.predict(launcher, source, arguments.model, output))
-        if parts:
-            publish_parts(done.paths, path, output.format)
-        else:
-            with _destination(path) as file:
-                join_parts(Predictions(output, labels), done.paths, file)
-    return done.ledger.rows["used"]
-
-
-def run(arguments: Namespace) -> None:
-    job, model = Job(arguments), load(arguments.model)
-    model = model.with_decision(model.settings.decision.updated(job.options))
-    output = requested(arguments, model.schema, model.class_counts, model.settings.decision)
-    if arguments.files == ["-"]:
-        check_outputs([arguments.output, arguments.rejects], [arguments.model])
-        try:
-            count = _answer_stdin(job, model, output)
-        except InputError as error:
-            raise located(error, stdin.NAME) from error
-    else:
-        schema, labels = model.schema, model.labels
-        del model  # the pipeline reads it as its side input
-        count = _run_pipeline(job, schema, labels, output)
-    if arguments.output:
-        job.console.note(f"Wrote {counted(count, 'prediction')} to {arguments.output}.")
+    Yield each run as a mask of shape (n_rows,), with the index of the bad row that ends it, or None for the last run.
+    """
+    is_good = frame.good()
+    start = 0
+    for bad_row in (*sorted(frame.faults), None):
+        in_run = np.zeros(frame.rows, bool)
+        in_run[start:bad_row] = is_good[start:bad_row]
+        yield in_run, bad_row
+        if bad_row is not None:
+            start = bad_row

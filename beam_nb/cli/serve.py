@@ -1,4 +1,4 @@
-"""`beam-nb serve`."""
+"""`beam-nb serve`: checks that the port is guarded, and runs the web service in server/."""
 
 import gc
 import importlib
@@ -12,14 +12,6 @@ from argparse import Namespace
 from beam_nb.errors import InputError, missing_extra, printable
 
 
-def _is_loopback(host: str, port: int) -> bool:
-    try:
-        addresses = socket.getaddrinfo(host or None, port, flags=socket.AI_PASSIVE)
-    except OSError as error:
-        raise InputError(f"--host: {printable(host)} is no address of this machine: {error.strerror}.") from error
-    return all(ipaddress.ip_address(address[4][0]).is_loopback for address in addresses)
-
-
 def run(arguments: Namespace) -> int:
     if arguments.no_token:
         os.environ.pop("BEAM_NB_TOKEN", None)
@@ -28,23 +20,37 @@ def run(arguments: Namespace) -> int:
             f"Other machines can reach {printable(arguments.host)}. Set BEAM_NB_TOKEN to a secret that clients must "
             "send, or give --no-token if something else guards the port."
         )
-    with tempfile.TemporaryDirectory(prefix="beam-nb-metrics-") as folder:
+    with tempfile.TemporaryDirectory(prefix="beam-nb-metrics-") as metrics_folder:
         if arguments.workers > 1:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        try:
-            importlib.import_module("uvloop")
-            from beam_nb.cli.server import app, following, server
-        except ModuleNotFoundError as error:
-            raise missing_extra("serve", "serve") from error
-        if arguments.workers > 1:  # whose supervisor would start failing workers again and again
-            following.FollowedModel(arguments.model)
-        os.environ[app.MODEL] = arguments.model
-        gc.set_threshold(20_000)
-        for number in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises them again, once it has stopped in good order
-            signal.signal(number, lambda *_: None)
-        level = "warning" if arguments.quiet else "info"
-        try:
-            server.serve(f"{app.__name__}:application", arguments.host, arguments.port, arguments.workers, level)
-        except SystemExit as stop:  # as when the port is taken, which Uvicorn has logged
-            return int(bool(stop.code))
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_folder  # Prometheus' client reads this on import.
+        return _serve(arguments)
+
+
+def _is_loopback(host: str, port: int) -> bool:
+    try:
+        addresses = socket.getaddrinfo(host or None, port, flags=socket.AI_PASSIVE)
+    except OSError as error:
+        raise InputError(f"--host: {printable(host)} is no address of this machine: {error.strerror}.") from error
+    return all(ipaddress.ip_address(socket_address[0]).is_loopback for *_, socket_address in addresses)
+
+
+def _serve(arguments: Namespace) -> int:
+    """Run the server until a signal stops it, and return the exit status."""
+    try:
+        importlib.import_module("uvloop")
+        from beam_nb.cli.server import app, following, server
+    except ModuleNotFoundError as error:
+        raise missing_extra("serve", "serve") from error
+    if arguments.workers > 1:
+        # Fail here if the model is bad. Uvicorn's supervisor would restart the failing workers again and again.
+        following.FollowedModel(arguments.model)
+    os.environ[app.MODEL_VARIABLE] = arguments.model
+    gc.set_threshold(20_000)  # The threshold that `main` sets suits only a short command.
+    for number in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises the signal again after its orderly shutdown.
+        signal.signal(number, lambda *_: None)
+    log_level = "warning" if arguments.quiet else "info"
+    try:
+        server.serve(f"{app.__name__}:application", arguments.host, arguments.port, arguments.workers, log_level)
+    except SystemExit as exit_request:  # For example, the port is taken. Uvicorn has logged the reason.
+        return 1 if exit_request.code else 0
     return 0

@@ -1,4 +1,4 @@
-"""`beam-nb update`."""
+"""`beam-nb update`: adds the rows of some files to a model."""
 
 from argparse import Namespace
 from functools import partial

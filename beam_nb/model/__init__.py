@@ -1,1 +1,1 @@
-"""Statistics and settings as a classifier, and the file that holds them."""
+"""The public Model: classifying rows with it, describing it, and opening and saving it."""

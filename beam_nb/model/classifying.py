@@ -1,4 +1,4 @@
-"""Predictions for a program's own rows: a dict for each single row, and an Arrow batch for a batch."""
+"""Classifies a program's own rows, for Classify and the server: single rows give dicts, and Arrow gives Arrow."""
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, repeat
@@ -17,87 +17,105 @@ from beam_nb.read.records import frame_of_records, frames_of, is_arrow
 from beam_nb.schema import name_key
 from beam_nb.score.links import Scores
 
-_OWN_COLUMNS = ("label", "prediction", "probability", "probabilities")
+_PREDICTION_COLUMNS = ("label", "prediction", "probability", "probabilities")
+
+BadElement = tuple[int, Any, str]  # A bad row's position in the input, the row, and the reason.
 
 
-def input_name(name: str, reasons: Collection[str] = ()) -> str:
-    """Return the name under which a column of the input stands beside the predictions."""
-    return f"input_{name}" if name in _OWN_COLUMNS or name in reasons else name
+def name_in_output(input_name: str, extra_fields: Collection[str] = ()) -> str:
+    """Return the name of an input column beside the predictions: with the prefix input_ if the names would clash."""
+    is_taken = input_name in _PREDICTION_COLUMNS or input_name in extra_fields
+    return f"input_{input_name}" if is_taken else input_name
 
 
-def _as_dicts(
-    model: Model, rows: list[Any], places: list[int], scores: Scores, truth: list[Any], reasons: Columns
-) -> Iterator[Any]:
-    """Make each only when it is asked for. Thousands at once would set the garbage collector searching all memory."""
-    labels, chances = model.labels, iter(scores.probabilities.reshape(-1).tolist())
-    listed = {name: iter(column.to_pylist()) for name, column in reasons.items()}
-    answers = zip(places, model.predictions_of(scores), scores.shown.tolist(), truth or repeat(None), strict=False)
-    for place, answer, shown, label in answers:
-        probabilities = dict(zip(labels, chances))  # noqa: B905 - a keyword would make zip half again as slow
-        prediction = {
-            "row": rows[place],
-            "prediction": answer,
-            "probability": probabilities[labels[shown]],
-            "probabilities": probabilities,
-        }
-        if label is not None:
-            prediction["label"] = label
-        for name in listed:
-            prediction[name] = next(listed[name])
-        yield prediction
+def classify_rows(
+    model: Model, rows: Any, output: Output, odd_cells: OddCells
+) -> tuple[Iterable[tuple[int, Any]], list[BadElement]]:
+    """Classify a list of rows or an Arrow batch, and return the predictions and the bad rows.
 
-
-def _as_batches(
-    model: Model, rows: Any, places: list[int], scores: Scores, truth: list[Any], reasons: Columns
-) -> list[Any]:
-    whole_run = places[-1] - places[0] + 1 == len(places)
-    piece = rows.slice(places[0], len(places)) if whole_run else rows.take(places)
-    is_truth = name_key(model.schema.named("target") or "") == "label"
-    columns = {
-        name if is_truth and name == "label" else input_name(name, reasons): column
-        for name, column in zip(piece.schema.names, piece.columns, strict=True)
-    }
-    if truth:
-        columns["label"] = pa.array(truth, pa.string() if scores.chosen is None else pa.list_(pa.string()))
-    if scores.chosen is None:
-        columns["prediction"] = pa.array(model.labels).take(pa.array(scores.best, mask=scores.best < 0))
-    else:
-        columns["prediction"] = pa.array(model.predictions_of(scores), pa.list_(pa.string()))
-    columns["probability"] = pa.array(scores.probabilities[np.arange(len(places)), scores.shown])
-    columns["probabilities"] = pa.StructArray.from_arrays(list(scores.probabilities.T.copy()), model.labels)
-    return pa.table(columns | reasons).to_batches()
-
-
-def classified(
-    model: Model | None, rows: Any, lack: str, output: Output, odd: OddCells
-) -> tuple[Iterable[tuple[int, Any]], list[tuple[int, Any, str]]]:
-    """Return the predictions, each with the place of its (first) row, and the bad rows as `bad_elements` does.
-
-    Without a model every row is bad, for the reason `lack`. `output` says what reasons to give, and the good
-    rows' odd cells are added to `odd`.
+    Each prediction comes with the position of its row in `rows`; a batch of predictions, with that of its first row.
+    `output` says whether to add "top" and "explanation". The odd cells of the good rows are added to `odd_cells`.
     """
-    if model is None:
-        return [], list(bad_elements(rows, dict.fromkeys(range(len(rows)), lack), np.arange(len(rows))))
     encoder, session = model.thread_scorer()
     answerer = None
     if output.explain or output.top:
-        answerer = Answerer(
-            model.additive, output.of(model.schema, model.class_counts, model.settings.decision), session
-        )
-    good: list[Iterable[tuple[int, Any]]] = []
-    bad: list[tuple[int, Any, str]] = []
+        output = output.of(model.schema, model.class_counts, model.settings.decision)
+        answerer = Answerer(model.additive, output, session)
     if is_arrow(rows):
         frames = frames_of(rows, model.schema, model.index.id_range)
     else:
         frames = iter([frame_of_records(rows, model.schema, first_id=model.index.id_range.start)])
+    format_predictions = _as_batches if is_arrow(rows) else _as_dicts
+
+    prediction_runs: list[Iterable[tuple[int, Any]]] = []
+    bad_rows: list[BadElement] = []
     for frame in frames:
         batch = encoder.encode(frame)
-        bad += bad_elements(rows, frame.faults, frame.lines)
-        model.count_odd_cells(batch, odd)
+        bad_rows += bad_elements(rows, frame.faults, frame.lines)
+        model.count_odd_cells(batch, odd_cells)
         for scores in session.scores(batch, frame.good()):
-            places = frame.lines[scores.rows].tolist()
-            truth = batch.truth(scores.rows)
-            reasons = answerer.predictions.reasons(scores, answerer.explanations(batch, scores)) if answerer else {}
-            outputs = (_as_batches if is_arrow(rows) else _as_dicts)(model, rows, places, scores, truth, reasons)
-            good.append(zip(places, outputs, strict=False))
-    return chain.from_iterable(good), bad
+            positions = frame.lines[scores.rows].tolist()
+            true_labels = batch.truth(scores.rows)
+            extra_columns: Columns = {}
+            if answerer:
+                extra_columns = answerer.predictions.reasons(scores, answerer.explanations(batch, scores))
+            predictions = format_predictions(model, rows, positions, scores, true_labels, extra_columns)
+            prediction_runs.append(zip(positions, predictions, strict=False))
+    return chain.from_iterable(prediction_runs), bad_rows
+
+
+def reject_all_rows(rows: Any, reason: str) -> list[BadElement]:
+    """Return every row of a list or an Arrow batch as a bad row."""
+    return list(bad_elements(rows, dict.fromkeys(range(len(rows)), reason), np.arange(len(rows))))
+
+
+def _as_dicts(
+    model: Model, rows: list[Any], positions: list[int], scores: Scores, true_labels: list[Any], extra_columns: Columns
+) -> Iterator[Any]:
+    """Yield a dict for each scored row. They are made lazily, as thousands at once would trigger full collections."""
+    labels = model.labels
+    flat_probabilities = iter(scores.probabilities.reshape(-1).tolist())
+    extra_values = {name: iter(column.to_pylist()) for name, column in extra_columns.items()}
+    per_row = zip(
+        positions, model.predictions_of(scores), scores.shown.tolist(), true_labels or repeat(None), strict=False
+    )
+    for position, predicted, shown_class, true_label in per_row:
+        # This zip takes the next n_classes probabilities. The keyword `strict` would make it about 50% slower.
+        probabilities = dict(zip(labels, flat_probabilities))  # noqa: B905
+        prediction = {
+            "row": rows[position],
+            "prediction": predicted,
+            "probability": probabilities[labels[shown_class]],
+            "probabilities": probabilities,
+        }
+        if true_label is not None:
+            prediction["label"] = true_label
+        for name in extra_values:
+            prediction[name] = next(extra_values[name])
+        yield prediction
+
+
+def _as_batches(
+    model: Model, rows: Any, positions: list[int], scores: Scores, true_labels: list[Any], extra_columns: Columns
+) -> list[Any]:
+    """Return the scored rows of an Arrow batch, with the predictions as further columns."""
+    is_contiguous = positions[-1] - positions[0] + 1 == len(positions)
+    scored_rows = rows.slice(positions[0], len(positions)) if is_contiguous else rows.take(positions)
+    target_is_called_label = name_key(model.schema.named("target") or "") == "label"
+    columns = {}
+    for name, column in zip(scored_rows.schema.names, scored_rows.columns, strict=True):
+        keeps_name = target_is_called_label and name == "label"
+        columns[name if keeps_name else name_in_output(name, extra_columns)] = column
+
+    several_labels = scores.chosen is not None
+    label_type = pa.list_(pa.string()) if several_labels else pa.string()
+    if true_labels:
+        columns["label"] = pa.array(true_labels, label_type)
+    if several_labels:
+        columns["prediction"] = pa.array(model.predictions_of(scores), label_type)
+    else:
+        is_undecided = scores.best < 0
+        columns["prediction"] = pa.array(model.labels).take(pa.array(scores.best, mask=is_undecided))
+    columns["probability"] = pa.array(scores.probabilities[np.arange(len(positions)), scores.shown])
+    columns["probabilities"] = pa.StructArray.from_arrays(list(scores.probabilities.T.copy()), model.labels)
+    return pa.table(columns | extra_columns).to_batches()

@@ -1,4 +1,4 @@
-"""Opens and saves models. The format is in archive.py."""
+"""Opens and saves models. The format is in lifecycle/archive.py."""
 
 import io
 import os
@@ -13,12 +13,14 @@ __all__ = ["load", "read", "save", "to_bytes"]
 
 
 def read(file: BinaryIO, name: str) -> Model:
-    """Read a model from an open file, which errors call `name`."""
+    """Read a model from an open file, which error messages refer to as `name`."""
     return archive.read(file, name, Model)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file, on the local disk or any Beam file system."""
     path = os.fspath(path)
-    with io.BytesIO(storage.read_bytes(path)) if storage.is_remote(path) else storage.open_file(path) as file:
+    if storage.is_remote(path):
+        return read(io.BytesIO(storage.read_bytes(path)), path)
+    with storage.open_file(path) as file:
         return read(file, path)

@@ -1,4 +1,4 @@
-"""A trained classifier, as a program uses it."""
+"""Model, the trained classifier as a program uses it. What it holds is in its base class, ModelState."""
 
 import io
 import os
@@ -22,20 +22,25 @@ from beam_nb.score.links import Scores
 from beam_nb.score.scoring import Session
 from beam_nb.score.single_row import SingleRowReader
 
-_FEW_ROWS = 8  # past this, a batch is as quick as reading them singly
-_unpickled: dict[str, "Model"] = {}
+_MAX_ROWS_SCORED_SINGLY = 8  # With more rows, making a batch is as quick as scoring each row by itself.
+_MAX_CACHED_MODELS = 2
+_unpickled: dict[str, "Model"] = {}  # The models that were unpickled last, by their `token`, the oldest first.
 
 
 def unpickle_cached(token: str, created_at: float, data: bytes) -> "Model":
-    """Unpickle a model. Beam decodes a side input for each bundle; keeping the last few keeps their scorers."""
+    """Rebuild a pickled model from the bytes of its file, or take it from the cache.
+
+    Beam decodes a side input again for each bundle, and the cache keeps the model's scorers from one to the next.
+    Users' pickles name this function and its module, so neither may be renamed, nor may the parameters change.
+    """
     model = _unpickled.get(token)
     if model is None:
         model = archive.read(io.BytesIO(data), "the model", Model)
         model.token = token
         model.created_at = created_at
         _unpickled[token] = model
-        for old in list(_unpickled)[:-2]:
-            _unpickled.pop(old, None)
+        for old_token in list(_unpickled)[:-_MAX_CACHED_MODELS]:
+            _unpickled.pop(old_token, None)
     return model
 
 
@@ -60,43 +65,57 @@ class Model(ModelState):
         """Return this thread's encoder and scoring session."""
         if not hasattr(self._threads, "scorer"):
             self._threads.scorer = Encoder(self.schema, "predict"), self.additive.session()
-            self._threads.odd_cells = OddCellCounter(self)
+            self._threads.odd_cell_counter = OddCellCounter(self)
         return self._threads.scorer
 
-    def _scored(self, rows: Any, labels: bool = False) -> Iterator[tuple[Batch, Scores]]:
+    def _score_in_batches(self, rows: Any, read_labels: bool = False) -> Iterator[tuple[Batch, Scores]]:
+        """Yield each batch with the scores of its rows. Raise InputError at a bad row, and warn of odd cells."""
         encoder, session = self.thread_scorer()
-        odd = OddCells()
+        odd_cells = OddCells()
         for frame in frames_of(rows, self.schema, self.additive.id_range):
-            batch = encoder.encode(frame, labels=labels)
-            for row, reason in frame.faults.items() if labels else ():
+            batch = encoder.encode(frame, labels=read_labels)
+            if read_labels and frame.faults:
+                row, reason = next(iter(frame.faults.items()))
                 raise InputError(f"In the row {frame.row_text(row)[:200]}: {reason}")
             frame.raise_first_fault()
             batch.warn()
-            self._threads.odd_cells.count(batch, is_good := frame.good(), odd)
-            yield from ((batch, scores) for scores in session.scores(batch, is_good))
-        odd.warn(self)
+            is_good = frame.good()
+            self._threads.odd_cell_counter.count(batch, is_good, odd_cells)
+            for scores in session.scores(batch, is_good):
+                yield batch, scores
+        odd_cells.warn(self)
 
     def count_odd_cells(self, batch: Batch, into: OddCells) -> None:
-        """Count exactly the gaps, unseen values and numbers out of range in a batch of this thread's encoder."""
-        self._threads.odd_cells.count(batch, batch.frame.good(), into, exact=True)
+        """Count exactly the missing, unseen and out-of-range values in a batch from this thread's encoder."""
+        self._threads.odd_cell_counter.count(batch, batch.frame.good(), into, exact=True)
 
     def single_row_reader(self) -> tuple[SingleRowReader | None, Session]:
         """Return this thread's reader of single rows, if the model's columns allow one, and its scoring session."""
         try:
-            return self._threads.single
+            return self._threads.single_row_scorer
         except AttributeError:
-            self._threads.single = SingleRowReader.of(self.additive), self.thread_scorer()[1]
-            return self._threads.single
+            reader = SingleRowReader.of(self.additive)
+            _, session = self.thread_scorer()
+            self._threads.single_row_scorer = reader, session
+            return self._threads.single_row_scorer
 
     def _score_singly(self, row: Any) -> Scores | None:
-        """Return None if the row needs a batch, as it does for a warning of an unseen value."""
+        """Score one row on the fast path, or return None if the row needs a batch."""
         reader, session = self.single_row_reader()
-        return session.scores_of(rows) if reader and (rows := reader.read(row)) and not reader.unseen else None
+        if not reader:
+            return None
+        encoded_row = reader.read(row)
+        if not encoded_row or reader.unseen:  # Only a batch gives the warning for an unseen value.
+            return None
+        return session.scores_of(encoded_row)
 
-    def _scores(self, rows: Any) -> Iterable[Scores]:
-        if type(rows) is list and len(rows) <= _FEW_ROWS and all(singles := list(map(self._score_singly, rows))):
-            return singles  # type: ignore[return-value]
-        return (scores for _, scores in self._scored(rows))
+    def _score(self, rows: Any) -> Iterable[Scores]:
+        """Score rows in their order: a short list row by row if every row allows it, and otherwise in batches."""
+        if type(rows) is list and len(rows) <= _MAX_ROWS_SCORED_SINGLY:
+            scores_by_row = list(map(self._score_singly, rows))
+            if all(scores_by_row):
+                return scores_by_row  # type: ignore[return-value]
+        return (scores for _, scores in self._score_in_batches(rows))
 
     def deciding(self, cost: Mapping[str, float] | None = None, threshold: Any = None) -> "Model":
         """Return this model with a `cost` for missing each class, or a `threshold`, as the flags of those names give.
@@ -116,15 +135,17 @@ class Model(ModelState):
         Example:
             model.predict([{"age": 22, "sex": "male"}])  # ["died"]
         """
-        return [prediction for scores in self._scores(rows) for prediction in self.predictions_of(scores)]
+        return [prediction for scores in self._score(rows) for prediction in self.predictions_of(scores)]
 
     def predictions_of(self, scores: Scores) -> list[Any]:
+        """Return what `predict` gives for rows that are scored already."""
         if scores.chosen is None:
-            return self._answers[scores.best].tolist()
-        return scores.chosen_labels().named(self._answers)
+            return self._labels_or_none[scores.best].tolist()
+        return scores.chosen_labels().named(self._labels_or_none)
 
     @cached_property
-    def _answers(self) -> np.ndarray:
+    def _labels_or_none(self) -> np.ndarray:
+        """The labels by class index. The None at the end is what the index of an undecided row, -1, selects."""
         return np.array([*self.labels, None], object)
 
     def predict_one(self, row: Any) -> Any:
@@ -135,19 +156,23 @@ class Model(ModelState):
         """
         if scores := self._score_singly(row):
             return self.predictions_of(scores)[0]
-        return _only(self.predict(_as_rows(row)), "predict_one")
+        return _only_result(self.predict(_as_rows(row)), "predict_one")
 
     def predict_proba(self, rows: Any) -> np.ndarray:
-        """Return the probabilities of the `rows`, with a column for each of `labels`.
+        """Return the probabilities of the `rows`, of shape (n_rows, n_classes), in the order of `labels`.
 
         Example:
             model.predict_proba(["win cash now"])  # array([[0.02, 0.98]])
         """
-        return np.concatenate([np.zeros((0, len(self.labels))), *(s.probabilities for s in self._scores(rows))])
+        return self._stack(scores.probabilities for scores in self._score(rows))
 
     def predict_joint(self, rows: Any) -> np.ndarray:
-        """Return log P(class) + log P(row given class) of the `rows`, with a column for each of `labels`."""
-        return np.concatenate([np.zeros((0, len(self.labels))), *(s.joint for s in self._scores(rows))])
+        """Return log P(class) + log P(row given class) of the `rows`, in the same shape as `predict_proba`."""
+        return self._stack(scores.joint for scores in self._score(rows))
+
+    def _stack(self, tables: Iterable[np.ndarray]) -> np.ndarray:
+        """Concatenate tables of shape (n_rows, n_classes), of which there may be none."""
+        return np.concatenate([np.zeros((0, len(self.labels))), *tables])
 
     def classify(self, rows: Any) -> list[dict[str, Any]]:
         """Return a dict for each of the `rows`, as `predict --json --proba` does. A row with a label keeps it.
@@ -158,46 +183,51 @@ class Model(ModelState):
         """
         labels = self.labels
         predictions: list[dict[str, Any]] = []
-        for batch, scores in self._scored(rows, labels=True):
+        for batch, scores in self._score_in_batches(rows, read_labels=True):
             answers = zip(
                 self.predictions_of(scores), scores.shown.tolist(), scores.probabilities.tolist(), strict=True
             )
-            some = [
-                # A keyword would make zip half again as slow.
+            batch_predictions = [
+                # The keyword `strict` would make zip about 50% slower.
                 {"prediction": answer, "probability": row[shown], "probabilities": dict(zip(labels, row))}  # noqa: B905
                 for answer, shown, row in answers
             ]
-            for prediction, truth in zip(some, batch.truth(scores.rows), strict=False):
-                if truth is not None:
-                    prediction["label"] = truth
-            predictions += some
+            for prediction, true_label in zip(batch_predictions, batch.truth(scores.rows), strict=False):
+                if true_label is not None:
+                    prediction["label"] = true_label
+            predictions += batch_predictions
         return predictions
 
     def explain_many(self, rows: Any, most: int | None = None) -> list[dict[str, Any]]:
-        """Explain each of the `rows` as `explain` does, listing only the `most` features that weigh most, if given.
+        """Explain each of the `rows` as `explain` does, with only the `most` largest contributions, if that is given.
 
         Example:
             [why["features"][0]["column"] for why in model.explain_many(passengers, most=1)]  # ["sex", "fare"]
         """
-        from beam_nb.score.explaining import Explainer  # here, since Arrow's compute module is slow to import
+        from beam_nb.score.explaining import Explainer  # Arrow's compute module is slow to import.
 
         _, session = self.thread_scorer()
-        explainer, explanations = Explainer(self.additive), []
-        for batch, scores in self._scored(rows):
-            explanations += explainer.explain(session.rows(batch, scores.rows), scores, most).records().to_pylist()
+        explainer = Explainer(self.additive)
+        explanations = []
+        for batch, scores in self._score_in_batches(rows):
+            encoded_rows = session.rows(batch, scores.rows)
+            explanations += explainer.explain(encoded_rows, scores, most).records().to_pylist()
         return explanations
 
     def explain(self, row: Any) -> dict[str, Any]:
-        """Say why one `row` gets its class: `prior` and the `features`' weights add up to `log_odds` over `against`.
+        """Say why one `row` gets its class.
+
+        Each of the `features` has its contribution under "weight". The contributions and the `prior` add up to
+        `log_odds`, which compares the predicted class with the class `against`.
 
         With several labels a row, this explains the likeliest label, and `also` lists the other predicted ones.
 
         Example:
             model.explain("win cash now")["features"][0]  # {"column": "text", "value": "cash", "weight": 3.1}
         """
-        return _only(self.explain_many(_as_rows(row)), "explain")
+        return _only_result(self.explain_many(_as_rows(row)), "explain")
 
-    def _counted(self, rows: Any) -> CountedRows:
+    def _count_rows(self, rows: Any) -> CountedRows:
         return CountedRows.of_frames(frames_of(rows, self.schema, self.index.id_range), self.schema)
 
     def merge(self, other: "Model", again: bool = False) -> "Model":
@@ -208,7 +238,7 @@ class Model(ModelState):
         Example:
             both = monday.merge(tuesday)
         """
-        return _noted(changes.merge(self, other, self.settings, again=again))
+        return _warn_of_notes(changes.merge(self, other, self.settings, again=again))
 
     def update(self, rows: Any, again: bool = False, new_classes: bool = False) -> "Model":
         """Return a model with the labelled `rows` added. The same rows are not added twice, unless `again` is true.
@@ -218,7 +248,8 @@ class Model(ModelState):
         Example:
             model = model.update([{"text": "free prize", "label": "spam"}])
         """
-        return _noted(changes.update(self, self._counted(rows), self.settings, again=again, new_classes=new_classes))
+        counted_rows = self._count_rows(rows)
+        return _warn_of_notes(changes.update(self, counted_rows, self.settings, again=again, new_classes=new_classes))
 
     def forget(self, rows: Any, again: bool = False, batch: str | None = None) -> "Model":
         """Return a model without the labelled `rows`, or without the rows of another model.
@@ -228,15 +259,13 @@ class Model(ModelState):
         Example:
             model = model.forget([{"text": "free prize", "label": "spam"}], batch="request-17")
         """
-        part, requests = (
-            rows if isinstance(rows, Model) else self._counted(rows),
-            [changes.named_request(batch)] if batch else [],
-        )
-        return _noted(changes.forget(self, part, self.settings, again=again, requests=requests))
+        counted_rows = rows if isinstance(rows, Model) else self._count_rows(rows)
+        requests = [changes.named_request(batch)] if batch else []
+        return _warn_of_notes(changes.forget(self, counted_rows, self.settings, again=again, requests=requests))
 
     def to_arrow(self) -> Any:
-        """Return the statistics as an Arrow table, with a row for each feature and class that met."""
-        from beam_nb.model.table import statistics_table  # PyArrow is slow to import
+        """Return the statistics as an Arrow table, with a row for each feature and each class in which it occurs."""
+        from beam_nb.model.table import statistics_table  # PyArrow is slow to import.
 
         return statistics_table(self.schema, self.totals)
 
@@ -245,17 +274,20 @@ class Model(ModelState):
         archive.save(self, path)
 
 
-def _noted(change: changes.Change[Model]) -> Model:
+def _warn_of_notes(change: changes.Change[Model]) -> Model:
+    """Give each note on what a change skipped as a warning, and return the changed model."""
     for note in change.notes:
         warnings.warn(note, stacklevel=3)
     return change.model
 
 
 def _as_rows(row: Any) -> Any:
-    return row if hasattr(row, "columns") or hasattr(row, "tocsr") else [row]
+    """Wrap one row in a list, unless it is a table or a sparse matrix already."""
+    is_table = hasattr(row, "columns") or hasattr(row, "tocsr")
+    return row if is_table else [row]
 
 
-def _only(results: list[Any], method: str) -> Any:
+def _only_result(results: list[Any], method: str) -> Any:
     if len(results) != 1:
         raise InputError(f"{method} takes one row.")
     return results[0]

@@ -77,7 +77,7 @@ def test_a_window_without_labels_has_no_scores(model):
             "two": rows | beam_nb.Classify(model) | "Of" >> beam_nb.Evaluate(),
         }
         for name, scores in routes.items():
-            assert_that(scores | name >> beam.Map(lambda own: own["accuracy"]), equal_to([1.0]), f"Check {name}")
+            assert_that(scores | name >> beam.Map(lambda entry: entry["accuracy"]), equal_to([1.0]), f"Check {name}")
 
 
 def test_only_the_bad_row_of_a_batch_is_set_aside(model):
@@ -104,8 +104,8 @@ def test_a_bad_row_never_passes_for_a_result(model):
 @pytest.mark.parametrize("pattern", ["by/{key}.nb", "by/*.nb"])
 def test_models_by_key_are_read_back(pattern):
     assert sorted(key for key, _ in gathered(lambda p: p | beam_nb.ReadModel(pattern))) == ["_q.1", "p"]
-    found = gathered(lambda p: p | beam.Create(SHOPS) | beam_nb.Classify(pattern, key="shop"))
-    assert [one["prediction"] == one["label"] for one in found] == [True] * 40
+    results = gathered(lambda p: p | beam.Create(SHOPS) | beam_nb.Classify(pattern, key="shop"))
+    assert [prediction["prediction"] == prediction["label"] for prediction in results] == [True] * 40
     with pytest.raises(Exception, match="no model file matches"):
         gathered(lambda p: p | beam_nb.ReadModel(pattern.replace("by", "none")))
 
@@ -123,8 +123,8 @@ def test_scores_by_key_and_a_model_for_new_keys(write, model, from_file, in_one_
             return elements | beam_nb.Evaluate("by/{key}.nb", key="shop", **fallback)
         return elements | beam_nb.Classify("by/{key}.nb", key="shop", **fallback) | beam_nb.Evaluate(key="shop")
 
-    found = {key: (own["rows"], own["correct"]) for key, own in gathered(lambda p: scores(p, fallback=model))}
-    assert found == {"p": (20, 20), "_q.1": (20, 20), "new": (10, 5)}
+    results = {key: (entry["rows"], entry["correct"]) for key, entry in gathered(lambda p: scores(p, fallback=model))}
+    assert results == {"p": (20, 20), "_q.1": (20, 20), "new": (10, 5)}
     with pytest.raises(Exception, match="no model for the key 'new'"):
         gathered(scores)
 
@@ -136,17 +136,17 @@ def test_reasons_are_those_of_predict(nb, path, target, rows):
     predicting = "predict", path, "--model=m.nb", "--explain=3", "--top=2"
     classify = beam_nb.Classify("m.nb", explain=3, top=2, as_rows=rows == "as_rows")
     if rows == "file":
-        found = [
+        results = [
             row for batch in gathered(lambda p: p | beam_nb.ReadRows(path) | classify) for row in batch.to_pylist()
         ]
     else:
         records = list(csv.DictReader(path.read_text().splitlines()))
         as_dict = beam.Map(lambda row: row if type(row) is dict else row._asdict())
-        found = gathered(lambda p: p | beam.Create(records, reshuffle=False) | classify | as_dict)
+        results = gathered(lambda p: p | beam.Create(records, reshuffle=False) | classify | as_dict)
     expected = list(csv.DictReader(nb.ok(*predicting).out.splitlines())) if rows == "as_rows" else nb.lines(*predicting)
     assert len(expected) >= 300
     for name in ("explanation", "top"):
-        assert [row[name] for row in found] == [row[name] for row in expected]
+        assert [row[name] for row in results] == [row[name] for row in expected]
 
 
 def steps(model):
@@ -204,8 +204,8 @@ def test_kept_ids_keep_their_type(model, from_file):
         typed = elements | "Typed" >> beam_nb.Classify(model).as_rows(keep={"id": int, "x": str})
         typed | beam.io.WriteToParquet("out.parquet", shard_name_template="")
     written = [json.loads(line) for line in next(Path().glob("out.json*")).read_text().splitlines()]
-    for found in (written, pq.read_table("out.parquet").to_pylist()):
-        assert sorted(row["id"] for row in found) == [row["id"] for row in rows]
+    for results in (written, pq.read_table("out.parquet").to_pylist()):
+        assert sorted(row["id"] for row in results) == [row["id"] for row in rows]
     assert pq.read_schema("out.parquet").field("x").type == pa.string()
 
 

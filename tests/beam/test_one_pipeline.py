@@ -34,7 +34,7 @@ def gathered(build):
     """Run a pipeline, and return the elements of what `build` makes in it."""
     path = Path("elements")
     with pipeline() as p:
-        build(p) | "Keep" >> beam.combiners.ToList() | beam.Map(lambda found: path.write_bytes(pickle.dumps(found)))
+        build(p) | "Keep" >> beam.combiners.ToList() | beam.Map(lambda output: path.write_bytes(pickle.dumps(output)))
     return pickle.loads(path.read_bytes())
 
 
@@ -66,8 +66,8 @@ def test_every_way_to_train_gives_the_commands_model(nb, public, name):
         rows = p | beam_nb.ReadRows(path)
         ways = {"direct": rows, "mapped": rows | "Same" >> beam.Map(lambda batch: batch)}
         ways["dicts"] = rows | beam.FlatMap(lambda batch: batch.to_pylist())
-        for way, own in ways.items():
-            (own | way >> beam_nb.Train(target)).model | f"Write {way}" >> beam_nb.WriteModel(f"{way}.nb")
+        for way, way_rows in ways.items():
+            (way_rows | way >> beam_nb.Train(target)).model | f"Write {way}" >> beam_nb.WriteModel(f"{way}.nb")
     for way in ways:
         assert_same_model(beam_nb.load(f"{way}.nb"), expected)
         assert families(beam_nb.load(f"{way}.nb")) == families(expected)
@@ -75,9 +75,9 @@ def test_every_way_to_train_gives_the_commands_model(nb, public, name):
     estimator = beam_nb.NaiveBayesClassifier().fit(table.drop(target), table[target].cast("str").to_pylist())
     assert_same_model(estimator.model_, expected)
     lines = nb.lines("predict", path, "--model", "command.nb")
-    found = pa.Table.from_batches(gathered(lambda p: p | beam_nb.ReadRows(path) | beam_nb.Classify("command.nb")))
-    assert found["prediction"].to_pylist() == [line["prediction"] for line in lines]
-    np.testing.assert_allclose(found["probability"], [line["probability"] for line in lines], atol=1e-12)
+    output = pa.Table.from_batches(gathered(lambda p: p | beam_nb.ReadRows(path) | beam_nb.Classify("command.nb")))
+    assert output["prediction"].to_pylist() == [line["prediction"] for line in lines]
+    np.testing.assert_allclose(output["probability"], [line["probability"] for line in lines], atol=1e-12)
 
 
 @pytest.mark.parametrize("also_read", [False, True])
@@ -144,15 +144,15 @@ def test_each_key_has_its_own_model(form):
         if form == "arrow":
             predictions |= beam.FlatMap(lambda batch: batch.to_pylist())
         assert_that(
-            predictions | "Pick" >> beam.Map(lambda one: one["prediction"]), equal_to([r["label"] for r in rows])
+            predictions | "Pick" >> beam.Map(lambda result: result["prediction"]), equal_to([r["label"] for r in rows])
         )
     assert beam_nb.load("q.nb").class_counts == {"A": 5, "B": 5}
     assert families(beam_nb.load("q.nb"))["shop"] == "ignore"
 
 
 def test_a_keyed_row_keeps_its_key(model):
-    [(key, found)] = gathered(lambda p: p | beam.Create([("k", {"x": 9.5})]) | beam_nb.Classify(model))
-    assert (key, found["prediction"], found["row"]) == ("k", "b", {"x": 9.5})
+    [(key, output)] = gathered(lambda p: p | beam.Create([("k", {"x": 9.5})]) | beam_nb.Classify(model))
+    assert (key, output["prediction"], output["row"]) == ("k", "b", {"x": 9.5})
 
 
 def test_two_models_in_the_side_input_are_refused(model):
@@ -202,8 +202,8 @@ def test_bad_lines_become_dead_letters(write, model, handler):
 def test_a_feature_named_label_is_not_the_truth(write, has_target):
     fit(write("a.csv", "label,y / red,a / blue,b"), target="y").save("m.nb")
     batch = pa.record_batch({"label": ["red"], **({"y": ["b"]} if has_target else {})})
-    [found] = gathered(lambda p: p | beam.Create([batch]) | beam_nb.Classify("m.nb"))
-    [row] = found.to_pylist()
+    [output] = gathered(lambda p: p | beam.Create([batch]) | beam_nb.Classify("m.nb"))
+    [row] = output.to_pylist()
     assert (row["input_label"], row.get("label"), row["prediction"]) == ("red", "b" if has_target else None, "a")
 
 

@@ -51,9 +51,13 @@ def test_each_window_has_its_own_model_and_scores(tmp_path, streams):
         model = (rows | beam_nb.Train("label", COLUMNS)).model
         model | beam_nb.WriteModel(tmp_path / "{window}.nb")
         predictions = rows | beam_nb.Classify(model)
-        found = predictions | "When" >> beam.Map(lambda one, at=beam.DoFn.TimestampParam: (int(at), one["prediction"]))
-        assert_that(found, equal_to([(time, label) for time, _, label in timed]), "predictions")
-        scores = predictions | beam_nb.Evaluate() | "Scores" >> beam.Map(lambda one: (one["rows"], one["correct"]))
+        output = predictions | "When" >> beam.Map(
+            lambda result, at=beam.DoFn.TimestampParam: (int(at), result["prediction"])
+        )
+        assert_that(output, equal_to([(time, label) for time, _, label in timed]), "predictions")
+        scores = (
+            predictions | beam_nb.Evaluate() | "Scores" >> beam.Map(lambda result: (result["rows"], result["correct"]))
+        )
         assert_that(scores, equal_to([(3, 3), (2, 2)]))
     assert beam_nb.load(tmp_path / "19700101T000020.nb").class_counts == {"a": 1, "b": 1}
 
@@ -77,8 +81,8 @@ def test_a_stream_takes_up_a_new_model(models):
         replies = stream.classify(messages, old, p | beam.Create([0, 1]) | beam.Map(lambda n: updates[n])) | beam.Map(
             json.loads
         )
-        found = replies | beam.Map(lambda reply: (reply["row"]["n"], reply["prediction"], reply["model"]))
-        assert_that(found, equal_to([(0, "a", old), (1, "b", new)]))
+        output = replies | beam.Map(lambda reply: (reply["row"]["n"], reply["prediction"], reply["model"]))
+        assert_that(output, equal_to([(0, "a", old), (1, "b", new)]))
 
 
 def test_the_newest_model_is_chosen(models, tmp_path):
@@ -102,14 +106,14 @@ BAD_MESSAGES += [b'{"y": 1}']
 
 
 def outcome(reply):
-    found = json.loads(reply)
-    return base64.b64decode(found["message_base64"]) if found.get("error") else found["prediction"]
+    output = json.loads(reply)
+    return base64.b64decode(output["message_base64"]) if output.get("error") else output["prediction"]
 
 
 def test_a_bad_message_is_answered_and_the_stream_goes_on(sized):
     sent = [b'{"x": 2}', *BAD_MESSAGES, b'{"x": 9, "note": "\\ud800"}']
     with streaming() as p:
-        messages = p | Stream().add_elements([window.TimestampedValue(own, 1) for own in sent])
+        messages = p | Stream().add_elements([window.TimestampedValue(message, 1) for message in sent])
         first = p | beam.Create([0]) | beam.Map(stream.newest, f"{sized}.*", sized)
         updates = first | beam.Map(lambda update: window.TimestampedValue(update, 0))
         assert_that(stream.classify(messages, sized, updates) | beam.Map(outcome), equal_to(["a", *BAD_MESSAGES, "b"]))
@@ -151,8 +155,8 @@ def test_bigquery_script(monkeypatch):
     def sink(rows, table, schema):
         written.append(table)
         fields = [field.partition(":")[0] for field in schema.split(",")]
-        found = rows | beam.Map(lambda row: (list(row), row["id"], row["prediction"]))
-        assert_that(found, equal_to([(fields, "7", "false"), (fields, "8", "true")]))
+        output = rows | beam.Map(lambda row: (list(row), row["id"], row["prediction"]))
+        assert_that(output, equal_to([(fields, "7", "false"), (fields, "8", "true")]))
 
     monkeypatch.setattr(beam.io, "ReadFromBigQuery", lambda table: beam.Create(tables[table]), raising=False)
     monkeypatch.setattr(beam.io, "WriteToBigQuery", sink, raising=False)

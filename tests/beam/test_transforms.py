@@ -37,8 +37,8 @@ def test_combine_fn_sums_vectors():
     pairs = [("a", [1, 2]), ("b", np.array([5.0, 6.0]))] + [("a", (0.5, 0))] * 3000
     with pipeline() as p:
         sums = p | beam.Create(pairs) | beam.CombinePerKey(beam_nb.NaiveBayesCombineFn())
-        found = sums | beam.MapTuple(lambda label, statistics: (label, statistics.count, statistics.sum.tolist()))
-        assert_that(found, equal_to([("a", 3001, [1501, 2]), ("b", 1, [5, 6])]))
+        output = sums | beam.MapTuple(lambda label, statistics: (label, statistics.count, statistics.sum.tolist()))
+        assert_that(output, equal_to([("a", 3001, [1501, 2]), ("b", 1, [5, 6])]))
 
 
 @pytest.mark.parametrize("form", ["dicts", "rows", "typed", "arrow"])
@@ -52,13 +52,13 @@ def test_every_kind_of_row_gives_the_files_model(write, tmp_path, form):
         trained = rows | beam_nb.Train("label", None if form == "typed" else COLUMNS)
         trained.model | beam_nb.WriteModel(tmp_path / "m.nb")
         assert_that(
-            trained.summary | "Classes" >> beam.Map(lambda found: found["classes"]),
+            trained.summary | "Classes" >> beam.Map(lambda output: output["classes"]),
             equal_to([{"a": 2, "b": 2}]),
             "trained",
         )
         scores = rows | beam_nb.Classify(trained.model) | beam_nb.Evaluate()
         assert_that(
-            scores | "Scores" >> beam.Map(lambda found: (found["correct"], found["roc_auc"])), equal_to([(4, 1)])
+            scores | "Scores" >> beam.Map(lambda output: (output["correct"], output["roc_auc"])), equal_to([(4, 1)])
         )
     expected = fit(write("a.csv", "label,size,colour / a,1,red / a,2,Red / b,8,blue / b,9.5,"))
     assert_same_model(beam_nb.load(tmp_path / "m.nb"), expected)
@@ -82,7 +82,7 @@ def test_bad_rows_stop_training_unless_they_are_handled():
         trained = p | beam.Create(rows) | beam_nb.Train(columns=COLUMNS).with_exception_handling()
         assert_that(trained.rejects | "Row" >> beam.Map(lambda reject: reject["row"]), equal_to([bad]), "rejects")
         counts = {"read": 6, "used": 4, "held_out": 0, "unlabelled": 1, "rejected": 1}
-        assert_that(trained.summary | "Rows" >> beam.Map(lambda found: found["rows"]), equal_to([counts]))
+        assert_that(trained.summary | "Rows" >> beam.Map(lambda output: output["rows"]), equal_to([counts]))
 
 
 def test_a_stream_must_name_its_columns():

@@ -94,10 +94,10 @@ def test_holdout_is_even_and_leaves_no_side_empty(share, rows):
 
 def test_holdout_rows_are_the_ones_not_trained_on(nb, write):
     write("a.svm", "".join(f"k{n} {n}:1\n" for n in range(1, 101)))
-    found = [nb.json("train", "a.svm", "--holdout", "0.3", "--seed", seed) for seed in (1, 1, 2)]
-    tested = {label for label, scores in found[0]["evaluation"]["classes"].items() if scores["support"]}
-    assert (len(tested), len(tested | set(found[0]["classes"])), found[0]["rows"]["used"]) == (30, 100, 70)
-    assert found[0] == found[1] != found[2]
+    reports = [nb.json("train", "a.svm", "--holdout", "0.3", "--seed", seed) for seed in (1, 1, 2)]
+    tested = {label for label, scores in reports[0]["evaluation"]["classes"].items() if scores["support"]}
+    assert (len(tested), len(tested | set(reports[0]["classes"])), reports[0]["rows"]["used"]) == (30, 100, 70)
+    assert reports[0] == reports[1] != reports[2]
 
 
 def test_damaged_and_later_models_are_refused(nb, write):

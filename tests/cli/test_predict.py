@@ -103,8 +103,8 @@ def test_a_folder_of_parts(nb, write, spam, tmp_path):
 def test_rejects(nb, write):
     good = [f"{n % 13}.5,{'ab'[n % 2]}" for n in range(40)]
     write("a.csv", "\n".join(["x,label", *good[:5], "=oops,a", *good[5:], "1,2,3", ""]))
-    found = nb.json("train", "a.csv", "--rejects", "bad.csv", "--model", "m.nb", "--holdout", "0.25")
-    assert found["rows"] == {"read": 42, "used": 30, "held_out": 10, "unlabelled": 0, "rejected": 2}
+    summary = nb.json("train", "a.csv", "--rejects", "bad.csv", "--model", "m.nb", "--holdout", "0.25")
+    assert summary["rows"] == {"read": 42, "used": 30, "held_out": 10, "unlabelled": 0, "rejected": 2}
     with open("bad.csv", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [(row["file"], row["line"], row["row"]) for row in rows] == [

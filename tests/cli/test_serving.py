@@ -144,8 +144,8 @@ def test_bad_requests_are_refused_while_others_are_served(server, table_model):
         ({"nothing": 1}, 400, "none of the model's columns"),
         (b" " * (17 << 20), 413, "16 MB"),
     ):
-        found = server.ask("/predict", body)
-        assert (found[0], words in found[1]["error"]) == (status, True), found
+        refusal = server.ask("/predict", body)
+        assert (refusal[0], words in refusal[1]["error"]) == (status, True), refusal
     assert server.ask("/predict?explain=x", {})[0] == 400
     assert server.ask("/elsewhere") == (404, {"error": "Not Found"})
     assert [server.ask(path, None, {"Authorization": "Bearer é"})[0] for path in ("/model", "/health")] == [401, 200]

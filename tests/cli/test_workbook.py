@@ -36,10 +36,12 @@ def columns():
 def test_the_sheet_has_the_predictions_under_a_frozen_header_with_filters(nb):
     nb.ok("predict", "train.csv", *PREDICT, "--explain", 1, "--top", 2, "--threshold", 0.3)
     expected = nb.lines("predict", "train.csv", "--model", "m.nb", "--proba", "--threshold", 0.3)
-    found, sheet = columns(), openpyxl.load_workbook("out.xlsx").active
-    assert list(found) == ["x", "label", "prediction", "probability", "p_yes", "top", "explanation"]
-    assert [cell.value for cell in found["prediction"]] == [row["prediction"] for row in expected]
-    assert [cell.value for cell in found["p_yes"]] == pytest.approx([row["probabilities"]["yes"] for row in expected])
+    written_cells, sheet = columns(), openpyxl.load_workbook("out.xlsx").active
+    assert list(written_cells) == ["x", "label", "prediction", "probability", "p_yes", "top", "explanation"]
+    assert [cell.value for cell in written_cells["prediction"]] == [row["prediction"] for row in expected]
+    assert [cell.value for cell in written_cells["p_yes"]] == pytest.approx(
+        [row["probabilities"]["yes"] for row in expected]
+    )
     assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("A2", "A1:G21")
     assert sheet.column_dimensions["A"].width < 12 < len(sheet["G2"].value) < sheet.column_dimensions["G"].width
     assert "from a probability of 0.3 up" in sheet["C1"].comment.text
@@ -68,8 +70,8 @@ def test_numbers_are_numbers_unless_that_would_change_them(nb, write, separator,
     csv.writer(text, delimiter=separator).writerows([("x", "label"), *((x, label) for x in cells for label in "ab")])
     nb.ok("train", write("a.csv", text.getvalue()), "--model", "m.nb", "--column", "x=gaussian")
     nb.ok("predict", "a.csv", *PREDICT)
-    found = [(cell.value, cell.number_format) for cell in columns()["x"][::2]]
-    assert found == [cell or (written, "General") for written, cell in cells.items()]
+    written_cells = [(cell.value, cell.number_format) for cell in columns()["x"][::2]]
+    assert written_cells == [cell or (written, "General") for written, cell in cells.items()]
 
 
 def test_parquet_keeps_its_types(nb):
@@ -87,8 +89,8 @@ def test_parquet_keeps_its_types(nb):
     }
     pq.write_table(pa.table(given), "a.parquet")
     nb.ok("predict", "a.parquet", *PREDICT)
-    found = columns()
-    assert {name: [cell.value for cell in found[name]] for name in given} == {
+    written_cells = columns()
+    assert {name: [cell.value for cell in written_cells[name]] for name in given} == {
         "x": [0.1, None],
         "day": [dt.datetime(2024, 2, 29), "1850-01-02"],
         "at": [noon, None],
@@ -104,7 +106,7 @@ def test_parquet_keeps_its_types(nb):
 def test_several_files_on_a_cluster_give_one_workbook_in_order(nb, write, monkeypatch):
     start = Job.__init__
     monkeypatch.setattr(Job, "__init__", lambda job, flags: (start(job, flags), setattr(job, "on_cluster", True))[0])
-    monkeypatch.setattr("beam_nb.beam.launch.runners.Local.reachable", lambda _, path: path, raising=False)
+    monkeypatch.setattr("beam_nb.beam.launch.runners.Local.path_for_workers", lambda _, path: path)
     pq.write_table(pa.table({"x": [3.5]}), "b.parquet")
     nb.ok("predict", write("a.csv", "x / 1.5 / 2.5"), "b.parquet", *PREDICT)
     assert [cell.value for cell in columns()["x"]] == [1.5, 2.5, 3.5]

@@ -32,7 +32,7 @@ def test_stored_costs_give_the_class_of_least_expected_cost(nb, flags):
     model, even = beam_nb.load("m.nb"), beam_nb.load("even.nb")
     expected = cheapest(even, {"plum": 5, "apple": 0.5})
     assert predicted(nb) == model.predict(ROWS) == expected != even.predict(ROWS)
-    assert [found["prediction"] for found in model.classify(ROWS)] == expected
+    assert [output["prediction"] for output in model.classify(ROWS)] == expected
     np.testing.assert_allclose(model.predict_proba(ROWS), even.predict_proba(ROWS))
     assert predicted(nb, "--cost", "plum=1") == even.predict(ROWS)
     assert even.deciding(cost={"plum": 5, "apple": 0.5}).predict(ROWS) == expected
@@ -93,7 +93,7 @@ def test_the_transforms_store_and_override(nb):
         stored = (rows | beam_nb.Train("kind", cost={"plum": 5})).model
         for name, classify in (("a", beam_nb.Classify(stored)), ("b", beam_nb.Classify("m.nb", cost={"plum": 5}))):
             assert_that(
-                rows | name >> (classify | beam.Map(lambda found: found["prediction"])), equal_to(expected), name * 2
+                rows | name >> (classify | beam.Map(lambda output: output["prediction"])), equal_to(expected), name * 2
             )
 
 

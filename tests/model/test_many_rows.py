@@ -31,6 +31,8 @@ def test_explanations_and_predictions_of_many_rows(nb, write, flags):
     assert [why["log_odds"] for why in many] == pytest.approx(joint[:, -1] - joint[:, -2])
     rows[1]["label"] = None
     classified = model.classify(rows)
-    assert [own.get("label") for own in classified] == [row["label"] for row in rows]
-    assert [own["prediction"] for own in classified] == model.predict(rows)
-    assert [list(own["probabilities"].values()) for own in classified] == model.predict_proba(rows).tolist()
+    assert [prediction.get("label") for prediction in classified] == [row["label"] for row in rows]
+    assert [prediction["prediction"] for prediction in classified] == model.predict(rows)
+    assert [list(prediction["probabilities"].values()) for prediction in classified] == model.predict_proba(
+        rows
+    ).tolist()

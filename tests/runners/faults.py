@@ -11,11 +11,15 @@ class Faults:
     """Cuts one body of object data in `period` short, and turns down one other read in as many."""
 
     def __init__(self, period=20):
-        self.period, self.met, self._counts = period, Counter(), {"cut": itertools.count(1), "503": itertools.count(7)}
+        self.period, self.n_faults, self._counts = (
+            period,
+            Counter(),
+            {"cut": itertools.count(1), "503": itertools.count(7)},
+        )
 
     def strikes(self, kind):
         struck = bool(self.period) and next(self._counts[kind]) % self.period == 0
-        self.met[kind] += struck
+        self.n_faults[kind] += struck
         return struck
 
     def send(self, handler, status, headers, content, is_data):

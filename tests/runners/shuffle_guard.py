@@ -7,7 +7,7 @@ from apache_beam.coders.coder_impl import create_InputStream
 from apache_beam.portability import common_urns, python_urns
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, execution
 
-MOST_BYTES = 64 << 20
+MAX_BYTES = 64 << 20
 
 
 def _elements(data, coder):
@@ -18,7 +18,7 @@ def _elements(data, coder):
 
 
 class GuardedRunner(FnApiRunner):
-    """Fails a job that passes MOST_BYTES. `largest` has the peaks of all jobs since it was last cleared."""
+    """Fails a job that passes MAX_BYTES. `largest` has the peaks of all jobs since it was last cleared."""
 
     largest = defaultdict(int)  # noqa: RUF012
 
@@ -31,11 +31,11 @@ class GuardedRunner(FnApiRunner):
         totals = defaultdict(int)
         group, hand_on = execution.GroupingBuffer.append, execution.WindowGroupingBuffer.append
 
-        def note(kind, place, size):
-            totals[place] += size
-            for name, peak in (("element", size), (kind, totals[place])):
+        def note(kind, buffer_key, size):
+            totals[buffer_key] += size
+            for name, peak in (("element", size), (kind, totals[buffer_key])):
                 self.largest[name] = max(self.largest[name], peak)
-                assert peak <= MOST_BYTES, f"{name} of {peak:,} bytes"
+                assert peak <= MAX_BYTES, f"{name} of {peak:,} bytes"
 
         def shuffle(buffer, data):
             for element, size in _elements(data, buffer._pre_grouped_coder.get_impl()):

@@ -46,8 +46,8 @@ class Server(local_job_service.LocalJobServicer):
         given = {name.split(":")[2]: value for name, value in options.items() if isinstance(value, str)}
         [environment] = pipeline.components.environments.values()
         staged = [
-            beam_runner_api_pb2.ArtifactFilePayload.FromString(own.type_payload).path
-            for own in environment.dependencies
+            beam_runner_api_pb2.ArtifactFilePayload.FromString(dependency.type_payload).path
+            for dependency in environment.dependencies
         ]
         packages = [path for path in staged if path.endswith(".tar.gz")]
         handed = {"command": sys.argv[1:], "options": given, "urn": environment.urn, "packages": len(packages)}

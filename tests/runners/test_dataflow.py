@@ -91,7 +91,7 @@ def test_files_that_the_launcher_never_saw(cloud, kinds):
     assert json.loads(there.stdout)["rows"]["read"] == 3000
     assert_close(*({**json.loads(done.stdout), "warnings": None} for done in (here, there)))
     assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
-    assert min(cloud.faults.met["cut"], cloud.faults.met["503"]) > 5
+    assert min(cloud.faults.n_faults["cut"], cloud.faults.n_faults["503"]) > 5
 
 
 def test_wrong_credentials_are_named_at_once(cloud):

@@ -28,8 +28,8 @@ def flags(flink_cluster, tmp_path):
 
 def handed(*arguments, **options):
     assert "The Flink job" in run("train", *arguments, status=1, **options).stderr
-    found = json.loads(Path("handed.json").read_text())
-    return found | {"artifacts": found["command"][found["command"].index("--artifacts-dir") + 1]}
+    submitted = json.loads(Path("handed.json").read_text())
+    return submitted | {"artifacts": submitted["command"][submitted["command"].index("--artifacts-dir") + 1]}
 
 
 def test_the_cluster_has_two_task_managers(flink_cluster):
@@ -48,37 +48,41 @@ def test_a_master_that_does_not_answer(flags):
 
 
 def test_loopback(flags):
-    found = handed(SAMPLE, *flags, "--environment_type=LOOPBACK")
-    assert (found["urn"], found["packages"], found["options"]["parallelism"]) == ("beam:env:external:v1", 0, "2")
-    assert "--add-opens=java.base/java.util=ALL-UNNAMED" in found["command"][: found["command"].index("-jar")]
+    submitted = handed(SAMPLE, *flags, "--environment_type=LOOPBACK")
+    assert (submitted["urn"], submitted["packages"], submitted["options"]["parallelism"]) == (
+        "beam:env:external:v1",
+        0,
+        "2",
+    )
+    assert "--add-opens=java.base/java.util=ALL-UNNAMED" in submitted["command"][: submitted["command"].index("-jar")]
     again = handed(SAMPLE, *flags, "--environment_type=LOOPBACK", "--parallelism=1")["options"]
     assert again["parallelism"] == "1"
-    assert again["job_name"] != found["options"]["job_name"]
+    assert again["job_name"] != submitted["options"]["job_name"]
 
 
 def test_external(flags, tmp_path):
     flags += ["--environment_type=EXTERNAL", "--environment_config=localhost:50000"]
     assert "--temp_location" in run("train", SAMPLE, *flags, status=2).stderr
-    found = handed(SAMPLE, *flags, "--temp_location=shared")
-    assert (found["urn"], found["packages"]) == ("beam:env:external:v1", 1)
-    assert "localhost:50000" in found["payload"]
-    assert found["artifacts"].startswith(f"{tmp_path}/shared/beam-nb-")
+    submitted = handed(SAMPLE, *flags, "--temp_location=shared")
+    assert (submitted["urn"], submitted["packages"]) == ("beam:env:external:v1", 1)
+    assert "localhost:50000" in submitted["payload"]
+    assert submitted["artifacts"].startswith(f"{tmp_path}/shared/beam-nb-")
 
 
 def test_docker(flags, s3):
     rows, temp = s3.put("flink/rows.txt", SAMPLE.read_bytes()), "--temp_location=s3://bucket/flink/temp"
     for unreachable in ([SAMPLE, temp], [rows, "--temp_location=shared"]):
         assert "mount no folder" in run("train", *unreachable, *flags, env=s3.environment, status=2).stderr
-    found = handed(rows, temp, *flags, env=s3.environment)
-    assert (found["urn"], found["packages"]) == ("beam:env:docker:v1", 1)
-    assert "apache/beam_python" in found["payload"]
-    assert found["artifacts"].startswith("s3://bucket/flink/temp/beam-nb-")
+    submitted = handed(rows, temp, *flags, env=s3.environment)
+    assert (submitted["urn"], submitted["packages"]) == ("beam:env:docker:v1", 1)
+    assert "apache/beam_python" in submitted["payload"]
+    assert submitted["artifacts"].startswith("s3://bucket/flink/temp/beam-nb-")
     with tarfile.open("staged.tar.gz") as package:
         [setup] = [name for name in package.getnames() if name.endswith("/setup.py")]
         assert b"install_requires=['boto3']" in package.extractfile(setup).read()
     for flag in ("--sdk_container_image", "--environment_config"):
-        found = handed(rows, temp, *flags, f"{flag}=mine/worker:1", env=s3.environment)
-        assert ("mine/worker:1" in found["payload"], found["packages"]) == (True, 0)
+        submitted = handed(rows, temp, *flags, f"{flag}=mine/worker:1", env=s3.environment)
+        assert ("mine/worker:1" in submitted["payload"], submitted["packages"]) == (True, 0)
 
 
 def test_a_store_that_the_job_server_cannot_open(flags, s3, tmp_path):

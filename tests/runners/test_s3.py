@@ -119,7 +119,7 @@ def test_dropped_connections_change_nothing(s3, proxy):
     run("train", "s3://bucket/drops", "--target=species", "--model=there.nb", env=proxy.environment)
     run("train", "drops", "--target=species", "--model=here.nb")
     assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
-    assert min(proxy.faults.met["cut"], proxy.faults.met["503"]) > 50
+    assert min(proxy.faults.n_faults["cut"], proxy.faults.n_faults["503"]) > 50
 
 
 def test_a_lasting_fault_is_not_blamed_on_the_input(s3, proxy):

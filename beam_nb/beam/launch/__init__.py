@@ -1,1 +1,1 @@
-"""Runs the pipelines on a runner, checks what they left and publishes it."""
+"""Runs the commands' pipelines on a runner, and reads the results that they leave in the run folder."""

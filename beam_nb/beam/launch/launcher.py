@@ -1,4 +1,4 @@
-"""Runs pipelines, and owns the run folder where they leave their results."""
+"""Runs a command's pipelines, and owns the run folder: a temporary folder in which they leave their results."""
 
 import contextlib
 import tempfile
@@ -9,7 +9,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_nb.beam.files import ReadFiles
-from beam_nb.beam.launch.runners.local import Local, Watcher
+from beam_nb.beam.launch.runners.base import JobRunner, JobWatcher
 from beam_nb.errors import RunError
 from beam_nb.model.file import load, save
 from beam_nb.passes.outcome import read_outcome
@@ -18,47 +18,60 @@ from beam_nb.read.files.audit import Ledger
 from beam_nb.read.files.rows import Misaligned
 from beam_nb.read.files.source import FileSource
 
-Build = Callable[[beam.PCollection], object]  # applies a pass to the files
-Progress = Callable[[str, int | None], contextlib.AbstractContextManager[Watcher]]
+ApplyPass = Callable[[beam.PCollection], object]  # Applies a pass to the output of ReadFiles.
+# Takes a job's title, and the bytes to read if this process reads them. Shows progress while the context lasts.
+ShowProgress = Callable[[str, int | None], contextlib.AbstractContextManager[JobWatcher]]
 
 
 class Launcher:
-    def __init__(self, runner: Local, folder: str, progress: Progress) -> None:
-        self._runner, self._folder, self._progress, self._paths = runner, folder, progress, 0
+    """Runs the jobs of one command, one after another, on one runner and with one run folder."""
+
+    def __init__(self, runner: JobRunner, run_folder: str, show_progress: ShowProgress) -> None:
+        self._runner = runner
+        self._run_folder = run_folder
+        self._show_progress = show_progress
+        self._n_paths = 0
 
     def path(self, name: str) -> str:
-        """A new path in the run folder."""
-        self._paths += 1
-        return storage.join(self._folder, f"{self._paths}-{name}")
+        """Return a new path in the run folder."""
+        self._n_paths += 1
+        return storage.join(self._run_folder, f"{self._n_paths}-{name}")
 
-    def shared(self, path: str) -> str:
-        """Return where the workers can read a model. They get a copy, which nobody changes while the job runs."""
-        if not self._runner.remote or path.startswith(self._folder):
-            return path
-        save(load(path).without_sample(), copy := self.path("model.nb"), durable=False)
-        return copy
+    def shared(self, model_path: str) -> str:
+        """Return a path at which the workers can read a model.
 
-    def run(self, title: str, source: FileSource, build: Build) -> tuple[FileSource, Ledger, dict[str, Any]]:
-        """Returns the input as it was read, the audit's figures, and the pipeline's result."""
-        path = self.path("outcome.json")
-        rejects = None if source.rejects is None else self.path("rejects")
-        source = self._runner.fitted(replace(source, rejects=rejects, outcome=path))
-        with self._progress(title, None if self._runner.remote else source.survey.size) as watcher:
-            self._runner.execute(source, lambda pipeline: build(pipeline | ReadFiles(source)), watcher)
+        Remote workers get a copy without the sample, which nobody can change while the job runs.
+        """
+        if not self._runner.is_remote or model_path.startswith(self._run_folder):
+            return model_path
+        copy_path = self.path("model.nb")
+        save(load(model_path).without_sample(), copy_path, durable=False)
+        return copy_path
+
+    def run(self, title: str, source: FileSource, apply_pass: ApplyPass) -> tuple[FileSource, Ledger, dict[str, Any]]:
+        """Run one job to its end. Return the source as it was read, the audit's ledger, and the pass's report."""
+        outcome_path = self.path("outcome.json")
+        rejects_folder = None if source.rejects is None else self.path("rejects")
+        source = self._runner.fitted(replace(source, rejects=rejects_folder, outcome=outcome_path))
+        local_bytes = None if self._runner.is_remote else source.survey.size
+        with self._show_progress(title, local_bytes) as watcher:
+            self._runner.execute(source, lambda pipeline: apply_pass(pipeline | ReadFiles(source)), watcher)
         try:
-            return source, *read_outcome(path)
-        except Misaligned:  # a quoted line break that the sample missed
-            return self.run(title, replace(source, exact=True), build)
+            ledger, report = read_outcome(outcome_path)
+        except Misaligned:  # A block ended at a quoted line break, of which the preview showed none.
+            return self.run(title, replace(source, exact=True), apply_pass)
+        return source, ledger, report
 
 
 @contextlib.contextmanager
-def launching(runner: Local, progress: Progress, needs: Sequence[str]) -> Iterator[Launcher]:
+def launching(runner: JobRunner, show_progress: ShowProgress, libraries: Sequence[str]) -> Iterator[Launcher]:
+    """Give a Launcher, and remove its run folder afterwards. Workers need the `libraries` to read the input."""
     with (
         tempfile.TemporaryDirectory(prefix="beam-nb-", ignore_cleanup_errors=True) as scratch,
-        runner.prepared(scratch, needs) as folder,
+        runner.prepare(scratch, libraries) as run_folder,
     ):
         try:
-            yield Launcher(runner, folder, progress)
+            yield Launcher(runner, run_folder, show_progress)
         finally:
             with contextlib.suppress(OSError, RunError):
-                storage.remove_folder(folder)
+                storage.remove_folder(run_folder)

@@ -1,6 +1,7 @@
-"""What Dask's workers run. A partition is a list of windowed values, and is one bundle.
+"""The functions that Dask's workers run as tasks. A partition is a list of windowed values, and is one Beam bundle.
 
-Steps and elements arrive pickled. So each task has a DoFn of its own, and Dask takes no tuple in them for a task.
+Steps and created values arrive pickled. That gives each task its own copy of the DoFn, and keeps Dask from mistaking a
+tuple inside them for a task.
 """
 
 import pickle
@@ -16,15 +17,15 @@ from apache_beam.utils.windowed_value import WindowedValue
 from beam_nb.beam_internals import run_do_fn
 
 Partition = list[WindowedValue]
-Accumulators = dict[bytes, tuple[Any, Any]]  # each key and its accumulator, by the key's encoding
+Accumulators = dict[bytes, tuple[Any, Any]]  # Each (key, accumulator), by the encoded key.
 
-_options_of = lru_cache(maxsize=4)(pickle.loads)
+_unpickle_options = lru_cache(maxsize=4)(pickle.loads)
 
 
-def _opened(step: bytes) -> Any:
+def _open_step(step: bytes) -> Any:
     """Unpickle a step, and give the file systems the endpoints and credentials of its pipeline."""
     options, payload = pickle.loads(step)
-    FileSystems.set_options(_options_of(options))
+    FileSystems.set_options(_unpickle_options(options))
     return payload
 
 
@@ -33,7 +34,8 @@ def create(values: bytes) -> Partition:
 
 
 def read(step: bytes) -> Partition:
-    split = _opened(step)
+    """Read one split of a bounded source."""
+    split = _open_step(step)
     values = split.source.read(split.source.get_range_tracker(split.start_position, split.stop_position))
     return [GlobalWindows.windowed_value(value) for value in values]
 
@@ -43,17 +45,18 @@ def concatenate(*partitions: Partition) -> Partition:
 
 
 def par_do(step: bytes, partition: Partition, *side_inputs: Partition) -> dict[str | None, Partition]:
-    """Return the outputs by tag. The main one is under None."""
-    return run_do_fn(_opened(step), partition, side_inputs)
+    """Run a DoFn on one partition, and return its outputs by tag. The main output is under None."""
+    return run_do_fn(_open_step(step), partition, side_inputs)
 
 
-def output(outputs: dict[str | None, Partition], tag: str | None) -> Partition:
+def select_output(outputs: dict[str | None, Partition], tag: str | None) -> Partition:
     return outputs.get(tag, [])
 
 
 @contextmanager
-def _combining(step: bytes) -> Iterator[tuple[Any, Any]]:
-    combine_fn, key_coder = _opened(step)
+def _open_combine_step(step: bytes) -> Iterator[tuple[Any, Any]]:
+    """Give a step's CombineFn, between its setup and its teardown, and the coder of its keys."""
+    combine_fn, key_coder = _open_step(step)
     combine_fn.setup()
     try:
         yield combine_fn, key_coder
@@ -62,39 +65,46 @@ def _combining(step: bytes) -> Iterator[tuple[Any, Any]]:
 
 
 def add_inputs(step: bytes, partition: Partition) -> Accumulators:
-    found: Accumulators = {}
-    with _combining(step) as (combine_fn, key_coder):
+    """Add a partition's (key, value) elements to an accumulator for each key."""
+    accumulators: Accumulators = {}
+    with _open_combine_step(step) as (combine_fn, key_coder):
         for element in partition:
             key, value = element.value
-            name = key_coder.encode(key)
-            accumulator = found[name][1] if name in found else combine_fn.create_accumulator()
-            found[name] = key, combine_fn.add_input(accumulator, value)
-        return {name: (key, combine_fn.compact(accumulator)) for name, (key, accumulator) in found.items()}
+            encoded = key_coder.encode(key)
+            accumulator = accumulators[encoded][1] if encoded in accumulators else combine_fn.create_accumulator()
+            accumulators[encoded] = key, combine_fn.add_input(accumulator, value)
+        return {encoded: (key, combine_fn.compact(accumulator)) for encoded, (key, accumulator) in accumulators.items()}
 
 
 def merge_accumulators(step: bytes, *parts: Accumulators) -> Accumulators:
+    """Merge the accumulators of several tasks, key by key."""
+    keys = {encoded: key for part in parts for encoded, (key, _) in part.items()}
     merged: Accumulators = {}
-    with _combining(step) as (combine_fn, _):
-        for name, key in {name: key for part in parts for name, (key, _) in part.items()}.items():
-            # A CombineFn may change the first accumulator, and Dask may need a task's inputs again.
-            accumulators = [combine_fn.create_accumulator(), *(part[name][1] for part in parts if name in part)]
-            merged[name] = key, combine_fn.compact(combine_fn.merge_accumulators(accumulators))
+    with _open_combine_step(step) as (combine_fn, _):
+        for encoded, key in keys.items():
+            # A fresh accumulator goes first: a CombineFn may change the first, and Dask may need a task's inputs again.
+            accumulators = [combine_fn.create_accumulator(), *(part[encoded][1] for part in parts if encoded in part)]
+            merged[encoded] = key, combine_fn.compact(combine_fn.merge_accumulators(accumulators))
     return merged
 
 
 def extract_outputs(step: bytes, merged: Accumulators) -> Partition:
-    with _combining(step) as (combine_fn, _):
-        return [_at_the_end((key, combine_fn.extract_output(accumulator))) for key, accumulator in merged.values()]
+    with _open_combine_step(step) as (combine_fn, _):
+        return [
+            _at_end_of_window((key, combine_fn.extract_output(accumulator))) for key, accumulator in merged.values()
+        ]
 
 
-def encoded_key(key_coder: Any, element: WindowedValue) -> bytes:
+def encode_key(key_coder: Any, element: WindowedValue) -> bytes:
     return key_coder.encode(element.value[0])
 
 
-def group(named: tuple[bytes, Partition]) -> WindowedValue:
-    elements = named[1]
-    return _at_the_end((elements[0].value[0], [element.value[1] for element in elements]))
+def collect_values(encoded_key_and_elements: tuple[bytes, Partition]) -> WindowedValue:
+    """Turn the elements of one key into the (key, values) element that GroupByKey gives."""
+    _, elements = encoded_key_and_elements
+    key = elements[0].value[0]
+    return _at_end_of_window((key, [element.value[1] for element in elements]))
 
 
-def _at_the_end(value: Any) -> WindowedValue:
+def _at_end_of_window(value: Any) -> WindowedValue:
     return GlobalWindows.windowed_value_at_end_of_window(value)

@@ -15,107 +15,129 @@ from apache_beam.pipeline import AppliedPTransform
 from dask.delayed import Delayed
 
 from beam_nb.beam.on_dask import bundles
-from beam_nb.beam.on_dask.job import Job
+from beam_nb.beam.on_dask.job import DaskJob
 from beam_nb.beam.on_dask.steps import inputs_of
-from beam_nb.beam_internals import do_fn_call
+from beam_nb.beam_internals import do_fn_call_of
 from beam_nb.read.files.source import Task
 
-_MERGED_AT_ONCE = 8
-_READ_BYTES = 16 << 20
+_MERGE_FAN_IN = 8  # The partial results that one task merges. More make a lower tree, and take more memory in a task.
+_SPLIT_BYTES = 16 << 20  # The size of the splits that a Beam source is asked for.
 
 
 def _key_coder(step: AppliedPTransform) -> Any:
-    return (
-        beam.coders.registry.get_coder(step.inputs[0].element_type).key_coder().as_deterministic_coder(step.full_label)
-    )
+    """Return a coder under which equal keys of a step's input have equal bytes."""
+    element_coder = beam.coders.registry.get_coder(step.inputs[0].element_type)
+    return element_coder.key_coder().as_deterministic_coder(step.full_label)
 
 
-class Graph:
-    """Builds the graph step by step, and submits it."""
+class DaskGraph:
+    """Builds the graph step by step, and submits it. A PCollection becomes a list of tasks, one for each partition."""
 
-    def __init__(self, job: Job, options: PipelineOptions) -> None:
+    def __init__(self, job: DaskJob, options: PipelineOptions) -> None:
         self._job = job
-        self._options = cloudpickle.dumps(options)
-        self._given = options.get_all_options(drop_default=True)
-        self._partitions: dict[int, list[Delayed]] = {}  # by the id of a PCollection
-        self._ends: list[Delayed] = []  # small results, which show that a step has run without keeping its output
-        self._reading: list[Delayed] = []  # the same for the step that reads the files
-        self._layers = 0
+        self._pickled_options = cloudpickle.dumps(options)
+        self._flag_values = options.get_all_options(drop_default=True)
+        self._partitions: dict[int, list[Delayed]] = {}  # By the id() of each PCollection that a later step takes.
+        # Tasks with tiny results, by which Dask runs every ParDo to its end without keeping the outputs.
+        self._done_markers: list[Delayed] = []
+        self._reading_markers: list[Delayed] = []  # Those of the step that reads the files, which show the progress.
+        self._n_layers = 0
 
     def submit(self, steps: Sequence[AppliedPTransform]) -> None:
-        last_use = {id(own): number for number, step in enumerate(steps) for own in inputs_of(step)}
-        for number, step in enumerate(steps):
+        last_use = {id(collection): index for index, step in enumerate(steps) for collection in inputs_of(step)}
+        for index, step in enumerate(steps):
             if isinstance(step.transform, beam.ParDo):
-                self._par_do(step, used=[tag for tag, own in step.outputs.items() if id(own) in last_use])
+                used_tags = [tag for tag, output in step.outputs.items() if id(output) in last_use]
+                self._translate_par_do(step, used_tags)
             else:
                 [output] = step.outputs.values()
-                self._partitions[id(output)] = self._translated(step)
-            self._partitions = {own: parts for own, parts in self._partitions.items() if last_use.get(own, 0) > number}
-        self._job.submit(self._ends, self._reading)
+                self._partitions[id(output)] = self._translate(step)
+            # Drop what no later step takes, or `_fetch_file_tasks` would keep it in the workers' memory.
+            self._partitions = {
+                collection_id: partitions
+                for collection_id, partitions in self._partitions.items()
+                if last_use.get(collection_id, 0) > index
+            }
+        self._job.submit(self._done_markers, self._reading_markers)
 
-    def _tasks(self, name: str, function: Callable[..., Any], calls: Iterable[Sequence[Any]]) -> list[Delayed]:
-        """Make a task of each call. Their keys share a name, by which Dask knows that they may be spread."""
-        self._layers += 1
-        words = re.findall("[A-Za-z]+", " ".join(name.split("/")[-2:]))
-        name = f"{'_'.join(words)}-{self._job.token}{self._layers:04x}"
+    def _add_layer(self, label: str, function: Callable[..., Any], calls: Iterable[Sequence[Any]]) -> list[Delayed]:
+        """Make a task for each list of arguments. The tasks share a name, by which Dask knows to spread them."""
+        self._n_layers += 1
+        label_words = re.findall("[A-Za-z]+", " ".join(label.split("/")[-2:]))
+        name = f"{'_'.join(label_words)}-{self._job.id}{self._n_layers:04x}"
         delayed = dask.delayed(function)
-        return [delayed(*arguments, dask_key_name=(name, n)) for n, arguments in enumerate(calls)]
+        return [delayed(*arguments, dask_key_name=(name, index)) for index, arguments in enumerate(calls)]
 
-    def _packed(self, payload: Any) -> bytes:
-        return cloudpickle.dumps((self._options, payload))
+    def _pickle_step(self, payload: Any) -> bytes:
+        """Pickle what a step's tasks need together with the pipeline's options, as bundles.py expects it."""
+        return cloudpickle.dumps((self._pickled_options, payload))
 
-    def _create(self, name: str, values: Sequence[Any], size: int) -> list[Delayed]:
-        starts = range(0, max(len(values), 1), size)
-        return self._tasks(name, bundles.create, ([cloudpickle.dumps(values[n : n + size])] for n in starts))
+    def _create(self, label: str, values: Sequence[Any], partition_size: int = 1) -> list[Delayed]:
+        """Cut values into partitions. No values give one empty partition."""
+        starts = range(0, max(len(values), 1), partition_size)
+        calls = ([cloudpickle.dumps(values[start : start + partition_size])] for start in starts)
+        return self._add_layer(label, bundles.create, calls)
 
-    def _translated(self, step: AppliedPTransform) -> list[Delayed]:
-        transform, name = step.transform, step.full_label
+    def _translate(self, step: AppliedPTransform) -> list[Delayed]:
+        """Return the partitions of the output of any step other than a ParDo."""
+        transform = step.transform
+        label = step.full_label
         if isinstance(transform, beam.Impulse):
-            return self._create(name, [b""], 1)
+            return self._create(label, [b""])
         if isinstance(transform, beam.Create):
-            even = math.ceil(len(transform.values) / self._given.get("npartitions", self._job.threads))
-            return self._create(name, transform.values, self._given.get("partition_size") or even or 1)
+            n_partitions = self._flag_values.get("npartitions", self._job.n_threads)
+            even_size = math.ceil(len(transform.values) / n_partitions)
+            return self._create(label, transform.values, self._flag_values.get("partition_size") or even_size or 1)
         if isinstance(transform, beam.io.Read):
-            splits = transform.source.split(_READ_BYTES)
-            return self._tasks(name, bundles.read, ([self._packed(own)] for own in splits)) or self._create(name, [], 1)
-        parts = [part for own in step.inputs for part in self._partitions[id(own)]]
+            calls = ([self._pickle_step(split)] for split in transform.source.split(_SPLIT_BYTES))
+            return self._add_layer(label, bundles.read, calls) or self._create(label, [])
+
+        partitions = [partition for collection in step.inputs for partition in self._partitions[id(collection)]]
         if isinstance(transform, beam.CombinePerKey):
-            return self._combine(step, parts)
+            return self._translate_combine(step, partitions)
         if isinstance(transform, beam.GroupByKey):
-            groups = dask.bag.from_delayed(parts).groupby(
-                partial(bundles.encoded_key, _key_coder(step)), shuffle="tasks"
-            )
-            return groups.map(bundles.group).to_delayed(optimize_graph=False)
+            encode_key = partial(bundles.encode_key, _key_coder(step))
+            elements_by_key = dask.bag.from_delayed(partitions).groupby(encode_key, shuffle="tasks")
+            return elements_by_key.map(bundles.collect_values).to_delayed(optimize_graph=False)
         if isinstance(transform, beam.Reshuffle) and step.inputs[0].element_type is Task:
-            return self._create(name, self._fetched(step.inputs[0]), 1)
-        return parts or self._create(name, [], 1)  # a Flatten, or a Reshuffle of rows
+            return self._create(label, self._fetch_file_tasks(step.inputs[0]))
+        return partitions or self._create(label, [])  # A Flatten, or a Reshuffle of rows, moves nothing.
 
-    def _fetched(self, tasks: beam.PCollection) -> list[Task]:
-        """Run the graph so far, because Dask must know how many partitions the files make before it can read them."""
-        kept = iter(self._job.keep([*self._ends, *(part for parts in self._partitions.values() for part in parts)]))
-        self._ends = [next(kept) for _ in self._ends]
-        self._partitions = {own: [next(kept) for _ in parts] for own, parts in self._partitions.items()}
-        self._reading = []
-        return [element.value for part in self._job.results(self._partitions[id(tasks)]) for element in part]
+    def _fetch_file_tasks(self, file_tasks: beam.PCollection) -> list[Task]:
+        """Run the graph so far, and return the elements of `file_tasks`.
 
-    def _par_do(self, step: AppliedPTransform, used: Sequence[str | None]) -> None:
-        name, packed = step.full_label, self._packed(do_fn_call(step))
-        main, *sides = (self._partitions[id(own)] for own in inputs_of(step))
-        whole_sides = self._tasks("side input", bundles.concatenate, sides)
-        outputs = self._tasks(name, bundles.par_do, ([packed, part, *whole_sides] for part in main))
-        for tag in used:
-            parts = self._tasks("output", bundles.output, ([own, tag] for own in outputs))
-            self._partitions[id(step.outputs[tag])] = parts
-        ends = self._tasks("done", len, ([own] for own in outputs))
-        self._ends += ends
+        Each of them becomes a partition, and Dask must know the number of partitions before the graph can go on.
+        """
+        live_partitions = [partition for partitions in self._partitions.values() for partition in partitions]
+        # Later tasks build on the persisted results, so that nothing runs twice. The handles come in the same order.
+        handles = iter(self._job.persist([*self._done_markers, *live_partitions]))
+        self._done_markers = [next(handles) for _ in self._done_markers]
+        for collection_id, partitions in self._partitions.items():
+            self._partitions[collection_id] = [next(handles) for _ in partitions]
+        self._reading_markers = []
+        fetched = self._job.fetch(self._partitions[id(file_tasks)])
+        return [element.value for partition in fetched for element in partition]
+
+    def _translate_par_do(self, step: AppliedPTransform, used_tags: Sequence[str | None]) -> None:
+        pickled_step = self._pickle_step(do_fn_call_of(step))
+        main_input, *side_inputs = (self._partitions[id(collection)] for collection in inputs_of(step))
+        whole_side_inputs = self._add_layer("side input", bundles.concatenate, side_inputs)
+        calls = ([pickled_step, partition, *whole_side_inputs] for partition in main_input)
+        results = self._add_layer(step.full_label, bundles.par_do, calls)
+        for tag in used_tags:
+            partitions = self._add_layer("output", bundles.select_output, ([result, tag] for result in results))
+            self._partitions[id(step.outputs[tag])] = partitions
+        markers = self._add_layer("done", len, ([result] for result in results))
+        self._done_markers += markers
         if step.inputs[0].element_type is Task:
-            self._reading = ends
+            self._reading_markers = markers
 
-    def _combine(self, step: AppliedPTransform, parts: list[Delayed]) -> list[Delayed]:
-        """Add up in a tree. A bag's shuffle would take about 35 tasks a partition in each of several rounds."""
-        packed = self._packed((step.transform.fn, _key_coder(step)))
-        parts = self._tasks("add", bundles.add_inputs, ([packed, part] for part in parts))
-        while len(parts) > 1:
-            calls = ([packed, *parts[n : n + _MERGED_AT_ONCE]] for n in range(0, len(parts), _MERGED_AT_ONCE))
-            parts = self._tasks("merge", bundles.merge_accumulators, calls)
-        return self._tasks(step.full_label, bundles.extract_outputs, [[packed, *parts]])
+    def _translate_combine(self, step: AppliedPTransform, partitions: list[Delayed]) -> list[Delayed]:
+        """Add up in a tree. A Dask bag's shuffle would take about 35 tasks a partition in each of several rounds."""
+        pickled_step = self._pickle_step((step.transform.fn, _key_coder(step)))
+        level = self._add_layer("add", bundles.add_inputs, ([pickled_step, partition] for partition in partitions))
+        while len(level) > 1:
+            starts = range(0, len(level), _MERGE_FAN_IN)
+            calls = [[pickled_step, *level[start : start + _MERGE_FAN_IN]] for start in starts]
+            level = self._add_layer("merge", bundles.merge_accumulators, calls)
+        return self._add_layer(step.full_label, bundles.extract_outputs, [[pickled_step, *level]])

@@ -1,7 +1,7 @@
 """Beam's DaskRunner, with a translation of our own.
 
-Beam's crashes on Impulse, mixes tagged outputs, runs only the last of several sinks, ignores windows, computes a side
-input anew for each bundle, and shuffles every partial sum. Its flags keep their meaning here.
+Beam's own translation crashes on Impulse, mixes tagged outputs, runs only the last of several sinks, ignores windows,
+computes a side input anew for each bundle, and shuffles every partial sum. Beam's --dask_* flags keep their meaning.
 """
 
 import contextlib
@@ -12,30 +12,35 @@ from apache_beam.runners.dask import dask_runner
 from apache_beam.runners.runner import PipelineResult, PipelineState
 
 from beam_nb.beam.on_dask.cluster import DaskCluster
-from beam_nb.beam.on_dask.graph import Graph
-from beam_nb.beam.on_dask.job import Job
+from beam_nb.beam.on_dask.graph import DaskGraph
+from beam_nb.beam.on_dask.job import DaskJob
 from beam_nb.beam.on_dask.steps import steps_of
 
 
-class _Result(PipelineResult):
-    def __init__(self, job: Job, ending: contextlib.ExitStack) -> None:
+class _DaskResult(PipelineResult):
+    """A running job. When it ends, `cleanup` closes any connection to the cluster that was opened for it."""
+
+    def __init__(self, job: DaskJob, cleanup: contextlib.ExitStack) -> None:
         super().__init__(PipelineState.RUNNING)
         self._job = job
-        self._ending = ending
+        self._cleanup = cleanup
 
     def wait_until_finish(self, duration: int | None = None) -> str:
-        if self.state == PipelineState.RUNNING:
-            self._state = PipelineState.FAILED
-            with self._ending:
-                if self._job.wait(duration / 1000 if duration else None):
-                    self._state = PipelineState.DONE
-                else:
-                    self._state, self._ending = PipelineState.RUNNING, self._ending.pop_all()
+        """Wait for the job to end, or for at most `duration` milliseconds."""
+        if self.state != PipelineState.RUNNING:
+            return self.state
+        self._state = PipelineState.FAILED  # This state stays if the wait raises.
+        with self._cleanup:
+            if self._job.wait(duration / 1000 if duration else None):
+                self._state = PipelineState.DONE
+            else:
+                self._state = PipelineState.RUNNING
+                self._cleanup = self._cleanup.pop_all()  # The job runs on, so the connection stays open.
         return self.state
 
     def cancel(self) -> str:
         if self.state == PipelineState.RUNNING:
-            with self._ending:
+            with self._cleanup:
                 self._job.cancel()
             self._state = PipelineState.CANCELLED
         return self.state
@@ -44,7 +49,7 @@ class _Result(PipelineResult):
 class DaskRunner(dask_runner.DaskRunner):
     """Runs a pipeline on the cluster that Beam's --dask_* flags name. The command line gives it a connected `job`."""
 
-    def __init__(self, job: Job | None = None) -> None:
+    def __init__(self, job: DaskJob | None = None) -> None:
         super().__init__()
         self._job = job
 
@@ -55,8 +60,8 @@ class DaskRunner(dask_runner.DaskRunner):
 
     def run_pipeline(self, pipeline: beam.Pipeline, options: PipelineOptions) -> PipelineResult:
         steps = steps_of(pipeline)
-        pipeline.to_runner_api()  # at which ReadRows learns whether a step takes its batches
-        with contextlib.ExitStack() as ending:
-            job = self._job or Job(ending.enter_context(contextlib.closing(DaskCluster(options))))
-            Graph(job, options).submit(steps)
-            return _Result(job, ending.pop_all())
+        pipeline.to_runner_api()  # Serialising is when ReadRows finds out whether a step takes its batches.
+        with contextlib.ExitStack() as cleanup:
+            job = self._job or DaskJob(cleanup.enter_context(contextlib.closing(DaskCluster(options))))
+            DaskGraph(job, options).submit(steps)
+            return _DaskResult(job, cleanup.pop_all())

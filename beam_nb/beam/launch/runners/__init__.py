@@ -6,17 +6,19 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_nb.beam.launch.options import import_dask_runner, runner_name
+from beam_nb.beam.launch.runners.base import JobRunner
 from beam_nb.beam.launch.runners.local import Local
 from beam_nb.errors import InputError
 
 
-def runner_for(flags: Sequence[str]) -> Local:
-    """Return the runner that Beam's flags name. A local command does not wait for the others' imports."""
+def runner_for(flags: Sequence[str]) -> JobRunner:
+    """Return the runner that Beam's flags name. Each is imported only if it is named, to keep start-up fast."""
     options = PipelineOptions(list(flags))
-    FileSystems.set_options(options)  # credentials and endpoints, which sampling needs before any pipeline exists
+    FileSystems.set_options(options)  # The preview needs credentials and endpoints before any pipeline exists.
     name = runner_name(options)
-    if name != "dask" and (flag := next((flag for flag in flags if flag.startswith("--dask_")), None)):
-        raise InputError(f"{flag.partition('=')[0]} needs --runner DaskRunner.")
+    dask_flags = [flag.partition("=")[0] for flag in flags if flag.startswith("--dask_")]
+    if dask_flags and name != "dask":
+        raise InputError(f"{dask_flags[0]} needs --runner DaskRunner.")
     match name:
         case "":
             return Local(options, flags)
