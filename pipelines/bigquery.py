@@ -25,10 +25,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = PipelineOptions(beam_flags)
     if not (options.view_as(GoogleCloudOptions).temp_location or "").startswith("gs://"):
         parser.error("Add --temp_location gs://BUCKET/FOLDER. Beam reads and writes BigQuery through files there.")
-    columns, key = dict(column.split("=") for column in args.column), args.id
+    columns = dict(column.split("=") for column in args.column)
+    id_column = args.id
 
-    def output_row(found: dict[str, Any]) -> dict[str, Any]:
-        return {"id": str(found["row"][key]), "prediction": found["prediction"], "probability": found["probability"]}
+    def output_row(result: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "id": str(result["row"][id_column]),
+            "prediction": result["prediction"],
+            "probability": result["probability"],
+        }
 
     with beam.Pipeline(options=options) as pipeline:
         labelled = pipeline | "Labelled" >> beam.io.ReadFromBigQuery(table=args.labelled)

@@ -2,7 +2,7 @@
 
 python pipelines/stream.py --subscription S --topic T --model gs://b/models/first.nb --watch 'gs://b/models/*.nb'
 
-Each message gets one reply. That of a message which cannot be classified has `error` and `message_base64`.
+Each message gets one reply. If a message cannot be classified, its reply has `error` and `message_base64`.
 """
 
 import argparse
@@ -19,19 +19,19 @@ from apache_beam.transforms.periodicsequence import PeriodicImpulse
 
 import beam_nb
 
-SECONDS = 60  # between two looks for a new model
-REPLY_BYTES = 9_500_000  # Pub/Sub refuses more than 10 MB, which would stall the stream
-ECHO_BYTES = 7_000_000  # of a bad message, which grows by a third in base64
+POLL_SECONDS = 60  # How often to look for a new model.
+MAX_REPLY_BYTES = 9_500_000  # Pub/Sub refuses more than 10 MB, which would stall the stream.
+MAX_ECHO_BYTES = 7_000_000  # How much of a bad message its reply repeats. Base64 makes it a third larger.
 
 
-def newest(_: Any, pattern: str, first_model: str) -> ModelMetadata:
-    """RunInference tells models apart by their paths, so give each new model a new name."""
+def newest_model(_: Any, pattern: str, first_model: str) -> ModelMetadata:
+    """Find the latest model file. RunInference tells models apart by their paths, so give each a new name."""
     files = FileSystems.match([pattern])[0].metadata_list
     path = max(files, key=lambda file: file.last_updated_in_seconds).path if files else first_model
     return ModelMetadata(model_id=path, model_name=path.rpartition("/")[2])
 
 
-def row_of(message: bytes) -> dict[str, Any]:
+def parse_row(message: bytes) -> dict[str, Any]:
     try:
         row = json.loads(message)
     except ValueError as error:
@@ -41,38 +41,41 @@ def row_of(message: bytes) -> dict[str, Any]:
     return row
 
 
-def reply(result: PredictionResult) -> bytes:
+def encode_reply(result: PredictionResult) -> bytes:
     encoded = json.dumps({"row": result.example, **result.inference, "model": result.model_id}).encode()
-    if len(encoded) > REPLY_BYTES:
+    if len(encoded) > MAX_REPLY_BYTES:
         raise ValueError("The reply would be too large for Pub/Sub.")
     return encoded
 
 
-def error_reply(message: bytes, error: Exception) -> bytes:
-    echo = base64.b64encode(message[:ECHO_BYTES]).decode()
-    return json.dumps({"error": str(error)[:1000], "message_base64": echo, "cut": len(message) > ECHO_BYTES}).encode()
+def encode_error_reply(message: bytes, error: Exception) -> bytes:
+    echo = base64.b64encode(message[:MAX_ECHO_BYTES]).decode()
+    return json.dumps(
+        {"error": str(error)[:1000], "message_base64": echo, "cut": len(message) > MAX_ECHO_BYTES}
+    ).encode()
 
 
-class Replier(beam_nb.NaiveBayesHandler):
+class MessageHandler(beam_nb.NaiveBayesHandler):
     """Takes messages and gives replies, both as bytes, since Beam cannot encode all that JSON can hold."""
 
     def run_inference(self, batch: Sequence[bytes], model: Any, inference_args: Any = None) -> list[Any]:
         """A runner would retry a failed batch for ever, so it is halved until each bad message is alone."""
         try:
-            return list(map(reply, super().run_inference(list(map(row_of, batch)), model)))
+            rows = [parse_row(message) for message in batch]
+            return [encode_reply(result) for result in super().run_inference(rows, model)]
         except Exception as error:
             if len(batch) == 1:
-                return [error_reply(batch[0], error)]
+                return [encode_error_reply(batch[0], error)]
         half = len(batch) // 2
         return self.run_inference(batch[:half], model) + self.run_inference(batch[half:], model)
 
 
 def classify(messages: beam.PCollection, first_model: str, updates: beam.PCollection) -> beam.PCollection:
-    """`updates` has one ModelMetadata in each window: a singleton side input cannot take a second value."""
-    windows = beam.window.FixedWindows(SECONDS)
+    """Reply to messages. `updates` has one ModelMetadata a window, as a singleton side input takes only one value."""
+    windows = beam.window.FixedWindows(POLL_SECONDS)
     updates |= "Window models" >> beam.WindowInto(windows)
     messages |= "Window rows" >> beam.WindowInto(windows)
-    replies = RunInference(Replier(first_model), model_metadata_pcoll=updates)
+    replies = RunInference(MessageHandler(first_model), model_metadata_pcoll=updates)
     return messages | replies.with_output_types(bytes)
 
 
@@ -84,7 +87,9 @@ def main() -> None:
 
     with beam.Pipeline(options=PipelineOptions(beam_flags, streaming=True)) as pipeline:
         messages = pipeline | beam.io.ReadFromPubSub(subscription=args.subscription)
-        updates = pipeline | PeriodicImpulse(fire_interval=SECONDS) | beam.Map(newest, args.watch, args.model)
+        updates = (
+            pipeline | PeriodicImpulse(fire_interval=POLL_SECONDS) | beam.Map(newest_model, args.watch, args.model)
+        )
         classify(messages, args.model, updates) | beam.io.WriteToPubSub(args.topic)
 
 

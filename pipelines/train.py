@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--target", default="label")
     parser.add_argument("--plain", action="store_true", help="textbook Naive Bayes, without fitted weights")
-    parser.add_argument("--runner", default="FnApiRunner")  # in this process, with nothing to download
+    parser.add_argument("--runner", default="FnApiRunner")  # It runs in this process, with nothing to download.
     args, beam_flags = parser.parse_known_args()
 
     with beam.Pipeline(args.runner, PipelineOptions(beam_flags)) as pipeline:

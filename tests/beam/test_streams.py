@@ -72,10 +72,10 @@ def test_a_stream_takes_up_a_new_model(models):
     old, new = models
     rows, updates = Stream(), []
     for number, path in enumerate(models):
-        time = stream.SECONDS * number
+        time = stream.POLL_SECONDS * number
         updates.append(window.TimestampedValue(ModelMetadata(path, f"model{number}"), time))
         rows.add_elements([window.TimestampedValue(json.dumps({"x": "p", "n": number}).encode(), time + 1)])
-        rows.advance_watermark_to(time + stream.SECONDS)
+        rows.advance_watermark_to(time + stream.POLL_SECONDS)
     with streaming() as p:
         messages = p | rows.advance_watermark_to_infinity()
         replies = stream.classify(messages, old, p | beam.Create([0, 1]) | beam.Map(lambda n: updates[n])) | beam.Map(
@@ -87,12 +87,12 @@ def test_a_stream_takes_up_a_new_model(models):
 
 def test_the_newest_model_is_chosen(models, tmp_path):
     os.utime(models[0], (0, 0))
-    assert stream.newest(0, f"{tmp_path}/*.nb", models[0]).model_id == models[1]
+    assert stream.newest_model(0, f"{tmp_path}/*.nb", models[0]).model_id == models[1]
 
 
 @pytest.mark.parametrize("pattern", ["*.none", "no-folder/*.nb"])
 def test_the_first_model_stays_while_nothing_matches(models, tmp_path, pattern):
-    assert stream.newest(0, f"{tmp_path}/{pattern}", models[0]).model_id == models[0]
+    assert stream.newest_model(0, f"{tmp_path}/{pattern}", models[0]).model_id == models[0]
 
 
 @pytest.fixture
@@ -114,23 +114,23 @@ def test_a_bad_message_is_answered_and_the_stream_goes_on(sized):
     sent = [b'{"x": 2}', *BAD_MESSAGES, b'{"x": 9, "note": "\\ud800"}']
     with streaming() as p:
         messages = p | Stream().add_elements([window.TimestampedValue(message, 1) for message in sent])
-        first = p | beam.Create([0]) | beam.Map(stream.newest, f"{sized}.*", sized)
+        first = p | beam.Create([0]) | beam.Map(stream.newest_model, f"{sized}.*", sized)
         updates = first | beam.Map(lambda update: window.TimestampedValue(update, 0))
         assert_that(stream.classify(messages, sized, updates) | beam.Map(outcome), equal_to(["a", *BAD_MESSAGES, "b"]))
 
 
 @pytest.mark.parametrize("bad", BAD_MESSAGES, ids=range(len(BAD_MESSAGES)))
 def test_a_bad_message_spares_its_batch(sized, bad):
-    replies = stream.Replier(sized).run_inference([b'{"x": 2}', bad, b'{"x": 9}'], beam_nb.load(sized))
+    replies = stream.MessageHandler(sized).run_inference([b'{"x": 2}', bad, b'{"x": 9}'], beam_nb.load(sized))
     assert list(map(outcome, replies)) == ["a", bad, "b"]
 
 
 def test_a_reply_is_never_too_large_to_publish(sized):
     message = json.dumps({"x": 2, "note": "é" * 4_000_000}, ensure_ascii=False).encode()
-    [reply] = stream.Replier(sized).run_inference([message], beam_nb.load(sized))
+    [reply] = stream.MessageHandler(sized).run_inference([message], beam_nb.load(sized))
     assert len(reply) < 10_000_000
     assert json.loads(reply)["cut"]
-    assert outcome(reply) == message[: stream.ECHO_BYTES]
+    assert outcome(reply) == message[: stream.MAX_ECHO_BYTES]
 
 
 @pytest.mark.parametrize("flags", [[], ["--temp_location", "local"]])
