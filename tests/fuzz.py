@@ -135,10 +135,10 @@ def fuzz(seed, seconds, path):
             row = {c.name: text for c in model.schema.inputs if c.kind in ("text", "category")}
             row |= {c.name: rng.choice([0, -1e300, 0.125]) for c in model.schema.inputs if c.kind == "number"}
             model.explain_many([row], rng.choice([None, 2]))
-            chances = model.predict_proba([row])
+            probabilities = model.predict_proba([row])
             model.predict_one(row)
-            assert ((chances >= 0) & (chances <= 1)).all()
-            assert model.schema.several_labels or np.isclose(chances.sum(), 1)
+            assert ((probabilities >= 0) & (probabilities <= 1)).all()
+            assert model.schema.several_labels or np.isclose(probabilities.sum(), 1)
         except InputError:
             pass
         except BaseException:

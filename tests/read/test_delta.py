@@ -35,7 +35,7 @@ def test_a_compaction_in_mid_run_changes_nothing(when):
     tasks = tasks_of(source)
     assert deltalake.DeltaTable("table").optimize.compact()["numFilesRemoved"] == 4
     appended([PENGUINS[:10]])
-    lakes._files.clear()  # as on another machine
+    lakes._file_cache.clear()  # as on another machine
     parts = (
         summed(source) if when == "before the listing" else [sum_task(CountPass(Settings()), t, None) for t in tasks]
     )

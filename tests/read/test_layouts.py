@@ -149,7 +149,7 @@ def test_backslashes_beside_quotes(monkeypatch, escaped, chunk_bytes):
     table = [[one, "x", other] for one in texts for other in texts]
     dialect = {"doublequote": False, "escapechar": "\\"} if escaped else {}
     csv.writer(out := io.StringIO(), quoting=csv.QUOTE_ALL, **dialect).writerows(table)
-    batches = RowReader().rows(io.BytesIO(out.getvalue().encode()), Splitter(3, ",", '"', most=5))
+    batches = RowReader().rows(io.BytesIO(out.getvalue().encode()), Splitter(3, ",", '"', max_rows=5))
     assert [rows.texts(row) for rows in batches for row in range(rows.cells.rows)] == table
 
 
@@ -219,9 +219,9 @@ def objects(count, **more):
     return "".join(json.dumps({"label": "ab"[n % 2], "x": n % 7 + 0.5, **more}) + "\n" for n in range(count))
 
 
-@pytest.fixture(params=["gzip", "unsampled file"])
+@pytest.fixture(params=["gzip", "file outside the preview"])
 def late_key(request, write, monkeypatch):
-    """An input whose 4 rows with `user.plan` are out of the sample's reach."""
+    """An input whose 4 rows with `user.plan` are out of the preview's reach."""
     late = objects(4, user={"plan": "gold"}, unused=None)
     if request.param == "gzip":
         monkeypatch.setattr("beam_nb.read.files.preview.lines._UNPACKED", 1)
@@ -231,7 +231,7 @@ def late_key(request, write, monkeypatch):
     return [write(f"{n}.jsonl", text) for n, text in enumerate([objects(30), late, objects(30)])]
 
 
-def test_a_json_key_that_the_sample_missed(write, late_key):
+def test_a_json_key_that_the_preview_missed(write, late_key):
     with pytest.raises(InputError, match=r"line \d+: the key 'user.plan' .* --column user.plan="):
         fit(late_key)
     cells = fit(late_key, columns=(("user.plan", "categorical"),)).to_arrow().to_pylist()

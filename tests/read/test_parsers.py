@@ -66,7 +66,7 @@ def test_neighbouring_cells_are_read_as_float_reads_each(monkeypatch, portable, 
     ]
     table += [[f"{value:.{row % 9}f}" for value in rng.normal(size=width) * 10.0 ** (row % 7)] for row in range(3000)]
     text = "".join(f"x;{';'.join(row)}\n" for row in table).replace(".", point)
-    cells = split_text(text.encode(), Splitter(width + 1, ";", most=len(table))).cells
+    cells = split_text(text.encode(), Splitter(width + 1, ";", max_rows=len(table))).cells
     indexes = np.array([1, 2, 3, 4, 5, 6, 8, 9, 10, 11], np.int32)
     out, faults = np.empty((len(table), len(indexes))), np.zeros(len(table), np.int32)
     cells.numbers(indexes, np.arange(len(indexes), dtype=np.int32), out, faults, *NumberStyle(point, ()).packed)
@@ -112,9 +112,9 @@ def test_splitter_reads_what_csv_writes(table, ending, separator, quoting, porta
         if portable:
             patch.setenv("BEAM_NB_PORTABLE", "1")
         found = [
-            (rows.lines[row], [rows.cells.get(row, i).decode() for i in range(rows.fields[row])])
+            (rows.lines[row], [rows.cells.get(row, i).decode() for i in range(rows.n_fields[row])])
             for rows in RowReader().rows(
-                io.BytesIO("".join(lines).encode()), Splitter(len(table[0]), separator, '"', most=3)
+                io.BytesIO("".join(lines).encode()), Splitter(len(table[0]), separator, '"', max_rows=3)
             )
             for row in range(rows.cells.rows)
         ]
@@ -127,7 +127,7 @@ def test_splitter_reads_what_csv_writes(table, ending, separator, quoting, porta
 def test_utf8_check_is_pythons(data, before):
     data = b"x" * (before + 1) + data.replace(b"\n", b"").replace(b"\r", b"")
     valid = data.decode(errors="ignore").encode() == data
-    assert (split_text(data, Splitter(1, "", most=1)).fields[0] != UNDECODABLE) == valid
+    assert (split_text(data, Splitter(1, "", max_rows=1)).n_fields[0] != UNDECODABLE) == valid
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])

@@ -1,8 +1,11 @@
-"""A hash of a file's bytes that is a sum over them, so that blocks cut anywhere add up to the whole file's.
+"""An additive hash of a file's bytes: wherever the file is cut, the hashes of its blocks add up to that of the file.
 
-Each 64-bit word is multiplied by a key for its place in a page, and each page by a key for its place in the file,
-modulo a prime. Library hashes must see a file in order, on one core. This one tells files apart; it is no defence
-against a forger.
+The file is seen as pages of 512 64-bit words, and with a pseudo-random key(n) for each integer n,
+
+    byte_sum = sum over pages p of key(512 + p) * (sum over words i of key(i) * word[p, i])    modulo 2**61 - 1
+
+Library hashes are not used because they must see a file in order, on one core. This hash tells files apart, but it
+is no defence against a forger.
 """
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
@@ -11,32 +14,35 @@ from libc.string cimport memcpy, memset
 cdef extern from *:
     ctypedef unsigned long long uint128 "unsigned __int128"
 
+# Part of the model format: changing these would change the digests by which stored models know their files.
 cdef enum:
-    WORDS = 512
-    PAGE = 8 * WORDS
+    PAGE_WORDS = 512
+    PAGE_BYTES = 8 * PAGE_WORDS
 
 cdef uint64_t PRIME = (<uint64_t>1 << 61) - 1
-cdef uint64_t KEYS[WORDS]
+cdef uint64_t WORD_KEYS[PAGE_WORDS]
 
 MODULUS = PRIME
 
 
-cdef inline uint64_t key_of(uint64_t place) noexcept nogil:
+cdef inline uint64_t key_of(uint64_t index) noexcept nogil:
+    """Scramble an index into a pseudo-random key."""
     cdef int _
     for _ in range(3):
-        place = (place ^ place >> 31) * 0xd1342543de82ef95ULL + 0x9e3779b97f4a7c15ULL
-    return place >> 10  # 54 bits, so that a page's products fit in 128
+        index = (index ^ index >> 31) * 0xd1342543de82ef95ULL + 0x9e3779b97f4a7c15ULL
+    return index >> 10  # With 54 bits, the sum of a page's products fits in 128 bits.
 
 
-for _place in range(WORDS):
-    KEYS[_place] = key_of(_place)
+for _index in range(PAGE_WORDS):
+    WORD_KEYS[_index] = key_of(_index)
 
 
-cdef inline uint64_t page_sum(const uint8_t* page, int64_t words, const uint64_t* keys) noexcept nogil:
+cdef inline uint64_t page_sum(const uint8_t* page, int64_t n_words, const uint64_t* keys) noexcept nogil:
+    """Return the sum of an even number of words, each times its key, modulo the prime."""
     cdef uint128 even = 0, odd = 0
     cdef uint64_t pair[2]
     cdef int64_t i
-    for i in range(0, words, 2):
+    for i in range(0, n_words, 2):
         memcpy(pair, page + 8 * i, 16)
         even += <uint128>pair[0] * keys[i]
         odd += <uint128>pair[1] * keys[i + 1]
@@ -45,20 +51,21 @@ cdef inline uint64_t page_sum(const uint8_t* page, int64_t words, const uint64_t
 
 def byte_sum(const uint8_t[::1] data, int64_t offset):
     """Return the sum of `data`, which lies at `offset` in its file. Sums are added modulo MODULUS."""
-    cdef uint8_t padded[PAGE]
-    cdef int64_t at = 0, skip, size, words
-    cdef uint64_t total = 0, part
+    cdef uint8_t padded[PAGE_BYTES]
+    cdef int64_t at = 0, offset_in_page, size, n_words
+    cdef uint64_t total = 0, page_total, page_key
     with nogil:
         while at < data.shape[0]:
-            skip = (offset + at) % PAGE
-            size = min(PAGE - skip, data.shape[0] - at)
-            if size == PAGE:
-                part = page_sum(&data[at], WORDS, KEYS)
-            else:
-                words = (skip + size + 15) // 16 * 2
-                memset(padded, 0, 8 * words)
-                memcpy(padded + skip, &data[at], size)
-                part = page_sum(padded, words, KEYS)
-            total = <uint64_t>((total + <uint128>part * key_of(WORDS + (offset + at) // PAGE)) % PRIME)
+            offset_in_page = (offset + at) % PAGE_BYTES
+            size = min(PAGE_BYTES - offset_in_page, data.shape[0] - at)
+            if size == PAGE_BYTES:
+                page_total = page_sum(&data[at], PAGE_WORDS, WORD_KEYS)
+            else:  # A partial page is padded with zeros, which add nothing.
+                n_words = (offset_in_page + size + 15) // 16 * 2
+                memset(padded, 0, 8 * n_words)
+                memcpy(padded + offset_in_page, &data[at], size)
+                page_total = page_sum(padded, n_words, WORD_KEYS)
+            page_key = key_of(PAGE_WORDS + (offset + at) // PAGE_BYTES)
+            total = <uint64_t>((total + <uint128>page_total * page_key) % PRIME)
             at += size
     return total

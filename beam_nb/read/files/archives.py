@@ -1,4 +1,4 @@
-"""The files in a zip archive, which are read as those of a folder are."""
+"""Lists and opens the members of a zip archive, which are read like the files of a folder."""
 
 import contextlib
 import io
@@ -15,12 +15,12 @@ from typing import IO, Any, BinaryIO, cast
 from beam_nb.errors import InputError, last_line
 from beam_nb.read import storage
 
-_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
-_READ_BY_SEEKING = (b"PAR1", b"PK\x03\x04")
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}  # These mark an Excel or OpenDocument file.
+_RANDOM_ACCESS_SIGNATURES = (b"PAR1", b"PK\x03\x04")  # Parquet files and workbooks
 
 
 @contextlib.contextmanager
-def _damage_reported() -> Iterator[None]:
+def _reporting_damage() -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError) as error:
@@ -29,17 +29,18 @@ def _damage_reported() -> Iterator[None]:
         raise InputError("the zip file is encrypted, or packed in a rare way. Unpack it first.") from error
 
 
-@lru_cache(maxsize=4)  # since its directory would otherwise be read anew for each member
-def _opened(path: str, modified: int) -> zipfile.ZipFile:
-    with contextlib.ExitStack() as stack, _damage_reported():
+@lru_cache(maxsize=4)
+def _open_archive(path: str, modified: int) -> zipfile.ZipFile:
+    """Open an archive, cached so that its directory is not read again for each member. `modified` keys the cache."""
+    with contextlib.ExitStack() as stack, _reporting_damage():
         archive = zipfile.ZipFile(stack.enter_context(storage.open_file(path)))
         weakref.finalize(archive, stack.pop_all().close)
     return archive
 
 
 def members_of(path: str, modified: int) -> list[tuple[str, int]] | None:
-    """Return the name and size of each file in an archive, in a folder's order; or None if it is a workbook."""
-    archive = _opened(path, modified)
+    """Return the name and size of each member, in the order in which a folder is listed; or None for a workbook."""
+    archive = _open_archive(path, modified)
     if not _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
         return None
     members = [(member.filename, member.file_size) for member in archive.infolist() if not member.is_dir()]
@@ -48,7 +49,9 @@ def members_of(path: str, modified: int) -> list[tuple[str, int]] | None:
     return sorted(members, key=lambda member: member[0].split("/"))
 
 
-class _Member(io.RawIOBase):
+class _ArchiveMember(io.RawIOBase):
+    """A member's stream, which reports damage as InputError."""
+
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
 
@@ -59,25 +62,29 @@ class _Member(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        with _damage_reported():
+        with _reporting_damage():
             return self._stream.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
-        with _damage_reported():
+        with _reporting_damage():
             data = self._stream.read(len(buffer))
         memoryview(buffer).cast("B")[: len(data)] = data
         return len(data)
 
 
 def open_member(path: str, modified: int, name: str) -> BinaryIO:
-    """Seeking back inflates a member from its start, so a format that needs that is unpacked into a nameless file."""
-    with _damage_reported():
-        member = _Member(_opened(path, modified).open(name))
-    start = member.read(4)
+    """Open a member of an archive.
+
+    Seeking backwards inflates a member again from its start, so a format that needs random access is first copied to a
+    temporary file.
+    """
+    with _reporting_damage():
+        member = _ArchiveMember(_open_archive(path, modified).open(name))
+    signature = member.read(4)
     member.seek(0)
-    if start not in _READ_BY_SEEKING:
+    if signature not in _RANDOM_ACCESS_SIGNATURES:
         return cast(BinaryIO, member)
-    unpacked = tempfile.TemporaryFile()  # noqa: SIM115
-    shutil.copyfileobj(member, unpacked)
-    unpacked.seek(0)
-    return cast(BinaryIO, unpacked)
+    temporary = tempfile.TemporaryFile()  # noqa: SIM115
+    shutil.copyfileobj(member, temporary)
+    temporary.seek(0)
+    return cast(BinaryIO, temporary)

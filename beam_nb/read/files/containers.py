@@ -1,4 +1,7 @@
-"""What a file's rows may be wrapped in: compression, a workbook or a JSON document. Never told by the name."""
+"""Recognises and unpacks the container around a file's rows: compression, a workbook or a JSON document.
+
+A container is always recognised by the file's first bytes, never by its name.
+"""
 
 import io
 import re
@@ -10,9 +13,9 @@ from beam_nb.errors import InputError, last_line
 from beam_nb.read.files.json_documents import as_json_lines
 from beam_nb.read.files.workbooks import sheet_as_csv
 
-JSON_DOCUMENT = "+json"  # follows the name of the compression, if there is any
-ZIP_MEMBER = "zip"  # its archive gives it unpacked, but only from its start
-_AHEAD_BYTES = 2 << 20  # a few such blocks wait between the thread that inflates and the one that parses
+JSON_DOCUMENT = "+json"  # This is appended to the name of the compression, if there is any.
+ZIP_MEMBER = "zip"  # The archive decompresses its member, but only from the member's start.
+_AHEAD_BYTES = 2 << 20  # A few chunks of this size wait between the inflating thread and the parsing thread.
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
@@ -20,15 +23,14 @@ _SIGNATURES = {
     "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "parquet": rb"PAR1[\x00-\x1f]",
     "avro": rb"Obj\x01",
-    "orc": rb"ORC(?s:.{0,12})[\x00-\x08]",  # which a header such as ORCID is not
+    "orc": rb"ORC(?s:.{0,12})[\x00-\x08]",  # The control byte tells it from a header such as ORCID.
     "arrow": rb"ARROW1\0\0|\xff{4}(?s:..)[\x00-\x0f]\0",
     "xz": rb"\xfd7zXZ\x00",
 }
-_SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()))
+_ANY_SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()))
 
-
-_TYPED = {"parquet": "Parquet", "avro": "Avro", "orc": "ORC", "arrow": "Arrow"}
-_UNREAD = {
+_TYPED_FORMAT_TITLES = {"parquet": "Parquet", "avro": "Avro", "orc": "ORC", "arrow": "Arrow"}
+_UNSUPPORTED_SIGNATURES = {
     "a SQLite database": rb"SQLite format 3\0",
     "a DuckDB database": rb"(?s:.{8})DUCK(?s:..)\0\0",
     "an Access database": rb"\0\x01\0\0Standard (Jet|ACE)",
@@ -49,18 +51,19 @@ _UNREAD = {
 
 
 def refuse_other_binaries(head: bytes) -> None:
-    """Name what a file is, if it starts like one that is neither text nor in a format of ours."""
-    if (container := container_of(head)) in _TYPED:
-        raise InputError(f"this is a compressed {_TYPED[container]} file. Unpack it, since it is not read in order.")
+    """Raise an error that names the kind of file, if what should be text starts like a known binary format."""
+    if title := _TYPED_FORMAT_TITLES.get(container_of(head) or ""):
+        raise InputError(f"this is a compressed {title} file. Unpack it, since it is not read in order.")
     if head[257:262] == b"ustar" and b"\0" in head[:257]:
         raise InputError("this is a tar archive. Unpack it, or pack its files as a zip archive.")
-    for name, signature in _UNREAD.items():
+    for name, signature in _UNSUPPORTED_SIGNATURES.items():
         if re.match(signature, head):
             raise InputError(f"this is {name}, which beam-nb does not read. Save its rows as CSV or Parquet.")
 
 
 def container_of(head: bytes) -> str | None:
-    signature = _SIGNATURE.match(head)
+    """Return the name of the container or typed format whose signature starts these bytes, or None."""
+    signature = _ANY_SIGNATURE.match(head)
     return signature.lastgroup if signature else None
 
 
@@ -70,17 +73,17 @@ class _Decompressed(io.RawIOBase):
     def __init__(self, stream: BinaryIO, codec: str, in_a_thread: bool = False) -> None:
         self._codec = codec
         self._stream: Any
-        self._damage: tuple[type[Exception], ...] = (OSError, EOFError)
+        self._damage_errors: tuple[type[Exception], ...] = (OSError, EOFError)
         if codec == "gzip":
             from isal import igzip_threaded, isal_zlib
 
             self._stream = igzip_threaded.open(stream, threads=int(in_a_thread), block_size=_AHEAD_BYTES)
-            self._damage += (isal_zlib.error,)  # type: ignore[assignment]
+            self._damage_errors += (isal_zlib.error,)  # type: ignore[assignment]
         elif codec == "xz":
             import lzma
 
             self._stream = lzma.open(stream)  # noqa: SIM115
-            self._damage += (lzma.LZMAError,)
+            self._damage_errors += (lzma.LZMAError,)
         else:
             import pyarrow as pa
 
@@ -92,29 +95,33 @@ class _Decompressed(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             return self._stream.readinto(buffer)
-        except self._damage as error:
+        except self._damage_errors as error:
             if getattr(error, "errno", None):
                 raise
             raise InputError(f"the {self._codec} file is cut off or damaged: {last_line(error)}") from error
 
     def stop(self) -> None:
+        """Close the decompressor, and with it any thread that it has started."""
         self._stream.close()
 
 
 def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> Any:
-    """Give the text in a stream, as a stream. A workbook gives one sheet as CSV, and a JSON document JSON Lines."""
+    """Return a stream of the text in a container. A workbook gives one sheet as CSV, and a JSON document JSON Lines."""
     if container == "xlsx":
         return io.BytesIO(sheet_as_csv(stream, sheet))
     if container and container.endswith(JSON_DOCUMENT):
-        return io.BytesIO(as_json_lines(unpacked(stream, container.removesuffix(JSON_DOCUMENT))))
-    if container in _TYPED:
-        raise InputError(f"this {_TYPED[container]} file cannot be read as text.")
-    return io.BufferedReader(_Decompressed(stream, container)) if container and container != ZIP_MEMBER else stream
+        compression = container.removesuffix(JSON_DOCUMENT)
+        return io.BytesIO(as_json_lines(unpacked(stream, compression)))
+    if container in _TYPED_FORMAT_TITLES:
+        raise InputError(f"this {_TYPED_FORMAT_TITLES[container]} file cannot be read as text.")
+    if not container or container == ZIP_MEMBER:
+        return stream
+    return io.BufferedReader(_Decompressed(stream, container))
 
 
 @contextmanager
 def reading_ahead(stream: Any, container: str | None, sheet: str | None, size: int) -> Iterator[Any]:
-    """Give what `unpacked` does. A large gzip file is inflated by another thread meanwhile."""
+    """Provide the stream of a container's text. Another thread inflates a large gzip file while this one parses."""
     if container != "gzip" or size < _AHEAD_BYTES:
         yield unpacked(stream, container, sheet)
         return

@@ -1,4 +1,9 @@
-"""How a file is known again: by a digest of its bytes, or by a stamp of its path and time."""
+"""How a model recognises a file that it has counted, so that an update does not count it twice.
+
+- A digest hashes a file's bytes, together with its context: the label or columns that its path adds to its rows.
+- A stamp hashes a file's path and modification time, so it can be compared without reading the file.
+- A location hash covers the names of the file and its folder, so it recognises a file that was rewritten.
+"""
 
 import hashlib
 import io
@@ -14,31 +19,33 @@ from beam_nb.read.files.formats.base import BinaryFormat
 from beam_nb.read.files.layout import File
 from beam_nb.read.files.streams import window
 
-# A longer file also has a digest of this many bytes, so that a later file is read only if it starts alike.
+_READ_BYTES = 1 << 19  # Bytes that are only summed are read this many at a time.
+GUESSABLE_LINES = 8  # The digest of a file of up to this many lines would let someone confirm a guess at its content.
+
+# Part of the model format: changing this, or the hashes below, would make stored models mistake their files.
+# A longer file also has a digest of this many bytes, its head, so a new file is only read if it starts the same way.
 HEAD_BYTES = 1 << 16
-_READ_BYTES = 1 << 19
-# The digest of a file of so few lines would confirm a guess at them.
-GUESSABLE_LINES = 8
 
 
 class FileRecord(NamedTuple):
-    """Holds what a model keeps of one file that it counted. Each field is a 64-bit number."""
+    """What a model keeps of one file that it counted. Each field is a 64-bit integer."""
 
-    stamp: int  # 0 for a longer file on a disk, which is quick to read again: so its copies give equal models
+    # A local file above GUESSABLE_LINES has the stamp 0: it is quick to read again, and its copies give equal models.
+    stamp: int
     size: int
     lines: int
     digest: int
-    head: int  # 0 unless the file is longer than HEAD_BYTES
-    place: int
+    head: int  # the digest of the head, or 0 unless the file is longer than HEAD_BYTES
+    place: int  # the location hash
 
 
-def _hashed(*fields: object) -> int:
+def _hash_fields(*fields: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(fields).encode(), digest_size=8).digest())
 
 
 def stamp_of(file: File) -> int:
     """Hash a file's path and time, and nothing of its content."""
-    return _hashed(storage.absolute(file.path), file.modified)
+    return _hash_fields(storage.absolute(file.path), file.modified)
 
 
 def name_hash(name: str) -> int:
@@ -47,7 +54,10 @@ def name_hash(name: str) -> int:
 
 
 def folder_hash(path: str, with_parents: bool = True) -> int:
-    """Hash the name of a file's folder. Many tables have a `day=3`, so that goes `with_parents` up to the table's."""
+    """Hash the name of a file's folder.
+
+    Many tables have a partition such as `day=3`, so `with_parents` includes the folders above it up to the table's own.
+    """
     names = storage.absolute(path).split("/")[:-1]
     first = len(names) - 1
     while with_parents and first > 0 and "=" in names[first]:
@@ -56,24 +66,24 @@ def folder_hash(path: str, with_parents: bool = True) -> int:
 
 
 def place_of(file: File) -> int:
-    """Put the hash of a file's folder into the high 32 bits, and that of its name into the low."""
+    """Return a file's location hash: its folder's hash in the high 32 bits, and its name's hash in the low ones."""
     return folder_hash(file.path) << 32 | name_hash(file.path.rpartition("/")[2])
 
 
 def context_of(file: File, target: str | None) -> int:
     """Hash what a file's path adds to its rows: their label, or the columns of folders such as `day=3`."""
     if target == "@folder":
-        return _hashed(storage.absolute(file.path).split("/")[-2])
+        return _hash_fields(storage.absolute(file.path).split("/")[-2])
     if target in plain.TARGETS:
-        return _hashed(plain.label_of(file.path, target))
-    below = file.path[file.root :]
-    partitions = [folder for folder in below.split("/")[:-1] if "=" in folder] if "=" in below else []
-    return _hashed(*partitions) if partitions else 0
+        return _hash_fields(plain.label_of(file.path, target))
+    relative_path = file.path[file.root :]
+    partitions = [folder for folder in relative_path.split("/")[:-1] if "=" in folder]
+    return _hash_fields(*partitions) if partitions else 0
 
 
 def digest_of(total: int, size: int, context: int) -> int:
-    """Turn the byte sum of a file's first `size` bytes into a digest. The sum itself could be solved for them."""
-    return _hashed(total % MODULUS, size, context)
+    """Turn the byte sum of a file's first `size` bytes into a digest. The sum is linear, so it could reveal them."""
+    return _hash_fields(total % MODULUS, size, context)
 
 
 class SummedStream(io.RawIOBase):
@@ -81,7 +91,8 @@ class SummedStream(io.RawIOBase):
 
     def __init__(self, file: BinaryIO, start: int, end: int) -> None:
         self._stream = window(file, start, end)
-        self._offset, self._end = start, end
+        self._offset = start
+        self._end = end
         self._total = 0
 
     def readable(self) -> bool:
@@ -102,17 +113,19 @@ class SummedStream(io.RawIOBase):
 
 
 def head_sum(opened: BinaryIO, size: int) -> int:
-    """Sum the first HEAD_BYTES of a file that is longer than that."""
+    """Return the byte sum of a file's first HEAD_BYTES, or 0 unless the file is longer than that."""
     return SummedStream(opened, 0, HEAD_BYTES).total() if size > HEAD_BYTES else 0
 
 
-def rows_sum(form: BinaryFormat, opened: BinaryIO, file: File, start: int, end: int, columns: Collection[str]) -> int:
-    """Sum what identifies the rows in a range of a binary file. That is every byte of a file that has no head."""
-    ranges = form.identifying_ranges(opened, start, end, columns) if file.size > HEAD_BYTES else [(start, end)]
-    joined: list[list[int]] = []  # since in a store each range is a request
-    for first, last in sorted(ranges):
-        if joined and joined[-1][1] == first:
-            joined[-1][1] = last
+def rows_sum(
+    file_format: BinaryFormat, opened: BinaryIO, file: File, start: int, end: int, columns: Collection[str]
+) -> int:
+    """Return the byte sum of what identifies the rows in a range of a binary file. In a small file, every byte does."""
+    ranges = file_format.identifying_ranges(opened, start, end, columns) if file.size > HEAD_BYTES else [(start, end)]
+    merged: list[list[int]] = []  # Adjacent ranges are merged, because on an object store each is a request.
+    for range_start, range_end in sorted(ranges):
+        if merged and merged[-1][1] == range_start:
+            merged[-1][1] = range_end
         else:
-            joined.append([first, last])
-    return sum(SummedStream(opened, first, last).total() for first, last in joined) % MODULUS
+            merged.append([range_start, range_end])
+    return sum(SummedStream(opened, range_start, range_end).total() for range_start, range_end in merged) % MODULUS

@@ -1,4 +1,4 @@
-"""A table in one JSON document, as JSON Lines: an array of objects, or the object of columns that pandas writes."""
+"""Converts a table in one JSON document to JSON Lines: an array of objects, or pandas' object of columns."""
 
 import json
 import re
@@ -8,69 +8,72 @@ from typing import Any, BinaryIO
 from beam_nb import limits
 from beam_nb.errors import InputError
 
-_HEAD_BYTES = 1 << 16
+_RECOGNITION_BYTES = 1 << 16
 _ARRAY = re.compile(r'\s*\[\s*(\{\s*["}]|\]\s*$)')
 _NESTED_OBJECT = re.compile(r'\s*\{\s*"(\\.|[^"\\])*"\s*:\s*\{')
 _NEXT_OBJECT = re.compile(r"\}\s*[\r\n]\s*\{")
-_MARK = re.compile(r"\s*(\S?)\s*")
+_NEXT_CHARACTER = re.compile(r"\s*(\S?)\s*")
 _ROW_NUMBER = re.compile(r"-?\d+")
-_ONE_LINE = str.maketrans("\r\n", "  ")
-_UNDECODABLE = {"utf-8": "surrogateescape", "utf-8-sig": "surrogateescape"}  # so that a code page passes through
+_BREAKS_TO_SPACES = str.maketrans("\r\n", "  ")
+# By encoding. These let text in a code page pass through unchanged, for its encoding to be detected later.
+_ERROR_HANDLERS = {"utf-8": "surrogateescape", "utf-8-sig": "surrogateescape"}
 
 
-def _read(stream: BinaryIO) -> tuple[str, str]:
-    """Read a whole document, and give its text and its encoding."""
-    whole = bytearray()
-    while more := stream.read(4 << 20):
-        whole += more
-        if len(whole) > limits.JSON_DOCUMENT_BYTES:
+def _read_document(stream: BinaryIO) -> tuple[str, str]:
+    """Return a whole document's text and its encoding."""
+    data = bytearray()
+    while chunk := stream.read(4 << 20):
+        data += chunk
+        if len(data) > limits.JSON_DOCUMENT_BYTES:
             raise InputError(
                 f"the JSON document is larger than the limit of {limits.JSON_DOCUMENT_BYTES >> 20} MB. "
                 "JSON Lines has no limit: `jq -c '.[]'` turns an array into it."
             )
-    encoding = json.detect_encoding(whole)
-    return whole.decode(encoding, _UNDECODABLE.get(encoding, "replace")), encoding
+    encoding = json.detect_encoding(data)
+    return data.decode(encoding, _ERROR_HANDLERS.get(encoding, "replace")), encoding
 
 
-def _mark_at(text: str, position: int) -> tuple[str, int]:
-    """Give the next character that is not blank, and where whatever follows it starts."""
-    mark = _MARK.match(text, position)
-    assert mark
-    return mark[1], mark.end()
+def _next_character(text: str, position: int) -> tuple[str, int]:
+    """Return the next character that is not blank, or "" at the end, and the position of the one after it."""
+    match = _NEXT_CHARACTER.match(text, position)
+    assert match
+    return match[1], match.end()
 
 
-def _items(text: str) -> Iterator[str]:
-    """Yield the items of one array after another, as they are written, so that 1.10 stays 1.10."""
+def _array_items(text: str) -> Iterator[str]:
+    """Yield the items of one or more arrays exactly as they are written, so that 1.10 stays 1.10."""
     decoder = json.JSONDecoder(strict=False, parse_int=str)
-    mark, position = _mark_at(text, 0)
-    while mark == "[":
+    character, position = _next_character(text, 0)
+    while character == "[":
         if text.startswith("]", position):
-            mark, position = _mark_at(text, position)
-        while mark in ("[", ","):
+            character, position = _next_character(text, position)
+        while character in ("[", ","):
             _, end = decoder.raw_decode(text, position)
-            yield text[position:end].translate(_ONE_LINE)
-            mark, position = _mark_at(text, end)
-        if mark != "]":
+            yield text[position:end].translate(_BREAKS_TO_SPACES)
+            character, position = _next_character(text, end)
+        if character != "]":
             raise json.JSONDecodeError("Expecting ',' or ']'", text, position)
-        mark, position = _mark_at(text, position)
-    if mark:
+        character, position = _next_character(text, position)
+    if character:
         raise json.JSONDecodeError("Extra data", text, position)
 
 
-def _columns(text: str) -> dict[str, dict[str, Any]]:
-    """Parse an object of objects that all have the same keys. Anything else has no columns."""
+def _parse_columns(text: str) -> dict[str, dict[str, Any]]:
+    """Parse an object of objects that all have the same keys. Return {} for anything else."""
     try:
         columns = json.loads(text, strict=False)
     except (ValueError, RecursionError):
         return {}
-    first = next(iter(columns.values()))
-    alike = all(isinstance(column, dict) and column.keys() == first.keys() for column in columns.values())
-    return columns if alike else {}
+    first_column = next(iter(columns.values()))
+    have_same_keys = all(
+        isinstance(column, dict) and column.keys() == first_column.keys() for column in columns.values()
+    )
+    return columns if have_same_keys else {}
 
 
 def is_table_document(stream: BinaryIO, labelled: bool) -> bool:
-    """Tell a whole table from JSON Lines, of which a file may hold a single row."""
-    data = stream.read(_HEAD_BYTES)
+    """Tell whether a stream is a table in one document, rather than JSON Lines, which may also be a single object."""
+    data = stream.read(_RECOGNITION_BYTES)
     head = data.decode(json.detect_encoding(data), "replace")
     if _ARRAY.match(head):
         return True
@@ -78,8 +81,8 @@ def is_table_document(stream: BinaryIO, labelled: bool) -> bool:
         return False
     data += stream.read(limits.ROW_BYTES)
     text = data.decode(json.detect_encoding(data), "replace")
-    columns = _columns(text)
-    index = list(next(iter(columns.values()), ()))
+    columns = _parse_columns(text)
+    index = list(next(iter(columns.values()), ()))  # pandas keys each column by the rows' index.
     if index and all(map(_ROW_NUMBER.fullmatch, index)):
         return True
     if labelled and len(columns) > 1 and len(index) > 1:
@@ -90,24 +93,24 @@ def is_table_document(stream: BinaryIO, labelled: bool) -> bool:
     return False
 
 
-def _rows(text: str) -> Iterator[str]:
+def _json_rows(text: str) -> Iterator[str]:
     if _ARRAY.match(text):
-        yield from _items(text)
+        yield from _array_items(text)
         return
-    columns = _columns(text)
+    columns = _parse_columns(text)
     for row in next(iter(columns.values()), ()):
         yield json.dumps({name: column[row] for name, column in columns.items()})
 
 
 def as_json_lines(stream: BinaryIO) -> bytes:
-    """Write a document's rows one to a line, in the encoding that it had."""
-    text, encoding = _read(stream)
+    """Return a document's rows, one to a line, in the encoding that the document had."""
+    text, encoding = _read_document(stream)
     try:
-        lines = "".join(f"{row}\n" for row in _rows(text))
+        lines = "".join(f"{row}\n" for row in _json_rows(text))
     except json.JSONDecodeError as error:
         raise InputError(
             f"line {error.lineno}: the JSON array is cut off or damaged at character {error.colno}: {error.msg}."
         ) from error
     except RecursionError as error:
         raise InputError(f"the JSON is nested more than {limits.JSON_DEPTH} deep, which is the limit.") from error
-    return lines.encode(encoding, _UNDECODABLE.get(encoding, "replace"))
+    return lines.encode(encoding, _ERROR_HANDLERS.get(encoding, "replace"))

@@ -1,4 +1,7 @@
-"""Delta, Iceberg and Hudi tables, whose folders keep the files of deleted rows beside the current ones."""
+"""Recognises Delta, Iceberg and Hudi tables, whose folders keep the files of deleted rows beside the current ones.
+
+A Delta table's log says which files to read. The other two kinds are refused.
+"""
 
 import contextlib
 import re
@@ -11,49 +14,49 @@ from beam_nb.errors import FileChanged, InputError, last_line, missing_extra, pr
 from beam_nb.read import storage
 from beam_nb.read.storage.store import AccessDenied
 
-_SUFFIXES = (".parquet", ".orc", ".avro", ".bin", ".metadata.json")  # of the files that such tables keep
-# The folder that marks each kind of table, and how a name in it ends.
-_MARKS = {"Delta": ("_delta_log", ""), "Hudi": (".hoodie", ""), "Iceberg": ("metadata", ".metadata.json")}
-_EXPORT = "Export the table to plain Parquet files first."
+_TABLE_FILE_SUFFIXES = (".parquet", ".orc", ".avro", ".bin", ".metadata.json")  # Only such files can belong to a table.
+# For each kind of table: the subfolder that marks it, and the ending of some name in that subfolder.
+_MARKER_FOLDERS = {"Delta": ("_delta_log", ""), "Hudi": (".hoodie", ""), "Iceberg": ("metadata", ".metadata.json")}
+_EXPORT_ADVICE = "Export the table to plain Parquet files first."
 
 
 class DeltaTable(NamedTuple):
     """One version of a table. It is small enough to travel with a job, so that every worker reads that version."""
 
-    folder: str  # absolute
+    folder: str  # an absolute path
     version: int
-    identity: str  # tells it from an earlier table in the same folder
+    identity: str  # This tells the table from an earlier one in the same folder.
     kinds: tuple[tuple[str, str], ...]  # each column that the log names, with the kind that its type declares
 
     def holds(self, path: str) -> bool:
         return storage.absolute(path).startswith(f"{self.folder}/")
 
     def files(self) -> frozenset[str]:
-        """Return the absolute paths. The log is read once in each process that lists the table."""
-        if self not in _files:
-            _opened(self.folder, self.version)
-        if self not in _files:
+        """Return the absolute paths of this version's files. Each process that lists the table reads the log once."""
+        if self not in _file_cache:
+            _read_log(self.folder, self.version)
+        if self not in _file_cache:
             raise FileChanged(f"{printable(self.folder)}: the Delta table was replaced during the run.")
-        return _files[self]
+        return _file_cache[self]
 
 
-_files: dict[DeltaTable, frozenset[str]] = {}  # of the version of each table that was opened last
+_file_cache: dict[DeltaTable, frozenset[str]] = {}  # the files of each table, for the version that was read last
 
 
 def _names_in(folder: str) -> Iterator[str]:
-    with contextlib.suppress(OSError, AccessDenied):  # it may lie above what the user may list
+    with contextlib.suppress(OSError, AccessDenied):  # The folder may lie above those that the user may list.
         yield from storage.store_of(folder).names_in(folder)
 
 
-def _kind_of(folder: str) -> str | None:
-    for kind, (mark, ending) in _MARKS.items():
-        if any(name.endswith(ending) for name in islice(_names_in(f"{folder}/{mark}"), 1000)):
+def _table_kind(folder: str) -> str | None:
+    for kind, (marker, ending) in _MARKER_FOLDERS.items():
+        if any(name.endswith(ending) for name in islice(_names_in(f"{folder}/{marker}"), 1000)):
             return kind
     return None
 
 
 def _unreadable_feature(table: Any, paths: list[str]) -> str | None:
-    """Name what keeps a table's Parquet files from being read as they stand."""
+    """Name the feature, if any, that keeps a table's Parquet files from being read as they stand."""
     metadata = table.metadata()
     if metadata.configuration.get("delta.columnMapping.mode", "none") != "none":
         return "column mapping"
@@ -67,8 +70,8 @@ def _unreadable_feature(table: Any, paths: list[str]) -> str | None:
     return None
 
 
-def _opened(folder: str, version: int | None = None) -> DeltaTable:
-    """Read a table's log at a version, or at the latest."""
+def _read_log(folder: str, version: int | None = None) -> DeltaTable:
+    """Read a Delta table's log at a version, or at the latest, and cache the paths of that version's files."""
     import pyarrow as pa
 
     from beam_nb.read.frames.arrow_batches import declared_kinds
@@ -84,20 +87,20 @@ def _opened(folder: str, version: int | None = None) -> DeltaTable:
     except (deltalake.exceptions.DeltaError, OSError) as error:
         raise InputError(f"{printable(folder)}: the Delta table cannot be read: {last_line(error)}") from error
     if feature:
-        raise InputError(f"{printable(folder)}: the Delta table has {feature}, which cannot be read. {_EXPORT}")
+        raise InputError(f"{printable(folder)}: the Delta table has {feature}, which cannot be read. {_EXPORT_ADVICE}")
     kinds = tuple(declared_kinds(pa.schema(table.schema().to_arrow())).items())
     snapshot = DeltaTable(folder, table.version(), str(table.metadata().id), kinds)
-    for older in [other for other in list(_files) if other.folder == folder]:
-        _files.pop(older, None)
-    _files[snapshot] = frozenset(f"{folder}/{path}" for path in paths)
+    for older in [other for other in list(_file_cache) if other.folder == folder]:
+        _file_cache.pop(older, None)
+    _file_cache[snapshot] = frozenset(f"{folder}/{path}" for path in paths)
     return snapshot
 
 
 class Lakes:
     """Finds the table that a file lies in. Each folder is looked at once, so each table is read at one version."""
 
-    def __init__(self, known: Iterable[DeltaTable] = ()) -> None:
-        self._tables: dict[str, DeltaTable | None] = {table.folder: table for table in known}
+    def __init__(self, known_tables: Iterable[DeltaTable] = ()) -> None:
+        self._tables: dict[str, DeltaTable | None] = {table.folder: table for table in known_tables}
         self._plain_partitions: set[str] = set()
 
     @property
@@ -105,25 +108,27 @@ class Lakes:
         return tuple(dict.fromkeys(filter(None, self._tables.values())))
 
     def table_of(self, path: str) -> DeltaTable | None:
-        """Give the Delta table that a file lies in. A file of an Iceberg or Hudi table is refused."""
-        return self._table_at(storage.absolute(path).rpartition("/")[0]) if path.endswith(_SUFFIXES) else None
+        """Return the Delta table that a file lies in, if any. A file of an Iceberg or Hudi table is refused."""
+        if not path.endswith(_TABLE_FILE_SUFFIXES):
+            return None
+        return self._table_containing(storage.absolute(path).rpartition("/")[0])
 
-    def _table_at(self, folder: str) -> DeltaTable | None:
+    def _table_containing(self, folder: str) -> DeltaTable | None:
         if not folder or folder.endswith(":/"):
             return None
         if folder not in self._tables:
-            self._tables[folder] = self._own_table(folder) or self._table_at(folder.rpartition("/")[0])
+            self._tables[folder] = self._table_rooted_at(folder) or self._table_containing(folder.rpartition("/")[0])
         return self._tables[folder]
 
-    def _own_table(self, folder: str) -> DeltaTable | None:
-        # On an object store each look is a request, so day=1 answers for the thousands of other days.
+    def _table_rooted_at(self, folder: str) -> DeltaTable | None:
+        # On an object store each check is a request, so the answer for day=1 is reused for thousands of other days.
         partition = re.sub("=[^/]*", "=", folder) if storage.is_remote(folder) else folder
-        kind = None if partition in self._plain_partitions else _kind_of(folder)
+        kind = None if partition in self._plain_partitions else _table_kind(folder)
         if kind is None:
             self._plain_partitions.add(partition)
             return None
         if kind != "Delta":
             raise InputError(
-                f"{printable(folder)} is an Apache {kind} table, whose files may hold deleted rows. {_EXPORT}"
+                f"{printable(folder)} is an Apache {kind} table, whose files may hold deleted rows. {_EXPORT_ADVICE}"
             )
-        return _opened(folder)
+        return _read_log(folder)

@@ -1,4 +1,4 @@
-"""What must be known of one file to read its rows."""
+"""An input file, and what must be known about it to read its rows."""
 
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
@@ -10,12 +10,14 @@ from beam_nb.schema import Dialect
 
 
 class File(NamedTuple):
-    number: int  # its place among the run's inputs
+    """One input file, as it was when it was listed. A member of a zip archive has a path such as `a.zip/b.csv`."""
+
+    number: int  # its position among the run's inputs
     path: str
     size: int
-    root: int = 0  # how much of the path the user gave
+    root: int = 0  # the length of the part of the path that the user gave
     modified: int = 0  # when it was last written, in nanoseconds
-    archive: int = 0  # how much of the path names the zip file that it lies in
+    archive: int = 0  # the length of the part of the path that names its zip archive, or 0
 
     def open(self) -> BinaryIO:
         if self.archive:
@@ -25,40 +27,45 @@ class File(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """How one file is written. It is detected from a preview, and lets any block of the file be read by itself."""
+
     dialect: Dialect
-    names: tuple[str, ...]
-    container: str | None = None  # gzip, bz2, zstd, xz, zip or xlsx
-    start: int = 0  # where the data starts, in the text as UTF-8
-    skipped: int = 0  # the lines before that
-    preamble: bytes = b""  # all that stands before the data
-    headers: tuple[tuple[str, ...], ...] = ()  # the cells of header rows, which are no data if they come again
+    names: tuple[str, ...]  # the names of the columns that the file itself holds
+    container: str | None = None  # gzip, bz2, zstd, xz, zip or xlsx; see containers.py
+    start: int = 0  # the byte offset at which the data starts, in the text as UTF-8
+    skipped: int = 0  # the number of lines before the data
+    preamble: bytes = b""  # all the bytes before the data
+    headers: tuple[tuple[str, ...], ...] = ()  # the cells of the header rows, whose repeats are not data
     title: tuple[str, ...] = ()  # the lines before the data that do not name the columns
     optional: int = 0  # how many of the last columns a row may leave out
-    unnamed: tuple[str, ...] = ()  # columns whose header cell is empty
-    kinds: tuple[str, ...] = ()  # of the columns, where the format declares them
-    constants: tuple[tuple[str, str], ...] = ()  # further columns that the file's path gives, with their values
-    thousands: bool = False  # whether its numbers may have thousands separators
-    multiline: bool = False  # the sample has line breaks inside quotes
-    empty_rows: bool = False  # a line of separators alone is a row, unless it is past the last filled one
-    strict: bool = False  # a JSON key or an ARFF weight that has no column makes its row a bad one
-    ignored_keys: tuple[str, ...] = ()  # JSON keys that need no column, nor do the keys nested in them
-    label_lists: bool = False  # a LIBSVM row may have several labels, or none
-    date_patterns: tuple[tuple[int, str], ...] = ()  # by the place of an ARFF attribute, as strptime takes them
-    sparse: bool = False  # the sample has sparse ARFF rows
-    omitted: tuple[bytes, ...] = ()  # each attribute's value where such a row gives none
+    unnamed: tuple[str, ...] = ()  # the columns whose header cell is empty
+    kinds: tuple[str, ...] = ()  # the kind of each column, where the format declares it
+    constants: tuple[tuple[str, str], ...] = ()  # the name and value of each column that the file's path adds
+    thousands: bool = False  # Numbers may have thousands separators.
+    multiline: bool = False  # The preview has line breaks inside quotes.
+    empty_rows: bool = False  # A line of separators alone is a row, unless it comes after the last filled row.
+    strict: bool = False  # A JSON key or an ARFF row weight that has no column makes its row a bad row.
+    ignored_keys: tuple[str, ...] = ()  # These JSON keys, and the keys nested in them, need no column.
+    label_lists: bool = False  # A LIBSVM row may have several labels, or none.
+    date_patterns: tuple[tuple[int, str], ...] = ()  # the index and strptime format of each ARFF date attribute
+    sparse: bool = False  # The preview has sparse ARFF rows.
+    omitted: tuple[bytes, ...] = ()  # the value that each ARFF attribute has when a sparse row omits it
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The names of all columns: the file's own, and then those that its path adds."""
         return (*self.names, *(name for name, _ in self.constants))
 
     @property
-    def whole(self) -> bool:
-        """Tell whether the file can only be read from its start."""
+    def is_sequential(self) -> bool:
+        """Whether the file can only be read from its start, and so cannot be cut into blocks."""
         return bool(self.container) or (self.dialect.encoding or "").startswith(("utf-16", "utf-32"))
 
 
 class FileSample(NamedTuple):
+    """The layout of one file, and the rows of its preview."""
+
     layout: Layout
-    frames: list[Frame]  # the sampled rows
-    whole: bool  # whether they are all the file's rows
-    share: float = 1.0  # about what part of them they are
+    frames: list[Frame]
+    whole: bool  # The frames hold all of the file's rows.
+    share: float = 1.0  # the approximate fraction of the file's rows that the frames hold

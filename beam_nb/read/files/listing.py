@@ -1,4 +1,4 @@
-"""The files that paths, folders and globs name, alike on a disk and on an object store."""
+"""Lists the files that paths, folders and globs name, by the same rules on a disk and on an object store."""
 
 import glob
 import os
@@ -14,25 +14,28 @@ from beam_nb.read.files.archives import members_of
 from beam_nb.read.files.lakes import Lakes
 from beam_nb.read.files.layout import File
 
-_Entry = tuple[str, int, int]  # a file's path, its size, and when it was last written
-_LOOSE_FILES = 20  # a folder with more files than these is not just a holder of folders
+_Entry = tuple[str, int, int]  # a file's path, its size, and its modification time in nanoseconds
+_MAX_LOOSE_FILES = 20  # A folder with more files than this is not just a parent of other folders.
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "_", "~$"))  # the last is Excel's lock file
+    return name.startswith((".", "_", "~$"))  # Excel's lock files start with ~$.
 
 
-def _names(path: str) -> list[str]:
+def _path_segments(path: str) -> list[str]:
     return [name for name in path.split("/") if name]
 
 
-def _fixed(pattern: str) -> str:
-    """Give what stands before the first wildcard."""
+def _literal_prefix(pattern: str) -> str:
+    """Return the part of a pattern before its first wildcard."""
     return re.split(r"[*?\[]", pattern)[0]
 
 
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
-    """Tell whether a path is, or lies in, what a glob names. A hidden name must be spelt out to match."""
+    """Tell whether a path is, or lies in, what a glob names. Both are given as their segments.
+
+    A hidden name only matches a pattern that is itself hidden.
+    """
     if not patterns:
         return not any(map(_is_hidden, names))
     if not names:
@@ -44,25 +47,30 @@ def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
     return fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
 
 
-def _walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[_Entry]:
-    real = os.path.realpath(folder)
-    if real in above:  # a link back to a parent
+def _walk(folder: str, ancestors: frozenset[str] = frozenset()) -> Iterator[_Entry]:
+    """Yield the files below a folder, sorted by name. `ancestors` are the real paths of the folders above it."""
+    real_path = os.path.realpath(folder)
+    if real_path in ancestors:  # This is a link back to a parent.
         return
     with os.scandir(folder) as scanned:
         entries = sorted([entry for entry in scanned if not _is_hidden(entry.name)], key=attrgetter("name"))
     for entry in entries:
         if entry.is_dir():
-            yield from _walk(entry.path, above | {real})
-        elif stat.S_ISREG((status := entry.stat()).st_mode):
+            yield from _walk(entry.path, ancestors | {real_path})
+            continue
+        status = entry.stat()
+        if stat.S_ISREG(status.st_mode):
             yield entry.path, status.st_size, status.st_mtime_ns
 
 
 def _local_files(pattern: str) -> Iterator[_Entry]:
     paths = [pattern]
-    if not os.path.exists(pattern):  # a path that exists is never a glob, so d[1].csv is just a file
-        depth = len(_names(_fixed(pattern).rpartition("/")[0]))
-        patterns = _names(pattern)[depth:]
-        paths = sorted(path for path in glob.iglob(pattern, recursive=True) if _matches(_names(path)[depth:], patterns))
+    if not os.path.exists(pattern):  # A path that exists is never a glob, so d[1].csv is just a file.
+        depth = len(_path_segments(_literal_prefix(pattern).rpartition("/")[0]))
+        patterns = _path_segments(pattern)[depth:]
+        paths = sorted(
+            path for path in glob.iglob(pattern, recursive=True) if _matches(_path_segments(path)[depth:], patterns)
+        )
     for path in paths:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
@@ -78,50 +86,52 @@ def _remote_files(pattern: str) -> Iterator[_Entry]:
     if not pattern.endswith("/") and (entry := store.status(pattern)) and entry.size:
         yield entry
         return
-    if _fixed(pattern) == pattern or pattern.endswith("/"):
+    if _literal_prefix(pattern) == pattern or pattern.endswith("/"):
         pattern = pattern.rstrip("/") + "/*"
-    prefix = _fixed(pattern)
-    below = prefix.rfind("/") + 1
-    patterns = _names(pattern[below:])
+    prefix = _literal_prefix(pattern)
+    folder_length = prefix.rfind("/") + 1
+    patterns = _path_segments(pattern[folder_length:])
     for entry in store.entries(prefix):
-        if not entry.path.endswith("/") and _matches(_names(entry.path[below:]), patterns):
+        if not entry.path.endswith("/") and _matches(_path_segments(entry.path[folder_length:]), patterns):
             yield entry
 
 
-def _files(pattern: str) -> Iterator[_Entry]:
+def _matching_files(pattern: str) -> Iterator[_Entry]:
     """Yield each file that a path, folder or glob names, in a fixed order."""
     try:
-        yield from _remote_files(pattern) if storage.is_remote(pattern) else _local_files(pattern)
+        list_matches = _remote_files if storage.is_remote(pattern) else _local_files
+        yield from list_matches(pattern)
     except OSError as error:
         raise InputError(f"{printable(str(error.filename or pattern))}: {error.strerror or error}.") from error
 
 
 def _current_files(pattern: str, lakes: Lakes) -> Iterator[_Entry]:
-    """Yield the same, but of a Delta table only the files of one version."""
-    current: dict[str, frozenset[str]] = {}  # by the table's folder
-    unmet: set[str] = set()
-    for entry in _files(pattern):
-        if table := lakes.table_of(entry[0]):
-            if table.folder not in current:
-                current[table.folder] = table.files()
-                unmet |= current[table.folder]
-            path = storage.absolute(entry[0])
-            if path not in current[table.folder]:
-                if entry[0] == pattern:
+    """Yield the files that a pattern names, but of a Delta table only those of the version that is being read."""
+    current_by_table: dict[str, frozenset[str]] = {}
+    unseen: set[str] = set()
+    for entry in _matching_files(pattern):
+        path = entry[0]
+        if table := lakes.table_of(path):
+            if table.folder not in current_by_table:
+                current_by_table[table.folder] = table.files()
+                unseen |= current_by_table[table.folder]
+            absolute_path = storage.absolute(path)
+            if absolute_path not in current_by_table[table.folder]:
+                if path == pattern:
                     raise InputError(
                         f"{printable(pattern)} is no current file of its Delta table, so it may hold deleted rows. "
                         f"Name the table's folder, {printable(table.folder)}."
                     )
                 continue
-            unmet.discard(path)
+            unseen.discard(absolute_path)
         yield entry
     folder = storage.join(storage.absolute(pattern), "")
-    if lost := [path for path in unmet if path.startswith(folder)]:
-        raise InputError(f"{printable(min(lost))} belongs to a Delta table, but is missing or has a hidden name.")
+    if missing := [path for path in unseen if path.startswith(folder)]:
+        raise InputError(f"{printable(min(missing))} belongs to a Delta table, but is missing or has a hidden name.")
 
 
-def _with_members(entries: Iterable[_Entry]) -> Iterator[tuple[str, int, int, int]]:
-    """Put its files in the place of each zip archive. To each entry add the length of its archive's path, or 0."""
+def _expand_archives(entries: Iterable[_Entry]) -> Iterator[tuple[str, int, int, int]]:
+    """Replace each zip archive by its members. Add to each entry the length of its archive's path, or 0."""
     for path, size, modified in entries:
         try:
             members = members_of(path, modified) if size and path.lower().endswith(".zip") else None
@@ -130,30 +140,30 @@ def _with_members(entries: Iterable[_Entry]) -> Iterator[tuple[str, int, int, in
         if members is None:
             yield path, size, modified, 0
         for name, member_size in members or ():
-            if _matches(_names(name), ()):
+            if not any(map(_is_hidden, _path_segments(name))):
                 yield f"{path}/{name}", member_size, modified, len(path)
 
 
 def list_files(patterns: Sequence[str], lakes: Lakes | None = None) -> Iterator[File]:
-    """Yield each file once, however many of the patterns name it. `lakes` fixes the versions of tables."""
+    """Yield each file once, however many of the patterns name it. `lakes` fixes the versions of Delta tables."""
     seen: set[str] = set()
     lakes = lakes or Lakes()
     for pattern in patterns:
         matched = False
-        fixed = _fixed(pattern)
-        root = len(fixed) if fixed == pattern else fixed.rfind("/") + 1
-        for path, size, modified, archive in _with_members(_current_files(pattern, lakes)):
+        prefix = _literal_prefix(pattern)
+        root = len(prefix) if prefix == pattern else prefix.rfind("/") + 1
+        for path, size, modified, archive_length in _expand_archives(_current_files(pattern, lakes)):
             matched = True
             identity = storage.absolute(path) if len(patterns) > 1 else path
             if identity not in seen:
                 seen.add(identity)
-                yield File(len(seen) - 1, path, size, root, modified, archive)
+                yield File(len(seen) - 1, path, size, root, modified, archive_length)
         if not matched:
             raise InputError(f"{printable(pattern)}: no such file.")
 
 
-def _neighbours(file: File) -> Iterator[tuple[str, bool]]:
-    """Yield the names in a file's folder, and whether each is a folder. Stores and archives repeat the folders."""
+def _siblings(file: File) -> Iterator[tuple[str, bool]]:
+    """Yield each name in a file's folder, and whether it is a folder. Stores and archives may repeat a folder."""
     folder = storage.absolute(file.path).rpartition("/")[0]
     if file.archive:
         prefix = file.path[file.archive + 1 : file.path.rfind("/") + 1]
@@ -170,15 +180,17 @@ def _neighbours(file: File) -> Iterator[tuple[str, bool]]:
             yield from ((entry.name, entry.is_dir()) for entry in entries)
 
 
-def folders_beside(file: File) -> int:
-    """Count the folders beside a file, if there is little else. Among many files there count as being none."""
+def count_sibling_folders(file: File) -> int:
+    """Count the folders that lie beside a file. Return 0 if many files lie there too."""
     folders: set[str] = set()
-    files = 0
-    for name, is_folder in _neighbours(file):
+    n_files = 0
+    for name, is_folder in _siblings(file):
         if not name or _is_hidden(name):
             continue
         if is_folder:
             folders.add(name)
-        elif (files := files + 1) > _LOOSE_FILES:
+            continue
+        n_files += 1
+        if n_files > _MAX_LOOSE_FILES:
             return 0
     return len(folders)

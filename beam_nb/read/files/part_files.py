@@ -8,14 +8,16 @@ from beam_nb.read import storage
 
 
 def part_path(folder: str, key: tuple[int, int]) -> str:
+    """Return the path of a block's file. The names sort in the input's order."""
     return storage.join(folder, f"{key[0]:09d}-{key[1]:015d}")
 
 
 class PartFile:
-    """Made at the first write, and renamed into place at the end, so that a retried block replaces it whole."""
+    """A block's output file. It is created at the first write and renamed at the end, so a retry replaces it whole."""
 
     def __init__(self, folder: str, key: tuple[int, int]) -> None:
-        self._path, self._stack = part_path(folder, key), contextlib.ExitStack()
+        self._path = part_path(folder, key)
+        self._stack = contextlib.ExitStack()
         self._file: BinaryIO | None = None
 
     @property
@@ -27,6 +29,6 @@ class PartFile:
         return self
 
     def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+        self, error_type: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._stack.__exit__(kind, error, trace)
+        self._stack.__exit__(error_type, error, trace)

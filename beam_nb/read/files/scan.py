@@ -1,4 +1,4 @@
-"""Reads a task's blocks on a pool of threads, and writes each one's receipt."""
+"""Reads a task's blocks as batches on a pool of threads, and fills in a receipt for each block."""
 
 import json
 import threading
@@ -27,103 +27,131 @@ from beam_nb.read.frames.frame import ITEM, Frame
 from beam_nb.read.frames.place import Locate, RowPlace
 from beam_nb.schema import name_key
 
-# Told the size of each block read in this process. A launcher that shows progress adds its own.
+# Each listener is called with the size of every block that this process reads. A progress bar adds itself here.
 progress_listeners: list[Callable[[int], None]] = []
+
+_MAX_SHOWN_CHARACTERS = 300  # A report shows this much of a row.
+_BEFORE_ALL_BLOCKS = (-1, 0)  # This sorts before the key of every block.
 
 
 class Used(NamedTuple):
+    """A batch, and which of its rows a pass is to use."""
+
     batch: Batch
-    rows: np.ndarray  # marks the rows that this pass is to use
+    rows: np.ndarray  # a boolean mask of shape (n_rows,)
     locate: Locate
 
 
+# A pass's work in one thread. It is called for each block, with the block's batches and its receipt.
 Consumer = Callable[[Iterator[Used], Receipt], None]
 
 
 class Scanner:
-    """One thread's reader. Bad rows go to `bad_rows`, or to the source's folder; with neither, the first ends it."""
+    """Turns blocks into encoded batches, in one thread.
+
+    Bad rows go to the list `bad_rows`, or else to the source's folder of rejects. With neither, the first bad row ends
+    the block. `is_cancelled` is asked before each frame.
+    """
 
     def __init__(
-        self, source: FileSource, bad_rows: list[BadRow] | None, stopped: Callable[[Block], bool] = lambda _: False
+        self, source: FileSource, bad_rows: list[BadRow] | None, is_cancelled: Callable[[Block], bool] = lambda _: False
     ) -> None:
-        self._input = source
+        self._source = source
         self._bad_rows = bad_rows
-        self._stopped = stopped
+        self._is_cancelled = is_cancelled
         self._reader = BlockReader(source)
         self._encoder = Encoder(source.schema, source.purpose)
         self._hasher = RowHasher(source.schema) if isinstance(source.survey.key, CopyKey) else None
 
-    def _keys(self, batch: Batch) -> np.ndarray | None:
-        key = self._input.survey.key
+    def _split_keys(self, batch: Batch) -> np.ndarray | None:
+        """Return each row's key for a split by group or by time, or None if the split has no keys."""
+        key = self._source.survey.key
         if self._hasher and isinstance(key, CopyKey):
             return key.of_hashes(self._hasher.of(batch))
         return key.read(batch.frame) if key else None
 
     def batches(self, block: Block, receipt: Receipt) -> Iterator[Used]:
-        """Ends early at a fault, which the receipt then holds."""
-        source, reader, position = self._input, self._reader, 0
-        with PartFile(source.rejects or "", block.key) as rejects:
+        """Yield a block's batches. A fault ends them early, and is recorded in the receipt rather than raised."""
+        n_assigned = 0
+        with PartFile(self._source.rejects or "", block.key) as rejects:
             try:
-                for frame in reader.frames(block, receipt.spans):
-                    if self._stopped(block):
+                for frame in self._reader.frames(block, receipt.spans):
+                    if self._is_cancelled(block):
                         return
                     batch = self._encoder.encode(frame)
-                    batch.keys = self._keys(batch)
-                    for row, reason in sorted(frame.faults.items()):
-                        if source.rejects is None and self._bad_rows is None:
-                            receipt.bad_row = reader.bad_row(int(frame.lines[row]), reason)
-                            return
-                        bad = reader.bad_row(int(frame.lines[row]), reason, frame.row_text(row))
-                        if self._bad_rows is None:
-                            rejects.file.write(json.dumps(bad).encode() + b"\n")
-                        else:
-                            self._bad_rows.append(bad)
+                    batch.keys = self._split_keys(batch)
+                    self._report_bad_rows(frame, receipt, rejects)
+                    if receipt.bad_row:
+                        return
                     receipt.warnings.update(batch.warnings)
-                    used = usable(batch, receipt.rows, source.purpose != "predict")
-                    position = self._deal(block, batch, used, position, receipt)
-                    receipt.rows["used"] += int(np.count_nonzero(used))
-                    yield Used(batch, used, partial(self._locate, block, frame))
+                    is_used = usable(batch, receipt.rows, self._source.purpose != "predict")
+                    n_assigned += self._apply_split(block, batch, is_used, n_assigned, receipt)
+                    receipt.rows["used"] += int(np.count_nonzero(is_used))
+                    yield Used(batch, is_used, partial(self._locate, block, frame))
             except Misaligned:
                 receipt.misaligned = True
             except RowTooLong as error:
-                receipt.bad_row = reader.bad_row(error.line, str(error))
+                receipt.bad_row = self._reader.bad_row(error.line, str(error))
             except InputError as error:
-                receipt.error = str(located(error, reader.path))
+                receipt.error = str(located(error, self._reader.path))
+
+    def _report_bad_rows(self, frame: Frame, receipt: Receipt, rejects: PartFile) -> None:
+        """Set a frame's bad rows aside. If there is nowhere to put them, record the first in the receipt."""
+        for row, reason in sorted(frame.faults.items()):
+            line = int(frame.lines[row])
+            if self._source.rejects is None and self._bad_rows is None:
+                receipt.bad_row = self._reader.bad_row(line, reason)
+                return
+            bad_row = self._reader.bad_row(line, reason, frame.row_text(row))
+            if self._bad_rows is None:
+                rejects.file.write(json.dumps(bad_row).encode() + b"\n")
+            else:
+                self._bad_rows.append(bad_row)
 
     def _locate(self, block: Block, frame: Frame, row: int) -> RowPlace:
-        path, line = self._reader.place(int(frame.lines[row]))
-        features = self._input.schema.features if self._input.show_rows else ()
-        shown = {name_key(feature.column.input_name) for feature in features}
-        cells = [source.text(row, index)[:300] for name, source, index in frame.columns() if name_key(name) in shown]
+        """Describe a row for a report: its file below the input's folder, its line and, if asked for, its cells."""
+        path, line = self._reader.locate(int(frame.lines[row]))
+        features = self._source.schema.features if self._source.show_rows else ()
+        shown_keys = {name_key(feature.column.input_name) for feature in features}
+        cells = [
+            source.text(row, index)[:_MAX_SHOWN_CHARACTERS]
+            for name, source, index in frame.columns()
+            if name_key(name) in shown_keys
+        ]
         text = " ".join(", ".join(cells).replace(ITEM, " ").split())
-        below = path[block.files[0].root :].lstrip("/")
-        return RowPlace(block.key, below or path.rpartition("/")[2], line, text[:300])
+        relative_path = path[block.files[0].root :].lstrip("/")
+        return RowPlace(block.key, relative_path or path.rpartition("/")[2], line, text[:_MAX_SHOWN_CHARACTERS])
 
-    def _deal(self, block: Block, batch: Batch, used: np.ndarray, position: int, receipt: Receipt) -> int:
-        """Give the rows their folds, or unmark those of the other side. Returns the position after this batch.
+    def _apply_split(self, block: Block, batch: Batch, is_used: np.ndarray, position: int, receipt: Receipt) -> int:
+        """Give the rows their folds or, for a holdout, remove the other side's rows from the mask `is_used`.
 
-        A row that has a key goes by the split's cuts, and any other by its position.
+        A row that has a key is assigned by the split's cuts. The others are assigned at random, by their position
+        among such rows in the block, of which `position` came before this batch. Returns how many this batch has.
         """
-        keyed = np.zeros(len(used), bool) if batch.keys is None else used & ~np.isnan(batch.keys)
+        has_key = np.zeros(len(is_used), bool)
         if batch.keys is not None:
-            receipt.rows["ungrouped"] += int(np.count_nonzero(used & ~keyed))
-        if not (split := self._input.split):
-            return position
-        parts = np.zeros(len(used), np.int32)
+            has_key = is_used & ~np.isnan(batch.keys)
+            receipt.rows["ungrouped"] += int(np.count_nonzero(is_used & ~has_key))
+        split = self._source.split
+        if not split:
+            return 0
+        parts = np.zeros(len(is_used), np.int32)  # each row's fold, or 1 if it is held out
         if batch.keys is not None:
-            parts[keyed] = np.searchsorted(split.cuts, batch.keys[keyed], "right")
-        dealt = used & ~keyed
-        count = int(np.count_nonzero(dealt))
-        seed = (split.seed * 1_000_003 + block.key[0] * 999_983 + block.key[1]) % 2**64
+            parts[has_key] = np.searchsorted(split.cuts, batch.keys[has_key], "right")
+        is_random = is_used & ~has_key
+        n_random = int(np.count_nonzero(is_random))
+        file_number, block_start = block.key
+        seed = (split.seed * 1_000_003 + file_number * 999_983 + block_start) % 2**64
         if isinstance(split, Folds):
-            parts[dealt] = folds(seed, position, count, split.count)
-            batch.folds, batch.fold_names = parts, split.names
+            parts[is_random] = folds(seed, position, n_random, split.count)
+            batch.folds = parts
+            batch.fold_names = split.names
         else:
-            fewest = self._input.survey.rows if block.key == (0, 0) else 0
-            parts[dealt] = holdout(seed, position, count, split.share, fewest)
-            used &= parts == split.testing
+            min_rows = self._source.survey.rows if block.key == (0, 0) else 0
+            parts[is_random] = holdout(seed, position, n_random, split.share, min_rows)
+            is_used &= parts == split.testing
             receipt.rows["held_out"] += int(parts.sum())
-        return position + count
+        return n_random
 
 
 def scan(
@@ -132,16 +160,27 @@ def scan(
     new_consumer: Callable[[], Consumer],
     bad_rows: list[BadRow] | None = None,
 ) -> list[Receipt]:
-    """Each thread makes one consumer, and gives it its blocks. Blocks after a failed one are not read."""
-    waiting, lock, receipts = iter(blocks), threading.Lock(), []
-    last = [max(block.key for block in blocks)]  # the last block that is still worth reading
+    """Read blocks on the source's threads, each of which feeds a consumer of its own, and return the receipts.
+
+    Once a block has failed, later blocks are abandoned. Earlier ones are finished, so that the input's first fault is
+    the one that is reported.
+    """
+    pending_blocks = iter(blocks)
+    lock = threading.Lock()
+    receipts = []
+    last_needed_key = max(block.key for block in blocks)
+
+    def is_cancelled(block: Block) -> bool:
+        return block.key > last_needed_key
 
     def work() -> None:
-        scanner, consume = Scanner(source, bad_rows, lambda block: block.key > last[0]), new_consumer()
+        nonlocal last_needed_key
+        scanner = Scanner(source, bad_rows, is_cancelled)
+        consume = new_consumer()
         while True:
             with lock:
-                block = next(waiting, None)
-            if block is None or block.key > last[0]:
+                block = next(pending_blocks, None)
+            if block is None or is_cancelled(block):
                 return
             receipt = Receipt(block.key)
             try:
@@ -149,11 +188,12 @@ def scan(
             except InputError as error:
                 receipt.error = str(error)
             except BaseException:
-                last[0] = (-1, 0)
+                last_needed_key = _BEFORE_ALL_BLOCKS
                 raise
             with lock:
                 receipts.append(receipt)
-                last[0] = min(last[0], block.key) if receipt.failed else last[0]
+                if receipt.failed:
+                    last_needed_key = min(last_needed_key, block.key)
             for listener in progress_listeners:
                 listener(block.size)
 
@@ -162,5 +202,5 @@ def scan(
             for future in [pool.submit(work) for _ in range(min(source.threads, len(blocks)))]:
                 future.result()
         finally:
-            last[0] = (-1, 0)  # on Ctrl-C, the threads stop at their next frame
+            last_needed_key = _BEFORE_ALL_BLOCKS  # After Ctrl-C, this stops the threads at their next frame.
     return receipts

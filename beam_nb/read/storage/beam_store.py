@@ -1,4 +1,4 @@
-"""Any other file system that Beam knows, such as hdfs:// and azfs://."""
+"""The store for any other file system that Beam knows, such as hdfs:// and azfs://."""
 
 import contextlib
 import io
@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from beam_nb.beam_internals import list_objects
-from beam_nb.read.storage.store import Entry, RemoteFile, Store, no_such_file
+from beam_nb.read.storage.store import REMOTE_BUFFER_BYTES, Entry, RemoteFile, Store, no_such_file
 
 
 class _Unbuffered(io.RawIOBase):
-    """Beam's readers fetch 16 MB after every seek, which would make a sample cost gigabytes."""
+    """A Beam file without its buffer, which fetches 16 MB after every seek and would make a preview cost gigabytes."""
 
     def __init__(self, file: Any) -> None:
-        self._opened, self._file = file, getattr(file, "raw", file)
+        self._buffered = file
+        self._file = getattr(file, "raw", file)
 
     def readable(self) -> bool:
         return True
@@ -35,27 +36,28 @@ class _Unbuffered(io.RawIOBase):
         return self._file.read()
 
     def close(self) -> None:
-        self._opened.close()
+        self._buffered.close()
         super().close()
 
 
-def _entry(metadata: Any) -> Entry:
+def _to_entry(metadata: Any) -> Entry:
     return Entry(metadata.path, metadata.size_in_bytes, round(metadata.last_updated_in_seconds * 1e6) * 1000)
 
 
 class BeamStore(Store):
+    """Adapts a Beam FileSystem to the Store interface."""
+
     def __init__(self, file_system: Any) -> None:
         self._file_system = file_system
 
     def status(self, path: str) -> Entry | None:
-        return _entry(self._file_system.metadata(path)) if self._file_system.exists(path) else None
+        return _to_entry(self._file_system.metadata(path)) if self._file_system.exists(path) else None
 
     def entries(self, prefix: str) -> Iterator[Entry]:
-        """A file system that has real folders can list only a whole one."""
-        listed = prefix[: prefix.rfind("/") + 1] if self._file_system.has_dirs() else prefix
-        return (
-            entry for entry in map(_entry, list_objects(self._file_system, listed)) if entry.path.startswith(prefix)
-        )
+        # A file system that has real folders can only list a whole folder.
+        search_prefix = prefix[: prefix.rfind("/") + 1] if self._file_system.has_dirs() else prefix
+        entries = map(_to_entry, list_objects(self._file_system, search_prefix))
+        return (entry for entry in entries if entry.path.startswith(prefix))
 
     def version(self, path: str) -> str:
         metadata = self._file_system.metadata(path)
@@ -64,7 +66,8 @@ class BeamStore(Store):
     def open(self, path: str) -> BinaryIO:
         if not self._file_system.exists(path):
             raise no_such_file(path)
-        return RemoteFile(_Unbuffered(self._file_system.open(path, compression_type="uncompressed")), 1 << 17)
+        file = self._file_system.open(path, compression_type="uncompressed")
+        return RemoteFile(_Unbuffered(file), REMOTE_BUFFER_BYTES)
 
     @contextlib.contextmanager
     def replacing(self, path: str, durable: bool = True) -> Iterator[BinaryIO]:

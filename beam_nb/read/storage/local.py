@@ -1,4 +1,4 @@
-"""The local disk."""
+"""The store for the local disk. A file is written as a hidden draft, which is then renamed into place."""
 
 import contextlib
 import contextvars
@@ -12,13 +12,14 @@ from typing import BinaryIO
 from beam_nb.errors import InputError, printable
 from beam_nb.read.storage.store import Change, Entry, Store
 
-_DRAFT = ".beam-nb-*.tmp"
+_DRAFT_PATTERN = ".beam-nb-*.tmp"
+# The permission bits that a written file may have.
 _allowed_mode = contextvars.ContextVar("allowed_mode", default=0o7777)
 
 
 @contextlib.contextmanager
 def as_private_as(sources: Iterable[str]) -> Iterator[None]:
-    """Meanwhile, give group and others no right to a written file that they lack on one of the sources."""
+    """Within the block, give a written file no group or other permission that one of the source files lacks."""
     mode = 0o7777
     for source in filter(os.path.isfile, sources):
         mode &= os.stat(source).st_mode | 0o700
@@ -30,9 +31,9 @@ def as_private_as(sources: Iterable[str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def for_its_owner(is_wanted: bool = True) -> Iterator[None]:
-    """Meanwhile, give group and others no right to a written file."""
-    token = _allowed_mode.set(_allowed_mode.get() & (0o700 if is_wanted else 0o7777))
+def for_its_owner(enabled: bool = True) -> Iterator[None]:
+    """Within the block, give a written file no group or other permissions."""
+    token = _allowed_mode.set(_allowed_mode.get() & (0o700 if enabled else 0o7777))
     try:
         yield
     finally:
@@ -40,8 +41,8 @@ def for_its_owner(is_wanted: bool = True) -> Iterator[None]:
 
 
 def _remove_abandoned_drafts(folder: str) -> None:
-    """Remove what killed processes were writing. A live one locks its draft before it writes to it."""
-    for name in glob.iglob(_DRAFT, root_dir=folder):
+    """Remove the drafts of killed processes. A live process locks its draft before it writes the first byte."""
+    for name in glob.iglob(_DRAFT_PATTERN, root_dir=folder):
         with contextlib.suppress(OSError), open(os.path.join(folder, name), "rb") as draft:
             if os.fstat(draft.fileno()).st_size:
                 fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -49,6 +50,8 @@ def _remove_abandoned_drafts(folder: str) -> None:
 
 
 class LocalDisk(Store):
+    """Changes a file in place under an exclusive `flock`."""
+
     can_lock = True
 
     def status(self, path: str) -> Entry | None:
@@ -73,22 +76,22 @@ class LocalDisk(Store):
 
     @contextlib.contextmanager
     def replacing(self, path: str, durable: bool = True) -> Iterator[BinaryIO]:
-        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null
+        if os.path.exists(path) and not os.path.isfile(path):  # A device such as /dev/null cannot be replaced.
             with open(path, "wb") as file:
                 yield file
             return
         path = os.path.realpath(path)
-        draft = os.path.join(os.path.dirname(path), _DRAFT.replace("*", uuid.uuid4().hex))
+        draft = os.path.join(os.path.dirname(path), _DRAFT_PATTERN.replace("*", uuid.uuid4().hex))
         os.makedirs(os.path.dirname(path), exist_ok=True)
         if durable:
             _remove_abandoned_drafts(os.path.dirname(path))
-        existing = os.stat(path).st_mode if os.path.exists(path) else None
-        mode = _allowed_mode.get() & (0o666 if existing is None else existing)
+        existing_mode = os.stat(path).st_mode if os.path.exists(path) else None
+        mode = _allowed_mode.get() & (0o666 if existing_mode is None else existing_mode)
         try:
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                if existing is not None:
-                    os.chmod(draft, mode)  # whatever the umask
-                with contextlib.suppress(OSError):  # where there are no locks, no draft is taken for abandoned
+                if existing_mode is not None:
+                    os.chmod(draft, mode)  # This keeps the old permissions, whatever the umask.
+                with contextlib.suppress(OSError):  # On a file system without locks, no draft is removed as abandoned.
                     fcntl.flock(file, fcntl.LOCK_EX)
                 yield file
                 if not file.closed:
@@ -119,8 +122,9 @@ class LocalDisk(Store):
             with self.open(path) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 if not os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
-                    continue  # whoever held the lock has replaced the file
-                if (data := change(file)) is not None:
-                    with self.replacing(path) as new:
-                        new.write(data)
+                    continue  # The previous holder of the lock has replaced the file.
+                data = change(file)
+                if data is not None:
+                    with self.replacing(path) as replacement:
+                        replacement.write(data)
                 return

@@ -11,21 +11,27 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from beam_nb.errors import RunError, printable
-from beam_nb.read.storage.store import Change, RemoteFile, Store, no_such_file
+from beam_nb.read.storage.store import REMOTE_BUFFER_BYTES, Change, RemoteFile, Store, no_such_file
 
 COPIES_AT_ONCE = 8
-_TRIES_TO_CHANGE = 20
+_MAX_CHANGE_ATTEMPTS = 20  # A change starts over each time that another writer gets in first.
 
 
 def bucket_and_name(path: str) -> tuple[str, str]:
-    return path.partition("://")[2].partition("/")[::2]
+    bucket, _, name = path.partition("://")[2].partition("/")
+    return bucket, name
 
 
-class _Ranges(io.RawIOBase):
-    """Fetches just the bytes that are read. Beam's readers fetch 16 MB after each seek, so a sample costs gigabytes."""
+class _RangeReader(io.RawIOBase):
+    """Fetches only the bytes that are read.
+
+    Beam's readers fetch 16 MB after every seek, which would make a preview cost gigabytes.
+    """
 
     def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
-        self._fetch, self._size, self._offset = fetch, size, 0
+        self._fetch = fetch
+        self._size = size
+        self._offset = 0
 
     def readable(self) -> bool:
         return True
@@ -34,25 +40,28 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._offset = offset + (0, self._offset, self._size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._offset, os.SEEK_END: self._size}
+        self._offset = origins[whence] + offset
         return self._offset
 
-    def _next(self, count: int) -> bytes:
+    def _read_next(self, count: int) -> bytes:
         end = min(self._offset + count, self._size)
         data = self._fetch(self._offset, end) if end > self._offset else b""
         self._offset += len(data)
         return data
 
     def readinto(self, buffer: Any) -> int:
-        data = self._next(len(buffer))
+        data = self._read_next(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 
     def readall(self) -> bytes:
-        return self._next(self._size)
+        return self._read_next(self._size)
 
 
 class ObjectStore(Store):
+    """A store of objects. It changes one in place by retrying a conditional write, rather than under a lock."""
+
     can_lock = True
 
     @abstractmethod
@@ -61,23 +70,24 @@ class ObjectStore(Store):
 
     @abstractmethod
     def read_range(self, path: str, start: int, end: int) -> bytes:
-        """Read from `start` up to `end`, and again if the connection drops on the way."""
+        """Read the bytes from `start` up to `end`, retrying if the connection drops."""
 
     @abstractmethod
     def upload(self, file: BinaryIO, path: str) -> None: ...
 
     @abstractmethod
     def generation(self, path: str) -> str:
-        """Return what `replace` must be given to write over the object as it is now."""
+        """Return the tag of the object's current content, which `replace` needs."""
 
     @abstractmethod
     def replace(self, path: str, generation: str, data: bytes) -> bool:
-        """Write an object if it still has this generation, and tell whether it had."""
+        """Overwrite an object if it still has this generation, and tell whether it was overwritten."""
 
     def open(self, path: str) -> BinaryIO:
-        if not (entry := self.status(path)):
+        entry = self.status(path)
+        if not entry:
             raise no_such_file(path)
-        return RemoteFile(_Ranges(partial(self.read_range, path), entry.size), 1 << 17)
+        return RemoteFile(_RangeReader(partial(self.read_range, path), entry.size), REMOTE_BUFFER_BYTES)
 
     @contextlib.contextmanager
     def replacing(self, path: str, durable: bool = True) -> Iterator[BinaryIO]:
@@ -92,7 +102,7 @@ class ObjectStore(Store):
         self.delete(sources)
 
     def change(self, path: str, change: Change) -> None:
-        for _ in range(_TRIES_TO_CHANGE):
+        for _ in range(_MAX_CHANGE_ATTEMPTS):
             generation = self.generation(path)
             data = change(io.BytesIO(self.read(path)))
             if data is None or self.replace(path, generation, data):

@@ -1,4 +1,4 @@
-"""What every kind of storage can do."""
+"""The interface that every kind of storage implements."""
 
 import io
 from abc import ABC, abstractmethod
@@ -8,22 +8,26 @@ from typing import BinaryIO, NamedTuple
 
 from beam_nb.errors import InputError, printable
 
-# Given a file as it is now, returns its new content, or None to leave it.
+# A function that is given a file as it is now, and returns its new content, or None to leave the file unchanged.
 Change = Callable[[BinaryIO], bytes | None]
+
+REMOTE_BUFFER_BYTES = 1 << 17  # A small read of a remote file fetches this much.
 
 
 class Entry(NamedTuple):
+    """One file in a store."""
+
     path: str
     size: int
     modified: int  # in nanoseconds since 1970
 
 
 class AccessDenied(InputError):
-    """The store refuses the credentials, or they do not reach this path."""
+    """The store refuses the credentials, or they give no access to this path."""
 
 
 class RemoteFile(io.BufferedReader):
-    """A file where each read is a request, so that few and large ones are best."""
+    """A file for which each read is a request, so that a few large reads are best."""
 
 
 def no_such_file(path: str) -> InputError:
@@ -31,9 +35,9 @@ def no_such_file(path: str) -> InputError:
 
 
 class Store(ABC):
-    """Bad paths and credentials raise InputError. A fault of the network or the server raises RunError."""
+    """A kind of storage. Bad paths and credentials raise InputError, and network or server faults raise RunError."""
 
-    can_lock = False  # whether `change` works
+    can_lock = False  # The store supports `change`.
 
     @abstractmethod
     def status(self, path: str) -> Entry | None:
@@ -41,15 +45,15 @@ class Store(ABC):
 
     @abstractmethod
     def entries(self, prefix: str) -> Iterator[Entry]:
-        """Yield each file whose path starts so, in the order of the paths."""
+        """Yield each file whose path starts with `prefix`, sorted by path."""
 
     @abstractmethod
     def version(self, path: str) -> str:
-        """Describe when a file was last written, so exactly that new content under the same name differs."""
+        """Describe when a file was last written, precisely enough to differ for new content under the same name."""
 
     @abstractmethod
     def open(self, path: str) -> BinaryIO:
-        """Open the file's own bytes, seekable and never decompressed."""
+        """Open a file for reading. It is seekable, and never decompressed."""
 
     def read(self, path: str) -> bytes:
         with self.open(path) as file:
@@ -57,22 +61,25 @@ class Store(ABC):
 
     @abstractmethod
     def replacing(self, path: str, durable: bool = True) -> AbstractContextManager[BinaryIO]:
-        """Give a file that takes the place of `path` when the block ends well, and otherwise leaves no trace."""
+        """Provide a file that replaces `path` if the `with` block succeeds, and otherwise leaves no trace.
+
+        On a disk, a `durable` file is synced before it replaces the old one.
+        """
 
     @abstractmethod
     def delete(self, paths: Sequence[str]) -> None:
-        """Delete files of one folder."""
+        """Delete files that all lie in one folder."""
 
     @abstractmethod
     def rename(self, sources: Sequence[str], destinations: Sequence[str]) -> None:
-        """Give files other names in their folder."""
+        """Rename files within their folder."""
 
     def copy_within(self, source: str, destination: str) -> bool:
         """Copy a file without its bytes passing through this machine, or return False if the store cannot."""
         return False
 
     def names_in(self, folder: str) -> Iterator[str]:
-        """Yield what is in a folder, hidden or not. A store without folders gives the paths below it."""
+        """Yield the names in a folder, including hidden ones. A store without real folders yields relative paths."""
         prefix = f"{folder.rstrip('/')}/"
         return (entry.path[len(prefix) :] for entry in self.entries(prefix) if entry.path != prefix)
 
@@ -83,7 +90,7 @@ class Store(ABC):
             )
 
     def change(self, path: str, change: Change) -> None:
-        """Change a file in place, so that two changes at once never lose one of them."""
+        """Change a file in place, in such a way that concurrent changes never overwrite each other."""
         self.check_can_lock(path)
 
     def delta_options(self) -> dict[str, str] | None:

@@ -14,7 +14,7 @@ from beam_nb.read.files.formats.parquet import Parquet
 from beam_nb.read.files.formats.plain import Documents, Lines
 from beam_nb.read.files.layout import Layout
 
-# They are asked in this order whether they recognise a file. Text that none recognises is csv.
+# The formats are asked in this order whether they recognise a file. Text that none of them recognises is csv.
 FORMATS: dict[str, type[Format]] = {
     "csv": Delimited,
     "arff": Arff,
@@ -33,19 +33,19 @@ FORMATS: dict[str, type[Format]] = {
 
 
 def check_format(name: str | None) -> None:
-    """Refuse a format that a user cannot ask for. Documents are asked for by the target @folder."""
-    choices = [choice for choice, kind in FORMATS.items() if kind is not Documents]
+    """Refuse a --format that users cannot ask for. They ask for the format `documents` by the target @folder."""
+    choices = [choice for choice, format_class in FORMATS.items() if format_class is not Documents]
     if name is not None and name not in choices:
         raise InputError(f"--format: {quoted(name)} is not one of {', '.join(choices)}.")
 
 
 def format_of(layout: Layout) -> type[Format]:
-    """Return the format that a layout is in."""
+    """Return the class of a layout's format."""
     return FORMATS[str(layout.dialect.format)]
 
 
 def text_format(layout: Layout) -> TextFormat:
-    """Make the reader of a layout that is known to be one of text."""
-    kind = format_of(layout)
-    assert issubclass(kind, TextFormat)
-    return kind(layout)
+    """Create the reader for a layout whose format is known to be a text format."""
+    format_class = format_of(layout)
+    assert issubclass(format_class, TextFormat)
+    return format_class(layout)

@@ -1,4 +1,4 @@
-"""What a format implements: how its files are recognised, and how their rows become frames."""
+"""The base classes of formats, which say how files are recognised and how their rows become frames."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
@@ -14,18 +14,18 @@ from beam_nb.read.frames.frame import Frame, Source
 
 
 class Format:
-    """The class recognises files, and an instance reads those of one layout."""
+    """A file format. The class recognises files, and an instance reads the files of one layout."""
 
-    unit = "line"  # what a message counts to say where a row is
-    keyed = False  # whether each row names its own columns, so that they may come and go
-    first_line: bytes | None = None  # a pattern; small files that start so are joined and read as one
+    unit = "line"  # The word by which a message locates a row: "line 3" or "row 3".
+    keyed = False  # Each row names its own columns, so columns may come and go within a file.
+    first_line: bytes | None = None  # Small files whose start matches this pattern are joined and read as one.
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
 
 
 class BinaryFormat(Format, ABC):
-    """Reads a file's bytes by itself. An instance is for one file and one thread."""
+    """A format that reads a file's bytes by itself. An instance serves one file in one thread."""
 
     unit = "row"
 
@@ -37,39 +37,42 @@ class BinaryFormat(Format, ABC):
     @classmethod
     @abstractmethod
     def sample(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FileSample:
-        """Return the file's layout, and rows from about `budget` bytes of it."""
+        """Return the file's layout, and a preview of the rows in about `budget` bytes of it."""
 
     @abstractmethod
     def frames(
-        self, opened: BinaryIO, start: int, end: int, wanted: Collection[str] | None, most: int
+        self, opened: BinaryIO, start: int, end: int, column_keys: Collection[str] | None, max_rows: int
     ) -> Iterator[Frame]:
-        """Yield the rows that belong to a range of bytes, up to `most` a frame. Only `wanted` columns are needed."""
+        """Yield the rows that belong to a byte range, in frames of up to `max_rows`.
+
+        Only the columns whose `name_key` is in `column_keys` are needed. None stands for all columns.
+        """
 
     def identifying_ranges(
-        self, opened: BinaryIO, start: int, end: int, columns: Collection[str]
+        self, opened: BinaryIO, start: int, end: int, column_keys: Collection[str]
     ) -> list[tuple[int, int]]:
-        """Return the bytes that the digest takes for a range's rows, of which only these `columns` count."""
+        """Return the byte ranges that the file's digest covers for the rows of a range, if only these columns count."""
         return [(start, end)]
 
 
 class TextFormat(Format, ABC):
-    """Reads lines, which reach it decompressed, as UTF-8 and in blocks."""
+    """A format of lines. They reach it decompressed, as UTF-8, and split into rows by its own splitter."""
 
-    quoting = False  # whether a row can hold line breaks
+    quoting = False  # A row can hold line breaks inside quotes.
 
     @classmethod
     def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
-        """Tell whether a sample is in this format. `head` holds its first lines that are not blank."""
+        """Tell whether the preview `text` is in this format. `head` holds its first lines that are not blank."""
         return False
 
     @classmethod
     @abstractmethod
     def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
-        """Return `layout` with the columns' names, and whatever else the sample shows."""
+        """Return `layout` with the columns' names, and whatever else the preview `text` shows."""
 
-    def splitter(self, most: int) -> Splitter:
-        """Make what cuts the text into up to `most` rows at a time. By default each line is one cell."""
-        return Splitter(1, "", most=most)
+    def splitter(self, max_rows: int) -> Splitter:
+        """Create the splitter, which gives up to `max_rows` rows at a time. By default each line is one cell."""
+        return Splitter(1, "", max_rows=max_rows)
 
     @abstractmethod
     def frame(self, rows: SplitRows) -> Frame:
@@ -81,7 +84,7 @@ class TextFormat(Format, ABC):
             OPEN_QUOTE: "a quote opens here and is never closed.",
             UNDECODABLE: f"the row is not {self.layout.dialect.encoding} text. Name its encoding with --encoding.",
         }
-        faults = {row: reasons[rows.fields[row]] for row in np.flatnonzero(rows.fields < 0).tolist()}
+        faults = {row: reasons[rows.n_fields[row]] for row in np.flatnonzero(rows.n_fields < 0).tolist()}
         layout = self.layout
         decimal = layout.dialect.decimal or "."
         return Frame((layout.names,), [source], rows.lines, faults, decimal, rows.text, thousands=layout.thousands)

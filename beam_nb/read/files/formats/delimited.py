@@ -1,4 +1,4 @@
-"""Delimited text: CSV, TSV and their kin."""
+"""Delimited text: CSV, TSV and the like. The `tables` package detects its layout."""
 
 from dataclasses import replace
 
@@ -9,14 +9,16 @@ from beam_nb.read.files._split import Splitter
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats.base import TextFormat
 from beam_nb.read.files.formats.tables.layout import table_layout
-from beam_nb.read.files.formats.tables.non_data import HeaderMatcher, closes_with_totals, row_counts
-from beam_nb.read.files.formats.tables.stray_quotes import swallowed_lines
+from beam_nb.read.files.formats.tables.non_data import HeaderMatcher, ends_with_totals, find_client_footers
+from beam_nb.read.files.formats.tables.stray_quotes import find_swallowed_rows
 from beam_nb.read.files.layout import Layout
 from beam_nb.read.files.rows import SplitRows
 from beam_nb.read.frames.frame import Frame, TextColumns
 
 
 class Delimited(TextFormat):
+    """Rows of cells between separators, with optional quotes, header and footer."""
+
     quoting = True
 
     @classmethod
@@ -26,42 +28,52 @@ class Delimited(TextFormat):
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self._separator = layout.dialect.separator or ""
-        self._headers = [HeaderMatcher(cells, self._separator) for cells in layout.headers]
+        self._header_matchers = [HeaderMatcher(cells, self._separator) for cells in layout.headers]
 
-    def splitter(self, most: int) -> Splitter:
-        return Splitter(len(self.layout.names), self._separator, '"', most=most, empty_rows=self.layout.empty_rows)
+    def splitter(self, max_rows: int) -> Splitter:
+        return Splitter(
+            len(self.layout.names), self._separator, '"', max_rows=max_rows, empty_rows=self.layout.empty_rows
+        )
 
     def frame(self, rows: SplitRows) -> Frame:
-        frame, width = self.frame_with(rows, TextColumns(rows.cells)), len(self.layout.names)
-        for row, lines in swallowed_lines(rows, self._separator):
-            frame.faults[row] = (
-                f"a quote opens here and runs over {lines:,} lines that read as rows of the table. "
-                "Remove the stray quote, or set those lines aside with --rejects."
-            )
-        for row in np.flatnonzero((rows.fields < width - self.layout.optional) | (rows.fields > width)).tolist():
-            reason = f"the row has {counted(rows.fields[row], 'field')} where the others have {width:,}"
-            frame.faults.setdefault(row, f"{reason}: {quoted(rows.text(row), 40)}.")
+        frame = self.frame_with(rows, TextColumns(rows.cells))
+        self._mark_stray_quotes(rows, frame)
+        self._mark_wrong_widths(rows, frame)
         self._mark_headers(rows, frame)
         self._mark_footers(rows, frame)
         return frame
 
+    def _mark_stray_quotes(self, rows: SplitRows, frame: Frame) -> None:
+        for row, n_lines in find_swallowed_rows(rows, self._separator):
+            frame.faults[row] = (
+                f"a quote opens here and runs over {n_lines:,} lines that read as rows of the table. "
+                "Remove the stray quote, or set those lines aside with --rejects."
+            )
+
+    def _mark_wrong_widths(self, rows: SplitRows, frame: Frame) -> None:
+        width = len(self.layout.names)
+        is_wrong = (rows.n_fields < width - self.layout.optional) | (rows.n_fields > width)
+        for row in np.flatnonzero(is_wrong).tolist():
+            reason = f"the row has {counted(rows.n_fields[row], 'field')} where the others have {width:,}"
+            frame.faults.setdefault(row, f"{reason}: {quoted(rows.text(row), 40)}.")
+
     def _mark_headers(self, rows: SplitRows, frame: Frame) -> None:
-        for header in self._headers:
-            for row, in_order in header.matches(rows):
+        for matcher in self._header_matchers:
+            for row, in_order in matcher.find_repeats(rows):
                 if in_order:
                     frame.set_aside(row, "headers")
                 else:
                     frame.faults[row] = "the header comes again in another order. Give the two tables as two files."
 
     def _mark_footers(self, rows: SplitRows, frame: Frame) -> None:
-        footers = row_counts(rows, bool(self.layout.dialect.header))
-        if rows.last and closes_with_totals(rows, frame.decimal):
+        footers = find_client_footers(rows, bool(self.layout.dialect.header))
+        if rows.last and ends_with_totals(rows, frame.decimal):
             footers.append(frame.rows - 1)
         for footer in footers:
             frame.set_aside(footer, "totals")
             above = footer - 1
             while self.layout.empty_rows and above >= 0 and rows.cells.width > 1 and not any(rows.texts(above)):
-                frame.set_aside(above, "totals")  # it sets the footer off, and is outside the table
+                frame.set_aside(above, "totals")  # Empty rows before a footer are outside the table.
                 above -= 1
 
 
@@ -75,7 +87,7 @@ class Mllib(Delimited):
 
 
 class Workbook(Delimited):
-    """Reads a sheet of an Excel workbook, which its container has written as CSV."""
+    """Reads a sheet of an Excel workbook, which `containers.py` has converted to CSV."""
 
     unit = "row"
 

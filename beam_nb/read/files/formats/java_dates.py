@@ -1,4 +1,4 @@
-"""Dates that are written by a pattern of Java's SimpleDateFormat, as an ARFF attribute may declare."""
+"""Reads dates that follow a pattern of Java's SimpleDateFormat, which an ARFF attribute may declare."""
 
 import contextlib
 import re
@@ -9,38 +9,59 @@ from typing import Any
 from beam_nb.read.frames._cells import Cells
 from beam_nb.read.frames.frame import TextColumns
 
-_PIECE = re.compile(r"'([^']*)'|([A-Za-z])\2*|[^A-Za-z']+")
-_BY_LENGTH = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A"}
-_BY_LETTER = {"y": "%Y", "M": "%m", "d": "%d", "D": "%j", "H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f"}
-_BY_LETTER |= {"a": "%p", "E": "%a", "Z": "%z", "X": "%z"}
+_PIECE = re.compile(r"'(?P<quoted>[^']*)'|(?P<letter>[A-Za-z])(?P=letter)*|[^A-Za-z']+")
+# A field is a run of one letter. For these runs the length matters, and for the others only the letter does.
+_DIRECTIVE_BY_RUN = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A"}
+_DIRECTIVE_BY_LETTER = {
+    "y": "%Y",
+    "M": "%m",
+    "d": "%d",
+    "D": "%j",
+    "H": "%H",
+    "h": "%I",
+    "m": "%M",
+    "s": "%S",
+    "S": "%f",
+    "a": "%p",
+    "E": "%a",
+    "Z": "%z",
+    "X": "%z",
+}
 
 
 def strptime_format(pattern: str) -> str | None:
-    """Translate a pattern. Return None if it has no day, or a field that strptime lacks."""
+    """Translate a Java pattern. Return None if it lacks the day or the year, or has a field that strptime lacks."""
     pieces = []
     for match in _PIECE.finditer(pattern):
-        if not match[2]:
-            pieces.append((match[0] if match[1] is None else match[1] or "'").replace("%", "%%"))
-        elif field := _BY_LENGTH.get(match[0], _BY_LETTER.get(match[2])):
-            pieces.append(field)
+        if match["letter"]:
+            directive = _DIRECTIVE_BY_RUN.get(match[0], _DIRECTIVE_BY_LETTER.get(match["letter"]))
+            if not directive:
+                return None
+            pieces.append(directive)
+        elif match["quoted"] is not None:
+            pieces.append(match["quoted"].replace("%", "%%") or "'")  # Two quotes in a row stand for one.
         else:
-            return None
-    return "".join(pieces) if {"%d", "%j"}.intersection(pieces) and {"%y", "%Y"}.intersection(pieces) else None
+            pieces.append(match[0].replace("%", "%%"))
+    has_day = "%d" in pieces or "%j" in pieces
+    has_year = "%y" in pieces or "%Y" in pieces
+    return "".join(pieces) if has_day and has_year else None
 
 
 @cache
-def _iso_format(form: str) -> str:
-    return "%Y-%m-%d %H:%M:%S.%f%z" if re.search("%[HI]", form) else "%Y-%m-%d"
+def _iso_format(date_format: str) -> str:
+    """Return the ISO format that has a time of day only if `date_format` has one."""
+    return "%Y-%m-%d %H:%M:%S.%f%z" if re.search("%[HI]", date_format) else "%Y-%m-%d"
 
 
-def _as_iso(cell: bytes, form: str) -> bytes:
-    with contextlib.suppress(ValueError, re.error):  # a gap, or a fault that the reader of dates will name
-        return datetime.strptime(cell.decode().strip(), form).strftime(_iso_format(form)).encode()
+def _to_iso(cell: bytes, date_format: str) -> bytes:
+    """Rewrite a date in ISO format. A missing value, or a bad one that the date parser will report, is kept."""
+    with contextlib.suppress(ValueError, re.error):
+        return datetime.strptime(cell.decode().strip(), date_format).strftime(_iso_format(date_format)).encode()
     return cell
 
 
 class PatternedColumns(TextColumns):
-    """Gives the columns that have a format, by their places, as ISO dates."""
+    """Text columns whose dates are converted to ISO format. `formats` has a strptime format by column index."""
 
     def __init__(self, grid: Cells, formats: dict[int, str]) -> None:
         super().__init__(grid)
@@ -50,8 +71,8 @@ class PatternedColumns(TextColumns):
         if index not in self._formats:
             return super().cells(index)
         cells = [self.grid.get(row, index) for row in range(self.rows)]
-        iso = {cell: _as_iso(cell, self._formats[index]) for cell in set(cells)}
-        return Cells.of([iso[cell] for cell in cells]), 0
+        iso_by_cell = {cell: _to_iso(cell, self._formats[index]) for cell in set(cells)}
+        return Cells.of([iso_by_cell[cell] for cell in cells]), 0
 
     def text(self, row: int, index: int) -> str:
         return TextColumns(self.grid).text(row, index)

@@ -1,13 +1,11 @@
-"""JSON Lines: an object a line."""
+"""JSON Lines: one object a line. `json_keys` decides which keys are columns."""
 
 import json
 import re
 import shlex
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,27 +16,114 @@ from beam_nb.read.files._split import Splitter
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats._json import REASONS, Flattener
 from beam_nb.read.files.formats.base import TextFormat
+from beam_nb.read.files.formats.json_keys import (
+    PreviewKeys,
+    absent_unused_columns,
+    columns_read_as_missing,
+    present_columns,
+)
+from beam_nb.read.files.formats.json_keys import is_under as is_under
 from beam_nb.read.files.layout import Layout
 from beam_nb.read.files.rows import SplitRows, count_lines, split_text
 from beam_nb.read.frames._cells import Cells
 from beam_nb.read.frames.frame import Frame, TextColumns
-from beam_nb.schema import NameKeys, name_key
+from beam_nb.schema import NameKeys
 
-_MOST_TWINS = 1000
-_MOST_KEYS = 1 << 18  # remembered at once, where keys are data and never end
-
-
-def _leaves(fields: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in fields.items():
-        yield from _leaves(value, f"{above}{key}.") if isinstance(value, dict) else [(above + key, value)]
+_MAX_CACHED_KEYS = 1 << 18  # This bounds memory where the keys are data, so that new ones never stop coming.
+_RECOGNITION_BYTES = 500
+_OBJECT_LINE = re.compile(rb'\s*\{\s*("(\\.|[^"\\])*"\s*:|\}|$)')
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"(\\.|[^"\\])*"\s*:')
+_DOCUMENT_START = re.compile(rb"\s*(\[|\{\s*[\r\n])")  # an array, or an object that spans several lines
 
 
-def is_under(key: str, parents: Iterable[str]) -> bool:
-    """Tell whether a key is one of `parents`, or is nested in one."""
-    return f"{name_key(key)}.".startswith(tuple(f"{name_key(parent)}." for parent in parents))
+class JsonLines(TextFormat):
+    """Flattens each object into a row of text cells."""
+
+    keyed = True
+    first_line = rb"\{"
+
+    @classmethod
+    def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
+        n_objects = sum(bool(_OBJECT_LINE.match(line[:_RECOGNITION_BYTES])) for line in head)
+        return 2 * n_objects >= len(head) or bool(_JSON_START.match(text[:_RECOGNITION_BYTES]))
+
+    @classmethod
+    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
+        preview = _parse_preview(text, expected)
+        names = present_columns(preview)
+        if len(names) > limits.COLUMNS:
+            raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
+        ignored_keys = list(preview.ignored_by_flag)
+        if expected.schema:
+            names += columns_read_as_missing(preview, expected.schema)
+            ignored_keys += absent_unused_columns(preview, expected.schema)
+        # When the schema comes from this input's preview, a key that the preview missed would silently go untrained.
+        strict = expected.detected and expected.learning
+        return replace(layout, names=tuple(names) or ("",), strict=strict, ignored_keys=tuple(ignored_keys))
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self._normalise = NameKeys(layout.names)
+        self._column_by_name = {self._normalise(name): column for column, name in enumerate(layout.names)}
+        self._clear_key_cache()
+
+    def _clear_key_cache(self) -> None:
+        self._flattener = Flattener()
+        # Both arrays are indexed by the flattener's key ids.
+        self._column_of_key = np.zeros(0, np.int32)  # -1 for a key that has no column
+        self._is_late_key = np.zeros(0, np.uint8)  # The key should have had a column, but the preview missed it.
+
+    def _cache_new_keys(self) -> None:
+        new_keys = self._flattener.keys_since(len(self._column_of_key))
+        if not new_keys:
+            return
+        columns = [self._column_by_name.get(self._normalise(key), -1) for key in new_keys]
+        is_late = [
+            self.layout.strict and column < 0 and not is_under(key, self.layout.ignored_keys)
+            for key, column in zip(new_keys, columns, strict=True)
+        ]
+        self._column_of_key = np.append(self._column_of_key, np.array(columns, np.int32))
+        self._is_late_key = np.append(self._is_late_key, np.array(is_late, np.uint8))
+
+    def frame(self, rows: SplitRows) -> Frame:
+        if len(self._column_of_key) > _MAX_CACHED_KEYS:
+            self._clear_key_cache()
+        outcomes = self._flattener.parse(rows.cells)
+        self._cache_new_keys()
+        cells, repeated_columns = self._flattener.cells(self._column_of_key, len(self.layout.names))
+        frame = self.frame_with(rows, _JsonColumns(cells, rows.cells, self.layout.names, self._normalise))
+        for row in np.flatnonzero(repeated_columns >= 0).tolist():
+            name = quoted(self.layout.names[repeated_columns[row]])
+            frame.faults.setdefault(row, f"the key {name} comes twice, so one value would be lost. Rename one.")
+        for row in np.flatnonzero(outcomes).tolist():
+            frame.faults.setdefault(row, REASONS[outcomes[row]])
+        if self._is_late_key.any():
+            self._mark_late_keys(frame)
+        return frame
+
+    def _mark_late_keys(self, frame: Frame) -> None:
+        late_key_of_row = self._flattener.first_filled(self._is_late_key)
+        rows = np.flatnonzero(late_key_of_row >= 0).tolist()
+        keys = self._flattener.keys_since(0) if rows else []
+        for row in rows:
+            frame.faults.setdefault(row, _late_key_message(keys[late_key_of_row[row]]))
 
 
-def _late_key(key: str) -> str:
+def _parse_preview(text: bytes, expected: Expected) -> PreviewKeys:
+    """Parse a preview's lines. Refuse a whole JSON document, and a preview in which every line is bad."""
+    if _DOCUMENT_START.match(text):
+        raise InputError(
+            "this is one JSON document, not an object a line. `jq -c '.[]'` turns an array into JSON Lines."
+        )
+    rows = split_text(text, Splitter(1, "", max_rows=count_lines(text)))
+    flattener = Flattener()
+    outcomes = flattener.parse(rows.cells)
+    if outcomes.all():
+        raise InputError(f"line {rows.lines[0] + 1}: {REASONS[outcomes[0]]}")
+    return PreviewKeys(flattener, rows.cells.rows, expected)
+
+
+def _late_key_message(key: str) -> str:
     flag = printable(shlex.quote(key))
     return (
         f"the key {quoted(key)} was not in the sample. "
@@ -46,160 +131,62 @@ def _late_key(key: str) -> str:
     )
 
 
-def _empty_parents(keys: list[str], flattener: Flattener) -> set[str]:
-    """Return the keys that are no columns of their own, as `"a": null` is not beside `"a": {"b": 1}`."""
-    parents = {key[: dot.start()] for key in keys for dot in re.finditer(r"\.", key)}
-    empty = np.array([key in parents for key in keys], np.uint8)
-    while empty.any() and (filled := flattener.first_filled(empty)).max() >= 0:
-        empty[filled[filled >= 0]] = 0
-    return {key for key, mark in zip(keys, empty, strict=True) if mark}
-
-
-def _twins(keys: list[str], flattener: Flattener) -> list[str]:
-    """Return the keys that differ only in case and stand in one object. In different objects they are one column."""
-    alike = defaultdict(list)
-    for number, key in enumerate(keys):
-        alike[name_key(key)].append(number)
-    twins = []
-    for numbers in islice((own for own in alike.values() if len(own) > 1), _MOST_TWINS):
-        marks = (np.equal(np.arange(len(keys)), number).view(np.uint8) for number in numbers)
-        if np.max(sum(flattener.first_filled(mark) >= 0 for mark in marks)) > 1:
-            twins += [keys[number] for number in numbers]
-    return twins
-
-
 class _JsonColumns(TextColumns):
-    def __init__(self, grid: Cells, rows: SplitRows, names: tuple[str, ...], key: NameKeys) -> None:
+    """Flattened cells that keep their original lines, for the few uses that need more than a value's text."""
+
+    def __init__(self, grid: Cells, lines: Cells, names: tuple[str, ...], normalise: NameKeys) -> None:
         super().__init__(grid)
-        self._key = key
-        self._lines, self._names = rows.cells, names
+        self._lines = lines
+        self._names = names
+        self._normalise = normalise
 
     @cached_property
     def _records(self) -> list[dict[str, Any]]:
+        """Each line as a flat dictionary whose values have their JSON types."""
         records: list[dict[str, Any]] = []
         for row in range(self.rows):
             try:
-                leaves = _leaves(json.loads(self._lines.get(row, 0), strict=False))
-                records.append({self._key(name): value for name, value in leaves})
-            except (ValueError, AttributeError, RecursionError):  # a bad row, which is not written
+                leaves = _flatten(json.loads(self._lines.get(row, 0), strict=False))
+                records.append({self._normalise(name): value for name, value in leaves})
+            except (ValueError, AttributeError, RecursionError):  # This is a bad row, which will not be written.
                 records.append({})
         return records
 
     def empty_lists(self, index: int) -> np.ndarray:
+        """Search the lines for `"key": []`, because an empty list and a missing value flatten to the same cell."""
         name = self._names[index]
-        keys = {
-            json.dumps(own, ensure_ascii=escaped)
-            for own in (name, name.rpartition(".")[2])
+        spellings = {
+            json.dumps(key, ensure_ascii=escaped)
+            for key in (name, name.rpartition(".")[2])
             for escaped in (False, True)
         }
-        pattern = rf"(?i)(?:{'|'.join(map(re.escape, keys))})\s*:\s*\[\s*\]".encode(errors="replace")
-        offsets, lines = self._lines.column(0)
-        marks = np.zeros(self.rows, bool)
-        marks[offsets.searchsorted([found.start() for found in re.finditer(pattern, lines.data)], "right") - 1] = True
-        return marks
+        pattern = rf"(?i)(?:{'|'.join(map(re.escape, spellings))})\s*:\s*\[\s*\]".encode(errors="replace")
+        offsets, text = self._lines.column(0)
+        match_starts = [match.start() for match in re.finditer(pattern, text.data)]
+        is_empty_list = np.zeros(self.rows, bool)
+        is_empty_list[offsets.searchsorted(match_starts, "right") - 1] = True
+        return is_empty_list
 
     def as_given(self, index: int) -> Any:
         import pyarrow as pa
 
-        key = self._key(self._names[index])
+        key = self._normalise(self._names[index])
         values = [record.get(key) for record in self._records]
         try:
             return pa.array(values)
-        except (pa.ArrowException, OverflowError, UnicodeError):  # values of several types
-            return pa.array(
-                [
-                    v if v is None else v.encode(errors="replace") if isinstance(v, str) else json.dumps(v)
-                    for v in values
-                ],
-                "str",
-            )
+        except (pa.ArrowException, OverflowError, UnicodeError):  # No one Arrow type holds all the values.
+            return pa.array([_as_text(value) for value in values], "str")
 
 
-class JsonLines(TextFormat):
-    keyed = True
-    first_line = rb"\{"
+def _flatten(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
-    @classmethod
-    def recognises(cls, text: bytes, head: list[bytes], expected: Expected) -> bool:
-        objects = sum(bool(re.match(rb'\s*\{\s*("(\\.|[^"\\])*"\s*:|\}|$)', line[:500])) for line in head)
-        return 2 * objects >= len(head) or bool(re.match(rb'\s*(\[\s*)?\{\s*"(\\.|[^"\\])*"\s*:', text[:500]))
 
-    @classmethod
-    def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
-        if re.match(rb"\s*(\[|\{\s*[\r\n])", text):
-            raise InputError(
-                "this is one JSON document, not an object a line. `jq -c '.[]'` turns an array into JSON Lines."
-            )
-        rows, flattener = split_text(text, Splitter(1, "", most=count_lines(text))), Flattener()
-        outcomes = flattener.parse(rows.cells)
-        if outcomes.all():
-            raise InputError(f"line {rows.lines[0] + 1}: {REASONS[outcomes[0]]}")
-        keys = flattener.keys_since(0)
-        key_of = NameKeys(
-            _twins(keys, flattener), (c.name for c in (expected.schema.columns if expected.schema else ()))
-        )
-        names = {key_of(key): key for key in reversed(keys)}
-        ignored = [name for name, family in expected.options.columns if family == "ignore"]
-        unread = _empty_parents(keys, flattener)
-        named = {name_key(name) for name in expected.options.names}
-        # An ignored object is one column, however many keys it has, apart from those that flags name.
-        columns = [
-            key if name_key(key) in named else next((name for name in ignored if is_under(key, [name])), key)
-            for key in keys
-            if key not in unread
-        ]
-        present = list({key_of(column): names.get(key_of(column), column) for column in columns}.values())
-        if len(present) > limits.COLUMNS:
-            raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
-        if expected.schema:
-            # A key that the sample lacks is missing cells if training had gaps there too, or if there are few rows.
-            features = expected.schema.feature_inputs
-            few = rows.cells.rows < 20 and any(key_of(c.name) in names for c in features)
-            absent = [column for column in expected.schema.inputs if key_of(column.name) not in names]
-            present += [c.name for c in features if key_of(c.name) not in names and (c.gaps or few) and not c.in_path]
-            ignored += [column.name for column in absent if column.kind in ("ignored", "id")]
-            present += [
-                column.name for column in absent if column.kind == "target" and column.gaps and expected.detected
-            ]
-        strict = expected.detected and expected.learning
-        return replace(layout, names=tuple(present) or ("",), strict=strict, ignored_keys=tuple(ignored))
-
-    def __init__(self, layout: Layout) -> None:
-        super().__init__(layout)
-        self._key = NameKeys(layout.names)
-        self._places = {self._key(name): place for place, name in enumerate(layout.names)}
-        self._forget_keys()
-
-    def _forget_keys(self) -> None:
-        self._flattener = Flattener()
-        self._columns = np.zeros(0, np.int32)  # by key
-        self._late = np.zeros(0, np.uint8)  # marks the keys that should have had a column
-
-    def _place_new_keys(self) -> None:
-        if keys := self._flattener.keys_since(len(self._columns)):
-            places = [self._places.get(self._key(key), -1) for key in keys]
-            late = [
-                self.layout.strict and place < 0 and not is_under(key, self.layout.ignored_keys)
-                for key, place in zip(keys, places, strict=True)
-            ]
-            self._columns = np.append(self._columns, np.array(places, np.int32))
-            self._late = np.append(self._late, np.array(late, np.uint8))
-
-    def frame(self, rows: SplitRows) -> Frame:
-        if len(self._columns) > _MOST_KEYS:
-            self._forget_keys()
-        outcomes = self._flattener.parse(rows.cells)
-        self._place_new_keys()
-        grid, repeats = self._flattener.cells(self._columns, len(self.layout.names))
-        frame = self.frame_with(rows, _JsonColumns(grid, rows, self.layout.names, self._key))
-        for row in np.flatnonzero(repeats >= 0).tolist():
-            name = quoted(self.layout.names[repeats[row]])
-            frame.faults.setdefault(row, f"the key {name} comes twice, so one value would be lost. Rename one.")
-        for row in np.flatnonzero(outcomes).tolist():
-            frame.faults.setdefault(row, REASONS[outcomes[row]])
-        if self._late.any():
-            late = self._flattener.first_filled(self._late)
-            keys = self._flattener.keys_since(0) if (late >= 0).any() else []
-            for row in np.flatnonzero(late >= 0).tolist():
-                frame.faults.setdefault(row, _late_key(keys[late[row]]))
-        return frame
+def _as_text(value: Any) -> bytes | str | None:
+    if value is None:
+        return None
+    return value.encode(errors="replace") if isinstance(value, str) else json.dumps(value)

@@ -1,53 +1,64 @@
-"""Parquet. Each row group belongs to one block."""
+"""Parquet. Its parts are row groups, and each row group belongs to one block."""
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, BinaryIO
 
-from beam_nb.read.files.formats.typed import SAMPLE_ROWS, TypedFile, TypedFormat, native
+from beam_nb.read.files.formats.typed import (
+    MAX_COLUMNS_DECODED_SINGLY,
+    MAX_SHORT_TABLE_ROWS,
+    TypedFile,
+    TypedFormat,
+    as_arrow_file,
+)
 from beam_nb.read.frames.frame import Frame, rows_by_column
 from beam_nb.schema import name_key
 
-_DICTIONARY_ROWS = 200  # in a row group, below which a dictionary gains nothing
-_BATCH_BYTES = 64 << 20  # as stored, before compression
-_MOST_READERS = 512  # of columns that are decoded one at a time
+_MIN_DICTIONARY_ROWS = 200  # In a smaller row group, a dictionary gains nothing.
+_MAX_DICTIONARY_BYTES_PER_VALUE = 6  # A column that takes more has a long dictionary, or has fallen back to plain text.
+_BATCH_BYTES = 64 << 20  # This bounds a batch's size as it is stored, before compression.
 _TRAILER_BYTES = 8  # the footer's length, and PAR1
+_INT96_UNIT = "us"  # Timestamps in nanoseconds would end in the year 2262.
 
 
-def _with_dictionaries(parquet: Any, columns: Collection[str]) -> list[str]:
-    """Name the text columns that are stored as places in a short dictionary, and are best left so.
-
-    A row of them is read first. That reports a damaged description of a chunk, where column() would abort the process.
-    """
-    group, wanted = parquet.metadata.row_group(0), set(columns)
-    texts = {
-        number: column.name
-        for number, column in enumerate(parquet.schema)
-        if column.logical_type.type == "STRING" and column.name == column.path and column.name in wanted
+def _dictionary_columns(parquet: Any, columns: Collection[str]) -> list[str]:
+    """Name the text columns that are stored as indexes into a short dictionary, and are best kept in that form."""
+    row_group = parquet.metadata.row_group(0)
+    requested = set(columns)
+    text_columns = {
+        index: column.name
+        for index, column in enumerate(parquet.schema)
+        if column.logical_type.type == "STRING" and column.name == column.path and column.name in requested
     }
-    if (
-        not texts
-        or group.num_rows < _DICTIONARY_ROWS
-        or not next(parquet.iter_batches(1, [0], [*texts.values()]), None)
-    ):
+    if not text_columns or row_group.num_rows < _MIN_DICTIONARY_ROWS:
         return []
-    chunks = {name: group.column(number) for number, name in texts.items()}
+    if not _read_first_row(parquet, 0, list(text_columns.values())):
+        return []
+    chunks = {name: row_group.column(index) for index, name in text_columns.items()}
     return [
-        n for n, own in chunks.items() if own.has_dictionary_page and own.total_uncompressed_size < 6 * own.num_values
+        name
+        for name, chunk in chunks.items()
+        if chunk.has_dictionary_page
+        and chunk.total_uncompressed_size < _MAX_DICTIONARY_BYTES_PER_VALUE * chunk.num_values
     ]
 
 
-def _batches(parquet: Any, group: int, columns: list[str], rows: int | None) -> Iterator[Any]:
-    """Decode some columns of a row group, so many `rows` at a time; or with None all at once, which is faster."""
-    if rows is None:
-        yield from parquet.read_row_group(group, columns, use_threads=False).to_batches()
+def _read_first_row(parquet: Any, row_group: int, columns: list[str]) -> Any:
+    """Read one row, to get an exception for damaged chunk metadata, on which `column()` would abort the process."""
+    return next(parquet.iter_batches(1, [row_group], columns), None)
+
+
+def _read_batches(parquet: Any, row_group: int, columns: list[str], batch_rows: int | None) -> Iterator[Any]:
+    """Decode some columns of a row group, `batch_rows` at a time. None decodes all at once, which is faster."""
+    if batch_rows is None:
+        yield from parquet.read_row_group(row_group, columns, use_threads=False).to_batches()
     else:
-        yield from parquet.iter_batches(rows, [group], columns, use_threads=False)
+        yield from parquet.iter_batches(batch_rows, [row_group], columns, use_threads=False)
 
 
-def _arrays(readers: list[Any], n_rows: int, is_last: bool) -> Iterator[tuple[str, Any]]:
-    """Decode the next rows of each reader's columns, only when they are asked for."""
+def _next_arrays(readers: list[Any], n_rows: int, is_last: bool) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the next `n_rows` values of each reader's columns, decoding them only on demand."""
     import pyarrow as pa
 
     for reader in readers:
@@ -58,7 +69,7 @@ def _arrays(readers: list[Any], n_rows: int, is_last: bool) -> Iterator[tuple[st
         if sum(map(len, batches)) != n_rows:
             raise OSError("a column has not as many rows as its row group.")
         if is_last:
-            reader.close()  # which frees its pages and its dictionary
+            reader.close()  # This frees the reader's pages and its dictionary.
         batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
         yield from zip(batch.schema.names, batch.columns, strict=True)
 
@@ -66,82 +77,101 @@ def _arrays(readers: list[Any], n_rows: int, is_last: bool) -> Iterator[tuple[st
 class _ParquetFile(TypedFile):
     title = "Parquet"
 
-    def read_description(self, file: BinaryIO) -> None:
+    def read_metadata(self, file: BinaryIO) -> None:
         import pyarrow.parquet as pq
 
         from beam_nb.read.frames.arrow_batches import declared_kinds
 
-        parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
-        self._metadata = metadata = parquet.metadata
-        self.n_rows, self.n_parts, self.kinds = (
-            metadata.num_rows,
-            metadata.num_row_groups,
-            declared_kinds(parquet.schema_arrow),
-        )
-        self._sizes = [max(metadata.row_group(number).num_rows, 0) for number in range(self.n_parts)]
-        self._dictionaries: list[str] | None = None
-        self._read_groups: set[int] = set()
+        parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit=_INT96_UNIT)
+        self._metadata = parquet.metadata
+        self.n_rows = self._metadata.num_rows
+        self.n_parts = self._metadata.num_row_groups
+        self.kinds = declared_kinds(parquet.schema_arrow)
+        self._rows_per_part = [max(self._metadata.row_group(part).num_rows, 0) for part in range(self.n_parts)]
+        self._dictionary_columns: list[str] | None = None  # They are chosen at the first read.
+        self._parts_read: set[int] = set()
 
     def parts_in(self, start: int, end: int) -> list[int]:
-        """Return the groups that would start in a range of the file, were its rows all of one size."""
-        rows = sum(self._sizes)
+        """Return the row groups that would start in a byte range if all rows were of one size."""
+        *first_rows, total_rows = accumulate(self._rows_per_part, initial=0)
         return [
-            number
-            for number, (size, last) in enumerate(zip(self._sizes, accumulate(self._sizes), strict=True))
-            if size and start <= (last - size) * self.size // rows < end
+            part
+            for part, first_row in enumerate(first_rows)
+            if self._rows_per_part[part] and start <= first_row * self.size // total_rows < end
         ]
 
+    # Part of the model format: changing this would change the digests by which stored models know their files.
     def identifying_ranges(
-        self, file: BinaryIO, start: int, end: int, wanted: Collection[str]
+        self, file: BinaryIO, start: int, end: int, column_keys: Collection[str]
     ) -> list[tuple[int, int]]:
-        """Return the chunks of the wanted columns in a range's row groups, and with the first range the footer.
+        """Return the chunks of these columns in a range's row groups, and for the first range also the footer.
 
-        The footer alone will not do, since files of equal sizes and extremes share one.
+        The footer alone is not enough, because files with equal sizes, minima and maxima have the same footer.
         """
         import pyarrow.parquet as pq
 
-        names = [name for name in self.kinds if name_key(name) in wanted]
+        names = [name for name in self.kinds if name_key(name) in column_keys]
         if len(names) == len(self.kinds):
             return [(start, end)]
-        ranges = [] if start else [(self.size - self._metadata.serialized_size - _TRAILER_BYTES, self.size)]
-        with self.damage_reported():
-            parquet = pq.ParquetFile(native(file), metadata=self._metadata, buffer_size=1 << 12, pre_buffer=False)
+        ranges = []
+        if start == 0:
+            ranges.append((self.size - self._metadata.serialized_size - _TRAILER_BYTES, self.size))
+        with self.reporting_damage():
+            parquet = pq.ParquetFile(
+                as_arrow_file(file), metadata=self._metadata, buffer_size=1 << 12, pre_buffer=False
+            )
             prefixes = tuple(f"{name}." for name in names)
-            numbers = [n for n, column in enumerate(parquet.schema) if f"{column.path}.".startswith(prefixes)]
-            for group in self.parts_in(start, end):
-                if group not in self._read_groups:  # column() aborts the process on damage, which reading reports
-                    next(parquet.iter_batches(1, [group], names), None)
-                for chunk in map(self._metadata.row_group(group).column, numbers):
-                    first = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
-                    ranges.append((first, min(first + chunk.total_compressed_size, self.size)))
+            indexes = [index for index, column in enumerate(parquet.schema) if f"{column.path}.".startswith(prefixes)]
+            for part in self.parts_in(start, end):
+                if part not in self._parts_read:
+                    _read_first_row(parquet, part, names)
+                for chunk in map(self._metadata.row_group(part).column, indexes):
+                    chunk_start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
+                    ranges.append((chunk_start, min(chunk_start + chunk.total_compressed_size, self.size)))
         return ranges
 
-    def read(
-        self, file: BinaryIO, parts: Sequence[int], columns: list[str], most: int, is_sample: bool
-    ) -> Iterator[Frame]:
+    def _open(self, file: BinaryIO, columns: list[str], choose_dictionaries: bool) -> Any:
         import pyarrow.parquet as pq
 
+        open_parquet = partial(
+            pq.ParquetFile,
+            as_arrow_file(file),
+            metadata=self._metadata,
+            buffer_size=1 << 18,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit=_INT96_UNIT,
+        )
+        if self._dictionary_columns is None and choose_dictionaries:
+            self._dictionary_columns = _dictionary_columns(open_parquet(), columns)
+        return open_parquet(read_dictionary=self._dictionary_columns)
+
+    def read(
+        self, file: BinaryIO, parts: Sequence[int], columns: list[str], max_rows: int, is_preview: bool
+    ) -> Iterator[Frame]:
         from beam_nb.read.frames.arrow_batches import frames_of_columns
 
-        how: dict[str, Any] = {"buffer_size": 1 << 18, "pre_buffer": False, "page_checksum_verification": True}
-        how["coerce_int96_timestamp_unit"] = "us"  # nanoseconds end in 2262
-        opened = partial(pq.ParquetFile, native(file), metadata=self._metadata, **how)
-        if self._dictionaries is None and parts and not is_sample:
-            self._dictionaries = _with_dictionaries(opened(), columns)
-        parquet, line = opened(read_dictionary=self._dictionaries), 0
-        for number in parts:
-            size, stored_bytes = self._sizes[number], self._metadata.row_group(number).total_byte_size
-            rows = min(most, rows_by_column(len(columns)), 1 + _BATCH_BYTES * size // (1 + max(stored_bytes, 0)))
-            # Decoding a long column at a time is twice as fast as decoding some rows of all.
-            one_by_one = not is_sample and size > SAMPLE_ROWS and len(columns) <= _MOST_READERS
-            sets = [[name] for name in columns] if one_by_one or not columns else [columns]
-            readers = [_batches(parquet, number, names, None if rows >= size else rows) for names in sets]
-            for first in range(0, size, rows):
-                n_rows = min(rows, size - first)
-                yield from frames_of_columns(_arrays(readers, n_rows, first + rows >= size), n_rows, rows, line)
+        parquet = self._open(file, columns, choose_dictionaries=bool(parts) and not is_preview)
+        line = 0
+        for part in parts:
+            part_rows = self._rows_per_part[part]
+            stored_bytes = max(self._metadata.row_group(part).total_byte_size, 0)
+            batch_rows = min(max_rows, rows_by_column(len(columns)), 1 + _BATCH_BYTES * part_rows // (1 + stored_bytes))
+            # Decoding one long column at a time is twice as fast as decoding some rows of all columns.
+            singly = not is_preview and part_rows > MAX_SHORT_TABLE_ROWS and len(columns) <= MAX_COLUMNS_DECODED_SINGLY
+            column_sets = [[name] for name in columns] if singly or not columns else [columns]
+            readers = [
+                _read_batches(parquet, part, names, None if batch_rows >= part_rows else batch_rows)
+                for names in column_sets
+            ]
+            for first_row in range(0, part_rows, batch_rows):
+                n_rows = min(batch_rows, part_rows - first_row)
+                arrays = _next_arrays(readers, n_rows, is_last=first_row + n_rows == part_rows)
+                yield from frames_of_columns(arrays, n_rows, batch_rows, line)
                 line += n_rows
-            self._read_groups.add(number)
+            self._parts_read.add(part)
 
 
 class Parquet(TypedFormat):
-    name, file_class = "parquet", _ParquetFile
+    name = "parquet"
+    file_class = _ParquetFile

@@ -1,6 +1,7 @@
-"""What the formats of typed columns share. Each reads its files in parts of its own, as Arrow arrays.
+"""What Parquet, ORC, Avro and Arrow files share: each is read in parts, as Arrow arrays of typed columns.
 
-Arrow is imported on first use, which spares the other formats its start-up time.
+A part is the unit that can be decoded by itself, such as a row group or a stripe. Arrow is imported on first use,
+which spares the other formats its start-up time.
 """
 
 import contextlib
@@ -20,13 +21,17 @@ from beam_nb.read.files.layout import File, FileSample, Layout
 from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import EMPTY, Dialect, NameKeys, name_key
 
-SAMPLE_ROWS = 50_000
-_SAMPLE_CELLS = 1 << 20
-_SAMPLE_PLACES = 8
-_MOST_EXPANSION = 100_000  # of a file's size, that one of its columns could need in memory
+# A file of up to this many rows is previewed whole. A part with more rows is decoded one column at a time.
+MAX_SHORT_TABLE_ROWS = 50_000
+MAX_COLUMNS_DECODED_SINGLY = 512  # Each such column needs a reader, or a read, of its own.
+_PREVIEW_CELLS = 1 << 20  # the approximate size of the preview of a larger file
+_PREVIEW_PARTS = 8  # The preview is spread over this many parts.
+_MIN_PREVIEW_FRAME_ROWS = 64
+_MAX_PREVIEW_FRAME_ROWS = 4096
+_MAX_EXPANSION = 100_000  # A column that needs more than this many times the file's size has a damaged length.
 
 
-def native(file: BinaryIO) -> Any:
+def as_arrow_file(file: BinaryIO) -> Any:
     """Let Arrow read an open local file by itself, which takes neither the GIL nor a copy."""
     import pyarrow as pa
 
@@ -34,84 +39,106 @@ def native(file: BinaryIO) -> Any:
 
 
 class TypedFile(ABC):
-    """What a file says of itself, which is read once for all of a thread's blocks. Its parts are numbered from 0."""
+    """One file's metadata, which a thread reads once for all its blocks, and the way to decode the file's parts."""
 
-    title: ClassVar[str]
-    most_sampled_parts: ClassVar[int] = _SAMPLE_PLACES
-    damage: ClassVar[tuple[type[Exception], ...]] = ()  # what its library raises, besides Arrow's errors
+    title: ClassVar[str]  # the format's name in messages
+    max_preview_parts: ClassVar[int] = _PREVIEW_PARTS
+    damage_errors: ClassVar[tuple[type[Exception], ...]] = ()  # what its library raises besides Arrow's errors
 
-    kinds: dict[str, str]  # see declared_kinds
-    n_rows: int  # which may be an estimate, if it is large
+    kinds: dict[str, str]  # the kind that each flattened column's type declares; see `declared_kinds`
+    n_rows: int  # This may be an estimate for a large file.
     n_parts: int
 
     def __init__(self, file: BinaryIO) -> None:
         self.size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        with self.damage_reported():
-            self.read_description(file)
+        with self.reporting_damage():
+            self.read_metadata(file)
 
     @abstractmethod
-    def read_description(self, file: BinaryIO) -> None:
+    def read_metadata(self, file: BinaryIO) -> None:
         """Set `kinds`, `n_rows` and `n_parts`."""
 
     @abstractmethod
     def read(
-        self, file: BinaryIO, parts: Sequence[int], columns: list[str], most: int, is_sample: bool
+        self, file: BinaryIO, parts: Sequence[int], columns: list[str], max_rows: int, is_preview: bool
     ) -> Iterator[Frame]:
-        """Yield the rows of some parts as frames of up to `most`, with at least these columns, and lines from 0."""
+        """Yield the rows of some parts in frames of up to `max_rows`, with at least these columns and lines from 0."""
 
     @contextlib.contextmanager
-    def damage_reported(self) -> Iterator[None]:
+    def reporting_damage(self) -> Iterator[None]:
+        """Turn a library's errors about the file's content into InputError. Errors of the system pass through."""
         import pyarrow as pa
 
         try:
             yield
-        except (pa.ArrowException, OSError, UnicodeDecodeError, *self.damage) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError, *self.damage_errors) as error:
             if getattr(error, "errno", None) or isinstance(error, InputError | RunError | ImportError):
                 raise
-            asked = max(map(int, re.findall(r"\d+", str(error))), default=0)
-            if isinstance(error, MemoryError) and asked < _MOST_EXPANSION * self.size:  # or else a length is damaged
+            requested_bytes = max(map(int, re.findall(r"\d+", str(error))), default=0)
+            if isinstance(error, MemoryError) and requested_bytes < _MAX_EXPANSION * self.size:
                 raise
-            is_unknown = isinstance(error, pa.ArrowNotImplementedError)
-            problem = (
-                "is damaged, or has a type that must be cast to another" if is_unknown else "is cut off or damaged"
-            )
+            if isinstance(error, pa.ArrowNotImplementedError):
+                problem = "is damaged, or has a type that must be cast to another"
+            else:
+                problem = "is cut off or damaged"
             raise InputError(f"the {self.title} file {problem}: {last_line(error)}") from error
 
     def parts_in(self, start: int, end: int) -> Sequence[int]:
-        """Return the parts that would start in a range of the file, were they all of one size."""
-        return range(*(-(-offset * self.n_parts // self.size) for offset in (start, end)))
+        """Return the parts that would start in a byte range if all parts were of one size."""
+        first_part = -(-start * self.n_parts // self.size)  # rounded up
+        end_part = -(-end * self.n_parts // self.size)
+        return range(first_part, end_part)
 
     def identifying_ranges(
-        self, file: BinaryIO, start: int, end: int, wanted: Collection[str]
+        self, file: BinaryIO, start: int, end: int, column_keys: Collection[str]
     ) -> list[tuple[int, int]]:
+        """See `BinaryFormat.identifying_ranges`."""
         return [(start, end)]
 
-    def outer_names(self, names: Sequence[str], columns: Collection[str]) -> list[str]:
-        """Return those of the table's own columns that are among these, or are records that hold one."""
-        wanted = {".".join(column.split(".")[: n + 1]) for column in columns for n in range(column.count(".") + 1)}
-        return [name for name in names if name in wanted] or list(names[:1])
+    def fields_holding(self, fields: Sequence[str], columns: Collection[str]) -> list[str]:
+        """Return the top-level fields that are, or contain, one of the flattened columns.
+
+        If there is none, return the first field, so that the rows can still be counted.
+        """
+        prefixes: set[str] = set()
+        for column in columns:
+            path = column.split(".")
+            prefixes.update(".".join(path[:length]) for length in range(1, len(path) + 1))
+        return [field for field in fields if field in prefixes] or list(fields[:1])
 
     def frames(
-        self, file: BinaryIO, parts: Sequence[int], wanted: Collection[str] | None, most: int, is_sample: bool = False
+        self,
+        file: BinaryIO,
+        parts: Sequence[int],
+        column_keys: Collection[str] | None,
+        max_rows: int,
+        is_preview: bool = False,
     ) -> Iterator[Frame]:
-        columns = [name for name in self.kinds if wanted is None or name_key(name) in wanted]
-        with self.damage_reported():
-            yield from self.read(file, parts, columns, most, is_sample)
+        columns = [name for name in self.kinds if column_keys is None or name_key(name) in column_keys]
+        with self.reporting_damage():
+            yield from self.read(file, parts, columns, max_rows, is_preview)
 
 
-def _sampled_columns(kinds: dict[str, str], expected: Expected) -> set[str]:
-    if expected.schema and not expected.splits:  # left to find: the order in written dates, and filled columns
-        wanted = {name_key(column.name) for column in expected.schema.columns if column.kind == "date"}
-        wanted &= {name_key(name) for name, kind in kinds.items() if not kind}
-        return wanted | {name_key(c.name) for c in expected.schema.columns if c.note == EMPTY and expected.learning}
-    key = NameKeys(kinds)
-    ignored = {key(name) for name, family in expected.options.columns if family == "ignore"}
-    return {name_key(name) for name, kind in kinds.items() if kind != "bytes" and key(name) not in ignored}
+def _columns_to_preview(kinds: dict[str, str], expected: Expected) -> set[str]:
+    """Return the keys of the columns whose values detection has to see."""
+    if expected.schema and not expected.splits:
+        # The schema leaves two things open: the order in dates that are written as text, and whether a column that was
+        # empty in training has values here.
+        columns = expected.schema.columns
+        dates = {name_key(column.name) for column in columns if column.kind == "date"}
+        undeclared = {name_key(name) for name, kind in kinds.items() if not kind}
+        empty_in_training = {name_key(column.name) for column in columns if column.note == EMPTY and expected.learning}
+        return (dates & undeclared) | empty_in_training
+    normalise = NameKeys(kinds)
+    ignored = {normalise(name) for name, family in expected.options.columns if family == "ignore"}
+    return {name_key(name) for name, kind in kinds.items() if kind != "bytes" and normalise(name) not in ignored}
 
 
 class TypedFormat(BinaryFormat):
-    name: ClassVar[str]  # in FORMATS, and among the signatures of containers.py
+    """The format whose files a subclass of TypedFile reads."""
+
+    name: ClassVar[str]  # its key in FORMATS, and among the signatures in containers.py
     file_class: ClassVar[type[TypedFile]]
     _file: TypedFile | None = None
 
@@ -121,35 +148,39 @@ class TypedFormat(BinaryFormat):
 
     @classmethod
     def sample(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FileSample:
+        """Preview a small file whole, and a larger one by the first frame of several evenly spaced parts."""
         table = cls.file_class(opened)
         if len(table.kinds) > limits.COLUMNS:
             raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
         layout = Layout(Dialect(cls.name), tuple(table.kinds), kinds=tuple(table.kinds.values()))
-        wanted = _sampled_columns(table.kinds, expected)
-        if expected.schema and not wanted:
-            return FileSample(layout, [], False)
-        whole = table.n_rows <= SAMPLE_ROWS and file.size <= budget
-        count = table.n_parts if whole else min(table.n_parts, table.most_sampled_parts)
-        rows = min(4096, max(_SAMPLE_CELLS // _SAMPLE_PLACES // max(len(wanted), 1), 64))
-        parts = [n * (table.n_parts - 1) // max(count - 1, 1) for n in range(count)]
-        frames = [
-            frame
-            for part in parts
-            for frame in islice(table.frames(opened, [part], wanted, rows, is_sample=True), None if whole else 1)
-        ]
-        return FileSample(layout, frames, whole, min(sum(frame.rows for frame in frames) / max(table.n_rows, 1), 1))
+        column_keys = _columns_to_preview(table.kinds, expected)
+        if expected.schema and not column_keys:
+            return FileSample(layout, [], whole=False)
 
-    def _described(self, opened: BinaryIO) -> TypedFile:
+        is_whole = table.n_rows <= MAX_SHORT_TABLE_ROWS and file.size <= budget
+        n_parts = table.n_parts if is_whole else min(table.n_parts, table.max_preview_parts)
+        parts = [index * (table.n_parts - 1) // max(n_parts - 1, 1) for index in range(n_parts)]
+        max_rows = _PREVIEW_CELLS // _PREVIEW_PARTS // max(len(column_keys), 1)
+        max_rows = min(max(max_rows, _MIN_PREVIEW_FRAME_ROWS), _MAX_PREVIEW_FRAME_ROWS)
+        frames: list[Frame] = []
+        for part in parts:
+            frames += islice(
+                table.frames(opened, [part], column_keys, max_rows, is_preview=True), None if is_whole else 1
+            )
+        share = min(sum(frame.rows for frame in frames) / max(table.n_rows, 1), 1)
+        return FileSample(layout, frames, is_whole, share)
+
+    def _cached_file(self, opened: BinaryIO) -> TypedFile:
         self._file = self._file or self.file_class(opened)
         return self._file
 
     def frames(
-        self, opened: BinaryIO, start: int, end: int, wanted: Collection[str] | None, most: int
+        self, opened: BinaryIO, start: int, end: int, column_keys: Collection[str] | None, max_rows: int
     ) -> Iterator[Frame]:
-        table = self._described(opened)
-        return table.frames(opened, table.parts_in(start, end), wanted, most)
+        table = self._cached_file(opened)
+        return table.frames(opened, table.parts_in(start, end), column_keys, max_rows)
 
     def identifying_ranges(
-        self, opened: BinaryIO, start: int, end: int, columns: Collection[str]
+        self, opened: BinaryIO, start: int, end: int, column_keys: Collection[str]
     ) -> list[tuple[int, int]]:
-        return self._described(opened).identifying_ranges(opened, start, end, columns)
+        return self._cached_file(opened).identifying_ranges(opened, start, end, column_keys)

@@ -1,6 +1,5 @@
-"""A sample split by one separator, before it is known which row is the header."""
+"""A preview split into cells, before it is known which row is the header."""
 
-from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 
@@ -14,86 +13,95 @@ from beam_nb.read.files.formats.tables.non_data import header_keys
 from beam_nb.read.files.rows import count_lines, split_text
 from beam_nb.read.frames.frame import NumberStyle
 
-HEAD_ROWS = 200
-_FIRST = np.zeros(1, np.int32)
-
-
-class Shape:
-    """Measures how well a separator fits the first rows: their usual number of fields, and how many have it."""
-
-    def __init__(self, head: list[bytes], separator: str) -> None:
-        self.separator = separator
-        marks = [b" ", b"\t"] if separator == " " else [mark.encode() for mark in separator]
-        most = min(limits.COLUMNS + 1, 1 + max(sum(map(line.count, marks)) for line in head))
-        self.rows = split_text(b"".join(head), Splitter(most, separator, '"', most=len(head)))
-        fields = self.rows.fields.tolist()
-        tally = Counter(count for count in fields if count > 1)
-        self.width = max(tally, key=lambda count: (tally[count], count), default=1)
-        self.matching = fields.count(self.width)
-        below_title = len(fields) - (fields.index(self.width) if self.matching > 1 else 0)
-        self.share = self.matching / max(below_title, 1)
-
-    def texts(self, row: int) -> list[str]:
-        cells = self.rows.cells
-        return [cells.get(row, i).decode(errors="replace") for i in range(min(cells.width, self.rows.fields[row]))]
+_MAX_COMPARED_COLUMNS = 20  # Each one costs a pass over the preview.
 
 
 class Grid:
-    def __init__(self, text: bytes, separator: str, width: int, missing: tuple[str, ...]) -> None:
+    """The cells of a preview, with what the rules ask about them. Every mask has the shape (n_rows, width)."""
+
+    def __init__(self, text: bytes, separator: str, width: int, missing_words: tuple[str, ...]) -> None:
         if width > limits.COLUMNS:
             raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
-        most = min(count_lines(text), 100 + 2 * len(text) // width)
-        self.rows = split_text(text, Splitter(width, separator, '"', most=most))
-        self.cells, self.missing, self.separator = self.rows.cells, missing, separator
+        # The second bound limits memory where many short lines follow a few wide ones.
+        max_rows = min(count_lines(text), 100 + 2 * len(text) // width)
+        self.rows = split_text(text, Splitter(width, separator, '"', max_rows=max_rows))
+        self.cells = self.rows.cells
+        self.n_rows: int = self.cells.rows
+        self.separator = separator
+        self.missing_words = missing_words
 
     def texts(self, row: int) -> list[str]:
         return self.rows.texts(row)
 
-    def _parsed(self, decimal: str) -> np.ndarray:
-        out, every = np.empty((self.cells.rows, self.cells.width)), np.arange(self.cells.width, dtype=np.int32)
-        self.cells.numbers(every, every, out, np.zeros(len(out), np.int32), *NumberStyle(decimal, ()).packed)
-        return out
+    def _parse_numbers(self, decimal_mark: str) -> np.ndarray:
+        values = np.empty((self.n_rows, self.cells.width))
+        columns = np.arange(self.cells.width, dtype=np.int32)
+        faults = np.zeros(self.n_rows, np.int32)
+        self.cells.numbers(columns, columns, values, faults, *NumberStyle(decimal_mark, ()).packed)
+        return values
 
     @cached_property
-    def with_point(self) -> np.ndarray:
-        return self._parsed(".")
+    def point_values(self) -> np.ndarray:
+        """Each cell as a number with a decimal point, or NaN."""
+        return self._parse_numbers(".")
 
     @cached_property
-    def with_comma(self) -> np.ndarray:
-        return self._parsed(",")
+    def comma_values(self) -> np.ndarray:
+        """Each cell as a number with a decimal comma, or NaN."""
+        return self._parse_numbers(",")
 
     @cached_property
     def is_number(self) -> np.ndarray:
-        return ~(np.isnan(self.with_point) & np.isnan(self.with_comma))
+        """The mask of the cells that are numbers under either decimal mark."""
+        return ~(np.isnan(self.point_values) & np.isnan(self.comma_values))
 
     @cached_property
-    def filled(self) -> np.ndarray:
-        """Mark the cells with something in them. One byte that is a space does not count, as after `, `."""
-        bounds = self.cells.offsets[: self.cells.rows * (self.cells.width + 1)].reshape(-1, self.cells.width + 1)
-        sizes = np.diff(bounds.astype(np.int64)) - 1
-        return (sizes > 1) | ((sizes == 1) & (self.cells.buffer[bounds[:, :-1]] > ord(" ")))
+    def is_filled(self) -> np.ndarray:
+        """The mask of the cells that are not empty. A single space, as after `, `, counts as empty."""
+        stride = self.cells.width + 1
+        offsets = self.cells.offsets[: self.n_rows * stride].reshape(-1, stride)
+        sizes = np.diff(offsets.astype(np.int64)) - 1
+        first_bytes = self.cells.buffer[offsets[:, :-1]]
+        return (sizes > 1) | ((sizes == 1) & (first_bytes > ord(" ")))
 
-    def ids(self, index: int) -> tuple[np.ndarray, Vocabulary]:
+    def _factorize(self, column: int) -> tuple[np.ndarray, int]:
+        """Return an integer code for each cell of a column, and the number of distinct values."""
         vocabulary = Vocabulary()
-        return vocabulary.add_cells(self.cells, _FIRST + index, _FIRST), vocabulary
+        codes = vocabulary.add_cells(self.cells, np.array([column], np.int32), np.zeros(1, np.int32))
+        return codes, len(vocabulary)
 
-    def _are_copies(self, row: int, others: np.ndarray) -> bool:
-        """Tell whether the other rows are all this one, however they are spelt."""
+    def _codes(self, column: int) -> np.ndarray:
+        return self._factorize(column)[0]
+
+    def cardinality(self, column: int) -> int:
+        return self._factorize(column)[1]
+
+    def _are_copies(self, row: int, other_rows: np.ndarray) -> bool:
+        """Tell whether all the other rows equal this one, apart from case, quotes and spaces."""
         keys = header_keys(self.texts(row))
-        return all(header_keys(self.texts(other)) == keys for other in others)
+        return all(header_keys(self.texts(other)) == keys for other in other_rows)
 
-    def recurs(self, row: int, index: int) -> bool:
-        """Tell whether the cell comes again. A few copies of its whole row do not count, as joined files have them."""
-        ids, _ = self.ids(index)
-        again = row + 1 + np.flatnonzero(ids[row + 1 :] == ids[row])
-        return bool(len(again)) and (10 * len(again) > self.cells.rows or not self._are_copies(row, again))
+    def recurs(self, row: int, column: int) -> bool:
+        """Tell whether a cell's value occurs again further down its column.
 
-    def recurs_in_other_rows(self, row: int, indexes: Collection[int]) -> bool:
-        """Tell whether any of these cells recurs, leaving aside rows that repeat them all."""
-        same = np.array([ids == ids[row] for ids, _ in map(self.ids, list(indexes)[:20])])
-        return not self._are_copies(row, np.flatnonzero(same.any(axis=0) & ~same.all(axis=0)))
+        Copies of the whole row do not count while they are at most a tenth of the rows, because concatenated files
+        repeat their header.
+        """
+        codes = self._codes(column)
+        repeats = row + 1 + np.flatnonzero(codes[row + 1 :] == codes[row])
+        if not len(repeats):
+            return False
+        return 10 * len(repeats) > self.n_rows or not self._are_copies(row, repeats)
 
-    def is_new_among_few(self, row: int, index: int, repeats: int) -> bool:
-        """Tell whether the cell never comes again, though the values below it come `repeats` times on average."""
-        below = self.ids(index)[0][row + 1 :][self.filled[row + 1 :, index]]
-        return 0 < repeats * len(np.unique(below)) <= len(below) and not self.recurs(row, index)
+    def recurs_in_different_rows(self, row: int, columns: Collection[int]) -> bool:
+        """Tell whether another row shares some, but not all, of this row's cells in the given columns."""
+        compared = list(columns)[:_MAX_COMPARED_COLUMNS]
+        is_equal = np.array([codes == codes[row] for codes in map(self._codes, compared)])  # (n_compared, n_rows)
+        partly_equal_rows = np.flatnonzero(is_equal.any(axis=0) & ~is_equal.all(axis=0))
+        return not self._are_copies(row, partly_equal_rows)
+
+    def is_unique_above_repeats(self, row: int, column: int, min_repeats: int) -> bool:
+        """Tell whether a cell never recurs, although the values below it occur `min_repeats` times on average."""
+        codes_below = self._codes(column)[row + 1 :][self.is_filled[row + 1 :, column]]
+        are_repetitive = 0 < min_repeats * len(np.unique(codes_below)) <= len(codes_below)
+        return are_repetitive and not self.recurs(row, column)

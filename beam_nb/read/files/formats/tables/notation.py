@@ -1,4 +1,4 @@
-"""Finds how a table writes its numbers."""
+"""Finds how a table writes its numbers: the decimal mark, and whether there are thousands separators."""
 
 import re
 from dataclasses import replace
@@ -14,40 +14,46 @@ from beam_nb.read.files.layout import Layout
 from beam_nb.read.frames.frame import NumberStyle
 from beam_nb.schema import Schema, name_key
 
-_UNIT_CELLS = 50  # of each column, in which a unit is looked for
-_UNIT_BYTES = 1000  # of each such cell
-_DECORATED = re.compile(r"[\d<>≤≥]")
+_MAX_UNIT_CELLS = 50  # A unit is looked for in this many cells of each column,
+_MAX_UNIT_CELL_BYTES = 1000  # and in this many bytes of each cell.
+_DIGIT_OR_LIMIT = re.compile(r"[\d<>≤≥]")
 
 
-def _readings(grid: Grid, schema: Schema | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cells of the number columns as read with a decimal point and with a comma, and NaN elsewhere."""
-    point = grid.with_point.copy()
-    comma = grid.with_comma.copy()
-    words = grid.filled & ~grid.is_number
-    for index in np.flatnonzero(words.sum(axis=0) > 1).tolist():
-        rows = np.flatnonzero(words[:, index])[-_UNIT_CELLS:].tolist()
-        texts = {grid.cells.get(row, index)[:_UNIT_BYTES].decode(errors="replace").strip() for row in rows}
-        if not any(map(_DECORATED.search, texts)):
+def _read_both_ways(grid: Grid, schema: Schema | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cells as read with a decimal point and with a decimal comma, each of shape (n_rows, width).
+
+    Cells such as `12 kg` and `<35` count as numbers. Other cells, and columns with few numbers, are NaN.
+    """
+    point = grid.point_values.copy()
+    comma = grid.comma_values.copy()
+    is_word = grid.is_filled & ~grid.is_number
+    for column in np.flatnonzero(is_word.sum(axis=0) > 1).tolist():
+        rows = np.flatnonzero(is_word[:, column])[-_MAX_UNIT_CELLS:].tolist()
+        texts = {grid.cells.get(row, column)[:_MAX_UNIT_CELL_BYTES].decode(errors="replace").strip() for row in rows}
+        if not any(map(_DIGIT_OR_LIMIT.search, texts)):
             continue
+        model_units = schema.units if schema else ()
         unit = shared_unit(texts)
-        units = (unit,) if unit else schema.units if schema else ()
-        place = np.array([index], np.int32)
+        units = (unit,) if unit else model_units
+        columns = np.array([column], np.int32)
         for mark, values in ((".", point), (",", comma)):
             faults = np.zeros(len(values), np.int32)
-            grid.cells.numbers(place, place, values, faults, *NumberStyle(mark, (), units, limits=True).packed)
-    numbers = (~(np.isnan(point) & np.isnan(comma))).sum(axis=0)
-    filled = grid.filled.sum(axis=0)
-    others = (2 * numbers < filled) & ((numbers < 10) | (10 * numbers < filled))
-    point[:, others] = np.nan
-    comma[:, others] = np.nan
+            grid.cells.numbers(columns, columns, values, faults, *NumberStyle(mark, (), units, limits=True).packed)
+    n_numbers = (~(np.isnan(point) & np.isnan(comma))).sum(axis=0)
+    n_filled = grid.is_filled.sum(axis=0)
+    is_number_column = (2 * n_numbers >= n_filled) | ((n_numbers >= 10) & (10 * n_numbers >= n_filled))
+    point[:, ~is_number_column] = np.nan
+    comma[:, ~is_number_column] = np.nan
     return point, comma
 
 
-def _needed_mark(point: np.ndarray, comma: np.ndarray) -> str | None:
-    """Return the decimal mark without which more cells would be no numbers."""
-    needs_point = int((np.isnan(comma) & ~np.isnan(point)).sum())
-    needs_comma = int((np.isnan(point) & ~np.isnan(comma)).sum())
-    return None if needs_point == needs_comma else "." if needs_point > needs_comma else ","
+def _evident_mark(point: np.ndarray, comma: np.ndarray) -> str | None:
+    """Return the decimal mark under which more cells are numbers, or None if there is a tie."""
+    n_needing_point = int((np.isnan(comma) & ~np.isnan(point)).sum())
+    n_needing_comma = int((np.isnan(point) & ~np.isnan(comma)).sum())
+    if n_needing_point == n_needing_comma:
+        return None
+    return "." if n_needing_point > n_needing_comma else ","
 
 
 def _likely_mark(separator: str, has_commas: bool, schema: Schema | None) -> str:
@@ -55,24 +61,38 @@ def _likely_mark(separator: str, has_commas: bool, schema: Schema | None) -> str
     if not schema or not schema.dialect.decimal:
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         return "," if separator == ";" and has_commas else "."
-    if separator == "," != schema.dialect.separator and not has_commas and not schema.thousands:
-        return "."  # a plain CSV file's 7.630 is not 7630, for a model that has met no thousands separator
+    if separator == "," and schema.dialect.separator != "," and not has_commas and not schema.thousands:
+        return "."  # For a model that has seen no thousands separator, 7.630 in a plain CSV file is not 7630.
     return schema.dialect.decimal
 
 
-def _lists_of_labels(layout: Layout, expected: Expected) -> list[int]:
-    """Return the target's place if its cells hold several labels, since `1,2` there is no number."""
-    options, schema = expected.options, expected.schema
+def _label_list_columns(layout: Layout, expected: Expected) -> list[int]:
+    """Return the target's column if its cells hold several labels, because `1,2` is not a number there."""
+    options = expected.options
+    schema = expected.schema
     if not options.target_separator and not (schema and schema.several_labels):
         return []
     target = options.target or expected.name_of("target", "")
-    wanted = {name_key(target)} if target else set(TARGET_NAMES)
+    target_keys = {name_key(target)} if target else set(TARGET_NAMES)
     last = len(layout.names) - 1
     return [
-        index
-        for index, name in enumerate(layout.names)
-        if name_key(name) in wanted or target == str(index + 1) or (index == last and target == "last")
+        column
+        for column, name in enumerate(layout.names)
+        if name_key(name) in target_keys or target == str(column + 1) or (column == last and target == "last")
     ]
+
+
+def _warn_of_ambiguous_numbers(layout: Layout, grid: Grid, schema: Schema, has_thousands: np.ndarray) -> None:
+    """Warn of each of the model's number columns that has a cell in the mask `has_thousands`."""
+    number_keys = {name_key(column.name) for column in schema.columns if column.kind == "number"}
+    for column, name in enumerate(layout.names):
+        rows = np.flatnonzero(has_thousands[:, column])
+        if len(rows) and name_key(name) in number_keys:
+            warn(
+                f"Column {quoted(name)} has {quoted(grid.texts(rows[0])[column])}, which reads either way. By the "
+                "model's decimal mark it has a thousands separator. Settle it with --decimal point or comma.",
+                name,
+            )
 
 
 def with_notation(layout: Layout, grid: Grid, expected: Expected) -> Layout:
@@ -80,21 +100,14 @@ def with_notation(layout: Layout, grid: Grid, expected: Expected) -> Layout:
     if layout.dialect.decimal:
         return replace(layout, thousands=True)
     schema = expected.schema
-    point, comma = _readings(grid, schema)
-    for index in _lists_of_labels(layout, expected):
-        point[:, index] = comma[:, index] = np.nan
-    # In a cell that reads either way, the larger reading takes its mark for a thousands separator.
-    grouped = {".": np.abs(point) > np.abs(comma), ",": np.abs(comma) > np.abs(point)}
-    shown = _needed_mark(point, comma) or expected.decimal
-    decimal = shown or _likely_mark(grid.separator, bool(grouped["."].any()), schema)
-    if not shown and schema and schema.thousands is False:
-        numeric = {name_key(column.name) for column in schema.columns if column.kind == "number"}
-        for index, name in enumerate(layout.names):
-            rows = np.flatnonzero(grouped[decimal][:, index])
-            if len(rows) and name_key(name) in numeric:
-                warn(
-                    f"Column {quoted(name)} has {quoted(grid.texts(rows[0])[index])}, which reads either way. By the "
-                    "model's decimal mark it has a thousands separator. Settle it with --decimal point or comma.",
-                    name,
-                )
-    return replace(layout, dialect=replace(layout.dialect, decimal=decimal), thousands=bool(grouped[decimal].any()))
+    point, comma = _read_both_ways(grid, schema)
+    for column in _label_list_columns(layout, expected):
+        point[:, column] = comma[:, column] = np.nan
+    # Where a cell reads either way, the larger reading is the one that sees a thousands separator in it.
+    has_thousands_by_mark = {".": np.abs(point) > np.abs(comma), ",": np.abs(comma) > np.abs(point)}
+    certain_mark = _evident_mark(point, comma) or expected.decimal
+    mark = certain_mark or _likely_mark(grid.separator, bool(has_thousands_by_mark["."].any()), schema)
+    has_thousands = has_thousands_by_mark[mark]
+    if not certain_mark and schema and schema.thousands is False:
+        _warn_of_ambiguous_numbers(layout, grid, schema, has_thousands)
+    return replace(layout, dialect=replace(layout.dialect, decimal=mark), thousands=bool(has_thousands.any()))

@@ -1,4 +1,4 @@
-"""Tells a quoted cell of several lines from rows that lie between two stray quotes."""
+"""Tells a quoted cell of several lines from rows of the table that lie between two stray quotes."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -9,38 +9,54 @@ from beam_nb.read.files.rows import SplitRows
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _DOUBLED_QUOTE = re.compile(r'\w""|""\w')
-_COMPARED = 200  # the most rows, lines and columns that are looked at
+_MAX_COMPARED = 200  # This bounds the rows, the lines and the columns that are looked at.
+_MIN_AGREEMENT = 0.9  # the share of cells that must look like values of their column
 
 
-def _is_column(cells: Sequence[str], usual: Collection[str], numbers_count: bool) -> bool:
-    """Tell whether cells from successive lines are values of one column. The first or last is one in either reading."""
+def find_swallowed_rows(rows: SplitRows, separator: str) -> Iterator[tuple[int, int]]:
+    """Yield each row whose quoted lines continue one of the table's columns, and its number of lines."""
+    suspects = rows.stray_quote_suspects
+    if not len(suspects):
+        return
+    normal_rows = np.setdiff1d(np.arange(min(rows.cells.rows, _MAX_COMPARED)), suspects).tolist()
+    normal_texts = [rows.texts(row)[:_MAX_COMPARED] for row in normal_rows]
+    values_by_column = [set(cells) for cells in zip(*normal_texts, strict=True)]
+    for row in suspects.tolist():
+        text = rows.text(row)
+        lines = text.splitlines()
+        # A writer that doubles its quotes leaves no stray ones.
+        if len(lines) < 2 or _DOUBLED_QUOTE.search(text):
+            continue
+        if _continues_table(lines, separator, rows.cells.width, values_by_column):
+            yield row, len(lines)
+
+
+def _continues_table(lines: list[str], separator: str, width: int, values_by_column: list[set[str]]) -> bool:
+    """Tell whether the lines, split without regard to quotes, have a column that looks like one of the table's."""
+    compared_lines = [*lines[:-1][:_MAX_COMPARED], lines[-1]]
+    first, *middle, last = [line.split(separator.strip(" ") or None) for line in compared_lines]
+    table = [first, *(fields for fields in middle if len(fields) == width), last]
+    ends_are_full = len(first) == len(last) == width
+    for column in range(min(width, len(first), len(last), _MAX_COMPARED)):
+        cells = [fields[column].strip() for fields in table]
+        known_values = values_by_column[column] if values_by_column else ()
+        if _looks_like_column(cells, known_values, accept_numbers=ends_are_full):
+            return True
+    return False
+
+
+def _looks_like_column(cells: Sequence[str], known_values: Collection[str], accept_numbers: bool) -> bool:
+    """Tell whether cells from successive lines are known values, or numbers, or a few values that repeat.
+
+    The first or the last cell belongs to the column however the quotes are read, so one cell is no evidence.
+    """
     filled = [cell for cell in cells if cell]
     if len(filled) < 2:
         return False
-    if sum(cell in usual for cell in filled) >= 0.9 * len(filled):
+    min_count = _MIN_AGREEMENT * len(filled)
+    if sum(cell in known_values for cell in filled) >= min_count:
         return True
-    if numbers_count and len(filled) > 2 and sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) >= 0.9 * len(filled):
+    if accept_numbers and len(filled) > 2 and sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) >= min_count:
         return True
-    return len(filled) > 5 and 3 * len(set(filled)) <= len(filled) and cells[0] in cells[1:] and cells[-1] in cells[:-1]
-
-
-def swallowed_lines(rows: SplitRows, separator: str) -> Iterator[tuple[int, int]]:
-    """Yield each row whose quoted lines go on with the table's columns, and how many lines it has."""
-    if not len(rows.row_like):
-        return
-    width = rows.cells.width
-    others = np.setdiff1d(np.arange(min(rows.cells.rows, _COMPARED)), rows.row_like).tolist()
-    usual = [set(column) for column in zip(*(rows.texts(row)[:_COMPARED] for row in others), strict=True)]
-    for row in rows.row_like.tolist():
-        text = rows.text(row)
-        lines = text.splitlines()
-        if len(lines) < 2 or _DOUBLED_QUOTE.search(text):  # whatever doubles its quotes leaves none astray
-            continue
-        some = [*lines[: min(len(lines) - 1, _COMPARED)], lines[-1]]
-        first, *middle, last = [line.split(separator.strip(" ") or None) for line in some]
-        table = [first, *(fields for fields in middle if len(fields) == width), last]
-        for index in range(min(width, len(first), len(last), _COMPARED)):
-            cells = [fields[index].strip() for fields in table]
-            if _is_column(cells, usual[index] if usual else (), len(first) == len(last) == width):
-                yield row, len(lines)
-                break
+    has_low_cardinality = len(filled) > 5 and 3 * len(set(filled)) <= len(filled)
+    return has_low_cardinality and cells[0] in cells[1:] and cells[-1] in cells[:-1]
