@@ -1,3 +1,5 @@
+# Declares vocabulary.h and memory.h for the kernels. Those headers describe each name.
+
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
@@ -15,10 +17,10 @@ cdef extern from "beam_nb/vocabulary.h" nogil:
     int nb_vocabulary_ids(nb_vocabulary* self, const nb_token* tokens, int64_t count, int32_t* ids, int add)
     uint64_t nb_first_bytes(const uint8_t* at, int64_t size)
     uint64_t nb_hash_bytes(const uint8_t* at, int64_t size)
-    int nb_vocabulary_keep(nb_vocabulary* self, nb_token token)
+    int nb_vocabulary_append(nb_vocabulary* self, nb_token token)
     int nb_resize(void* pointer, size_t size)
     int nb_extend(void* pointer, size_t size)
     void* nb_zeros(size_t size)
     void nb_free(void* array)
     void prefetch "__builtin_prefetch"(const void*)
-    uint64_t swapped "__builtin_bswap64"(uint64_t)
+    uint64_t byte_swap "__builtin_bswap64"(uint64_t)

@@ -1,1 +1,1 @@
-"""The things that add up: moments, counts and evaluations."""
+"""The sufficient statistics of a model: moments, token counts and histograms, and how they add and subtract."""

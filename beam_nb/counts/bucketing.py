@@ -1,4 +1,7 @@
-"""Gives the buckets of a task's histograms their ids, and coarsens them as they fill."""
+"""Gives the histogram buckets of one task their ids, so that they can be counted as tokens are.
+
+histograms.py describes the buckets and their keys.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -6,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from beam_nb.counts.buckets import coarsened
-from beam_nb.counts.histograms import distinct, fitted_shifts, most_buckets, slots_of
-from beam_nb.counts.kernels._buckets import RecentBuckets
+from beam_nb.counts.histograms import distinct_sorted, fit_shifts, max_buckets, slots_of
+from beam_nb.counts.kernels._buckets import BucketCache
 from beam_nb.counts.kernels._key_ids import KeyIds
 from beam_nb.families import family_named
 from beam_nb.read.features.batch import Bag
@@ -17,77 +20,99 @@ from beam_nb.schema import Column, Schema
 
 
 def has_histogram(schema: Schema, column: Column) -> bool:
-    """The fitted model bins every number that is not part of a vector of counts."""
+    """Tell whether a number column is binned. A fitted model bins every number outside a vector of counts."""
     family = family_named(column.family)
     return family.histograms or (schema.fitted and not (column.width and family.non_negative))
 
 
-class Buckets:
-    """Shared by the threads. A bucket keeps its id after coarsening; such buckets are added up at the end."""
+class BucketIds:
+    """Numbers the buckets for all the threads of a task, and coarsens a feature that occupies too many.
+
+    A bucket keeps its id when it is coarsened. Buckets that have merged in this way are added up at the end.
+    """
 
     def __init__(self, schema: Schema) -> None:
         columns = [schema.features[feature].column for feature in schema.numbers]
         self.slots = np.flatnonzero([has_histogram(schema, column) for column in columns]).astype(np.int32)
-        self.shifts = np.zeros(len(columns), np.uint8)  # replaced, never changed, so a thread may hold on to it
+        # The array is replaced and never changed in place, so a thread may keep using an old one.
+        self.shifts = np.zeros(len(columns), np.uint8)
         self.count = 0
-        self._keys, self._live = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
-        self._occupied, self._ids, self._lock = np.zeros(len(columns), np.int64), KeyIds(), threading.Lock()
+        self._keys_by_id = [np.zeros(0, np.uint64)]  # in pieces
+        self._current_keys = [np.zeros(0, np.uint64)]  # in pieces: the distinct keys at the current shifts
+        self._buckets_per_slot = np.zeros(len(columns), np.int64)
+        self._id_of_key = KeyIds()
+        self._lock = threading.Lock()
 
     def sorted_keys(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Coarsens for the last time. The coarse keys in order, their ids, and for each id its place in that order."""
-        keys = np.concatenate(self._keys)
-        order, ranks = np.argsort(keys).astype(np.int32), np.empty(len(keys), np.uint32)
+        """Coarsen for the last time. Return the sorted coarse keys, the id of each, and the rank of each id."""
+        keys = np.concatenate(self._keys_by_id)
+        order = np.argsort(keys).astype(np.int32)
+        ranks = np.empty(len(keys), np.uint32)
         ranks[order] = np.arange(len(keys), dtype=np.uint32)
         keys = keys[order]
-        self.shifts = fitted_shifts(keys, self.shifts)
-        return self._coarse(keys), order, ranks
+        self.shifts = fit_shifts(keys, self.shifts)
+        return self._coarsen(keys), order, ranks
 
-    def _coarse(self, keys: np.ndarray) -> np.ndarray:
+    def _coarsen(self, keys: np.ndarray) -> np.ndarray:
         return coarsened(keys, self.shifts[slots_of(keys)])
 
     def _add(self, keys: np.ndarray) -> None:
-        """Distinct keys, new at the present shifts."""
-        self._live.append(keys)
-        self._occupied += np.bincount(slots_of(keys), minlength=len(self.shifts))
-        if self._occupied.max() > 1.5 * most_buckets(len(self.shifts)):
-            live = np.sort(np.concatenate(self._live))
-            self.shifts = fitted_shifts(live, self.shifts)
-            self._live = [distinct(self._coarse(live))]
-            self._occupied = np.bincount(slots_of(self._live[0]), minlength=len(self.shifts))
-            keys = self._live[0][self._ids.find(self._live[0]) < 0]
-        self._ids.add(keys, np.arange(self.count, self.count + len(keys), dtype=np.int32))
-        self._keys.append(keys)
+        """Give ids to distinct keys that are new at the current shifts. This may raise the shifts."""
+        n_slots = len(self.shifts)
+        self._current_keys.append(keys)
+        self._buckets_per_slot += np.bincount(slots_of(keys), minlength=n_slots)
+        if self._buckets_per_slot.max() > 1.5 * max_buckets(n_slots):
+            current = np.sort(np.concatenate(self._current_keys))
+            self.shifts = fit_shifts(current, self.shifts)
+            current = distinct_sorted(self._coarsen(current))
+            self._current_keys = [current]
+            self._buckets_per_slot = np.bincount(slots_of(current), minlength=n_slots)
+            keys = current[self._id_of_key.find(current) < 0]
+        self._id_of_key.add(keys, np.arange(self.count, self.count + len(keys), dtype=np.int32))
+        self._keys_by_id.append(keys)
         self.count += len(keys)
 
     def ids(self, keys: np.ndarray) -> np.ndarray:
-        """Return the ids of keys that are no coarser than the present shifts."""
+        """Return the id of each key, adding new buckets. No key may be coarser than the current shifts."""
         with self._lock:
-            ids = self._ids.find(keys := self._coarse(keys))
-            if len(unknown := np.flatnonzero(ids < 0)):
-                self._add(distinct(np.sort(keys[unknown])))
-                ids[unknown] = self._ids.find(self._coarse(keys[unknown]))
+            keys = self._coarsen(keys)
+            ids = self._id_of_key.find(keys)
+            unknown = np.flatnonzero(ids < 0)
+            if len(unknown):
+                self._add(distinct_sorted(np.sort(keys[unknown])))
+                ids[unknown] = self._id_of_key.find(self._coarsen(keys[unknown]))
             return ids
 
 
 class BucketFinder:
-    """For one thread."""
+    """Finds bucket ids for one thread, through a cache of its own in front of the shared BucketIds."""
 
-    def __init__(self, buckets: Buckets) -> None:
-        self._buckets, self._rows, self._room = buckets, 0, 1
-        self._recent = RecentBuckets(buckets.slots, self._room)
+    def __init__(self, buckets: BucketIds) -> None:
+        self._buckets = buckets
+        self._rows_seen = 0
+        self._cache_size = 1
+        self._cache = BucketCache(buckets.slots, self._cache_size)
 
-    def bags(self, numbers: Numbers, groups: np.ndarray) -> Iterator[tuple[slice, Bag]]:
-        """Yield a few rows at a time, with the ids of their buckets."""
-        if not (width := len(self._buckets.slots)):
+    def _grow_cache(self, n_rows: int) -> None:
+        """Size the cache by the rows seen so far, because a stream has many windows open, each with few rows."""
+        self._rows_seen += n_rows
+        size = min(1 << self._rows_seen.bit_length(), max_buckets(len(self._buckets.shifts)))
+        if size > self._cache_size:
+            self._cache_size = size
+            self._cache = BucketCache(self._buckets.slots, size)
+
+    def bags(self, numbers: Numbers, classes: np.ndarray) -> Iterator[tuple[slice, Bag]]:
+        """Yield slices of the rows, each with the bag of its bucket ids. A row of class -1 adds no bucket."""
+        n_binned = len(self._buckets.slots)
+        if not n_binned:
             return
-        self._rows += len(groups)
-        room = min(1 << self._rows.bit_length(), most_buckets(len(self._buckets.shifts)))
-        if room > self._room:  # a stream has many windows open, each with few rows
-            self._room, self._recent = room, RecentBuckets(self._buckets.slots, room)
-        for first in range(0, len(groups), step := rows_for(width)):
+        self._grow_cache(len(classes))
+        step = rows_for(n_binned)
+        for first in range(0, len(classes), step):
             rows = slice(first, first + step)
-            ids, lacking, values, keys = self._recent.find(numbers, first, groups[rows], self._buckets.shifts)
+            ids, misses, values, keys = self._cache.find(numbers, first, classes[rows], self._buckets.shifts)
             if len(keys):
-                ids[lacking] = new_ids = self._buckets.ids(keys)
-                self._recent.remember(lacking, values, new_ids)
-            yield rows, Bag.even(ids, len(ids) // width)
+                new_ids = self._buckets.ids(keys)
+                ids[misses] = new_ids
+                self._cache.remember(misses, values, new_ids)
+            yield rows, Bag.even(ids, len(ids) // n_binned)

@@ -1,4 +1,4 @@
-"""Sparse counts and sums under whole-number keys."""
+"""The nonzero entries of a sparse table of keys by classes, where a key is a token or a histogram bucket."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,25 +10,25 @@ from beam_nb.read.features.token_list import narrowed
 
 
 def compact(sums: np.ndarray | None, counts: np.ndarray) -> np.ndarray | None:
-    """Sums in the least room that keeps them exact: none at all if they equal the counts."""
+    """Return the sums in the smallest type that keeps them exact, or None if they equal the counts."""
     if sums is None or np.array_equal(sums, counts):
         return None
-    whole = 0 <= sums.min() <= sums.max() < 2**53 and (sums.dtype.kind != "f" or (sums == np.floor(sums)).all())
-    return narrowed(sums) if whole else sums
+    are_whole = 0 <= sums.min() <= sums.max() < 2**53 and (sums.dtype.kind != "f" or (sums == np.floor(sums)).all())
+    return narrowed(sums) if are_whole else sums
 
 
-def _in_one_type(arrays: list[np.ndarray]) -> list[np.ndarray]:
-    kind = np.result_type(*{array.dtype for array in arrays})
-    return [np.ascontiguousarray(array, kind) for array in arrays]
+def _to_common_dtype(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    return [np.ascontiguousarray(array, dtype) for array in arrays]
 
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """Each entry's class, how often it was met, and the sum of its values and weights."""
+    """Parallel arrays with one item for each pair of key and class. The owner holds the keys."""
 
     classes: np.ndarray
-    counts: np.ndarray
-    packed_sums: np.ndarray | None = None  # None if they equal the counts
+    counts: np.ndarray  # how often the key occurred in the class
+    packed_sums: np.ndarray | None = None  # the sum of value * row weight over them; None if it equals the count
     slack: np.ndarray | None = None  # a bound on the error that forgetting has left in fractional sums
 
     @property
@@ -37,6 +37,7 @@ class Entries:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that are not None, by name."""
         return {name: array for name, array in vars(self).items() if array is not None}
 
     def __len__(self) -> int:
@@ -45,60 +46,67 @@ class Entries:
     def __getitem__(self, index: np.ndarray | slice) -> "Entries":
         return Entries(**{name: array[index] for name, array in self.arrays.items()})
 
-    def with_classes(self, classes: np.ndarray) -> "Entries":
-        return Entries(classes, self.counts, self.packed_sums, self.slack)
+    def renumber_classes(self, new_numbers: np.ndarray) -> "Entries":
+        """Return the entries with new_numbers[c] in place of class c."""
+        return Entries(new_numbers[self.classes], self.counts, self.packed_sums, self.slack)
 
     @classmethod
     def joined(cls, parts: Sequence["Entries"], signs: Sequence[int] = ()) -> "Entries":
-        """End to end, in types wide enough for adding; negated where the sign is -1."""
-        signs = signs or [1] * len(parts)
-        pairs = list(zip(parts, signs, strict=True))
-        plain, exact = all(part.packed_sums is None for part in parts), all(part.slack is None for part in parts)
-        return cls(
-            np.concatenate([part.classes for part in parts], dtype=np.int32, casting="unsafe"),
-            np.concatenate([sign * part.counts.astype(np.int64) for part, sign in pairs]),
-            None if plain else np.concatenate([sign * part.sums.astype(np.float64) for part, sign in pairs]),
-            None if exact else np.concatenate([np.zeros(len(p)) if p.slack is None else p.slack for p in parts]),
-        )
+        """Concatenate the parts, in types wide enough for adding. A part whose sign is -1 is negated."""
+        signed_parts = list(zip(parts, signs or [1] * len(parts), strict=True))
+        classes = np.concatenate([part.classes for part in parts], dtype=np.int32, casting="unsafe")
+        counts = np.concatenate([sign * part.counts.astype(np.int64) for part, sign in signed_parts])
+        sums = slack = None
+        if any(part.packed_sums is not None for part in parts):
+            sums = np.concatenate([sign * part.sums.astype(np.float64) for part, sign in signed_parts])
+        if any(part.slack is not None for part in parts):
+            slack = np.concatenate([np.zeros(len(part)) if part.slack is None else part.slack for part in parts])
+        return cls(classes, counts, sums, slack)
 
     @classmethod
-    def interleaved(
-        cls, places: Sequence[np.ndarray], parts: Sequence[tuple[np.ndarray, np.ndarray | None]], keys: int
+    def from_classes(
+        cls, keys_by_class: Sequence[np.ndarray], parts: Sequence[tuple[np.ndarray, np.ndarray | None]], n_keys: int
     ) -> tuple[np.ndarray, "Entries"]:
-        """From each class's rising places below `keys`, and its counts and sums: how many entries each place has,
-        and the entries place by place.
-        """
-        counts = _in_one_type([counts for counts, _ in parts])
-        summed = any(sums is not None for _, sums in parts)
-        sums = _in_one_type([counts if sums is None else sums for counts, sums in parts]) if summed else []
-        listed, *columns = interleave([np.ascontiguousarray(own, np.uint32) for own in places], counts, sums, keys)
-        return listed, cls(*columns)
+        """Turn entries that lie class by class into entries sorted by key. Also return how many each key has.
 
-    def added(self, keys: np.ndarray) -> tuple[np.ndarray, "Entries"]:
-        """Sorted by key and class, with the entries that share both added up; and the keys."""
+        Class c has the increasing keys keys_by_class[c], all below `n_keys`, and the counts and packed sums parts[c].
+        """
+        counts = _to_common_dtype([counts for counts, _ in parts])
+        sums = []
+        if any(sums is not None for _, sums in parts):
+            sums = _to_common_dtype([counts if sums is None else sums for counts, sums in parts])
+        keys = [np.ascontiguousarray(class_keys, np.uint32) for class_keys in keys_by_class]
+        entries_per_key, *fields = interleave(keys, counts, sums, n_keys)
+        return entries_per_key, cls(*fields)
+
+    def _order_by_key_and_class(self, keys: np.ndarray) -> np.ndarray | slice:
+        """Return the sorting permutation, by the cheapest sort that applies."""
+        if not np.ptp(self.classes):  # there is only one class
+            return slice(None) if (keys[1:] >= keys[:-1]).all() else np.argsort(keys)
+        if (self.classes[1:] >= self.classes[:-1]).all():
+            return np.argsort(keys, kind="stable")
+        if keys.dtype == np.int32:
+            return np.argsort(keys.astype(np.int64) << 32 | self.classes, kind="stable")
+        return np.lexsort((self.classes, keys))
+
+    def sum_duplicates(self, keys: np.ndarray) -> tuple[np.ndarray, "Entries"]:
+        """Sort by key and class, and add up the entries that share both. Return the new keys and entries."""
         if not len(keys):
             return keys, self
-        order: np.ndarray | slice
-        if not np.ptp(self.classes):
-            order = slice(None) if (keys[1:] >= keys[:-1]).all() else np.argsort(keys)
-        elif (self.classes[1:] >= self.classes[:-1]).all():
-            order = np.argsort(keys, kind="stable")
-        elif keys.dtype == np.int32:
-            order = np.argsort(keys.astype(np.int64) << 32 | self.classes, kind="stable")
-        else:
-            order = np.lexsort((self.classes, keys))
-        keys, ordered = keys[order], self[order]
-        firsts = np.flatnonzero(
-            np.append(True, (keys[1:] != keys[:-1]) | (ordered.classes[1:] != ordered.classes[:-1]))
-        )
-        wide = {"counts": np.int64, "packed_sums": np.float64, "slack": np.float64}
-        sums = {
-            name: np.add.reduceat(array, firsts, dtype=wide[name])
-            for name, array in ordered.arrays.items()
-            if name in wide
-        }
-        return keys[firsts], Entries(ordered.classes[firsts], **sums)
+        order = self._order_by_key_and_class(keys)
+        keys = keys[order]
+        entries = self[order]
+        differs = (keys[1:] != keys[:-1]) | (entries.classes[1:] != entries.classes[:-1])
+        starts = np.flatnonzero(np.append(True, differs))
+
+        def sum_runs(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else np.add.reduceat(values, starts, dtype=np.float64)
+
+        counts = np.add.reduceat(entries.counts, starts, dtype=np.int64)
+        summed = Entries(entries.classes[starts], counts, sum_runs(entries.packed_sums), sum_runs(entries.slack))
+        return keys[starts], summed
 
     def narrow(self) -> "Entries":
+        """Return the entries in the smallest types that keep them exact."""
         slack = self.slack if self.slack is not None and self.slack.any() else None
         return Entries(narrowed(self.classes), narrowed(self.counts), compact(self.packed_sums, self.counts), slack)

@@ -1,4 +1,4 @@
-"""What is known of one class: its count and its sums. Any two add up."""
+"""The sufficient statistics of one class, which is what the CombineFn adds up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,11 +15,12 @@ from beam_nb.errors import InputError
 from beam_nb.read.frames._typed import Numbers
 
 
-def moment_bytes(classes: int, slots: int) -> int:
-    return classes * slots * FIELDS * 8
+def moment_bytes(n_classes: int, n_slots: int) -> int:
+    return n_classes * n_slots * FIELDS * 8
 
 
 def check_size(nbytes: int) -> None:
+    """Raise an InputError if a model of this size is past the limit."""
     if nbytes > limits.MODEL_BYTES:
         raise InputError(
             f"the model would be larger than the limit of {limits.MODEL_BYTES >> 30} GB. "
@@ -28,26 +29,28 @@ def check_size(nbytes: int) -> None:
         )
 
 
+def _moments_of(matrix: np.ndarray) -> Moments:
+    """Return the moments of each column, with all rows in one class."""
+    sums = MomentSums(matrix.shape[1])
+    sums.reserve(1)
+    sums.add(Numbers(matrix), np.zeros(len(matrix), np.int32))
+    return Moments(sums.finish(1)[0])
+
+
 @dataclass(frozen=True, eq=False)
 class Statistics:
-    rows: Moments  # of the value 1 in each row, which gives the class's count and weight
-    moments: Moments  # of each number feature
+    """The sums over some rows of one class. Any two add up, in any order."""
+
+    rows: Moments  # the moments of a constant 1, which give the number of rows and their total row weight
+    moments: Moments  # by slot
     counts: TokenCounts
     histograms: Histograms
 
     @classmethod
     def of_vectors(cls, vectors: np.ndarray) -> "Statistics":
-        """Sum the rows of a matrix of doubles."""
-        rows, moments, groups = MomentSums(1), MomentSums(vectors.shape[1]), np.zeros(len(vectors), np.int32)
-        for sums, values in ((rows, np.ones((len(vectors), 1))), (moments, vectors)):
-            sums.reserve(1)
-            sums.add(Numbers(values), groups)
-        return cls(
-            Moments(rows.settled(1)[0]),
-            Moments(moments.settled(1)[0]),
-            TokenCounts.empty(),
-            Histograms.empty(vectors.shape[1]),
-        )
+        """Sum the rows of a matrix of doubles with shape (n_rows, n_slots)."""
+        ones = np.ones((len(vectors), 1))
+        return cls(_moments_of(ones), _moments_of(vectors), TokenCounts.empty(), Histograms.empty(vectors.shape[1]))
 
     @classmethod
     def empty(cls) -> "Statistics":

@@ -13,44 +13,50 @@ from beam_nb.counts.kernels._union import union
 from beam_nb.read.features.token_list import TokenList, narrowed
 
 
-def _united(lists: Sequence[TokenList]) -> tuple[TokenList, list[np.ndarray]]:
-    """Return all the tokens of some sorted lists, and for each list the places that its tokens have there."""
+def _union_all(lists: Sequence[TokenList]) -> tuple[TokenList, list[np.ndarray]]:
+    """Return the union of sorted token lists, and for each list the positions of its tokens in the union."""
     if len(lists) == 1:
         return lists[0], [np.arange(len(lists[0]), dtype=np.uint32)]
-    (first, before), (second, after) = _united(lists[: len(lists) // 2]), _united(lists[len(lists) // 2 :])
-    tokens, of_first, of_second = union(first, second)
-    return tokens, [*(of_first[places] for places in before), *(of_second[places] for places in after)]
+    middle = len(lists) // 2
+    left, positions_in_left = _union_all(lists[:middle])
+    right, positions_in_right = _union_all(lists[middle:])
+    tokens, left_to_union, right_to_union = union(left, right)
+    positions = [left_to_union[old] for old in positions_in_left] + [right_to_union[old] for old in positions_in_right]
+    return tokens, positions
 
 
 @dataclass(frozen=True, eq=False)
 class SortedTokens:
-    """Sorted tokens, which the classes of one task share."""
+    """A sorted token list that all the classes of one task share."""
 
     tokens: TokenList
 
     @cached_property
-    def for_packing(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _kernel_arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.tokens.data, self.tokens.offsets(), self.tokens.features.astype(np.uint32)
+
+    def pack(self, positions: np.ndarray) -> tuple[bytes, int, int]:
+        """Compress the tokens at these increasing positions, into the arguments of `unpack_tokens`."""
+        return pack_tokens(*self._kernel_arrays, positions)
 
 
 @dataclass(frozen=True, eq=False)
 class TokenCounts:
-    """For each token, how often it was met and the sum of its values and weights.
+    """How often each token occurred in one class, and the sum of value * row weight over its occurrences.
 
-    The integer count alone says whether a token is there.
+    The integer count alone decides whether a token is present.
     """
 
-    among: SortedTokens
-    places: np.ndarray  # in that list, rising
-    counts: np.ndarray  # narrowed
-    sums: np.ndarray | None = None  # compact
+    shared: SortedTokens
+    positions: np.ndarray  # of this class's tokens in the shared list, increasing
+    counts: np.ndarray  # in the smallest type that fits
+    sums: np.ndarray | None = None  # None if they equal the counts
 
     @classmethod
     def of(cls, tokens: TokenList, counts: np.ndarray, sums: np.ndarray | None = None) -> "TokenCounts":
         """Build counts from one count for each of the sorted tokens."""
-        return cls(
-            SortedTokens(tokens), np.arange(len(tokens), dtype=np.uint32), narrowed(counts), compact(sums, counts)
-        )
+        positions = np.arange(len(tokens), dtype=np.uint32)
+        return cls(SortedTokens(tokens), positions, narrowed(counts), compact(sums, counts))
 
     @classmethod
     def empty(cls) -> "TokenCounts":
@@ -58,51 +64,66 @@ class TokenCounts:
 
     @classmethod
     def total(cls, parts: Sequence["TokenCounts"]) -> "TokenCounts":
-        if not any(len(part.places) for part in parts):
+        if not any(len(part.positions) for part in parts):
             return _EMPTY
-        tokens, entries_per_token, entries = side_by_side([part.alone() for part in parts])
-        starts, sums = np.cumsum(entries_per_token, dtype=np.int64) - entries_per_token, entries.packed_sums
-        sums = None if sums is None else np.add.reduceat(sums, starts, dtype=np.float64)
-        return cls.of(tokens, np.add.reduceat(entries.counts, starts, dtype=np.int64), sums)
+        tokens, entries_per_token, entries = side_by_side([part._detach() for part in parts])
+        starts = np.cumsum(entries_per_token, dtype=np.int64) - entries_per_token
+        counts = np.add.reduceat(entries.counts, starts, dtype=np.int64)
+        if entries.packed_sums is None:
+            return cls.of(tokens, counts)
+        return cls.of(tokens, counts, np.add.reduceat(entries.packed_sums, starts, dtype=np.float64))
 
-    def alone(self) -> "TokenCounts":
-        """Cut loose from a list that is mostly of other classes' tokens, which would cost each class its length."""
-        if 2 * len(self.places) >= len(self.among.tokens):
+    def _detach(self) -> "TokenCounts":
+        """Copy this class's tokens out of the shared list if they are under half of it.
+
+        Otherwise adding up each class would take time in proportion to the whole vocabulary.
+        """
+        if 2 * len(self.positions) >= len(self.shared.tokens):
             return self
-        return TokenCounts.of(unpack_tokens(*pack_tokens(*self.among.for_packing, self.places)), self.counts, self.sums)
+        return TokenCounts.of(unpack_tokens(*self.shared.pack(self.positions)), self.counts, self.sums)
 
     @property
     def nbytes(self) -> int:
-        tokens = self.among.tokens
-        own = tokens.nbytes * len(self.places) // max(len(tokens), 1)
-        return own + self.places.nbytes + self.counts.nbytes + (0 if self.sums is None else self.sums.nbytes)
+        """The size of the arrays, with this class's share of the token list."""
+        tokens = self.shared.tokens
+        token_bytes = tokens.nbytes * len(self.positions) // max(len(tokens), 1)
+        sum_bytes = 0 if self.sums is None else self.sums.nbytes
+        return token_bytes + self.positions.nbytes + self.counts.nbytes + sum_bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Packed, with its own tokens alone. Beam copies an element about a dozen times in a CombinePerKey."""
-        tokens = pack_tokens(*self.among.for_packing, self.places)
-        whole = self.sums is not None and self.sums.dtype.kind == "u"
-        sums = pack_numbers(np.asarray(self.sums, np.uint64)) if whole else self.sums
-        return _unpacked, (tokens, pack_numbers(self.counts.astype(np.uint64)), sums)
+        """Pickle only this class's tokens, compressed, since Beam copies an element about 12 times in a combine."""
+        sums: bytes | np.ndarray | None = self.sums
+        if self.sums is not None and self.sums.dtype.kind == "u":
+            sums = pack_numbers(np.asarray(self.sums, np.uint64))
+        return _unpickle, (self.shared.pack(self.positions), pack_numbers(self.counts.astype(np.uint64)), sums)
 
 
 _EMPTY = TokenCounts.of(TokenList.of([]), np.zeros(0, np.uint8))
 
 
-def _unpacked(packed: tuple[bytes, int, int], counts: bytes, sums: bytes | np.ndarray | None) -> TokenCounts:
+def _unpickle(packed: tuple[bytes, int, int], counts: bytes, sums: bytes | np.ndarray | None) -> TokenCounts:
     tokens = unpack_tokens(*packed)
     sums = unpack_numbers(sums, len(tokens)) if isinstance(sums, bytes) else sums
     return TokenCounts.of(tokens, unpack_numbers(counts, len(tokens)), sums)
 
 
 def side_by_side(parts: Sequence[TokenCounts]) -> tuple[TokenList, np.ndarray, Entries]:
-    """Return the tokens of all parts, how many parts have each, and their entries, with the part as class."""
-    lists = list(dict.fromkeys(part.among for part in parts))
-    tokens, places = lists[0].tokens, [part.places for part in parts]
-    if len(lists) > 1:
-        tokens, moves = _united([among.tokens for among in lists])
-        moves_of = dict(zip(lists, moves, strict=True))
-        places = [moves_of[part.among][part.places] for part in parts]
-    entries_per_token, entries = Entries.interleaved(places, [(part.counts, part.sums) for part in parts], len(tokens))
-    if not entries_per_token.all():  # the rows that held these tokens were not used
-        tokens, entries_per_token = tokens.where(entries_per_token > 0), entries_per_token[entries_per_token > 0]
+    """Join counts into one table, in which parts[c] becomes class c.
+
+    Return the sorted tokens, the number of entries of each token, and the entries.
+    """
+    lists = list(dict.fromkeys(part.shared for part in parts))
+    if len(lists) == 1:
+        tokens = lists[0].tokens
+        positions = [part.positions for part in parts]
+    else:
+        tokens, positions_by_list = _union_all([shared.tokens for shared in lists])
+        to_union = dict(zip(lists, positions_by_list, strict=True))
+        positions = [to_union[part.shared][part.positions] for part in parts]
+    counts_and_sums = [(part.counts, part.sums) for part in parts]
+    entries_per_token, entries = Entries.from_classes(positions, counts_and_sums, len(tokens))
+    if not entries_per_token.all():  # some tokens occurred only in rows that were not used
+        has_entries = entries_per_token > 0
+        tokens = tokens.where(has_entries)
+        entries_per_token = entries_per_token[has_entries]
     return TokenList.packed(tokens.data, tokens.sizes, tokens.features), narrowed(entries_per_token), entries

@@ -18,10 +18,10 @@ from beam_nb.read.features.token_list import TokenList, narrowed
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Labels and tokens are sorted, so the same data gives the same arrays however it was split.
+    """The counts of a model. Labels and tokens are sorted, so the same data gives the same arrays however it was split.
 
-    Token t has `entries_per_token[t]` entries, one for each class that it was met in. Entries lie in the tokens' order.
-    Whole numbers are held in the narrowest type that fits.
+    Token t has `entries_per_token[t]` entries, one for each class in which it occurred, and the entries are in the
+    order of the tokens. Integers are held in the smallest type that fits.
     """
 
     labels: tuple[str, ...]
@@ -59,9 +59,11 @@ class Totals:
 
     @property
     def row_count(self) -> int:
+        """The number of training rows. A multi-label model counts a row in several classes, and once in EVERY_ROW."""
         return int(self.rows.count[0] if self.labels[0] == EVERY_ROW else self.rows.count.sum())
 
     def narrow(self) -> "Totals":
+        """Return the totals in the smallest types that keep them exact."""
         tokens = TokenList.packed(self.tokens.data, self.tokens.sizes, self.tokens.features)
         histograms = replace(self.histograms, entries=self.histograms.entries.narrow())
         return replace(
@@ -74,22 +76,28 @@ class Totals:
 
     def digest(self) -> str:
         """Return a digest that is the same for the same rows, in whatever order they were added up."""
-        digest, entries = hashlib.sha256(repr(self.labels).encode()), self.entries
-        whole = [
+        entries = self.entries
+        digest = hashlib.sha256(repr(self.labels).encode())
+        exact_arrays = [
             self.tokens.data,
             self.tokens.sizes,
             self.entries_per_token,
             entries.classes,
             entries.counts,
             self.histograms.keys,
+            self.rows.count,
+            self.rows.weight,
+            self.moments.count,
+            self.moments.sum + 0.0,  # -0 becomes 0
+            self.moments.variance,
         ]
-        whole += [self.rows.count, self.rows.weight, self.moments.count, self.moments.sum + 0.0, self.moments.variance]
         if entries.packed_sums is not None and entries.packed_sums.dtype.kind == "f":
-            # Their last bits depend on that order, so they enter as a few rounded blends.
-            blend = entries.packed_sums * (1 + np.arange(len(entries)) * 0.6180339887 % 1)
-            digest.update(" ".join(f"{part.sum():.8e}" for part in np.array_split(blend, 4)).encode())
+            # The last bits of fractional sums depend on the order of adding, so only four rounded checksums enter.
+            # Multiples of the golden ratio give each entry a different factor.
+            scaled = entries.packed_sums * (1 + np.arange(len(entries)) * 0.6180339887 % 1)
+            digest.update(" ".join(f"{quarter.sum():.8e}" for quarter in np.array_split(scaled, 4)).encode())
         elif entries.packed_sums is not None:
-            whole.append(entries.packed_sums)
-        for array in whole:
+            exact_arrays.append(entries.packed_sums)
+        for array in exact_arrays:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]

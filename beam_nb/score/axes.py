@@ -1,4 +1,8 @@
-"""How a column's values become the cells of a table."""
+"""Maps the values of a column to *cells*, which are the positions at which a table of scores is read.
+
+A number column has a cell for each bin, and a last one for missing values. A category column has a cell for each known
+token, and a last one for values that training never saw.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,47 +16,49 @@ from beam_nb.score.kernels._cells import ColumnCells
 from beam_nb.score.term import MISSING
 
 
+# Part of the model format: changing this would change the scores of stored models.
 def equal_bins(weights: np.ndarray, n_bins: int) -> np.ndarray:
-    """Return the bin of each value, given their weights in order. A heavy value takes up only one bin."""
+    """Put sorted values into at most `n_bins` quantile bins, given their total row weights. Return each one's bin."""
     if len(weights) <= n_bins:
         return np.arange(len(weights))
-    for _ in range(8):
+    for _ in range(8):  # cap the weights at about one bin's worth, so that a very common value uses up only one bin
         weights = np.minimum(weights, weights.sum() / n_bins)
-    ranks = np.floor((np.cumsum(weights) - weights / 2) / weights.sum() * n_bins + 1e-9)
-    return np.cumsum(np.diff(ranks, prepend=ranks[0]) > 0)
+    quantile_bins = np.floor((np.cumsum(weights) - weights / 2) / weights.sum() * n_bins + 1e-9)
+    return np.cumsum(np.diff(quantile_bins, prepend=quantile_bins[0]) > 0)  # renumbered without the empty bins
 
 
 def short_numbers(values: Sequence[float]) -> list[str]:
-    """Write numbers with four significant digits, or as many more as it takes to show the steps between them."""
+    """Format increasing numbers with four significant digits, or as many more as it takes to show their differences."""
     values = [value if abs(value) > 1e-300 else 0.0 for value in values]  # the bucket of 0 is a little wider than 0
-    least = np.diff(values).min(initial=np.inf)
+    smallest_step = np.diff(values).min(initial=np.inf)
     for digits in range(4, 18):
         rounded = [float(f"{value:.{digits}g}") for value in values]
-        if np.abs(np.subtract(rounded, values)).max(initial=0) <= least / 10:
+        if np.abs(np.subtract(rounded, values)).max(initial=0) <= smallest_step / 10:
             break
     return [f"{value:.15g}" for value in rounded]
 
 
 def range_names(edges: Sequence[str]) -> list[str]:
+    """Name the intervals into which some formatted edges cut the number line."""
     inner = [f"{low} to {high}" for low, high in pairwise(edges)]
     return [f"up to {edges[0]}", *inner, f"over {edges[-1]}"] if edges else ["any value"]
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Bin b holds the values above cuts[b - 1], up to and including cuts[b]. The last cell is for gaps."""
+    """A number column's bins. Bin b is the interval (cuts[b - 1], cuts[b]]. The last cell is for missing values."""
 
     feature: int
-    slot: int  # among a batch's numbers
+    slot: int  # the column's position among a batch's numbers
     cuts: np.ndarray
-    extent: tuple[float, float]  # of the training values
-    centres: np.ndarray | None = None  # the mean training value in each bin, of a fitted model
+    extent: tuple[float, float]  # the lowest and highest training value
+    centres: np.ndarray | None = None  # the mean training value in each bin; only a fitted model has them
 
     def __len__(self) -> int:
         return len(self.cuts) + 2
 
     def names(self, runs: np.ndarray) -> list[str]:
-        """Name runs of neighbouring bins, given the run of each bin, and then the gaps."""
+        """Name runs of adjacent bins, given the run of each bin. The last name is for missing values."""
         edges = short_numbers(self.cuts[np.flatnonzero(np.diff(runs))].tolist())
         ends = short_numbers(self.extent)
         has_two_values = len(edges) == 1 and self.centres is not None and short_numbers(self.centres.tolist()) == ends
@@ -61,11 +67,11 @@ class Bins:
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """One side of a table. A category's own cells are its tokens, and then one for values that training never saw."""
+    """One dimension of a table. Several cells of the column may share one cell of the axis."""
 
     column: Bins | Tokens
-    cells: np.ndarray  # the table's cell for each of the column's own
-    weights: np.ndarray  # of the training rows in each of the table's cells
+    cells: np.ndarray  # the axis's cell for each cell of the column
+    weights: np.ndarray  # the total row weight of the training rows in each cell of the axis
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -80,20 +86,22 @@ class Axis:
 
 
 class CellFinder(ColumnCells):
-    """Finds the own cell of each of some columns, for many rows at once. `features` has the columns' order."""
+    """Finds the cells of some columns for many rows at once. `features` gives the order of the columns."""
 
     def __init__(self, bins: Sequence[Bins], categories: Sequence[Tokens], index: TokenIndex) -> None:
         self.features = [*(column.feature for column in bins), *(column.feature for column in categories)]
-        ends = [index.firsts[column.feature] + len(column) for column in categories]
-        column_of_token, cell_of_token = np.full((2, max(ends, default=0)), -1, np.int32)
-        for number, (column, end) in enumerate(zip(categories, ends, strict=True)):
-            column_of_token[end - len(column) : end] = number
-            cell_of_token[end - len(column) : end] = np.arange(len(column))
+        n_tokens = max((index.firsts[column.feature] + len(column) for column in categories), default=0)
+        column_of_token = np.full(n_tokens, -1, np.int32)
+        cell_of_token = np.full(n_tokens, -1, np.int32)
+        for position, column in enumerate(categories):
+            first = index.firsts[column.feature]
+            column_of_token[first : first + len(column)] = position
+            cell_of_token[first : first + len(column)] = np.arange(len(column))
         super().__init__(
-            np.array([column.slot for column in bins], np.int32),
-            np.concatenate([*(column.cuts for column in bins), [0.0]]),
-            offsets_of(np.array([len(column.cuts) for column in bins], int)),
-            column_of_token,
-            cell_of_token,
-            np.array(list(map(len, categories)), np.int32),
+            slots=np.array([column.slot for column in bins], np.int32),
+            cuts=np.concatenate([*(column.cuts for column in bins), [0.0]]),  # padded, so that it is never empty
+            cut_offsets=offsets_of(np.array([len(column.cuts) for column in bins], int)),
+            column_of_token=column_of_token,
+            cell_of_token=cell_of_token,
+            unseen_cells=np.array([len(column) for column in categories], np.int32),
         )

@@ -1,4 +1,4 @@
-"""Decides by costs or a threshold that the user sets, in place of the likeliest class."""
+"""The user's costs and thresholds, which decide the prediction in place of the highest probability."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +13,14 @@ from beam_nb.read.features.spelling import tidy
 
 @dataclass(frozen=True)
 class Decision:
-    """A threshold decides if there is one, and otherwise the least expected cost. Costs also price the mistakes."""
+    """A decision rule. Thresholds decide if there are any, and otherwise the lowest expected cost does.
 
-    costs: tuple[tuple[str, float], ...] = ()  # of missing a row, by its class; 1 for the others
-    # A class is predicted from its threshold up. That of None is for all the others: below it there is no prediction.
+    An evaluation uses the costs to price the mistakes in either case.
+    """
+
+    costs: tuple[tuple[str, float], ...] = ()  # (label, the cost of missing a row of that class); 1 if not given
+    # (label, the probability from which it is predicted). The label None stands for every class that has no threshold
+    # of its own, and a row that reaches no threshold may then get no prediction.
     thresholds: tuple[tuple[str | None, float], ...] = ()
 
     def __bool__(self) -> bool:
@@ -33,24 +37,31 @@ class Decision:
 
     @staticmethod
     def class_named(name: str, labels: Sequence[str], flag: str) -> str:
-        alike = [label for label in labels if label.lower() == name.lower()]
-        if name not in labels and len(alike) != 1:
+        """Return the label that the user's `name` means. Case is ignored if that leaves only one match."""
+        if name in labels:
+            return name
+        matches = [label for label in labels if label.lower() == name.lower()]
+        if len(matches) != 1:
             raise InputError(f"{flag}: there is no class {quoted(name)}. The classes are {quoted_list(labels)}.")
-        return name if name in labels else alike[0]
+        return matches[0]
 
     def updated(self, options: Options) -> "Decision":
-        """Costs that are given replace this decision. Thresholds alone keep its costs, to price the mistakes."""
+        """Apply the user's options. New costs replace the whole decision, while new thresholds keep its costs."""
         decision = Decision(tuple((tidy(label), cost) for label, cost in options.cost)) if options.cost else self
-        thresholds = tuple((label and tidy(label), least) for label, least in options.threshold)
+        thresholds = tuple((label and tidy(label), threshold) for label, threshold in options.threshold)
         return replace(decision, thresholds=thresholds) if thresholds else decision
 
     def among(self, labels: Sequence[str], several_labels: bool = False) -> "Decision":
-        """Name the classes as they are spelt. Between two, a bare threshold is for the second."""
+        """Check the decision against a model's labels, and spell them as the model does.
+
+        With two classes, a threshold that names no class is for the second.
+        """
         costs = {self.class_named(label, labels, "--cost"): cost for label, cost in self.costs}
-        bare = labels[1] if len(labels) == 2 and not several_labels else None
-        thresholds = {
-            (label and self.class_named(label, labels, "--threshold")) or bare: p for label, p in self.thresholds
-        }
+        default_label = labels[1] if len(labels) == 2 and not several_labels else None
+        thresholds: dict[str | None, float] = {}
+        for name, threshold in self.thresholds:
+            label = self.class_named(name, labels, "--threshold") if name else None
+            thresholds[label or default_label] = threshold
         if len(thresholds) < len(set(self.thresholds)):
             raise InputError("--threshold: two thresholds are for the same class. Give one.")
         if len(thresholds) > 1 and not several_labels:
@@ -60,22 +71,29 @@ class Decision:
         return Decision(tuple(sorted(costs.items())), tuple(thresholds.items()))
 
     def named(self) -> set[str]:
+        """Return the labels that have a cost or a threshold."""
         return {label for label, _ in (*self.costs, *self.thresholds) if label}
 
     def without(self, labels: Collection[str]) -> "Decision":
-        costs = tuple(pair for pair in self.costs if pair[0] not in labels)
-        return Decision(costs, tuple(pair for pair in self.thresholds if pair[0] not in labels))
+        costs = tuple((label, cost) for label, cost in self.costs if label not in labels)
+        thresholds = tuple((label, threshold) for label, threshold in self.thresholds if label not in labels)
+        return Decision(costs, thresholds)
 
     def costs_of(self, labels: Sequence[str]) -> np.ndarray:
         costs = dict(self.costs)
         return np.array([costs.get(label, 1.0) for label in labels])
 
     def to_json(self) -> dict[str, Any]:
-        listed = [{"label": label, "least": least} for label, least in self.thresholds]
-        thresholds: dict[str, Any] = {"threshold": listed[0]} if len(listed) == 1 else {"thresholds": listed}
-        return ({"costs": dict(self.costs)} if self.costs else {}) | (thresholds if listed else {})
+        fields: dict[str, Any] = {"costs": dict(self.costs)} if self.costs else {}
+        records = [{"label": label, "least": threshold} for label, threshold in self.thresholds]
+        if len(records) == 1:
+            fields["threshold"] = records[0]
+        elif records:
+            fields["thresholds"] = records
+        return fields
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Decision":
-        listed = [fields["threshold"]] if "threshold" in fields else fields.get("thresholds", [])
-        return cls(tuple(fields.get("costs", {}).items()), tuple((own["label"], own["least"]) for own in listed))
+        records = [fields["threshold"]] if "threshold" in fields else fields.get("thresholds", [])
+        thresholds = tuple((record["label"], record["least"]) for record in records)
+        return cls(tuple(fields.get("costs", {}).items()), thresholds)

@@ -1,7 +1,6 @@
-"""Why a row got its class: how far each feature moved the log odds against the runner-up."""
+"""Explains predictions: how much each feature contributed to the log odds of the prediction against the runner-up."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,37 +12,38 @@ from beam_nb.score.links import Scores
 from beam_nb.score.model import AdditiveModel
 from beam_nb.score.term import NOTHING, BatchRows, Contributions, difference
 
-_CELLS = 1 << 18  # rows times features explained at once
-_FEW = 32  # features for each row, which are found faster than all can be sorted
-_MOST_ROWS = 8192  # so that a row's place fits 16 bits, which NumPy sorts by radix
+_MAX_CELLS_AT_ONCE = 1 << 18  # rows times features, which bounds the memory
+_MAX_ROWS_AT_ONCE = 8192  # a row's position must fit 16 bits, which NumPy sorts by radix
+_FEW = 32  # up to this many features a row, selecting them is faster than sorting all
 
 
-def _weights(pieces: list[Contributions]) -> np.ndarray:
-    return np.concatenate([np.zeros(0), *(piece.weights for piece in pieces)])
+def _concatenate_values(pieces: list[Contributions]) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *(piece.values for piece in pieces)])
 
 
-def _heaviest(row_of_entry: np.ndarray, weights: np.ndarray, most: int | None, supporting: bool) -> np.ndarray:
-    """Choose the `most` entries of each row that weigh most. They come by row, the heaviest first.
+def _heaviest(row_of_entry: np.ndarray, values: np.ndarray, most: int | None, supporting: bool) -> np.ndarray:
+    """Return the `most` nonzero entries of each row that have the largest magnitude, by row and then largest first.
 
-    With `supporting`, all those above 0 come before any below it.
+    With `supporting`, a row's positive entries all come before its negative ones.
     """
     if most is not None and 0 <= most <= _FEW:
-        return heaviest_few(row_of_entry, weights, row_of_entry.max(initial=-1) + 1, most, supporting)
-    order = np.argsort(-np.abs(weights), kind="stable")[: np.count_nonzero(weights)]
+        return heaviest_few(row_of_entry, values, row_of_entry.max(initial=-1) + 1, most, supporting)
+    order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
     if supporting:
-        order = order[np.argsort(weights[order] < 0, kind="stable")]
+        order = order[np.argsort(values[order] < 0, kind="stable")]
     order = order[np.argsort(row_of_entry[order].astype(np.int16), kind="stable")]
     if most is None:
         return order
     sizes = np.bincount(row_of_entry[order])
-    return order[np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes) < most]
+    rank_in_row = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return order[rank_in_row < most]
 
 
 class Explainer:
-    """Lists the features that weigh most either way, or with `supporting` first those that speak for the prediction.
+    """Lists each row's largest contributions of either sign, or with `supporting` the positive ones first.
 
-    Costs, thresholds and several labels a row imply `supporting`: they predict unlikely classes, whose heaviest
-    features may speak against them.
+    Costs, thresholds and multi-label models imply `supporting`. They can predict an unlikely class, whose largest
+    contributions may speak against it.
     """
 
     def __init__(self, model: AdditiveModel, supporting: bool = False) -> None:
@@ -52,63 +52,85 @@ class Explainer:
         self._labels = pa.array(model.labels, pa.string())
 
     def explain(self, rows: BatchRows, scores: Scores, most: int | None) -> RowExplanations:
-        """Explain the rows that a Session scored.
-
-        `prior`, the weights of the `most` features listed, and `others`, which sums the rest, add up to `log_odds`.
-        """
+        """Explain the rows that a Session scored, with up to `most` features each, or all for None."""
         if scores.chosen is not None:
-            return self._of_labels(rows, scores, most)
-        best, ranks = np.asarray(scores.shown, np.int32), scores.ranks
-        against = np.where(np.arange(ranks.shape[1]) == best[:, None], -np.inf, ranks).argmax(axis=1).astype(np.int32)
-        return RowExplanations(self._in_steps(rows, best, against, most))
+            return self._explain_labels(rows, scores, most)
+        best = np.asarray(scores.shown, np.int32)
+        is_best = np.arange(scores.ranks.shape[1]) == best[:, None]
+        runner_up = np.where(is_best, -np.inf, scores.ranks).argmax(axis=1).astype(np.int32)
+        return RowExplanations(self._explain_in_chunks(rows, best, runner_up, most))
 
-    def _of_labels(self, rows: BatchRows, scores: Scores, most: int | None) -> RowExplanations:
-        """Explain each row's likeliest label, and then the others that are predicted."""
+    def _explain_labels(self, rows: BatchRows, scores: Scores, most: int | None) -> RowExplanations:
+        """For a multi-label model, explain each row's likeliest label, and then its other predicted labels."""
         assert scores.chosen is not None
-        shown = scores.chosen.copy()
-        shown[np.arange(len(shown)), scores.best] = True
-        labels = scores._replace(chosen=shown).chosen_labels()
-        rows, best = rows._replace(positions=rows.positions[labels.row_of_entries()]), labels.ids.astype(np.int32)
-        return RowExplanations(self._in_steps(rows, best, np.full_like(best, NOTHING), most), labels.offsets)
+        is_shown = scores.chosen.copy()
+        is_shown[np.arange(len(is_shown)), scores.best] = True
+        labels = scores._replace(chosen=is_shown).chosen_labels()
+        row_per_label = rows._replace(positions=rows.positions[labels.row_of_entries()])
+        best = labels.ids.astype(np.int32)
+        explanations = self._explain_in_chunks(row_per_label, best, np.full_like(best, NOTHING), most)
+        return RowExplanations(explanations, labels.offsets)
 
-    def _in_steps(self, rows: BatchRows, best: np.ndarray, against: np.ndarray, most: int | None) -> Explanations:
-        size = min(_MOST_ROWS, 1 + _CELLS // max(1, len(self._model.schema.features)))
-        steps = (slice(first, first + size) for first in range(0, len(best), size))
-        return Explanations.joined(
-            [self._explained(rows._replace(positions=rows.positions[s]), best[s], against[s], most) for s in steps]
-        )
+    def _explain_in_chunks(
+        self, rows: BatchRows, best: np.ndarray, against: np.ndarray, most: int | None
+    ) -> Explanations:
+        step = min(_MAX_ROWS_AT_ONCE, 1 + _MAX_CELLS_AT_ONCE // max(1, len(self._model.schema.features)))
+        parts = []
+        for first in range(0, len(best), step):
+            chunk = slice(first, first + step)
+            chunk_rows = rows._replace(positions=rows.positions[chunk])
+            parts.append(self._explain_chunk(chunk_rows, best[chunk], against[chunk], most))
+        return Explanations.joined(parts)
 
-    def _explained(self, rows: BatchRows, best: np.ndarray, against: np.ndarray, most: int | None) -> Explanations:
+    def _explain_chunk(self, rows: BatchRows, best: np.ndarray, against: np.ndarray, most: int | None) -> Explanations:
         model = self._model
         pieces = model.scorer.contributions(rows, best, against)
         row_of_entry = np.concatenate([np.zeros(0, np.int64), *(piece.rows for piece in pieces)])
-        weights = _weights(pieces) / model.link.temperature
+        contributions = _concatenate_values(pieces) / model.link.temperature
 
-        def by_row(values: np.ndarray) -> np.ndarray:
+        def sum_by_row(values: np.ndarray) -> np.ndarray:
             return np.bincount(row_of_entry, values, len(best)).astype(float)
 
-        if model.vanishing_scorer:  # with alpha = 0, some features may rule one of the two classes out
-            orders = _weights(model.vanishing_scorer.contributions(rows, best, against))
-            net = by_row(orders)[row_of_entry]
-            weights = np.where((np.abs(net) > 1e-9) & (orders * net > 1e-18), np.copysign(np.inf, net), weights)
+        if model.vanishing_scorer:
+            # With alpha = 0, a row's features may rule one of the two classes out. Those that do contribute infinity.
+            orders = _concatenate_values(model.vanishing_scorer.contributions(rows, best, against))
+            row_order = sum_by_row(orders)[row_of_entry]
+            rules_out = (np.abs(row_order) > 1e-9) & (orders * row_order > 1e-18)
+            contributions = np.where(rules_out, np.copysign(np.inf, row_order), contributions)
         priors = difference(model.intercept.take, best, against) / model.link.temperature
-        log_odds = priors + by_row(weights)
-        listed = _heaviest(row_of_entry, weights, most, self._supporting)
-        features = *self._described(pieces, listed), weights[listed]
-        weights[listed] = 0
-        sizes = np.bincount(row_of_entry[listed], minlength=len(best))
-        predictions = self._labels.take(best)
-        others = joined("not ", predictions) if against[0] == NOTHING else self._labels.take(against)
-        return Explanations(predictions, others, log_odds, priors, by_row(weights), sizes, *features)
+        log_odds = priors + sum_by_row(contributions)
 
-    def _described(self, pieces: list[Contributions], listed: np.ndarray) -> tuple[pa.Array, pa.Array]:
-        """Return the columns and the values of the listed entries, which are numbered through all the pieces."""
-        bounds = np.cumsum([0, *(len(piece.rows) for piece in pieces)]).tolist()
-        described: list[tuple[Any, Any]] = [([], [])]
-        positions, done = np.empty(len(listed), np.int64), 0
-        for piece, (first, end) in zip(pieces, pairwise(bounds), strict=True):
-            if len(inside := np.flatnonzero((listed >= first) & (listed < end))):
-                described.append(piece.describe(listed[inside] - first, self._model.schema))
-                positions[inside] = np.arange(done, done := done + len(inside))
-        columns, values = ([pa.array(part, pa.string()) for part in texts] for texts in zip(*described, strict=True))
+        shown = _heaviest(row_of_entry, contributions, most, self._supporting)
+        columns, values = self._describe(pieces, shown)
+        shown_contributions = contributions[shown]
+        contributions[shown] = 0  # the rest are summed as `others`
+        predictions = self._labels.take(best)
+        return Explanations(
+            prediction=predictions,
+            against=joined("not ", predictions) if against[0] == NOTHING else self._labels.take(against),
+            log_odds=log_odds,
+            prior=priors,
+            others=sum_by_row(contributions),
+            sizes=np.bincount(row_of_entry[shown], minlength=len(best)),
+            columns=columns,
+            values=values,
+            weights=shown_contributions,
+        )
+
+    def _describe(self, pieces: list[Contributions], entries: np.ndarray) -> tuple[pa.Array, pa.Array]:
+        """Return the column name and the value of some entries, which are numbered through all the pieces."""
+        offsets = np.cumsum([0, *(len(piece.rows) for piece in pieces)]).tolist()
+        columns = [pa.array([], pa.string())]
+        values = [pa.array([], pa.string())]
+        positions = np.empty(len(entries), np.int64)  # of each entry in the concatenated texts
+        n_described = 0
+        for piece, (first, end) in zip(pieces, pairwise(offsets), strict=True):
+            in_piece = np.flatnonzero((entries >= first) & (entries < end))
+            if not len(in_piece):
+                continue
+            piece_columns, piece_values = piece.describe(entries[in_piece] - first, self._model.schema)
+            columns.append(pa.array(piece_columns, pa.string()))
+            values.append(pa.array(piece_values, pa.string()))
+            positions[in_piece] = np.arange(n_described, n_described + len(in_piece))
+            n_described += len(in_piece)
         return pa.concat_arrays(columns).take(positions), pa.concat_arrays(values).take(positions)

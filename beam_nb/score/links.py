@@ -12,23 +12,24 @@ from beam_nb.score.decision import Decision
 from beam_nb.score.kernels._score import decide
 from beam_nb.score.tables import ClassTable
 
-UNDECIDED = -1  # in place of a class's number
+UNDECIDED = -1  # in place of a class, when no class reaches the threshold
 
 
 class Scores(NamedTuple):
-    """What a model says of some rows. Tables are row by class."""
+    """What a model says of some rows. The tables have shape (n_rows, n_classes)."""
 
-    rows: np.ndarray  # which of the batch's
-    best: np.ndarray  # the class that is predicted, or UNDECIDED; of several labels, the likeliest
+    rows: np.ndarray  # positions in the batch
+    best: np.ndarray  # the predicted class, or UNDECIDED; for a multi-label model, the likeliest label
     probabilities: np.ndarray
-    ranks: np.ndarray  # the finite scores that the probabilities come from
-    joint: np.ndarray  # the same, but -inf where alpha = 0 rules a class out
-    chosen: np.ndarray | None = None  # with several labels a row, marks those that are predicted
+    ranks: np.ndarray  # the finite scores from which the probabilities come
+    joint: np.ndarray  # the same scores, but -inf where alpha = 0 rules a class out
+    chosen: np.ndarray | None = None  # for a multi-label model, a mask of the predicted labels
 
     @property
     def shown(self) -> np.ndarray:
-        """The class whose probability and reasons are given: the predicted one; else, or of several, the likeliest."""
-        return np.where(self.best < 0, self.ranks.argmax(axis=1), self.best) if (self.best < 0).any() else self.best
+        """The class whose probability and explanation are given: `best`, or the likeliest where that is UNDECIDED."""
+        is_undecided = self.best < 0
+        return np.where(is_undecided, self.ranks.argmax(axis=1), self.best) if is_undecided.any() else self.best
 
     def chosen_labels(self) -> Bag:
         """Return each row's chosen labels, the likeliest first."""
@@ -37,7 +38,7 @@ class Scores(NamedTuple):
         return Bag(offsets_of(self.chosen.sum(axis=1)), labels[np.lexsort((-self.ranks[rows, labels], rows))])
 
 
-Decider = Callable[[np.ndarray, np.ndarray, np.ndarray], Scores]  # of the rows, their ranks and their joint scores
+Decider = Callable[[np.ndarray, np.ndarray, np.ndarray], Scores]  # takes the `rows`, `ranks` and `joint` of Scores
 
 
 def sigmoid(log_odds: np.ndarray) -> np.ndarray:
@@ -53,49 +54,58 @@ class Softmax:
 
     def decider(self, decision: Decision, labels: Sequence[str]) -> Decider:
         decision = decision.among(labels)
-        shifts = self.temperature * np.log(decision.costs_of(labels)) if decision.costs else None
-        return partial(
-            self._decided, shifts, decision.threshold, labels.index(decision.wanted) if decision.wanted else None
-        )
+        # The lowest expected cost is the highest cost * probability, so a cost adds its logarithm to the score.
+        cost_shifts = self.temperature * np.log(decision.costs_of(labels)) if decision.costs else None
+        threshold_class = labels.index(decision.wanted) if decision.wanted else None
+        return partial(self._decide, cost_shifts, decision.threshold, threshold_class)
 
     def _best(self, ranks: np.ndarray) -> np.ndarray:
         return decide(ranks, self.preference, self.temperature)[0]
 
-    def _decided(
+    def _decide(
         self,
-        shifts: np.ndarray | None,
-        least: float | None,
-        wanted: int | None,
+        cost_shifts: np.ndarray | None,
+        threshold: float | None,
+        threshold_class: int | None,
         rows: np.ndarray,
         ranks: np.ndarray,
         joint: np.ndarray,
     ) -> Scores:
         best, probabilities = decide(ranks, self.preference, self.temperature)
-        if least is not None and wanted is not None:
-            others = self._best(np.where(np.arange(ranks.shape[1]) == wanted, -np.inf, ranks))
-            best = np.where(probabilities[:, wanted] >= least, np.int32(wanted), others)
-        elif least is not None:
-            best = np.where(probabilities.max(axis=1) >= least, best, np.int32(UNDECIDED))
-        elif shifts is not None:
-            best = self._best(ranks + shifts)
+        if threshold is not None and threshold_class is not None:
+            best_other = self._best(np.where(np.arange(ranks.shape[1]) == threshold_class, -np.inf, ranks))
+            best = np.where(probabilities[:, threshold_class] >= threshold, np.int32(threshold_class), best_other)
+        elif threshold is not None:
+            best = np.where(probabilities.max(axis=1) >= threshold, best, np.int32(UNDECIDED))
+        elif cost_shifts is not None:
+            best = self._best(ranks + cost_shifts)
         return Scores(rows, best, probabilities, ranks, joint)
 
     def pushes(self, scores: ClassTable, shares: np.ndarray, classes: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """Return what each cell adds to its class's score, less what it adds to the other classes on average."""
+        """Return the score of cells[i] for classes[i], minus its mean score for the other classes.
+
+        The mean is weighted by `shares`, the classes' shares of the training rows.
+        """
         means = np.bincount(scores.cell_of_entries(), shares[scores.classes] * scores.values, len(scores))
         return (scores.at(classes, cells) - means[cells]) / np.maximum(1 - shares[classes], 1e-12)
 
     def variance(self, scores: ClassTable, shares: np.ndarray, rates: np.ndarray, one_of: bool) -> float:
-        """Return the variance of what a table adds to the log odds of two classes that are drawn by their `shares`.
+        """Return the variance over rows of a table's contribution to the log odds of two different classes.
 
-        `rates` say how often a row has each cell. It has `one_of` them, or else each independently of the others.
+        It is averaged over pairs of classes that are drawn by their `shares`. rates[cell] is how often a row has a
+        cell. With `one_of` a row has exactly one cell, and otherwise it has each independently.
+
+            2 * (sum over cells of rate * Var(score) - Var(sum over cells of rate * score)) / (1 - sum of shares^2)
+
+        Var is over the classes, and the second Var applies only with `one_of`.
         """
-        cells, weighted = scores.cell_of_entries(), shares[scores.classes] * scores.values
-        means = np.bincount(cells, weighted, len(rates))
-        variance = rates @ (np.bincount(cells, weighted * scores.values, len(rates)) - means**2)
+        cells = scores.cell_of_entries()
+        weighted = shares[scores.classes] * scores.values
+        cell_means = np.bincount(cells, weighted, len(rates))
+        variance = rates @ (np.bincount(cells, weighted * scores.values, len(rates)) - cell_means**2)
         if one_of:
-            usual = np.bincount(scores.classes, rates[cells] * scores.values, len(shares))
-            variance -= shares @ (usual - shares @ usual) ** 2
+            class_means = np.bincount(scores.classes, rates[cells] * scores.values, len(shares))
+            variance -= shares @ (class_means - shares @ class_means) ** 2
         return max(float(2 * variance / max(1 - shares @ shares, 1e-12)), 0)
 
 
@@ -118,30 +128,38 @@ class Sigmoid:
         return np.where(np.isnan(given), by_cost, given), np.isnan(given) & self.falls_back
 
     def decider(self, decision: Decision, labels: Sequence[str]) -> Decider:
-        least, is_fallback = self.thresholds(decision, labels)
+        thresholds, is_fallback = self.thresholds(decision, labels)
 
-        def decided(rows: np.ndarray, ranks: np.ndarray, joint: np.ndarray) -> Scores:
-            best, probabilities = ranks.argmax(axis=1).astype(np.int32), sigmoid(ranks)
-            chosen = probabilities >= least
+        def decide_labels(rows: np.ndarray, ranks: np.ndarray, joint: np.ndarray) -> Scores:
+            best = ranks.argmax(axis=1).astype(np.int32)
+            probabilities = sigmoid(ranks)
+            chosen = probabilities >= thresholds
             chosen[np.arange(len(best)), best] |= ~chosen.any(axis=1) & is_fallback[best]
             return Scores(rows, best, probabilities, ranks, joint, chosen)
 
-        return decided
+        return decide_labels
 
     def pushes(self, scores: ClassTable, shares: np.ndarray, classes: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Return what each cell adds to its label's log odds."""
         return scores.at(classes, cells)
 
     def variance(self, scores: ClassTable, shares: np.ndarray, rates: np.ndarray, one_of: bool) -> float:
-        """Return the variance of what a table adds to the log odds of a label that is drawn by its share."""
-        cells, shares = scores.cell_of_entries(), shares / shares.sum()
+        """Return the variance over rows of a table's contribution to a label's log odds, averaged by `shares`.
+
+        The arguments are those of Softmax.variance. For one label, it is
+
+            sum over cells of rate * score^2 - (sum over cells of rate * score)^2
+
+        where the second sum applies only with `one_of`.
+        """
+        cells = scores.cell_of_entries()
+        shares = shares / shares.sum()
         common = np.zeros(len(scores)) + scores.common
-        squares = (scores.values + common[cells]) ** 2 - common[cells] ** 2
-        variance = rates @ common**2 + (rates[cells] * squares) @ shares[scores.classes]
+        extra_squares = (scores.values + common[cells]) ** 2 - common[cells] ** 2
+        variance = rates @ common**2 + (rates[cells] * extra_squares) @ shares[scores.classes]
         if one_of:
-            variance -= (
-                shares @ (rates @ common + np.bincount(scores.classes, rates[cells] * scores.values, len(shares))) ** 2
-            )
+            label_means = rates @ common + np.bincount(scores.classes, rates[cells] * scores.values, len(shares))
+            variance -= shares @ label_means**2
         return max(float(variance), 0)
 
 

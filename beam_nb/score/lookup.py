@@ -1,4 +1,4 @@
-"""The term that is a table, read by the cell of one number or of a pair of columns."""
+"""The term that is a table of scores, indexed by the cell of one column or by the cells of a pair of columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,11 +18,30 @@ from beam_nb.score.links import Link
 from beam_nb.score.tables import ClassTable
 from beam_nb.score.term import BatchRows, Contributions, Effect, Term, TermScorer, Training, difference
 
-_SHOWN_RANGES = 8
+_SHOWN_RANGES = 8  # a fitted number's bins are merged into at most this many for `inspect` and the report
+
+
+def _kernel_layout(
+    terms: Sequence["Lookup"], starts: list[int], position_of: dict[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the terms as rows of the struct nb_lookup in kernels/cells.h, and the maps that the pairs point into."""
+    structs = []
+    maps = [np.zeros(1, np.int32)]  # padded, so that it is never empty
+    n_mapped = 1
+    for start, term in zip(starts, terms, strict=True):
+        columns = [position_of[axis.feature] for axis in term.axes]
+        if len(columns) == 1:
+            structs.append((start, *columns, -1, 0, 0))
+            continue
+        first, second = term.axes
+        structs.append((start, *columns, n_mapped, n_mapped + len(first.cells)))
+        maps += [first.cells * len(second), second.cells]
+        n_mapped += len(first.cells) + len(second.cells)
+    return np.array(structs, np.int64), np.concatenate(maps, dtype=np.int32)
 
 
 class LookupScorer(TermScorer):
-    """Holds the lookups end to end, as one table of cell by class."""
+    """Scores all Lookup terms from one table of shape (n_cells, n_classes), which has their cells end to end."""
 
     order = 1
 
@@ -30,68 +49,64 @@ class LookupScorer(TermScorer):
         self._terms = terms
         self._reader = ColumnReader((axis.column for term in terms for axis in term.axes), index)
         self._starts = offsets_of(np.array([term.scores.shape[1] for term in terms]))[:-1]
-        fields, maps, n_mapped = [], [np.zeros(1, np.int32)], 1
-        for start, term in zip(self._starts.tolist(), terms, strict=True):
-            columns = [self._reader.position_of[axis.feature] for axis in term.axes]
-            if len(columns) == 1:
-                fields.append((start, *columns, -1, 0, 0))
-                continue
-            first, second = term.axes
-            fields.append((start, *columns, n_mapped, n_mapped + len(first.cells)))
-            maps += [first.cells * len(second), second.cells]
-            n_mapped += len(first.cells) + len(second.cells)
-        self._table = LookupTable(np.array(fields, np.int64), np.concatenate(maps, dtype=np.int32), self._joined())
+        structs, maps = _kernel_layout(terms, self._starts.tolist(), self._reader.position_of)
+        self._kernel = LookupTable(structs, maps, self._stack_scores())
 
-    def _joined(self) -> np.ndarray:
+    def _stack_scores(self) -> np.ndarray:
         return np.concatenate([term.scores.T for term in self._terms])
 
     @cached_property
     def _scores(self) -> np.ndarray:
-        return self._joined()
+        """A second copy of the kernel's table, which only explanations need."""
+        return self._stack_scores()
 
     def add(self, rows: BatchRows, out: np.ndarray) -> None:
-        self._table.add(self._reader.cells(rows), out)
+        self._kernel.add(self._reader.cells(rows), out)
 
-    def _describe(self, rows: BatchRows, columns: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
+    def _describe(self, rows: BatchRows, cells: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
         from beam_nb.read.frames.texts import joined, picked, where
 
         row, term = np.divmod(entries, len(self._terms))
-        distinct, which = compacted(term, len(self._terms))
-        features = [self._terms[number].features for number in distinct.tolist()]
-        names = picked([" & ".join(schema.features[one].name for one in both) for both in features], which)
-        first, last = (np.array([self._reader.position_of[both[end]] for both in features])[which] for end in (0, -1))
-        values = self._reader.values(rows, columns, row, first)
+        distinct_terms, inverse = compacted(term, len(self._terms))
+        features_by_term = [self._terms[number].features for number in distinct_terms.tolist()]
+        names = [" & ".join(schema.features[feature].name for feature in features) for features in features_by_term]
+        position_of = self._reader.position_of
+        first = np.array([position_of[features[0]] for features in features_by_term])[inverse]
+        last = np.array([position_of[features[-1]] for features in features_by_term])[inverse]
+        values = self._reader.values(rows, cells, row, first)
         if (first != last).any():
-            values = where(first == last, values, joined(values, " & ", self._reader.values(rows, columns, row, last)))
-        return names, values
+            pair_values = joined(values, " & ", self._reader.values(rows, cells, row, last))
+            values = where(first == last, values, pair_values)
+        return picked(names, inverse), values
 
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
-        columns, position_of = self._reader.cells(rows), self._reader.position_of
-        of_terms = [term.cell_of([columns[position_of[axis.feature]] for axis in term.axes]) for term in self._terms]
-        cells = np.stack(of_terms, axis=1) + self._starts
-        weights = difference(lambda classes: self._scores[cells, classes[:, None]], best, against)
+        column_cells = self._reader.cells(rows)
+        position_of = self._reader.position_of
+        cells_by_term = [
+            term.cell_of([column_cells[position_of[axis.feature]] for axis in term.axes]) for term in self._terms
+        ]
+        cells = np.stack(cells_by_term, axis=1) + self._starts  # (n_rows, n_terms)
+        values = difference(lambda classes: self._scores[cells, classes[:, None]], best, against)
         row_of_entry = np.repeat(np.arange(len(best)), len(self._terms))
-        yield Contributions(row_of_entry, weights.reshape(-1), partial(self._describe, rows, columns))
+        yield Contributions(row_of_entry, values.reshape(-1), partial(self._describe, rows, column_cells))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lookup(Term):
-    """Adds scores[class, cell]. With two axes, the cells go row by row."""
+    """Adds scores[class, cell]. With two axes, cell = first axis's cell * len(second axis) + second axis's cell."""
 
     scorer = LookupScorer
 
     axes: tuple[Axis, ...]
-    scores: np.ndarray
-    support: ClassTable  # the weight of the training rows in each cell; for a pair, of the sampled ones
+    scores: np.ndarray  # (n_classes, n_cells)
+    support: ClassTable  # the total row weight in each cell: of all training rows, or for a pair of the sample
 
     @classmethod
-    def of_column(cls, column: Bins | Tokens, scores: np.ndarray, support: ClassTable, **more: Any) -> "Lookup":
-        axis = Axis(
-            column,
-            np.arange(scores.shape[1], dtype=np.int32),
-            np.pad(support.totals, (0, scores.shape[1] - len(support))),
-        )
-        return cls(features=[column.feature], axes=(axis,), scores=scores, support=support, **more)
+    def of_column(cls, column: Bins | Tokens, scores: np.ndarray, support: ClassTable, **fields: Any) -> "Lookup":
+        """Build the table of one column, in which each of the column's cells has its own scores."""
+        n_cells = scores.shape[1]
+        axis = Axis(column, np.arange(n_cells, dtype=np.int32), np.pad(support.totals, (0, n_cells - len(support))))
+        return cls(features=[column.feature], axes=(axis,), scores=scores, support=support, **fields)
 
     @property
     def bins(self) -> Bins | None:
@@ -99,28 +114,32 @@ class Lookup(Term):
         column = self.axes[0].column
         return column if len(self.axes) == 1 and isinstance(column, Bins) else None
 
-    def cell_of(self, own_cells: Sequence[np.ndarray]) -> np.ndarray:
+    def cell_of(self, column_cells: Sequence[np.ndarray]) -> np.ndarray:
         """Return the table's cells, given those of each axis's column."""
         if len(self.axes) == 1:
-            return own_cells[0]
-        first, second = (axis.cells.take(cells) for axis, cells in zip(self.axes, own_cells, strict=True))
+            return column_cells[0]
+        first, second = (axis.cells.take(cells) for axis, cells in zip(self.axes, column_cells, strict=True))
         return first * len(self.axes[1]) + second
 
-    def joined(self, most: int) -> tuple[np.ndarray, ClassTable, np.ndarray]:
-        """Join a number's bins into runs. Return each bin's run, and the support and mean scores of runs and gaps."""
-        rows = self.support.totals
-        runs = equal_bins(rows[:-1], most)
-        firsts = np.flatnonzero(np.diff(runs, prepend=-1, append=-1))
-        counts, totals, sums = (
-            np.add.reduceat(table, firsts, axis=-1) for table in (self.support.dense(), rows, self.scores * rows)
-        )
-        return runs, replace(ClassTable.of(counts), all_rows=totals), sums / np.maximum(totals, 1e-300)
+    def joined(self, max_runs: int) -> tuple[np.ndarray, ClassTable, np.ndarray]:
+        """Merge a number's bins into runs of about equal row weight.
+
+        Return the run of each bin, and the support and mean scores of the runs, with missing values as the last.
+        """
+        cell_weights = self.support.totals
+        runs = equal_bins(cell_weights[:-1], max_runs)
+        starts = np.flatnonzero(np.diff(runs, prepend=-1, append=-1))  # of each run, and of the cell of missing values
+        class_weights = np.add.reduceat(self.support.dense(), starts, axis=-1)
+        run_weights = np.add.reduceat(cell_weights, starts)
+        mean_scores = np.add.reduceat(self.scores * cell_weights, starts, axis=-1) / np.maximum(run_weights, 1e-300)
+        return runs, replace(ClassTable.of(class_weights), all_rows=run_weights), mean_scores
 
     def evidence(self, schema: Schema, rows_per_weight: float) -> Iterator[Evidence]:
-        if not (bins := self.bins):
+        bins = self.bins
+        if not bins:
             return
         name = schema.features[bins.feature].name
-        if bins.centres is None:
+        if bins.centres is None:  # a plain model
             names = range_names([f"{cut:.10g}" for cut in bins.cuts])
             counts = self.support.take(np.arange(len(names))).scaled(rows_per_weight)
             yield Evidence.of(name, self.form, names, counts, ordered=True, ranges=True)
@@ -130,7 +149,7 @@ class Lookup(Term):
             yield Evidence.of(name, self.form, bins.names(runs), counts, scores=ClassTable.of(scores), ordered=True)
 
     def size(self, link: Link, training: Training) -> float:
-        """Return the standard deviation, over the training rows, of what it adds to the log odds."""
+        """Return the standard deviation of the term's contribution to the log odds, over the training rows."""
         rates = self.support.totals / (self.support.totals.sum() or 1)
         return link.variance(ClassTable.of(self.scores), training.shares, rates, one_of=True) ** 0.5
 

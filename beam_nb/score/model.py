@@ -21,19 +21,19 @@ from beam_nb.score.term import Term, Training
 
 @dataclass(eq=False, kw_only=True)
 class AdditiveModel:
-    """It never changes once made."""
+    """A compiled model. It never changes once it is built, so threads may share it."""
 
     schema: Schema
     labels: list[str]  # sorted
-    intercept: np.ndarray
+    intercept: np.ndarray  # (n_classes,)
     terms: Sequence[Term]
     link: Link
     decision: Decision
-    index: TokenIndex  # of every category, text and sparse vector
+    index: TokenIndex  # the tokens of every category, text and sparse vector
     training: Training
     is_fitted: bool = False
     alpha: float = 1.0
-    # With alpha = 0, a score is its finite part plus some multiple of log(alpha). These terms give that, negated.
+    # As alpha goes to 0, a score becomes a finite part plus k * log(alpha). `terms` give the first, and these give -k.
     vanishing: Sequence[Term] = ()
 
     @property
@@ -49,16 +49,18 @@ class AdditiveModel:
         return Scorer(0 * self.intercept, self.vanishing, self.index) if self.vanishing else None
 
     def session(self) -> Session:
+        """Return a new Session, through which one thread can score batches."""
         return Session(
             self.scorer, self.vanishing_scorer, self.index.built(), self.link.decider(self.decision, self.labels)
         )
 
     def deciding(self, decision: Decision) -> "AdditiveModel":
-        """Return a model that shares this one's tables, and decides in another way."""
+        """Return a model that shares this one's tables, and has another decision rule."""
         other = copy.copy(self)
         other.decision = decision.among(self.labels, self.schema.several_labels)
         return other
 
     @property
     def id_range(self) -> range:
+        """The LIBSVM ids that the columns of a matrix stand for."""
         return self.index.id_range

@@ -1,4 +1,4 @@
-"""The term of number columns whose scores are a formula of their values. A fitted curve is a Lookup instead."""
+"""The term for number columns whose scores are a formula of their values. A fitted curve is a Lookup instead."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,11 +17,14 @@ from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer, diffe
 
 
 class Formula(NamedTuple):
-    """What a cell x that is not missing adds, once clipped from `low` to `high`. Tables are class by column.
+    """The score of a value x, after it is clipped to [low, high]. A missing value scores 0. By `shape`, it is
 
     LINEAR:    first * x + constant
     PRESENCE:  first * (x > 0) + constant
     SQUARE:    constant - ((x - first) * second) ** 2
+
+    `first` has shape (n_classes, n_columns), and `second` and `constant` broadcast to that. `low` and `high` broadcast
+    to (n_columns,). For a Gaussian, `first` is the mean and `second` is 1 / sqrt(2 * variance).
     """
 
     shape: int
@@ -31,14 +34,19 @@ class Formula(NamedTuple):
     low: np.ndarray | float = -1e290
     high: np.ndarray | float = 1e290
 
+    def _tables(self) -> list[np.ndarray]:
+        return [np.broadcast_to(table, self.first.shape) for table in (self.first, self.second, self.constant)]
+
     def of_column(self, column: int) -> "Formula":
-        tables = (np.broadcast_to(table, self.first.shape)[:, [column]] for table in self[1:4])
-        return Formula(self.shape, *tables, *(np.broadcast_to(end, self.first.shape[1])[column] for end in self[4:]))
+        """Return the formula of one column alone."""
+        first, second, constant = (table[:, [column]] for table in self._tables())
+        low, high = (np.broadcast_to(bound, self.first.shape[1])[column] for bound in (self.low, self.high))
+        return Formula(self.shape, first, second, constant, low, high)
 
     def of(self, values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Score each cell for its row's class, as row by column. The kernel does the same, and sums over a row."""
+        """Score values[row, column] for classes[row]. The kernel does the same, and sums over the columns."""
         values = np.clip(values, self.low, self.high)
-        first, second, constant = (np.broadcast_to(table, self.first.shape)[classes] for table in self[1:4])
+        first, second, constant = (table[classes] for table in self._tables())
         if self.shape == SQUARE:
             return constant - np.square((values - first) * second)
         return first * (values if self.shape == LINEAR else values > 0) + constant
@@ -52,6 +60,8 @@ def _describe(features: Sequence[int], values: np.ndarray, entries: np.ndarray, 
 
 
 class NumericScorer(TermScorer):
+    """Scores Numeric terms, with one kernel for each."""
+
     order = 0
 
     def __init__(self, terms: Sequence["Numeric"], index: TokenIndex) -> None:
@@ -59,34 +69,38 @@ class NumericScorer(TermScorer):
         self._kernels = [NumberTable(term.formula.shape, term.slots, *term.formula[1:]) for term in terms]
         for term in terms:
             shape, first, _, constant, _, _ = term.formula
-            if shape == LINEAR and np.any(constant):  # which the kernel's linear form leaves out, for speed
+            if shape == LINEAR and np.any(constant):  # for speed, the kernel's linear form has no constant
                 self._kernels.append(NumberTable(PRESENCE, term.slots, 0 * first, constant=constant))
 
     def add(self, rows: BatchRows, out: np.ndarray) -> None:
-        numbers, positions = rows.batch.numbers, rows.positions
-        table = numbers.matrix
-        if numbers.borrowed:  # the kernel is a product of matrices, which needs a few rows at a time side by side
-            table, positions = numbers.table(positions), np.arange(len(positions), dtype=np.int32)
+        numbers = rows.batch.numbers
+        positions = rows.positions
+        matrix = numbers.matrix
+        if numbers.borrowed:  # the kernel is a matrix product, so Arrow's columns must first be laid out as rows
+            matrix = numbers.table(positions)
+            positions = np.arange(len(positions), dtype=np.int32)
         for kernel in self._kernels:
-            kernel.add(table, positions, out)
+            kernel.add(matrix, positions, out)
 
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         for term in self._terms:
             values = rows.batch.numbers.table(rows.positions).take(term.slots, axis=1)
-            weights = difference(partial(term.formula.of, values), best, against)
-            np.copyto(weights, 0, where=np.isnan(values))
+            contributions = difference(partial(term.formula.of, values), best, against)
+            np.copyto(contributions, 0, where=np.isnan(values))
             row_of_entry = np.repeat(np.arange(len(values)), len(term.slots))
-            yield Contributions(row_of_entry, weights.reshape(-1), partial(_describe, term.features, values))
+            yield Contributions(row_of_entry, contributions.reshape(-1), partial(_describe, term.features, values))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Numeric(Term):
+    """Adds a Formula of each of some number columns."""
+
     scorer = NumericScorer
 
-    slots: list[int]  # of its features among a batch's numbers
+    slots: list[int]  # the positions of its features among a batch's numbers
     formula: Formula
-    moments: Moments  # of training, by class and column
-    counts: ClassTable | None = None  # the sums of its columns, if they are the counts of one vector
+    moments: Moments  # of the training rows, by class and column
+    counts: ClassTable | None = None  # the training sums of its columns, if together they are one vector of counts
 
     def names(self, schema: Schema) -> list[str]:
         return [schema.features[feature].name for feature in self.features]
@@ -97,7 +111,10 @@ class Numeric(Term):
         return bool(self.formula.shape == SQUARE)
 
     def dense(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of any other formula, return the weights as class by column, and what a row without gaps starts with."""
+        """Return a LINEAR or PRESENCE term as a linear model, for rows without missing values.
+
+        The coefficients have shape (n_classes, n_columns), and the intercept has shape (n_classes,).
+        """
         return self.formula.first, np.broadcast_to(self.formula.constant, self.formula.first.shape).sum(axis=1)
 
     @property
@@ -105,14 +122,20 @@ class Numeric(Term):
         return 0.5 / np.square(self.formula.second)
 
     def evidence(self, schema: Schema, rows_per_weight: float) -> Iterator[Evidence]:
-        moments, names = self.moments, self.names(schema)
+        moments = self.moments
+        names = self.names(schema)
         if self.counts is not None:
-            first, last = (schema.features[self.features[end]].column.name for end in (0, -1))
-            vector, counts = first if first == last else f"{first} to {last}", self.counts.scaled(rows_per_weight)
-            yield Evidence.of(vector, self.form, names, counts, scores=ClassTable.of(self.formula.first), many=True)
+            first = schema.features[self.features[0]].column.name
+            last = schema.features[self.features[-1]].column.name
+            vector_name = first if first == last else f"{first} to {last}"
+            counts = self.counts.scaled(rows_per_weight)
+            scores = ClassTable.of(self.formula.first)
+            yield Evidence.of(vector_name, self.form, names, counts, scores=scores, many=True)
         elif self.is_gaussian:
-            curves = (rows_per_weight * moments.weight).T, self.formula.first.T, np.sqrt(self.variances).T
-            yield from map(Evidence.of_gaussians, names, *curves)
+            rows = rows_per_weight * moments.weight
+            deviations = np.sqrt(self.variances)
+            for column, name in enumerate(names):
+                yield Evidence.of_gaussians(name, rows[:, column], self.formula.first[:, column], deviations[:, column])
         elif self.formula.shape == PRESENCE:
             absent = np.maximum(moments.weight - moments.positive_weight, 0)
             tables = rows_per_weight * np.stack([absent.T, moments.positive_weight.T], axis=2)

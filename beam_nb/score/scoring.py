@@ -10,57 +10,62 @@ from beam_nb.score.index import TokenIndex
 from beam_nb.score.links import Decider, Scores
 from beam_nb.score.term import BatchRows, Contributions, Term
 
-RULED_OUT = -1e305  # the score of a class that cannot be
-_SCORE_CELLS = 1 << 18  # rows times classes scored at once
+RULED_OUT = -1e305  # the finite score that stands for a probability of 0
+_MAX_SCORES_AT_ONCE = 1 << 18  # rows times classes
 
 
-def slices(wanted: np.ndarray, n_classes: int, n_numbers: int) -> Iterator[np.ndarray]:
-    """Yield the rows marked `wanted`, a few at a time, so that many classes or columns cost little memory."""
-    chosen, step = np.flatnonzero(wanted).astype(np.int32), max(1, min(_SCORE_CELLS // n_classes, rows_for(n_numbers)))
-    return (chosen[first : first + step] for first in range(0, len(chosen), step))
+def slices(mask: np.ndarray, n_classes: int, n_numbers: int) -> Iterator[np.ndarray]:
+    """Yield the positions of the marked rows in chunks, so that many classes or columns cost little memory."""
+    positions = np.flatnonzero(mask).astype(np.int32)
+    step = max(1, min(_MAX_SCORES_AT_ONCE // n_classes, rows_for(n_numbers)))
+    return (positions[first : first + step] for first in range(0, len(positions), step))
 
 
-def ranked(joint: np.ndarray, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the ranks and the joint scores as alpha goes to 0, given their finite and their vanishing parts."""
-    top = orders.max(axis=1, keepdims=True)
-    ranks = np.where(orders >= top - 1e-12 * np.maximum(np.abs(top), 1), joint, RULED_OUT)
-    return ranks, np.where(np.abs(orders) < 1e-12, joint, np.copysign(np.inf, orders))
+def ranked(finite: np.ndarray, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `ranks` and `joint` of Scores, in the limit of finite - orders * log(alpha) as alpha goes to 0.
+
+    Only the classes with a row's highest order keep any probability. Both arrays have shape (n_rows, n_classes).
+    """
+    highest = orders.max(axis=1, keepdims=True)
+    ranks = np.where(orders >= highest - 1e-12 * np.maximum(np.abs(highest), 1), finite, RULED_OUT)
+    return ranks, np.where(np.abs(orders) < 1e-12, finite, np.copysign(np.inf, orders))
 
 
 class Scorer:
-    """Adds up an intercept and some terms, with one TermScorer for all those of each kind."""
+    """Adds up an intercept and some terms, with one TermScorer for all the terms of each kind."""
 
     def __init__(self, intercept: np.ndarray, terms: Sequence[Term], index: TokenIndex) -> None:
         kinds = sorted(dict.fromkeys(term.scorer for term in terms), key=lambda kind: kind.order)
-        self.parts = [kind([term for term in terms if term.scorer is kind], index) for kind in kinds]
-        self.start = intercept + sum(part.constant for part in self.parts)
+        self._term_scorers = [kind([term for term in terms if term.scorer is kind], index) for kind in kinds]
+        self.start = intercept + sum(scorer.constant for scorer in self._term_scorers)
 
     def scores(self, rows: BatchRows) -> np.ndarray:
-        """Return the scores as row by class."""
+        """Return the scores, with shape (n_rows, n_classes)."""
         out = np.empty((len(rows.positions), len(self.start)))
         out[:] = self.start
-        for part in self.parts:
-            part.add(rows, out)
+        for scorer in self._term_scorers:
+            scorer.add(rows, out)
         return out
 
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> list[Contributions]:
-        return [piece for part in self.parts for piece in part.contributions(rows, best, against)]
+        return [piece for scorer in self._term_scorers for piece in scorer.contributions(rows, best, against)]
 
 
 class Session:
-    """Only one thread may use it."""
+    """Scores batches for one thread, and caches the model's numbers for the tokens that this thread has seen."""
 
     def __init__(self, scorer: Scorer, vanishing: Scorer | None, index: TokenIndex, decider: Decider) -> None:
         self._scorer = scorer
         self._vanishing = vanishing
         self._decider = decider
-        self._known = TokenMap(index.find)
+        self._token_numbers = TokenMap(index.find)
 
     def rows(self, batch: Batch, positions: np.ndarray) -> BatchRows:
-        return BatchRows(batch, self._known.of(batch.vocabulary), positions)
+        return BatchRows(batch, self._token_numbers.of(batch.vocabulary), positions)
 
-    def scores(self, batch: Batch, wanted: np.ndarray) -> Iterator[Scores]:
-        for positions in slices(wanted, len(self._scorer.start), batch.numbers.width):
+    def scores(self, batch: Batch, mask: np.ndarray) -> Iterator[Scores]:
+        """Score the marked rows of a batch, a chunk at a time."""
+        for positions in slices(mask, len(self._scorer.start), batch.numbers.width):
             yield self.scores_of(self.rows(batch, positions))
 
     def scores_of(self, rows: BatchRows) -> Scores:

@@ -1,4 +1,4 @@
-"""A sparse table of cells by class, which holds both scores and training counts."""
+"""A sparse table of classes by cells, which holds either scores or training counts. A cell is a token or a bin."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,30 +10,30 @@ from beam_nb.read.features.batch import offsets_of, ranges
 from beam_nb.score.kernels._score import TokenTable
 
 
-def positions_in(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Return the position of each wanted key among sorted keys, or -1."""
-    positions = keys.searchsorted(wanted)
-    return np.where(np.append(keys, -1)[positions] == wanted, positions, -1)
+def positions_in(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Return the position of each query among sorted keys, or -1."""
+    positions = keys.searchsorted(queries)
+    return np.where(np.append(keys, -1)[positions] == queries, positions, -1)
 
 
 @dataclass(frozen=True, eq=False)
 class ClassTable:
-    """table[class, cell] = base[class] + common[cell] + the value of that entry, if there is one.
+    """table[class, cell] = base[class] + common[cell] + the value of the entry for that pair, if there is one.
 
-    The entries of cell c are those from offsets[c] to offsets[c + 1].
+    The entries are in CSR form: those of cell c run from offsets[c] to offsets[c + 1].
     """
 
     offsets: np.ndarray
-    classes: np.ndarray
-    values: np.ndarray
+    classes: np.ndarray  # by entry
+    values: np.ndarray  # by entry
     n_classes: int
     base: np.ndarray | float = 0.0
     common: np.ndarray | float = 0.0
-    all_rows: np.ndarray | None = None  # of counts, by cell, where a row may be counted in several classes
+    all_rows: np.ndarray | None = None  # for multi-label counts: `totals`, which is not the sum over the classes
 
     @classmethod
     def of(cls, dense: np.ndarray) -> "ClassTable":
-        """Make it from an array of class by cell."""
+        """Build a table from an array of shape (n_classes, n_cells)."""
         cells, classes = np.nonzero(dense.T)
         return cls(offsets_of(np.count_nonzero(dense, axis=0)), classes, dense[classes, cells], len(dense))
 
@@ -45,7 +45,7 @@ class ClassTable:
 
     @cached_property
     def totals(self) -> np.ndarray:
-        """Of counts: each cell's count in all rows."""
+        """For a table of counts, each cell's count over all rows."""
         if self.all_rows is not None:
             return self.all_rows
         totals = np.zeros(len(self))
@@ -65,7 +65,7 @@ class ClassTable:
         return ClassTable(offsets, self.classes[entries], self.values[entries], self.n_classes, self.base, common)
 
     def dense(self) -> np.ndarray:
-        """Return the table as class by cell."""
+        """Return the table as an array of shape (n_classes, n_cells)."""
         dense = np.zeros((self.n_classes, len(self))) + np.reshape(self.base, (-1, 1)) + self.common
         dense[self.classes, self.cell_of_entries()] += self.values
         return dense
@@ -76,7 +76,7 @@ class ClassTable:
         return np.append(self.values, 0)[self.entries_at(classes, cells)] + shared
 
     def entries_at(self, classes: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """Return the entry for classes[i] and cells[i], or -1, for each i."""
+        """Return the position of the entry for classes[i] and cells[i], or -1, for each i."""
         distinct, ranks = np.unique(cells, return_inverse=True)
         offsets, entries = ranges(self.offsets, distinct)
         keys = np.repeat(np.arange(len(distinct)), np.diff(offsets)) * self.n_classes + self.classes[entries]
@@ -84,29 +84,30 @@ class ClassTable:
         return np.append(entries[order], -1)[positions_in(keys[order], ranks * self.n_classes + classes)]
 
     def plus(self, classes: np.ndarray, cells: np.ndarray, values: np.ndarray) -> "ClassTable":
-        """Add values at some distinct places, whose cells rise. The table's own values are used up."""
+        """Add values[i] at (classes[i], cells[i]). The pairs must be distinct, and sorted by cell.
+
+        This changes `self.values` in place, so only the table that is returned may be used afterwards.
+        """
         entries = self.entries_at(classes, cells)
         self.values[entries[entries >= 0]] += values[entries >= 0]
-        if not len(new := np.flatnonzero(entries < 0)):
+        new = np.flatnonzero(entries < 0)
+        if not len(new):
             return self
-        ends, offsets = (
-            self.offsets[cells[new] + 1],
-            self.offsets + offsets_of(np.bincount(cells[new], minlength=len(self))),
-        )
+        insert_at = self.offsets[cells[new] + 1]
         return replace(
             self,
-            offsets=offsets,
-            classes=np.insert(self.classes, ends, classes[new]),
-            values=np.insert(self.values, ends, values[new]),
+            offsets=self.offsets + offsets_of(np.bincount(cells[new], minlength=len(self))),
+            classes=np.insert(self.classes, insert_at, classes[new]),
+            values=np.insert(self.values, insert_at, values[new]),
         )
 
     def first_class(self) -> np.ndarray:
-        """Return the entries of class 0, by cell."""
+        """Return the entries of class 0, with shape (n_cells,). In multi-label counts, that class has every row."""
         is_first = self.classes == 0
         return np.bincount(self.cell_of_entries()[is_first], self.values[is_first], len(self)).astype(float)
 
     def split_first_class(self) -> tuple[np.ndarray, "ClassTable"]:
-        """Return those, and the table of the other classes. It must have no base."""
+        """Return the entries of class 0, and the table of the other classes. This table must have no `base`."""
         rest = np.flatnonzero(self.classes)
         others = ClassTable(
             rest.searchsorted(self.offsets), self.classes[rest] - 1, self.values[rest], self.n_classes - 1
@@ -116,13 +117,18 @@ class ClassTable:
 
 def kernel_of(tables: Sequence[ClassTable], with_full_rows: bool = True) -> TokenTable:
     """Compile tables for scoring, with their cells numbered end to end."""
-    alone = tables[0] if len(tables) == 1 else None  # which is not copied, since it may be huge
+    if len(tables) == 1:  # a single table may be huge, so it is not copied
+        offsets = tables[0].offsets
+        values = tables[0].values
+    else:
+        offsets = offsets_of(np.concatenate([np.diff(table.offsets) for table in tables]))
+        values = np.concatenate([table.values for table in tables])
     return TokenTable(
-        alone.offsets if alone is not None else offsets_of(np.concatenate([np.diff(t.offsets) for t in tables])),
-        np.concatenate([table.classes for table in tables], dtype=np.int32, casting="unsafe"),
-        alone.values if alone is not None else np.concatenate([table.values for table in tables]),
-        np.repeat(np.arange(len(tables), dtype=np.int32), list(map(len, tables))),
-        np.concatenate([np.zeros(len(table)) + table.common for table in tables]),
-        np.stack([np.zeros(table.n_classes) + table.base for table in tables]),
-        with_full_rows,
+        offsets=offsets,
+        entry_classes=np.concatenate([table.classes for table in tables], dtype=np.int32, casting="unsafe"),
+        deltas=values,
+        features=np.repeat(np.arange(len(tables), dtype=np.int32), [len(table) for table in tables]),
+        common=np.concatenate([np.zeros(len(table)) + table.common for table in tables]),
+        base=np.stack([np.zeros(table.n_classes) + table.base for table in tables]),
+        with_full_rows=with_full_rows,
     )

@@ -1,4 +1,8 @@
-"""What every kind of term gives: its scores, its share in an explanation, and its values for the report."""
+"""The interface of a term, which is one summand of the additive model.
+
+A Term holds the parameters, and describes its columns for `inspect` and the report. A TermScorer scores and explains
+rows, for all the terms of one kind together.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -14,30 +18,32 @@ from beam_nb.score.index import TokenIndex
 from beam_nb.score.links import Link
 from beam_nb.score.tables import ClassTable
 
-MISSING = "(missing)"  # the value of a gap, in an explanation
-NOTHING = -1  # in place of a class to compare with, as a label's log odds need none
+MISSING = "(missing)"  # how an explanation shows a missing value
+NOTHING = -1  # in place of a class to compare with: a label of a multi-label model has log odds by itself
 
 
 class BatchRows(NamedTuple):
-    """Some rows of a batch."""
+    """The rows of a batch that are to be scored."""
 
     batch: Batch
-    known: Any  # the model's number for each token of the batch's vocabulary, or -1; None if the bags have those
-    positions: np.ndarray
+    known: (
+        Any  # by id in the batch's vocabulary: the model's number, or -1. None if the bags hold such numbers already.
+    )
+    positions: np.ndarray  # of the rows in the batch
 
 
 class Contributions(NamedTuple):
-    """Entry i adds weights[i] to the log odds of the row at position rows[i] among those being explained."""
+    """Entry i adds values[i] to the log odds of row rows[i], counted among the rows that are being explained."""
 
     rows: np.ndarray
-    weights: np.ndarray
-    # Gives the column names and the values of some entries, as Arrow arrays or lists. Few are shown, so only those
-    # are put into words.
+    values: np.ndarray
+    # Gives the column names and the cell values of some entries, as Arrow arrays or lists. Few entries are shown, so
+    # only those are turned into text.
     describe: Callable[[np.ndarray, Schema], tuple[Any, Any]]
 
 
 def difference(score_of: Callable[[np.ndarray], np.ndarray], best: np.ndarray, against: np.ndarray) -> np.ndarray:
-    """Return the scores of the `best` classes less those of the others, which are either all NOTHING or all classes."""
+    """Return score_of(best) - score_of(against). `against` holds only classes, or only NOTHING, which scores 0."""
     return score_of(best) if against[0] == NOTHING else score_of(best) - score_of(against)
 
 
@@ -52,15 +58,15 @@ class TermScorer(ABC):
 
     @abstractmethod
     def add(self, rows: BatchRows, out: np.ndarray) -> None:
-        """Add the rows' scores to `out`, which is row by class."""
+        """Add the rows' scores to `out`, which has shape (n_rows, n_classes)."""
 
     @abstractmethod
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
-        """Split each row's score for its `best` class, less that for its `against` class, among its values."""
+        """Split each row's score for its `best` class, minus that for its `against` class, into contributions."""
 
 
 class Training(NamedTuple):
-    """What a model keeps of its training rows as a whole."""
+    """The numbers of training rows and their total row weights, by class and over all rows."""
 
     class_rows: np.ndarray
     class_weights: np.ndarray
@@ -69,6 +75,7 @@ class Training(NamedTuple):
 
     @property
     def shares(self) -> np.ndarray:
+        """Each class's share of the row weight. In a multi-label model they need not add up to 1."""
         return self.class_weights / self.weight
 
     @property
@@ -79,13 +86,13 @@ class Training(NamedTuple):
 class Effect(NamedTuple):
     """What one column of a fitted model does to the log odds."""
 
-    pushes: np.ndarray  # for each entry of its evidence's counts; see the link's `pushes`
-    size: float  # the standard deviation, over the training rows, of what it adds to the log odds
+    pushes: np.ndarray  # for each entry of the column's Evidence.counts: how far that value favours that class
+    size: float  # the standard deviation of the column's contribution to the log odds, over the training rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Term(ABC):
-    """One part of the sum that is a row's score. To add a kind, see CONTRIBUTING.md."""
+    """One summand of a row's score. To add a kind, see CONTRIBUTING.md."""
 
     scorer: ClassVar[type[TermScorer]]
 
@@ -98,6 +105,7 @@ class Term(ABC):
         """Tabulate the values of each of its columns by class."""
 
     def effect(self, evidence: Evidence, link: Link, training: Training) -> Effect:
+        """Measure the effect of one of the term's columns. Only a fitted model has effects."""
         assert evidence.scores is not None
         counts = evidence.counts
         pushes = link.pushes(evidence.scores, training.shares, counts.classes, counts.cell_of_entries())
@@ -105,11 +113,15 @@ class Term(ABC):
 
 
 def variance_of(evidence: Evidence, scores: ClassTable, pushes: np.ndarray, link: Link, training: Training) -> float:
-    """Leave one row out of each value, since a value that was seen once is unlikely to come again."""
-    counts, shares = evidence.counts, training.shares
+    """Return the variance of a column's contribution to the log odds, over the training rows.
+
+    The rate of each value is leave-one-out, since a value that was seen only once is unlikely to come again.
+    """
+    counts = evidence.counts
+    shares = training.shares
     repeats = np.maximum(counts.totals - 1, 0)
     variance = link.variance(scores, shares, repeats / training.n_rows, one_of=not evidence.many)
-    if evidence.many:  # the words of a row go together, which is mostly because of its class
+    if evidence.many:  # the words of a row are correlated, mostly through its class, so add the between-class variance
         rates = counts.values * (repeats / np.maximum(counts.totals, 1))[counts.cell_of_entries()] / training.n_rows
         mean_push = float(rates @ (pushes * (1 - shares[counts.classes]))) / shares.sum()
         variance += 2 * mean_push**2 / max(1 - shares @ shares / shares.sum(), 1e-12)

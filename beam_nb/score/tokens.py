@@ -1,4 +1,4 @@
-"""The term of a column that is counted by token: a category, a sparse vector, or the words of a plain model."""
+"""The term for a column that is scored token by token: a category, a sparse vector, or the words of a plain model."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,23 +16,23 @@ from beam_nb.score.kernels._score import known_amounts
 from beam_nb.score.tables import ClassTable, kernel_of
 from beam_nb.score.term import MISSING, BatchRows, Contributions, Term, TermScorer, difference
 
-ABSENT = "(terms that are absent)"
+ABSENT = "(terms that are absent)"  # how an explanation shows the constant of a Bernoulli model's absent tokens
 
 
-def token_texts(terms: TokenList, by_id: bool) -> Any:
-    """Return the tokens as an Arrow array."""
+def token_texts(tokens: TokenList, by_id: bool) -> Any:
+    """Return the tokens as an Arrow array of text. With `by_id` they are integers, such as LIBSVM ids."""
     from beam_nb.read.frames.texts import of_bytes, written
 
-    return written(terms.numbers()) if by_id else of_bytes(terms.offsets(), terms.data)
+    return written(tokens.numbers()) if by_id else of_bytes(tokens.offsets(), tokens.data)
 
 
 def _describe_tokens(batch: Batch, ids: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
     from beam_nb.read.frames.texts import picked, trimmed
 
-    terms = batch.vocabulary.take(ids[entries])
-    features, which = compacted(terms.features, len(schema.features))
-    names = picked([schema.features[feature].name for feature in features.tolist()], which)
-    return names, trimmed(token_texts(terms, schema.features[features[0]].column.counts_ids), MISSING)
+    tokens = batch.vocabulary.take(ids[entries])
+    features, inverse = compacted(tokens.features, len(schema.features))
+    names = picked([schema.features[feature].name for feature in features.tolist()], inverse)
+    return names, trimmed(token_texts(tokens, schema.features[features[0]].column.counts_ids), MISSING)
 
 
 def _describe_absence(feature: int, entries: np.ndarray, schema: Schema) -> tuple[list[str], list[str]]:
@@ -40,6 +40,8 @@ def _describe_absence(feature: int, entries: np.ndarray, schema: Schema) -> tupl
 
 
 class TokenScorer(TermScorer):
+    """Scores all TokenTerms from one sparse table, whose tokens are numbered as in the TokenIndex."""
+
     order = 2
 
     def __init__(self, terms: Sequence["TokenTerm"], index: TokenIndex) -> None:
@@ -50,7 +52,7 @@ class TokenScorer(TermScorer):
         self.kernel = kernel_of([scores[feature][0] for feature in index.tokens if feature in scores])
 
     def _bags(self, batch: Batch) -> list[Bag]:
-        """Leave out the texts that other terms score. Their words are numbered past the end of the kernel's table."""
+        """Return the bags without the texts that other terms score, whose words lie past the end of this table."""
         if not batch.texts:
             return batch.bags
         others = {position for feature, (position, _) in batch.texts.items() if feature not in self._features}
@@ -63,11 +65,11 @@ class TokenScorer(TermScorer):
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         for bag in self._bags(rows.batch):
             row_of_entry, ids, amounts = known_amounts(*bag, rows.known, rows.positions)
-            weights = amounts * self.kernel.differences(rows.known[ids], best[row_of_entry], against[row_of_entry])
-            yield Contributions(row_of_entry, weights, partial(_describe_tokens, rows.batch, ids))
+            values = amounts * self.kernel.differences(rows.known[ids], best[row_of_entry], against[row_of_entry])
+            yield Contributions(row_of_entry, values, partial(_describe_tokens, rows.batch, ids))
         for feature, absent in self._absent.items():
-            weights = difference(absent.take, best, against)
-            yield Contributions(np.arange(len(best)), weights, partial(_describe_absence, feature))
+            values = difference(absent.take, best, against)
+            yield Contributions(np.arange(len(best)), values, partial(_describe_absence, feature))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,8 +79,9 @@ class TokenTerm(Term):
     scorer = TokenScorer
 
     tokens: Tokens
-    support: ClassTable  # the tokens' weight in training
-    # Gives the table, and what a row starts with if absent tokens count too. A large one is not kept beside its kernel.
+    support: ClassTable  # each token's sum of value * row weight in training
+    # Computes the table, and the constant by class if absent tokens count too, as in a Bernoulli model. It is a
+    # function so that a large table is not kept in memory beside its kernel.
     scores: Callable[[], tuple[ClassTable, np.ndarray | None]]
     is_fitted: bool = False
 
@@ -92,12 +95,17 @@ class TokenTerm(Term):
         return len(self.tokens if self.tokens.ids is None else self.tokens.ids)
 
     def dense(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the table as class by token, or for a vector by every id in its range; and the constant by class."""
+        """Return the table with shape (n_classes, width), and the constant with shape (n_classes,).
+
+        A vector has a column for every id in its range, and any other feature has one for each token.
+        """
         scores, absent = self.scores()
-        table, ids = scores.dense(), self.tokens.ids
+        table = scores.dense()
+        ids = self.tokens.ids
         if ids is not None:
-            known, table = table[:, :-1], np.repeat(table[:, -1:], len(ids), axis=1)
-            table[:, self.tokens.keys.numbers() - ids.start] = known
+            seen = table[:, :-1]
+            table = np.repeat(table[:, -1:], len(ids), axis=1)  # the last token stands for the unseen ids
+            table[:, self.tokens.keys.numbers() - ids.start] = seen
         return table, np.zeros(len(table)) if absent is None else absent
 
     def evidence(self, schema: Schema, rows_per_weight: float) -> Iterator[Evidence]:

@@ -18,48 +18,50 @@ from beam_nb.passes.running import sum_task
 @pytest.mark.parametrize("valued", [0, 0.1, 1])
 @pytest.mark.parametrize("seed", range(6))
 def test_tallies_as_the_vocabulary_grows(seed, valued):
-    """The groups are dense, sparse, and dense only until the vocabulary outgrows them."""
+    """The classes are dense, sparse, and dense only until the vocabulary outgrows them."""
     rng, tallies, threads = np.random.default_rng(seed), [Tally() for _ in range(3)], [TokenBuffers(), TokenBuffers()]
-    most, weighted = 200_000, seed % 2
-    counts, sums = np.zeros((3, most), int), np.zeros((3, most))
-    for logs in threads:
-        logs.follow(tallies)
-    for turn, terms in enumerate([40, 40, 3000, 3000, 50_000, most, most]):
-        groups = rng.choice([-1, 0, 1, 2], 4000, p=[0.1, 0.5, 0.39, 0.01] if turn < 2 else [0.1, 0.88, 0.01, 0.01])
+    max_tokens, weighted = 200_000, seed % 2
+    counts, sums = np.zeros((3, max_tokens), int), np.zeros((3, max_tokens))
+    for buffers in threads:
+        buffers.add_classes(tallies)
+    for turn, n_tokens in enumerate([40, 40, 3000, 3000, 50_000, max_tokens, max_tokens]):
+        classes = rng.choice([-1, 0, 1, 2], 4000, p=[0.1, 0.5, 0.39, 0.01] if turn < 2 else [0.1, 0.88, 0.01, 0.01])
         lengths, weights = rng.poisson(25, 4000), rng.choice([1, 0.5, 3], 4000) if weighted else np.ones(4000)
-        ids, shared = (terms ** rng.random(lengths.sum())).astype(np.int32) - 1, np.arange(terms, dtype=np.int32)
+        ids, shared = (n_tokens ** rng.random(lengths.sum())).astype(np.int32) - 1, np.arange(n_tokens, dtype=np.int32)
         values, shared[7] = np.where(rng.random(len(ids)) < valued, rng.integers(0, 9, len(ids)) / 4, 1), -1
-        starts, given = np.append(0, np.cumsum(lengths)), values if valued else None
-        threads[turn % 2].add(starts, ids, given, shared, terms, groups.astype(np.int32), weights if weighted else None)
-        owners = np.repeat(groups, lengths)
-        used = (owners >= 0) & (ids != 7)
-        np.add.at(counts, (owners[used], ids[used]), 1)
-        np.add.at(sums, (owners[used], ids[used]), (values * np.repeat(weights, lengths))[used])
-    for logs in threads:
-        logs.flush()
-    assert sum(logs.added for logs in threads) == np.count_nonzero(counts)
-    order = rng.permutation(most).astype(np.int32)
-    for tally, own_counts, own_sums in zip(tallies, counts[:, order], sums[:, order], strict=True):
-        ranks, found_counts, found_sums = tally.read(order, np.argsort(order).astype(np.uint32))
-        assert ranks.tolist() == np.flatnonzero(own_counts).tolist()
-        assert found_counts.tolist() == own_counts[ranks].tolist()
-        assert (found_counts if found_sums is None else found_sums).tolist() == own_sums[ranks].tolist()
+        offsets, given = np.append(0, np.cumsum(lengths)), values if valued else None
+        threads[turn % 2].add(
+            offsets, ids, given, shared, n_tokens, classes.astype(np.int32), weights if weighted else None
+        )
+        class_of_entry = np.repeat(classes, lengths)
+        used = (class_of_entry >= 0) & (ids != 7)
+        np.add.at(counts, (class_of_entry[used], ids[used]), 1)
+        np.add.at(sums, (class_of_entry[used], ids[used]), (values * np.repeat(weights, lengths))[used])
+    for buffers in threads:
+        buffers.flush()
+    assert sum(buffers.added for buffers in threads) == np.count_nonzero(counts)
+    order = rng.permutation(max_tokens).astype(np.int32)
+    for tally, class_counts, class_sums in zip(tallies, counts[:, order], sums[:, order], strict=True):
+        ranks, read_counts, read_sums = tally.read(order, np.argsort(order).astype(np.uint32))
+        assert ranks.tolist() == np.flatnonzero(class_counts).tolist()
+        assert read_counts.tolist() == class_counts[ranks].tolist()
+        assert (read_counts if read_sums is None else read_sums).tolist() == class_sums[ranks].tolist()
 
 
 def test_numbers_keep_their_ids_as_they_grow_many():
     rng, vocabulary = np.random.default_rng(0), Vocabulary()
     numbers = [(2 ** rng.uniform(0, 31, size)).astype(np.uint32) for size in (50, 5000, 50_000, 5000)]
-    ids = np.concatenate([vocabulary.add_numbers(some, 0) for some in numbers])
+    ids = np.concatenate([vocabulary.add_numbers(part, 0) for part in numbers])
     assert vocabulary.take(ids).numbers().tolist() == np.concatenate(numbers).tolist()
     assert len(vocabulary) == len(np.unique(np.concatenate(numbers)))
 
 
-def test_a_class_is_added_up_without_the_terms_of_the_others(write, monkeypatch):
+def test_a_class_is_added_up_without_the_tokens_of_the_others(write, monkeypatch):
     text = "label\ttext\n" + "".join(f"c{n % 50}\tw{n} x{n} y{n} and so on\n" for n in range(2000))
     source = source_of(write("a.tsv", text), block_bytes=5000)
     parts, sizes = [sum_task(CountPass(Settings()), task, None)["c7"] for task in tasks_of(source)[:-1]], []
     monkeypatch.setattr(counts_module, "union", lambda a, b: sizes.append(len(a) + len(b)) or union(a, b))
-    assert len(Statistics.total(parts).counts.places) == 3 * 40 + 3
+    assert len(Statistics.total(parts).counts.positions) == 3 * 40 + 3
     assert max(sizes) <= 3 * 40 + 6
 
 
@@ -80,11 +82,9 @@ def test_histograms_are_the_finest_that_fit(write, block_bytes):
     for slot, column in enumerate(values.T):
         keys = keys_of(column) >> np.uint64(17)
         shift = next(shift for shift in range(47) if len(np.unique(keys >> np.uint64(shift))) <= 4096)
-        buckets, found = (
-            np.unique(keys >> np.uint64(shift), return_inverse=True)[1],
-            model.totals.histograms.column(slot),
-        )
+        buckets = np.unique(keys >> np.uint64(shift), return_inverse=True)[1]
+        histogram = model.totals.histograms.column(slot)
         expected = np.zeros((3, buckets.max() + 1))
         np.add.at(expected, (labels, buckets), 1)
-        assert found.binned(np.arange(len(found.low)), len(found.low), 3).tolist() == expected.tolist()
-        assert ((found.low[buckets] <= column) & (column <= found.high[buckets])).all()
+        assert histogram.binned(np.arange(len(histogram.low)), len(histogram.low), 3).tolist() == expected.tolist()
+        assert ((histogram.low[buckets] <= column) & (column <= histogram.high[buckets])).all()

@@ -30,15 +30,15 @@ def counts_of(items):
     ids = vocabulary.add(
         TokenList.of([word for (_, word), _ in items], np.array([feature for (feature, _), _ in items], int))
     )
-    terms, order, _ = vocabulary.sorted()
+    tokens, order, _ = vocabulary.sorted()
     counts, sums = np.bincount(ids)[order], np.bincount(ids, [value for _, value in items])[order]
-    return TokenCounts.of(terms, counts, sums)
+    return TokenCounts.of(tokens, counts, sums)
 
 
 def read_counts(counts):
-    terms, _, entries = side_by_side([counts])
-    offsets = terms.offsets()
-    keys = [(int(terms.features[n]), terms.data[offsets[n] : offsets[n + 1]].tobytes()) for n in range(len(terms))]
+    tokens, _, entries = side_by_side([counts])
+    offsets = tokens.offsets()
+    keys = [(int(tokens.features[n]), tokens.data[offsets[n] : offsets[n + 1]].tobytes()) for n in range(len(tokens))]
     return (keys, entries.counts.tolist()), entries.sums
 
 
@@ -47,14 +47,14 @@ KINDS = {
         st.tuples(numbers, numbers | st.just(np.nan)),
         lambda rows: Statistics.of_vectors(np.array(rows).reshape(-1, 2)),
         Statistics.total,
-        lambda found: ((found.count, found.moments.count.tolist()), [found.sum, found.moments.variance]),
+        lambda result: ((result.count, result.moments.count.tolist()), [result.sum, result.moments.variance]),
     ),
     "counts": (st.tuples(words, st.sampled_from([1, 1, 3, 0.1, 70000])), counts_of, TokenCounts.total, read_counts),
     "ranking": (
         st.tuples(numbers, st.booleans()),
         lambda rows: Ranking.of(*map(np.array, zip(*rows, strict=True)), most=4),
         lambda parts: Ranking.total(parts, most=4),
-        lambda found: ((found.keys.tolist(), found.counts.tolist()), []),
+        lambda result: ((result.keys.tolist(), result.counts.tolist()), []),
     ),
 }
 
@@ -81,9 +81,9 @@ def test_moments_against_exact_fractions(values, offset):
     values = [value * 1e-8 + offset for value in values]
     exact = [Fraction(value) for value in values]
     mean = sum(exact) / len(exact)
-    found = Statistics.of_vectors(np.array(values)[:, None])
-    assert found.sum[0] == pytest.approx(float(sum(exact)), rel=1e-15)
-    assert found.moments.variance[0] == pytest.approx(
+    result = Statistics.of_vectors(np.array(values)[:, None])
+    assert result.sum[0] == pytest.approx(float(sum(exact)), rel=1e-15)
+    assert result.moments.variance[0] == pytest.approx(
         float(sum((v - mean) ** 2 for v in exact) / len(exact)), rel=1e-14, abs=0
     )
 

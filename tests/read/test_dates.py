@@ -251,6 +251,6 @@ def test_durations_slots_and_a_stray_date_are_no_date_columns(tmp_path):
     rows["slot"] = ["9:00", "9:30"] * 100
     rows["state"] = ["new", "paid", "lost", "2025-01-01"] * 50
     rows.to_csv(tmp_path / "a.csv", index=False)
-    found = families(fit(tmp_path / "a.csv"))
-    assert list(found) == ["lap", "call", "slot", "state"]
-    assert found["slot"] == found["state"] == "categorical"
+    family_of = families(fit(tmp_path / "a.csv"))
+    assert list(family_of) == ["lap", "call", "slot", "state"]
+    assert family_of["slot"] == family_of["state"] == "categorical"

@@ -23,9 +23,9 @@ ascii_texts = st.lists(
 any_texts = st.text("aB1 .\n\xa0éÉßΣσЖ한²😀", max_size=30)
 
 
-def terms(text, tokens="words", ngrams=1):
+def tokens_of(text, tokens="words", ngrams=1):
     vocabulary = Vocabulary()
-    _, ids = Tokenizer(tokens, ngrams, 0, 0).terms(Cells.of([text.encode()]), 0, vocabulary)
+    _, ids = Tokenizer(tokens, ngrams, 0, 0).tokenize(Cells.of([text.encode()]), 0, vocabulary)
     return vocabulary.take(ids).texts()
 
 
@@ -36,18 +36,18 @@ def test_tokens_are_scikit_learns(text, tokens, ngrams, portable):
     with pytest.MonkeyPatch.context() as patch:
         if portable:
             patch.setenv("BEAM_NB_PORTABLE", "1")
-        assert Counter(terms(text, tokens, ngrams)) == Counter(expected)
+        assert Counter(tokens_of(text, tokens, ngrams)) == Counter(expected)
 
 
 def test_marks_stay_in_their_word_and_forms_agree():
-    assert terms("हिन्दी भाषा") == ["हिन्दी", "भाषा"]
-    assert terms(unicodedata.normalize("NFD", "CAFÉ 한국어")) == ["café", "한국어"]
+    assert tokens_of("हिन्दी भाषा") == ["हिन्दी", "भाषा"]
+    assert tokens_of(unicodedata.normalize("NFD", "CAFÉ 한국어")) == ["café", "한국어"]
 
 
 def test_scripts_without_spaces_give_characters_and_pairs():
-    assert terms("很好吃, ok好") == ["很", "好", "很好", "吃", "好吃", "ok", "好"]
-    assert terms("ดีมาก") == ["ดี", "ม", "ดีม", "า", "มา", "ก", "าก"]
-    assert terms("カ ナ") == ["カ", "ナ"]
+    assert tokens_of("很好吃, ok好") == ["很", "好", "很好", "吃", "好吃", "ok", "好"]
+    assert tokens_of("ดีมาก") == ["ดี", "ม", "ดีม", "า", "มา", "ก", "าก"]
+    assert tokens_of("カ ナ") == ["カ", "ナ"]
 
 
 @pytest.mark.parametrize(

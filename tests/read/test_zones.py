@@ -55,7 +55,7 @@ def evaluated(model, path):
     source, scoring = source_of(path, like=model), EvaluatePass(Options())
     sums = SumsByName.total([sum_task(scoring, task, model) for task in tasks_of(source)])
     result = finish(scoring, sums, model, of_files=True)[1]
-    return result.report["log_loss"], [str(own) for own in result.warnings if own.column == "at"]
+    return result.report["log_loss"], [str(warning) for warning in result.warnings if warning.column == "at"]
 
 
 def test_a_model_of_any_form_scores_every_other_alike():
@@ -74,7 +74,7 @@ def test_a_model_of_any_form_scores_every_other_alike():
 def test_offsets_alone(write):
     def with_offsets(*offsets):
         table = shifts()
-        return table.assign(at=[f"{at}{own}" for at, own in zip(table["at"], itertools.cycle(offsets))])
+        return table.assign(at=[f"{at}{offset}" for at, offset in zip(table["at"], itertools.cycle(offsets))])
 
     model = fit(write("winter.csv", with_offsets("+01:00").to_csv(index=False)))
     many = fit(write("many.csv", with_offsets("+01:00", "-08:00").to_csv(index=False)))
@@ -92,7 +92,7 @@ def test_offsets_alone(write):
 def test_the_estimator_keeps_the_zone(columns):
     tokyo = shifts("Asia/Tokyo")
     estimator = NaiveBayesClassifier(columns=columns).fit(tokyo[["at"]], tokyo["y"])
-    np.testing.assert_array_equal(*(estimator.predict_proba(own[["at"]]) for own in (tokyo, shifts("UTC"))))
+    np.testing.assert_array_equal(*(estimator.predict_proba(table[["at"]]) for table in (tokyo, shifts("UTC"))))
 
 
 @pytest.mark.parametrize("convert", [lambda at: at.dt.date, lambda at: at.dt.strftime("%Y-%m-%d")])

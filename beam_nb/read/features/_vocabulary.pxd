@@ -6,7 +6,7 @@ from beam_nb.vocabulary cimport nb_token, nb_vocabulary
 cdef class Vocabulary:
     cdef object __weakref__
     cdef nb_vocabulary table
-    cdef int32_t* direct
+    cdef int32_t* direct  # for the integer tokens of one feature: by integer, 1 + its id; see add_numbers
     cdef int64_t direct_feature
     cdef int ids(self, const nb_token* tokens, int64_t count, int32_t* out, bint add) except -1 nogil
-    cdef void sort_run(self, int32_t* ids, int32_t* spare, int64_t count) noexcept nogil
+    cdef void sort_run(self, int32_t* ids, int32_t* scratch, int64_t count) noexcept nogil

@@ -1,4 +1,4 @@
-"""Some rows, as the statistics and the scorers take them."""
+"""The Batch, which holds encoded rows in the form that counting and scoring take, and helpers for ragged arrays."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,32 +10,33 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_nb.errors import warn
-from beam_nb.read.features._runs import marked_before, renumbered, runs_taken
+from beam_nb.read.features._runs import count_marks_before, renumber_densely, take_runs
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.read.frames._typed import Numbers
 from beam_nb.read.frames.frame import Frame
 
-EMPTY_LISTS = "empty_lists"  # among the counts of rows: those that are labelled, and have none of the labels
+EMPTY_LISTS = "empty_lists"  # the key under which labelled rows with an empty list of labels are counted
 
 
 @lru_cache(maxsize=4)
-def _even_offsets(rows: int, width: int) -> np.ndarray:
-    offsets = np.arange(rows + 1) * width
+def _even_offsets(n_rows: int, row_length: int) -> np.ndarray:
+    offsets = np.arange(n_rows + 1) * row_length
     offsets.flags.writeable = False
     return offsets
 
 
 class Bag(NamedTuple):
-    """Row r holds the tokens ids[offsets[r]:offsets[r + 1]], each once or `values` times."""
+    """The tokens of some rows, as a CSR matrix. Row r has ids[offsets[r]:offsets[r + 1]], which may repeat."""
 
     offsets: np.ndarray
     ids: np.ndarray
-    values: np.ndarray | None = None
+    values: np.ndarray | None = None  # how many times each entry counts; None means once
 
     @classmethod
-    def even(cls, ids: np.ndarray, rows: int) -> "Bag":
-        return cls(_even_offsets(rows, len(ids) // max(rows, 1)), ids)
+    def even(cls, ids: np.ndarray, n_rows: int) -> "Bag":
+        """Build a bag in which every row has the same number of ids."""
+        return cls(_even_offsets(n_rows, len(ids) // max(n_rows, 1)), ids)
 
     @classmethod
     def stacked(cls, bags: Sequence["Bag"]) -> "Bag":
@@ -44,28 +45,31 @@ class Bag(NamedTuple):
         ids = np.concatenate([bag.ids for bag in bags])
         if all(bag.values is None for bag in bags):
             return cls(offsets, ids)
-        return cls(offsets, ids, np.concatenate([np.ones(len(b.ids)) if b.values is None else b.values for b in bags]))
+        values = np.concatenate([np.ones(len(bag.ids)) if bag.values is None else bag.values for bag in bags])
+        return cls(offsets, ids, values)
 
     @classmethod
-    def side_by_side(cls, bags: Sequence["Bag"], rows: int) -> "Bag":
-        """Join the tokens that each row has in each of the bags."""
+    def side_by_side(cls, bags: Sequence["Bag"], n_rows: int) -> "Bag":
+        """Return one bag in which each row has its tokens from all the bags."""
         if len(bags) < 2:
-            return bags[0] if bags else cls.even(np.zeros(0, np.int32), rows)
-        joined = cls.stacked(bags).take(np.arange(len(bags) * rows).reshape(-1, rows).T.reshape(-1))
-        return joined._replace(offsets=joined.offsets[:: len(bags)].copy())
+            return bags[0] if bags else cls.even(np.zeros(0, np.int32), n_rows)
+        # Row 0 of every bag, then row 1 of every bag, and so on. Dropping the offsets between them joins them.
+        order = np.arange(len(bags) * n_rows).reshape(-1, n_rows).T.reshape(-1)
+        interleaved = cls.stacked(bags).take(order)
+        return interleaved._replace(offsets=interleaved.offsets[:: len(bags)].copy())
 
     def take(self, rows: np.ndarray) -> "Bag":
         """Return a bag of these rows."""
         rows = np.ascontiguousarray(rows, np.int64)
         offsets = offsets_of(self.offsets[1:][rows] - self.offsets[rows])
-        return Bag(
-            offsets, *(runs_taken(self.offsets, rows, data, offsets[-1]) for data in self[1:] if data is not None)
-        )
+        ids = take_runs(self.offsets, rows, self.ids, offsets[-1])
+        values = None if self.values is None else take_runs(self.offsets, rows, self.values, offsets[-1])
+        return Bag(offsets, ids, values)
 
-    def where(self, wanted: np.ndarray) -> "Bag":
-        """Return the same rows, with only the marked entries."""
-        offsets = marked_before(self.offsets, wanted.view(np.uint8))
-        return Bag(offsets, *(data[wanted] for data in self[1:] if data is not None))
+    def where(self, keep: np.ndarray) -> "Bag":
+        """Return the same rows, with only the entries that the mask keeps."""
+        offsets = count_marks_before(self.offsets, keep.view(np.uint8))
+        return Bag(offsets, self.ids[keep], None if self.values is None else self.values[keep])
 
     def named(self, names: np.ndarray) -> list[list[Any]]:
         """Return each row as a list of the names of its ids."""
@@ -73,27 +77,26 @@ class Bag(NamedTuple):
         return [flat[start:end] for start, end in pairwise(self.offsets.tolist())]
 
     def row_of_entries(self) -> np.ndarray:
-        """Return the row of each entry."""
         return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
 
 
 def offsets_of(sizes: np.ndarray) -> np.ndarray:
-    """Return where runs of these sizes start when laid end to end, and where the last ends."""
+    """Return the CSR offsets of runs of these sizes: 0, and then their cumulative sums."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:], dtype=np.int64)
     return offsets
 
 
-def compacted(ids: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct ones among ids below `width`, and each id's place among those."""
-    if 16 * len(ids) < width:
-        distinct, places = np.unique(ids, return_inverse=True)
-        return distinct, places.astype(np.int32)
-    return renumbered(np.ascontiguousarray(ids, np.int32), width)
+def compacted(ids: np.ndarray, n_ids: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return np.unique(ids, return_inverse=True), for ids from 0 to n_ids - 1."""
+    if 16 * len(ids) < n_ids:  # sorting a few ids is cheaper than a table of all
+        distinct, inverse = np.unique(ids, return_inverse=True)
+        return distinct, inverse.astype(np.int32)
+    return renumber_densely(np.ascontiguousarray(ids, np.int32), n_ids)
 
 
 def ranges(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Lay the chosen runs end to end. Return their new offsets, and where each of their entries was."""
+    """Select rows of a CSR layout. Return their new offsets, and the old position of each of their entries."""
     sizes = offsets[chosen + 1] - offsets[chosen]
     new_offsets = offsets_of(sizes)
     entries = np.repeat(offsets[chosen] - new_offsets[:-1], sizes)
@@ -103,28 +106,31 @@ def ranges(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 @dataclass
 class Batch:
-    """Rows that have a fault in the frame hold no meaningful values."""
+    """The encoded rows of one frame. A row that has a fault in the frame holds no meaningful values."""
 
     frame: Frame
     numbers: Numbers
     bags: list[Bag]
-    vocabulary: Vocabulary  # of the ids in the bags, spelt as in the input
+    vocabulary: Vocabulary  # the tokens that the bags' ids stand for, spelt as in the input
     label_names: list[str]
-    labels: np.ndarray | None  # places in label_names, -1 if unlabelled; None without a target column
-    weights: np.ndarray | None = None
-    folds: np.ndarray | None = None  # places in fold_names
+    labels: np.ndarray | None  # positions in label_names, or -1 if unlabelled; None without a target column
+    weights: np.ndarray | None = None  # the row weights
+    folds: np.ndarray | None = None  # positions in fold_names
     fold_names: Sequence[str] = ()
-    keys: np.ndarray | None = None  # under --group or --time: each row's lot or time
-    texts: dict[int, tuple[int, Bag]] = field(default_factory=dict)  # by feature: its place in `bags`, and its sequence
-    many_tokens: dict[int, int] = field(default_factory=dict)  # by place in `bags`: the feature, of a text or vector
-    label_sets: Bag | None = None  # if a row may have several labels. `labels` then has the class of every row.
-    warnings: list[tuple[str, str]] = field(default_factory=list)  # each a message and its column
+    keys: np.ndarray | None = None  # under --group or --time: each row's uniform hash of its group, or its time
+    # For each text feature: its position in `bags`, and its tokens in their order and with their repeats.
+    texts: dict[int, tuple[int, Bag]] = field(default_factory=dict)
+    # For each position in `bags` that holds a text or a sparse vector: its feature.
+    many_tokens: dict[int, int] = field(default_factory=dict)
+    # Each row's labels, if a row may have several. `labels` is then the class EVERY_ROW for all labelled rows.
+    label_sets: Bag | None = None
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # (message, column)
 
     def truth(self, rows: np.ndarray) -> list[Any]:
-        """Return the label or the list of labels of these rows, or None for one that has none; without a target, []."""
-        names = np.array([*self.label_names, None], object)
+        """Return each row's true label or list of labels, or None if it is unlabelled. Without a target, return []."""
         if self.labels is None:
             return []
+        names = np.array([*self.label_names, None], object)
         if not self.label_sets:
             return names[self.labels[rows]].tolist()
         lists = zip(self.label_sets.take(rows).named(names), self.labels[rows].tolist(), strict=True)
@@ -136,57 +142,66 @@ class Batch:
 
 
 def usable(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:
-    """Mark the rows that can be used, and count the rest in `rows` by their reason."""
-    frame, used = batch.frame, batch.frame.good()
+    """Return a mask of the rows that can be used, and count the others in `rows`, by reason."""
+    frame = batch.frame
+    used = frame.good()
     rows.update(read=frame.rows - len(frame.aside), rejected=len(frame.faults))
     rows.update(frame.aside.values())
-    for reason, values, least in (
-        ("unlabelled", batch.labels if labelled else None, 0),
-        ("weightless", batch.weights, 5e-324),
-    ):
-        if values is not None:
-            before = np.count_nonzero(used)
-            used &= values >= least
-            rows[reason] += int(before - np.count_nonzero(used))
+
+    def keep_only(keep: np.ndarray, reason: str) -> None:
+        rows[reason] += int(np.count_nonzero(used & ~keep))
+        np.logical_and(used, keep, out=used)
+
+    if labelled and batch.labels is not None:
+        keep_only(batch.labels >= 0, "unlabelled")
+    if batch.weights is not None:
+        keep_only(batch.weights > 0, "weightless")
     if labelled and batch.label_sets:
         rows[EMPTY_LISTS] += int(np.count_nonzero(used & (np.diff(batch.label_sets.offsets) == 0)))
     return used
 
 
 class TokenMap:
-    """Follows a growing vocabulary, and translates each of its tokens to some other id just once."""
+    """Caches a translation from the ids of a growing vocabulary to other ids, so that each token is translated once."""
 
     def __init__(self, translate: Callable[[TokenList], np.ndarray]) -> None:
         self._translate = translate
         self._vocabulary: Vocabulary | None = None
-        self._ids, self._known = np.zeros(0, np.int32), 0
+        self._ids = np.zeros(0, np.int32)
+        self._n_translated = 0
 
     def of(self, vocabulary: Vocabulary) -> np.ndarray:
+        """Return the translation of each of the vocabulary's ids. The array may be longer than the vocabulary."""
         if vocabulary is not self._vocabulary:
-            self._vocabulary, self._known = vocabulary, 0
+            self._vocabulary = vocabulary
+            self._n_translated = 0
         size = len(vocabulary)
         if size > len(self._ids):
             self._ids = np.resize(self._ids, 2 * size)
-        if size > self._known:
-            self._ids[self._known : size] = self._translate(vocabulary.since(self._known))
-            self._known = size
+        if size > self._n_translated:
+            self._ids[self._n_translated : size] = self._translate(vocabulary.since(self._n_translated))
+            self._n_translated = size
         return self._ids
 
 
-def translated(
+def look_up_respelt(
     tokens: TokenList,
     is_category: np.ndarray,
     spell: Callable[[str], str | None],
     ids_of: Callable[[TokenList], np.ndarray],
 ) -> np.ndarray:
-    """Return the ids of tokens, after categories are respelt; -1 for a category that `spell` calls missing."""
-    wanted = is_category[tokens.features]
-    if not wanted.any():
+    """Return `ids_of(tokens)`, with each category respelt by `spell` first. One that it maps to None gets -1.
+
+    `is_category` is indexed by feature.
+    """
+    are_categories = is_category[tokens.features]
+    if not are_categories.any():
         return ids_of(tokens)
-    ids, categories = np.full(len(tokens), -1, np.int32), tokens.where(wanted)
+    categories = tokens.where(are_categories)
     spellings = [spell(text) for text in categories.texts()]
-    present = np.array([spelling is not None for spelling in spellings])
-    respelt = TokenList.of([text.encode() for text in spellings if text is not None], categories.features[present])
-    ids[np.flatnonzero(wanted)[present]] = ids_of(respelt)
-    ids[~wanted] = ids_of(tokens.where(~wanted))
+    is_present = np.array([spelling is not None for spelling in spellings])
+    respelt = TokenList.of([text.encode() for text in spellings if text is not None], categories.features[is_present])
+    ids = np.full(len(tokens), -1, np.int32)
+    ids[np.flatnonzero(are_categories)[is_present]] = ids_of(respelt)
+    ids[~are_categories] = ids_of(tokens.where(~are_categories))
     return ids

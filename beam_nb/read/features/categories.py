@@ -4,32 +4,36 @@ import numpy as np
 
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.frames._cells import Cells
-from beam_nb.read.frames.frame import Source
+from beam_nb.read.frames.frame import Source, index_array
 
-_WIDEST_APART = 64  # more columns than this share one array, since each array costs its readers a call
+_MAX_SEPARATE_COLUMNS = 64  # more are interleaved into one array, since each array costs every consumer a call
 
 
 class CategoryReader:
-    """Looks each value of a dictionary up once, however many rows and frames have it. For one thread."""
+    """Reads category columns, for one thread. A dictionary's value is looked up once, however many frames have it."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[Cells, Vocabulary, np.ndarray]] = {}  # by feature: the ids of its dictionary
+        # By feature: the latest dictionary and vocabulary, and the id of each code, or -1 until a row has it.
+        self._cache: dict[int, tuple[Cells, Vocabulary, np.ndarray]] = {}
 
-    def _column(self, source: Source, index: int, feature: int, vocabulary: Vocabulary) -> np.ndarray:
-        if not (coded := source.coded(index)):
-            cells, place = source.cells(index)
-            return vocabulary.add_cells(cells, np.array([place], np.int32), np.array([feature], np.int32))
-        if self._known.get(feature, ())[:2] != (coded.values, vocabulary):
-            self._known[feature] = coded.values, vocabulary, np.full(coded.values.rows, -1, np.int32)
-        return vocabulary.add_coded(*coded, feature, self._known[feature][2])
+    def _read_column(self, source: Source, index: int, feature: int, vocabulary: Vocabulary) -> np.ndarray:
+        column = source.dictionary_encoded(index)
+        if column is None:
+            cells, grid_index = source.cells(index)
+            return vocabulary.add_cells(cells, index_array(grid_index), index_array(feature))
+        if self._cache.get(feature, ())[:2] != (column.dictionary, vocabulary):
+            self._cache[feature] = column.dictionary, vocabulary, np.full(column.dictionary.rows, -1, np.int32)
+        _, _, id_of_code = self._cache[feature]
+        return vocabulary.add_codes(column.dictionary, column.codes, feature, id_of_code)
 
     def ids(
         self, source: Source, indexes: np.ndarray, features: np.ndarray, vocabulary: Vocabulary
     ) -> list[np.ndarray]:
-        """Return arrays that each have the ids of one or more of the columns, row after row."""
-        if together := source.grid_of(indexes):
-            return [vocabulary.add_cells(*together, features)]
+        """Return flat arrays of ids. Each covers one or more of the columns, in row-major order."""
+        if shared_grid := source.grid_of(indexes):
+            return [vocabulary.add_cells(*shared_grid, features)]
         columns = [
-            self._column(source, *pair, vocabulary) for pair in zip(indexes.tolist(), features.tolist(), strict=True)
+            self._read_column(source, index, feature, vocabulary)
+            for index, feature in zip(indexes.tolist(), features.tolist(), strict=True)
         ]
-        return columns if len(columns) <= _WIDEST_APART else [np.stack(columns, axis=1).reshape(-1)]
+        return columns if len(columns) <= _MAX_SEPARATE_COLUMNS else [np.stack(columns, axis=1).reshape(-1)]

@@ -10,9 +10,7 @@ from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import TokenMap
 from beam_nb.read.features.categories import CategoryReader
 from beam_nb.read.features.token_list import TokenList
-from beam_nb.read.frames.frame import ITEM, Source
-
-_FIRST = np.zeros(1, np.int32)
+from beam_nb.read.frames.frame import ITEM, Source, index_array
 
 
 def check_class_count(count: int) -> None:
@@ -20,28 +18,30 @@ def check_class_count(count: int) -> None:
         raise InputError(f"there are more than {limits.CLASSES:,} classes, which is the limit. Is --target right?")
 
 
-class Labels:
-    """For one thread. `spell` gives a cell's label, or None if it has none."""
+class LabelReader:
+    """Numbers labels as they come, for one thread. `spell` gives a cell's label, or None if it has none."""
 
     def __init__(self, spell: Callable[[str], str | None]) -> None:
         self.names: list[str] = []  # only ever grows
-        self.lists: list[int] = []  # those of them that are several labels
-        self._spell, self._cells, self._map = spell, Vocabulary(), TokenMap(self._number)
+        self.list_labels: list[int] = []  # the positions in `names` of cells that were lists, and not single labels
+        self._spell = spell
         self._reader = CategoryReader()
-        self._ids: dict[str | None, int] = {None: -1}
+        self._cells = Vocabulary()  # the distinct cells, as they are written
+        self._label_of_cell = TokenMap(self._number_cells)
+        self._number_of_label: dict[str | None, int] = {None: -1}
 
-    def _number(self, cells: TokenList) -> np.ndarray:
+    def _number_cells(self, cells: TokenList) -> np.ndarray:
         labels = list(map(self._spell, cells.texts()))
         for label in labels:
-            if label is not None and label not in self._ids:
-                self._ids[label] = len(self.names)
+            if label is not None and label not in self._number_of_label:
+                self._number_of_label[label] = len(self.names)
                 if ITEM in label:
-                    self.lists.append(len(self.names))
+                    self.list_labels.append(len(self.names))
                 self.names.append(label)
         check_class_count(len(self.names))
-        return np.array([self._ids[label] for label in labels], np.int32)
+        return np.array([self._number_of_label[label] for label in labels], np.int32)
 
     def read(self, source: Source, index: int) -> np.ndarray:
-        """Return each row's place in `names`, or -1."""
-        [ids] = self._reader.ids(source, _FIRST + index, _FIRST, self._cells)
-        return self._map.of(self._cells).take(ids)
+        """Return each row's position in `names`, or -1 if it has no label."""
+        [cell_ids] = self._reader.ids(source, index_array(index), index_array(0), self._cells)
+        return self._label_of_cell.of(self._cells).take(cell_ids)

@@ -6,22 +6,25 @@ from itertools import pairwise
 
 import numpy as np
 
-from beam_nb.read.features._runs import runs_taken
+from beam_nb.read.features._runs import take_runs
 
 
 def narrowed(counts: np.ndarray) -> np.ndarray:
-    """Whole numbers from 0 up, in the smallest type that holds them. Widen them before any arithmetic."""
+    """Cast non-negative integers to the smallest type that holds them. Widen them again before any arithmetic."""
     return counts.astype(np.min_scalar_type(int(counts.max(initial=0))), copy=False)
 
 
 @dataclass(frozen=True, eq=False)
 class TokenList:
+    """Tokens in flat arrays. A token is a string of bytes together with the feature that it belongs to."""
+
     data: np.ndarray  # the tokens' bytes, end to end
-    sizes: np.ndarray
-    features: np.ndarray  # for each token, its place in Schema.features
+    sizes: np.ndarray  # in bytes
+    features: np.ndarray  # positions in Schema.features
 
     @classmethod
     def packed(cls, data: np.ndarray, sizes: np.ndarray, features: np.ndarray) -> "TokenList":
+        """Build a list whose sizes and features have the smallest types that fit."""
         return cls(data, narrowed(sizes), narrowed(features))
 
     @classmethod
@@ -41,12 +44,18 @@ class TokenList:
         np.cumsum(self.sizes, out=offsets[1:], dtype=np.int64)
         return offsets
 
-    def where(self, wanted: np.ndarray) -> "TokenList":
-        sizes = self.sizes[chosen := np.flatnonzero(wanted)]
-        return TokenList(runs_taken(self.offsets(), chosen, self.data, int(sizes.sum())), sizes, self.features[wanted])
+    def where(self, keep: np.ndarray) -> "TokenList":
+        """Return the tokens that the mask keeps."""
+        positions = np.flatnonzero(keep)
+        sizes = self.sizes[positions]
+        return TokenList(take_runs(self.offsets(), positions, self.data, int(sizes.sum())), sizes, self.features[keep])
 
     def followed_by(self, other: "TokenList") -> "TokenList":
-        return TokenList.packed(*map(np.append, vars(self).values(), vars(other).values()))
+        return TokenList.packed(
+            np.append(self.data, other.data),
+            np.append(self.sizes, other.sizes),
+            np.append(self.features, other.features),
+        )
 
     def byte_strings(self) -> list[bytes]:
         data = self.data.tobytes()
@@ -56,4 +65,5 @@ class TokenList:
         return [text.decode(errors="replace") for text in self.byte_strings()]
 
     def numbers(self, size: int = 4) -> np.ndarray:
+        """Decode tokens that are big-endian integers of `size` bytes, as LIBSVM ids and hashed words are."""
         return self.data.view(f">u{size}").astype(f"u{size}")

@@ -1,1 +1,1 @@
-"""Columns of cells in memory, as every source hands them on."""
+"""Frames: columns of unparsed cells in memory, which every input format produces and the encoder consumes."""

@@ -8,11 +8,11 @@ cdef extern from "beam_nb/cpu.h":
 cdef class Cells:
     cdef readonly object buffer, offsets
     cdef readonly int64_t rows, width
-    cdef const uint8_t* data
-    cdef const uint32_t* bounds
+    cdef const uint8_t* data  # points into `buffer`
+    cdef const uint32_t* bounds  # points into `offsets`
     cdef int64_t stride
-    cdef int gap
-    cdef int met  # of numbers.h, in all the numbers read
+    cdef int gap  # the bytes between one cell and the next, such as a delimiter
+    cdef int number_flags  # the flags of numbers.h, over all the numbers parsed so far
 
 
 cdef inline const uint8_t* cell_start(Cells cells, int64_t row, int64_t index) noexcept nogil:

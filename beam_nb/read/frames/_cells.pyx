@@ -1,4 +1,4 @@
-"""A grid of UTF-8 cells in one buffer, and what is read straight from it: numbers, lists and id:value pairs."""
+"""A grid of UTF-8 cells in one buffer, and the parsers that read from it: numbers, lists and id:value pairs."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcmp, memcpy
@@ -19,30 +19,43 @@ cdef extern from "beam_nb/read/frames/numbers.h" nogil:
         int thousands
         int limits
     int NB_FAILED, NB_NEGATIVE, NB_LARGE
-    int nb_numbers(
+    int nb_parse_numbers(
         int avx2, const uint8_t* data, const uint32_t* bounds, int64_t stride, int gap, int64_t rows,
         const int32_t* indexes, const int32_t* slots, int64_t count, nb_style style, double* out, int64_t width,
         int32_t* faults,
     )
-    const uint8_t* nb_pair(const uint8_t* at, const uint8_t* end, const nb_style* style, uint32_t* id, double* value)
+    const uint8_t* nb_parse_pair(
+        const uint8_t* at, const uint8_t* end, const nb_style* style, uint32_t* id, double* value
+    )
 
 
-cdef inline bint parts_list(uint8_t byte) noexcept nogil:
+def pack_words(words):
+    """Encode words as the parsers take them: in lower case, each followed by a NUL. Empty words are dropped."""
+    return b"".join([word.encode().lower() + b"\0" for word in words if word])
+
+
+# Part of the model format: changing this would change the scores of stored models.
+cdef inline bint is_list_delimiter(uint8_t byte) noexcept nogil:
     return byte <= c' ' or byte == c',' or byte == c'[' or byte == c']'
 
 
 cdef class Cells:
     """Cell (row, i) runs from offsets[row * stride + i] to `gap` bytes before the next offset.
 
-    Whoever makes one vouches that the offsets lie in the buffer and that PADDING bytes follow the last.
+    The caller must ensure that the offsets lie in the buffer and that PADDING bytes follow the last.
     """
 
     def __init__(self, buffer, offsets, int64_t rows, int64_t width, int64_t stride, int gap):
         cdef const uint8_t[::1] data = buffer
         cdef const uint32_t[::1] bounds = offsets
-        self.buffer, self.offsets = buffer, offsets
-        self.data, self.bounds = &data[0], &bounds[0]
-        self.rows, self.width, self.stride, self.gap = rows, width, stride, gap
+        self.buffer = buffer
+        self.offsets = offsets
+        self.data = &data[0]
+        self.bounds = &bounds[0]
+        self.rows = rows
+        self.width = width
+        self.stride = stride
+        self.gap = gap
 
     @staticmethod
     def of(texts):
@@ -63,14 +76,16 @@ cdef class Cells:
 
     def size(self, int64_t index):
         """Count the bytes in one column."""
-        cdef int64_t row, total = 0
+        cdef int64_t total = 0
+        cdef int64_t row
         for row in range(self.rows):
             total += cell_size(self, row, index)
         return total
 
     def column(self, int64_t index):
         """Return one column as Arrow lays it out: its offsets and its bytes."""
-        offsets, data = np.zeros(self.rows + 1, np.int32), np.empty(self.size(index) + 1, np.uint8)
+        offsets = np.zeros(self.rows + 1, np.int32)
+        data = np.empty(self.size(index) + 1, np.uint8)
         cdef int32_t[::1] ends = offsets
         cdef uint8_t[::1] out = data
         cdef int64_t row, size
@@ -85,33 +100,34 @@ cdef class Cells:
         self, const int32_t[::1] indexes, const int32_t[::1] slots, double[:, ::1] out, int32_t[::1] faults,
         bytes point, bytes missing, bytes units, bytes ones, bytes zeros, bint thousands, bint limits,
     ):
-        """Parse cells `indexes` into `slots` of `out`, and return whether any was neither a number nor missing.
+        """Parse columns `indexes` into `slots` of `out`, and return whether any cell was neither a number nor missing.
 
-        A row with such a cell gets 1 + its index in `faults`. The caller checked the indexes and slots.
+        For a row with such a cell, faults[row] becomes 1 + its column. The caller has checked the indexes and slots.
+        The remaining arguments are NumberStyle.packed.
         """
         cdef nb_style style = nb_style(point[0], missing, units, ones, zeros, thousands, limits)
         cdef int avx2 = nb_has_avx2()
-        cdef int met
+        cdef int flags
         with nogil:
-            met = nb_numbers(
+            flags = nb_parse_numbers(
                 avx2, self.data, self.bounds, self.stride, self.gap, self.rows, &indexes[0], &slots[0],
                 indexes.shape[0], style, &out[0, 0], out.shape[1], &faults[0],
             )
-        self.met |= met
-        return bool(met & NB_FAILED)
+        self.number_flags |= flags
+        return bool(flags & NB_FAILED)
 
     @property
     def extent(self):
-        """Return two numbers between which all those lie that have been read from these cells."""
-        largest = np.inf if self.met & NB_LARGE else 1e18
-        return -largest if self.met & NB_NEGATIVE else 0, largest
+        """Lower and upper bounds on all the numbers that have been parsed from these cells."""
+        largest = np.inf if self.number_flags & NB_LARGE else 1e18
+        return -largest if self.number_flags & NB_NEGATIVE else 0, largest
 
     def split_first_token(self, bytes prefix=b""):
         """Split a column of lines in two: each line's first word without `prefix`, and the rest.
 
         A line that does not start with the prefix has no first word.
         """
-        cdef const char* wanted = prefix
+        cdef const char* prefix_bytes = prefix
         cdef int64_t skip = len(prefix)
         offsets = np.empty(3 * self.rows + 1, np.uint32)
         cdef uint32_t[::1] out = offsets
@@ -122,8 +138,10 @@ cdef class Cells:
                 end = at + cell_size(self, row, 0)
                 while at < end and self.data[at] <= c' ':
                     at += 1
-                if end - at < skip or memcmp(self.data + at, wanted, skip):
-                    out[3 * row], out[3 * row + 1], out[3 * row + 2] = at, at, end + 1
+                if end - at < skip or memcmp(self.data + at, prefix_bytes, skip):
+                    out[3 * row] = at
+                    out[3 * row + 1] = at
+                    out[3 * row + 2] = end + 1
                     continue
                 at += skip
                 out[3 * row] = at
@@ -136,24 +154,26 @@ cdef class Cells:
     def list_items(self, int64_t index, int64_t width):
         """Return a column of lists, "1 2" or "[1, 2]", as `width` columns; and the length of each list."""
         buffer = np.empty(self.size(index) + PADDING, np.uint8)
-        offsets, lengths = np.zeros(self.rows * width + 1, np.uint32), np.empty(self.rows, np.int32)
+        offsets = np.zeros(self.rows * width + 1, np.uint32)
+        lengths = np.empty(self.rows, np.int32)
         cdef uint8_t[::1] out = buffer
         cdef uint32_t[::1] ends = offsets
         cdef int32_t[::1] length_view = lengths
         cdef const uint8_t* at
         cdef const uint8_t* end
-        cdef int64_t row, count, i, used = 0
+        cdef int64_t used = 0
+        cdef int64_t row, count, i
         with nogil:
             for row in range(self.rows):
                 at = cell_start(self, row, index)
                 end = at + cell_size(self, row, index)
                 count = 0
                 while at < end:
-                    if parts_list(at[0]):
+                    if is_list_delimiter(at[0]):
                         at += 1
                         continue
                     count += 1
-                    while at < end and not parts_list(at[0]):
+                    while at < end and not is_list_delimiter(at[0]):
                         if count <= width:
                             out[used] = at[0]
                             used += 1
@@ -166,14 +186,19 @@ cdef class Cells:
         return Cells(buffer, offsets, self.rows, width, width, 0), lengths
 
     def pairs(self, int64_t index):
-        """Return a column of LIBSVM pairs as (starts, ids, values, faults, unsorted).
+        """Return a column of LIBSVM pairs as (offsets, ids, values, faults, unsorted).
 
-        faults[row] is 1 + the offset in the cell of a malformed pair; `unsorted` marks rows whose ids do not rise.
+        faults[row] is 1 + the offset in the cell of a malformed pair; `unsorted` marks rows whose ids do not increase.
         """
-        cdef int64_t room = self.size(index) // 3 + 1, row, count = 0, last
-        starts, ids, values = np.zeros(self.rows + 1, np.int64), np.empty(room, np.uint32), np.empty(room)
-        faults, unsorted = np.zeros(self.rows, np.int32), np.zeros(self.rows, np.uint8)
-        cdef int64_t[::1] ends = starts
+        cdef int64_t capacity = self.size(index) // 3 + 1  # a pair takes at least 3 bytes
+        cdef int64_t count = 0
+        cdef int64_t row, previous_id
+        row_offsets = np.zeros(self.rows + 1, np.int64)
+        ids = np.empty(capacity, np.uint32)
+        values = np.empty(capacity)
+        faults = np.zeros(self.rows, np.int32)
+        unsorted = np.zeros(self.rows, np.uint8)
+        cdef int64_t[::1] ends = row_offsets
         cdef uint32_t[::1] id_view = ids
         cdef double[::1] value_view = values
         cdef int32_t[::1] fault_view = faults
@@ -181,28 +206,28 @@ cdef class Cells:
         cdef nb_style style = nb_style(c'.', b"", b"", b"", b"", True, False)
         cdef const uint8_t* at
         cdef const uint8_t* end
-        cdef const uint8_t* past
+        cdef const uint8_t* pair_end
         with nogil:
             for row in range(self.rows):
                 at = cell_start(self, row, index)
                 end = at + cell_size(self, row, index)
-                last = -1
+                previous_id = -1
                 while at < end:
                     if at[0] <= c' ':
                         at += 1
                         continue
-                    past = nb_pair(at, end, &style, &id_view[count], &value_view[count])
-                    if past:
-                        unsorted_view[row] |= id_view[count] <= last
-                        last = id_view[count]
+                    pair_end = nb_parse_pair(at, end, &style, &id_view[count], &value_view[count])
+                    if pair_end:
+                        unsorted_view[row] |= id_view[count] <= previous_id
+                        previous_id = id_view[count]
                         count += 1
-                        at = past + 1
-                    elif end - at > 4 and memcmp(at, b"qid:", 4) == 0:
+                        at = pair_end + 1
+                    elif end - at > 4 and memcmp(at, b"qid:", 4) == 0:  # a query id, which is skipped
                         while at < end and at[0] > c' ':
                             at += 1
                     else:
-                        if at[0] != c'#':
+                        if at[0] != c'#':  # the rest of the line may be a comment
                             fault_view[row] = 1 + at - cell_start(self, row, index)
                         break
                 ends[row + 1] = count
-        return starts, ids[:count], values[:count], faults, unsorted.view(bool)
+        return row_offsets, ids[:count], values[:count], faults, unsorted.view(bool)

@@ -1,4 +1,4 @@
-"""Hashes the cells of a column, alike on every machine."""
+"""Hashes the cells of a column, with the same result on every machine."""
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
@@ -8,7 +8,7 @@ from beam_nb.read.frames._cells cimport Cells, cell_size, cell_start
 
 
 def text_hashes(Cells cells, int64_t index):
-    """Return a hash of each cell, without its outer blanks and its ASCII capitals. The caller checked the index."""
+    """Return a hash of each cell, ignoring outer whitespace and ASCII case. The caller has checked the index."""
     result = np.empty(cells.rows, np.uint64)
     cdef uint64_t[::1] out = result
     cdef const uint8_t* at
@@ -21,7 +21,7 @@ def text_hashes(Cells cells, int64_t index):
             end = at + cell_size(cells, row, index)
             while at < end and at[0] <= c' ':
                 at += 1
-            while at < end and end[-1] <= c' ':
+            while at < end and (end - 1)[0] <= c' ':
                 end -= 1
             state = 0xcbf29ce484222325ULL  # FNV-1a
             while at < end:

@@ -1,4 +1,4 @@
-"""Writes numbers as Python's format() does, without the GIL. The usual ones skip printf, which is ten times slower."""
+"""Formats numbers as Python's format() does, without the GIL. Common cases avoid printf, which is ten times slower."""
 
 from libc.math cimport fabs, rint, signbit
 from libc.stdint cimport int32_t, int64_t
@@ -7,13 +7,14 @@ from libc.stdio cimport snprintf
 import numpy as np
 
 cdef enum:
-    MOST_BYTES = 320  # of the largest double with two decimals
+    MAX_BYTES = 320  # enough for the largest double with two decimals
 
 
 cdef inline int put_decimal(char* out, int64_t digits, int decimals) noexcept nogil:
     """Write digits / 10**decimals, and return how many bytes that took."""
     cdef char backwards[24]
-    cdef int size = 0, i
+    cdef int size = 0
+    cdef int i
     while digits or size <= decimals + (decimals > 0):
         if decimals and size == decimals:
             backwards[size] = c'.'
@@ -26,15 +27,17 @@ cdef inline int put_decimal(char* out, int64_t digits, int decimals) noexcept no
     return size
 
 
-cdef int printed(char* out, const char* form, double magnitude) noexcept nogil:
-    cdef int size = snprintf(out, MOST_BYTES, form, magnitude), i
+cdef int put_with_printf(char* out, const char* form, double magnitude) noexcept nogil:
+    cdef int size = snprintf(out, MAX_BYTES, form, magnitude)
+    cdef int i
     for i in range(size):
-        if out[i] == c',':  # as a program's locale may have it
+        if out[i] == c',':  # the locale may use a decimal comma
             out[i] = c'.'
     return size
 
 
-cdef inline int ten_digits(char* out, double magnitude) noexcept nogil:
+cdef inline int put_ten_digits(char* out, double magnitude) noexcept nogil:
+    """Write a number as `.10g`. The fast path takes one that is exact with a few decimals and needs no exponent."""
     cdef double scale = 1
     cdef int decimals
     for decimals in range(10 if magnitude >= 1e-4 or magnitude == 0 else 0):
@@ -43,23 +46,27 @@ cdef inline int ten_digits(char* out, double magnitude) noexcept nogil:
         if rint(magnitude * scale) / scale == magnitude:
             return put_decimal(out, <int64_t>rint(magnitude * scale), decimals)
         scale *= 10
-    return printed(out, "%.10g", magnitude)
+    return put_with_printf(out, "%.10g", magnitude)
 
 
-cdef inline int two_decimals(char* out, double magnitude) noexcept nogil:
+cdef inline int put_two_decimals(char* out, double magnitude) noexcept nogil:
     cdef double hundredths = rint(magnitude * 100)
-    if magnitude < 1e9 and fabs(magnitude * 100 - hundredths) < 0.499:  # clear of a tie
+    if magnitude < 1e9 and fabs(magnitude * 100 - hundredths) < 0.499:  # it is safely away from a rounding tie
         return put_decimal(out, <int64_t>hundredths, 2)
-    return printed(out, "%.2f", magnitude)
+    return put_with_printf(out, "%.2f", magnitude)
 
 
 def numerals(const double[::1] values, str form):
     """Return the offsets and the bytes of the values in one of the forms `.10g`, `.2f` and `+.2f`."""
-    cdef bint fixed = {".10g": False, ".2f": True, "+.2f": True}[form], plus = form[0] == "+"
-    cdef int64_t i, at = 0, room = MOST_BYTES + 1
+    cdef bint fixed = {".10g": False, ".2f": True, "+.2f": True}[form]
+    cdef bint with_plus = form[0] == "+"
+    cdef int64_t at = 0
+    cdef int64_t capacity = MAX_BYTES + 1
+    cdef int64_t i
     for i in range(values.shape[0]):
-        room += MOST_BYTES if fixed and fabs(values[i]) >= 1e9 else 18
-    offsets, data = np.zeros(values.shape[0] + 1, np.int32), np.empty(room, np.int8)
+        capacity += MAX_BYTES if fixed and fabs(values[i]) >= 1e9 else 18
+    offsets = np.zeros(values.shape[0] + 1, np.int32)
+    data = np.empty(capacity, np.int8)
     cdef int32_t[::1] ends = offsets
     cdef signed char[::1] view = data
     cdef char* out = <char*>&view[0]
@@ -68,7 +75,10 @@ def numerals(const double[::1] values, str form):
         for i in range(values.shape[0]):
             negative = signbit(values[i]) and values[i] == values[i]
             out[at] = c'-' if negative else c'+'
-            at += negative or plus
-            at += two_decimals(out + at, fabs(values[i])) if fixed else ten_digits(out + at, fabs(values[i]))
+            at += negative or with_plus
+            if fixed:
+                at += put_two_decimals(out + at, fabs(values[i]))
+            else:
+                at += put_ten_digits(out + at, fabs(values[i]))
             ends[i + 1] = at
     return offsets, data[:at]

@@ -8,21 +8,21 @@ cdef extern from "beam_nb/read/frames/typed.h" nogil:
         int64_t first_bit, stride, type, highest
     ctypedef struct nb_span:
         int64_t first, count
-        const int32_t* listed
+        const int32_t* positions
     enum:
         NB_UINT8, NB_DOUBLE, NB_TILE, NB_HAS_NEGATIVES, NB_HAS_HUGE, NB_IS_NARROW
-    nb_span nb_run_from(int64_t first, int64_t end)
+    nb_span nb_tile_from(int64_t first, int64_t end)
     void nb_read(const nb_column* column, nb_span rows, double* out)
-    int nb_lay_out(
-        int avx2, const nb_column* columns, int64_t width, const int32_t* listed, int64_t count, double* out,
-        int64_t pitch,
+    int nb_to_rows(
+        int avx2, const nb_column* columns, int64_t width, const int32_t* positions, int64_t count, double* out,
+        int64_t out_stride,
     )
-    int nb_survey(int avx2, const nb_column* column, int64_t count, uint8_t* narrow, int64_t* highest)
-    void nb_mark_gaps(const nb_column* column, int64_t count, int32_t* places, int32_t mark)
+    int nb_scan_column(int avx2, const nb_column* column, int64_t count, uint8_t* narrow, int64_t* highest)
+    void nb_mark_nulls(const nb_column* column, int64_t count, int32_t* codes, int32_t mark)
 
 
 cdef class Numbers:
-    cdef nb_column* columns
+    cdef nb_column* columns  # by slot
     cdef readonly int64_t rows, width
     cdef readonly object matrix
-    cdef readonly dict borrowed
+    cdef readonly dict borrowed  # by slot: the TypedColumn that it is read from, which this keeps alive

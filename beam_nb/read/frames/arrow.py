@@ -1,4 +1,4 @@
-"""Columns that are in memory already: Arrow arrays, NumPy matrices and sparse matrices."""
+"""Sources for columns that are already in memory: Arrow arrays, NumPy matrices and sparse matrices."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -17,74 +17,84 @@ from beam_nb.read.frames.frame import ITEM, NumberStyle, Pairs, Source
 from beam_nb.read.frames.zones import MINUTE, offsets_in
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind)
+def _is_number(data_type: pa.DataType) -> bool:
+    return pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_null(data_type)
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+def _is_list(data_type: pa.DataType) -> bool:
+    return pa.types.is_list(data_type) or pa.types.is_large_list(data_type) or pa.types.is_fixed_size_list(data_type)
 
 
-def is_spark_vector(kind: pa.DataType) -> bool:
+def _is_number_list(data_type: pa.DataType) -> bool:
+    return _is_list(data_type) and _is_number(data_type.value_type)
+
+
+def is_spark_vector(data_type: pa.DataType) -> bool:
     """Tell whether this is the struct in which Spark ML keeps a sparse or dense vector."""
-    if not pa.types.is_struct(kind) or [child.name for child in kind] != ["type", "size", "indices", "values"]:
+    if not pa.types.is_struct(data_type) or [child.name for child in data_type] != [
+        "type",
+        "size",
+        "indices",
+        "values",
+    ]:
         return False
-    return pa.types.is_integer(kind[0].type) and _is_list(kind[3].type) and _is_number(kind[3].type.value_type)
+    return pa.types.is_integer(data_type[0].type) and _is_number_list(data_type[3].type)
 
 
-def _lengths(lists: pa.Array) -> np.ndarray:
+def _list_lengths(lists: pa.Array) -> np.ndarray:
     return pc.list_value_length(lists).fill_null(0).to_numpy()
 
 
-def _doubles(array: pa.Array) -> np.ndarray:
+def _to_doubles(array: pa.Array) -> np.ndarray:
     return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def _with_strings(kind: pa.DataType, is_replaced: Callable[[pa.DataType], bool]) -> pa.DataType:
-    """Return the type with strings in place of some of its leaves."""
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_with_strings(field.type, is_replaced)) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(_with_strings(kind.key_type, is_replaced), _with_strings(kind.item_type, is_replaced))
-    if _is_list(kind):
-        return pa.large_list(_with_strings(kind.value_type, is_replaced))
-    return pa.string() if is_replaced(kind) else kind
+def _with_strings(data_type: pa.DataType, is_replaced: Callable[[pa.DataType], bool]) -> pa.DataType:
+    """Return a nested type with `string` in place of the leaf types for which `is_replaced` is true."""
+    if pa.types.is_struct(data_type):
+        return pa.struct([field.with_type(_with_strings(field.type, is_replaced)) for field in data_type])
+    if pa.types.is_map(data_type):
+        return pa.map_(_with_strings(data_type.key_type, is_replaced), _with_strings(data_type.item_type, is_replaced))
+    if _is_list(data_type):
+        return pa.large_list(_with_strings(data_type.value_type, is_replaced))
+    return pa.string() if is_replaced(data_type) else data_type
 
 
 def without_views(array: pa.Array) -> pa.Array:
-    """Few of Arrow's functions take the string_view type, which Polars and Delta Lake write."""
-    kind = array.type
-    if pa.types.is_dictionary(kind):
+    """Cast away the view types, which Polars and Delta Lake write, and which few of Arrow's functions accept."""
+    data_type = array.type
+    if pa.types.is_dictionary(data_type):
         return pa.DictionaryArray.from_arrays(array.indices, without_views(array.dictionary), safe=False)
-    if pa.types.is_binary_view(kind):
+    if pa.types.is_binary_view(data_type):
         return array.cast(pa.large_binary())
-    if "string_view" not in str(kind):
+    if "string_view" not in str(data_type):
         return array
-    if _is_list(kind):  # whose items may be dictionaries, which Arrow cannot cast
-        starts = np.append(0, np.cumsum(_lengths(array)))
-        return pa.LargeListArray.from_arrays(starts, without_views(array.flatten()), mask=array.is_null())
-    return array.cast(_with_strings(kind, pa.types.is_string_view))
+    if _is_list(data_type):  # its items may be dictionaries, which Arrow cannot cast
+        offsets = np.append(0, np.cumsum(_list_lengths(array)))
+        return pa.LargeListArray.from_arrays(offsets, without_views(array.flatten()), mask=array.is_null())
+    return array.cast(_with_strings(data_type, pa.types.is_string_view))
 
 
 def python_values(array: pa.Array) -> list[Any]:
     """Return an array's values, with times in nanoseconds as text, since Python's own types cannot hold them."""
     if "[ns" in str(array.type):
-        array = array.cast(_with_strings(array.type, lambda kind: getattr(kind, "unit", None) == "ns"))
+        array = array.cast(_with_strings(array.type, lambda data_type: getattr(data_type, "unit", None) == "ns"))
     return array.to_pylist()
 
 
-def _strings(array: pa.Array) -> pa.Array:
+def _to_strings(array: pa.Array) -> pa.Array:
     """Write any array as the text that a CSV file would hold, with null for what is missing."""
-    kind = array.type
-    if pa.types.is_floating(kind):
+    data_type = array.type
+    if pa.types.is_floating(data_type):
         array = pc.if_else(pc.is_nan(array), None, array)
-    if _is_list(kind):
-        lengths = _lengths(array)
-        items = _strings(array.flatten())
-        if pa.types.is_floating(kind.value_type):  # an item may be a token, and JSON and Python write 2.0, not 2
+    if _is_list(data_type):
+        lengths = _list_lengths(array)
+        items = _to_strings(array.flatten())
+        if pa.types.is_floating(data_type.value_type):  # an item may be a token, and JSON and Python write 2.0, not 2
             items = pc.replace_substring_regex(items, r"^-?\d+$", r"\0.0")
         items = pc.binary_join_element_wise("", items.fill_null("?"), ITEM)
-        return pc.binary_join(pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), items), "")
+        offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
+        return pc.binary_join(pa.ListArray.from_arrays(offsets, items), "")
     try:
         return array.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # maps, structs in lists, bytes that are not text
@@ -93,8 +103,9 @@ def _strings(array: pa.Array) -> pa.Array:
 
 
 class ArrowColumn(Source):
+    """One Arrow array of any type. Where a list of numbers is read as pairs, its first item has the id `first_id`."""
+
     def __init__(self, array: pa.Array, first_id: int = 1) -> None:
-        """Where a list of numbers is read as pairs, its first has the id `first_id`."""
         self._first_id = first_id
         array = without_views(array)
         self.array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
@@ -102,11 +113,12 @@ class ArrowColumn(Source):
 
     @cached_property
     def _grid(self) -> Cells:
-        strings = _strings(self.array).fill_null("")
+        strings = _to_strings(self.array).fill_null("")
         offsets = np.frombuffer(strings.buffers()[1], np.uint32, self.rows + 1, 4 * strings.offset)
         data = np.frombuffer(strings.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
         # Copied, because Arrow does not promise the padding that the kernels read.
-        return Cells(np.concatenate([data, np.zeros(PADDING, np.uint8)]), offsets - offsets[0], self.rows, 1, 1, 0)
+        padded = np.concatenate([data, np.zeros(PADDING, np.uint8)])
+        return Cells(padded, offsets - offsets[0], self.rows, width=1, stride=1, gap=0)
 
     def cells(self, index: int) -> tuple[Cells, int]:
         return self._grid, 0
@@ -115,23 +127,26 @@ class ArrowColumn(Source):
         self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
     ) -> Iterator[tuple[int, int]]:
         if _is_number(self.array.type) or pa.types.is_boolean(self.array.type):
-            out[:, slots[0]] = _doubles(self.array)
+            out[:, slots[0]] = _to_doubles(self.array)
         else:
             yield from super().numbers(indexes, slots, out, style)
 
     def dates(self, index: int, style: DateStyle) -> Dates:
-        array, kind = self.array, self.array.type
-        if pa.types.is_floating(kind):  # a count since 1970, which as text would have an exponent
-            return ArrowColumn(pc.if_else(pc.is_nan(array), None, array).cast(pa.int64(), safe=False)).dates(0, style)
-        if not (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+        array = self.array
+        if pa.types.is_floating(array.type):  # a Unix time, which as text would have an exponent
+            integers = pc.if_else(pc.is_nan(array), None, array).cast(pa.int64(), safe=False)
+            return ArrowColumn(integers).dates(0, style)
+        if not (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
             return super().dates(index, style)
         times = array.to_numpy(zero_copy_only=False).astype("M8[us]")
-        forms = np.where(np.isnat(times), 0, DAY if pa.types.is_date(kind) else DAY | CLOCK).astype(np.uint8)
-        moments, offsets = np.where(forms, times.view(np.int64), 0), np.full(self.rows, NO_OFFSET, np.int16)
-        if zone := self.zone(index):
+        form = DAY if pa.types.is_date(array.type) else DAY | CLOCK
+        forms = np.where(np.isnat(times), 0, form).astype(np.uint8)
+        moments = np.where(forms, times.view(np.int64), 0)
+        offsets = np.full(self.rows, NO_OFFSET, np.int16)
+        if zone := self.zone(index):  # Arrow stores UTC, and Dates holds the clock time
             offsets = offsets_in(zone, moments)
             moments += offsets.astype(np.int64) * MINUTE
-        return style.settled(Dates(moments, forms, offsets))
+        return style.normalize(Dates(moments, forms, offsets))
 
     def zone(self, index: int) -> str:
         return getattr(self.array.type, "tz", None) or ""
@@ -142,21 +157,19 @@ class ArrowColumn(Source):
         return pc.list_value_length(self.array).fill_null(1).to_numpy() == 0
 
     def list_items(self, index: int, width: int) -> tuple[Source, np.ndarray]:
-        if _is_list(self.array.type) and _is_number(self.array.type.value_type):
-            lengths = _lengths(self.array)
+        if _is_number_list(self.array.type):
+            lengths = _list_lengths(self.array)
             if (lengths == width).all():
-                return Matrix(_doubles(self.array.flatten()).reshape(-1, width)), lengths
+                return Matrix(_to_doubles(self.array.flatten()).reshape(-1, width)), lengths
         return super().list_items(index, width)
 
     def pairs(self, index: int) -> Pairs:
-        if not (_is_list(self.array.type) and _is_number(self.array.type.value_type)):
+        if not _is_number_list(self.array.type):
             return super().pairs(index)
-        lengths = _lengths(self.array)
-        starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
-        ids = (np.arange(starts[-1]) - np.repeat(starts[:-1], lengths) + self._first_id).astype(np.uint32)
-        return Pairs(
-            starts, ids, _doubles(self.array.flatten()), np.zeros(self.rows, np.int32), np.zeros(self.rows, bool)
-        )
+        lengths = _list_lengths(self.array)
+        offsets = np.append(0, np.cumsum(lengths, dtype=np.int64))
+        ids = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths) + self._first_id).astype(np.uint32)
+        return Pairs.well_formed(offsets, ids, _to_doubles(self.array.flatten()))
 
     def arrow(self, index: int) -> pa.Array:
         return self.array
@@ -166,7 +179,8 @@ class Matrix(Source):
     """Holds columns of doubles, with NaN for what is missing."""
 
     def __init__(self, values: np.ndarray) -> None:
-        self.values, self.rows = values, len(values)
+        self.values = values
+        self.rows = len(values)
 
     def cells(self, index: int) -> tuple[Cells, int]:
         return ArrowColumn(self.arrow(index)).cells(0)
@@ -193,46 +207,52 @@ class SparseColumn(Source):
 
     def __init__(self, matrix: Any, first: int) -> None:
         self.rows = matrix.shape[0]
-        ids, values = (matrix.indices + first).astype(np.uint32), matrix.data.astype(np.float64)
-        unsorted = np.zeros(self.rows, bool)
-        self._pairs = Pairs(matrix.indptr.astype(np.int64), ids, values, np.zeros(self.rows, np.int32), unsorted)
+        ids = (matrix.indices + first).astype(np.uint32)
+        self._pairs = Pairs.well_formed(matrix.indptr.astype(np.int64), ids, matrix.data.astype(np.float64))
 
     def cells(self, index: int) -> tuple[Cells, int]:
-        starts, ids, values, _, _ = self._pairs
+        offsets, ids, values, _, _ = self._pairs
         pairs = [b"%d:%r" % pair for pair in zip(ids.tolist(), values.tolist(), strict=True)]
-        return Cells.of([b" ".join(pairs[starts[row] : starts[row + 1]]) for row in range(self.rows)]), 0
+        return Cells.of([b" ".join(pairs[offsets[row] : offsets[row + 1]]) for row in range(self.rows)]), 0
 
     def pairs(self, index: int) -> Pairs:
         return self._pairs
 
 
+def _spark_entries(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the row, id and value of every stored entry of some Spark vectors, and the size of each vector."""
+    types, sizes, indices, value_lists = array.flatten()
+    indices = indices.cast(pa.list_(pa.int64()))
+    is_dense = types.fill_null(0).to_numpy() == 1
+    lengths = _list_lengths(value_lists)
+    if (_list_lengths(indices) != np.where(is_dense, 0, lengths)).any():
+        raise InputError("a Spark vector has not as many indices as values.")
+    sizes = np.where(is_dense, lengths, sizes.cast(pa.int64()).fill_null(0).to_numpy())
+    rows = np.repeat(np.arange(len(array)), lengths)
+    ids = np.arange(len(rows)) - np.repeat(np.cumsum(lengths) - lengths, lengths)  # right for dense vectors
+    ids[~is_dense[rows]] = indices.flatten().fill_null(-1).to_numpy()
+    if ((ids < 0) | (ids >= sizes[rows])).any():
+        raise InputError("a Spark vector has an index outside its size.")
+    return rows, ids, _to_doubles(value_lists.flatten()), sizes
+
+
 class SparkVectors(SparseColumn):
-    """Holds Spark ML vectors as one column of pairs, with ids from 0."""
+    """Holds Spark ML vectors as one column of pairs, with ids from 0.
+
+    Zeros are dropped, except at the first and last id. Those two tell the model the vector's size, and Spark smooths
+    over that whole size.
+    """
 
     def __init__(self, array: pa.Array) -> None:
         self.rows = len(array)
-        kinds, sizes, indices, lists = array.flatten()
-        indices = indices.cast(pa.list_(pa.int64()))
-        dense = kinds.fill_null(0).to_numpy() == 1
-        lengths = _lengths(lists)
-        if (_lengths(indices) != np.where(dense, 0, lengths)).any():
-            raise InputError("a Spark vector has not as many indices as values.")
-        sizes = np.where(dense, lengths, sizes.cast(pa.int64()).fill_null(0).to_numpy())
-        rows = np.repeat(np.arange(self.rows), lengths)
-        ids = np.arange(len(rows)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        ids[~dense[rows]] = indices.flatten().fill_null(-1).to_numpy()
-        if ((ids < 0) | (ids >= sizes[rows])).any():
-            raise InputError("a Spark vector has an index outside its size.")
-        values = _doubles(lists.flatten())
-        # Zeros are dropped, but each end of a vector is given: Spark smooths over its whole size.
-        inner = (values != 0) & (ids > 0) & (ids < sizes[rows] - 1)
-        parts = [(rows[inner], ids[inner], values[inner])]
-        for end, has_end in ((np.zeros_like(sizes), sizes > 0), (sizes - 1, sizes > 1)):
-            at_end = ids == end[rows]
-            end_values = np.bincount(rows[at_end], values[at_end], self.rows)
-            parts.append((np.flatnonzero(has_end), end[has_end], end_values[has_end]))
+        rows, ids, values, sizes = _spark_entries(array)
+        is_inner = (values != 0) & (ids > 0) & (ids < sizes[rows] - 1)
+        parts = [(rows[is_inner], ids[is_inner], values[is_inner])]
+        for end_id, has_end in ((np.zeros_like(sizes), sizes > 0), (sizes - 1, sizes > 1)):
+            is_at_end = ids == end_id[rows]
+            end_values = np.bincount(rows[is_at_end], values[is_at_end], self.rows)
+            parts.append((np.flatnonzero(has_end), end_id[has_end], end_values[has_end]))
         rows, ids, values = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(rows << 32 | ids, kind="stable")
-        starts = np.append(0, np.cumsum(np.bincount(rows, minlength=self.rows)))
-        faults = np.zeros(self.rows, np.int32)
-        self._pairs = Pairs(starts, ids[order].astype(np.uint32), values[order], faults, np.zeros(self.rows, bool))
+        offsets = np.append(0, np.cumsum(np.bincount(rows, minlength=self.rows)))
+        self._pairs = Pairs.well_formed(offsets, ids[order].astype(np.uint32), values[order])

@@ -1,4 +1,4 @@
-"""A column of dates and times, as the clock showed them."""
+"""Parsed dates and times, and the conventions by which they are parsed. zones.py says what a column's clock is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,29 +7,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.read.frames._cells import Cells
+from beam_nb.read.frames._cells import Cells, pack_words
 from beam_nb.read.frames._dates import CLOCK, DAY, DAY_FIRST, MONTH_FIRST, NO_OFFSET, YEAR_FIRST, read_dates
 from beam_nb.read.frames.zones import MINUTE, local_offsets, offsets_in
 from beam_nb.schema import Column, Schema
 
 HOUR = 3_600_000_000  # in microseconds
 ORDERS = {"dmy": DAY_FIRST, "mdy": MONTH_FIRST, "ymd": YEAR_FIRST}
-MISSING_DATES = ("NaT", "0000-00-00", "0000-00-00 00:00:00")  # as pandas and MySQL write a gap
+# Part of the model format: changing these would change the scores of stored models.
+MISSING_DATES = ("NaT", "0000-00-00", "0000-00-00 00:00:00")  # as pandas and MySQL write a missing date
 
 
 class Dates(NamedTuple):
-    moments: np.ndarray  # microseconds since 1970; a time whose day is not known lies on the first day
+    """A column of dates. Each array has one item for each row."""
+
+    moments: np.ndarray  # the clock time, in microseconds since 1970; a time without a day is put on 1970-01-01
     forms: np.ndarray  # the flags of _dates.pyx
-    offsets: np.ndarray  # as written, in minutes east of UTC; or NO_OFFSET
+    offsets: np.ndarray  # the UTC offset as written, in minutes east; or NO_OFFSET
 
     @property
     def zoned(self) -> np.ndarray:
-        """Mark the cells that are instants."""
+        """A mask of the cells that have both a day and a UTC offset."""
         return (self.offsets != NO_OFFSET) & self.having(DAY)
 
     @property
     def instants(self) -> np.ndarray:
-        """The moments in UTC, or as they are where they have no offset. They must not have been converted."""
+        """The moments in UTC, or unchanged where they have no offset. Not valid after conversion to another clock."""
         return self.moments - np.where(self.zoned, self.offsets, 0).astype(np.int64) * MINUTE
 
     def having(self, flags: int) -> np.ndarray:
@@ -37,49 +40,56 @@ class Dates(NamedTuple):
         return (self.forms & flags) != 0
 
     def part(self, name: str, timed: bool = False) -> np.ndarray:
-        """Return each cell's place among the part's values in DATE_PARTS, or -1.
+        """Return each cell's hour, weekday or month as a position in DATE_PARTS[name], or -1 if it has none.
 
-        A date alone is at midnight, unless its column is `timed`.
+        A date without a time is at midnight, unless its column is `timed`, in which case its hour is missing.
         """
         if name == "hour":
             return np.where(self.having(CLOCK if timed else DAY | CLOCK), self.moments // HOUR % 24, -1)
         days = self.moments // (24 * HOUR)
-        places = (days + 3) % 7 if name == "weekday" else days.view("M8[D]").astype("M8[M]").view(np.int64) % 12
-        return np.where(self.having(DAY), places, -1)
+        if name == "weekday":
+            return np.where(self.having(DAY), (days + 3) % 7, -1)  # 1970-01-01 was a Thursday
+        months = days.view("M8[D]").astype("M8[M]").view(np.int64)
+        return np.where(self.having(DAY), months % 12, -1)
 
 
 @dataclass(frozen=True)
 class DateStyle:
-    order: str = ""  # one of ORDERS; without one, 01/02/2025 has no day
-    missing: tuple[str, ...] = ()
-    zone: str = ""  # this and `offsets` are those of a Column
-    offsets: tuple[int, ...] = ()
+    """The conventions by which a column's dates are parsed, and the clock to which they are converted."""
+
+    order: str = ""  # a key of ORDERS; without one, the day of 01/02/2025 is unknown
+    missing: tuple[str, ...] = ()  # words and dates that stand for a missing value
+    zone: str = ""  # as in Column
+    offsets: tuple[int, ...] = ()  # as in Column
 
     @classmethod
     def of(cls, column: Column, schema: Schema) -> "DateStyle":
         return cls(column.date_order, schema.missing_numbers, column.zone, column.offsets)
 
     @cached_property
-    def _packed(self) -> tuple[int, bytes]:
-        words = (word.encode().lower() + b"\0" for word in (*self.missing, *MISSING_DATES) if word)
-        return ORDERS.get(self.order, 0), b"".join(words)
+    def _kernel_arguments(self) -> tuple[int, bytes]:
+        return ORDERS.get(self.order, 0), pack_words((*self.missing, *MISSING_DATES))
 
     @cached_property
     def _missing_moments(self) -> np.ndarray:
-        words = Dates(*read_dates(Cells.of([word.encode() for word in self.missing]), 0, *self._packed))
-        return words.moments[words.having(DAY)]
+        markers = Dates(*read_dates(Cells.of([word.encode() for word in self.missing]), 0, *self._kernel_arguments))
+        return markers.moments[markers.having(DAY)]
 
     def is_foreign(self, dates: Dates) -> np.ndarray:
-        """Mark the cells that are converted, because their offset is not like those of training."""
+        """Mark the cells that must be converted, because their offset is unlike those of training."""
         return dates.zoned & ~np.isin(dates.offsets, list(local_offsets(self.offsets))) & bool(self.offsets)
 
-    def settled(self, dates: Dates) -> Dates:
-        """Make gaps of dates such as 1900-01-01 that stand for one, and put instants on this style's clock."""
+    def normalize(self, dates: Dates) -> Dates:
+        """Turn markers such as 1900-01-01 into missing values, and convert to this style's clock, both in place."""
         if len(self._missing_moments):
             dates.forms[np.isin(dates.moments, self._missing_moments) & dates.having(DAY)] = 0
-        if self.zone and (rows := dates.zoned).any():
+        if self.zone and dates.zoned.any():
+            rows = dates.zoned
             offsets = offsets_in(self.zone, dates.instants[rows])
-        elif self.offsets and (rows := self.is_foreign(dates)).any():
+        elif self.offsets:
+            rows = self.is_foreign(dates)
+            if not rows.any():
+                return dates
             offsets = np.take(self.offsets, dates.part("month")[rows])
         else:
             return dates
@@ -87,7 +97,7 @@ class DateStyle:
         return dates
 
     def read(self, cells: Cells, index: int) -> Dates:
-        return self.settled(Dates(*read_dates(cells, index, *self._packed)))
+        return self.normalize(Dates(*read_dates(cells, index, *self._kernel_arguments)))
 
     def read_texts(self, texts: Sequence[str]) -> Dates:
         return self.read(Cells.of([text.encode(errors="replace") for text in texts]), 0)

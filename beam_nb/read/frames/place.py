@@ -7,10 +7,10 @@ from typing import NamedTuple
 class RowPlace(NamedTuple):
     """A row's file and line, for a report."""
 
-    block: tuple[int, int]
-    file: str  # its name alone, since a report gets passed on
-    line: int  # from 0 at the start of its block, until the evaluation is located
-    cells: str  # of the columns that the model uses, if they were asked for
+    block: tuple[int, int]  # identifies the block that held the row
+    file: str  # without its folder, since reports get passed on
+    line: int  # counted from 0 at the start of the block, until the evaluation converts it to a line of the file
+    cells: str  # the row's values in the columns that the model uses, if they were asked for
 
 
-Locate = Callable[[int], RowPlace]  # finds a row of the latest batch
+Locate = Callable[[int], RowPlace]  # gives the place of a row of the latest batch

@@ -1,4 +1,7 @@
-"""Builds columns of text as Arrow arrays, with no Python object for each row. This is slow to import."""
+"""Builds columns of text as Arrow arrays, with no Python object for each row.
+
+Import this module lazily: pyarrow.compute is slow to import.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,16 +14,18 @@ from beam_nb.read.frames._numerals import numerals
 
 
 def joined(*pieces: Any) -> pa.Array:
+    """Concatenate arrays and strings element by element."""
     return pc.binary_join_element_wise(*pieces, "")
 
 
-def joined_runs(texts: pa.Array, starts: np.ndarray, separator: str = "") -> pa.Array:
-    """Join the texts from each start to the next."""
-    return pc.binary_join(pa.ListArray.from_arrays(starts.astype(np.int32), texts), separator)
+def joined_runs(texts: pa.Array, offsets: np.ndarray, separator: str = "") -> pa.Array:
+    """Join texts[offsets[i]:offsets[i + 1]] into one text, for each i."""
+    return pc.binary_join(pa.ListArray.from_arrays(offsets.astype(np.int32), texts), separator)
 
 
-def picked(texts: Sequence[str], places: np.ndarray) -> pa.Array:
-    return pa.array(texts, pa.string()).take(places)
+def picked(texts: Sequence[str], positions: np.ndarray) -> pa.Array:
+    """Return texts[position] for each position."""
+    return pa.array(texts, pa.string()).take(positions)
 
 
 def of_bytes(offsets: np.ndarray, data: np.ndarray) -> pa.Array:
@@ -30,14 +35,15 @@ def of_bytes(offsets: np.ndarray, data: np.ndarray) -> pa.Array:
 
 
 def written(numbers: np.ndarray, form: str = ".10g") -> pa.Array:
-    """Write numbers as format() does. The forms are `.10g`, `.2f` and `+.2f`."""
+    """Format numbers as format() does, in one of the forms `.10g`, `.2f` and `+.2f`."""
     return of_bytes(*numerals(np.ascontiguousarray(numbers, np.float64), form))
 
 
-def where(marked: Any, texts: Any, others: Any) -> pa.Array:
-    return pc.if_else(marked, texts, others)
+def where(condition: Any, texts: Any, others: Any) -> pa.Array:
+    return pc.if_else(condition, texts, others)
 
 
 def trimmed(texts: pa.Array, if_empty: str) -> pa.Array:
+    """Strip each text, and put `if_empty` in place of the empty ones."""
     texts = pc.utf8_trim_whitespace(texts)
     return where(pc.equal(texts, ""), if_empty, texts)

@@ -1,4 +1,4 @@
-"""Finds the few entries of each row that weigh most, without sorting the rest."""
+"""Selects the few largest contributions of each row, by insertion, without sorting the rest."""
 
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
@@ -7,26 +7,32 @@ from libc.string cimport memcpy
 import numpy as np
 
 
-def heaviest_few(const int64_t[::1] owners, const double[::1] weights, int64_t rows, int64_t most, bint supporting):
-    """Return the `most` heaviest entries of each row that are not 0: by row, the heaviest first, and of equals the first.
+def heaviest_few(
+    const int64_t[::1] row_of_entry, const double[::1] values, int64_t n_rows, int64_t count, bint supporting
+):
+    """Return up to `count` nonzero entries of each row: by row, then largest magnitude first, then by position.
 
-    With `supporting`, all those above 0 come before any below it. Every owner is below `rows`.
+    With `supporting`, a row's positive entries all come before its negative ones.
     """
-    keys, entries = np.zeros((2, rows, most), np.uint64)
-    cdef uint64_t[:, ::1] key = keys, entry = entries
-    cdef int64_t i, row, place
-    cdef uint64_t own
+    keys, entries = np.zeros((2, n_rows, count), np.uint64)
+    cdef uint64_t[:, ::1] key = keys
+    cdef uint64_t[:, ::1] entry = entries
+    cdef int64_t i, row, rank
+    cdef uint64_t new_key
     cdef double magnitude
     with nogil:
-        for i in range(weights.shape[0] if most else 0):
-            row, magnitude = owners[i], fabs(weights[i])
-            memcpy(&own, &magnitude, 8)  # the bits of a magnitude sort as it does
-            own |= <uint64_t>(supporting and weights[i] > 0) << 63
-            place = most
-            while place and own > key[row, place - 1]:
-                place -= 1
-                if place + 1 < most:
-                    key[row, place + 1], entry[row, place + 1] = key[row, place], entry[row, place]
-            if place < most:
-                key[row, place], entry[row, place] = own, i
+        for i in range(values.shape[0] if count else 0):
+            row = row_of_entry[i]
+            magnitude = fabs(values[i])
+            memcpy(&new_key, &magnitude, 8)  # the bits of a magnitude sort as it does
+            new_key |= <uint64_t>(supporting and values[i] > 0) << 63
+            rank = count
+            while rank and new_key > key[row, rank - 1]:
+                rank -= 1
+                if rank + 1 < count:
+                    key[row, rank + 1] = key[row, rank]
+                    entry[row, rank + 1] = entry[row, rank]
+            if rank < count:
+                key[row, rank] = new_key
+                entry[row, rank] = i
     return entries[keys > 0].view(np.int64)
