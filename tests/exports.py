@@ -32,12 +32,13 @@ def plain(path, **options):
 
 
 def warmed(model, temperature):
+    """Return the model with another softmax temperature."""
     settings = replace(model.settings, temperature=temperature)
     return Model(model, settings, model.fit)
 
 
 def table_case(public, write, name, **changes):
-    """A calibrated model of four fifths of the rows, and the rest as dicts of text."""
+    """Return a plain model of four fifths of a table, with a temperature, and the other rows as dicts of text."""
     path, separator, options = TABLES[name]
     lines = (public / path).read_text().strip().splitlines()
     head = [lines.pop(0)] if str(path).endswith(".csv") else []
@@ -49,21 +50,23 @@ def table_case(public, write, name, **changes):
 
 
 def assert_agrees(model, rows, predictions, probabilities):
-    """`probabilities` are those of every class, or of the predicted one."""
-    expected, found = model.predict_proba(rows), np.array(probabilities, float)
+    """Compare an export's answers with the model's. `probabilities` are of every class, or of the predicted one."""
+    expected = model.predict_proba(rows)
+    actual = np.array(probabilities, float)
     assert list(predictions) == model.predict(rows)
-    if found.ndim == 1:
-        shown = zip(predictions, expected, strict=True)
-        expected = [own.max() if label is None else own[model.labels.index(label)] for label, own in shown]
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
+    if actual.ndim == 1:
+        pairs = zip(predictions, expected, strict=True)
+        expected = [row.max() if label is None else row[model.labels.index(label)] for label, row in pairs]
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-6)
 
 
 def scored_by_duckdb(query, table):
+    """Run a query of the table `rows`, and return its predictions and probabilities in the table's order."""
     connection = duckdb.connect()
     connection.register("rows", table.append_column("place", pa.array(range(len(table)))))
-    found = connection.sql(f"SELECT * FROM ({query}) ORDER BY place").to_arrow_table()
-    assert found.column_names == [*table.column_names, "place", "prediction", "probability"]
-    return found["prediction"].to_pylist(), found["probability"].to_pylist()
+    scored = connection.sql(f"SELECT * FROM ({query}) ORDER BY place").to_arrow_table()
+    assert scored.column_names == [*table.column_names, "place", "prediction", "probability"]
+    return scored["prediction"].to_pylist(), scored["probability"].to_pylist()
 
 
 # For the four classes of `paired_case`.
@@ -102,7 +105,7 @@ def paired_case(write, **options):
     xs = [None, -999.0, 50.0, *model.basis.numbers[0].bins.cuts[::40].tolist()]
     cs = ["u", " V ", "v", "it's", "new", "", None, "?", "#n/a", "-999"]
     cells = product(xs, [None, -0.7, 0.7], cs, ["p", "q", "r", None])
-    return model, [dict(zip(["x1", "x2", "c", "d"], own, strict=True)) for own in cells]
+    return model, [dict(zip(["x1", "x2", "c", "d"], values, strict=True)) for values in cells]
 
 
 # For strftime. Where the order is in doubt, the day is first.
@@ -119,6 +122,7 @@ DATE_GAPS = [None, "", " ", "NA", "NaT", "0000-00-00", "Never", "1900-01-01", "1
 
 
 def moments(count, seed=0):
+    """Return random datetimes from 1969 to 2068, the years that two digits can stand for."""
     seconds = np.random.default_rng(seed).integers(-365 * 86400, 99 * 365 * 86400, count)
     return seconds.astype("M8[s]").tolist()
 
@@ -141,5 +145,5 @@ def dated_rows(cells):
 def spelt_dates():
     """Rows with dates in every spelling, with the hours and days on which a reader is likeliest to slip, and gaps."""
     edges = [datetime(2024, 2, 29), datetime(1969, 12, 31, 12, 30), datetime(2068, 9, 1, 23, 59, 59)]
-    cells = [f"{at:{own}}" for seed, own in enumerate(DATE_SPELLINGS) for at in (*edges, *moments(12, seed))]
+    cells = [f"{at:{spelling}}" for seed, spelling in enumerate(DATE_SPELLINGS) for at in (*edges, *moments(12, seed))]
     return dated_rows([*cells, "Sept 3 2025 1 p.m.", "1900-01-01 00:00:01", "1900-01-01 10:00", *DATE_GAPS])

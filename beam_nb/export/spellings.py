@@ -1,78 +1,93 @@
-"""The forms of each category and gap that another system must match, since it only trims and lower-cases."""
+"""The spellings of each category and gap, for targets that cannot normalise a cell as the model does."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
+
+import numpy as np
 
 from beam_nb.read.features.spelling import Retyped, narrow, tidy
+from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import FALSE_WORDS, TRUE_WORDS
 from beam_nb.score.index import Tokens
 from beam_nb.score.model import AdditiveModel
 
-_WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+TO_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]*)?")
-# A numeral that is no category's own spelling loses its zeros, as 0.2000 from a decimal type does, and is tried again.
-UNPADDING = (
+# Patterns and replacements that strip a numeral's leading and trailing zeros, as of 0.2000 from a decimal type.
+UNPADDING_STEPS = (
     (r"^(-?)0+([0-9]+(\.[0-9]*)?)$", r"\1\2"),
     (r"^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1"),
     (r"^(-?[0-9]+)\.0*$", r"\1"),
 )
 
 
-def padded_spellings(spellings: Iterable[str]) -> list[str] | None:
-    """Return the spellings that UNPADDING must leave alone, or None if no spelling is a numeral."""
-    numerals = sorted(filter(NUMERAL.fullmatch, spellings))
-    return [numeral for numeral in numerals if _unpadded(numeral) != numeral] if numerals else None
-
-
-def _ascii_lower(text: str) -> str:
-    return text.encode().lower().decode()
-
-
-def _retyped(text: str) -> set[str]:
-    """Return how it prints once a reader of CSV has taken it for a number or a time."""
-    if re.fullmatch(r"-?[0-9]{1,15}", text):
-        return {str(int(text)), f"{int(text)}.0", f"+{text}"}
-    if re.fullmatch(r"-?[0-9]{0,15}\.[0-9]+", text):
-        return {str(float(text)), str(float(text)).removesuffix(".0")}
-    return {f"{text:0>5}:00"} if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}", text) else set()
-
-
-def _unpadded(numeral: str) -> str:
-    for pattern, replacement in UNPADDING:
+def unpad(numeral: str) -> str:
+    for pattern, replacement in UNPADDING_STEPS:
         numeral = re.sub(pattern, replacement, numeral)
     return numeral
 
 
-def finite_markers(model: AdditiveModel) -> list[float]:
-    """Return those of the numbers that mean missing which every target can hold."""
+def _retyped_spellings(text: str) -> set[str]:
+    """Return the ways that a text prints once a CSV reader has taken it for a number or a time."""
+    if re.fullmatch(r"-?[0-9]{1,15}", text):
+        return {str(int(text)), f"{int(text)}.0", f"+{text}"}
+    if re.fullmatch(r"-?[0-9]{0,15}\.[0-9]+", text):
+        return {str(float(text)), str(float(text)).removesuffix(".0")}
+    if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}", text):
+        return {f"{text:0>5}:00"}
+    return set()
+
+
+def _lower_case_spellings(text: str) -> set[str]:
+    """Return what a database's LOWER may make of the text in any usual case. Some lower-case ASCII alone."""
+    recased = {text, text.upper(), text.lower(), text.title()}
+    equivalent = {form for form in recased if form.casefold() == text.casefold()}  # which fails for a dotless i
+    return {form.lower() for form in equivalent} | {form.encode().lower().decode() for form in equivalent}
+
+
+def _aliases(model: AdditiveModel, text: str) -> set[str]:
+    """Return the texts that the target may see in place of one spelling from training."""
+    aliases = {text, narrow(text), unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")}
+    aliases |= _retyped_spellings(text)
+    if model.schema.fold_forms:
+        aliases.add(text.translate(TO_FULL_WIDTH))
+    if model.schema.case == "keep":
+        return aliases
+    return {lower for alias in aliases for lower in _lower_case_spellings(alias)}
+
+
+def finite_gap_values(model: AdditiveModel) -> list[float]:
+    """Return the numbers, such as -999, that stand for a gap. Infinities are left out, as not every target has them."""
     return list(filter(math.isfinite, model.schema.missing_values))
 
 
 def gap_spellings(model: AdditiveModel) -> list[str]:
     """Return the lower-case texts that are a gap among categories, whatever the model does about case."""
     words = {tidy(word).lower() for word in ("", *model.schema.missing_categories)}
-    wide = {word.translate(_WIDE) for word in words if model.schema.fold_forms}
-    return sorted(words.union(wide, *map(_retyped, words)))
+    spellings = words.union(*map(_retyped_spellings, words))
+    if model.schema.fold_forms:
+        spellings |= {word.translate(TO_FULL_WIDTH) for word in words}
+    return sorted(spellings)
 
 
-def spellings_of(model: AdditiveModel, tokens: Tokens) -> dict[str, int]:
-    """Map each spelling to its category's number. Where gaps are a category, theirs is the empty text."""
-    keys, folds = {key: number for number, key in enumerate(tokens.keys.texts())}, model.schema.case != "keep"
-    numbers = dict(keys)
-    for text, number in tokens.variants.items():
-        forms = {text, narrow(text), unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")}
-        forms |= {text.translate(_WIDE)} if model.schema.fold_forms else set()
-        forms |= _retyped(text)
-        if folds:  # some databases lower-case ASCII alone
-            changed = ((form, change(form)) for form in forms for change in (str, str.upper, str.lower, str.title))
-            cased = {new for form, new in changed if new.casefold() == form.casefold()}  # not so of a dotless i
-            forms = {lower(form) for form in cased for lower in (str.lower, _ascii_lower)}
-        for form in sorted(forms):
-            numbers.setdefault(form, number)
-    retyped = Retyped(list(keys)[: len(keys) - tokens.has_gap])
-    for word in (*TRUE_WORDS, *FALSE_WORDS, *map(_unpadded, filter(NUMERAL.fullmatch, keys))):
-        if (match := retyped.find(word)) is not None:
-            numbers.setdefault(word, match)
-    return numbers
+def category_codes(model: AdditiveModel, tokens: Tokens) -> dict[str, int]:
+    """Map each spelling to its category's code. If gaps are a category, their spelling is the empty text."""
+    keys = tokens.keys.texts()
+    codes = {key: code for code, key in enumerate(keys)}
+    for text, code in tokens.variants.items():
+        for alias in sorted(_aliases(model, text)):
+            codes.setdefault(alias, code)
+    retyped = Retyped(keys[: len(keys) - tokens.has_gap])
+    unpadded_numerals = [unpad(key) for key in keys if NUMERAL.fullmatch(key)]
+    for word in (*TRUE_WORDS, *FALSE_WORDS, *unpadded_numerals):
+        if (original := retyped.find(word)) is not None:
+            codes.setdefault(word, original)
+    return codes
+
+
+def look_up_codes(model: AdditiveModel, tokens: Tokens, texts: Sequence[str]) -> np.ndarray:
+    """Return the code that the model itself gives each text. An unseen value gets the code after the last category."""
+    token_ids = model.index.find(TokenList.of([text.encode() for text in texts], tokens.feature)).astype(np.int64)
+    return np.where(token_ids < 0, len(tokens), token_ids - model.index.firsts[tokens.feature])

@@ -12,9 +12,7 @@ from support import fit
 
 from beam_nb import limits
 from beam_nb.errors import InputError, InputWarning
-from beam_nb.export import sql_query
-from beam_nb.export.sql_names import probability_columns, renamed_columns
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sql import categories, probability_columns, renamed_columns, to_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never saw")
 BOTH_MODELS = pytest.mark.parametrize("is_plain", [False, True])
@@ -99,7 +97,7 @@ def test_a_query_past_the_limit_is_refused_before_it_is_built(nb, write, monkeyp
     model.save("m.nb")
     monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", 4000)
     assert len(to_sql(model.additive, "rows", "duckdb")) > 4000
-    monkeypatch.setattr(sql_query, "spellings_of", None)
+    monkeypatch.setattr(categories, "category_codes", None)
     message = nb.error("export", "m.nb", "--to", "sql", "--dialect", "bigquery", "--output", "q.sql")
     assert all(part in message for part in ("limit on a query's length", "'shop'", "--column NAME=ignore"))
     assert not Path("q.sql").exists()

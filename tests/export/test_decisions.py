@@ -14,8 +14,8 @@ import sqlglot
 from exports import DECISIONS, assert_agrees, awkward_labels_case, paired_case, plain, scored_by_duckdb
 from support import ROOT
 
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.sql import to_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never saw")
 
@@ -38,13 +38,13 @@ def test_telco_with_a_stored_cost(nb, public):
     nb.ok("predict", path, "--model", "m.nb", "--proba", "--keep", "customerID", "--output", "p.csv")
     connection = duckdb.connect()
     connection.register("telco", connection.read_csv(str(path)).to_arrow_table())
-    found = connection.sql(Path("q.sql").read_text()).df().set_index("customerID")
-    expected = connection.read_csv("p.csv", dtype={"prediction": "text"}).df().set_index("customerID").loc[found.index]
-    assert found["prediction"].tolist() == expected["prediction"].tolist()
-    assert len(found) == 7043
-    assert (found["prediction"] == "Yes").tolist() == (found["p_Yes"] > 0.2).tolist()
+    scored = connection.sql(Path("q.sql").read_text()).df().set_index("customerID")
+    expected = connection.read_csv("p.csv", dtype={"prediction": "text"}).df().set_index("customerID").loc[scored.index]
+    assert scored["prediction"].tolist() == expected["prediction"].tolist()
+    assert len(scored) == 7043
+    assert (scored["prediction"] == "Yes").tolist() == (scored["p_Yes"] > 0.2).tolist()
     numbers = ["probability", "p_No", "p_Yes"]
-    np.testing.assert_allclose(found[numbers], expected[numbers], rtol=0, atol=1e-6)
+    np.testing.assert_allclose(scored[numbers], expected[numbers], rtol=0, atol=1e-6)
 
 
 def test_every_kind_of_decision_among_four_classes(write):
@@ -135,6 +135,6 @@ def test_awkward_labels_each_get_a_column(nb, write, dialect):
         assert names['back\\slash "q"'] == 'p_back\\slash "q"'
     connection = duckdb.connect()
     connection.register("rows", pa.Table.from_pylist(rows))
-    found = connection.sql(f"SELECT * FROM ({query})").to_arrow_table()  # which would rename columns that collide
-    assert found.column_names[4:] == list(names.values())
-    assert_agrees(model, found.select(["p_x"]), found["prediction"].to_pylist(), np.transpose(found.columns[4:]))
+    scored = connection.sql(f"SELECT * FROM ({query})").to_arrow_table()  # which would rename columns that collide
+    assert scored.column_names[4:] == list(names.values())
+    assert_agrees(model, scored.select(["p_x"]), scored["prediction"].to_pylist(), np.transpose(scored.columns[4:]))

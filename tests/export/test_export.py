@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import sqlglot
+from customers import customers, saved
 from exports import TABLES, assert_agrees, nasty_rows, plain, scored_by_duckdb, table_case, warmed
 from sklearn.datasets import load_svmlight_file
 from support import ROOT, word_options
 
 import beam_nb
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.sql import to_sql
 from beam_nb.schema import Words
 
 
@@ -155,3 +156,10 @@ def test_sql_knows_categories_as_duckdb_reads_them(write, cells):
         to_sql(model.additive, "rows", "duckdb"), duckdb.read_csv(str(path)).to_arrow_table()
     )
     assert predictions == ["a", "b"] * 3
+
+
+@pytest.mark.parametrize(("target", "name"), [("sklearn", "scikit-learn"), ("sql", "SQL"), ("spark", "Spark ML")])
+def test_only_onnx_takes_trees(nb, target, name):
+    nb.ok("train", saved(customers(1500), "a.csv"), "--boost", "--model", "m.nb")
+    assert f"{name} cannot express the model's trees" in nb.error("export", "m.nb", "--to", target, "--output", "out")
+    assert not Path("out").exists()

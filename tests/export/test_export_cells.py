@@ -14,8 +14,8 @@ from exports import assert_agrees, plain, scored_by_duckdb
 from sklearn.naive_bayes import MultinomialNB
 
 from beam_nb.errors import InputWarning
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.sql import to_sql
 
 # Cells, and the numbers that they stand for.
 WRITTEN = {

@@ -12,8 +12,8 @@ import sqlglot
 from exports import assert_agrees, dated_case, dated_rows, moments, scored_by_duckdb, spelt_dates
 
 from beam_nb.errors import InputError, InputWarning
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.sql import to_sql
 
 PLAIN = {"family": "binned", "columns": (("at", "date"),)}
 

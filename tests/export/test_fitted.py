@@ -21,8 +21,8 @@ from support import ROOT, assembled, libsvm_text, source_of, summed
 
 import beam_nb
 from beam_nb.errors import InputWarning
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.sql import to_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never saw")
 
@@ -167,7 +167,7 @@ def test_libsvm(nb, public):
 
 def test_a_list_of_counts(nb, write):
     values = np.random.default_rng(0).poisson(np.tile(np.eye(3, 5) * 2 + 1, (100, 1)))
-    path = json_lines(write, [{"v": own, "label": "abc"[n % 3]} for n, own in enumerate(values[:200].tolist())])
+    path = json_lines(write, [{"v": vector, "label": "abc"[n % 3]} for n, vector in enumerate(values[:200].tolist())])
     model = trained(nb, path, "--column", "v=multinomial")
     assert_pipeline_agrees(model, values)
     assert_spark_files_agree(nb, model, values)
@@ -175,7 +175,9 @@ def test_a_list_of_counts(nb, write):
 
 def test_a_list_of_measurements(nb, write):
     values = np.random.default_rng(0).normal(size=(300, 3))
-    model = trained(nb, json_lines(write, [{"v": own, "label": int(own[0] > own[2])} for own in values[:200].tolist()]))
+    model = trained(
+        nb, json_lines(write, [{"v": vector, "label": int(vector[0] > vector[2])} for vector in values[:200].tolist()])
+    )
     assert_pipeline_agrees(model, values)
     assert "--plain" in nb.error("export", "m.nb", "--to", "spark", "--output", "out")
 

@@ -9,7 +9,7 @@ from customers import customers, saved
 from support import fit, libsvm_text
 
 from beam_nb.errors import InputError
-from beam_nb.export.to_onnx import converted
+from beam_nb.export.onnx import to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::beam_nb.InputWarning")
 
@@ -24,15 +24,17 @@ def feed(rows):
 
 
 def assert_agrees(model, rows, inputs):
-    exported = converted(model.additive)
+    exported = to_onnx(model.additive)
     onnx.checker.check_model(exported, full_check=True)
     session = onnxruntime.InferenceSession(exported.SerializeToString())
     labels, probabilities = session.run(
-        ["label", "probabilities"], {one.name: inputs[one.name] for one in session.get_inputs()}
+        ["label", "probabilities"], {declared.name: inputs[declared.name] for declared in session.get_inputs()}
     )
     np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=1e-8)
     if model.schema.several_labels:
-        assert [set(np.compress(marks, model.labels)) for marks in labels] == list(map(set, model.predict(rows)))
+        assert [set(np.compress(is_predicted, model.labels)) for is_predicted in labels] == list(
+            map(set, model.predict(rows))
+        )
     else:
         assert labels.tolist() == [label or "" for label in model.predict(rows)]
 
@@ -48,12 +50,10 @@ def test_tables_with_gaps_dates_and_unseen_values(tmp_path, labels, options):
     model = fit(saved(rows, tmp_path / "a.csv"), target_separator="|" if labels == "several" else None, **options)
     assert bool(model.fit and model.fit.trees) == ("boost" in options)
     new = customers(300, 1, dates=True).assign(member=np.arange(300) % 2.0)
-    new.loc[:40, "plan"], new.loc[30:60, "age"], new.loc[50:70, "member"], new.loc[80:90, "age"] = (
-        "gold",
-        np.nan,
-        np.nan,
-        500,
-    )
+    new.loc[:40, "plan"] = "gold"
+    new.loc[30:60, "age"] = np.nan
+    new.loc[50:70, "member"] = np.nan
+    new.loc[80:90, "age"] = 500
     for decided in (
         model,
         model.deciding(cost={"leave": 4}),
@@ -84,7 +84,7 @@ def test_a_column_may_be_named_as_an_output_is(tmp_path):
 
 def test_text_is_refused_naming_the_server(tmp_path):
     with pytest.raises(InputError, match=r"'note', which is text.*beam-nb serve"):
-        converted(fit(saved(customers(200, text=True), tmp_path / "a.csv")).additive)
+        to_onnx(fit(saved(customers(200, text=True), tmp_path / "a.csv")).additive)
 
 
 @pytest.mark.parametrize("spelt", [str, str.lower])

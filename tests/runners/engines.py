@@ -1,4 +1,4 @@
-"""Real engines on loopback, each with two workers in processes of their own."""
+"""Starts real runners and an S3 server on the loopback interface. A runner has two worker processes."""
 
 import contextlib
 import json
@@ -22,11 +22,12 @@ def free_port():
 
 
 def wait_for(condition, what, seconds=120):
+    """Poll until the condition gives a true value, and return that value. An OSError counts as not yet."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError):
-            if found := condition():
-                return found
+            if result := condition():
+                return result
         time.sleep(0.05)
     raise TimeoutError(what)
 
@@ -37,9 +38,12 @@ def listening(port):
 
 
 class Engine(contextlib.ExitStack):
+    """Some processes that are killed on exit. `flags` are the beam-nb flags that run a command on them."""
+
     def __init__(self, folder):
         super().__init__()
-        self.folder, self.flags = folder, [f"--temp_location={folder}/temp"]
+        self.folder = folder
+        self.flags = [f"--temp_location={folder}/temp"]
 
     def start(self, name, *command, **options):
         log = self.enter_context((self.folder / f"{name}.log").open("w"))
@@ -70,7 +74,8 @@ class Dask(Engine):
         from distributed import Client
 
         super().__init__(folder)
-        self.address, self.workers = f"tcp://127.0.0.1:{free_port()}", []
+        self.address = f"tcp://127.0.0.1:{free_port()}"
+        self.workers = []
         self.scheduler = self.start("scheduler", *self._command("scheduler"), f"--port={self.address.split(':')[2]}")
         self.client = self.enter_context(Client(self.address, timeout=60, set_as_default=False))
         self.flags += ["--runner=DaskRunner", f"--dask_client_address={self.address}"]
@@ -81,11 +86,11 @@ class Dask(Engine):
         return Path(sys.executable).with_name("dask"), name, *loopback
 
     def add_workers(self, count, wrapper=(), **options):
-        wanted = len(self.client.nthreads()) + count
+        n_workers = len(self.client.nthreads()) + count
         for _ in range(count):
             command = *wrapper, *self._command("worker"), self.address, "--nthreads=1", "--no-nanny"
             self.workers.append(self.start(f"worker-{len(self.workers)}", *command, **options))
-        wait_for(lambda: len(self.client.nthreads()) == wanted, "the workers")
+        wait_for(lambda: len(self.client.nthreads()) == n_workers, "the workers")
 
     @contextlib.contextmanager
     def parsing(self):
@@ -106,7 +111,8 @@ class S3(Engine):
         import boto3
 
         super().__init__(folder)
-        port, keys = free_port(), {"accessKey": "test", "secretKey": "not-a-secret"}
+        port = free_port()
+        keys = {"accessKey": "test", "secretKey": "not-a-secret"}
         user = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "List", "Write"]}
         (folder / "users.json").write_text(json.dumps({"identities": [user]}))
         ports = [
@@ -125,7 +131,8 @@ class S3(Engine):
         weed = shutil.which("weed") or ROOT / ".cache/seaweedfs/bin/weed"
         self.start("weed", weed, "server", *settings, *ports, *sockets, "-master.volumeSizeLimitMB=256")
         wait_for(lambda: listening(port), "the S3 server")
-        self.address, self.keys = f"http://127.0.0.1:{port}", tuple(keys.values())
+        self.address = f"http://127.0.0.1:{port}"
+        self.keys = tuple(keys.values())
         self.bare_environment = os.environ | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
         names = "AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
         self.environment = self.bare_environment | dict(zip(names, (self.address, *self.keys), strict=True))
@@ -141,7 +148,7 @@ class S3(Engine):
 
     def names(self, prefix=""):
         return sorted(
-            own["Key"] for own in self.client.list_objects_v2(Bucket="bucket", Prefix=prefix).get("Contents", ())
+            entry["Key"] for entry in self.client.list_objects_v2(Bucket="bucket", Prefix=prefix).get("Contents", ())
         )
 
 
@@ -166,7 +173,8 @@ class Flink(Engine):
         if not home.exists():
             package = f"apache-flink-libraries=={FLINK_LIBRARIES}"
             subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--target", home, package], check=True)
-        self.jars, self.port = os.pathsep.join(map(str, home.glob("pyflink/lib/*.jar"))), free_port()
+        self.jars = os.pathsep.join(map(str, home.glob("pyflink/lib/*.jar")))
+        self.port = free_port()
         loopback = ("jobmanager.rpc.address", "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host")
         settings = dict.fromkeys((*loopback, "rest.address", "rest.bind-address"), "127.0.0.1") | {
             "jobmanager.rpc.port": free_port(),
@@ -203,7 +211,7 @@ class Flink(Engine):
             return json.load(answer)
 
     def parsing_subtasks(self):
-        """Of the latest job."""
+        """Return the subtasks of the latest job that parse the input."""
         job = max(self.rest("jobs/overview")["jobs"], key=lambda job: job["start-time"])["jid"]
         vertices = [vertex for vertex in self.rest(f"jobs/{job}")["vertices"] if "Parse and sum" in vertex["name"]]
         return [task for vertex in vertices for task in self.rest(f"jobs/{job}/vertices/{vertex['id']}")["subtasks"]]
@@ -214,6 +222,7 @@ def program(*arguments):
 
 
 def run(*arguments, status=0, **options):
+    """Run the installed beam-nb command, and check its exit status."""
     done = subprocess.run(program(*arguments), capture_output=True, text=True, timeout=900, **options)
     assert done.returncode == status, done.stderr
     return done

@@ -1,4 +1,4 @@
-"""Real Spark, PostgreSQL, pandas and Chromium take what we write."""
+"""Real Spark, PostgreSQL, pandas and Chromium accept the exports, the estimator and the report."""
 
 import glob
 import json
@@ -36,10 +36,9 @@ from support import ROOT, fit
 
 import beam_nb
 from beam_nb.errors import InputWarning
-from beam_nb.export import to_spark
-from beam_nb.export.sql_names import probability_columns
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.spark import export as export_to_spark
+from beam_nb.export.sql import probability_columns, to_sql
 
 
 @pytest.fixture(scope="module")
@@ -60,12 +59,13 @@ def assert_spark_agrees(spark, model, values, folder):
     from pyspark.ml.classification import NaiveBayesModel
     from sklearn.datasets import dump_svmlight_file
 
-    to_spark.export(model.additive, str(folder / "model"))
-    beside = json.loads((folder / "model/labels.json").read_text())
+    export_to_spark(model.additive, str(folder / "model"))
+    labels_file = json.loads((folder / "model/labels.json").read_text())
     dump_svmlight_file(values, np.zeros(values.shape[0]), str(folder / "rows.svm"), zero_based=False)
-    rows = spark.read.format("libsvm").option("numFeatures", beside["size"]).load(str(folder / "rows.svm"))
-    found = NaiveBayesModel.load(str(folder / "model")).transform(rows).select("prediction", "probability").collect()
-    assert_agrees(model, values, [beside["labels"][int(row[0])] for row in found], [row[1].toArray() for row in found])
+    rows = spark.read.format("libsvm").option("numFeatures", labels_file["size"]).load(str(folder / "rows.svm"))
+    scored = NaiveBayesModel.load(str(folder / "model")).transform(rows).select("prediction", "probability").collect()
+    predictions = [labels_file["labels"][int(row[0])] for row in scored]
+    assert_agrees(model, values, predictions, [row[1].toArray() for row in scored])
 
 
 @pytest.mark.parametrize("family", ["auto", "multinomial", "bernoulli", "complement"])
@@ -126,9 +126,9 @@ def assert_postgres_agrees(postgres, model, rows, names=(), other_type="text"):
         for place, row in enumerate(rows):
             copy.write_row([place, *(None if cell in ("", "NA") else cell for cell in row.values())])
     cursor = postgres.execute(to_sql(model.additive, "public.t", "postgres", names).encode())
-    found = sorted(cursor.fetchall())
+    scored = sorted(cursor.fetchall())
     assert [column.name for column in cursor.description] == ["place", *rows[0], "prediction", "probability", *names]
-    predictions, probabilities, *by_class = list(zip(*found, strict=True))[1 + len(rows[0]) :]
+    predictions, probabilities, *by_class = list(zip(*scored, strict=True))[1 + len(rows[0]) :]
     assert_agrees(model, rows, predictions, probabilities)
     if names:
         assert_agrees(model, rows, predictions, np.transpose(by_class))
@@ -188,8 +188,8 @@ def test_the_estimator_on_data_frames():
     frame = pd.read_csv(ROOT / "data/penguins.csv").astype({"island": "category", "year": "Int64"})
     labels = frame.pop("species")
     expected = fit(ROOT / "data/penguins.csv", target="species")
-    found = beam_nb.NaiveBayesClassifier().fit(frame, labels).predict_proba(frame)
-    np.testing.assert_allclose(found, expected.predict_proba(frame), atol=1e-6)
+    scored = beam_nb.NaiveBayesClassifier().fit(frame, labels).predict_proba(frame)
+    np.testing.assert_allclose(scored, expected.predict_proba(frame), atol=1e-6)
 
 
 def test_the_report_in_a_browser(write, tmp_path):

@@ -1,5 +1,6 @@
 """A kind of term needs one module, and one line for each export."""
 
+import pickle
 from dataclasses import replace
 
 import duckdb
@@ -11,9 +12,9 @@ from support import fit
 from toy_term import Comparison
 
 from beam_nb.errors import InputError
-from beam_nb.export import to_spark
-from beam_nb.export.to_sklearn import branch_of, to_sklearn
-from beam_nb.export.to_sql import scores_of, to_sql
+from beam_nb.export.sklearn import branch_of, to_sklearn
+from beam_nb.export.spark import export as export_to_spark
+from beam_nb.export.sql import scores_of, to_sql
 from beam_nb.judge.report.insight import columns_of, insight
 from beam_nb.judge.report.page import page
 from beam_nb.model.describing import subject_of
@@ -47,5 +48,9 @@ def test_it_is_scored_explained_reported_and_exported(write):
         database.sql(to_sql(additive, "rows", "duckdb", ["a", "b"])).df()[["a", "b"]], expected, atol=1e-8
     )
     np.testing.assert_allclose(to_sklearn(additive).predict_proba(ROWS), expected, atol=1e-8)
+    pickled = pickle.dumps(pickle.loads(pickle.dumps(to_sklearn(additive))))
+    assert b"beam_nb" not in pickled
+    assert b"toy_term" not in pickled
+    np.testing.assert_allclose(pickle.loads(pickled).predict_proba(ROWS), expected, atol=1e-8)
     with pytest.raises(InputError, match="Spark ML cannot express"):
-        to_spark.export(additive, "spark")
+        export_to_spark(additive, "spark")

@@ -1,21 +1,25 @@
 """A whole kind of term in one module: it adds one score if a column is above another, and else a second score."""
 
 from dataclasses import dataclass
-from functools import partial
-from operator import methodcaller
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 
-from beam_nb.export import sklearn_cells
-from beam_nb.export.sql_query import sql_case, sql_number
-from beam_nb.export.to_sklearn import Branch
+from beam_nb.export.sklearn import Branch
+from beam_nb.export.sklearn.standalone import NumberBlock
+from beam_nb.export.sql.nodes import sql_case, sql_number
 from beam_nb.score.evidence import Evidence
 from beam_nb.score.tables import ClassTable
 from beam_nb.score.term import Contributions, Term, TermScorer, difference
 
 SIDES = ["not above", "above"]
+
+
+class IsAboveBlock(NumberBlock):
+    """The term's column in a scikit-learn export, whose pickle carries the source of this class."""
+
+    def encode(self, table):
+        numbers = super().encode(table)
+        return np.greater(numbers[:, :1], numbers[:, 1:]).astype(float)
 
 
 class ComparisonScorer(TermScorer):
@@ -27,12 +31,12 @@ class ComparisonScorer(TermScorer):
 
     def contributions(self, rows, best, against):
         sides = self._term.sides(rows)
-        weights = difference(lambda classes: self._term.scores[classes, sides], best, against)
+        contributions = difference(lambda classes: self._term.scores[classes, sides], best, against)
 
         def describe(entries, schema):
             return [self._term.name(schema)] * len(entries), [SIDES[side] for side in sides[entries]]
 
-        yield Contributions(np.arange(len(sides)), weights, describe)
+        yield Contributions(np.arange(len(sides)), contributions, describe)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,8 +62,6 @@ class Comparison(Term):
         first, second = (inputs.numbers[feature] for feature in self.features)
         yield [sql_case([(first > second, sql_number(above))], sql_number(other)) for other, above in self.scores]
 
-    def in_sklearn(self, model):
-        is_above = map(FunctionTransformer, [methodcaller("dot", [[1], [-1]]), partial(np.less, 0)])
-        return Branch(
-            sklearn_cells.numbers(model, 2, make_pipeline(*is_above)), np.diff(self.scores), self.scores[:, 0]
-        )
+    def in_sklearn(self, readers):
+        block = IsAboveBlock([readers.number(feature) for feature in self.features])
+        return Branch([block], weights=np.diff(self.scores), constant=self.scores[:, 0])

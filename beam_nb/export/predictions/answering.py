@@ -1,4 +1,4 @@
-"""From batches to the columns that `predict` writes."""
+"""Scores and explains batches, and gives the columns that `predict` writes."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,10 @@ from beam_nb.score.scoring import Session
 
 
 class Answerer:
-    """For one thread. A `session` that is given must be of a model that decides as the output does."""
+    """Turns batches into columns of predictions. Only one thread may use it.
+
+    A `session` that is passed in must belong to a model with the output's costs and thresholds.
+    """
 
     def __init__(self, model: AdditiveModel, output: Output, session: Session | None = None) -> None:
         model = model.deciding(output.decision)
@@ -24,10 +27,13 @@ class Answerer:
         self._explainer = Explainer(model, supporting=output.focus is not None)
 
     def explanations(self, batch: Batch, scores: Scores) -> RowExplanations | None:
-        if not (most := self.predictions.output.explain):
+        """Explain the scored rows, or return None if the output asks for no explanations."""
+        max_features = self.predictions.output.explain
+        if not max_features:
             return None
-        return self._explainer.explain(self.session.rows(batch, scores.rows), scores, most)
+        return self._explainer.explain(self.session.rows(batch, scores.rows), scores, max_features)
 
-    def answers(self, batch: Batch, wanted: np.ndarray) -> Iterator[Columns]:
-        for scores in self.session.scores(batch, wanted):
+    def answers(self, batch: Batch, row_mask: np.ndarray) -> Iterator[Columns]:
+        """Yield the columns of the rows in the mask, some rows at a time."""
+        for scores in self.session.scores(batch, row_mask):
             yield self.predictions.columns(batch, scores, self.explanations(batch, scores))

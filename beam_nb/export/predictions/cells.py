@@ -1,4 +1,4 @@
-"""Columns as the cells of a workbook. A value that a cell could not hold as it was written stays text."""
+"""Converts columns to the cells of a workbook. A value stays text if a number cell could not show it as written."""
 
 import math
 import re
@@ -12,21 +12,26 @@ import pyarrow.compute as pc
 
 from beam_nb.export.predictions.escape import as_text
 
-Cell = None | str | bool | tuple[float, str]  # a number comes with the format that shows it
+Cell = None | str | bool | tuple[float, str]  # a number comes with its number format
 
-_DIGITS = 15  # that a spreadsheet keeps of a number
-_DAY_OF_1970 = 25_569  # in a spreadsheet's count of days
-# Spreadsheets disagree about the days before March 1900, and have none after 9999.
-_FIRST_DAY, _END_DAY = 61, 2_958_466
-_TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_MAX_SIGNIFICANT_DIGITS = 15  # that a spreadsheet keeps of a number
+_MAX_DECIMALS = 30  # that a number format can show
+
+# A spreadsheet holds a date as a serial number of days.
+_SERIAL_OF_1970 = 25_569
+_FIRST_SERIAL = 61  # 1 March 1900; spreadsheets disagree about earlier days
+_END_SERIAL = 2_958_466  # 1 January 10000, the first day that they cannot show
+_TICKS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
 @lru_cache
 def _number_pattern(decimal: str) -> re.Pattern[str]:
-    group = re.escape("." if decimal == "," else ",")
+    """Return the pattern of a number with any text before and after it. Leading zeros, as of a code, do not match."""
+    thousands = re.escape("." if decimal == "," else ",")
     return re.compile(
-        rf"(?P<minus>-?)(?P<before>[^\d.,+-]*)(?P<sign>[-+]?)(?P<whole>0|[1-9]\d*|[1-9]\d{{0,2}}(?P<grouped>{group}\d{{3}})+|)"
-        rf"(?:{re.escape(decimal)}(?P<fraction>\d+))?(?P<power>[eE][-+]?\d{{1,2}})?(?P<after>\D*)",
+        r"(?P<minus>-?)(?P<prefix>[^\d.,+-]*)(?P<sign>[-+]?)"
+        rf"(?P<whole>0|[1-9]\d*|[1-9]\d{{0,2}}(?P<grouped>{thousands}\d{{3}})+|)"
+        rf"(?:{re.escape(decimal)}(?P<fraction>\d+))?(?P<exponent>[eE][-+]?\d{{1,2}})?(?P<suffix>\D*)",
         re.ASCII,
     )
 
@@ -37,78 +42,116 @@ def _literal(text: str) -> str:
 
 
 def _is_unit(text: str, units: Collection[str]) -> bool:
-    """Tell a unit or a currency from what changes a number's meaning, as in `<35`."""
+    """Tell whether text beside a number is a unit or a currency. The < of <35 is neither."""
     return text.lower() in ("", "%", *units) or (len(text) == 1 and unicodedata.category(text) == "Sc")
 
 
-def _written_number(text: str, decimal: str = ".", units: Collection[str] = ()) -> Cell:
-    """Make a number of the text, in a format that shows the same decimals, separators and unit."""
-    if (
-        (bare := text.strip()).startswith("(") and bare.endswith(")") and bare.count("(") == 1
-    ):  # an accountant's negative
-        inner = _written_number(bare[1:-1], decimal, units)
-        if not isinstance(inner, tuple) or inner[0] <= 0 or ";" in inner[1]:
-            return text
-        return -inner[0], rf"{inner[1]};\({inner[1]}\)"
-    if not (found := _number_pattern(decimal).fullmatch(bare)):
-        return text or None
-    minus, before, sign, whole, grouped, fraction, power, after = found.groups("")
+def _number_format(match: re.Match[str]) -> str:
+    """Return a format that shows the same decimals, thousands separators, sign and unit as the matched text."""
+    parts = match.groupdict("")
+    digits = "0" if parts["whole"] else "#"
+    if parts["grouped"]:
+        digits = "#,##0"
+    if parts["fraction"]:
+        digits += "." + "0" * len(parts["fraction"])
+    if parts["exponent"]:
+        digits += "E+00"
+    prefix, sign, suffix = parts["prefix"], parts["sign"], parts["suffix"]
+    if sign == "+" or (sign and prefix):
+        # The sign is written as text. The second section, for negative numbers, keeps a further minus from appearing.
+        section = _literal(prefix + sign) + digits + _literal(suffix)
+        return f"{section};{section}"
+    return _literal(prefix) + digits + _literal(suffix)
+
+
+def _parse_number(text: str, decimal: str, units: Collection[str]) -> tuple[float, str] | None:
+    """Return a trimmed text's value and number format, or None if a number cell could not stand for the text."""
+    match = _number_pattern(decimal).fullmatch(text)
+    if not match:
+        return None
+    minus, prefix, sign, whole, _, fraction, exponent, suffix = match.groups("")
     whole = whole.replace(",", "").replace(".", "")
-    known = _is_unit(before.strip(), units) and _is_unit(after.strip(), units)
-    if (
-        not known
-        or (minus and sign)
-        or not (whole or fraction)
-        or len((whole + fraction).lstrip("0")) > _DIGITS
-        or len(fraction) > 30
-    ):
-        return text or None
-    value = float(Decimal(f"{minus}{sign}{whole}.{fraction}{power}").scaleb(-2 * (before + after).count("%")))
-    digits = ("#,##0" if grouped else "0" if whole else "#") + (f".{'0' * len(fraction)}" if fraction else "")
-    digits += "E+00" if power else ""
-    if sign == "+" or (sign and before):
-        signed = _literal(before + sign) + digits + _literal(after)
-        return value, f"{signed};{signed}"
-    return value, _literal(before) + digits + _literal(after)
+    if (minus and sign) or not (whole or fraction):
+        return None
+    if not (_is_unit(prefix.strip(), units) and _is_unit(suffix.strip(), units)):
+        return None
+    if len((whole + fraction).lstrip("0")) > _MAX_SIGNIFICANT_DIGITS or len(fraction) > _MAX_DECIMALS:
+        return None
+    n_percent_signs = (prefix + suffix).count("%")
+    value = Decimal(f"{minus}{sign}{whole}.{fraction}{exponent}").scaleb(-2 * n_percent_signs)
+    return float(value), _number_format(match)
 
 
-def written_numbers(texts: pa.Array, decimal: str, units: Collection[str]) -> list[Cell]:
+def _number_cell(text: str, decimal: str, units: Collection[str]) -> Cell:
+    """Return a number cell that looks like the text, or else the text itself."""
+    trimmed = text.strip()
+    is_accounting_negative = trimmed.startswith("(") and trimmed.endswith(")") and trimmed.count("(") == 1
+    if not is_accounting_negative:
+        return _parse_number(trimmed, decimal, units) or text
+    number = _parse_number(trimmed[1:-1].strip(), decimal, units)
+    if number is None:
+        return text
+    value, number_format = number
+    if value <= 0 or ";" in number_format:  # it has a sign of its own, or is zero
+        return text
+    return -value, rf"{number_format};\({number_format}\)"
+
+
+def number_cells(texts: pa.Array, decimal: str, units: Collection[str]) -> list[Cell]:
     """Convert a column of text that the model reads as numbers."""
     units = [unit.lower() for unit in units]
-    return [text and _written_number(text, decimal, units) for text in texts.to_pylist()]
+    return [text and _number_cell(text, decimal, units) for text in texts.to_pylist()]
 
 
-def _times(array: pa.Array) -> list[Cell]:
-    """Convert dates and times. One with a time zone is the time of day there, and its format names the zone."""
-    kind = array.type
-    if pa.types.is_time(kind):
-        days = [ticks and ticks / _TICKS_A_DAY["ns"] for ticks in array.cast(pa.time64("ns")).cast("int64").to_pylist()]
-        return [None if day is None else (day, "hh:mm:ss") for day in days]
-    if pa.types.is_date(kind):
-        local, shown = array.cast(pa.timestamp("ms")), "yyyy-mm-dd"
+def _time_of_day_cells(array: pa.Array) -> list[Cell]:
+    nanoseconds = array.cast(pa.time64("ns")).cast("int64").to_pylist()
+    return [None if ticks is None else (ticks / _TICKS_PER_DAY["ns"], "hh:mm:ss") for ticks in nanoseconds]
+
+
+def _date_cells(array: pa.Array) -> list[Cell]:
+    """Convert dates or timestamps. A timestamp with a zone shows its local time, and its format names the zone."""
+    if pa.types.is_date(array.type):
+        local = array.cast(pa.timestamp("ms"))
+        number_format = "yyyy-mm-dd"
+    elif array.type.tz:
+        local = pc.local_timestamp(array)
+        number_format = "yyyy-mm-dd hh:mm:ss" + _literal(f" {array.type.tz}")
     else:
-        local = pc.local_timestamp(array) if kind.tz else array
-        shown = "yyyy-mm-dd hh:mm:ss" + (_literal(f" {kind.tz}") if kind.tz else "")
-    ticks_a_day = _TICKS_A_DAY[local.type.unit]
+        local = array
+        number_format = "yyyy-mm-dd hh:mm:ss"
+    ticks_per_day = _TICKS_PER_DAY[local.type.unit]
     cells: list[Cell] = []
     for ticks, text in zip(local.cast("int64").to_pylist(), as_text(array).to_pylist(), strict=True):
-        day = 0 if ticks is None else _DAY_OF_1970 + ticks / ticks_a_day
-        cells.append((day, shown) if _FIRST_DAY <= day < _END_DAY else text)
+        serial = 0 if ticks is None else _SERIAL_OF_1970 + ticks / ticks_per_day
+        cells.append((serial, number_format) if _FIRST_SERIAL <= serial < _END_SERIAL else text)
     return cells
 
 
-def cells_of(array: pa.Array, shown: str = "General") -> list[Cell]:
-    """Convert a column by its type. `shown` is the format of floating-point numbers."""
-    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
-    kind = array.type
-    if pa.types.is_boolean(kind):
+def _float_cells(array: pa.Array, number_format: str) -> list[Cell]:
+    """Convert floats. NaN leaves its cell empty, and an infinity is text."""
+    if array.type != pa.float64():  # by way of its text, a single-precision 0.1 does not become 0.100000001
+        array = as_text(array).cast(pa.float64())
+    cells: list[Cell] = []
+    for value in array.fill_null(math.nan).to_pylist():
+        if math.isfinite(value):
+            cells.append((value, number_format))
+        else:
+            cells.append(None if math.isnan(value) else str(value))
+    return cells
+
+
+def typed_cells(array: pa.Array, float_format: str) -> list[Cell]:
+    """Convert a column by its Arrow type."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if pa.types.is_boolean(array.type):
         return array.to_pylist()
-    if pa.types.is_date(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind):
-        return _times(array)
-    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        return written_numbers(as_text(array), ".", ())
-    if not pa.types.is_floating(kind):
-        return as_text(array).to_pylist()
-    # By way of its text, a single-precision 0.1 does not become 0.100000001.
-    values = (array if kind == pa.float64() else as_text(array).cast(pa.float64())).fill_null(math.nan).to_pylist()
-    return [(value, shown) if math.isfinite(value) else None if math.isnan(value) else str(value) for value in values]
+    if pa.types.is_time(array.type):
+        return _time_of_day_cells(array)
+    if pa.types.is_date(array.type) or pa.types.is_timestamp(array.type):
+        return _date_cells(array)
+    if pa.types.is_integer(array.type) or pa.types.is_decimal(array.type):
+        return number_cells(as_text(array), ".", ())
+    if pa.types.is_floating(array.type):
+        return _float_cells(array, float_format)
+    return as_text(array).to_pylist()

@@ -1,4 +1,4 @@
-"""Whole columns as CSV or JSON text. Users' text stays text."""
+"""Writes whole Arrow columns as CSV or JSON text, escaped so that no cell acts as a formula or a terminal command."""
 
 import json
 import math
@@ -13,72 +13,86 @@ from beam_nb.errors import printable
 from beam_nb.read.frames.arrow import python_values
 from beam_nb.read.frames.texts import joined
 
+# Control characters other than tabs and line breaks, and the marks that change the direction of text.
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]"
+# The starts that make a spreadsheet run a cell as a formula. A signed number is harmless, and is left as it is.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^\s*[-+]?(\d+([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?%?\s*$"
-_RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# Any cell that could need escaping in CSV matches this, so a column with no match is written as it is.
+_MAY_NEED_CSV_ESCAPE = r"[^ !#-*.-<>?A-~]|^$"
+_NEEDS_CSV_QUOTES = '[",;\t\r\n]'  # with the semicolon and the tab, at which a spreadsheet may split too
+_NEEDS_JSON_ESCAPE = rf"{_CONTROL}|[\t\r\n\\\x{{2028}}\x{{2029}}]"
+_UNESCAPED_BY_JSON_DUMPS = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
-def _rewritten(texts: pa.Array, rare: pa.Array, rewrite: Callable[[str], str], others: pa.Array) -> pa.Array:
-    """`others`, but for the few rows marked `rare`, which go through Python."""
-    if not rare.true_count:
-        return others
-    return pc.replace_with_mask(others, rare, pa.array([rewrite(text) for text in texts.filter(rare).to_pylist()]))
+def _rewrite_rare(texts: pa.Array, is_rare: pa.Array, rewrite: Callable[[str], str], usual: pa.Array) -> pa.Array:
+    """Return `usual`, but with `rewrite` of the text in the rare rows, which are few enough to go through Python."""
+    if not is_rare.true_count:
+        return usual
+    rewritten = [rewrite(text) for text in texts.filter(is_rare).to_pylist()]
+    return pc.replace_with_mask(usual, is_rare, pa.array(rewritten))
 
 
 def _is_number(array: pa.Array) -> bool:
     return pa.types.is_floating(array.type) or pa.types.is_integer(array.type)
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no infinity and no NaN."""
+def _without_non_finite(value: Any) -> Any:
+    """Replace infinities and NaN, which JSON does not have, by None at any depth."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: _without_non_finite(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_finite, value))
+        return list(map(_without_non_finite, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def json_text(value: Any) -> str:
-    return _RAW_IN_JSON.sub(
-        lambda found: f"\\u{ord(found[0]):04x}", json.dumps(_finite(value), ensure_ascii=False, default=str)
-    )
+    """Write one value as JSON that is safe to print."""
+    text = json.dumps(_without_non_finite(value), ensure_ascii=False, default=str)
+    return _UNESCAPED_BY_JSON_DUMPS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def _opaque_text(value: Any) -> str | None:
+    if value is None:
+        return None
+    return value.hex() if isinstance(value, bytes) else str(value)
 
 
 def as_text(array: pa.Array) -> pa.Array:
-    """Spell out any column, with JSON for lists and records."""
-    kind = array.type
-    if pa.types.is_nested(kind):
+    """Convert any column to strings, with JSON for lists and records, and hexadecimal for bytes."""
+    if pa.types.is_nested(array.type):
         return pa.array([None if value is None else json_text(value) for value in python_values(array)], pa.string())
-    if isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):  # such as UUIDs
-        return pa.array(
-            [v if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in array.to_pylist()], pa.string()
-        )
+    if isinstance(array.type, pa.BaseExtensionType) or "binary" in str(array.type):  # such as UUIDs
+        return pa.array([_opaque_text(value) for value in array.to_pylist()], pa.string())
     return array.cast(pa.string())
 
 
+def _escape_controls(text: str) -> str:
+    """Escape the control characters, but keep tabs and line breaks, which CSV can quote."""
+    return re.sub("[^\t\r\n]+", lambda match: printable(match[0]), text)
+
+
 def as_csv(array: pa.Array) -> pa.Array:
+    """Return each value as a CSV field. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if pa.types.is_dictionary(array.type):
         return as_csv(array.dictionary).take(array.indices).fill_null("")
     texts = as_text(array).fill_null("")
-    if _is_number(array) or not pc.match_substring_regex(texts, r"[^ !#-*.-<>?A-~]|^$").true_count:
+    if _is_number(array) or not pc.match_substring_regex(texts, _MAY_NEED_CSV_ESCAPE).true_count:
         return texts
-    lines = re.compile("[^\t\r\n]+")
-    texts = _rewritten(
-        texts, pc.match_substring_regex(texts, _CONTROL), lambda t: lines.sub(lambda m: printable(m[0]), t), texts
-    )
-    formula = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
-    texts = pc.if_else(formula, joined("'", texts), texts)
-    # A semicolon or a tab is quoted too, because a spreadsheet may split there.
-    return pc.if_else(
-        pc.match_substring_regex(texts, '[",;\t\r\n]'), joined('"', pc.replace_substring(texts, '"', '""'), '"'), texts
-    )
+    texts = _rewrite_rare(texts, pc.match_substring_regex(texts, _CONTROL), _escape_controls, usual=texts)
+    is_formula = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
+    texts = pc.if_else(is_formula, joined("'", texts), texts)
+    in_quotes = joined('"', pc.replace_substring(texts, '"', '""'), '"')
+    return pc.if_else(pc.match_substring_regex(texts, _NEEDS_CSV_QUOTES), in_quotes, texts)
 
 
-def _has_plain_leaves(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return kind.num_fields > 0 and all(_has_plain_leaves(field.type) for field in kind)
-    return _has_plain_leaves(kind.value_type) if pa.types.is_list(kind) else kind in (pa.string(), pa.float64())
+def _has_plain_leaves(data_type: pa.DataType) -> bool:
+    """Tell whether a type holds only strings and doubles, in any nesting of records and lists."""
+    if pa.types.is_struct(data_type):
+        return data_type.num_fields > 0 and all(_has_plain_leaves(field.type) for field in data_type)
+    if pa.types.is_list(data_type):
+        return _has_plain_leaves(data_type.value_type)
+    return data_type in (pa.string(), pa.float64())
 
 
 def _nested_json(array: pa.Array) -> pa.Array:
@@ -86,16 +100,19 @@ def _nested_json(array: pa.Array) -> pa.Array:
     if pa.types.is_struct(array.type):
         pieces: list[Any] = []
         for field, values in zip(array.type, array.flatten(), strict=True):
-            pieces += [f"{', ' if pieces else '{'}{json_text(field.name)}: ", _nested_json(values)]
+            opening = ", " if pieces else "{"
+            pieces += [f"{opening}{json_text(field.name)}: ", _nested_json(values)]
         return pc.if_else(array.is_valid(), joined(*pieces, "}"), "null")
     if pa.types.is_list(array.type):
         items = pa.ListArray.from_arrays(array.offsets, _nested_json(array.values))
         return pc.if_else(array.is_valid(), joined("[", pc.binary_join(items, ", "), "]"), "null")
     texts = as_json(array)
-    return pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-")), joined(texts, ".0"), texts)
+    is_whole_number = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+    return pc.if_else(is_whole_number, joined(texts, ".0"), texts)
 
 
 def as_json(array: pa.Array) -> pa.Array:
+    """Return each value as JSON text."""
     if pa.types.is_nested(array.type) and _has_plain_leaves(array.type):
         return _nested_json(array)
     if pa.types.is_dictionary(array.type):
@@ -104,6 +121,7 @@ def as_json(array: pa.Array) -> pa.Array:
         array = pc.if_else(pc.is_finite(array), array, None)
     texts = as_text(array)
     if not (_is_number(array) or pa.types.is_boolean(array.type) or pa.types.is_nested(array.type)):
-        rare = pc.match_substring_regex(texts, rf"{_CONTROL}|[\t\r\n\\\x{{2028}}\x{{2029}}]").fill_null(False)
-        texts = _rewritten(texts, rare, json_text, joined('"', pc.replace_substring(texts, '"', '\\"'), '"'))
+        needs_escape = pc.match_substring_regex(texts, _NEEDS_JSON_ESCAPE).fill_null(False)
+        in_quotes = joined('"', pc.replace_substring(texts, '"', '\\"'), '"')
+        texts = _rewrite_rare(texts, needs_escape, json_text, usual=in_quotes)
     return texts.fill_null("null")

@@ -1,4 +1,4 @@
-"""The columns that `predict` writes, and their text in each format."""
+"""Lays out the columns that `predict` writes, and renders them as CSV or JSON Lines."""
 
 from typing import Any
 
@@ -6,21 +6,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_nb.export.predictions.cells import written_numbers
+from beam_nb.export.predictions.cells import number_cells
 from beam_nb.export.predictions.escape import as_csv, as_json, json_text
 from beam_nb.export.predictions.output import Output
-from beam_nb.export.predictions.reasons import explanation_column
-from beam_nb.export.predictions.top import likeliest, top_column
+from beam_nb.export.predictions.reasons import explanation_column, likeliest, top_column
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.frames.texts import joined
 from beam_nb.schema import name_key
 from beam_nb.score.explanations import RowExplanations
 from beam_nb.score.scoring import Scores
 
-Columns = dict[str, Any]  # Arrow arrays; for a value by class a dict of them; for a workbook also lists of cells
-_OWN = ("label", "prediction", "probability", "probabilities", "joint", "explanation")
-_PREFIXES = {"probabilities": "p_", "joint": "joint_"}
-_NOTES_ON_LABELS = {
+# By name, an Arrow array. `probabilities` and `joint` are dicts of arrays by class, and a workbook's kept column of
+# numbers is a list of cells.
+Columns = dict[str, Any]
+
+_RESERVED_NAMES = ("label", "prediction", "probability", "probabilities", "joint", "explanation")
+_PREFIXES = {"probabilities": "p_", "joint": "joint_"}  # of each class's column, in formats without nesting
+_MAX_COSTS_IN_NOTE = 10
+_SEVERAL_LABELS_NOTES = {
     "label": "The true labels, where the input gave any.",
     "prediction": "The labels that are predicted, the likeliest first.",
     "probability": "The probability of the likeliest label, from 0 to 1.",
@@ -30,42 +33,49 @@ _NOTES_ON_LABELS = {
 
 
 class Predictions:
-    """Lays out the columns. In `top`, classes that tie come in the order of `preference`."""
+    """Turns scores into the output's columns. In `top`, classes that tie come in the order of `preference`."""
 
     def __init__(self, output: Output, labels: list[str], preference: np.ndarray | None = None) -> None:
         self.output = output
         self._labels = labels
         self._label_array = pa.array(labels, pa.string())
         self._preference = np.arange(len(labels)) if preference is None else preference
-        taken = {*_OWN, *(prefix + label for prefix in _PREFIXES.values() for label in labels)}
-        taken |= {"top"} if output.top else set()
-        self._kept_names = {name: f"input_{name}" if name in taken else name for name in output.keep}
-        self.kept = set(self._kept_names.values())
+        reserved = {*_RESERVED_NAMES, *(prefix + label for prefix in _PREFIXES.values() for label in labels)}
+        if output.top:
+            reserved.add("top")
+        self._output_name_of = {name: f"input_{name}" if name in reserved else name for name in output.keep}
+        self.kept_names = set(self._output_name_of.values())
 
-    def _given(self, batch: Batch | None, rows: np.ndarray) -> Columns:
-        """Return the columns that come from the input."""
-        output = self.output
-        columns: Columns = dict.fromkeys(self._kept_names.values(), pa.nulls(len(rows), pa.string()))
-        for name, kept in self._kept_names.items():
-            if found := batch and batch.frame.find(name):
-                columns[kept] = array = found[0].as_given(found[1]).take(rows)
-                if batch and name_key(name) in output.numbers and array.type in (pa.string(), pa.large_string()):
-                    columns[kept] = written_numbers(array, batch.frame.decimal, output.units)
-        if output.labelled and output.several_labels:
-            columns["label"] = self._label_lists((batch and batch.truth(rows)) or [None] * len(rows))
-        elif output.labelled:
-            columns["label"] = pa.nulls(len(rows), pa.string())
-            if batch and batch.labels is not None:
-                truth = batch.labels[rows]
-                names = pa.array(batch.label_names, pa.string())
-                columns["label"] = pa.DictionaryArray.from_arrays(pa.array(truth, mask=truth < 0), names)
+    def _kept_column(self, batch: Batch | None, name: str, rows: np.ndarray) -> Any:
+        """Return a column as the input gave it, or nulls if this batch lacks it."""
+        location = batch and batch.frame.find(name)
+        if not batch or not location:
+            return pa.nulls(len(rows), pa.string())
+        source, index = location
+        array = source.as_given(index).take(rows)
+        if name_key(name) in self.output.numbers and array.type in (pa.string(), pa.large_string()):
+            return number_cells(array, batch.frame.decimal, self.output.units)
+        return array
+
+    def _true_labels(self, batch: Batch | None, rows: np.ndarray) -> pa.Array:
+        if self.output.several_labels:
+            return self._label_lists((batch and batch.truth(rows)) or [None] * len(rows))
+        if not batch or batch.labels is None:
+            return pa.nulls(len(rows), pa.string())
+        codes = batch.labels[rows]
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(batch.label_names, pa.string()))
+
+    def _input_columns(self, batch: Batch | None, rows: np.ndarray) -> Columns:
+        columns = {new: self._kept_column(batch, name, rows) for name, new in self._output_name_of.items()}
+        if self.output.labelled:
+            columns["label"] = self._true_labels(batch, rows)
         return columns
 
     def _label_lists(self, lists: list[Any]) -> pa.Array:
         array = pa.array(lists, pa.list_(pa.string()))
         return pc.binary_join(array, " | ") if self.output.for_people else array
 
-    def _decided(self, scores: Scores) -> Columns:
+    def _prediction_columns(self, scores: Scores) -> Columns:
         if scores.chosen is None:
             undecided = scores.best < 0 if self.output.decision else None
             prediction = pa.DictionaryArray.from_arrays(pa.array(scores.best, mask=undecided), self._label_array)
@@ -76,22 +86,23 @@ class Predictions:
             "probability": pa.array(scores.probabilities[np.arange(len(scores.rows)), scores.shown]),
         }
 
-    def _focused(self, scores: Scores) -> Columns:
+    def _focus_column(self, scores: Scores) -> Columns:
         """Return the probability of the class in focus, unless that of every class is written."""
         focus = self.output.focus
         if focus is None or self.output.proba:
             return {}
         return {"probabilities": {focus: pa.array(scores.probabilities[:, self._labels.index(focus)])}}
 
-    def _asked_for(self, scores: Scores, explanations: RowExplanations | None) -> Columns:
-        output = self.output
+    def _by_class(self, table: np.ndarray) -> dict[str, pa.Array]:
+        """Split a table of shape (n_rows, n_classes) into a column for each class."""
+        return dict(zip(self._labels, map(pa.array, np.ascontiguousarray(table.T)), strict=True))
+
+    def _requested_columns(self, scores: Scores, explanations: RowExplanations | None) -> Columns:
         columns: Columns = {}
-        for name, wanted, table in (
-            ("probabilities", output.proba, scores.probabilities),
-            ("joint", output.joint, scores.joint),
-        ):
-            if wanted:
-                columns[name] = dict(zip(self._labels, map(pa.array, np.ascontiguousarray(table.T)), strict=True))
+        if self.output.proba:
+            columns["probabilities"] = self._by_class(scores.probabilities)
+        if self.output.joint:
+            columns["joint"] = self._by_class(scores.joint)
         return columns | self.reasons(scores, explanations)
 
     def reasons(self, scores: Scores, explanations: RowExplanations | None) -> Columns:
@@ -106,33 +117,37 @@ class Predictions:
         return columns
 
     def columns(self, batch: Batch | None, scores: Scores, explanations: RowExplanations | None) -> Columns:
-        """Without a batch, the columns of no rows."""
-        first = self._given(batch, scores.rows) | self._decided(scores)
-        focused, asked_for = self._focused(scores), self._asked_for(scores, explanations)
-        # Programs read CSV by position, so there a column that no flag asked for comes last.
-        return first | (asked_for | focused if self.output.format == "csv" else focused | asked_for)
+        """Return all the output's columns for the scored rows. The batch may be None if there are no rows."""
+        leading = self._input_columns(batch, scores.rows) | self._prediction_columns(scores)
+        focus = self._focus_column(scores)
+        requested = self._requested_columns(scores, explanations)
+        if self.output.format == "csv":  # programs read it by position, so a column that no flag asked for comes last
+            return leading | requested | focus
+        return leading | focus | requested
 
     def no_rows(self) -> Columns:
-        rows, table = np.zeros(0, np.int32), np.zeros((0, len(self._labels)))
+        """Return the columns with no rows in them, which still have their names and types."""
+        rows = np.zeros(0, np.int32)
+        table = np.zeros((0, len(self._labels)))
         chosen = table > 0 if self.output.several_labels else None
         explanations = RowExplanations(offsets=np.zeros(1, np.int64) if self.output.several_labels else None)
         return self.columns(None, Scores(rows, rows, table, table, table, chosen), explanations)
 
     def names(self) -> list[str]:
-        return list(flat(self.no_rows()))
+        return list(flatten_columns(self.no_rows()))
 
     def notes(self) -> dict[str, str]:
-        """Say what our columns mean, by name, for someone who gets the file without the manual."""
+        """Return a note on each added column, by name, for someone who gets a workbook without the manual."""
         focus = self.output.focus
         notes = {
             "label": "The true class, where the input gave one.",
-            "prediction": _rule(self.output),
+            "prediction": _decision_note(self.output),
             "probability": "The probability of the class that is predicted in this row, from 0 to 1.",
             "top": "The likeliest classes, each with its probability.",
             "explanation": "What speaks for (+) and against (-) the prediction, compared with the next best class.",
         }
         if self.output.several_labels:
-            notes |= _NOTES_ON_LABELS
+            notes |= _SEVERAL_LABELS_NOTES
         if focus is not None:
             notes[_PREFIXES["probabilities"] + focus] = f"The probability of {focus}, from 0 to 1. Sort by this column."
             notes["explanation"] = (
@@ -148,16 +163,16 @@ class Predictions:
         return (",".join(as_csv(pa.array(self.names())).to_pylist()) + "\n").encode()
 
     def text(self, columns: Columns) -> memoryview:
-        if self.output.format == "csv":
-            pieces = [piece for array in flat(columns).values() for piece in (",", as_csv(array))][1:]
-        else:
-            pieces = _json_pieces(columns)
+        """Return the rows as lines of CSV or JSON, in UTF-8."""
+        pieces = _csv_pieces(columns) if self.output.format == "csv" else _json_pieces(columns)
         lines = joined(*pieces, "\n")
-        size = np.frombuffer(lines.buffers()[1], np.int32)[len(lines)]
-        return memoryview(lines.buffers()[2])[:size]
+        # An Arrow array holds its strings end to end, so its data buffer already is the file's text.
+        _, offsets, data = lines.buffers()
+        n_bytes = np.frombuffer(offsets, np.int32)[len(lines)]
+        return memoryview(data)[:n_bytes]
 
 
-def _rule(output: Output) -> str:
+def _decision_note(output: Output) -> str:
     """Say how the prediction was chosen."""
     decision = output.decision
     if len(decision.thresholds) > 1:
@@ -168,21 +183,34 @@ def _rule(output: Output) -> str:
         return f"The likeliest class. The cell is empty if its probability is below {decision.threshold:g}."
     if not decision.costs:
         return "The likeliest class."
-    costs = ", ".join(f"a missed {label} costs {cost:g}" for label, cost in decision.costs[:10])
+    costs = ", ".join(f"a missed {label} costs {cost:g}" for label, cost in decision.costs[:_MAX_COSTS_IN_NOTE])
     return f"The class whose mistakes would cost least, which need not be the likeliest: {costs}, and others 1."
 
 
-def flat(columns: Columns) -> dict[str, Any]:
-    arrays: dict[str, Any] = {}
-    for name, value in columns.items():
-        by_class = isinstance(value, dict)
-        arrays |= {_PREFIXES[name] + label: array for label, array in value.items()} if by_class else {name: value}
-    return arrays
+def flatten_columns(columns: Columns) -> dict[str, Any]:
+    """Replace each dict by class with a column for each class, such as p_yes."""
+    flattened: dict[str, Any] = {}
+    for name, column in columns.items():
+        if isinstance(column, dict):
+            flattened |= {_PREFIXES[name] + label: array for label, array in column.items()}
+        else:
+            flattened[name] = column
+    return flattened
+
+
+def _csv_pieces(columns: Columns) -> list[Any]:
+    """Return the constant texts and the arrays that, joined row by row, make the lines of CSV."""
+    pieces: list[Any] = []
+    for array in flatten_columns(columns).values():
+        pieces += [",", as_csv(array)]
+    return pieces[1:]
 
 
 def _json_pieces(columns: Columns) -> list[Any]:
+    """Return the constant texts and the arrays that, joined row by row, make JSON objects."""
     pieces: list[Any] = []
-    for name, value in columns.items():
-        pieces.append(f"{', ' if pieces else '{'}{json_text(name)}: ")
-        pieces += _json_pieces(value) if isinstance(value, dict) else [as_json(value)]
+    for name, column in columns.items():
+        opening = ", " if pieces else "{"
+        pieces.append(f"{opening}{json_text(name)}: ")
+        pieces += _json_pieces(column) if isinstance(column, dict) else [as_json(column)]
     return [*pieces, "}"]

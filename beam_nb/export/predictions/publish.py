@@ -1,4 +1,4 @@
-"""Puts results where the user asked for them."""
+"""Checks output paths before any work is done, and publishes a folder of part files."""
 
 import contextlib
 import os
@@ -10,7 +10,8 @@ from beam_nb.errors import InputError, printable
 from beam_nb.read import storage
 from beam_nb.read.files.listing import list_files
 
-_PART = re.compile(r"_SUCCESS|part-\d+\.(csv|jsonl|parquet)|\.beam-nb-\w+\.tmp")
+# The files that a run leaves in a folder of predictions, or that a failed run may have left.
+_PART_FILE_NAME = re.compile(r"_SUCCESS|part-\d+\.(csv|jsonl|parquet)|\.beam-nb-\w+\.tmp")
 
 
 def same_file(first: str, second: str) -> bool:
@@ -22,12 +23,27 @@ def same_file(first: str, second: str) -> bool:
 
 
 def _is_input(path: str, patterns: Sequence[str]) -> bool:
-    size = None if storage.is_remote(path) else os.path.getsize(path)  # which spares asking about each of many files
+    # Comparing sizes first spares a system call for each of many input files.
+    size = None if storage.is_remote(path) else os.path.getsize(path)
     return any(size in (None, file.size) and same_file(path, file.path) for file in list_files(patterns))
 
 
+def _check_writable(path: str, may_be_folder: bool) -> None:
+    name = printable(path)
+    if os.path.isdir(path) and not may_be_folder:
+        raise InputError(f"{name} is a folder. Give the name of a file to write.")
+    parent = os.path.dirname(os.path.realpath(path))
+    while not os.path.exists(parent):
+        parent = os.path.dirname(parent)
+    if not (os.path.isdir(parent) and os.access(parent, os.W_OK)):
+        raise InputError(f"{name} cannot be written: {printable(parent)} is not a folder that you may write to.")
+
+
 def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folders: bool = False) -> None:
-    """Before any work is done, refuse outputs that would replace an input or each other, or cannot be written."""
+    """Refuse outputs that would replace an input or each other, or cannot be written.
+
+    `patterns` name the inputs. With `folders`, an output may be a folder that exists.
+    """
     patterns = [pattern for pattern in patterns if pattern != "-"]
     paths = [path for path in outputs if path and not path.startswith("/dev/")]
     for number, path in enumerate(paths):
@@ -36,22 +52,14 @@ def check_outputs(outputs: Sequence[str | None], patterns: Sequence[str], folder
             raise InputError(f"{name} is named for two outputs.")
         if storage.is_file(path) and _is_input(path, patterns):
             raise InputError(f"{name} is one of the inputs, and writing there would replace it.")
-        if storage.is_remote(path):
-            continue
-        if os.path.isdir(path) and not folders:
-            raise InputError(f"{name} is a folder. Give the name of a file to write.")
-        parent = os.path.dirname(os.path.realpath(path))
-        while not os.path.exists(parent):
-            parent = os.path.dirname(parent)
-        if not (os.path.isdir(parent) and os.access(parent, os.W_OK)):
-            raise InputError(f"{name} cannot be written: {printable(parent)} is not a folder that you may write to.")
+        if not storage.is_remote(path):
+            _check_writable(path, may_be_folder=folders)
 
 
 def _old_parts(folder: str) -> list[str]:
-    """What an earlier run left. Anything else in the folder is somebody's data."""
+    """Return the paths that an earlier run left. Refuse a folder with anything else, which is somebody's data."""
     names = sorted(storage.store_of(folder).names_in(folder))
-    foreign = [name for name in names if not _PART.fullmatch(name)]
-    if foreign or storage.is_file(folder):
+    if not all(map(_PART_FILE_NAME.fullmatch, names)) or storage.is_file(folder):
         raise InputError(
             f"{printable(folder)} is to be a folder of predictions, but holds something else. Name a new one."
         )
@@ -59,29 +67,34 @@ def _old_parts(folder: str) -> list[str]:
 
 
 def check_folder(folder: str, patterns: Sequence[str]) -> None:
-    if old := _old_parts(folder):
-        check_outputs(old[-1:], patterns)
+    """Refuse a folder for predictions that holds other files, or whose parts are this run's input."""
+    if old_paths := _old_parts(folder):
+        check_outputs(old_paths[-1:], patterns)
 
 
 def publish_parts(parts: list[str], folder: str, extension: str) -> None:
-    """The folder has a _SUCCESS file only while it holds all the parts of one run.
+    """Copy the parts into the folder, which has a _SUCCESS file only while it holds all the parts of one run.
 
     Copying may be slow and may fail, so an earlier run's parts stay whole until the new ones lie hidden beside them.
     """
-    old, success = _old_parts(folder), storage.join(folder, "_SUCCESS")
     store = storage.store_of(folder)
-    digits, run = max(5, len(str(len(parts)))), uuid.uuid4().hex
-    new = [storage.join(folder, f"part-{n:0{digits}d}.{extension}") for n in range(len(parts))]
-    drafts = [storage.join(folder, f".beam-nb-{run}_{n}.tmp") for n in range(len(parts))] if old else new
+    old_paths = _old_parts(folder)
+    success = storage.join(folder, "_SUCCESS")
+    digits = max(5, len(str(len(parts))))
+    final_paths = [storage.join(folder, f"part-{number:0{digits}d}.{extension}") for number in range(len(parts))]
+    draft_paths = final_paths
+    if old_paths:
+        run_id = uuid.uuid4().hex
+        draft_paths = [storage.join(folder, f".beam-nb-{run_id}_{number}.tmp") for number in range(len(parts))]
     try:
-        storage.copy_all(parts, drafts)
+        storage.copy_all(parts, draft_paths)
     except BaseException:
         with contextlib.suppress(Exception):
-            store.delete(drafts)
+            store.delete(draft_paths)
         raise
-    if old:
-        store.delete([success] if success in old else [])
-        store.delete([path for path in old if path != success])
-        store.rename(drafts, new)
+    if old_paths:
+        store.delete([success] if success in old_paths else [])
+        store.delete([path for path in old_paths if path != success])
+        store.rename(draft_paths, final_paths)
     with storage.replacing(success):
         pass

@@ -1,4 +1,4 @@
-"""The file of bad rows."""
+"""Writes the rows that could not be read to the file that --rejects names."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -12,22 +12,27 @@ from beam_nb.read import storage
 from beam_nb.read.files.audit import BadRow
 from beam_nb.read.frames.texts import joined
 
-FIELDS = ("file", "line", "reason", "row")
+_FIELD_NAMES = ("file", "line", "reason", "row")
+_ROWS_PER_WRITE = 10_000
 
 
 def bad_rows(part: str, first_line: int) -> Iterator[tuple[str, int, str, str]]:
-    """From the part that a block left, whose lines count from the block's start."""
+    """Yield the fields of each bad row in one block's part file, whose line numbers count from `first_line`."""
     with storage.open_file(part) as file:
-        for bad in (BadRow(*json.loads(line)) for line in file):
-            yield bad.path.encode(errors="backslashreplace").decode(), first_line + bad.line, bad.reason, bad.text
+        for line in file:
+            row = BadRow(*json.loads(line))
+            path = row.path.encode(errors="backslashreplace").decode()  # a file's name need not be valid UTF-8
+            yield path, first_line + row.line, row.reason, row.text
 
 
 def write_rejects(rows: Iterable[tuple[str, int, str, str]], file: BinaryIO, as_json: bool) -> None:
+    """Write the bad rows as JSON Lines or as CSV."""
     if as_json:
-        file.writelines(f"{json_text(dict(zip(FIELDS, row, strict=True)))}\n".encode() for row in rows)
+        file.writelines(f"{json_text(dict(zip(_FIELD_NAMES, row, strict=True)))}\n".encode() for row in rows)
         return
-    file.write(f"{','.join(FIELDS)}\n".encode())
-    rest = iter(rows)
-    while some := list(islice(rest, 10_000)):
-        pieces = [piece for column in zip(*some, strict=True) for piece in (",", as_csv(pa.array(column)))]
-        file.write("".join(joined(*pieces[1:], "\n").to_pylist()).encode())
+    file.write(f"{','.join(_FIELD_NAMES)}\n".encode())
+    remaining = iter(rows)
+    while chunk := list(islice(remaining, _ROWS_PER_WRITE)):
+        path, line, reason, text = (as_csv(pa.array(column)) for column in zip(*chunk, strict=True))
+        lines = joined(path, ",", line, ",", reason, ",", text, "\n")
+        file.write("".join(lines.to_pylist()).encode())

@@ -8,17 +8,22 @@ from typing import Any, BinaryIO, Protocol
 import pyarrow as pa
 
 from beam_nb.errors import InputError
-from beam_nb.export.predictions.predictions import Columns, Predictions, flat
+from beam_nb.export.predictions.predictions import Columns, Predictions, flatten_columns
 from beam_nb.export.predictions.workbook import CellSink, WorkbookSink
 from beam_nb.read import storage
 
+_COPY_BUFFER_BYTES = 4 << 20
+_ROW_GROUP_BYTES = 32 << 20  # of a Parquet file; as much is held in memory before it is written
+
 
 class Sink(Protocol):
+    """Writes predictions to an open file, in one format."""
+
     def write(self, columns: Columns) -> None:
         """Add some rows."""
 
     def append(self, part: BinaryIO) -> None:
-        """Add the rows of a part that a block left."""
+        """Add the rows of one block's part file."""
 
     def finish(self) -> None:
         """Complete the file."""
@@ -28,15 +33,19 @@ class Sink(Protocol):
 
 
 class TextSink:
+    """Writes CSV or JSON Lines."""
+
     def __init__(self, predictions: Predictions, file: BinaryIO, header: bool) -> None:
-        self._predictions, self._file = predictions, file
-        file.write(predictions.header() * header)
+        self._predictions = predictions
+        self._file = file
+        if header:
+            file.write(predictions.header())
 
     def write(self, columns: Columns) -> None:
         self._file.write(self._predictions.text(columns))
 
     def append(self, part: BinaryIO) -> None:
-        shutil.copyfileobj(part, self._file, 4 << 20)
+        shutil.copyfileobj(part, self._file, _COPY_BUFFER_BYTES)
 
     def finish(self) -> None:
         self._file.flush()
@@ -45,24 +54,25 @@ class TextSink:
         """Nothing is held but the caller's file."""
 
 
-class ParquetSink:
-    """The first rows fix the types of the kept columns."""
+def _with_parquet_type(array: pa.Array) -> pa.Array:
+    """Decode a dictionary, and make strings of a column of only nulls, so that later rows can have the same type."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    return array.cast(pa.string()) if pa.types.is_null(array.type) else array
 
-    _GROUP_BYTES = 32 << 20
+
+class ParquetSink:
+    """Writes Parquet. The first rows fix the types of the kept columns."""
 
     def __init__(self, predictions: Predictions, file: BinaryIO) -> None:
-        self._predictions, self._file = predictions, file
+        self._predictions = predictions
+        self._file = file
         self._writer: Any = None
-        self._tables: list[pa.Table] = []
-        self._size = 0
+        self._pending_tables: list[pa.Table] = []
+        self._pending_bytes = 0
 
     def write(self, columns: Columns) -> None:
-        arrays = {
-            name: a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for name, a in flat(columns).items()
-        }
-        self._add(
-            pa.table({name: a.cast(pa.string()) if pa.types.is_null(a.type) else a for name, a in arrays.items()})
-        )
+        self._add(pa.table({name: _with_parquet_type(array) for name, array in flatten_columns(columns).items()}))
 
     def append(self, part: BinaryIO) -> None:
         import pyarrow.parquet as pq
@@ -73,26 +83,28 @@ class ParquetSink:
     def _add(self, table: pa.Table) -> None:
         import pyarrow.parquet as pq
 
-        writer: Any = self._writer or pq.ParquetWriter(self._file, table.schema)
-        self._writer, self._size = writer, self._size + table.nbytes
+        if self._writer is None:
+            self._writer = pq.ParquetWriter(self._file, table.schema)
         try:
-            self._tables.append(table.cast(writer.schema))
+            self._pending_tables.append(table.cast(self._writer.schema))
         except pa.ArrowException as error:
             raise InputError(
                 f"A kept column changes its type, which Parquet cannot hold: {error}. Write .jsonl or .csv."
             ) from error
-        if self._size >= self._GROUP_BYTES:
-            self._flush(writer)
+        self._pending_bytes += table.nbytes
+        if self._pending_bytes >= _ROW_GROUP_BYTES:
+            self._flush()
 
-    def _flush(self, writer: Any) -> None:
-        if self._tables:
-            writer.write_table(pa.concat_tables(self._tables))
-        self._tables, self._size = [], 0
+    def _flush(self) -> None:
+        if self._pending_tables:
+            self._writer.write_table(pa.concat_tables(self._pending_tables))
+        self._pending_tables = []
+        self._pending_bytes = 0
 
     def finish(self) -> None:
         if not self._writer:
             self.write(self._predictions.no_rows())
-        self._flush(self._writer)
+        self._flush()
 
     def close(self) -> None:
         if self._writer:
@@ -109,13 +121,17 @@ def _sink_for(predictions: Predictions, file: BinaryIO, whole: bool) -> Sink:
 
 @contextmanager
 def writing(predictions: Predictions, file: BinaryIO, whole: bool = True) -> Iterator[Sink]:
-    """Give a sink that is finished if the block ends well. Unless it is `whole`, the file is a part to be joined."""
+    """Give a sink, and finish it unless the `with` block raises.
+
+    A file that is not `whole` is a part, which has no header and is meant for `join_parts`.
+    """
     with closing(_sink_for(predictions, file, whole)) as sink:
         yield sink
         sink.finish()
 
 
 def join_parts(predictions: Predictions, parts: Sequence[str], file: BinaryIO) -> None:
+    """Write the rows of the part files, in order, as one complete file."""
     with writing(predictions, file) as sink:
         for path in parts:
             with storage.open_file(path) as part:

@@ -1,4 +1,4 @@
-"""Predictions as an Excel workbook. Workers leave parts of cells, so only the launcher needs XlsxWriter."""
+"""Writes predictions as an Excel workbook. Workers write pickled cells, so only the launcher needs XlsxWriter."""
 
 import os
 import pickle
@@ -9,14 +9,18 @@ from typing import Any, BinaryIO
 
 from beam_nb import limits
 from beam_nb.errors import InputError, quoted
-from beam_nb.export.predictions.cells import Cell, cells_of
-from beam_nb.export.predictions.predictions import Columns, Predictions, flat
+from beam_nb.export.predictions.cells import Cell, typed_cells
+from beam_nb.export.predictions.predictions import Columns, Predictions, flatten_columns
 
 _OTHER_FORMATS = "Write .csv, .jsonl or .parquet instead."
-_MEASURED_ROWS = 1000  # the first rows, which set the columns' widths
-_LEAST_WIDTH, _MOST_WIDTH, _MOST_OWN_WIDTH = 8, 50, 200  # in characters; an explanation is there to be read whole
-_FILTER_WIDTH = 4  # of the button in a header cell
-_NUMBER_WIDTH = 12  # of a number in the general format, which rounds to fit
+_MEASURED_ROWS = 1000  # how many of the first rows set the columns' widths
+
+# Widths are in characters.
+_MIN_WIDTH = 8
+_MAX_KEPT_WIDTH = 50  # of a column that is copied from the input
+_MAX_ADDED_WIDTH = 200  # of any other column, since an explanation is there to be read whole
+_FILTER_BUTTON_WIDTH = 4  # in each header cell
+_MAX_GENERAL_NUMBER_WIDTH = 12  # the General format rounds a longer number to fit
 
 
 def check_rows(count: int) -> None:
@@ -27,39 +31,43 @@ def check_rows(count: int) -> None:
 
 
 def check_columns(predictions: Predictions) -> None:
-    if (count := len(predictions.names())) > limits.SHEET_COLUMNS:
+    count = len(predictions.names())
+    if count > limits.SHEET_COLUMNS:
         raise InputError(
             f"There would be {count:,} columns, and a sheet holds {limits.SHEET_COLUMNS:,}. "
             "Keep fewer, give --top K in place of --proba, or write .csv, .jsonl or .parquet."
         )
 
 
-def _rows_of(predictions: Predictions, columns: Columns) -> list[tuple[Cell, ...]]:
-    cells = [
-        column if isinstance(column, list) else cells_of(column, "General" if name in predictions.kept else "0.000")
-        for name, column in flat(columns).items()
-    ]
-    return list(zip(*cells, strict=True))
+def _rows_of_cells(predictions: Predictions, columns: Columns) -> list[tuple[Cell, ...]]:
+    cell_columns = []
+    for name, column in flatten_columns(columns).items():
+        float_format = "General" if name in predictions.kept_names else "0.000"
+        cell_columns.append(column if isinstance(column, list) else typed_cells(column, float_format))
+    return list(zip(*cell_columns, strict=True))
 
 
 def _width(cell: Cell) -> int:
+    """Estimate how many characters a cell shows."""
     if not isinstance(cell, tuple):
         return len(str(cell or ""))
-    value, shown = cell
-    if shown == "General":
-        return min(len(f"{value:.10g}"), _NUMBER_WIDTH)
-    return len(shown.partition(";")[0].replace("\\", "")) + (0 if "y" in shown else len(f"{value:,.0f}"))
+    value, number_format = cell
+    if number_format == "General":
+        return min(len(f"{value:.10g}"), _MAX_GENERAL_NUMBER_WIDTH)
+    format_width = len(number_format.partition(";")[0].replace("\\", ""))
+    is_date = "y" in number_format
+    return format_width if is_date else format_width + len(f"{value:,.0f}")
 
 
 class CellSink:
-    """Writes one block's cells, for a WorkbookSink to append."""
+    """Pickles one block's cells to a part file, for a WorkbookSink to append."""
 
     def __init__(self, predictions: Predictions, file: BinaryIO) -> None:
         self._predictions = predictions
         self._file = file
 
     def write(self, columns: Columns) -> None:
-        pickle.dump(_rows_of(self._predictions, columns), self._file)
+        pickle.dump(_rows_of_cells(self._predictions, columns), self._file)
 
     def append(self, part: BinaryIO) -> None:
         shutil.copyfileobj(part, self._file)
@@ -72,7 +80,7 @@ class CellSink:
 
 
 class WorkbookSink:
-    """Holds one row in memory, and the rest in a temporary folder until the workbook is complete."""
+    """Writes the workbook. It holds one row in memory, and the others in a temporary folder until it is finished."""
 
     def __init__(self, predictions: Predictions, file: BinaryIO) -> None:
         import xlsxwriter
@@ -87,8 +95,8 @@ class WorkbookSink:
         self._book = xlsxwriter.Workbook(self._path, options)
         self._sheet = self._book.add_worksheet("Predictions")
         self._formats: dict[str, Any] = {}
-        self._widths = [len(name) + _FILTER_WIDTH for name in self._names]
-        self._rows = 0
+        self._widths = [len(name) + _FILTER_BUTTON_WIDTH for name in self._names]
+        self._n_rows = 0
 
     def _write_header(self) -> None:
         style = self._book.add_format({"bold": True, "bg_color": "#EDF0F3", "bottom": 1})
@@ -99,35 +107,36 @@ class WorkbookSink:
                 self._sheet.write_comment(0, column, notes[name], {"width": 340, "height": 150})
 
     def _write_text(self, column: int, text: str, style: Any = None) -> None:
-        if self._sheet.write_string(self._rows, column, text, style):  # which is how it tells that it cut the text
+        if self._sheet.write_string(self._n_rows, column, text, style):  # it returns an error code if it cut the text
             raise InputError(
-                f"Row {self._rows:,} of the column {quoted(self._names[column])} is longer than the "
+                f"Row {self._n_rows:,} of the column {quoted(self._names[column])} is longer than the "
                 f"{limits.CELL_CHARACTERS:,} characters that a cell holds. {_OTHER_FORMATS}"
             )
 
-    def _format(self, shown: str) -> Any:
-        if shown not in self._formats:
-            self._formats[shown] = self._book.add_format({"num_format": shown})
-        return self._formats[shown]
+    def _format(self, number_format: str) -> Any:
+        if number_format not in self._formats:
+            self._formats[number_format] = self._book.add_format({"num_format": number_format})
+        return self._formats[number_format]
 
     def _add(self, rows: Sequence[Iterable[Cell]]) -> None:
-        check_rows(self._rows + len(rows))
-        if not self._rows:
+        check_rows(self._n_rows + len(rows))
+        if not self._n_rows:
             self._write_header()
         for row in rows:
-            self._rows += 1
+            self._n_rows += 1
             for column, cell in enumerate(row):
                 if isinstance(cell, tuple):
-                    self._sheet.write_number(self._rows, column, cell[0], self._format(cell[1]))
+                    value, number_format = cell
+                    self._sheet.write_number(self._n_rows, column, value, self._format(number_format))
                 elif isinstance(cell, bool):
-                    self._sheet.write_boolean(self._rows, column, cell)
+                    self._sheet.write_boolean(self._n_rows, column, cell)
                 elif cell:
                     self._write_text(column, cell)
-            if self._rows <= _MEASURED_ROWS:
-                self._widths = list(map(max, self._widths, map(_width, row)))
+            if self._n_rows <= _MEASURED_ROWS:
+                self._widths = [max(width, _width(cell)) for width, cell in zip(self._widths, row, strict=True)]
 
     def write(self, columns: Columns) -> None:
-        self._add(_rows_of(self._predictions, columns))
+        self._add(_rows_of_cells(self._predictions, columns))
 
     def append(self, part: BinaryIO) -> None:
         while True:
@@ -138,12 +147,12 @@ class WorkbookSink:
             self._add(rows)
 
     def finish(self) -> None:
-        self._add([])
+        self._add([])  # which writes the header if there were no rows
         for column, (name, width) in enumerate(zip(self._names, self._widths, strict=True)):
-            most = _MOST_WIDTH if name in self._predictions.kept else _MOST_OWN_WIDTH
-            self._sheet.set_column(column, column, min(max(width + 1, _LEAST_WIDTH), most))
+            max_width = _MAX_KEPT_WIDTH if name in self._predictions.kept_names else _MAX_ADDED_WIDTH
+            self._sheet.set_column(column, column, min(max(width + 1, _MIN_WIDTH), max_width))
         self._sheet.freeze_panes(1, 0)
-        self._sheet.autofilter(0, 0, self._rows, len(self._names) - 1)
+        self._sheet.autofilter(0, 0, self._n_rows, len(self._names) - 1)
         self._sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
         self._book.close()
         with open(self._path, "rb") as book:  # a zip file is written with seeks, which a remote file does not allow
