@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from support import ROOT, fit
 
+from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.model.model import Model
 
 # Name: the file below the public data, its separator, and how to train on it.
@@ -101,8 +102,8 @@ def paired_case(write, **options):
         label = [(x > 0) ^ (z > 0), (x > 0) ^ (c == "u"), (c in ("u", "")) ^ (d == "p")]
         lines.append(f"{x},{'' if z > 1.5 else z},{c},{d},{'abcd'[sum(map(int, label))]}")
     model = fit(write("paired.csv", "\n".join(lines)), plain=False, **options)
-    assert {(0, 1), (0, 2), (2, 3)} <= {tuple(sorted(pair.features)) for pair in model.fit.pairs}
-    xs = [None, -999.0, 50.0, *model.basis.numbers[0].bins.cuts[::40].tolist()]
+    assert {(0, 1), (0, 2), (2, 3)} <= {tuple(sorted(pair.features)) for pair in parameters_of(model.fit).pairs}
+    xs = [None, -999.0, 50.0, *model.tables.numbers[0].bins.cuts[::40].tolist()]
     cs = ["u", " V ", "v", "it's", "new", "", None, "?", "#n/a", "-999"]
     cells = product(xs, [None, -0.7, 0.7], cs, ["p", "q", "r", None])
     return model, [dict(zip(["x1", "x2", "c", "d"], values, strict=True)) for values in cells]

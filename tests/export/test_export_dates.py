@@ -14,6 +14,7 @@ from exports import assert_agrees, dated_case, dated_rows, moments, scored_by_du
 from beam_nb.errors import InputError, InputWarning
 from beam_nb.export.sklearn import to_sklearn
 from beam_nb.export.sql import to_sql
+from beam_nb.learn.weights.learner import parameters_of
 
 PLAIN = {"family": "binned", "columns": (("at", "date"),)}
 
@@ -34,7 +35,7 @@ def assert_both_agree(model, rows):
 def test_every_spelling(write, options):
     model = dated_case(write, **options)
     assert [feature.name for feature in model.schema.features] == ["at.weekday", "at.hour", "at.month", "size"]
-    assert not model.fit or model.fit.pairs
+    assert not model.fit or parameters_of(model.fit).pairs
     assert_both_agree(model, spelt_dates())
 
 

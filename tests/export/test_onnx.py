@@ -10,6 +10,7 @@ from support import fit, libsvm_text
 
 from beam_nb.errors import InputError
 from beam_nb.export.onnx import to_onnx
+from beam_nb.learn.trees.learner import tree_count
 
 pytestmark = pytest.mark.filterwarnings("ignore::beam_nb.InputWarning")
 
@@ -48,7 +49,7 @@ def test_tables_with_gaps_dates_and_unseen_values(tmp_path, labels, options):
     if labels != "two":
         rows["label"] = rows.label.where(rows.age < 65, "retired" if labels == "three" else rows.label + "|retired")
     model = fit(saved(rows, tmp_path / "a.csv"), target_separator="|" if labels == "several" else None, **options)
-    assert bool(model.fit and model.fit.trees) == ("boost" in options)
+    assert bool(tree_count(model.fit)) == ("boost" in options)
     new = customers(300, 1, dates=True).assign(member=np.arange(300) % 2.0)
     new.loc[:40, "plan"] = "gold"
     new.loc[30:60, "age"] = np.nan

@@ -56,9 +56,9 @@ class LengthBudget:
             name = model.schema.features[largest.feature].column.name
             size += f". Its largest category is {quoted(name)}, with {counted(len(largest), 'value')}"
         return InputError(
-            f"The query would pass BigQuery's limit on a query's length, {limits.BIGQUERY_QUERY_BYTES:,} bytes. The "
-            f"model has {size}. Train with fewer values or columns, as with --column NAME=ignore, or score the table "
-            "on Beam, as pipelines/bigquery.py does."
+            f"The query would pass BigQuery's limit on a query's length, {limits.BIGQUERY_QUERY_BYTES:,} bytes. "
+            f"The model has {size}. Train with fewer values or columns, as with --column NAME=ignore, or score the "
+            "table on Beam, as pipelines/bigquery.py does."
         )
 
 
