@@ -1,18 +1,19 @@
-"""The two ways in which a run fails, warnings, and how users' text is shown in a message."""
+"""The package's exceptions and warnings, and helpers that put the user's text safely into a message."""
 
 import re
 import warnings
 from collections.abc import Iterable
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, line and paragraph separators, bidirectional overrides, and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(ValueError):
-    """Bad usage or bad input. The message says what is wrong, where, and what mends it."""
+    """Bad usage or bad input. The message says what is wrong, where, and how to fix it."""
 
 
 class FileChanged(InputError):
-    """A file is no longer the one that was sampled or listed."""
+    """A file is no longer the one that was previewed or listed."""
 
     def __init__(self, message: str = "the file changed during the run. Run again when it is complete, or on a copy."):
         super().__init__(message)
@@ -39,33 +40,42 @@ def warn(message: str, column: str | None = None) -> None:
 
 
 def missing_extra(what: str, extra: str) -> InputError:
+    """Return the error for a feature whose optional dependencies are not installed."""
     return InputError(f"{what} needs beam-nb's {extra} extra. In a checkout of beam-nb, run: pip install '.[{extra}]'")
 
 
 def name_twice(name: str) -> InputError:
+    """Return the error for a table with two columns of one name."""
     return InputError(f"two columns are called {quoted(name)}, so one of them would be lost. Rename one.")
 
 
 def printable(text: str) -> str:
-    """`text` with each character that a terminal would act on written as an escape."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Escape each character that a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def quoted(text: str, most: int = 60) -> str:
-    return f"'{printable(text[:most])}{'...' if len(text) > most else ''}'"
+def quoted(text: str, max_length: int = 60) -> str:
+    """Return the text in quotes, escaped and cut to `max_length` characters."""
+    ellipsis = "..." if len(text) > max_length else ""
+    return f"'{printable(text[:max_length])}{ellipsis}'"
 
 
-def quoted_list(texts: Iterable[str], most: int = 6, longest: int = 30) -> str:
+def quoted_list(texts: Iterable[str], max_items: int = 6, max_length: int = 30) -> str:
+    """Return the first few texts in quotes, as in `'a', 'b' and 3 more`."""
     items = list(texts)
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(quoted(text, longest) for text in items[:most]) + more
+    remainder = f" and {len(items) - max_items:,} more" if len(items) > max_items else ""
+    return ", ".join(quoted(text, max_length) for text in items[:max_items]) + remainder
 
 
 def last_line(error: BaseException) -> str:
-    """Beam and the runners put a whole traceback in front of the reason."""
+    """Return the reason for an error, without the traceback and the step's name that Beam and the runners add."""
     lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith(("\t", "  "))]
-    return (lines or [type(error).__name__])[-1].partition(" [while running")[0][:500]
+    reason = lines[-1] if lines else type(error).__name__
+    return reason.partition(" [while running")[0][:500]
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    """Return a count with its noun, as in `1 row`, `1,200 rows` and `2 classes`."""
+    if count != 1:
+        noun += "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}"

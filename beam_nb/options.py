@@ -4,6 +4,7 @@ Each field is a flag of the command line and a keyword of the transforms and the
 """
 
 import codecs
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, NamedTuple
@@ -12,135 +13,161 @@ from beam_nb.errors import InputError, printable
 from beam_nb.families import FAMILIES
 from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, SPLITTING_NOTES, Dialect, Schema, Words
 
-_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
+_SEPARATOR_ALIASES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
+_TOKENISERS = ("symbols", "words", "whitespace", "chars")
 
-_TOKENS = ("symbols", "words", "whitespace", "chars")
-
-# What is said of one column: a family, "text", "date", "vector" or "ignore"; or a family and the length of its lists.
+# What the user says of one column: a family, "text", "date", "vector" or "ignore"; or a family and its lists' length.
 Declaration = str | tuple[str, int]
+
+# Converts a flag's text or a keyword's value to a field's value, and must accept its own result again. It refuses a
+# value with a ValueError whose message says what is expected, so that it completes the sentence "X is not ...".
+OptionParser = Callable[[Any], Any]
 
 
 class Option(NamedTuple):
-    """How one field is shown, and how a flag's text or a keyword's value becomes the field's value."""
+    """How one field of `Options` is shown in the help, and how it is parsed."""
 
-    group: str
+    group: str  # its heading in the help, or "" if only some commands have it
     metavar: str | None  # None for a switch
     help: str
-    parse: Callable[[Any], Any]  # raises ValueError, saying what is wanted
-    flag: str | None = None  # if it is not the field's name
-    repeatable: bool = False  # then `parse` gets the list of all the flag's texts
+    parse: OptionParser
+    flag: str | None = None  # only if the flag is not named after the field
+    repeatable: bool = False  # if so, `parse` gets the list of all the flag's texts
 
 
-def _option(default: Any, *option: Any, **more: Any) -> Any:
-    return field(default=default, metadata={"option": Option(*option, **more)})
+def _option(default: Any, *option_args: Any, **option_keywords: Any) -> Any:
+    """Declare a field of `Options`. The arguments after its default are those of `Option`."""
+    return field(default=default, metadata={"option": Option(*option_args, **option_keywords)})
 
 
-def one_of(*choices: str, **meanings: Any) -> Callable[[Any], Any]:
-    """Make a parser that takes the `choices` as they are, and the other words for their `meanings`."""
+def one_of(*choices: str, **aliases: Any) -> OptionParser:
+    """Make a parser that accepts the `choices` as they are, and replaces each of the `aliases` by its value."""
 
     def parse(value: Any) -> Any:
-        if value not in (*choices, *meanings, *meanings.values()):
-            raise ValueError(f"one of {', '.join([*choices, *meanings])}")
-        return meanings.get(value, value)
+        if value not in (*choices, *aliases, *aliases.values()):
+            raise ValueError(f"one of {', '.join([*choices, *aliases])}")
+        return aliases.get(value, value)
 
     return parse
 
 
-def number(kind: type, least: float, most: float, wanted: str | None = None) -> Callable[[Any], Any]:
-    """Make a parser of numbers from `least` to `most`."""
+def number(number_type: type, minimum: float, maximum: float, description: str | None = None) -> OptionParser:
+    """Make a parser of ints or floats in a closed range. A `description` replaces the one in its error."""
+    noun = "a whole number" if number_type is int else "a number"
+    upper_end = f"to {maximum}" if maximum < 10**6 else "up"
 
     def parse(value: Any) -> Any:
-        try:
-            if least <= kind(value) == float(value) <= most:
-                return kind(value)
-        except (TypeError, ValueError):
-            pass
-        upper = f"to {most}" if most < 10**6 else "up"
-        raise ValueError(wanted or f"a {'whole ' if kind is int else ''}number from {least} {upper}")
+        with contextlib.suppress(TypeError, ValueError):
+            parsed = number_type(value)
+            if parsed == float(value) and minimum <= parsed <= maximum:  # the first test refuses 1.5 as an int
+                return parsed
+        raise ValueError(description or f"{noun} from {minimum} {upper_end}")
 
     return parse
 
 
-def _family(name: str, *others: str) -> str:
-    return one_of("auto", *FAMILIES, *others)(name)
+def _parse_family(name: str, *other_choices: str) -> str:
+    return one_of("auto", *FAMILIES, *other_choices)(name)
 
 
-def _separator(text: str) -> str:
-    mark = _SEPARATORS.get(text.lower(), text)
-    if len(mark) > 1 or not mark.isascii() or mark in ('"', "\n", "\r"):
+def _parse_separator(text: str) -> str:
+    delimiter = _SEPARATOR_ALIASES.get(text.lower(), text)
+    if len(delimiter) > 1 or not delimiter.isascii() or delimiter in ('"', "\n", "\r"):
         raise ValueError("one ASCII character, or tab, space or none")
-    return mark
+    return delimiter
 
 
-def _label_separator(text: str) -> str:
-    if not (mark := _SEPARATORS.get(text.lower(), text)):
+def _parse_label_separator(text: str) -> str:
+    delimiter = _SEPARATOR_ALIASES.get(text.lower(), text)
+    if not delimiter:
         raise ValueError("a mark such as , or | or space")
-    return mark
+    return delimiter
 
 
-def _encoding(text: str) -> str:
+def _parse_encoding(name: str) -> str:
     try:
-        b"".decode(codecs.lookup(text).name) + "a".encode(text).decode(text)
+        codecs.lookup(name)
+        "a".encode(name).decode(name)  # fails for codecs that are not text encodings, such as base64
     except (LookupError, ValueError) as error:
         raise ValueError("an encoding, such as utf-8, cp1252 or utf-16") from error
-    return text
+    return name
 
 
-def _words(texts: str | Iterable[str]) -> tuple[str, ...]:
-    if isinstance(texts, tuple):
-        return tuple(map(str, texts))
-    return tuple(
-        word.strip() for text in ([texts] if isinstance(texts, str) else texts) for word in str(text).split(",")
-    )
+def _parse_word_list(given: str | Iterable[str]) -> tuple[str, ...]:
+    """Split one text or several at their commas. A tuple is taken as already split."""
+    if isinstance(given, tuple):
+        return tuple(map(str, given))
+    texts = [given] if isinstance(given, str) else given
+    return tuple(word.strip() for text in texts for word in str(text).split(","))
 
 
-def _columns(given: Any) -> tuple[tuple[str, Declaration], ...]:
+def _items(given: Any) -> Iterable[Any]:
+    """Return the items of a repeatable option: a mapping's pairs, or else the texts or pairs as they are given."""
+    return given.items() if isinstance(given, Mapping) else given
+
+
+def _as_pair(item: Any) -> tuple[Any, Any]:
+    """Split a text such as NAME=VALUE at its last `=`, with the name "" if it has none. A pair stays as it is."""
+    if isinstance(item, str):
+        name, _, value = item.rpartition("=")
+    else:
+        name, value = item
+    return name, value
+
+
+def _parse_columns(given: Any) -> tuple[tuple[str, Declaration], ...]:
     columns = []
-    for item in given.items() if isinstance(given, Mapping) else given:
-        name, declared = item.rpartition("=")[::2] if isinstance(item, str) else item
+    for item in _items(given):
+        name, declaration = _as_pair(item)
         if not name:
             raise ValueError("NAME=F")
-        others = ("text", "date", "ignore") if isinstance(item, str) else ("text", "date", "vector", "ignore")
+        is_from_flag = isinstance(item, str)
+        kinds = ("text", "date", "ignore") if is_from_flag else ("text", "date", "vector", "ignore")
         try:
-            _family(declared if isinstance(declared, str) else declared[0], *others)
+            _parse_family(declaration if isinstance(declaration, str) else declaration[0], *kinds)
         except ValueError as error:
             raise ValueError(f"NAME=F, with F {error}") from error
-        columns.append((str(name), declared if isinstance(declared, str) else tuple(declared)))
+        columns.append((str(name), declaration if isinstance(declaration, str) else tuple(declaration)))
     return tuple(columns)
 
 
-def _relabel(given: Any) -> tuple[tuple[str, str], ...]:
-    """Labels may hold `=` themselves, as in <=50K.=<=50K. Every reading is kept; the data picks the one it has."""
+def _parse_relabel(given: Any) -> tuple[tuple[str, str], ...]:
+    """Parse OLD=NEW pairs.
+
+    Labels may contain `=` themselves, as in <=50K.=<=50K. So a text gives a pair for each place where it can be split,
+    and only the pair whose old label is in the data has an effect.
+    """
     pairs: list[tuple[str, str]] = []
-    for item in given.items() if isinstance(given, Mapping) else given:
+    for item in _items(given):
         if not isinstance(item, str):
             pairs.append((str(item[0]), str(item[1])))
         elif "=" in item[1:]:
-            pairs += [(item[:at], item[at + 1 :]) for at in range(1, len(item)) if item[at] == "="]
+            pairs += [(item[:index], item[index + 1 :]) for index in range(1, len(item)) if item[index] == "="]
         else:
             raise ValueError("OLD=NEW")
     return tuple(pairs)
 
 
-def _costs(given: Any) -> tuple[tuple[str, float], ...]:
+def _parse_costs(given: Any) -> tuple[tuple[str, float], ...]:
+    parse_cost = number(float, 1e-100, 1e100, "LABEL=C, with C above 0")
     costs = []
-    for item in given.items() if isinstance(given, Mapping) else [given] if isinstance(given, str) else given:
-        label, cost = item.rpartition("=")[::2] if isinstance(item, str) else item
+    for item in [given] if isinstance(given, str) else _items(given):
+        label, cost = _as_pair(item)
         if not str(label).strip():
             raise ValueError("LABEL=C")
-        costs.append((str(label), number(float, 1e-100, 1e100, "LABEL=C, with C above 0")(cost)))
+        costs.append((str(label), parse_cost(cost)))
     return tuple(costs)
 
 
-def _thresholds(given: Any) -> tuple[tuple[str | None, float], ...]:
-    is_pair = isinstance(given, tuple) and len(given) == 2 and not isinstance(given[0], tuple)
-    if isinstance(given, Mapping):
-        given = list(given.items())
+def _parse_thresholds(given: Any) -> tuple[tuple[str | None, float], ...]:
+    """Parse one threshold or several. Each is a probability, a text LABEL=P or a pair. Without a label, it has None."""
+    parse_probability = number(float, 0, 1, "P or LABEL=P, with P from 0 to 1")
+    is_one_pair = isinstance(given, tuple) and len(given) == 2 and not isinstance(given[0], tuple)
+    are_several = isinstance(given, Mapping | list | tuple) and not is_one_pair
     thresholds = []
-    for item in given if isinstance(given, list | tuple) and not is_pair else [given]:
-        label, least = item if isinstance(item, tuple) else str(item).rpartition("=")[::2]
-        least = number(float, 0, 1, "P or LABEL=P, with P from 0 to 1")(least)
-        thresholds.append((None if label in ("", None) else str(label), least))
+    for item in _items(given) if are_several else [given]:
+        label, probability = _as_pair(item if isinstance(item, tuple) else str(item))
+        thresholds.append((None if label in ("", None) else str(label), parse_probability(probability)))
     return tuple(thresholds)
 
 
@@ -149,6 +176,7 @@ def prior_text(prior: str | float | Mapping[Any, float]) -> str:
     return ",".join(f"{label}={share}" for label, share in prior.items()) if isinstance(prior, Mapping) else str(prior)
 
 
+# The headings of the options in the help.
 READING = "reading, where detection is wrong"
 MODEL = "the model"
 TEXT = "text"
@@ -163,7 +191,7 @@ class Options:
         None, READING, "COL", "the label column: a name, a number from 1 or last; or @folder, @stem or @suffix", str
     )
     format: str | None = _option(None, READING, "NAME", "such as csv, jsonl, libsvm, fasttext or lines", str)
-    separator: str | None = _option(None, READING, "CHAR", "one character, or tab, space or none", _separator)
+    separator: str | None = _option(None, READING, "CHAR", "one character, or tab, space or none", _parse_separator)
     header: bool | None = _option(
         None, READING, "yes|no", "whether row 1 names the columns", one_of(yes=True, no=False)
     )
@@ -171,24 +199,31 @@ class Options:
     date_order: str | None = _option(
         None, READING, "dmy|mdy|ymd", "whether 01/02/03 starts with the day, month or year", one_of("dmy", "mdy", "ymd")
     )
-    encoding: str | None = _option(None, READING, "NAME", "such as utf-8 or cp1252", _encoding)
+    encoding: str | None = _option(None, READING, "NAME", "such as utf-8 or cp1252", _parse_encoding)
     sheet: str | None = _option(None, READING, "NAME", "of a workbook (default: the one that holds the data)", str)
     missing: tuple[str, ...] | None = _option(
-        None, READING, "WORDS", "what means missing besides an empty cell, as in NA,-999", _words, repeatable=True
+        None,
+        READING,
+        "WORDS",
+        "what means missing besides an empty cell, as in NA,-999",
+        _parse_word_list,
+        repeatable=True,
     )
     case: str | None = _option(
         None, READING, "fold|keep", "whether Spam and spam are one class", one_of("fold", "keep")
     )
     relabel: tuple[tuple[str, str], ...] = _option(
-        (), READING, "OLD=NEW", "rename a label; repeatable", _relabel, repeatable=True
+        (), READING, "OLD=NEW", "rename a label; repeatable", _parse_relabel, repeatable=True
     )
     target_separator: str | None = _option(
-        None, READING, "CHAR", "the target holds several labels, with this between them", _label_separator
+        None, READING, "CHAR", "the target holds several labels, with this between them", _parse_label_separator
     )
 
-    family: str = _option("auto", MODEL, "F", "the plain model, with F for every column that can take it", _family)
+    family: str = _option(
+        "auto", MODEL, "F", "the plain model, with F for every column that can take it", _parse_family
+    )
     columns: tuple[tuple[str, Declaration], ...] = _option(
-        (), MODEL, "NAME=F", "a family, text, date or ignore; repeatable", _columns, "--column", repeatable=True
+        (), MODEL, "NAME=F", "a family, text, date or ignore; repeatable", _parse_columns, "--column", repeatable=True
     )
     plain: bool = _option(False, MODEL, None, "textbook Naive Bayes, without fitted weights", bool)
     boost: bool = _option(False, MODEL, None, "add trees, for columns that act together", bool)
@@ -202,7 +237,7 @@ class Options:
     weight: str | None = _option(None, MODEL, "COL", "a column of row weights", str)
 
     tokens: str | None = _option(
-        None, TEXT, "KIND", "symbols (default), words (plain's default), whitespace or chars", one_of(*_TOKENS)
+        None, TEXT, "KIND", "symbols (default), words (plain's default), whitespace or chars", one_of(*_TOKENISERS)
     )
     ngrams: int | None = _option(None, TEXT, "N", "count runs of up to N tokens too", number(int, 1, 8))
     binary: bool = _option(False, TEXT, None, "count a term once in a row", bool)
@@ -212,10 +247,20 @@ class Options:
     )
 
     cost: tuple[tuple[str, float], ...] = _option(
-        (), DECIDING, "LABEL=C", "missing that class costs C, and other mistakes 1; repeatable", _costs, repeatable=True
+        (),
+        DECIDING,
+        "LABEL=C",
+        "missing that class costs C, and other mistakes 1; repeatable",
+        _parse_costs,
+        repeatable=True,
     )
     threshold: tuple[tuple[str | None, float], ...] = _option(
-        (), DECIDING, "[LABEL=]P", "predict that class, or the second of two, from P up", _thresholds, repeatable=True
+        (),
+        DECIDING,
+        "[LABEL=]P",
+        "predict that class, or the second of two, from P up",
+        _parse_thresholds,
+        repeatable=True,
     )
 
     fold: str | None = _option(None, "", "COL", "a column that names each row's fold", str, "--fold-column")
@@ -223,15 +268,17 @@ class Options:
         None, "", "COL", "each of this column's values is one piece of evidence, and stays on one side of a test", str
     )
     time: str | None = _option(None, "", "COL", "test on later rows, by this column of dates or numbers", str)
-    keep: tuple[str, ...] = _option((), "", "COL", "copy these columns, or all", _words, repeatable=True)
+    keep: tuple[str, ...] = _option((), "", "COL", "copy these columns, or all", _parse_word_list, repeatable=True)
 
     def __post_init__(self) -> None:
         for name, option in OPTIONS.items():
-            if (value := getattr(self, name)) is not None and value is not _DEFAULTS[name]:
-                try:
-                    object.__setattr__(self, name, option.parse(value))
-                except ValueError as error:
-                    raise InputError(f"{name}: {printable(repr(value))} is not {error}.") from error
+            value = getattr(self, name)
+            if value is None or value is _DEFAULTS[name]:
+                continue
+            try:
+                object.__setattr__(self, name, option.parse(value))  # the dataclass is frozen
+            except ValueError as error:
+                raise InputError(f"{name}: {printable(repr(value))} is not {error}.") from error
 
     @classmethod
     def of(cls, **keywords: Any) -> "Options":
@@ -246,10 +293,11 @@ class Options:
 
     @property
     def asks_for_plain(self) -> bool:
+        """Whether the model is to be textbook Naive Bayes, which --alpha and --family imply."""
         return self.plain or self.alpha is not None or self.family != "auto"
 
     def applied(self, schema: Schema) -> Schema:
-        """Return a new schema as that of the model which these options ask for: fitted or plain."""
+        """Return a newly made schema, set up for the type of model that these options ask for: plain or fitted."""
         if self.asks_for_plain and self.boost:
             raise InputError(
                 "--boost adds trees to the fitted model, so it cannot go with --plain, --alpha or --family."
@@ -262,19 +310,27 @@ class Options:
 
     @property
     def words(self) -> Words | None:
-        """How text is to become terms, or None unless an option speaks of text."""
-        given = {own.name: value for own in fields(Words) if (value := getattr(self, own.name, None))}
+        """How text is to be tokenised, or None if no option is about text."""
+        values = {words_field.name: getattr(self, words_field.name, None) for words_field in fields(Words)}
+        given = {name: value for name, value in values.items() if value}
         return Words(**given) if given else None
 
     @property
     def missing_numbers(self) -> tuple[str, ...]:
+        """The markers of a missing number: those of --missing, or else the defaults."""
         return ALWAYS_MISSING + MISSING_NUMBERS if self.missing is None else self.missing
 
     @property
     def names(self) -> list[str]:
-        """The columns that the options speak of."""
-        roles = (self.target, self.weight, self.fold, self.group, self.time)
-        return [name for name in (*roles, *(name for name, _ in self.columns)) if name]
+        """The names of all the columns that the options mention."""
+        declared_names = [name for name, _ in self.columns if name]
+        return [*self.roles.values(), *self.splitting.values(), *declared_names]
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that are named as the target, the row weights and the folds, by their `Column.kind`."""
+        names = {"target": self.target, "weight": self.weight, "fold": self.fold}
+        return {role: name for role, name in names.items() if name}
 
     @property
     def splitting(self) -> dict[str, str]:
@@ -283,5 +339,5 @@ class Options:
 
 
 _FIELDS: tuple[Field[Any], ...] = fields(Options)
-_DEFAULTS = {own.name: own.default for own in _FIELDS}
-OPTIONS: dict[str, Option] = {own.name: own.metadata["option"] for own in _FIELDS}
+_DEFAULTS = {option_field.name: option_field.default for option_field in _FIELDS}
+OPTIONS: dict[str, Option] = {option_field.name: option_field.metadata["option"] for option_field in _FIELDS}

@@ -11,52 +11,59 @@ from functools import cached_property
 from typing import Any
 
 FEATURE_KINDS = ("number", "category", "text", "sparse")
-SPLITTING_NOTES = ("--group", "--time")  # the notes of columns that are left out because they split the rows
 
+# Values of `Column.note` that other code looks for.
+SPLITTING_NOTES = ("--group", "--time")  # the column is left out because this flag splits the rows by it
+EMPTY = "empty"  # the column is left out because it has no values
+LIKE_A_CODE = "like a code"  # the column is used as numbers, but its name says that it may be a category
+
+# Part of the model format: changing these would change the scores of stored models.
 # The category columns that a date gives, with their values.
 DATE_PARTS = {
     "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
     "hour": tuple(f"{hour:02}" for hour in range(24)),
     "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
 }
-
-DAYS = "days"  # the part that is a number: the days since another date
-
+DAYS = "days"  # the one part of a date that is a number: the days since another date
 ALWAYS_MISSING = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
-NA_WORDS = ("NA", "N/A", "NaN", "null")  # missing among categories too, in a file whose numbers use them
-MISSING_NUMBERS = (*NA_WORDS, "\\N", "None", "<NA>", "-", ".")
 TRUE_WORDS = ("true", "yes", "t", "y", "1")
 FALSE_WORDS = ("false", "no", "f", "n", "0")
-
-EMPTY = "empty"  # the note of a column that is left out because it has no values
-LIKE_A_CODE = "like a code"  # the note of a number column whose name says that it may be a category
-
-_NAME_WORD = re.compile(r"(?:UU|GU)?IDs?(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_WORD_IN_NAME = re.compile(r"(?:UU|GU)?IDs?(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "dob", "born", "dateofbirth"}
+# In a column's name, these words mean that a year is when something originated, and not the time of the row.
 _ORIGIN_WORDS = _BIRTH_WORDS | {"model", "built", "build", "made", "manufacture", "release", "vintage", "founded"}
+
+# The default markers of missing values, besides ALWAYS_MISSING. A schema stores the markers that it uses.
+NA_WORDS = ("NA", "N/A", "NaN", "null")  # missing among categories too, in a file whose number columns use them
+MISSING_NUMBERS = (*NA_WORDS, "\\N", "None", "<NA>", "-", ".")
 
 
 def words_of_name(name: str) -> set[str]:
     """Split a name such as merchantID or created_at into lower-case words."""
-    return {word.lower() for word in _NAME_WORD.findall(name)}
+    return {word.lower() for word in _WORD_IN_NAME.findall(name)}
 
 
 def exact_name(name: str) -> str:
-    """Return a column's name without the differences that nobody can see."""
+    """Return a column's name with its whitespace and its Unicode form normalised."""
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def name_key(name: str) -> str:
-    """Return what two names must share to be the same column, unless one table has both."""
+    """Return the case-insensitive key by which column names are matched. See also `NameKeys`."""
     return exact_name(name).casefold()
 
 
 class NameKeys:
-    """Gives names the keys that columns are matched by. Case counts only where one of the `tables` has both t and T."""
+    """A function from a column's name to the key by which it is matched.
+
+    Case is ignored, except for names that differ only in case, such as t and T, within one of the `tables`.
+    """
 
     def __init__(self, *tables: Iterable[str]) -> None:
-        spellings = (Counter(name.casefold() for name in set(map(exact_name, names))) for names in tables)
-        self.twins = {key for counts in spellings for key, count in counts.items() if count > 1}
+        self.twins: set[str] = set()  # the case-insensitive keys that several columns of one table share
+        for names in tables:
+            n_spellings = Counter(name.casefold() for name in set(map(exact_name, names)))
+            self.twins.update(key for key, count in n_spellings.items() if count > 1)
 
     def __call__(self, name: str) -> str:
         key = name_key(name)
@@ -65,28 +72,34 @@ class NameKeys:
 
 @dataclass(frozen=True)
 class Words:
-    """How text becomes terms."""
+    """How a text column is tokenised and counted."""
 
-    tokens: str = "words"  # or symbols, whitespace or chars
-    ngrams: int = 1
-    binary: bool = False  # a term counts once in a row
-    hash_bits: int = 0  # 0 keeps the terms themselves
+    tokens: str = "words"  # the tokeniser: words, symbols, whitespace or chars
+    ngrams: int = 1  # runs of up to this many tokens are tokens too
+    binary: bool = False  # a token counts at most once in a row
+    hash_bits: int = 0  # tokens are hashed into 2^hash_bits buckets; 0 keeps the tokens themselves
     plain_quotes: bool = False  # curly quotes and apostrophes count as straight ones
 
 
 @dataclass(frozen=True)
 class Repeats(Words):
-    """Counts a term each time but the first in a row. Its column follows one that counts the same terms once."""
+    """Counts each occurrence of a token in a row except the first.
+
+    Such a column follows a `binary` one of the same text, and the two add up to the full counts.
+    """
 
 
 @dataclass(frozen=True)
 class Column:
-    """One column of the input.
+    """One column of the input, or one that is derived from a date.
 
-    `kind` decides what is summed: one of FEATURE_KINDS, or date, target, weight, fold, id or ignored. A column with a
-    `width` holds that many features in each cell: as a list, or with `pairs` as LIBSVM's id:value pairs. A date column
-    is followed by a category column for each of its parts, which no input holds. Nor does one hold the number columns
-    of days between dates, which come last.
+    `kind` is one of FEATURE_KINDS, or date, target, weight, fold, id or ignored. A column with a `width` holds that
+    many features in each cell: as a list or, with `pairs`, as LIBSVM's id:value pairs.
+
+    Derived columns have a `part`, and are in no input. Each date column is followed by a category column for each of
+    its parts, and the number columns of days between dates come last in the schema.
+
+    The names of the fields are keys in the model file.
     """
 
     name: str
@@ -94,44 +107,49 @@ class Column:
     family: str = "auto"
     width: int = 0
     pairs: bool = False
-    last_id: int = 0  # of pairs: the vector reaches at least this far
-    words: Words | None = None  # of a text column
-    gaps: bool = False  # of a JSON key: some training rows lacked it, so a whole file may
-    in_path: bool = False  # folders such as day=3 gave it, so a file to score may lack it
+    last_id: int = 0  # for pairs: the vector reaches at least to this id
+    words: Words | None = None  # for text
+    gaps: bool = False  # some training rows lacked this JSON key, so a whole file may lack it
+    in_path: bool = False  # it came from folders such as day=3, so a file to score may lack it
     note: str = ""  # why it is left out, or LIKE_A_CODE
-    date_order: str = ""  # of a date column: dmy, mdy or ymd, if it is known how to read 01/02/03
-    timed: bool = False  # of a date column: training had times of day, so a date alone has no hour
-    zone: str = ""  # of a date column: the named zone that times are converted to
-    offsets: tuple[int, ...] = ()  # without one: the minutes from UTC that training had in each month of the year
-    epoch_units: int = 0  # of a date column that training had as numbers since 1970: how many make a second
-    source: str = ""  # of a part of a date: the date column's name
-    part: str = ""  # which of DATE_PARTS that is, or DAYS
-    since: str = ""  # of DAYS: the date column that they are counted from, or else 1970
+
+    # For a date column:
+    date_order: str = ""  # dmy, mdy or ymd, if it is known how to read 01/02/03
+    timed: bool = False  # training had times of day, so the hour of a date without a time is missing
+    zone: str = ""  # the named time zone that times are converted to
+    offsets: tuple[int, ...] = ()  # without a zone: the UTC offset in minutes that training had in each month
+    epoch_units: int = 0  # if training had counts since 1970: how many of their units make a second
+
+    # For a derived column:
+    source: str = ""  # the name of its date column
+    part: str = ""  # one of DATE_PARTS, or DAYS
+    since: str = ""  # for DAYS: the date column that they are counted from, or "" for 1970
 
     @property
     def is_birth_date(self) -> bool:
         return self.kind == "date" and bool(words_of_name(self.name) & _BIRTH_WORDS)
 
+    # Part of the model format: changing this would change the scores of stored models.
     def holds_years(self, lowest: float, highest: float) -> bool:
-        """Tell whether a number with this range is the year of each row, so that later rows will lie beyond it."""
+        """Tell whether a number column with this range is each row's year, so that later rows will lie beyond it."""
         are_whole = all(abs(end - round(end, 0)) < 1e-3 for end in (lowest, highest))  # a histogram's ends are rounded
-        are_years = are_whole and lowest > 1989.5 and highest < min(lowest + 20, 2100) + 0.5
-        return bool(are_years) and not words_of_name(self.name) & _ORIGIN_WORDS
+        are_recent_years = are_whole and lowest > 1989.5 and highest < min(lowest + 20, 2100) + 0.5
+        return bool(are_recent_years) and not words_of_name(self.name) & _ORIGIN_WORDS
 
     @property
     def input_name(self) -> str:
-        """The name of the input's column that it is read from."""
+        """The name of the input column that this column is read or derived from."""
         return self.source or self.name
 
     @property
     def counts_ids(self) -> bool:
-        """Whether its terms are numbers: LIBSVM ids, or the hashes of words."""
+        """Whether its tokens are integers: LIBSVM ids, or the hashes of words."""
         return self.kind == "sparse" or bool(self.words and self.words.hash_bits)
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A column, or one position of a column that has a width."""
+    """One input of the model: a feature column, or one position of a column that has a width."""
 
     name: str
     column: Column
@@ -139,7 +157,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a file is written. None stands for whatever detection finds."""
+    """How a file is written. None leaves a choice to detection."""
 
     format: str | None = None
     separator: str | None = None
@@ -151,27 +169,32 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Schema:
+    """The columns of a model's input, and the conventions by which their cells are read.
+
+    The names of the fields are keys in the model file.
+    """
+
     columns: tuple[Column, ...]
     dialect: Dialect = Dialect()  # of the first training file
     case: str | None = None  # fold or keep; with None, labels that differ only in case are an error
-    relabel: tuple[tuple[str, str], ...] = ()
+    relabel: tuple[tuple[str, str], ...] = ()  # each old label with its new name
     missing_numbers: tuple[str, ...] = ALWAYS_MISSING + MISSING_NUMBERS
     missing_categories: tuple[str, ...] = ALWAYS_MISSING
     units: tuple[str, ...] = ()  # what may stand beside a number, as in "12 kg" and "R$ 12"
     missing_labels: tuple[str, ...] = ()  # besides ALWAYS_MISSING
     boolean_labels: tuple[str, ...] = ()  # how the classes true and false are spelt
-    binary_columns: tuple[str, ...] = ()  # number columns whose sample held only 0 and 1
-    thousands: bool | None = None  # whether the sample had thousands separators; None if that is not known
-    fold_forms: bool = True  # whether a full-width category counts with the plain one, and true with yes
-    fitted: bool = False  # whether the model has fitted weights, or is the textbook one
+    binary_columns: tuple[str, ...] = ()  # number columns whose preview held only 0 and 1
+    thousands: bool | None = None  # whether the preview had thousands separators; None if that is not known
+    fold_forms: bool = True  # whether a full-width category equals its ASCII form, and true equals yes
+    fitted: bool = False  # whether the model has fitted weights, or is textbook Naive Bayes
     boosted: bool = False  # whether a fitted model is to have trees too
     label_separator: str | None = None  # between a row's labels; None if it has only one
-    group: str = ""  # the column whose every value is one piece of evidence, however many rows it has
+    group: str = ""  # the column that identifies groups, each of which is one piece of evidence whatever its rows
     empty_lists: bool = True  # whether an empty list is a row with none of the labels, rather than an unlabelled one
 
     @cached_property
     def key(self) -> NameKeys:
-        """Gives a name the key that it has among these columns."""
+        """The function that gives a name its key among these columns."""
         return NameKeys(column.name for column in self.columns)
 
     @property
@@ -180,18 +203,21 @@ class Schema:
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
-        """A term carries the position of its feature in this tuple."""
+        """All features in order. Elsewhere, a feature is referred to by its index in this tuple."""
         features = []
         for column in self.columns:
-            if column.kind in FEATURE_KINDS:
-                first = 0 if column.pairs else 1
-                names = [f"{column.name}.{first + i}" for i in range(column.width)] or [column.name]
-                features += [Feature(name, column) for name in names]
+            if column.kind not in FEATURE_KINDS:
+                continue
+            if column.width:
+                first = 0 if column.pairs else 1  # pairs are named by their ids, and list items from 1
+                features += [Feature(f"{column.name}.{first + i}", column) for i in range(column.width)]
+            else:
+                features.append(Feature(column.name, column))
         return tuple(features)
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
-        """The columns of the input, which are all but the parts of dates."""
+        """The columns of the input, which are all but those derived from dates."""
         return tuple(column for column in self.columns if not column.part)
 
     @cached_property
@@ -200,13 +226,13 @@ class Schema:
         return tuple(column for column in self.inputs if column.kind in (*FEATURE_KINDS, "date"))
 
     def uses_day_of(self, column: Column) -> bool:
-        """Tell whether this is a date column whose day matters."""
+        """Tell whether this is a date column from whose day, and not only its hour, a feature is derived."""
         return column.kind == "date" and any(
-            column.name in (part.source, part.since) and part.part != "hour" for part in self.columns
+            column.name in (derived.source, derived.since) and derived.part != "hour" for derived in self.columns
         )
 
     def counts_hours(self, days: Column) -> bool:
-        """Tell whether a number of days goes by whole hours, as it does if both its dates have times of day."""
+        """Tell whether a column of days is measured in whole hours, as it is if both its dates have times of day."""
         return sum(column.timed for column in self.inputs if column.name in (days.source, days.since)) == 2
 
     def with_date_order(self, order: str) -> "Schema":
@@ -216,15 +242,16 @@ class Schema:
 
     @cached_property
     def numbers(self) -> tuple[int, ...]:
-        """The number features. A batch's matrix and a class's moments have a slot for each, in this order."""
+        """The indexes of the number features. A batch's matrix and a class's moments have them in this order."""
         return self.features_of("number")
 
     def features_of(self, *kinds: str) -> tuple[int, ...]:
-        return tuple(i for i, feature in enumerate(self.features) if feature.column.kind in kinds)
+        """Return the indexes of the features of these kinds."""
+        return tuple(index for index, feature in enumerate(self.features) if feature.column.kind in kinds)
 
     @cached_property
     def missing_values(self) -> list[float]:
-        """The numbers, such as -999, that stand for a missing one however they are written."""
+        """The numbers, such as -999, that mark a missing value however they are written."""
         values = set()
         for word in self.missing_numbers:
             with contextlib.suppress(ValueError):
@@ -237,7 +264,7 @@ class Schema:
         return replace(self, missing_numbers=words, missing_categories=words, missing_labels=labels)
 
     def for_fitting(self, tokens: str | None) -> "Schema":
-        """Return the schema of the fitted model, whose text keeps its symbols and counts a term once in a row."""
+        """Return the schema of the fitted model, whose text keeps its symbols and counts a token once in a row."""
         columns = [
             replace(column, words=replace(column.words, tokens=tokens or "symbols", binary=True, plain_quotes=True))
             if column.words
@@ -247,7 +274,7 @@ class Schema:
         return replace(self, columns=tuple(columns), fitted=True)
 
     def named(self, kind: str) -> str | None:
-        """Return the name of the target, weight or fold column."""
+        """Return the name of the target, weight or fold column, or None if there is no such column."""
         return next((column.name for column in self.columns if column.kind == kind), None)
 
     def to_json(self) -> dict[str, Any]:
@@ -255,12 +282,9 @@ class Schema:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Schema":
-        def column(own: dict[str, Any]) -> Column:
-            words = own["words"] and Words(**own["words"])
-            return replace(Column(**own), words=words, offsets=tuple(own.get("offsets", ())))
-
+        """Read a stored schema. A field that older formats lack gets the value that matches how they read cells."""
         return cls(
-            columns=tuple(map(column, fields["columns"])),
+            columns=tuple(map(_column_from_json, fields["columns"])),
             dialect=Dialect(**fields["dialect"]),
             case=fields["case"],
             relabel=tuple((old, new) for old, new in fields["relabel"]),
@@ -278,3 +302,8 @@ class Schema:
             group=fields.get("group", ""),
             empty_lists=fields.get("empty_lists", False),
         )
+
+
+def _column_from_json(fields: dict[str, Any]) -> Column:
+    words = fields["words"] and Words(**fields["words"])
+    return replace(Column(**fields), words=words, offsets=tuple(fields.get("offsets", ())))

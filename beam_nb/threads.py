@@ -1,11 +1,12 @@
-"""Shares independent pieces of work among the cores. Results never depend on how many there are."""
+"""Runs independent pieces of work on threads. Results never depend on the number of threads."""
 
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-_LEAST_WORK = 1_000_000  # values; with fewer, starting threads costs more than it saves
+_MIN_PARALLEL_WORK = 1_000_000  # in array elements; with fewer, starting threads costs more than it saves
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -16,8 +17,13 @@ def cores() -> int:
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
-    """Map a function that spends its time in kernels or NumPy. `work` is about how many values it handles in all."""
-    if work < _LEAST_WORK or (n_threads := cores()) < 2:
+    """Return the function's result for each item, in order, using all cores if there is enough work.
+
+    Only a function that releases the GIL, in kernels or NumPy, gains from this. `work` is about how many array
+    elements all the calls handle together.
+    """
+    n_threads = cores() if work >= _MIN_PARALLEL_WORK else 1
+    if n_threads < 2:
         return list(map(function, items))
     with ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, items))

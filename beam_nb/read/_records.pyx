@@ -1,4 +1,7 @@
-"""Reads the values of Python rows. They are kept in one list, row after row, `width` to a row."""
+"""Kernels that read Python rows: they gather the values of a schema's columns, and convert them to numbers or text.
+
+The gathered values are one flat list in row-major order, so a cell is `values[row * n_columns + column]`.
+"""
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from libc.math cimport NAN, isinf
@@ -13,13 +16,14 @@ from beam_nb.read.frames._cells import PADDING, Cells
 
 
 cdef extern from "Python.h":
-    # Cython 3.0 declares this without its error, so a lone surrogate would crash the process.
+    # Cython 3.0 declares this without its error value, so a lone surrogate would crash the process.
     const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
 
 
-DEPTH = 64  # fields nested deeper than this are not read, so a row that holds itself does no harm
-cdef object EXACT = 2**53  # a double holds every integer below this
-cdef object LOWEST_EXACT = -EXACT
+MAX_FIELD_DEPTH = 64  # fields nested deeper than this are not read, so a row that contains itself does no harm
+# A double holds every integer between these two exactly.
+cdef object MAX_EXACT_INTEGER = 2**53
+cdef object MIN_EXACT_INTEGER = -MAX_EXACT_INTEGER
 
 
 cpdef dict fields_of(row):
@@ -34,78 +38,98 @@ cpdef dict fields_of(row):
 
 
 cdef class Gatherer:
-    """Finds columns among the fields of rows, nested ones included.
+    """Gathers the values of a schema's columns from the fields of rows, nested ones included.
 
-    `places` maps the `key_of` a column's name to its place below `width`, or to -1 if it is not to be read.
-    `features` are the keys of the columns that are features, and `names` maps each key to its column's exact name.
+    A field matches a column if `key_of` gives their names the same key. `position_by_key` has each column's position
+    below `n_columns`, or -1 if the column is not to be read. `name_by_key` has each column's exact name.
     """
 
-    cdef dict places, names, known
-    cdef object features, key_of
+    cdef dict position_by_key, name_by_key
+    cdef object feature_keys, key_of
+    cdef Py_ssize_t n_columns
+    cdef dict lookup_cache  # by field name, the result of `look_up`
     cdef list values
-    cdef Py_ssize_t width, matched
+    # These two describe the current row.
+    cdef Py_ssize_t n_matched_fields
     cdef bint has_feature
 
-    def __init__(self, dict places, features, dict names, Py_ssize_t width, key_of):
-        self.places = places
-        self.features = features
-        self.names = names
-        self.width = width
+    def __init__(self, dict position_by_key, feature_keys, dict name_by_key, Py_ssize_t n_columns, key_of):
+        self.position_by_key = position_by_key
+        self.feature_keys = feature_keys
+        self.name_by_key = name_by_key
+        self.n_columns = n_columns
         self.key_of = key_of
-        self.known = {}
+        self.lookup_cache = {}
 
-    cdef int add(self, dict fields, str prefix, Py_ssize_t start, int depth) except -1:
-        cdef Py_ssize_t place
+    def gather(self, rows):
+        """Return the values, with None for absent ones, and the indexes of the unreadable rows.
+
+        A row is unreadable if it is not a row at all, or if it has unknown fields and no feature.
+        """
+        cdef list unreadable = []
+        cdef Py_ssize_t row_index = 0
+        rows = list(rows)
+        self.values = [None] * (len(rows) * self.n_columns)
+        for row in rows:
+            fields = fields_of(row)
+            self.n_matched_fields = 0
+            self.has_feature = False
+            if fields is not None:
+                self.add_fields(fields, "", row_index * self.n_columns, 0)
+            if fields is None or (len(fields) > self.n_matched_fields and not self.has_feature):
+                unreadable.append(row_index)
+            row_index += 1
+        return self.values, unreadable
+
+    cdef tuple look_up(self, name):
+        """Look a field's name up among the columns.
+
+        Return the column's position or None, whether it is a feature, the prefix for the names of nested fields, and
+        the column's exact name if the field's name is only an alias of it.
+        """
+        key = self.key_of(name)
+        exact_name = self.name_by_key.get(key, name)
+        alias_of = None if exact_name == name else exact_name
+        return self.position_by_key.get(key), key in self.feature_keys, f"{name}.", alias_of
+
+    cdef int add_fields(self, dict fields, str prefix, Py_ssize_t row_start, int depth) except -1:
+        """Store the fields of one row, or of a mapping nested in it, whose values start at `row_start`."""
+        cdef Py_ssize_t position
         cdef tuple entry
         for name, value in fields.items():
             if depth or type(name) is not str:
                 name = f"{prefix}{name}"
-            entry = self.known.get(name)
+            entry = self.lookup_cache.get(name)
             if entry is None:
-                key = self.key_of(name)
-                exact = self.names.get(key, name)
-                entry = (self.places.get(key), key in self.features, f"{name}.", None if exact == name else exact)
-                self.known[name] = entry
-            if entry[3] is not None and entry[3] in fields:
-                continue  # the row has both t and T, and the other is the column
-            if entry[0] is not None:
-                place = entry[0]
-                if place >= 0:
-                    self.values[start + place] = value
-                self.matched += 1
-                self.has_feature |= entry[1] is True
-            elif depth < DEPTH:
+                entry = self.look_up(name)
+                self.lookup_cache[name] = entry
+            column_position, is_feature, nested_prefix, alias_of = entry
+            if alias_of is not None and alias_of in fields:
+                continue  # the row has both t and T, and the other one is the column
+            if column_position is not None:
+                position = column_position
+                if position >= 0:
+                    self.values[row_start + position] = value
+                self.n_matched_fields += 1
+                self.has_feature |= is_feature is True
+            elif depth < MAX_FIELD_DEPTH:
                 nested = fields_of(value)
                 if nested:
-                    self.add(nested, entry[2], start, depth + 1)
+                    self.add_fields(nested, nested_prefix, row_start, depth + 1)
         return 0
 
-    def gather(self, rows):
-        """Return the values, with None for absent ones, and the rows that are none or have only unknown fields."""
-        cdef list strangers = []
-        cdef Py_ssize_t number = 0
-        rows = list(rows)
-        self.values = [None] * (len(rows) * self.width)
-        for row in rows:
-            fields = fields_of(row)
-            self.matched = 0
-            self.has_feature = False
-            if fields is not None:
-                self.add(fields, "", number * self.width, 0)
-            if fields is None or (len(fields) > self.matched and not self.has_feature):
-                strangers.append(number)
-            number += 1
-        return self.values, strangers
 
+def copy_numbers(list values, Py_ssize_t n_columns, Py_ssize_t column, double[:] out):
+    """Copy a column into `out`, of shape (n_rows,), with NaN for None.
 
-def copy_numbers(list values, Py_ssize_t width, Py_ssize_t index, double[:] out):
-    """Copy a column into `out`, which has a place for each row. Return False if it needs parsing instead."""
+    Return False, with `out` partly filled, if a value is not a finite float or an exact integer and so needs parsing.
+    """
     cdef Py_ssize_t row
     for row in range(out.shape[0]):
-        value = values[row * width + index]
+        value = values[row * n_columns + column]
         if value is None:
             out[row] = NAN
-        elif isinstance(value, float) or (type(value) is int and LOWEST_EXACT < value < EXACT):
+        elif isinstance(value, float) or (type(value) is int and MIN_EXACT_INTEGER < value < MAX_EXACT_INTEGER):
             out[row] = value
             if isinf(out[row]):
                 return False
@@ -114,33 +138,36 @@ def copy_numbers(list values, Py_ssize_t width, Py_ssize_t index, double[:] out)
     return True
 
 
-def grid_of(list values, Py_ssize_t width, Py_ssize_t rows, const int32_t[:] indexes, text_of):
-    """Return some columns as a grid of text. `text_of(value, index)` writes whatever is not a string."""
-    cdef Py_ssize_t count = indexes.shape[0], row, i, size, used = 0, room = 8 * rows * count
+def write_text_grid(list values, Py_ssize_t n_columns, Py_ssize_t n_rows, const int32_t[:] columns, text_of):
+    """Write the selected columns as `Cells` of UTF-8 text. `text_of(value, column)` writes what is not a string."""
+    cdef Py_ssize_t n_selected = columns.shape[0]
+    cdef Py_ssize_t capacity = 8 * n_rows * n_selected
+    cdef Py_ssize_t n_bytes = 0
+    cdef Py_ssize_t row, i, size
     cdef const char* data
-    cdef bytes replaced
-    buffer = bytearray(room)
-    offsets = np.zeros(rows * count + 1, np.uint32)
-    cdef uint32_t[::1] ends = offsets
-    for row in range(rows):
-        for i in range(count):
-            value = values[row * width + indexes[i]]
+    cdef bytes repaired  # keeps alive the bytes that `data` points to
+    buffer = bytearray(capacity)
+    offsets = np.zeros(n_rows * n_selected + 1, np.uint32)
+    cdef uint32_t[::1] offsets_view = offsets
+    for row in range(n_rows):
+        for i in range(n_selected):
+            value = values[row * n_columns + columns[i]]
             if value is not None:
                 if not isinstance(value, str):
-                    value = str(value) if type(value) is int else text_of(value, indexes[i])
+                    value = str(value) if type(value) is int else text_of(value, columns[i])
                 try:
                     data = PyUnicode_AsUTF8AndSize(value, &size)
-                except UnicodeEncodeError:
-                    replaced = value.encode(errors="replace")
-                    data = replaced
-                    size = len(replaced)
-                if used + size > room:
-                    room = 2 * (used + size)
-                    PyByteArray_Resize(buffer, room)
-                memcpy(PyByteArray_AS_STRING(buffer) + used, data, size)
-                used += size
-            ends[row * count + i + 1] = used
-    if used >> 31:
+                except UnicodeEncodeError:  # a lone surrogate
+                    repaired = value.encode(errors="replace")
+                    data = repaired
+                    size = len(repaired)
+                if n_bytes + size > capacity:
+                    capacity = 2 * (n_bytes + size)
+                    PyByteArray_Resize(buffer, capacity)
+                memcpy(PyByteArray_AS_STRING(buffer) + n_bytes, data, size)
+                n_bytes += size
+            offsets_view[row * n_selected + i + 1] = n_bytes
+    if n_bytes >> 31:
         raise OverflowError("a batch of rows holds more than 2 GB of text.")
-    buffer[used:] = bytes(PADDING)
-    return Cells(buffer, offsets, rows, count, count, 0)
+    buffer[n_bytes:] = bytes(PADDING)
+    return Cells(buffer, offsets, n_rows, n_selected, n_selected, 0)

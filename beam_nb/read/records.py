@@ -1,23 +1,33 @@
-"""Rows that a program holds, as frames: dicts, Beam rows, Arrow tables, DataFrames, arrays and sparse matrices."""
+"""Makes frames of the rows that a program holds: dicts, Beam rows, Arrow tables, DataFrames and matrices."""
 
 import datetime
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_nb.errors import InputError, quoted_list
-from beam_nb.read._records import Gatherer, copy_numbers, fields_of, grid_of
+from beam_nb.read._records import Gatherer, copy_numbers, fields_of, write_text_grid
 from beam_nb.read.frames._cells import Cells
 from beam_nb.read.frames.frame import ITEM, Frame, NumberStyle, Source, rows_by_column, rows_for
 from beam_nb.schema import Column, Schema
 
-_MOST_SCHEMAS = 64
-_gathering: dict[int, tuple[Schema, list[Column], Callable[[], Gatherer]]] = {}  # by id, since hashing a schema is slow
+
+class _GatherPlan(NamedTuple):
+    """How records are read for one schema."""
+
+    schema: Schema  # held so that its id, which is the key in the cache, cannot be reused
+    columns: list[Column]  # those that are read
+    make_gatherer: Callable[[], Gatherer]
+
+
+_MAX_CACHED_PLANS = 64
+_plan_cache: dict[int, _GatherPlan] = {}  # by the schema's id, since hashing a schema is slow
 
 
 def is_arrow(rows: Any) -> bool:
+    """Tell whether this is an Arrow table or record batch, without importing pyarrow."""
     return type(rows).__module__.startswith("pyarrow") and hasattr(rows, "num_rows")
 
 
@@ -30,14 +40,22 @@ def is_beam_timestamp(value: Any) -> bool:
     return hasattr(value, "to_rfc3339")
 
 
+def _is_sparse_matrix(rows: Any) -> bool:
+    return hasattr(rows, "tocsr")
+
+
+# Part of the model format: changing this would change the scores of stored models.
 def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".") -> str:
-    """Write a value as a file would hold it."""
+    """Write a Python value as a file would hold it in this column. A missing value is "".
+
+    In a column of LIBSVM pairs, the items of a list get the ids from `first_id` up.
+    """
     if isinstance(value, str):
         return value
     if isinstance(value, np.ndarray) and not value.ndim:
         return "" if np.ma.is_masked(value) else cell_text(value[()], column, first_id, decimal)
     if isinstance(value, np.datetime64) and np.datetime_data(value.dtype)[0] == "h":
-        value = value.astype("M8[m]")
+        value = value.astype("M8[m]")  # so that the hour is written with its minutes
     if hasattr(value, "to_list") and not column.pairs:  # a Series
         value = value.to_list()
     if isinstance(value, bool | np.bool_):
@@ -48,49 +66,96 @@ def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".")
         return value.to_rfc3339()
     if column.pairs and hasattr(value, "__iter__"):
         pairs = value.items() if isinstance(value, Mapping) else enumerate(value, first_id)
-        return " ".join(f"{number}:{cell_text(item, column)}" for number, item in pairs)
+        return " ".join(f"{token_id}:{cell_text(item, column)}" for token_id, item in pairs)
     if isinstance(value, list | tuple | np.ndarray):
         return "".join(ITEM + (cell_text(item, column) or "?") for item in value)
     text = "" if value is None else str(value)
-    if decimal != "." and column.kind in ("number", "weight"):  # strings are taken to be written as in training
+    if decimal != "." and column.kind in ("number", "weight"):
+        # Strings are read with the decimal mark of the training files, so numbers must be written with it too.
         text = text.replace(".", decimal)
     return "" if text in ("nan", "<NA>", "NaT") else text
 
 
-class _RecordColumns(Source):
-    """Holds the Python values of some rows. Numbers are copied as they are, and the rest is written as text."""
+def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Iterator[Frame]:
+    """Yield the frames of any rows in memory. For a LIBSVM model, a matrix's columns are the ids in `id_range`."""
+    is_dataframe = hasattr(rows, "columns") and not is_arrow(rows)
+    if is_dataframe:
+        has_names = any(isinstance(name, str) for name in rows.columns)
+        rows = arrow_table(rows, schema) if has_names else rows.to_numpy()
+    if is_arrow(rows):
+        yield from _arrow_frames(rows, schema, id_range.start)
+        return
+    if isinstance(rows, Mapping | str):
+        raise InputError("Pass a list of rows, even of one.")
+    if _is_sparse_matrix(rows):
+        rows = rows.tocsr()
+    elif not isinstance(rows, np.ndarray):
+        rows = list(rows)
 
-    def __init__(self, values: list[Any], rows: int, columns: Sequence[Column], first_id: int, decimal: str) -> None:
-        self.rows = rows
-        self._values = values
-        self._width = len(columns)
-        self._text_of = lambda value, index: cell_text(value, columns[index], first_id, decimal)
-        self._single_grids: dict[int, Cells] = {}
+    columns = schema.feature_inputs
+    example = _example_row(rows)
+    if fields_of(example) is not None:
+        yield from _record_frames(rows, schema, id_range.start)
+    elif len(columns) == 1 and isinstance(example, str | datetime.date | datetime.time | np.datetime64):
+        records = [{columns[0].name: value} for value in rows]  # bare values of the model's only column
+        yield from _record_frames(records, schema, id_range.start)
+    elif len(columns) > 1 or not columns[0].pairs:
+        yield from _positional_frames(rows, schema)
+    else:
+        yield from _vector_frames(rows, schema, id_range)
 
-    def _grid(self, indexes: np.ndarray) -> Cells:
-        return grid_of(self._values, self._width, self.rows, indexes, self._text_of)
 
-    def cells(self, index: int) -> tuple[Cells, int]:
-        if index not in self._single_grids:
-            self._single_grids[index] = self._grid(np.array([index], np.int32))
-        return self._single_grids[index], 0
+def _example_row(rows: Any) -> Any:
+    """Return the row that shows what sort of rows these are: a list's first record, or else the first row, if any."""
+    if _is_sparse_matrix(rows) or not len(rows):
+        return None
+    if isinstance(rows, list):
+        return next((row for row in rows if fields_of(row) is not None), rows[0])
+    return rows[0]
 
-    def grid_of(self, indexes: np.ndarray) -> tuple[Cells, np.ndarray]:
-        return self._grid(indexes), np.arange(len(indexes), dtype=np.int32)
 
-    def empty_lists(self, index: int) -> np.ndarray:
-        values = self._values[index :: self._width]
-        return np.array([isinstance(value, list | tuple | np.ndarray) and not len(value) for value in values], bool)
+# Records: dicts, Beam rows and named tuples
 
-    def numbers(
-        self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
-    ) -> Iterator[tuple[int, int]]:
-        unparsed = [
-            not copy_numbers(self._values, self._width, index, out[: self.rows, slot])
-            for index, slot in zip(indexes.tolist(), slots.tolist(), strict=True)
-        ]
-        if any(unparsed):
-            yield from super().numbers(indexes[unparsed], slots[unparsed], out, style)
+
+def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1) -> Frame:
+    """Make one frame of records, whose lines are numbered from `first`. `first_id` is as for `cell_text`.
+
+    A key that a row lacks is a missing cell. An element that is not a row of this schema gets a fault.
+    """
+    plan = _gather_plan(schema)
+    values, unreadable = plan.make_gatherer().gather(rows)
+    faults = {index: _why_unreadable(rows[index], schema) for index in unreadable}
+    decimal = schema.dialect.decimal or "."
+    source = _RecordColumns(values, len(rows), plan.columns, first_id, decimal)
+    names = tuple(column.name for column in plan.columns)
+    return Frame((names,), [source], np.arange(first, first + len(rows)), faults, decimal, thousands=True)
+
+
+def _record_frames(rows: Sequence[Any], schema: Schema, first_id: int) -> Iterator[Frame]:
+    rows_per_frame = rows_for(len(schema.features))
+    for first in range(0, len(rows), rows_per_frame):
+        yield frame_of_records(rows[first : first + rows_per_frame], schema, first, first_id)
+
+
+def _gather_plan(schema: Schema) -> _GatherPlan:
+    if plan := _plan_cache.get(id(schema)):
+        return plan
+    key_of = lru_cache(maxsize=1 << 16)(schema.key)
+    column_by_key = {key_of(column.name): column for column in schema.inputs}
+    keys_to_read = [
+        key
+        for key, column in column_by_key.items()
+        if column.kind not in ("ignored", "id") or column.name == schema.group
+    ]
+    position_by_key = dict.fromkeys(column_by_key, -1) | {key: position for position, key in enumerate(keys_to_read)}
+    feature_keys = {key_of(column.name) for column in schema.feature_inputs}
+    name_by_key = {key: column.name for key, column in column_by_key.items()}
+    make_gatherer = partial(Gatherer, position_by_key, feature_keys, name_by_key, len(keys_to_read), key_of)
+    plan = _GatherPlan(schema, [column_by_key[key] for key in keys_to_read], make_gatherer)
+    if len(_plan_cache) >= _MAX_CACHED_PLANS:
+        _plan_cache.clear()
+    _plan_cache[id(schema)] = plan
+    return plan
 
 
 def _why_unreadable(row: Any, schema: Schema) -> str:
@@ -101,133 +166,147 @@ def _why_unreadable(row: Any, schema: Schema) -> str:
     return f"the row has {quoted_list(map(str, fields))}, and none of the model's columns: {names}."
 
 
-def _columns_to_gather(schema: Schema) -> tuple[list[Column], Callable[[], Gatherer]]:
-    """Return the columns that are read, and what makes a gatherer of them. Both are kept with the schema."""
-    if (cached := _gathering.get(id(schema))) and cached[0] is schema:
-        return cached[1:]
-    key = lru_cache(maxsize=1 << 16)(schema.key)
-    by_key = {key(column.name): column for column in schema.inputs}
-    read = {
-        name: column
-        for name, column in by_key.items()
-        if column.kind not in ("ignored", "id") or column.name == schema.group
-    }
-    places = dict.fromkeys(by_key, -1) | {name: place for place, name in enumerate(read)}
-    features = {key(column.name) for column in schema.feature_inputs}
-    names = {name: column.name for name, column in by_key.items()}
-    if len(_gathering) >= _MOST_SCHEMAS:
-        _gathering.clear()
-    cached = schema, list(read.values()), partial(Gatherer, places, features, names, len(read), key)
-    _gathering[id(schema)] = cached
-    return cached[1:]
+class _RecordColumns(Source):
+    """The gathered Python values of some rows. Numbers are copied as they are, and the rest is written as text."""
+
+    def __init__(self, values: list[Any], n_rows: int, columns: Sequence[Column], first_id: int, decimal: str) -> None:
+        self.rows = n_rows
+        self._values = values  # in row-major order
+        self._n_columns = len(columns)
+        self._text_of = lambda value, index: cell_text(value, columns[index], first_id, decimal)
+        self._cells_by_column: dict[int, Cells] = {}  # a cache
+
+    def _write_grid(self, indexes: np.ndarray) -> Cells:
+        return write_text_grid(self._values, self._n_columns, self.rows, indexes, self._text_of)
+
+    def cells(self, index: int) -> tuple[Cells, int]:
+        if index not in self._cells_by_column:
+            self._cells_by_column[index] = self._write_grid(np.array([index], np.int32))
+        return self._cells_by_column[index], 0
+
+    def grid_of(self, indexes: np.ndarray) -> tuple[Cells, np.ndarray]:
+        return self._write_grid(indexes), np.arange(len(indexes), dtype=np.int32)
+
+    def empty_lists(self, index: int) -> np.ndarray:
+        values = self._values[index :: self._n_columns]
+        return np.array([isinstance(value, list | tuple | np.ndarray) and not len(value) for value in values], bool)
+
+    def numbers(
+        self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
+    ) -> Iterator[tuple[int, int]]:
+        needs_parsing = []
+        for index, slot in zip(indexes.tolist(), slots.tolist(), strict=True):
+            was_copied = copy_numbers(self._values, self._n_columns, index, out[: self.rows, slot])
+            needs_parsing.append(not was_copied)
+        if any(needs_parsing):
+            yield from super().numbers(indexes[needs_parsing], slots[needs_parsing], out, style)
 
 
-def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1) -> Frame:
-    """Make a frame of dicts and Beam rows. A key that a row lacks is a missing cell; what is no row has a fault."""
-    read, gatherer = _columns_to_gather(schema)
-    values, unreadable = gatherer().gather(rows)
-    faults = {number: _why_unreadable(rows[number], schema) for number in unreadable}
-    decimal = schema.dialect.decimal or "."
-    source = _RecordColumns(values, len(rows), read, first_id, decimal)
-    names = tuple(column.name for column in read)
-    return Frame((names,), [source], np.arange(first, first + len(rows)), faults, decimal, thousands=True)
+# Arrow tables and DataFrames
 
 
 def arrow_table(table: Any, schema: Schema | None) -> Any:
-    """Convert a pandas or Polars DataFrame to an Arrow table."""
+    """Convert a pandas or Polars DataFrame to an Arrow table. A column that Arrow cannot convert is written as text."""
     import pyarrow as pa
 
-    if not hasattr(table, "iloc"):
+    is_pandas = hasattr(table, "iloc")
+    if not is_pandas:
         return table if is_arrow(table) else table.to_arrow()
     schema = schema or Schema(())
-    wanted = {schema.key(column.name): column for column in schema.columns}
+    column_by_key = {schema.key(column.name): column for column in schema.columns}
     arrays = []
     for name, series in table.items():
-        if getattr(series.dtype, "categories", series).dtype.name == "interval":  # Arrow would make structs of pd.cut's
+        # Arrow would turn intervals, such as those of pd.cut, into structs.
+        if getattr(series.dtype, "categories", series).dtype.name == "interval":
             series = series.astype("category").cat.rename_categories(str)
         try:
             arrays.append(pa.array(series, from_pandas=True))
         except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, or dicts of pairs
-            column = wanted.get(schema.key(str(name))) or Column(
-                "", "ignored", pairs=any(map(is_sparse_vector, series))
-            )
+            column = column_by_key.get(schema.key(str(name)))
+            if column is None:
+                column = Column("", "ignored", pairs=any(map(is_sparse_vector, series)))
             arrays.append(pa.array([cell_text(value, column) for value in series], pa.string()))
     return pa.table(arrays, list(map(str, table.columns)))
 
 
-def _sparse_frames(matrix: Any, column: Column, first_id: int, step: int) -> Iterator[Frame]:
+def _arrow_frames(table: Any, schema: Schema, first_id: int) -> Iterator[Frame]:
+    from beam_nb.read.frames.arrow_batches import frames_of_batch
+
+    rows_per_frame = rows_by_column(len(schema.features))
+    first = 0
+    for batch in table.to_batches() if hasattr(table, "to_batches") else [table]:
+        for frame in frames_of_batch(batch, rows_per_frame, first, schema.dialect.decimal or ".", first_id):
+            frame.thousands = True  # these rows had no preview, so there is no guess about separators to check
+            yield frame
+        first += batch.num_rows
+
+
+# Matrices, and other rows without names
+
+
+def _vector_frames(matrix: Any, schema: Schema, id_range: range) -> Iterator[Frame]:
+    """Yield the frames of an (n_rows, n_ids) matrix, for a model whose only column is LIBSVM pairs."""
+    name = schema.feature_inputs[0].name
+    shape = np.shape(matrix)
+    if shape[0] and shape[1:] != (len(id_range),):
+        raise InputError(
+            f"The matrix must have {len(id_range):,} columns, for the ids {id_range.start} to {id_range.stop - 1}."
+        )
+    if not _is_sparse_matrix(matrix):
+        records = [{name: {id_range[index]: row[index] for index in np.flatnonzero(row)}} for row in matrix]
+        yield from _record_frames(records, schema, id_range.start)
+        return
+
     from beam_nb.read.frames.arrow import SparseColumn
 
-    for first in range(0, matrix.shape[0], step):
-        piece = matrix[first : first + step]
-        piece.sum_duplicates()
-        yield Frame(((column.name,),), [SparseColumn(piece, first_id)], np.arange(first, first + piece.shape[0]))
+    rows_per_frame = rows_for(len(schema.features))
+    for first in range(0, shape[0], rows_per_frame):
+        chunk = matrix[first : first + rows_per_frame]
+        chunk.sum_duplicates()
+        yield Frame(((name,),), [SparseColumn(chunk, id_range.start)], np.arange(first, first + chunk.shape[0]))
 
 
-def _positional_frames(rows: Any, schema: Schema, step: int) -> Iterator[Frame]:
-    """Yield frames of rows that are bare values: one for each feature, in the model's order."""
+def _positional_frames(rows: Any, schema: Schema) -> Iterator[Frame]:
+    """Yield the frames of rows that are bare values: one for each feature, in the model's order."""
+    columns = schema.feature_inputs
+    n_values = sum(column.width or 1 for column in columns)
+    is_sparse = _is_sparse_matrix(rows)
+    n_rows = rows.shape[0] if is_sparse else len(rows)
+    rows_per_frame = rows_for(len(schema.features))
+    for first in range(0, n_rows, rows_per_frame):
+        chunk = rows[first : first + rows_per_frame]
+        if is_sparse:
+            chunk = chunk.toarray()
+        is_array = isinstance(chunk, np.ndarray)
+        rows_to_check = chunk[:1] if is_array else chunk
+        if not all(hasattr(row, "__len__") and len(row) == n_values for row in rows_to_check):
+            raise InputError(f"Each row must hold {n_values:,} values, one for each feature of the model.")
+        if is_array and chunk.dtype.kind in "biuf":  # booleans, integers or floats
+            yield _frame_of_numbers(chunk, columns, first)
+        else:
+            yield frame_of_records([_name_values(row, columns) for row in chunk], schema, first)
+
+
+def _frame_of_numbers(matrix: np.ndarray, columns: Sequence[Column], first: int) -> Frame:
+    """Make a frame of an (n_rows, n_values) numeric matrix. Masked values are missing."""
     from beam_nb.read.frames.arrow import Matrix, MatrixAsList
 
-    columns = schema.feature_inputs
-    count = sum(column.width or 1 for column in columns)
-    sparse = hasattr(rows, "tocsr")
-    for first in range(0, rows.shape[0] if sparse else len(rows), step):
-        piece = rows[first : first + step].toarray() if sparse else rows[first : first + step]
-        for row in piece[:1] if isinstance(piece, np.ndarray) else piece:
-            if not hasattr(row, "__len__") or len(row) != count:
-                raise InputError(f"Each row must hold {count:,} values, one for each feature of the model.")
-        if isinstance(piece, np.ndarray) and piece.dtype.kind in "biuf":
-            values, lines = np.ma.filled(piece.astype(np.float64), np.nan), np.arange(first, first + len(piece))
-            ends = np.cumsum([column.width or 1 for column in columns])
-            if not any(column.width for column in columns):
-                yield Frame((tuple(column.name for column in columns),), [Matrix(values)], lines)
-                continue
-            parts = zip(columns, np.split(values, ends[:-1], axis=1), strict=True)
-            sources: list[Source] = [MatrixAsList(part) if column.width else Matrix(part) for column, part in parts]
-            yield Frame(tuple((column.name,) for column in columns), sources, lines)
-            continue
-        records = []
-        for row in piece:
-            cells = iter(row)
-            records.append({c.name: [next(cells) for _ in range(c.width)] if c.width else next(cells) for c in columns})
-        yield frame_of_records(records, schema, first)
+    values = np.ma.filled(matrix.astype(np.float64), np.nan)
+    lines = np.arange(first, first + len(matrix))
+    if not any(column.width for column in columns):
+        return Frame((tuple(column.name for column in columns),), [Matrix(values)], lines)
+    ends = np.cumsum([column.width or 1 for column in columns])
+    blocks = np.split(values, ends[:-1], axis=1)
+    sources: list[Source] = [
+        MatrixAsList(block) if column.width else Matrix(block) for column, block in zip(columns, blocks, strict=True)
+    ]
+    return Frame(tuple((column.name,) for column in columns), sources, lines)
 
 
-def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Iterator[Frame]:
-    """Yield the frames of any rows in memory. A matrix's columns stand for the `id_range` of a LIBSVM model."""
-    step = rows_for(len(schema.features))
-    columns = schema.feature_inputs
-    if hasattr(rows, "columns") and not is_arrow(rows):
-        rows = arrow_table(rows, schema) if any(isinstance(name, str) for name in rows.columns) else rows.to_numpy()
-    if is_arrow(rows):
-        from beam_nb.read.frames.arrow_batches import frames_of_batch
-
-        first, step = 0, rows_by_column(len(schema.features))
-        for batch in rows.to_batches() if hasattr(rows, "to_batches") else [rows]:
-            for frame in frames_of_batch(batch, step, first, schema.dialect.decimal or ".", id_range.start):
-                frame.thousands = True  # no sample was taken, so there is no guess to check
-                yield frame
-            first += batch.num_rows
-        return
-    if isinstance(rows, Mapping | str):
-        raise InputError("Pass a list of rows, even of one.")
-    rows = rows.tocsr() if hasattr(rows, "tocsr") else rows if isinstance(rows, np.ndarray) else list(rows)
-    head = None if hasattr(rows, "tocsr") or not len(rows) else rows[0]
-    if isinstance(rows, list):
-        head = next((row for row in rows if fields_of(row) is not None), head)
-    if isinstance(head, str | datetime.date | datetime.time | np.datetime64) and len(columns) == 1:
-        rows = [{columns[0].name: text} for text in rows]
-    elif fields_of(head) is None:
-        if len(columns) > 1 or not columns[0].pairs:
-            yield from _positional_frames(rows, schema, step)
-            return
-        if np.shape(rows)[1:] != (len(id_range),) and np.shape(rows)[0]:
-            raise InputError(
-                f"The matrix must have {len(id_range):,} columns, for the ids {id_range.start} to {id_range.stop - 1}."
-            )
-        if hasattr(rows, "tocsr"):
-            yield from _sparse_frames(rows, columns[0], id_range.start, step)
-            return
-        rows = [{columns[0].name: {id_range[i]: row[i] for i in np.flatnonzero(row)}} for row in rows]
-    for first in range(0, len(rows), step):
-        yield frame_of_records(rows[first : first + step], schema, first, id_range.start)
+def _name_values(row: Any, columns: Sequence[Column]) -> dict[str, Any]:
+    """Make a record of a row of bare values. A column with a width takes that many of them."""
+    values = iter(row)
+    record = {}
+    for column in columns:
+        record[column.name] = [next(values) for _ in range(column.width)] if column.width else next(values)
+    return record

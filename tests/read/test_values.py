@@ -138,7 +138,7 @@ def test_a_thousands_separator_that_the_model_never_met_is_a_warning(write):
 
 
 @pytest.mark.parametrize(("usual", "late", "mark"), [("45", "4,512", "."), ("4,5", "4.512", ",")])
-def test_a_thousands_separator_after_the_sample_is_a_bad_row(write, monkeypatch, usual, late, mark):
+def test_a_thousands_separator_after_the_preview_is_a_bad_row(write, monkeypatch, usual, late, mark):
     monkeypatch.setattr("beam_nb.read.files.preview.lines._UNPACKED", 1)
     row = f"{usual};{'p' * 1000};a\n"
     rows = SAMPLE_BYTES // len(row) + 100

@@ -1,140 +1,137 @@
-"""Recognises columns that identify rows or people, which a model would only memorise."""
+"""Tests for columns that identify rows or entities, and the choice of the id whose rows form groups."""
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterable
-from itertools import groupby, pairwise
 
 import numpy as np
 
 from beam_nb.errors import printable, quoted, warn
-from beam_nb.read.detect.profile import Profile
+from beam_nb.read.detect.profile import UNSPACED_SCRIPT, Profile
 from beam_nb.schema import words_of_name
 
-UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # scripts that are written without spaces
 _ROW_NUMBER_NAME = re.compile(r"index|row|rowid|#|no\.?", re.IGNORECASE)
-_INDEX_NAME = re.compile(r"unnamed: 0(\.\d+)*", re.IGNORECASE)
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_PANDAS_INDEX_NAME = re.compile(r"unnamed: 0(\.\d+)*", re.IGNORECASE)
+_EMAIL_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_ID_WORDS = ("id", "uuid", "guid")
 _CODE_WORDS = ("code", "cd", "id", "zip", "zipcode", "postcode", "postal", "plz", "sku", "mcc", "naics", "icd")
-_RETURNING = {"account", "client", "customer", "employee", "member", "patient", "subscriber", "user"}
-_RETURNING_NAME = re.compile(rf"({'|'.join(sorted(_RETURNING))})[ _.-]?(number|no|nr|key)?", re.IGNORECASE)
-_FEW_ROWS_A_VALUE, _MANY_ROWS_A_VALUE = 30, 200
-_FEW_ROWS = 20  # below this, values that all differ are no sign of an id
-_MANY_VALUES = 100
-_REPEATED = 1.2  # rows for each value
+# Entities that are likely to come again in later rows.
+_ENTITY_WORDS = {"account", "client", "customer", "employee", "member", "patient", "subscriber", "user"}
+_ENTITY_NAME = re.compile(rf"({'|'.join(sorted(_ENTITY_WORDS))})[ _.-]?(number|no|nr|key)?", re.IGNORECASE)
+
+MIN_ROWS_TO_JUDGE = 20  # with fewer rows, values that all differ are no sign of an id
+MIN_ROWS_TO_LEARN_FROM = 200  # for each value; from here on an id is used as a category
+_MAX_ROWS_OF_A_CLEAR_ID = 30  # for each value; between this and the limit above, an id is left out with a warning
+_MIN_ROWS_OF_A_GROUP = 1.2  # for each value, on average; from here on an id's rows are taken as groups
+_HIGH_CARDINALITY = 100  # this many distinct values are "many" in a table of any size
 
 
-def _has_id_word(name: str) -> bool:
+def has_id_word(name: str) -> bool:
     """Tell whether a name is like order_id, account_number or customer."""
-    return not words_of_name(name).isdisjoint(("id", "uuid", "guid")) or bool(_RETURNING_NAME.fullmatch(name))
+    return not words_of_name(name).isdisjoint(_ID_WORDS) or bool(_ENTITY_NAME.fullmatch(name))
 
 
 def has_code_name(name: str) -> bool:
+    """Tell whether a name is like area_code, zip or sku."""
     return not words_of_name(name).isdisjoint(_CODE_WORDS)
 
 
-def is_mail_address(text: str) -> bool:
-    return bool(_EMAIL.fullmatch(text))
+def _has_row_number_name(profile: Profile) -> bool:
+    name = profile.name
+    return bool(profile.is_unnamed or _ROW_NUMBER_NAME.fullmatch(name) or _PANDAS_INDEX_NAME.match(name))
 
 
 def has_id_name(profile: Profile) -> bool:
-    name = profile.name
-    return bool(profile.unnamed or _has_id_word(name) or _ROW_NUMBER_NAME.fullmatch(name) or _INDEX_NAME.match(name))
+    """Tell whether a column is named like an id or a row number, or has no name."""
+    return has_id_word(profile.name) or _has_row_number_name(profile)
 
 
-def _are_tokens(profile: Profile) -> bool:
-    phrases = sum(" " in word or bool(UNSPACED.search(word)) for word in profile.words)
-    return 20 * phrases <= len(profile.words)
+def is_named_as_dataframe_index(profile: Profile) -> bool:
+    """Tell whether a column is the first and has no name, or has the name that pandas gives to such a column."""
+    is_unnamed_first = profile.is_unnamed and profile.name.rstrip("_") == "c1"
+    return is_unnamed_first or bool(_PANDAS_INDEX_NAME.fullmatch(profile.name))
 
 
-def _has_many_values(profile: Profile) -> bool:
-    """Tell whether there are too many values, for the rows, to be groups such as a chain's stores."""
-    return profile.distinct >= min(_MANY_VALUES, max(_FEW_ROWS, profile.filled / 10))
+def is_email_address(text: str) -> bool:
+    return bool(_EMAIL_ADDRESS.fullmatch(text))
 
 
-def _are_running(profile: Profile) -> bool:
-    """Tell whether whole numbers count the rows, or count groups of rows as in 1, 1, 2, 2, 3."""
-    count = len(profile.numbers)
-    distinct = len(profile.distinct_numbers)
-    if distinct < _FEW_ROWS or count < 0.95 * profile.rows:
+def could_be_id(profile: Profile) -> bool:
+    """Tell whether a column has what every id needs: at least two values, and no fractional numbers."""
+    return not profile.has_fractions and profile.n_filled >= 2
+
+
+def has_inexact_numbers(profile: Profile) -> bool:
+    """Tell whether a number is so large that a double cannot tell it from its neighbours."""
+    return bool(np.abs(profile.numbers).max(initial=0) >= 2**53)
+
+
+def has_no_phrases(profile: Profile) -> bool:
+    """Tell whether at most 1 in 20 of the distinct non-numeric cells may have several words."""
+    n_phrases = sum(" " in cell or bool(UNSPACED_SCRIPT.search(cell)) for cell in profile.words)
+    return 20 * n_phrases <= len(profile.words)
+
+
+def has_many_values(profile: Profile) -> bool:
+    """Tell whether the cardinality is too high, for the number of rows, for a category such as a chain's stores."""
+    return profile.n_distinct >= min(_HIGH_CARDINALITY, max(MIN_ROWS_TO_JUDGE, profile.n_filled / 10))
+
+
+def holds_running_numbers(profile: Profile) -> bool:
+    """Tell whether whole numbers count the rows, in any order, or count groups of rows as in 1, 1, 2, 2, 3."""
+    n_numbers = len(profile.numbers)
+    n_distinct = len(profile.distinct_numbers)
+    if n_distinct < MIN_ROWS_TO_JUDGE or n_numbers < 0.95 * profile.n_rows:
         return False
     steps = np.diff(profile.numbers)
-    if distinct < 0.9 * count:
-        return distinct >= max(_MANY_VALUES, count / 10) and bool(np.mean((steps == 0) | (steps == 1)) > 0.98)
-    # Measurements this many and this dense would have repeated a value many times over.
+    values_repeat = n_distinct < 0.9 * n_numbers
+    if values_repeat:
+        has_many_groups = n_distinct >= max(_HIGH_CARDINALITY, n_numbers / 10)
+        return has_many_groups and bool(np.mean((steps == 0) | (steps == 1)) > 0.98)
+    # By the birthday problem, n measurements within a span would have about n² / (2 span) repeats: here 8 or more.
     span = np.ptp(profile.numbers)
-    dense = distinct == count and (span < count or (count >= 100 and count * count >= 16 * span))
-    return bool(dense or np.mean(steps == 1) > 0.5)
+    would_have_repeated = span < n_numbers or (n_numbers >= 100 and n_numbers * n_numbers >= 16 * span)
+    is_shuffled_counter = n_distinct == n_numbers and would_have_repeated
+    return bool(is_shuffled_counter or np.mean(steps == 1) > 0.5)
 
 
-def _rows_a_value(profile: Profile) -> float:
-    """Estimate how many rows each value has in the whole input.
+def may_have_many_rows_per_value(profile: Profile) -> bool:
+    """Tell whether a column named like an id may have more rows per value than a clear id has.
 
-    A run of equal neighbours is one draw. Values that the sample missed are estimated from those that it drew once
-    and twice (Chao, 1984).
+    This uses an upper bound, which is much cheaper than the estimate `Profile.rows_per_value`.
     """
-    texts = [values.texts[place] for values in profile.values for place in values.ids.tolist()]
-    runs = [text for text, _ in groupby(texts) if text]
-    draws = Counter(Counter(runs).values())
-    distinct = draws.total()
-    rising = sum((len(first), first) < (len(second), second) for first, second in pairwise(runs))
-    if profile.share == 1 or rising > 0.9 * len(runs):  # a sorted file may show the same values in every piece
-        return profile.filled / distinct
-    unseen = draws[1] * (draws[1] - 1) / (2 * draws[2] + 2)
-    return profile.filled / profile.share / min(distinct + unseen, len(runs) / profile.share)
-
-
-def repeating_id(profiles: Iterable[Profile]) -> str:
-    """Name the id that has most rows for each value, if any repeats. The index of a DataFrame is none."""
-    rows = {
-        profile.name: _rows_a_value(profile)
-        for profile in profiles
-        if 0 < profile.distinct < profile.filled
-        and not (profile.unnamed or _INDEX_NAME.match(profile.name) or _ROW_NUMBER_NAME.fullmatch(profile.name))
-    }
-    return max((name for name in rows if rows[name] >= _REPEATED), key=rows.__getitem__, default="")
-
-
-def returning_id(profiles: Iterable[Profile]) -> str:
-    """Name an id of someone who is likely to come again in later rows, such as a customer."""
-    return next((profile.name for profile in profiles if words_of_name(profile.name) & _RETURNING), "")
-
-
-def is_common_id(profile: Profile) -> bool:
-    """Tell whether an id's values have rows enough to learn from, as a merchant's do. Warn where that is in doubt."""
-    if not _has_id_word(profile.name) or profile.filled / profile.share <= _FEW_ROWS_A_VALUE * profile.distinct:
+    if not has_id_word(profile.name) or has_inexact_numbers(profile):
         return False
-    rows = _rows_a_value(profile) if np.abs(profile.numbers).max(initial=0) < 2**53 else 1
-    if _FEW_ROWS_A_VALUE < rows < _MANY_ROWS_A_VALUE:
+    n_filled_in_input = profile.n_filled / profile.preview_share
+    return n_filled_in_input > _MAX_ROWS_OF_A_CLEAR_ID * profile.n_distinct
+
+
+def warn_if_id_may_be_useful(profile: Profile) -> None:
+    """Warn of a left-out id that has too many rows per value to be a clear id, and too few to be a clear category."""
+    if not may_have_many_rows_per_value(profile):
+        return
+    if _MAX_ROWS_OF_A_CLEAR_ID < profile.rows_per_value < MIN_ROWS_TO_LEARN_FROM:
         name = printable(shlex.quote(profile.name))
         warn(
-            f"Column {quoted(profile.name)} has about {rows:.0f} rows for each value, and is left out as an id. If "
-            f"the same values will come again, learn from it with --column {name}=categorical. If not, test on new "
-            f"ones with --group {name}.",
+            f"Column {quoted(profile.name)} has about {profile.rows_per_value:.0f} rows for each value, and is left "
+            f"out as an id. If the same values will come again, learn from it with --column {name}=categorical. "
+            f"If not, test on new ones with --group {name}.",
             profile.name,
         )
-    return rows >= _MANY_ROWS_A_VALUE
 
 
-def is_id(profile: Profile, numeric: bool, whole: bool) -> bool:
-    """Tell whether a column that is neither text nor dates is an id. `whole` is whether the sample is all the data."""
-    count = profile.filled
-    if count < 2 or not profile.whole_numbers:
-        return False
-    is_inexact = np.abs(profile.numbers).max(initial=0) >= 2**53  # such ids run together as doubles
-    if _has_id_word(profile.name) and (is_inexact or _has_many_values(profile)):
-        return True
-    if has_id_name(profile) and profile.distinct == count >= 0.95 * profile.rows and _are_tokens(profile):
-        return True
-    if numeric:
-        # The index of a DataFrame repeats after a concat or a resampling.
-        is_index = _INDEX_NAME.fullmatch(profile.name) or (profile.unnamed and profile.name.rstrip("_") == "c1")
-        counts_rows = has_id_name(profile) and profile.distinct > 2 and np.mean(np.diff(profile.numbers) == 1) > 0.5
-        return bool(is_index or counts_rows or _are_running(profile))
-    if _has_many_values(profile) and 2 * sum(map(bool, map(_EMAIL.fullmatch, profile.words))) > profile.distinct:
-        return True
-    if len(profile.numbers) > profile.words.total() and has_code_name(profile.name):
-        return False  # postcodes, of which a small table has few twice
-    # In a sample of a large file, even a category of some thousand values seldom repeats.
-    return count >= _FEW_ROWS and profile.distinct >= (0.9 if whole else 0.98) * count and _are_tokens(profile)
+def find_repeating_id(id_profiles: Iterable[Profile]) -> str:
+    """Return the name of the id with most rows per value, or "" if none repeats. Row numbers do not count."""
+    repeating = [
+        profile
+        for profile in id_profiles
+        if 0 < profile.n_distinct < profile.n_filled
+        and not _has_row_number_name(profile)
+        and profile.rows_per_value >= _MIN_ROWS_OF_A_GROUP
+    ]
+    return max(repeating, key=lambda profile: profile.rows_per_value).name if repeating else ""
+
+
+def find_entity_id(id_profiles: Iterable[Profile]) -> str:
+    """Return the name of the first id of an entity that is likely to come again, such as a customer; or else ""."""
+    return next((profile.name for profile in id_profiles if words_of_name(profile.name) & _ENTITY_WORDS), "")

@@ -1,142 +1,163 @@
-"""Tells a column of numbers from one of categories, when some of its cells are more than plain numbers."""
+"""Tells a column of numbers from one of categories, when some of its cells are not plain numbers.
+
+A "measure" is a number with a unit, a currency or a limit sign, such as `12 kg`, `R$ 10.50` or `<35`.
+"""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from beam_nb.read.detect.ids import has_code_name
 from beam_nb.read.detect.profile import Profile
 from beam_nb.read.features.spelling import narrow
 from beam_nb.schema import MISSING_NUMBERS, NA_WORDS, name_key
 
-_NOT_FINITE = re.compile(r"[-+]?(inf(inity)?|∞)", re.IGNORECASE)
+MISSING_MARKERS = {word.lower() for word in MISSING_NUMBERS}
+MAX_GAP_WORDS = 3  # more distinct words than this are the categories of a column that also has numbered ones
+MAX_GAP_WORD_LENGTH = 40  # in characters
+
 _NA_WORDS = {word.lower() for word in NA_WORDS}
-_MARKERS = {word.lower() for word in MISSING_NUMBERS}
+_INFINITY = re.compile(r"[-+]?(inf(inity)?|∞)", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
 _MEASURE = re.compile(
-    r"[<>≤≥=\s]*[-+−(]?(?P<before>[^-+−(.,\s\d][^-+−\s\d]{0,3})?(?P<gap>\s?)[-+−]?"
-    r"(?P<number>[.,]?\d([\d.,'\s]*\d)?)(?P<space>\s?)(?P<after>[^-+.,)\s\d][^)\s\d]{0,9})?\)?"
+    r"[<>≤≥=\s]*[-+−(]?"  # a limit sign, and a sign or an accountant's bracket
+    r"(?P<prefix>[^-+−(.,\s\d][^-+−\s\d]{0,3})?(?P<space_before>\s?)"
+    r"[-+−]?(?P<number>[.,]?\d([\d.,'\s]*\d)?)"
+    r"(?P<space_after>\s?)(?P<suffix>[^-+.,)\s\d][^)\s\d]{0,9})?\)?"
 )
 _CURRENCY = re.compile(
     r"USD|EUR|GBP|JPY|CNY|RMB|INR|BRL|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|MXN|ZAR|KRW|SGD|HKD|AED|IDR"
     r"|(Rs|Rp|RM|[Kk]r|Fr|zł|Kč|Ft|руб|S/)\.?|円|元"
 )
-_LONGER_CODE = re.compile(r"\d{5,}[- ]\d+")  # such as a ZIP+4 code
-_ODD_SHARE = 0.05
-_MANY_VALUES = 10
-_MOST_GAP_WORDS = 3  # more than these are the categories of a column that also has numbered ones
+_EXTENDED_CODE = re.compile(r"\d{5,}[- ]\d+")  # such as a ZIP+4 code
+_MAX_OTHER_UNITS_SHARE = 0.05  # of the distinct cells with digits; so few in another unit are slips
+_MIN_DISTINCT_MEASUREMENTS = 10  # fewer distinct whole numbers may be codes
 
 
 def is_na_word(word: str) -> bool:
-    """Tell whether this is NA or its kin, which are missing among numbers but may be real among categories."""
+    """Tell whether a word is like NA, which is a missing value among numbers but may be real among categories."""
     return word.lower() in _NA_WORDS
+
+
+def shared_unit(texts: Collection[str]) -> str | None:
+    """Return the currency or unit beside the numbers in these distinct texts, as in `R$ 10.50` and `12 kg`.
+
+    A few of the texts may have another unit. Codes such as `A11`, `Q1` and `Day 3` have none.
+    """
+    matches = [_MEASURE.fullmatch(narrow(text[:1000])) for text in texts if _DIGIT.search(text[:1000])]
+    matches_by_unit = defaultdict(list)
+    for match in matches:
+        if match and not (match["prefix"] and match["suffix"]):
+            matches_by_unit[(match["prefix"] or match["suffix"] or "").lower()].append(match)
+    without_unit = matches_by_unit.pop("", [])
+    if not matches_by_unit:
+        return None
+    commonest, measures = max(matches_by_unit.items(), key=lambda item: len(item[1]))
+    has_singular = commonest.endswith("s") and commonest[:-1] in matches_by_unit  # "1 day" among days is no slip
+    n_others = len(matches) - len(without_unit) - len(measures)
+    if has_singular or n_others > _MAX_OTHER_UNITS_SHARE * len(matches):
+        return None
+    unit = measures[0]["prefix"] or measures[0]["suffix"]
+    return unit if _is_currency(unit) or _is_physical_unit(unit, measures) else None
 
 
 def _is_currency(unit: str) -> bool:
     return bool(_CURRENCY.fullmatch(unit)) or any(unicodedata.category(character) == "Sc" for character in unit)
 
 
-def shared_unit(texts: Collection[str]) -> str | None:
-    """Return the currency or unit beside the numbers in these distinct texts, as in `R$ 10.50` and `12 kg`.
-
-    A few cells may have another. Codes such as `A11`, `Q1` and `Day 3` have none.
-    """
-    matches = [_MEASURE.fullmatch(narrow(text[:1000])) for text in texts if _DIGIT.search(text[:1000])]
-    by_unit = defaultdict(list)
-    for match in matches:
-        if match and not (match["before"] and match["after"]):
-            by_unit[(match["before"] or match["after"] or "").lower()].append(match)
-    bare = by_unit.pop("", [])
-    if not by_unit:
-        return None
-    commonest, measures = max(by_unit.items(), key=lambda pair: len(pair[1]))
-    has_singular = commonest.endswith("s") and commonest[:-1] in by_unit  # "1 day" among days is no slip
-    if has_singular or len(matches) - len(bare) - len(measures) > _ODD_SHARE * len(matches):
-        return None
-    unit = measures[0]["before"] or measures[0]["after"]
-    if _is_currency(unit):
-        return unit
-    decimals = any(re.search("[.,]", measure["number"]) for measure in measures)
-    spaced = all(measure["gap"] or measure["space"] for measure in measures)
-    many = len(measures) >= _MANY_VALUES
-    if not (unit[0].isalpha() or unit[0] == "°") or any(re.match(r"0\d", measure["number"]) for measure in measures):
-        return None
-    if measures[0]["after"]:
-        return unit if spaced or decimals or many else None
+def _is_physical_unit(unit: str, measures: Sequence[re.Match[str]]) -> bool:
+    """Tell whether the letters beside some numbers are a unit, as in `12 kg` and `pH 7.5`, or part of a code."""
+    is_zero_padded = any(re.match(r"0\d", measure["number"]) for measure in measures)
+    if is_zero_padded or not (unit[0].isalpha() or unit[0] == "°"):
+        return False
+    has_decimals = any(re.search("[.,]", measure["number"]) for measure in measures)
+    is_spaced = all(measure["space_before"] or measure["space_after"] for measure in measures)
+    has_many_values = len(measures) >= _MIN_DISTINCT_MEASUREMENTS
+    if measures[0]["suffix"]:
+        return is_spaced or has_decimals or has_many_values
+    # Letters before a number are usually a code, so they need more evidence.
     is_version = unit.lower().rstrip(".") in ("v", "ver")
-    return unit if not is_version and (decimals or (spaced and many and len(unit) <= 3)) else None
+    return not is_version and (has_decimals or (is_spaced and has_many_values and len(unit) <= 3))
 
 
-def _strays(profile: Profile) -> list[str]:
-    """Return the words that no number column would be expected to hold."""
-    return [word for word in profile.words if not (word.lower() in _MARKERS or _NOT_FINITE.fullmatch(word))]
-
-
-def _are_measurements(profile: Profile) -> bool:
-    """Tell whether the numbers are too varied to be codes."""
-    distinct = len(profile.distinct_numbers)
-    seldom_repeated = distinct > 1 and 4 * distinct > 3 * len(profile.numbers)
-    return bool(profile.unit) or distinct >= _MANY_VALUES or not profile.whole_numbers or seldom_repeated
-
-
-def measured(profile: Profile) -> Profile:
+def parse_measures(profile: Profile) -> Profile:
     """Return the profile with cells such as `12 kg` and `<35` counted as numbers, if that makes a number column."""
     if not profile.words:
         return profile
     unit = shared_unit(profile.words)
-    with_unit = (
-        sum(count for word, count in profile.words.items() if unit.lower() in narrow(word).lower()) if unit else 0
-    )
-    if with_unit <= len(profile.numbers):
-        unit = None
-    if not unit and not len(profile.numbers):
+    if unit:
+        n_with_unit = sum(count for word, count in profile.words.items() if unit.lower() in narrow(word).lower())
+        if n_with_unit <= len(profile.numbers):
+            unit = None
+    if not unit and not _are_measurements(profile):
         return profile
-    candidate = profile.with_measures(unit)
-    return candidate if (unit or _are_measurements(profile)) and is_number(candidate, "auto") else profile
+    parsed = profile.with_measures(unit)
+    return parsed if holds_numbers(parsed, "auto") else profile
+
+
+def _stray_words(profile: Profile) -> list[str]:
+    """Return the words that no number column is expected to hold: all but the usual missing markers and infinities."""
+    return [word for word in profile.words if not (word.lower() in MISSING_MARKERS or _INFINITY.fullmatch(word))]
+
+
+def _has_varied_numbers(profile: Profile) -> bool:
+    return len(profile.distinct_numbers) >= _MIN_DISTINCT_MEASUREMENTS or profile.has_fractions
+
+
+def _are_measurements(profile: Profile) -> bool:
+    """Tell whether the numbers have a unit, or are too varied to be codes."""
+    n_distinct = len(profile.distinct_numbers)
+    seldom_repeat = n_distinct > 1 and 4 * n_distinct > 3 * len(profile.numbers)
+    return bool(profile.unit) or _has_varied_numbers(profile) or seldom_repeat
 
 
 def gap_words(profile: Profile) -> list[str]:
-    """Return the few words, such as `unknown`, that can only stand for gaps if the column holds numbers.
+    """Return the few words, such as `unknown`, that can only stand for missing values if the column holds numbers.
 
     A formula or the column's own name is a sign of damage instead, and stays a bad cell.
     """
     words = [
         word
-        for word in _strays(profile)
+        for word in _stray_words(profile)
         if not (_DIGIT.search(word) or word.startswith("=") or name_key(word) == name_key(profile.name))
     ]
-    few = len({word.lower() for word in words}) <= min(_MOST_GAP_WORDS, len(profile.distinct_numbers))
-    return words if few and all(len(word) <= 40 for word in words) else []
+    are_few = len({word.lower() for word in words}) <= min(MAX_GAP_WORDS, len(profile.distinct_numbers))
+    return words if are_few and all(len(word) <= MAX_GAP_WORD_LENGTH for word in words) else []
 
 
-def _are_codes(profile: Profile, strays: list[str]) -> bool:
-    """Tell whether the odd cells among whole numbers are codes of a longer form, rather than slips."""
-    odd = [word for word in strays if _DIGIT.search(word)]
-    return (
-        bool(odd) and profile.whole_numbers and (has_code_name(profile.name) or all(map(_LONGER_CODE.fullmatch, odd)))
-    )
-
-
-def is_number(profile: Profile, family: str) -> bool:
-    """Tell whether the column holds numbers. Words among a few whole numbers are categories, like `5more`."""
-    numbers = len(profile.numbers)
-    if not numbers:
+def _are_longer_codes(profile: Profile, stray_words: list[str]) -> bool:
+    """Tell whether the stray cells among whole numbers are codes of a longer form, rather than slips."""
+    with_digits = [word for word in stray_words if _DIGIT.search(word)]
+    if not with_digits or profile.has_fractions:
         return False
-    strays = _strays(profile)
-    stray_cells = sum(profile.words[word] for word in strays)
-    if profile.leading_zeros and family == "auto":
+    return has_code_name(profile.name) or all(map(_EXTENDED_CODE.fullmatch, with_digits))
+
+
+def _is_one_number_and_a_marker(profile: Profile) -> bool:
+    """Tell whether the cells are like `1` and `-`: two categories, which as a number column would be constant."""
+    has_marker = any(word.lower() in MISSING_MARKERS - _NA_WORDS for word in profile.words)
+    return has_marker and len(profile.distinct_numbers) == 1 and not profile.has_fractions
+
+
+def holds_numbers(profile: Profile, family: str) -> bool:
+    """Tell whether a column holds numbers. Words among a few whole numbers are categories, as in 2, 3, 4, `5more`.
+
+    Asking for a `family` turns the tests for codes off, and a numeric family also excuses more stray cells.
+    """
+    n_numbers = len(profile.numbers)
+    if not n_numbers or (family == "auto" and profile.has_leading_zeros):
         return False
-    if not strays:
-        # One whole number and a dash are two categories; as a number the column would be constant.
-        marked = any(word.lower() in _MARKERS - _NA_WORDS for word in profile.words)
-        return not (marked and len(profile.distinct_numbers) == 1 and profile.whole_numbers)
-    if family == "auto" and _are_codes(profile, strays):
+    stray_words = _stray_words(profile)
+    if not stray_words:
+        return not _is_one_number_and_a_marker(profile)
+    if family == "auto" and _are_longer_codes(profile, stray_words):
         return False
-    bad_cells = stray_cells - sum(profile.words[word] for word in gap_words(profile))
-    if family not in ("auto", "categorical") and stray_cells <= min(numbers, max(2, numbers / 10)):
+    n_stray_cells = sum(profile.words[word] for word in stray_words)
+    is_numeric_family = family not in ("auto", "categorical")
+    if is_numeric_family and n_stray_cells <= min(n_numbers, max(2, n_numbers / 10)):
         return True
-    if not bad_cells:
+    n_bad_cells = n_stray_cells - sum(profile.words[word] for word in gap_words(profile))
+    if not n_bad_cells:
         return _are_measurements(profile)
-    varied = len(profile.distinct_numbers) >= _MANY_VALUES or not profile.whole_numbers
-    return varied and 10 * bad_cells <= max(numbers, 10)
+    return _has_varied_numbers(profile) and 10 * n_bad_cells <= max(n_numbers, 10)

@@ -1,4 +1,4 @@
-"""Detects the columns of a program's rows, by the rules that files are read by."""
+"""Detects the schema of the rows that a program holds, by the same rules as for files."""
 
 import datetime
 import difflib
@@ -16,197 +16,246 @@ from beam_nb import limits
 from beam_nb.errors import InputError, quoted, warn
 from beam_nb.families import FOR_CATEGORIES
 from beam_nb.options import Options
-from beam_nb.read._records import DEPTH, fields_of
-from beam_nb.read.detect.columns import TableSample, profiles_of, schema_of
+from beam_nb.read._records import MAX_FIELD_DEPTH, fields_of
+from beam_nb.read.detect.columns import TablePreview, profiles_of, schema_of
 from beam_nb.read.detect.dates import with_clock
 from beam_nb.read.detect.declared import declared_schema
 from beam_nb.read.detect.profile import Profile
-from beam_nb.read.detect.target import check_classes, find_column
+from beam_nb.read.detect.target import MAX_NAMES_COMPARED, find_column, refuse_continuous_target
 from beam_nb.read.frames.arrow_batches import declared_kinds, leaves_of, source_of
 from beam_nb.read.frames.frame import Frame, Source, TextColumns
 from beam_nb.read.records import cell_text, is_arrow, is_beam_timestamp, is_sparse_vector
 from beam_nb.schema import Column, Dialect, NameKeys, Schema, name_key
 
-_PAIR = re.compile(r"(\d+|qid):[-+]?\.?\d[-+.\deE]*")
-_CLOCK = re.compile(r"[0-2]?\d:[0-5]\d")
-_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_LIBSVM_PAIR = re.compile(r"(\d+|qid):[-+]?\.?\d[-+.\deE]*")
+_TIME_OF_DAY = re.compile(r"[0-2]?\d:[0-5]\d")
+_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-def _leaves(fields: dict[Any, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+def schema_of_rows(rows: Sequence[Any], options: Options, share: float) -> Schema:
+    """Detect the schema of dicts, Beam rows or Arrow batches, which are this `share` of all the input's rows.
+
+    If `options.columns` names any columns, they are the only features.
+    """
+    preview = sample_of_rows(rows, options, share)
+    whole = share == 1
+    if not preview.n_rows:
+        if options.columns:
+            return declared_schema(dict(options.columns), options)
+        raise InputError("There are no rows. A row must be a dict, a Beam row, a named tuple or an Arrow batch.")
+    exact_names: dict[str, Any] = {
+        role: preview.names[find_column(name, preview.names, role)] for role, name in options.roles.items()
+    }
+    options = replace(options, **exact_names)
+    if options.columns:
+        _check_declared_columns_exist(preview.names, options, whole)
+        return _schema_of_declared_columns(preview, options)
+    schema = schema_of(preview, options, whole, labelled=True)
+    schema = _with_optional_keys(schema, preview)
+    return _with_widths_of_pairs(schema, preview, options)
+
+
+def sample_of_rows(rows: Sequence[Any], options: Options, share: float = 1.0) -> TablePreview:
+    """Arrange dicts, Beam rows and Arrow batches as a preview. Anything else among them is skipped."""
+    collector = _ColumnCollector(options.decimal or ".", NameKeys(*_distinct_name_sets(rows)))
+    for are_arrow, run in groupby(rows, is_arrow):
+        if are_arrow:
+            for table in run:
+                collector.add_arrow(table)
+        else:
+            collector.add_records(run)
+    collector.drop_empty_parents()
+    kinds = {name: collector.kind_of(key) for key, name in collector.name_by_key.items()}
+    frames = [frame for frames in collector.frames_by_key.values() for frame in frames]
+    unnamed = [name for key, name in collector.name_by_key.items() if not key]
+    return TablePreview(list(kinds), frames, Dialect(decimal=options.decimal), kinds, unnamed, share, collector.n_rows)
+
+
+class _ColumnCollector:
+    """Collects rows into one-column frames, since each row may have different keys."""
+
+    def __init__(self, decimal: str, key: NameKeys) -> None:
+        self._key = key
+        self._decimal = decimal
+        self._declared_kind_by_key: dict[str, str] = {}
+        self.n_rows = 0
+        self.name_by_key: dict[str, str] = {}
+        self.frames_by_key: dict[str, list[Frame]] = defaultdict(list)
+
+    def add_arrow(self, table: Any) -> None:
+        """Add an Arrow table or record batch."""
+        kinds = declared_kinds(table.schema)
+        for batch in table.to_batches() if hasattr(table, "to_batches") else [table]:
+            self.n_rows += batch.num_rows
+            for name, array in leaves_of(batch):
+                if name not in kinds:
+                    continue
+                source = source_of(array)
+                # The user's decimal mark applies only to strings. Typed numbers are always written with a point.
+                uses_mark = self._decimal != "." and not kinds[name] and "string" in str(source.arrow(0).type)
+                self._add_column(name, source, kinds[name], self._decimal if uses_mark else ".")
+
+    def add_records(self, rows: Iterator[Any]) -> None:
+        """Add dicts, Beam rows and named tuples."""
+        values_by_name: dict[str, list[Any]] = defaultdict(list)
+        for fields in map(fields_of, rows):
+            if fields is not None:
+                self.n_rows += 1
+                for name, value in _flatten(fields):
+                    values_by_name[name].append(value)
+        for name, values in values_by_name.items():
+            kind = _kind_declared_by_types(values)
+            texts = _write_as_cells(name, values, kind, self._decimal)
+            self._add_column(name, TextColumns.of(texts), kind, self._decimal)
+
+    def _add_column(self, name: str, source: Source, kind: str, decimal: str) -> None:
+        key = self._key(name)
+        self.name_by_key.setdefault(key, name)
+        self._declared_kind_by_key[key] = self._declared_kind_by_key.get(key) or kind
+        self.frames_by_key[key].append(Frame(((name,),), [source], np.arange(source.rows), decimal=decimal))
+        if len(self.name_by_key) > limits.COLUMNS:
+            raise InputError(f"The rows have more than {limits.COLUMNS:,} keys, which is the limit.")
+
+    def drop_empty_parents(self) -> None:
+        """Drop the keys that only ever hold nested keys or nothing: `"a": None` beside `"a": {"b": 1}` is no column."""
+        parents = {key[: dot.start()] for key in self.name_by_key for dot in re.finditer(r"\.", key)}
+        for key in parents & self.name_by_key.keys():
+            if not any(map(_has_any_text, self.frames_by_key[key])):
+                del self.name_by_key[key]
+                del self.frames_by_key[key]
+
+    def kind_of(self, key: str) -> str:
+        """Return the kind that a column's types declare, "sparse" if its strings are LIBSVM pairs, or else ""."""
+        if kind := self._declared_kind_by_key[key]:
+            return kind
+        return "sparse" if _holds_libsvm_pairs(self.frames_by_key[key]) else ""
+
+
+def _has_any_text(frame: Frame) -> bool:
+    """Tell whether a one-column frame has a cell that is not empty."""
+    cells, _ = frame.sources[0].cells(0)
+    return bool(cells.size(0))
+
+
+def _distinct_name_sets(rows: Sequence[Any]) -> set[tuple[str, ...]]:
+    """Return each set of names that occur together in one row or one batch."""
+    name_sets = set()
+    for row in rows:
+        names = row.schema.names if is_arrow(row) else fields_of(row)
+        name_sets.add(tuple(map(str, names or ())))
+    return name_sets
+
+
+def _flatten(fields: dict[Any, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yield the name and value of each field, with nested fields under dotted names such as `user.town`."""
     for name, value in fields.items():
         nested = fields_of(value)
-        if nested and depth < DEPTH and not is_sparse_vector(nested):
-            yield from _leaves(nested, f"{prefix}{name}.", depth + 1)
+        if nested and depth < MAX_FIELD_DEPTH and not is_sparse_vector(nested):
+            yield from _flatten(nested, f"{prefix}{name}.", depth + 1)
         else:
             yield f"{prefix}{name}", None if nested == {} else value
 
 
-def _kind_of_values(values: Sequence[Any]) -> str:
-    """Return the kind that the values' types declare, as the type of a Parquet column would."""
-    examples = dict(zip(map(type, values), values, strict=True)).values()
-    if any(map(is_sparse_vector, examples)):
+def _kind_declared_by_types(values: Sequence[Any]) -> str:
+    """Return the kind that the values' Python types declare, as the type of a Parquet column would; or else ""."""
+    one_of_each_type = dict(zip(map(type, values), values, strict=True)).values()
+    if any(map(is_sparse_vector, one_of_each_type)):
         return "sparse"
-    if any((isinstance(value, _TIMES) and str(value) != "NaT") or is_beam_timestamp(value) for value in examples):
+    if any(map(_is_date_or_time, one_of_each_type)):
         return "dates"
-    return "bytes" if any(isinstance(value, bytes) for value in examples) else ""
+    return "bytes" if any(isinstance(value, bytes) for value in one_of_each_type) else ""
+
+
+def _is_date_or_time(value: Any) -> bool:
+    return (isinstance(value, _TIME_TYPES) and str(value) != "NaT") or is_beam_timestamp(value)
+
+
+def _write_as_cells(name: str, values: Sequence[Any], kind: str, decimal: str) -> list[str]:
+    """Write the Python values of a column of this declared kind as a file would hold them."""
+    number_column = Column(name, "number")
+    other_column = Column(name, "date" if kind == "dates" else "category", pairs=kind == "sparse")
+    texts = [
+        cell_text(value, number_column if isinstance(value, float | Decimal) else other_column, decimal=decimal)
+        for value in values
+    ]
+    if kind == "dates":
+        return [text + _zone_suffix(value) for text, value in zip(texts, values, strict=True)]
+    return texts
 
 
 def _zone_suffix(value: Any) -> str:
+    """Return a value's time zone as Java writes it after a timestamp, such as `[Europe/Paris]`; or else ""."""
     zone = getattr(value, "tzinfo", None)
-    name = "UTC" if zone is datetime.UTC else getattr(zone, "key", None) or getattr(zone, "zone", None)
+    if zone is datetime.UTC:
+        return "[UTC]"
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # of zoneinfo, or of pytz
     return f"[{name}]" if name else ""
 
 
-def _names_together(rows: Sequence[Any]) -> set[tuple[str, ...]]:
-    """Return each set of names that one row or one batch has."""
-    return {tuple(map(str, row.schema.names if is_arrow(row) else fields_of(row) or ())) for row in rows}
-
-
-def _holds_pairs(frames: Sequence[Frame]) -> bool:
-    """Tell whether a column's text is LIBSVM pairs. A lone `3:1` may be a score, and `09:00 17:00` are times."""
+def _holds_libsvm_pairs(frames: Sequence[Frame]) -> bool:
+    """Tell whether most cells are LIBSVM pairs. A lone `3:1` may be a score, and `09:00 17:00` are times."""
     texts = [frame.sources[0].text(row, 0) for frame in frames[:200] for row in range(min(frame.rows, 200))]
-    cells = [words for text in texts if (words := text.partition("#")[0].split(None, 12)[:12])]
-    vectors = [words for words in cells if all(map(_PAIR.fullmatch, words))]
-    return 2 * len(vectors) > len(cells) and any(
-        len(words) > 1 and not all(map(_CLOCK.fullmatch, words)) for words in vectors
-    )
+    first_words = [text.partition("#")[0].split(maxsplit=12)[:12] for text in texts]  # a # starts a comment
+    cells = [words for words in first_words if words]
+    vectors = [words for words in cells if all(map(_LIBSVM_PAIR.fullmatch, words))]
+    has_clear_vector = any(len(words) > 1 and not all(map(_TIME_OF_DAY.fullmatch, words)) for words in vectors)
+    return 2 * len(vectors) > len(cells) and has_clear_vector
 
 
-class _Columns:
-    """Collects sampled rows column by column, since each row may have other keys."""
-
-    def __init__(self, decimal: str, key: NameKeys) -> None:
-        self._key = key
-        self.decimal = decimal
-        self.rows = 0
-        self.names: dict[str, str] = {}  # this and the others go by key
-        self.kinds: dict[str, str] = {}
-        self.frames: dict[str, list[Frame]] = defaultdict(list)
-
-    def _add(self, name: str, source: Source, kind: str, decimal: str) -> None:
-        key = self._key(name)
-        self.names.setdefault(key, name)
-        self.kinds[key] = self.kinds.get(key) or kind
-        self.frames[key].append(Frame(((name,),), [source], np.arange(source.rows), decimal=decimal))
-        if len(self.names) > limits.COLUMNS:
-            raise InputError(f"The rows have more than {limits.COLUMNS:,} keys, which is the limit.")
-
-    def add_arrow(self, table: Any) -> None:
-        kinds = declared_kinds(table.schema)
-        for batch in table.to_batches() if hasattr(table, "to_batches") else [table]:
-            self.rows += batch.num_rows
-            for name, array in leaves_of(batch):
-                if name in kinds:
-                    source = source_of(array)
-                    is_text = self.decimal != "." and not kinds[name] and "string" in str(source.arrow(0).type)
-                    self._add(name, source, kinds[name], self.decimal if is_text else ".")
-
-    def add_records(self, rows: Iterator[Any]) -> None:
-        values_by_name: dict[str, list[Any]] = defaultdict(list)
-        for fields in map(fields_of, rows):
-            if fields is not None:
-                self.rows += 1
-                for name, value in _leaves(fields):
-                    values_by_name[name].append(value)
-        for name, values in values_by_name.items():
-            kind = _kind_of_values(values)
-            number = Column(name, "number")
-            other = Column(name, "date" if kind == "dates" else "category", pairs=kind == "sparse")
-            texts = [
-                cell_text(value, number if isinstance(value, float | Decimal) else other, decimal=self.decimal)
-                for value in values
-            ]
-            if kind == "dates":  # in the form that Java writes
-                texts = [text + _zone_suffix(value) for text, value in zip(texts, values, strict=True)]
-            self._add(name, TextColumns.of(texts), kind, self.decimal)
-
-    def drop_empty_parents(self) -> None:
-        """Drop the keys that are no columns of their own, as `"a": None` is not beside `"a": {"b": 1}`."""
-        parents = {key[: dot.start()] for key in self.names for dot in re.finditer(r"\.", key)}
-        for key in parents & self.names.keys():
-            if not any(frame.sources[0].cells(0)[0].size(0) for frame in self.frames[key]):
-                del self.names[key], self.frames[key]
-
-
-def sample_of_rows(rows: Sequence[Any], options: Options, share: float = 1.0) -> TableSample:
-    """Arrange dicts, Beam rows and Arrow batches for detection. Anything else among them is passed over."""
-    columns = _Columns(options.decimal or ".", NameKeys(*_names_together(rows)))
-    for arrow, run in groupby(rows, is_arrow):
-        if arrow:
-            for table in run:
-                columns.add_arrow(table)
-        else:
-            columns.add_records(run)
-    columns.drop_empty_parents()
-    kinds = {
-        name: columns.kinds[key] or ("sparse" if _holds_pairs(columns.frames[key]) else "")
-        for key, name in columns.names.items()
-    }
-    frames = [frame for frames in columns.frames.values() for frame in frames]
-    unnamed = [name for key, name in columns.names.items() if not key]
-    return TableSample(list(kinds), frames, Dialect(decimal=options.decimal), kinds, unnamed, share, columns.rows)
-
-
-def _check_declared(names: Sequence[str], options: Options, whole: bool) -> None:
-    """Refuse a declared column that the rows lack, unless it may be a rare key that the sample missed."""
+def _check_declared_columns_exist(names: Sequence[str], options: Options, whole: bool) -> None:
+    """Refuse a declared column that the rows lack. Only warn if it may be a rare key that the preview missed."""
     keys = {name_key(name) for name in names}
-    unclaimed = list(keys - set(map(name_key, options.names)))[:5000]
-    for name, declared in options.columns:
+    unclaimed_keys = list(keys - set(map(name_key, options.names)))[:MAX_NAMES_COMPARED]
+    for name, declaration in options.columns:
         key = name_key(name)
-        if declared == "ignore" or key in keys or any(other.startswith(f"{key}.") for other in keys):
+        if declaration == "ignore" or key in keys or any(other.startswith(f"{key}.") for other in keys):
             continue
-        if whole or difflib.get_close_matches(key, unclaimed, 1, 0.8):
-            find_column(name, names, "columns")
+        if whole or difflib.get_close_matches(key, unclaimed_keys, n=1, cutoff=0.8):
+            find_column(name, names, "columns")  # raises the error, with its hint
         warn(f"columns names {quoted(name)}, which no sampled row has.", name)
 
 
-def _profile(table: TableSample, name: str, options: Options) -> Profile:
-    key = NameKeys(table.names)
-    names = [own for own in table.names if key(own) == key(name)]
-    frames = [frame for frame in table.frames if key(frame.names[0][0]) == key(name)]
-    alone = replace(
-        table, names=names or [name], frames=frames, kinds={own: table.kinds[own] for own in names}, unnamed=()
-    )
-    return profiles_of(alone, options)[0]
+def _profile_of(preview: TablePreview, name: str, options: Options) -> Profile:
+    """Profile one column alone. The profile is empty if the preview lacks the column."""
+    key = NameKeys(preview.names)
+    names = [other for other in preview.names if key(other) == key(name)]
+    frames = [frame for frame in preview.frames if key(frame.names[0][0]) == key(name)]
+    kinds = {other: preview.kinds[other] for other in names}
+    one_column = replace(preview, names=names or [name], frames=frames, kinds=kinds, unnamed=())
+    return profiles_of(one_column, options)[0]
 
 
-def _declared(table: TableSample, options: Options) -> Schema:
-    """Return the schema of the declared columns, with what the sample shows of the labels and of the clock of dates."""
-    declared = dict(options.columns)
-    target = _profile(table, options.target, options) if options.target else None
-    if target and declared.get(target.name) != FOR_CATEGORIES:
-        check_classes(target)
-    schema = declared_schema(declared, options, target)
-    columns = (with_clock(c, _profile(table, c.name, options)) if c.kind == "date" else c for c in schema.columns)
+def _schema_of_declared_columns(preview: TablePreview, options: Options) -> Schema:
+    """Return the schema of the declared columns, with what the preview shows of the labels and of dates' clocks."""
+    declarations = dict(options.columns)
+    target = _profile_of(preview, options.target, options) if options.target else None
+    if target and declarations.get(target.name) != FOR_CATEGORIES:
+        refuse_continuous_target(target)
+    schema = declared_schema(declarations, options, target)
+    columns = [
+        with_clock(column, _profile_of(preview, column.name, options)) if column.kind == "date" else column
+        for column in schema.columns
+    ]
     return replace(schema, columns=tuple(columns))
 
 
-def schema_of_rows(sample: Sequence[Any], options: Options, share: float) -> Schema:
-    """Detect the schema of dicts, Beam rows or Arrow batches. The sample is that `share` of all the rows.
+def _with_optional_keys(schema: Schema, preview: TablePreview) -> Schema:
+    """Mark the columns whose key some rows lack."""
+    n_rows_by_key = Counter[str]()
+    for frame in preview.frames:
+        n_rows_by_key[schema.key(frame.names[0][0])] += frame.rows
+    columns = [
+        replace(column, gaps=n_rows_by_key[schema.key(column.input_name)] < preview.n_rows) for column in schema.columns
+    ]
+    return replace(schema, columns=tuple(columns))
 
-    If `options.columns` names any columns, they are the only features.
-    """
-    table, whole = sample_of_rows(sample, options, share), share == 1
-    if not table.rows:
-        if options.columns:
-            return declared_schema(dict(options.columns), options)
-        raise InputError("There are no rows. A row must be a dict, a Beam row, a named tuple or an Arrow batch.")
-    roles: dict[str, Any] = {
-        role: table.names[find_column(name, table.names, role)]
-        for role in ("target", "weight", "fold")
-        if (name := getattr(options, role))
-    }
-    options = replace(options, **roles)
-    if options.columns:
-        _check_declared(table.names, options, whole)
-        return _declared(table, options)
-    schema = schema_of(table, options, whole, labelled=True)
-    present = Counter[str]()
-    for frame in table.frames:
-        present[schema.key(frame.names[0][0])] += frame.rows
-    columns = [replace(column, gaps=present[schema.key(column.input_name)] < table.rows) for column in schema.columns]
-    for place, column in enumerate(columns):
-        if column.pairs and column.kind == "number":  # files get a pass that finds the largest id
-            last_id = max(pairs.ids.max(initial=0) for pairs in _profile(table, column.name, options).pairs)
-            columns[place] = replace(column, width=min(int(last_id), limits.COLUMNS) + 1)
+
+def _with_widths_of_pairs(schema: Schema, preview: TablePreview, options: Options) -> Schema:
+    """Size each number column of LIBSVM pairs by the largest id in the preview. For files, a pass finds that id."""
+    columns = list(schema.columns)
+    for index, column in enumerate(columns):
+        if column.pairs and column.kind == "number":
+            profile = _profile_of(preview, column.name, options)
+            largest_id = max(pairs.ids.max(initial=0) for pairs in profile.pairs_by_frame)
+            columns[index] = replace(column, width=min(int(largest_id), limits.COLUMNS) + 1)
     return replace(schema, columns=tuple(columns))

@@ -1,4 +1,4 @@
-"""Checks that all the sampled files write day and month in the order in which they will be read."""
+"""Checks that all the previewed files write day and month in the order in which they will be read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,40 +6,48 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.errors import InputError, printable, quoted
-from beam_nb.read.detect.dates import shown_order
+from beam_nb.read.detect.dates import evident_order
 from beam_nb.read.frames.dates import Dates, DateStyle
 from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import Schema
 
-_FIRST = {"dmy": "day", "mdy": "month"}
+FramesByPath = Mapping[str, Sequence[Frame]]  # the preview of each file
+
+_FIRST_FIELD = {"dmy": "day", "mdy": "month"}
 
 
-def sampled_dates(frames: Sequence[Frame], name: str, style: DateStyle) -> Dates:
-    """Read one column of some frames as dates."""
-    parts = [style.read_texts([])]
+def read_column_as_dates(frames: Sequence[Frame], name: str) -> Dates:
+    """Read one column as dates of no given order, in the good rows of the frames that have it."""
+    style = DateStyle()
+    dates_by_frame = [style.read_texts([])]  # so that there are arrays to join, even if no frame has the column
     for frame in frames:
-        if found := frame.find(name):
-            parts.append(Dates(*(array[frame.good()] for array in found[0].dates(found[1], style))))
-    return Dates(*map(np.concatenate, zip(*parts, strict=True)))
+        if location := frame.find(name):
+            source, index = location
+            is_good = frame.good()
+            dates_by_frame.append(Dates(*(array[is_good] for array in source.dates(index, style))))
+    return Dates(*(np.concatenate(arrays) for arrays in zip(*dates_by_frame, strict=True)))
 
 
-def common_order(samples: Mapping[str, Sequence[Frame]], name: str, order: str) -> str:
-    """Return the `order`, or without one that which the files show. Refuse a file that shows another."""
-    for path, frames in samples.items() if order != "ymd" else ():
-        shown = shown_order(sampled_dates(frames, name, DateStyle()))
-        if shown and order and shown != order:
+def common_date_order(frames_by_path: FramesByPath, name: str, order: str) -> str:
+    """Return `order` or, if it is "", the order that a column shows in the files. Refuse a file that shows another."""
+    if order == "ymd":
+        return order
+    for path, frames in frames_by_path.items():
+        file_order = evident_order(read_column_as_dates(frames, name))
+        if file_order and order and file_order != order:
             raise InputError(
-                f"{printable(path)}: the dates in column {quoted(name)} have the {_FIRST[shown]} first, where the "
-                f"{_FIRST[order]} was expected. Give --date-order {shown}, and read files of the other order apart."
+                f"{printable(path)}: the dates in column {quoted(name)} have the {_FIRST_FIELD[file_order]} first, "
+                f"where the {_FIRST_FIELD[order]} was expected. Give --date-order {file_order}, and read files of the "
+                "other order apart."
             )
-        order = order or shown
+        order = order or file_order
     return order
 
 
-def with_date_orders(schema: Schema, samples: Mapping[str, Sequence[Frame]]) -> Schema:
-    """Return the schema in which each date column whose day is used has the files' order. `samples` go by path."""
+def with_date_orders(schema: Schema, frames_by_path: FramesByPath) -> Schema:
+    """Return the schema in which each date column whose day is used has the files' common order."""
     columns = [
-        replace(column, date_order=common_order(samples, column.name, column.date_order))
+        replace(column, date_order=common_date_order(frames_by_path, column.name, column.date_order))
         if schema.uses_day_of(column)
         else column
         for column in schema.columns

@@ -1,14 +1,14 @@
-"""Finds out from the sampled files how to read what splits the rows for a test."""
+"""Chooses, from the preview, the key by which rows are split for a test: a time, a group or the copies of a row."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.options import Options
-from beam_nb.read.detect.adapting import check_unused
+from beam_nb.read.detect.adapting import refuse_split_by_used_column
 from beam_nb.read.detect.profile import Profile
 from beam_nb.read.detect.target import find_column
 from beam_nb.read.features.batch import Bag
@@ -17,114 +17,142 @@ from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.features.keys import CopyKey, GroupKey, TimeKey
 from beam_nb.read.features.row_hashes import RowHasher
 from beam_nb.read.features.spelling import tidy
-from beam_nb.read.files.preview.date_orders import common_order, sampled_dates
+from beam_nb.read.files.preview.date_orders import FramesByPath, common_date_order, read_column_as_dates
 from beam_nb.read.frames._dates import DAY, DAY_FIRST, EITHER, MONTH_ALONE, MONTH_FIRST
 from beam_nb.read.frames.dates import DateStyle
 from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import Schema
 
-Samples = Mapping[str, Sequence[Frame]]  # by path
-_LEAST_COPIES = 0.01  # of the rows; fewer cannot flatter a score much
-_MANY_COPIES, _ABOVE_OTHERS = 32, 8
-_DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
-_DAY_AND_MONTH = rf"{_DAY}(0[1-9]|1[0-2])|{_MONTH}(0[1-9]|[12]\d|3[01])"
-_YEAR_DOT_MONTH = re.compile(r"(19|20)\d\d\.([0-4]?\d|5[0-3])")  # or week
+_MIN_COPIES_SHARE = 0.01  # of the rows; fewer copies cannot inflate a score much
+_MIN_OVERSAMPLED_COPIES = 32  # so many copies of a likely row are oversampling, unless the row is "popular"
+_POPULAR_RATIO = 8  # a popular row has over this many times the copies of the median repeated row
+
+# Dates that are written as numbers, and that may sort wrongly as numbers.
+_DAY = r"(0?[1-9]|[12]\d|3[01])"
+_MONTH = r"(0?[1-9]|1[0-2])"
+_DAY_AND_MONTH = rf"{_DAY}(0[1-9]|1[0-2])|{_MONTH}(0[1-9]|[12]\d|3[01])"  # in either order
+_YEAR_DOT_MONTH = re.compile(r"(19|20)\d\d\.([0-4]?\d|5[0-3])")  # or the week, as in 2024.52
 _YEAR_LAST = (
-    re.compile(rf"(?P<start>{_DAY_AND_MONTH}|{_MONTH})(?P<year>(19|20)\d\d)"),
-    re.compile(rf"(?P<start>{_DAY_AND_MONTH})(?P<year>(19|20)\d\d)([01]\d|2[0-3])([0-5]\d){{1,2}}"),
+    re.compile(rf"(?P<start>{_DAY_AND_MONTH}|{_MONTH})(?P<year>(19|20)\d\d)"),  # 25062024 or 62024
+    re.compile(rf"(?P<start>{_DAY_AND_MONTH})(?P<year>(19|20)\d\d)([01]\d|2[0-3])([0-5]\d){{1,2}}"),  # with a time
     re.compile(rf"(?P<start>{_MONTH})\.(?P<year>(19|20)\d\d?)"),  # as a double, 10.2020 has lost its last digit
-    re.compile(rf"(?P<start>{_DAY_AND_MONTH})(?P<year>\d\d)"),
-    re.compile(rf"(?P<start>{_MONTH})\.(?P<year>\d\d?)"),
+    re.compile(rf"(?P<start>{_DAY_AND_MONTH})(?P<year>\d\d)"),  # 250624
+    re.compile(rf"(?P<start>{_MONTH})\.(?P<year>\d\d?)"),  # 6.24
 )
 
 
-def _values(key: GroupKey | TimeKey, frames: Sequence[Frame]) -> np.ndarray:
-    """Return the keys of the good rows that have one. The frames get no faults."""
-    read = (key.read(replace(frame, faults={}))[frame.good()] for frame in frames if frame.find(key.name))
-    values = np.concatenate([np.zeros(0), *read])
+def find_split_key(
+    schema: Schema, options: Options, names: Sequence[str], frames_by_path: FramesByPath, preview_share: float
+) -> GroupKey | TimeKey | None:
+    """Return the key that splits the rows, or None if each row is assigned by itself. `names` are the files' columns.
+
+    In order of precedence, the key is --time, --group, the schema's group column, or the copies of a row.
+    """
+    frames = [frame for file_frames in frames_by_path.values() for frame in file_frames]
+    key_name = next((name for name in names if schema.group and schema.key(name) == schema.key(schema.group)), "")
+    for flag, flag_argument in options.splitting.items():  # --time comes last
+        key_name = names[find_column(flag_argument, names, flag)]
+        refuse_split_by_used_column(schema, key_name, flag)
+    if options.time:
+        return _time_key(key_name, schema, options, frames, frames_by_path)
+    if not key_name:
+        return _copy_key(schema, frames, preview_share) if frames else None
+    date_order = common_date_order(frames_by_path, key_name, options.date_order or "")
+    key = GroupKey(key_name, schema.missing_categories, date_order)
+    return replace(key, sampled=len(np.unique(_key_values(key, frames))))
+
+
+def _key_values(key: GroupKey | TimeKey, frames: Sequence[Frame]) -> np.ndarray:
+    """Return the key's value for each good row that has one. Copies of the frames take any new faults."""
+    by_frame = [key.read(replace(frame, faults={}))[frame.good()] for frame in frames if frame.find(key.name)]
+    values = np.concatenate([np.zeros(0), *by_frame])
     return values[np.isfinite(values)]
 
 
-def _are_out_of_order(texts: Collection[str]) -> bool:
-    """Tell whether numbers are dates whose order as numbers is another: 2024.9 and 2024.10, 10.2023 or 25062024."""
-    if all(map(_YEAR_DOT_MONTH.fullmatch, texts)):
-        return any(re.search(r"\.[2-9]$", text) for text in texts) and any(re.search(r"\.1\d$", text) for text in texts)
-    for pattern in _YEAR_LAST:
-        if all(matches := [pattern.fullmatch(text) for text in texts]):
-            starts, years = ({match[part] for match in matches if match} for part in ("start", "year"))
-            return len(starts) > (2 * len(years) if len(max(years)) <= 2 else 1)
-    return False
+def _time_key(
+    name: str, schema: Schema, options: Options, frames: Sequence[Frame], frames_by_path: FramesByPath
+) -> TimeKey:
+    """Read the --time column as numbers or as dates, whichever more of its cells are."""
+    number_key = TimeKey(name, schema.missing_numbers)
+    n_numbers = len(_key_values(number_key, frames))
+    dates = read_column_as_dates(frames, name)
+    n_dates = np.count_nonzero(dates.having(DAY | EITHER | MONTH_ALONE))
+    if n_numbers and n_numbers >= n_dates:
+        _refuse_dates_that_sort_wrongly(name, frames)
+        return number_key
+    if not n_dates:
+        raise InputError(f"--time: column {quoted(name)} holds neither dates nor numbers.")
+    order = common_date_order(frames_by_path, name, options.date_order or "")
+    if not order and dates.having(DAY_FIRST | MONTH_FIRST | EITHER).any():
+        raise InputError(
+            f"--time: the dates in column {quoted(name)} could have the day or the month first. "
+            "Give --date-order dmy or mdy."
+        )
+    return replace(number_key, style=DateStyle(order, schema.missing_numbers), in_utc=bool(dates.zoned.any()))
 
 
-def _check_in_order(name: str, frames: Sequence[Frame]) -> None:
-    profile = Profile(name)
-    for frame in frames:
-        if found := frame.find(name):
-            profile.add(frame, *found, ())
-    texts = {text for values in profile.values for text in map(tidy, values.texts) if text[:1].isdigit()}
-    if texts and _are_out_of_order(texts):
+def _refuse_dates_that_sort_wrongly(name: str, frames: Sequence[Frame]) -> None:
+    profile = Profile.of_column(name, frames, missing=())
+    texts = {text for cells in profile.cells_by_frame for text in map(tidy, cells.texts) if text[:1].isdigit()}
+    if texts and _are_dates_that_sort_wrongly(texts):
         raise InputError(
             f"--time: column {quoted(name)} has dates such as {quoted(max(texts))}, which as numbers would be out of "
             "order. Write them with the year first and dashes, as in 2024-06 or 2024-06-25."
         )
 
 
-def _time_key(name: str, schema: Schema, options: Options, samples: Samples) -> TimeKey:
-    frames = [frame for own in samples.values() for frame in own]
-    as_numbers = TimeKey(name, schema.missing_numbers)
-    numbers = len(_values(as_numbers, frames))
-    dates = sampled_dates(frames, name, DateStyle())
-    if numbers and numbers >= np.count_nonzero(dates.having(DAY | EITHER | MONTH_ALONE)):
-        _check_in_order(name, frames)
-        return as_numbers
-    if not dates.having(DAY | EITHER | MONTH_ALONE).any():
-        raise InputError(f"--time: column {quoted(name)} holds neither dates nor numbers.")
-    order = common_order(samples, name, options.date_order or "")
-    if not order and dates.having(DAY_FIRST | MONTH_FIRST | EITHER).any():
-        raise InputError(
-            f"--time: the dates in column {quoted(name)} could have the day or the month first. "
-            "Give --date-order dmy or mdy."
-        )
-    return replace(as_numbers, style=DateStyle(order, schema.missing_numbers), in_utc=bool(dates.zoned.any()))
+def _are_dates_that_sort_wrongly(texts: Collection[str]) -> bool:
+    """Tell whether numbers are dates that are out of order as numbers: 2024.9 and 2024.10, 10.2023 or 25062024."""
+    if all(map(_YEAR_DOT_MONTH.fullmatch, texts)):
+        has_unpadded_month = any(re.search(r"\.[2-9]$", text) for text in texts)
+        has_two_digit_month = any(re.search(r"\.1\d$", text) for text in texts)
+        return has_unpadded_month and has_two_digit_month
+    for pattern in _YEAR_LAST:
+        matches = [match for text in texts if (match := pattern.fullmatch(text))]
+        if len(matches) < len(texts):
+            continue
+        starts = {match["start"] for match in matches}
+        years = {match["year"] for match in matches}
+        if len(max(years)) <= 2:  # any two digits pass for a year, so they must vary less than the rest
+            return len(starts) > 2 * len(years)
+        return len(starts) > 1
+    return False
 
 
-def _copy_key(schema: Schema, frames: Sequence[Frame], sampled_share: float) -> CopyKey | None:
-    """Return None unless enough rows are copies that chance does not explain."""
+def _copy_key(schema: Schema, frames: Sequence[Frame], preview_share: float) -> CopyKey | None:
+    """Return a key that keeps the copies of a row together, or None unless enough rows repeat beyond chance."""
     if any(column.pairs and column.kind == "number" and not column.width for column in schema.columns):
-        return None  # its width takes a pass to find
-    encoder, hasher, parts = Encoder(schema, "predict"), RowHasher(schema), []
-    for frame in frames:
-        batch = encoder.encode(frame := replace(frame, faults=dict(frame.faults)), labels=False)
-        rows = np.flatnonzero(frame.good())
-        bags = [Bag(*bag[:2]).take(rows) for bag in batch.bags]
-        parts.append((hasher.of(batch)[rows], batch.numbers.table(rows), Bag.side_by_side(bags, len(rows))))
-    hashes, rows, copies = np.unique(np.concatenate([part[0] for part in parts]), return_index=True, return_counts=True)
+        return None  # the rows cannot be encoded until a pass has found that column's width
+    row_hashes, number_tables, token_bags = _encode_good_rows(schema, frames)
+    hashes, first_rows, copies = np.unique(np.concatenate(row_hashes), return_index=True, return_counts=True)
     if copies.max(initial=0) < 2:
         return None
-    numbers, bag = (
-        np.concatenate([part[1] for part in parts])[rows],
-        Bag.stacked([part[2] for part in parts]).take(rows),
-    )
-    found = Copies.of(numbers, bag, np.zeros(len(rows), int), copies, sampled_share)
+    numbers = np.concatenate(number_tables)[first_rows]
+    tokens = Bag.stacked(token_bags).take(first_rows)
+    one_class = np.zeros(len(first_rows), int)
+    verdict = Copies.of(numbers, tokens, one_class, copies, preview_share)
     # Many copies of a few rows are oversampling, if those rows all have about as many.
-    is_popular = found.is_common & (copies > _ABOVE_OTHERS * np.median(copies[copies > 1]))
-    n_copies = int((copies - 1)[~found.is_common | ((copies >= _MANY_COPIES) & ~is_popular)].sum())
-    if found.is_closed or n_copies < max(2, _LEAST_COPIES * copies.sum() * sampled_share):
+    is_popular = verdict.is_common & (copies > _POPULAR_RATIO * np.median(copies[copies > 1]))
+    is_copied = ~verdict.is_common | ((copies >= _MIN_OVERSAMPLED_COPIES) & ~is_popular)
+    n_extra_copies = int((copies - 1)[is_copied].sum())
+    if verdict.is_closed or n_extra_copies < max(2, _MIN_COPIES_SHARE * copies.sum() * preview_share):
         return None
-    return CopyKey("", (), sampled=len(rows), common=tuple(hashes[is_popular].tolist()))
+    return CopyKey("", (), sampled=len(first_rows), common=tuple(hashes[is_popular].tolist()))
 
 
-def key_of(
-    schema: Schema, options: Options, names: Sequence[str], samples: Samples, sampled_share: float
-) -> GroupKey | TimeKey | None:
-    """Return what splits the rows: --time, --group, an id that repeats or the rows' copies. None deals them singly."""
-    frames = [frame for of_file in samples.values() for frame in of_file]
-    name = next((name for name in names if schema.group and schema.key(name) == schema.key(schema.group)), "")
-    for flag, wanted in options.splitting.items():
-        check_unused(schema, name := names[find_column(wanted, names, flag)], flag)
-    if options.time:
-        return _time_key(name, schema, options, samples)
-    if not name:
-        return _copy_key(schema, frames, sampled_share) if frames else None
-    key = GroupKey(name, schema.missing_categories, common_order(samples, name, options.date_order or ""))
-    return replace(key, sampled=len(np.unique(_values(key, frames))))
+def _encode_good_rows(schema: Schema, frames: Sequence[Frame]) -> tuple[list[np.ndarray], list[np.ndarray], list[Bag]]:
+    """Return, for each frame, its good rows' hashes, their (n_rows, n_numbers) numbers, and their tokens."""
+    encoder = Encoder(schema, "predict")
+    hasher = RowHasher(schema)
+    row_hashes = []
+    number_tables = []
+    token_bags = []
+    for original in frames:
+        frame = replace(original, faults=dict(original.faults))  # encoding adds faults
+        batch = encoder.encode(frame, labels=False)
+        rows = np.flatnonzero(frame.good())
+        bags = [Bag(*bag[:2]).take(rows) for bag in batch.bags]  # offsets and ids, without the values
+        row_hashes.append(hasher.of(batch)[rows])
+        number_tables.append(batch.numbers.table(rows))
+        token_bags.append(Bag.side_by_side(bags, len(rows)))
+    return row_hashes, number_tables, token_bags

@@ -1,4 +1,4 @@
-"""Lines from all over a file, as UTF-8."""
+"""Reads the preview of a text file: whole lines from all over it, as UTF-8."""
 
 import codecs
 import io
@@ -12,74 +12,93 @@ from beam_nb.read.files.rows import count_lines
 from beam_nb.read.files.streams import encoding_of, line_start, to_utf8
 from beam_nb.schema import Dialect
 
-SAMPLE_BYTES = 4 << 20  # a file up to this size is read whole; of a larger one, a third as much
-_PIECES = 32
-_FEW_LINES = 4
-_UNPACKED = 16  # a compressed file cannot be entered midway, so its sample comes from this many budgets at its start
+SAMPLE_BYTES = 4 << 20  # the budget: a file up to this size is read whole, and of a larger one about a third as much
+_MAX_PIECES = 32  # the places in a large file that lines are taken from, besides its start
+_MIN_LINES = 4  # if lines are so long that the budget holds fewer, the budget is exceeded
+_UNPACKED = 16  # a compressed file cannot be entered midway, so this many budgets are decompressed from its start
 
 
 @dataclass(frozen=True)
 class Preview:
-    text: bytes  # starts where the file does
-    whole: bool
-    encoding: str
-    container: str | None = None
-    share: float = 1.0  # about what part of the file's text it is
+    """The text that detection looks at, from one file or stream."""
+
+    text: bytes  # in UTF-8; it starts where the file does
+    whole: bool  # whether it is all of the file's text
+    encoding: str  # of the file
+    container: str | None = None  # the file's compression or packaging, if any
+    share: float = 1.0  # the approximate fraction of the file's text that it is
 
 
-def _lines(file: BinaryIO, start: int, end: int, budget: int, needed: bool) -> bytes:
-    """Read whole lines. A last one that is longer than the whole budget is left out, unless one is `needed`."""
-    file.seek(start)
-    text = file.read(min(end - start, budget))
-    if end - start > budget:
-        text = text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
-        if needed and count_lines(text) < _FEW_LINES:
-            file.seek(start)
-            return file.read(end - start)
-    return text
-
-
-def _spread(file: BinaryIO, size: int, budget: int) -> bytes:
-    """Read whole lines from the start, the end and evenly between. Long lines make the pieces fewer."""
-    piece = budget // 3 // _PIECES
-    end = line_start(file, 4 * piece, size)
-    if end > limits.ROW_BYTES + 4 * piece:
-        raise InputError(f"a row is longer than the limit of {limits.ROW_BYTES >> 20} MB.")
-    pieces = [_lines(file, 0, end, budget, needed=True)]
-    lines = max(1, pieces[0].count(b"\n"), pieces[0].count(b"\r"))
-    line = len(pieces[0]) // lines
-    count = max(2, min(_PIECES, budget // line))
-    for number in range(1, count + 1):
-        start = line_start(file, max(end, (size - max(piece, 2 * line)) * number // count), size)
-        end = size if number == count else line_start(file, start + piece, size)
-        if end - start <= limits.ROW_BYTES:
-            pieces.append(_lines(file, start, end, budget, needed=lines < _FEW_LINES))
-    return b"".join(pieces)
-
-
-def _whole_lines(text: bytes) -> bytes:
-    return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1] or text
-
-
-def sample_of(file: BinaryIO, path: str, size: int, container: str | None, dialect: Dialect, budget: int) -> Preview:
-    complete, unpacked_share = True, 1.0
+def read_preview(file: BinaryIO, path: str, size: int, container: str | None, dialect: Dialect, budget: int) -> Preview:
+    """Read the preview of an open file of `size` bytes. It is the whole text if that fits into `budget` bytes."""
+    reaches_end = True
+    unpacked_share = 1.0
     if container:
         stream = unpacked(file, container, dialect.sheet)
         data = stream.read(-1 if container == "xlsx" else _UNPACKED * budget)
-        if not (complete := not stream.read(1)):
-            data = _whole_lines(data)
+        reaches_end = not stream.read(1)
+        if not reaches_end:
+            data = _drop_partial_line(data) or data
             unpacked_share = min(file.tell() / size, 1)
-        file, size = io.BytesIO(data), len(data)
-    whole = complete and size <= budget
+        file = io.BytesIO(data)
+        size = len(data)
+
+    whole = reaches_end and size <= budget
     data = file.read(size if whole else 4096)
     refuse_other_binaries(data[:512])
-    wide = not whole and b"\0" in data[:64]  # lines cannot be found in UTF-16 by their bytes
-    if not whole:
-        data = data + file.read(budget // 8 * 4) if wide else _spread(file, size, budget)
-    if wide and any(0xD8 <= byte <= 0xDB for byte in data[-2:]):
-        data = data[:-2]  # half of a surrogate pair
+    # In UTF-16 and UTF-32, lines cannot be found by their bytes, so only the start of a large file is read.
+    is_wide_start = not whole and b"\0" in data[:64]
+    if is_wide_start:
+        data += file.read(budget // 8 * 4)  # half the budget, in whole code units
+        if any(0xD8 <= byte <= 0xDB for byte in data[-2:]):
+            data = data[:-2]  # the first half of a surrogate pair
+    elif not whole:
+        data = _read_spread_lines(file, size, budget)
+
     encoding = "utf-8" if container == "xlsx" else codecs.lookup(dialect.encoding or encoding_of(data, path)).name
-    text = to_utf8(data, encoding := encoding.removesuffix("-sig"))
-    return Preview(
-        _whole_lines(text) if wide else text, whole, encoding, container, unpacked_share * len(data) / max(size, 1)
-    )
+    encoding = encoding.removesuffix("-sig")
+    text = to_utf8(data, encoding)
+    if is_wide_start:
+        text = _drop_partial_line(text) or text
+    return Preview(text, whole, encoding, container, share=unpacked_share * len(data) / max(size, 1))
+
+
+def _read_spread_lines(file: BinaryIO, size: int, budget: int) -> bytes:
+    """Read pieces of whole lines from the start, the end and evenly between. Long lines make the pieces fewer."""
+    piece_bytes = budget // 3 // _MAX_PIECES
+    head_bytes = 4 * piece_bytes
+    end = line_start(file, head_bytes, size)
+    if end > limits.ROW_BYTES + head_bytes:
+        raise InputError(f"a row is longer than the limit of {limits.ROW_BYTES >> 20} MB.")
+    head = _read_lines(file, 0, end, budget, needs_lines=True)
+    n_head_lines = max(1, head.count(b"\n"), head.count(b"\r"))
+    line_bytes = len(head) // n_head_lines
+    n_pieces = max(2, min(_MAX_PIECES, budget // line_bytes))
+    last_piece_start = size - max(piece_bytes, 2 * line_bytes)
+    pieces = [head]
+    for number in range(1, n_pieces + 1):
+        start = line_start(file, max(end, last_piece_start * number // n_pieces), size)
+        end = size if number == n_pieces else line_start(file, start + piece_bytes, size)
+        if end - start <= limits.ROW_BYTES:
+            pieces.append(_read_lines(file, start, end, budget, needs_lines=n_head_lines < _MIN_LINES))
+    return b"".join(pieces)
+
+
+def _read_lines(file: BinaryIO, start: int, end: int, budget: int, needs_lines: bool) -> bytes:
+    """Read the whole lines from `start` to `end`, as far as they fit into the budget.
+
+    With `needs_lines`, read them all if too few would fit.
+    """
+    file.seek(start)
+    if end - start <= budget:
+        return file.read(end - start)
+    text = _drop_partial_line(file.read(budget))
+    if needs_lines and count_lines(text) < _MIN_LINES:
+        file.seek(start)
+        return file.read(end - start)
+    return text
+
+
+def _drop_partial_line(text: bytes) -> bytes:
+    """Return the text up to and including its last line break, which is nothing if it has none."""
+    return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
