@@ -26,8 +26,9 @@ def test_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {link}"
             if anchor:
-                heading = f"# {anchor.replace('-', ' ')}\n"
-                assert heading in target.read_text().lower(), f"{page.name}: {link}"
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]  # as on GitHub
+                assert anchor in anchors, f"{page.name}: {link}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

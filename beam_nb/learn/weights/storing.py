@@ -119,6 +119,10 @@ def read_parameters(arrays: StoredArrays, tables: CountTables) -> Parameters:
         Pair((first, second), arrays[f"pair_{number}_counts"], arrays[f"pair_{number}_weights"])
         for number, (first, second) in enumerate(arrays["pairs"].tolist())
     ]
+    for feature in tables.vectors:  # format 2 gave vectors empty tables of word pairs, which must not be left unread
+        if f"{feature}_pair_counts_keys" in arrays:
+            _read_keyed(arrays, f"{feature}_pair_counts")
+            _read_keyed(arrays, f"{feature}_pair_corrections")
     views = [(feature, TOKENS) for feature in tables.vectors]
     views += [(feature, view) for feature in tables.texts for view in TEXT_VIEWS]
     prefixes = {(feature, view): f"{feature}_{_CORRECTION_NAMES[view]}" for feature, view in views}
