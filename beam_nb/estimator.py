@@ -31,7 +31,7 @@ from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.model.model import Model
 from beam_nb.options import Options, prior_text
 from beam_nb.read.detect.columns import profiles_of, schema_of
-from beam_nb.read.detect.rows import sample_of_rows
+from beam_nb.read.detect.rows import preview_of_rows
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.frames.arrow import ArrowColumn, Matrix
 from beam_nb.read.frames.frame import ITEM, Frame
@@ -217,7 +217,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             schema = self._schema_of_matrix(names)
 
         target_column = Column(_unused_name("label", names), "target")
-        schema = options.applied(replace(schema, columns=(*schema.columns, target_column)))
+        schema = options.apply_model_type(replace(schema, columns=(*schema.columns, target_column)))
         if not several_labels:
             return schema
         if not schema.fitted:
@@ -375,8 +375,8 @@ def _detect_schema(table: pa.Table, class_indices: np.ndarray, options: Options,
     """Detect the columns' kinds from evenly spaced rows, as the command line does from its preview of a file."""
     stride = 1 + len(table) // _MAX_PREVIEW_ROWS
     preview_rows = table.take(np.arange(0, len(table), stride)).combine_chunks()
-    preview = sample_of_rows([preview_rows], options, 1 / stride)
-    label_preview = sample_of_rows([pa.table({"label": class_indices[::stride]})], options)
+    preview = preview_of_rows([preview_rows], options, 1 / stride)
+    label_preview = preview_of_rows([pa.table({"label": class_indices[::stride]})], options)
     [label_profile] = profiles_of(label_preview, Options())
     declared_kinds = {field.name: "category" for field in table.schema if pa.types.is_dictionary(field.type)}
     preview = replace(preview, kinds={**preview.kinds, **declared_kinds}, labels=label_profile)

@@ -296,7 +296,7 @@ class Options:
         """Whether the model is to be textbook Naive Bayes, which --alpha and --family imply."""
         return self.plain or self.alpha is not None or self.family != "auto"
 
-    def applied(self, schema: Schema) -> Schema:
+    def apply_model_type(self, schema: Schema) -> Schema:
         """Return a newly made schema, set up for the type of model that these options ask for: plain or fitted."""
         if self.asks_for_plain and self.boost:
             raise InputError(

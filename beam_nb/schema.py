@@ -82,7 +82,7 @@ class Words:
 
 
 @dataclass(frozen=True)
-class Repeats(Words):
+class RepeatedTokens(Words):
     """Counts each occurrence of a token in a row except the first.
 
     Such a column follows a `binary` one of the same text, and the two add up to the full counts.
@@ -273,7 +273,7 @@ class Schema:
         ]
         return replace(self, columns=tuple(columns), fitted=True)
 
-    def named(self, kind: str) -> str | None:
+    def name_of_role(self, kind: str) -> str | None:
         """Return the name of the target, weight or fold column, or None if there is no such column."""
         return next((column.name for column in self.columns if column.kind == kind), None)
 

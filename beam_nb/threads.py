@@ -16,7 +16,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def each(function: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
     """Return the function's result for each item, in order, using all cores if there is enough work.
 
     Only a function that releases the GIL, in kernels or NumPy, gains from this. `work` is about how many array

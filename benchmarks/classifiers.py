@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
-from beam_nb.judge.evaluation import LEAST_PROBABILITY
+from beam_nb.judge.evaluation import MIN_PROBABILITY
 from beam_nb.threads import cores
 from benchmarks.public_sets import read_split
 
@@ -49,7 +49,7 @@ class Classifier:
 def _score(probabilities: np.ndarray, classes: Sequence[str], labels: np.ndarray, seconds: float) -> Score:
     own = labels[:, None] == np.asarray(classes, str)
     right = own[np.arange(len(labels)), probabilities.argmax(axis=1)]
-    losses = -np.log(np.maximum((probabilities * own).sum(axis=1), LEAST_PROBABILITY))
+    losses = -np.log(np.maximum((probabilities * own).sum(axis=1), MIN_PROBABILITY))
     return Score(len(labels), float(right.mean()), float(losses.mean()), seconds)
 
 

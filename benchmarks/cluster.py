@@ -24,7 +24,7 @@ import beam_nb
 from beam_nb.beam.launch import jobs
 from beam_nb.beam.launch.launcher import launching
 from beam_nb.beam.launch.runners.dask import Dask
-from beam_nb.cli.progress import Progress
+from beam_nb.cli.progress import JobProgress
 from beam_nb.learn.settings import Settings
 from beam_nb.options import Options
 from beam_nb.read.files.preview.survey import survey
@@ -78,7 +78,7 @@ def speed(workloads: list[Workload], folder: Path, scratch: Path) -> None:
 
 
 class _InSmallTasks(Dask):
-    def fitted(self, source: FileSource) -> FileSource:
+    def size_tasks(self, source: FileSource) -> FileSource:
         size = -(-(source.survey.size or 0) // _TASKS)
         return replace(source.on_workers(), block_bytes=size, task_bytes=size)
 
@@ -93,7 +93,7 @@ def tasks(workloads: list[Workload], folder: Path, scratch: Path) -> None:
         with _cluster(8) as client:
             runner = _InSmallTasks(PipelineOptions(_flags(client, scratch)))
             with launching(
-                runner, lambda title, _: contextlib.nullcontext(Progress(title, lambda _: None)), []
+                runner, lambda title, _: contextlib.nullcontext(JobProgress(title, lambda _: None)), []
             ) as launcher:
                 start = time.perf_counter()
                 done = jobs.train(launcher, source, Settings())

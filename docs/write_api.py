@@ -8,7 +8,7 @@ from typing import Any
 
 import beam_nb
 
-_HIDDEN = {"count_odd_cells", "single_row_reader", "expand", "to_json", "from_json"}
+_HIDDEN = {"count_odd_cells", "predictions_of", "single_row_reader", "expand", "to_json", "from_json"}
 
 
 def _signature(function: Any) -> str:
@@ -34,7 +34,9 @@ def _entries(name: str) -> Iterator[str]:
     if is_made_by_users:
         yield f"`{name}{_signature(thing.__init__ if inspect.isclass(thing) else thing)}`"
     yield _markdown(inspect.getdoc(thing) or "")
-    classes = [kind for kind in getattr(thing, "__mro__", ()) if kind is thing or kind.__name__ == "SetsBadRowsAside"]
+    classes = [
+        kind for kind in getattr(thing, "__mro__", ()) if kind is thing or kind.__name__ == "ErrorHandlingTransform"
+    ]
     for member, value in (pair for kind in classes for pair in vars(kind).items()):
         is_public = not member.startswith("_")
         if is_public and member not in _HIDDEN and isinstance(value, property | type(_entries)) and value.__doc__:

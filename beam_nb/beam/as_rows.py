@@ -7,7 +7,7 @@ import apache_beam as beam
 from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.typehints.schemas import named_fields_from_element_type
 
-from beam_nb.beam.buffering import as_text, field_of, is_keyed
+from beam_nb.beam.buffering import field_of, is_keyed, key_text
 from beam_nb.beam.dead_letters import BAD, dead_letter
 from beam_nb.errors import InputError
 from beam_nb.model.classifying import name_in_output
@@ -138,7 +138,7 @@ def _convert(value: Any, to_type: type | None, column: str) -> Any:
     if value is None or to_type is None:
         return value
     if to_type is str:
-        return as_text(value)
+        return key_text(value)
     try:
         converted = to_type(value)
         if to_type is float or converted == value or (to_type is int and isinstance(value, str)):

@@ -27,7 +27,7 @@ class SideInputs(NamedTuple):
 
 
 @dataclass
-class Waiting:
+class RowBuffer:
     """Single rows or one Arrow batch, all of one window, and the side inputs that came with them."""
 
     window: Any
@@ -48,12 +48,12 @@ class BufferingDoFn(beam.DoFn):
         self._handles_errors = handles_errors
 
     @abstractmethod
-    def handle(self, buffer: Waiting, /) -> Iterable[Any]:
+    def handle(self, buffer: RowBuffer, /) -> Iterable[Any]:
         """Process a buffer's rows, and give the outputs as windowed values."""
 
     def start_bundle(self) -> None:
-        self._buffer_of_window: dict[Any, Waiting] = {}
-        self._last_buffer: Waiting | None = None  # A cache, which spares hashing the window of each row.
+        self._buffer_of_window: dict[Any, RowBuffer] = {}
+        self._last_buffer: RowBuffer | None = None  # A cache, which spares hashing the window of each row.
 
     def process(
         self,
@@ -65,10 +65,10 @@ class BufferingDoFn(beam.DoFn):
         window: Any = beam.DoFn.WindowParam,
     ) -> Iterable[Any]:
         if type(row) is not dict and is_arrow(row):  # The first test is only a shortcut for the usual row.
-            return self.handle(Waiting(window, SideInputs(models, fallback, schema), row, [timestamp]))
+            return self.handle(RowBuffer(window, SideInputs(models, fallback, schema), row, [timestamp]))
         buffer = self._last_buffer
         if buffer is None or buffer.window is not window:
-            buffer = self._buffer_of_window.setdefault(window, Waiting(window, SideInputs(models, fallback, schema)))
+            buffer = self._buffer_of_window.setdefault(window, RowBuffer(window, SideInputs(models, fallback, schema)))
             self._last_buffer = buffer
         buffer.rows.append(row)
         buffer.timestamps.append(timestamp)
@@ -82,7 +82,7 @@ class BufferingDoFn(beam.DoFn):
             _, buffer = self._buffer_of_window.popitem()
             yield from self.handle(buffer)
 
-    def reject(self, buffer: Waiting, position: int, row: Any, reason: str) -> TaggedOutput:
+    def reject(self, buffer: RowBuffer, position: int, row: Any, reason: str) -> TaggedOutput:
         """Return the dead letter of the bad row at `position`. Without exception handling, raise InputError instead."""
         if not self._handles_errors:
             raise InputError(f"In {str(row)[:200]}: {reason} To set such rows aside, use .with_exception_handling().")
@@ -96,7 +96,7 @@ def increment_row_counters(row_counts: Mapping[str, int]) -> None:
             Metrics.counter("beam_nb", f"rows_{name}").inc(count)
 
 
-def as_text(value: Any) -> str | None:
+def key_text(value: Any) -> str | None:
     """Write a key or an identifier as text, so that 7, 7.0 and "7" are equal."""
     if value is None:
         return None

@@ -20,11 +20,11 @@ import pyarrow as pa
 from apache_beam.metrics import Metrics
 
 from beam_nb.beam.as_rows import AsRows, Keep, parse_keep, schema_fields
-from beam_nb.beam.buffering import BufferingDoFn, Waiting, increment_row_counters, is_keyed, rows_by_key
-from beam_nb.beam.dead_letters import BAD, GoodAndBad, SetsBadRowsAside
-from beam_nb.beam.model_io import ModelPicker, Path, as_models, as_side_input, no_model_message
+from beam_nb.beam.buffering import BufferingDoFn, RowBuffer, increment_row_counters, is_keyed, rows_by_key
+from beam_nb.beam.dead_letters import BAD, ErrorHandlingTransform, GoodAndBad
+from beam_nb.beam.model_io import FilePath, ModelPicker, as_models, as_side_input, no_model_message
 from beam_nb.beam.on_dask import replace_beams_dask_runner
-from beam_nb.beam.read_rows import Files
+from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.errors import InputError
 from beam_nb.export.predictions.output import Output
 from beam_nb.lifecycle.odd_cells import OddCells
@@ -35,7 +35,7 @@ from beam_nb.read.records import is_arrow
 from beam_nb.score.decision import Decision
 
 
-class Classify(SetsBadRowsAside):
+class Classify(ErrorHandlingTransform):
     """Classifies rows with the model of their window, which is a side input.
 
     A dict or Beam row gives {"row", "prediction", "probability", "probabilities"}, and "label" if it has one. A
@@ -60,10 +60,10 @@ class Classify(SetsBadRowsAside):
 
     def __init__(
         self,
-        model: beam.PCollection | Path,
+        model: beam.PCollection | FilePath,
         *,
         key: str | None = None,
-        fallback: beam.PCollection | Path | None = None,
+        fallback: beam.PCollection | FilePath | None = None,
         explain: int = 0,
         top: int = 0,
         as_rows: bool = False,
@@ -105,7 +105,7 @@ class Classify(SetsBadRowsAside):
         fallback = as_models(self._fallback, rows.pipeline, "Fallback")
 
         other_bad_rows = []
-        if files := Files.behind(rows):
+        if files := FilesOfRows.behind(rows):
             # Classify follows ReadRows directly, so the files are read by the model's columns, without detection.
             rows, unreadable_rows = files.read_for(models, fallback, self._handles_errors)
             other_bad_rows.append(unreadable_rows)
@@ -165,7 +165,7 @@ class _ClassifyFn(BufferingDoFn):
         self._decision_options = decision_options
         self._output = output
 
-    def handle(self, buffer: Waiting) -> Iterator[Any]:
+    def handle(self, buffer: RowBuffer) -> Iterator[Any]:
         elements = buffer.rows
         has_pairs = not is_arrow(elements) and tuple in map(type, elements)
         rows = elements
@@ -183,7 +183,7 @@ class _ClassifyFn(BufferingDoFn):
                     prediction = (elements[position][0], prediction)
                 yield buffer.windowed(prediction, position)
 
-    def _split_by_model(self, buffer: Waiting, rows: Any, has_pairs: bool) -> Iterator[_RowsOfModel]:
+    def _split_by_model(self, buffer: RowBuffer, rows: Any, has_pairs: bool) -> Iterator[_RowsOfModel]:
         """Take the models out of the side inputs, and give each model its rows."""
         models = self._picker.pick(buffer.side_inputs.models, buffer.side_inputs.fallback, buffer.window)
         if self._key:  # A column chooses the model.

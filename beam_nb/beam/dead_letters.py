@@ -82,7 +82,7 @@ class _ErrorHandling:
         return counts | f"Count the {name}" >> beam.CombineGlobally(sum).without_defaults()
 
 
-class SetsBadRowsAside(beam.PTransform):
+class ErrorHandlingTransform(beam.PTransform):
     """A transform that fails at the first bad row, unless it is told to give bad rows as a further output."""
 
     def __init__(self, error_handling: Mapping[str, Any] | None = None) -> None:

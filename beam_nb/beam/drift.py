@@ -3,8 +3,8 @@
 import apache_beam as beam
 
 from beam_nb.beam.files import source_of
-from beam_nb.beam.model_io import Path, as_models
-from beam_nb.beam.read_rows import Files
+from beam_nb.beam.model_io import FilePath, as_models
+from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.beam.run_pass import RunPass
 from beam_nb.passes.drift import DriftPass
 
@@ -24,14 +24,14 @@ class Drift(beam.PTransform):
         rows | beam_nb.Drift("churn.nb") | beam.Filter(lambda found: found["drifted"]) | beam.Map(print)
     """
 
-    def __init__(self, model: beam.PCollection | Path, *, key: str | None = None) -> None:
+    def __init__(self, model: beam.PCollection | FilePath, *, key: str | None = None) -> None:
         super().__init__()
         self._model = model
         self._key = key
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         models = as_models(self._model, rows.pipeline)
-        files = Files.behind(rows)
+        files = FilesOfRows.behind(rows)
         if files:  # The rows come straight from ReadRows, so the files are read with the model's schema.
             rows = files.read_for(models, None, handles_errors=False).good
         source = source_of(rows)

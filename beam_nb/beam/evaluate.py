@@ -9,13 +9,13 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_nb.beam.buffering import BufferingDoFn, Waiting, as_text, rows_by_key
+from beam_nb.beam.buffering import BufferingDoFn, RowBuffer, key_text, rows_by_key
 from beam_nb.beam.combine import NaiveBayesCombineFn
 from beam_nb.beam.files import source_of
-from beam_nb.beam.model_io import Path, as_models
-from beam_nb.beam.read_rows import Files
+from beam_nb.beam.model_io import FilePath, as_models
+from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.beam.run_pass import RunPass
-from beam_nb.beam.shuffle import KEYED_SUM, combined
+from beam_nb.beam.shuffle import KEYED_SUM, combine_per_key
 from beam_nb.errors import InputError
 from beam_nb.judge.evaluation import Evaluation
 from beam_nb.judge.judging import evaluate_predictions
@@ -104,8 +104,8 @@ class _EvaluatePredictions(BufferingDoFn):
             for key, _, positions in rows_by_key([prediction["row"] for prediction in predictions], self._key):
                 yield key, [predictions[position] for position in positions]
 
-    def handle(self, waiting: Waiting) -> Iterator[WindowedValue]:
-        predictions = waiting.rows
+    def handle(self, buffer: RowBuffer) -> Iterator[WindowedValue]:
+        predictions = buffer.rows
         if is_arrow(predictions):
             evaluate = _evaluate_arrow
             are_predictions = "probabilities" in predictions.schema.names
@@ -117,8 +117,8 @@ class _EvaluatePredictions(BufferingDoFn):
             raise InputError("Without a model, Evaluate takes what Classify gives, before any as_rows().")
         for key, predictions_of_key in self._split_by_key(predictions):
             for evaluation in evaluate(predictions_of_key):
-                element = (as_text(key), _KeyedEvaluation(key, evaluation)) if self._key else evaluation
-                yield WindowedValue(element, max(waiting.timestamps), (waiting.window,))
+                element = (key_text(key), _KeyedEvaluation(key, evaluation)) if self._key else evaluation
+                yield WindowedValue(element, max(buffer.timestamps), (buffer.window,))
 
 
 def _report(evaluation: Any, deciding: Options) -> dict[str, Any]:
@@ -145,10 +145,10 @@ class Evaluate(beam.PTransform):
 
     def __init__(
         self,
-        model: beam.PCollection | Path | None = None,
+        model: beam.PCollection | FilePath | None = None,
         *,
         key: str | None = None,
-        fallback: beam.PCollection | Path | None = None,
+        fallback: beam.PCollection | FilePath | None = None,
         cost: Any = None,
         threshold: Any = None,
     ) -> None:
@@ -168,7 +168,7 @@ class Evaluate(beam.PTransform):
         parts = predictions | "Count" >> count.with_output_types(KEYED_SUM if self._key else Mergeable)
         if self._key:
             report = beam.MapTuple(lambda _, total: (total.key, _report(total.evaluation, deciding)))
-            return combined(parts, "Combine") | "Report" >> report
+            return combine_per_key(parts, "Combine") | "Report" >> report
         combine = beam.CombineGlobally(NaiveBayesCombineFn())
         if not predictions.windowing.is_default():
             combine = combine.without_defaults()
@@ -179,7 +179,7 @@ class Evaluate(beam.PTransform):
             return self._evaluate_predictions(rows)
         models = as_models(self._model, rows.pipeline)
         fallback = as_models(self._fallback, rows.pipeline, "Fallback")
-        files = Files.behind(rows)
+        files = FilesOfRows.behind(rows)
         if files:  # The rows come straight from ReadRows, so the files are read with the model's schema.
             rows = files.read_for(models, fallback, handles_errors=False).good
         source = source_of(rows)

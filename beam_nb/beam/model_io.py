@@ -12,7 +12,7 @@ from apache_beam.transforms.window import GlobalWindow, GlobalWindows
 from apache_beam.typehints import Tuple
 from apache_beam.utils.shared import Shared
 
-from beam_nb.beam.buffering import as_text
+from beam_nb.beam.buffering import key_text
 from beam_nb.beam.coder import pass_by_reference, scope_of
 from beam_nb.beam.on_dask import replace_beams_dask_runner
 from beam_nb.errors import InputError, printable
@@ -20,7 +20,7 @@ from beam_nb.model.file import load, save
 from beam_nb.model.model import Model
 from beam_nb.read import storage
 
-Path = str | os.PathLike[str]
+FilePath = str | os.PathLike[str]
 _KEY_PLACEHOLDER = "{key}"
 
 
@@ -43,7 +43,7 @@ class ReadModel(beam.PTransform):
 
     _yaml_requires_inputs = False
 
-    def __init__(self, path: Path, opener: Callable[[str], Any] = load) -> None:
+    def __init__(self, path: FilePath, opener: Callable[[str], Any] = load) -> None:
         super().__init__()
         path = os.fspath(path)
         self._path = storage.absolute(path)
@@ -79,7 +79,7 @@ def _list_keyed_paths(pattern: str) -> list[tuple[str, str]]:
     return keyed_paths
 
 
-def as_models(model: beam.PCollection | Path | None, pipeline: beam.Pipeline, label: str = "ReadModel") -> Any:
+def as_models(model: beam.PCollection | FilePath | None, pipeline: beam.Pipeline, label: str = "ReadModel") -> Any:
     """Return a PCollection of models, given either such a PCollection or the path of a file. None stays None."""
     if model is None or isinstance(model, beam.PCollection):
         return model
@@ -98,7 +98,7 @@ class WriteModel(beam.PTransform):
         durable: Whether to wait until the file is on the disk.
     """
 
-    def __init__(self, path: Path, durable: bool = True) -> None:
+    def __init__(self, path: FilePath, durable: bool = True) -> None:
         super().__init__()
         self._path = storage.absolute(os.fspath(path))
         self._durable = durable
@@ -136,7 +136,7 @@ def _window_name(window: Any) -> str:
 
 def _escape_key(key: Any) -> str:
     """Percent-encode a key for a file name. A key comes from the data, and must not name another folder."""
-    return quote(str(as_text(key)), safe="").replace(".", "%2E")
+    return quote(str(key_text(key)), safe="").replace(".", "%2E")
 
 
 def _refuse_shared_path(path: str, n_models: int) -> None:
@@ -174,7 +174,7 @@ class ModelsByKey(dict[str | None, Any]):
 
     def for_key(self, key: Any) -> Any:
         """Return a key's own model, or else the fallback, or else None."""
-        return self.get(as_text(key), self.fallback)
+        return self.get(key_text(key), self.fallback)
 
     def unkeyed(self, window: Any) -> Any:
         """Return the model that has no key. `window` is named in the error if there is none."""
@@ -215,7 +215,7 @@ class ModelPicker:
         models = ModelsByKey()
         for element in elements:
             pair: tuple[Any, Any] = element if isinstance(element, tuple) else (None, element)
-            key = as_text(pair[0])
+            key = key_text(pair[0])
             model = pair[1]
             earlier = models.setdefault(key, model)
             if earlier is model:

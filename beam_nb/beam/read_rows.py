@@ -15,9 +15,9 @@ from apache_beam.pipeline import PipelineVisitor
 from apache_beam.pvalue import AsIter, TaggedOutput
 
 from beam_nb.beam.buffering import increment_row_counters
-from beam_nb.beam.dead_letters import BAD, GoodAndBad, SetsBadRowsAside, dead_letter_of_file_row, reason_of
+from beam_nb.beam.dead_letters import BAD, ErrorHandlingTransform, GoodAndBad, dead_letter_of_file_row, reason_of
 from beam_nb.beam.files import CutIntoTasks, adapt_to_runner
-from beam_nb.beam.model_io import Path, as_models
+from beam_nb.beam.model_io import FilePath, as_models
 from beam_nb.beam.on_dask import replace_beams_dask_runner
 from beam_nb.errors import InputError
 from beam_nb.model.model import Model
@@ -29,7 +29,7 @@ from beam_nb.read.files.source import FileSource, Task
 from beam_nb.schema import Column, Schema
 
 
-class ReadRows(SetsBadRowsAside):
+class ReadRows(ErrorHandlingTransform):
     """Reads any format that the command line does, detected the same way, into Arrow batches.
 
     Number columns come as doubles, and the rest as the files have them. Train, Classify and Evaluate read the files
@@ -50,9 +50,9 @@ class ReadRows(SetsBadRowsAside):
 
     def __init__(
         self,
-        files: Path | Iterable[Path],
+        files: FilePath | Iterable[FilePath],
         *,
-        model: beam.PCollection | Path | None = None,
+        model: beam.PCollection | FilePath | None = None,
         error_handling: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
@@ -72,12 +72,12 @@ class ReadRows(SetsBadRowsAside):
         gate = _BypassGate(_GateFn())
         sources = _single_element(start.pipeline) | "Unless bypassed" >> gate | "Sample" >> preview
         outputs = sources | _ReadBatches(self._handles_errors)
-        outputs.good.files = Files(self._patterns, self._options, outputs, gate, self._handles_errors)
+        outputs.good.files = FilesOfRows(self._patterns, self._options, outputs, gate, self._handles_errors)
         return self._route_bad_rows(outputs, outputs.good)
 
 
 @dataclass(frozen=True)
-class Files:
+class FilesOfRows:
     """The files behind the output of ReadRows, for a transform that bypasses ReadRows and reads them itself."""
 
     patterns: tuple[str, ...]
@@ -87,7 +87,7 @@ class Files:
     handles_errors: bool  # Whether ReadRows has exception handling.
 
     @staticmethod
-    def behind(rows: beam.PCollection) -> "Files | None":
+    def behind(rows: beam.PCollection) -> "FilesOfRows | None":
         """Return the files that the rows were read from, if the rows come directly from ReadRows."""
         return getattr(rows, "files", None)
 

@@ -24,7 +24,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints import Tuple
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_nb.beam.buffering import BufferingDoFn, SideInputs, Waiting, as_text, increment_row_counters, rows_by_key
+from beam_nb.beam.buffering import BufferingDoFn, RowBuffer, SideInputs, increment_row_counters, key_text, rows_by_key
 from beam_nb.beam.coder import pass_by_reference, scope_of
 from beam_nb.beam.combine import NaiveBayesCombineFn
 from beam_nb.beam.dead_letters import BAD, dead_letter_of_file_row
@@ -196,7 +196,7 @@ class _SumRowsFn(BufferingDoFn):
         super().start_bundle()
         self._sums_by_window_and_key: dict[tuple[Any, str | None], RowSums] = {}
 
-    def handle(self, buffer: Waiting) -> Iterator[Any]:
+    def handle(self, buffer: RowBuffer) -> Iterator[Any]:
         if not self._plan.key:
             yield from self._add_rows(buffer, None, buffer.rows, range(len(buffer.rows)))
             return
@@ -208,9 +208,9 @@ class _SumRowsFn(BufferingDoFn):
             else:
                 yield from self._add_rows(buffer, key, rows, positions)
 
-    def _add_rows(self, buffer: Waiting, key: Any, rows: Any, positions: Sequence[int]) -> Iterator[Any]:
+    def _add_rows(self, buffer: RowBuffer, key: Any, rows: Any, positions: Sequence[int]) -> Iterator[Any]:
         """Add the rows of one key to its sums, and yield the dead letters. `positions` index the buffer."""
-        window_and_key = (buffer.window, as_text(key))
+        window_and_key = (buffer.window, key_text(key))
         if window_and_key not in self._sums_by_window_and_key:
             model = self._plan.model_for(buffer.side_inputs, buffer.window, key)
             if self._plan.picker and model is None:
@@ -223,7 +223,7 @@ class _SumRowsFn(BufferingDoFn):
         for index, row, reason in row_sums.add(rows):
             yield self.reject(buffer, positions[index], row, reason)
 
-    def _reject_all(self, buffer: Waiting, rows: Any, positions: Sequence[int], reason: str) -> Iterator[Any]:
+    def _reject_all(self, buffer: RowBuffer, rows: Any, positions: Sequence[int], reason: str) -> Iterator[Any]:
         single_rows = rows if isinstance(rows, list) else rows.to_pylist()
         for position, row in zip(positions, single_rows, strict=True):
             yield self.reject(buffer, position, row, reason)
@@ -292,7 +292,7 @@ class _CheckNames(beam.PTransform):
     def expand(self, sums: beam.PCollection) -> beam.PCollection:
         readings = sums | beam.FlatMap(_readings).with_output_types(Mergeable) | beam.WindowInto(GlobalWindows())
         total = readings | beam.CombineGlobally(NaiveBayesCombineFn()).without_defaults()
-        return total | beam.Map(lambda reading: reading.check_names())
+        return total | beam.Map(lambda reading: reading.check_training_input())
 
 
 def _readings(keyed_sums: tuple[Any, Any]) -> list[Any]:

@@ -33,7 +33,7 @@ def count_rounds(n_tasks: int) -> int:
     return math.ceil(math.log(n_tasks / _MEAN_FIRST_FAN_IN, _MAX_FAN_IN))
 
 
-def combined(sums: beam.PCollection, label: str) -> beam.PCollection:
+def combine_per_key(sums: beam.PCollection, label: str) -> beam.PCollection:
     """Apply CombinePerKey with NaiveBayesCombineFn, and keep the elements' type hint."""
     totals = sums | label >> beam.CombinePerKey(NaiveBayesCombineFn())
     totals.element_type = sums.element_type  # Without it, Beam would pickle the sums just to count their bytes.
@@ -59,8 +59,8 @@ class CombineInRounds(beam.PTransform):
         for number in range(1, self._n_rounds + 1):
             is_last = number == self._n_rounds
             rekey = beam.Map(_to_parent_branch, is_last).with_output_types(input_type if is_last else KEYED_SUM)
-            sums = combined(sums, f"Round {number}") | f"Rekey {number}" >> rekey
-        return combined(sums, "Combine")
+            sums = combine_per_key(sums, f"Round {number}") | f"Rekey {number}" >> rekey
+        return combine_per_key(sums, "Combine")
 
 
 def _to_random_branch(keyed_sum: tuple[Any, Any], n_branches: int) -> tuple[Any, Any]:
@@ -87,7 +87,7 @@ class Gather(beam.PTransform):
 
     def expand(self, named_totals: beam.PCollection) -> beam.PCollection:
         under_one_key = beam.Map(lambda named_total: (None, SumsByName([named_total]))).with_output_types(KEYED_SUM)
-        gathered = combined(named_totals | "Name" >> under_one_key, "Gather")
+        gathered = combine_per_key(named_totals | "Name" >> under_one_key, "Gather")
         if not self._may_be_empty:
             return gathered
         first_or_empty = beam.Map(lambda _, elements: next(iter(elements), (None, SumsByName())), AsIter(gathered))
@@ -112,7 +112,7 @@ class FillSample(beam.PTransform):
         select_outline = beam.FlatMap(_select_by_name, self._name).with_output_types(Mergeable)
         outline = self._named_totals | "Outline" >> select_outline
         prune = beam.ParDo(_PruneFn(), AsIter(outline)).with_output_types(_NUMBERED_PIECE)
-        pieces_by_range = combined(self._pieces | "Prune" >> prune, "Combine by range")
+        pieces_by_range = combine_per_key(self._pieces | "Prune" >> prune, "Combine by range")
         pieces = pieces_by_range | "Pieces" >> beam.Values().with_output_types(Mergeable)
         return gathered | "Fill" >> beam.Map(_fill_outline, self._name, AsIter(pieces)).with_output_types(KEYED_SUM)
 

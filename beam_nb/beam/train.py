@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from beam_nb.beam.dead_letters import BAD, GoodAndBad, SetsBadRowsAside, reason_of
+from beam_nb.beam.dead_letters import BAD, ErrorHandlingTransform, GoodAndBad, reason_of
 from beam_nb.beam.detect_schema import DetectSchema
 from beam_nb.beam.files import ReadFiles, source_of
-from beam_nb.beam.read_rows import Files
+from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.beam.run_pass import RunPass
 from beam_nb.errors import InputError
 from beam_nb.learn.settings import Settings
@@ -34,7 +34,7 @@ from beam_nb.schema import Schema
 _DEFAULT_TARGET = "label"
 
 
-class Train(SetsBadRowsAside):
+class Train(ErrorHandlingTransform):
     """Learns a model from dicts, Beam rows or Arrow batches: one for each window, and with `key` for each key.
 
     The result has `.model`, the side output that Classify and WriteModel take, and `.summary`.
@@ -90,7 +90,7 @@ class Train(SetsBadRowsAside):
         """Decide what is summed, and by which schema."""
         if source_of(rows):  # The command line gives files, which carry their schema.
             return _TrainingInput(rows)
-        files = Files.behind(rows)
+        files = FilesOfRows.behind(rows)
         if files is None:  # The rows come from the user's own steps.
             return _TrainingInput(rows, self._schema_of_rows(rows))
 
@@ -111,7 +111,7 @@ class Train(SetsBadRowsAside):
             raise InputError('A stream cannot be sampled. Name its columns: columns={"age": "gaussian"}.')
         return rows | DetectSchema(options, self._key)
 
-    def _survey_files(self, files: Files) -> Survey:
+    def _survey_files(self, files: FilesOfRows) -> Survey:
         """Preview the files for their layouts and, unless the columns are declared, for their schema."""
         options = replace(files.options, **self._options.given())
         if options.columns:

@@ -81,7 +81,7 @@ def change_by_files(job: Job, make_plan: Callable[[Model, FileSource], FileUpdat
         storage.store_of(path).check_can_lock(path)
 
     model = file.load(path)
-    source = job.input(arguments.files, "train", model.schema)
+    source = job.preview_files(arguments.files, "train", model.schema)
     plan = make_plan(model, source)
     for note in plan.notes:
         job.console.note(note)
@@ -92,9 +92,9 @@ def change_by_files(job: Job, make_plan: Callable[[Model, FileSource], FileUpdat
         from beam_nb.beam.launch import jobs
 
         done, counted_rows = jobs.count(launcher, replace(source, held=plan.held))
-        job.report(done)
+        job.report_outcome(done)
 
         def make_change(current_model: Model) -> Change[Model]:  # Another run may have changed the file meanwhile.
-            return plan.applied(current_model, counted_rows, current_model.settings.updated(job.options))
+            return plan.apply(current_model, counted_rows, current_model.settings.updated(job.options))
 
         return apply_change(job.console, arguments, path, make_change)

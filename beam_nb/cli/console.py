@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from beam_nb.cli.progress import Progress, showing_progress
+from beam_nb.cli.progress import JobProgress, showing_progress
 from beam_nb.errors import InputWarning, printable
 
 _MAX_CELL_CHARACTERS = 100
@@ -73,5 +73,5 @@ class Console:
             self._shown_notes.add(text)
             print(printable(text), file=sys.stderr)
 
-    def progress(self, title: str, size: int | None) -> AbstractContextManager[Progress]:
+    def progress(self, title: str, size: int | None) -> AbstractContextManager[JobProgress]:
         return showing_progress(title, size, self.note, with_bar=not self._quiet and sys.stderr.isatty())

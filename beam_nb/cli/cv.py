@@ -9,7 +9,7 @@ from beam_nb import limits
 from beam_nb.cli.console import print_table
 from beam_nb.cli.flags import goal_of
 from beam_nb.cli.job import Job
-from beam_nb.cli.splits import described, print_split
+from beam_nb.cli.splits import describe_split, print_split
 from beam_nb.cli.tables import print_evaluation, print_segments
 from beam_nb.cli.train import training_input
 from beam_nb.errors import InputError, counted, printable
@@ -25,7 +25,7 @@ from beam_nb.schema import Schema
 from beam_nb.score.decision import Decision
 
 if TYPE_CHECKING:
-    from beam_nb.beam.launch.jobs import CrossValidation, Done
+    from beam_nb.beam.launch.jobs import CrossValidation, JobResult
     from beam_nb.beam.launch.launcher import Launcher
 
 _MAX_SHOWN_TRIALS = 12  # The untuned trial is shown as well, however it ranks.
@@ -104,13 +104,15 @@ def _check_flags(job: Job) -> None:
 
 def _check_output(job: Job, source: FileSource) -> None:
     """Refuse, before any work, an --output that `predict` would refuse."""
-    from beam_nb.cli.predict import output_format, with_input
+    from beam_nb.cli.predict import output_format, with_input_columns
     from beam_nb.export.predictions.output import Output
     from beam_nb.export.predictions.workbook import check_rows
 
-    output = with_input(Output(output_format(job.arguments)), job, source.survey.layouts.values(), source.schema)
+    output = with_input_columns(
+        Output(output_format(job.arguments)), job, source.survey.layouts.values(), source.schema
+    )
     if output.format == "xlsx":
-        check_rows(count_rows(source, limits.SHEET_ROWS))
+        check_rows(count_rows(source, limits.MAX_SHEET_ROWS))
 
 
 def _split_into_folds(source: FileSource, arguments: Namespace) -> FileSource:
@@ -118,7 +120,7 @@ def _split_into_folds(source: FileSource, arguments: Namespace) -> FileSource:
         return replace(source, split=Folds(arguments.folds + 1, arguments.seed, in_order=True))
     if not arguments.fold:
         return replace(source, split=Folds(arguments.folds, arguments.seed))
-    if not source.schema.named("fold"):
+    if not source.schema.name_of_role("fold"):
         raise InputError("With --like, --fold-column takes the column's name.")
     return source
 
@@ -134,22 +136,22 @@ def _choose_candidates(job: Job, schema: Schema, settings: Settings) -> list[Can
 
 def _write_predictions(job: Job, launcher: "Launcher", validation: "CrossValidation") -> None:
     from beam_nb.beam.launch import jobs
-    from beam_nb.cli.predict import requested, with_input
+    from beam_nb.cli.predict import requested_output, with_input_columns
     from beam_nb.export.predictions.predictions import Predictions
     from beam_nb.export.predictions.sinks import join_parts
 
     result = validation.done.result
     schema = validation.plan.schema
     class_counts = {label: scores["support"] for label, scores in result["classes"].items()}
-    output = requested(job.arguments, schema, class_counts, Decision.from_json(result))
-    output = with_input(output, job, validation.done.source.survey.layouts.values(), schema)
+    output = requested_output(job.arguments, schema, class_counts, Decision.from_json(result))
+    output = with_input_columns(output, job, validation.done.source.survey.layouts.values(), schema)
     parts = jobs.predict_folds(launcher, validation, output).paths
     with storage.replacing(job.arguments.output) as file:
         join_parts(Predictions(output, list(class_counts)), parts, file)
     job.console.note(f"Wrote {counted(result['rows'], 'out-of-fold prediction')} to {job.arguments.output}.")
 
 
-def _write_model(job: Job, launcher: "Launcher", done: "Done", source: FileSource, settings: Settings) -> None:
+def _write_model(job: Job, launcher: "Launcher", done: "JobResult", source: FileSource, settings: Settings) -> None:
     from beam_nb.beam.launch import jobs
 
     path = done.paths[0]
@@ -173,12 +175,12 @@ def run(arguments: Namespace) -> None:
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
-        cv_source = jobs.with_cuts(launcher, cv_source)
+        cv_source = jobs.resolve_split(launcher, cv_source)
         validation = jobs.cross_validate(launcher, cv_source, candidates, bool(arguments.model), goal)
-        done = job.report(validation.done)
+        done = job.report_outcome(validation.done)
         if arguments.output:
             _write_predictions(job, launcher, validation)
-        done.result.update(described(cv_source))
+        done.result.update(describe_split(cv_source))
         job.write_report(done.paths[0], "Cross-validation on {}", done.result)
         if arguments.model:
             _write_model(job, launcher, done, source, settings)

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from beam_nb.cli.console import print_table
-from beam_nb.cli.job import ALARM, Job
+from beam_nb.cli.job import ALARM_EXIT_STATUS, Job
 from beam_nb.cli.tables import print_omitted
 from beam_nb.errors import counted, quoted_list
 from beam_nb.export.predictions.publish import check_outputs
@@ -67,12 +67,12 @@ def run(arguments: Namespace) -> int:
     job = Job(arguments)
     check_outputs([arguments.rejects, arguments.report], [*arguments.files, arguments.model])
     model = load(arguments.model)
-    source = job.input(arguments.files, "predict", model.schema, model.labels)
+    source = job.preview_files(arguments.files, "predict", model.schema, model.labels)
     del model  # The pipeline loads its own copy, as a side input.
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
-        result = job.report(jobs.drift(launcher, source, arguments.model)).result
+        result = job.report_outcome(jobs.drift(launcher, source, arguments.model)).result
     if arguments.report:
         from beam_nb.cli.reporting import short_names, write_drift_report
 
@@ -85,4 +85,4 @@ def run(arguments: Namespace) -> int:
         job.console.print_json(result)
     else:
         _print_drift(result)
-    return ALARM if result["drifted"] else 0
+    return ALARM_EXIT_STATUS if result["drifted"] else 0

@@ -6,7 +6,7 @@ from typing import Any
 
 from beam_nb.cli.console import print_table
 from beam_nb.cli.flags import goal_of
-from beam_nb.cli.job import ALARM, Job
+from beam_nb.cli.job import ALARM_EXIT_STATUS, Job
 from beam_nb.cli.tables import print_evaluation, print_segments
 from beam_nb.errors import InputError
 from beam_nb.export.predictions.publish import check_outputs
@@ -62,12 +62,12 @@ def _prepare_input(job: Job, schema: Schema) -> tuple[FileSource, tuple[str, Sch
     extra_columns = [arguments.by] if arguments.by else []  # which are read although the tested model may not use them
     old_model = None
     if arguments.against:
-        old_schema = job.input(arguments.files, "evaluate", load(arguments.against).schema).schema
+        old_schema = job.preview_files(arguments.files, "evaluate", load(arguments.against).schema).schema
         if old_schema.several_labels != schema.several_labels:
             raise InputError("--against: only one of the models takes several labels a row.")
         extra_columns += [column.name for column in old_schema.inputs if column.kind != "ignored"]
         old_model = (arguments.against, old_schema)
-    source = job.input(arguments.files, "evaluate", schema)
+    source = job.preview_files(arguments.files, "evaluate", schema)
     return replace(source, options=replace(source.options, keep=tuple(extra_columns))), old_model
 
 
@@ -83,10 +83,10 @@ def run(arguments: Namespace) -> int:
         from beam_nb.beam.launch import jobs
 
         request = EvaluatePass(job.options, goal=goal, by=arguments.by, tolerance=arguments.tolerance)
-        result = job.report(jobs.evaluate(launcher, source, arguments.model, request, old_model)).result
+        result = job.report_outcome(jobs.evaluate(launcher, source, arguments.model, request, old_model)).result
         job.write_report(arguments.model, "Evaluation on {}", result)
     if arguments.json:
         job.console.print_json(result)
     else:
         _print_result(result, arguments.by)
-    return ALARM if old_model and result["against"]["worse"] else 0
+    return ALARM_EXIT_STATUS if old_model and result["against"]["worse"] else 0

@@ -46,7 +46,7 @@ def flags_of_survey(survey: Survey) -> str:
         "--decimal": "comma" if dialect.decimal == "," else None,
         "--date-order": date_orders.pop() if len(date_orders) == 1 else None,
         "--encoding": None if is_workbook or len(encodings) > 1 else dialect.encoding,
-        "--target": schema.named("target"),
+        "--target": schema.name_of_role("target"),
         "--target-separator": None if schema.label_separator == ITEM else schema.label_separator,
     }
     return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in flags.items() if value)

@@ -8,7 +8,7 @@ from beam_nb.cli.tables import count_training_rows, print_decision, print_model
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.export.predictions.publish import check_outputs
 from beam_nb.judge.report.charts import largest_classes
-from beam_nb.judge.report.insight import columns_of, insight
+from beam_nb.judge.report.insight import describe_columns, rank_features
 from beam_nb.model.describing import subject_of
 from beam_nb.model.file import load
 from beam_nb.model.parameters import parameters
@@ -125,7 +125,7 @@ def run(arguments: Namespace) -> None:
         print_json(parameters(model))
         return
     subject = subject_of(model)
-    description = subject.summary | insight(subject, columns_of(subject.model), arguments.top)
+    description = subject.summary | rank_features(subject, describe_columns(subject.model), arguments.top)
     if arguments.json:
         print_json(description)
     else:

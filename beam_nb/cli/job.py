@@ -20,11 +20,11 @@ from beam_nb.schema import Schema, name_key
 from beam_nb.score.decision import Decision
 
 if TYPE_CHECKING:
-    from beam_nb.beam.launch.jobs import Done
+    from beam_nb.beam.launch.jobs import JobResult
     from beam_nb.beam.launch.launcher import Launcher
     from beam_nb.beam.launch.runners.base import JobRunner
 
-ALARM = 3  # The exit status of a command that ran well, and found drift or a worse model.
+ALARM_EXIT_STATUS = 3  # The exit status of a command that ran well, and found drift or a worse model.
 
 # For each of the ledger's counts of skipped rows, the words that follow "left out N rows".
 _SKIPPED_ROW_WORDS = {
@@ -55,7 +55,7 @@ class Job:
 
         return runner_for(self.arguments.beam_flags)
 
-    def input(
+    def preview_files(
         self,
         patterns: Sequence[str],
         purpose: str,
@@ -110,7 +110,7 @@ class Job:
             yield launcher
             self.publish_rejects()
 
-    def report(self, done: "Done") -> "Done":
+    def report_outcome(self, done: "JobResult") -> "JobResult":
         """Show a finished pipeline's warnings and every kind of row that it skipped, and collect its rejects."""
         for warning in done.result.pop("warnings", ()):
             warn(**warning)
@@ -118,7 +118,7 @@ class Job:
         self._collect_rejects(done)
         return done
 
-    def _note_skipped_rows(self, done: "Done") -> None:
+    def _note_skipped_rows(self, done: "JobResult") -> None:
         files = ", ".join(done.source.patterns)[:200]
         for reason, words in _SKIPPED_ROW_WORDS.items():
             if count := done.ledger.rows[reason]:
@@ -131,7 +131,7 @@ class Job:
                 f"--group is empty in {counted(n_ungrouped, 'row')}. Each such row is a group of its own."
             )
 
-    def _collect_rejects(self, done: "Done") -> None:
+    def _collect_rejects(self, done: "JobResult") -> None:
         """Queue a pipeline's bad rows. Their files in the run folder are read only when they are published."""
         n_rejected = done.ledger.rows["rejected"]
         if not n_rejected:
@@ -167,7 +167,7 @@ class Job:
         After a test by some `method`, the model records the `evaluation`'s score and takes any threshold that it found.
         A model that holds training rows `is_private`, so that only its owner can read the file.
         """
-        with storage.for_its_owner(is_private):
+        with storage.owner_only(is_private):
             if not evaluation:
                 storage.copy(path, self.arguments.model)
                 return

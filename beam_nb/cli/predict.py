@@ -24,13 +24,13 @@ from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.read import storage
-from beam_nb.read.detect.adapting import adapted
+from beam_nb.read.detect.adapting import adapt_schema
 from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.files import stdin
 from beam_nb.read.files.counting import count_rows
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.layout import Layout
-from beam_nb.read.files.preview.layouts import located
+from beam_nb.read.files.preview.layouts import name_file_in_error
 from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import NameKeys, Schema, name_key
 from beam_nb.score.decision import Decision
@@ -50,13 +50,13 @@ def run(arguments: Namespace) -> None:
     job = Job(arguments)
     model = load(arguments.model)
     model = model.with_decision(model.settings.decision.updated(job.options))
-    output = requested(arguments, model.schema, model.class_counts, model.settings.decision)
+    output = requested_output(arguments, model.schema, model.class_counts, model.settings.decision)
     if arguments.files == ["-"]:
         check_outputs([arguments.output, arguments.rejects], [arguments.model])
         try:
             n_predictions = _predict_stdin(job, model, output)
         except InputError as error:
-            raise located(error, stdin.NAME) from error
+            raise name_file_in_error(error, stdin.NAME) from error
     else:
         schema = model.schema
         labels = model.labels
@@ -82,7 +82,9 @@ def output_format(arguments: Namespace) -> str:
     return _FORMAT_OF_EXTENSION[extension]
 
 
-def requested(arguments: Namespace, schema: Schema, class_counts: Mapping[str, int], decision: Decision) -> Output:
+def requested_output(
+    arguments: Namespace, schema: Schema, class_counts: Mapping[str, int], decision: Decision
+) -> Output:
     """Describe the output as far as the flags and the model settle it, before any input is seen."""
     output = Output(
         output_format(arguments), arguments.proba, arguments.joint, explain=arguments.explain, top=arguments.top
@@ -93,12 +95,12 @@ def requested(arguments: Namespace, schema: Schema, class_counts: Mapping[str, i
     return output.of(schema, class_counts, decision)
 
 
-def with_input(output: Output, job: Job, layouts: Collection[Layout], schema: Schema) -> Output:
+def with_input_columns(output: Output, job: Job, layouts: Collection[Layout], schema: Schema) -> Output:
     """Complete the output from the input's columns: which of them to copy, and whether the true label is among them."""
     key_of = NameKeys(*(layout.columns for layout in layouts))
     name_of_key = {key_of(name): name for layout in layouts for name in layout.columns}
     kept_columns = Output.kept(job.options.keep, tuple(name_of_key.values()), schema) if name_of_key else ()
-    has_target = key_of(schema.named("target") or "") in name_of_key
+    has_target = key_of(schema.name_of_role("target") or "") in name_of_key
     return replace(output, keep=kept_columns, labelled=has_target)
 
 
@@ -118,16 +120,18 @@ def _predict_files(job: Job, schema: Schema, labels: list[str], output: Output) 
     check_outputs([path, arguments.rejects], [*arguments.files, arguments.model], folders=writes_folder)
     if writes_folder:
         check_folder(path, arguments.files)
-    source = job.input(arguments.files, "predict", schema, labels)
-    output = with_input(replace(output, parts=writes_folder), job, source.survey.layouts.values(), source.schema)
+    source = job.preview_files(arguments.files, "predict", schema, labels)
+    output = with_input_columns(
+        replace(output, parts=writes_folder), job, source.survey.layouts.values(), source.schema
+    )
     if is_workbook:
         check_columns(Predictions(output, labels))
-        check_rows(count_rows(source, limits.SHEET_ROWS))
+        check_rows(count_rows(source, limits.MAX_SHEET_ROWS))
 
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
-        done = job.report(jobs.predict(launcher, source, arguments.model, output))
+        done = job.report_outcome(jobs.predict(launcher, source, arguments.model, output))
         if writes_folder:
             publish_parts(done.paths, path, output.format)
         else:
@@ -166,7 +170,7 @@ class _BadLineHandler:
 
 def _predict_stdin(job: Job, model: Model, output: Output) -> int:
     """Write and flush the predictions for the lines of stdin as they arrive, and return their number."""
-    schema = adapted(model.schema, job.options)
+    schema = adapt_schema(model.schema, job.options)
     expected = Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
     encoder = Encoder(schema, "predict")
     odd_cell_counter = OddCellCounter(model)
@@ -177,7 +181,7 @@ def _predict_stdin(job: Job, model: Model, output: Output) -> int:
         bad_lines = _BadLineHandler(job, file, replies_to_every_line)
         lines = stdin.LineStream(sys.stdin.buffer, expected, bad_lines.reject if replies_to_every_line else None)
         layouts = [lines.layout] if lines.layout else []
-        answerer = Answerer(model.additive, with_input(output, job, layouts, schema))
+        answerer = Answerer(model.additive, with_input_columns(output, job, layouts, schema))
         with writing(answerer.predictions, file) as sink:
             file.flush()
             for frame in lines.frames():

@@ -10,7 +10,7 @@ _BAR_DELAY_SECONDS = 1.0  # Shorter work shows no bar.
 _NOTE_INTERVAL_SECONDS = 10.0
 
 
-class Progress:
+class JobProgress:
     """The command line's JobWatcher. It shows a cluster's progress on the `bar` if there is one, or else as notes."""
 
     def __init__(self, title: str, note: Callable[[str], None], bar: Any = None) -> None:
@@ -32,10 +32,12 @@ class Progress:
 
 
 @contextlib.contextmanager
-def showing_progress(title: str, size: int | None, note: Callable[[str], None], with_bar: bool) -> Iterator[Progress]:
+def showing_progress(
+    title: str, size: int | None, note: Callable[[str], None], with_bar: bool
+) -> Iterator[JobProgress]:
     """Show progress while the context lasts. `size` is the number of bytes to read, if this process reads them."""
     if not with_bar:
-        yield Progress(title, note)
+        yield JobProgress(title, note)
         return
     from rich import progress
     from rich.console import Console
@@ -54,7 +56,7 @@ def showing_progress(title: str, size: int | None, note: Callable[[str], None], 
     tree_listeners.append(lambda n_trees: bar.update(task, tasks=f"tree {n_trees}"))
     timer.start()
     try:
-        yield Progress(title, note, bar)
+        yield JobProgress(title, note, bar)
     finally:
         timer.cancel()
         timer.join()

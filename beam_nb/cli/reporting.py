@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from beam_nb.judge.report.page import page, render_drift_page
+from beam_nb.judge.report.page import render_drift_page, render_model_page
 from beam_nb.lifecycle.spelling_warnings import training_warnings
 from beam_nb.model.describing import subject_of
 from beam_nb.model.model import Model
@@ -28,7 +28,7 @@ def write_report(
 ) -> None:
     """Write the report on a model, and on its evaluation if there is a `result`."""
     all_warnings = [*warnings, *map(str, training_warnings(model))]
-    _write_page(path, page(subject_of(model), title, result, all_warnings))
+    _write_page(path, render_model_page(subject_of(model), title, result, all_warnings))
 
 
 def write_drift_report(path: str, title: str, result: dict[str, Any], warnings: Sequence[str]) -> None:

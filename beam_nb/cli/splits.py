@@ -7,7 +7,7 @@ from beam_nb.read.features.keys import CopyKey, GroupKey
 from beam_nb.read.files.source import FileSource
 
 
-def described(source: FileSource) -> dict[str, Any]:
+def describe_split(source: FileSource) -> dict[str, Any]:
     """Return the keys that an evaluation's JSON gets for the split, which are none for a plain random split."""
     key = source.survey.key
     if not (key and source.split):

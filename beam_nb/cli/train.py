@@ -7,7 +7,7 @@ from typing import Any
 
 from beam_nb.cli.flags import flags_of_survey, goal_of
 from beam_nb.cli.job import Job
-from beam_nb.cli.splits import described, print_split
+from beam_nb.cli.splits import describe_split, print_split
 from beam_nb.cli.tables import print_evaluation, print_model
 from beam_nb.errors import InputError, counted, printable, quoted, quoted_list
 from beam_nb.export.predictions.publish import check_outputs
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> None:
     source, settings = training_input(job, "train", splits=bool(arguments.holdout))
     if arguments.holdout:
         source = replace(source, split=Holdout(arguments.holdout, arguments.seed))
-    test_source = job.input(arguments.test, "evaluate", source.schema) if arguments.test else None
+    test_source = job.preview_files(arguments.test, "evaluate", source.schema) if arguments.test else None
     summary = _train_and_publish(job, source, settings, test_source, goal)
 
     if len(summary["classes"]) == 1:
@@ -61,10 +61,10 @@ def training_input(job: Job, purpose: str, splits: bool) -> tuple[FileSource, Se
             raise InputError("--like takes the columns and their families from that model, so no flag may set them.")
         template = load(arguments.like)
         settings = replace(template.settings, temperature=1.0).updated(job.options)
-        return job.input(arguments.files, purpose, template.schema, splits=splits), settings
+        return job.preview_files(arguments.files, purpose, template.schema, splits=splits), settings
 
     settings = Settings().updated(job.options)
-    source = job.input(arguments.files, purpose, splits=splits)
+    source = job.preview_files(arguments.files, purpose, splits=splits)
     job.console.note(f"Read as: {flags_of_survey(source.survey)}")
     if codes := [column.name for column in source.schema.columns if column.note == LIKE_A_CODE]:
         job.console.note(
@@ -82,7 +82,7 @@ def _train_and_publish(
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
-        trained = job.report(jobs.train(launcher, jobs.with_cuts(launcher, source), settings))
+        trained = job.report_outcome(jobs.train(launcher, jobs.resolve_split(launcher, source), settings))
         summary = trained.result
         source = trained.source
         model_path = trained.paths[0]
@@ -93,8 +93,8 @@ def _train_and_publish(
             test_source = test_source.with_schema(source.schema)
             tested = jobs.evaluate(launcher, test_source, model_path, EvaluatePass(job.options, goal=goal))
             if not arguments.holdout:  # A holdout's files have been reported on in training.
-                job.report(tested)
-            summary["evaluation"] = tested.result | described(source)
+                job.report_outcome(tested)
+            summary["evaluation"] = tested.result | describe_split(source)
 
         job.write_report(model_path, "A model of {}", summary.get("evaluation"))
         if arguments.model:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_nb.counts.buckets import coarsened
+from beam_nb.counts.buckets import coarsen_keys
 from beam_nb.counts.entries import Entries
 from beam_nb.counts.histograms import Histograms, run_starts, slots_of
 from beam_nb.counts.kernels._buckets import VALUE_BITS
@@ -16,7 +16,7 @@ from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError, quoted
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import offsets_of
-from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 _MAX_RELATIVE_ERROR = 1e-9  # a subtraction that would leave a sum less precise than this is refused
 
@@ -94,13 +94,13 @@ class _AlignedTotals:
             rows=Moments(rows[has_rows]),
             moments=Moments(moments.reshape(len(has_rows), self.n_slots, FIELDS)[has_rows]),
             tokens=self.tokens.where(has_entries),
-            entries_per_token=narrowed(entries_per_token[has_entries]),
+            entries_per_token=narrow_integers(entries_per_token[has_entries]),
             entries=entries.renumber_classes(class_numbers).narrow(),
             histograms=replace(histograms, entries=histograms.entries.renumber_classes(class_numbers)),
         ).narrow()
 
 
-def added(parts: Sequence[Totals]) -> Totals:
+def add_totals(parts: Sequence[Totals]) -> Totals:
     """Add totals that have the same features, and any labels and tokens."""
     aligned = _AlignedTotals(parts)
     histograms = Histograms.of(aligned.bucket_keys, Entries.joined(aligned.bucket_entries), aligned.shifts)
@@ -168,7 +168,7 @@ def _subtract_moments(
     return moments
 
 
-def subtracted(
+def subtract_totals(
     whole: Totals, part: Totals, name_of_slot: Callable[[int], str], name_of_token: Callable[[TokenList], str]
 ) -> Totals:
     """Return `whole` minus `part`. Raise an InputError if the result would be impossible, imprecise or empty."""
@@ -194,7 +194,7 @@ def subtracted(
     rows_left = Moments(rows).count
 
     token_keys, entries = _subtract_entries(aligned.token_keys, aligned.token_entries, describe_token)
-    bucket_keys = coarsened(aligned.bucket_keys, aligned.shifts[slots_of(aligned.bucket_keys)])
+    bucket_keys = coarsen_keys(aligned.bucket_keys, aligned.shifts[slots_of(aligned.bucket_keys)])
     bucket_keys, bucket_entries = _subtract_entries(bucket_keys, aligned.bucket_entries, describe_bucket)
     moments = _subtract_moments(aligned, rows_left, describe_slot)
 
@@ -218,7 +218,7 @@ def check_labels_held(totals: Totals) -> None:
             raise NotHeld("it has them with other labels")
 
 
-def rearranged(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Totals:
+def renumber_features(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Totals:
     """Renumber feature f as features[f], and slot s as slots[s]."""
     if (features == np.arange(len(features))).all():
         return totals
@@ -233,10 +233,10 @@ def rearranged(totals: Totals, features: np.ndarray, slots: np.ndarray) -> Total
             histograms.keys + key_changes[slots_of(histograms.keys)], histograms.entries, histograms.shifts[old_slots]
         ),
     )
-    return added([unsorted])  # adding sorts the tokens and buckets again
+    return add_totals([unsorted])  # adding sorts the tokens and buckets again
 
 
-def regrouped(
+def relabel_entries(
     entries_per_token: np.ndarray, entries: Entries, class_of: np.ndarray, firsts: np.ndarray | None = None
 ) -> tuple[np.ndarray, Entries]:
     """Count class c as class_of[c], or drop it if that is -1. Return the new `entries_per_token` and entries.
@@ -252,23 +252,23 @@ def regrouped(
     return entries_per_token, Entries(classes, counts, sums)
 
 
-def pooled_classes(labels: Sequence[str | None]) -> tuple[tuple[str, ...], np.ndarray]:
+def pool_classes(labels: Sequence[str | None]) -> tuple[tuple[str, ...], np.ndarray]:
     """Return the distinct labels in order, and the position of each of `labels` among them, or -1 for None."""
     names = tuple(sorted({label for label in labels if label is not None}))
     number_of = {label: number for number, label in enumerate(names)}
     return names, np.array([-1 if label is None else number_of[label] for label in labels])
 
 
-def pooled(totals: Totals, labels: Sequence[str | None]) -> Totals:
+def pool_totals(totals: Totals, labels: Sequence[str | None]) -> Totals:
     """Count class c under labels[c], or drop it if that is None. Classes that share a label must be adjacent."""
-    names, class_of = pooled_classes(labels)
+    names, class_of = pool_classes(labels)
     order = np.argsort(class_of, kind="stable")
     old_classes_by_label = np.split(order, np.searchsorted(class_of[order], np.arange(len(names))))[1:]
-    entries_per_token, entries = regrouped(totals.entries_per_token, totals.entries, class_of)
+    entries_per_token, entries = relabel_entries(totals.entries_per_token, totals.entries, class_of)
 
     keys = totals.histograms.keys
     bucket_starts = run_starts(keys)
-    entries_per_bucket, bucket_entries = regrouped(
+    entries_per_bucket, bucket_entries = relabel_entries(
         np.diff(bucket_starts, append=len(keys)), totals.histograms.entries, class_of
     )
     return Totals(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from beam_nb.counts.buckets import coarsened
+from beam_nb.counts.buckets import coarsen_keys
 from beam_nb.counts.histograms import distinct_sorted, fit_shifts, max_buckets, slots_of
 from beam_nb.counts.kernels._buckets import BucketCache
 from beam_nb.counts.kernels._key_ids import KeyIds
@@ -54,7 +54,7 @@ class BucketIds:
         return self._coarsen(keys), order, ranks
 
     def _coarsen(self, keys: np.ndarray) -> np.ndarray:
-        return coarsened(keys, self.shifts[slots_of(keys)])
+        return coarsen_keys(keys, self.shifts[slots_of(keys)])
 
     def _add(self, keys: np.ndarray) -> None:
         """Give ids to distinct keys that are new at the current shifts. This may raise the shifts."""

@@ -20,7 +20,7 @@ def values_of(keys: np.ndarray) -> np.ndarray:
     return np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
 
 
-def coarsened(keys: np.ndarray, shift: int | np.ndarray) -> np.ndarray:
+def coarsen_keys(keys: np.ndarray, shift: int | np.ndarray) -> np.ndarray:
     """Clear the lowest `shift` bits of each key."""
     shift = np.asarray(shift, np.uint64)
     return keys >> shift << shift

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.counts.kernels._interleave import interleave
-from beam_nb.read.features.token_list import narrowed
+from beam_nb.read.features.token_list import narrow_integers
 
 
-def compact(sums: np.ndarray | None, counts: np.ndarray) -> np.ndarray | None:
+def compact_sums(sums: np.ndarray | None, counts: np.ndarray) -> np.ndarray | None:
     """Return the sums in the smallest type that keeps them exact, or None if they equal the counts."""
     if sums is None or np.array_equal(sums, counts):
         return None
     are_whole = 0 <= sums.min() <= sums.max() < 2**53 and (sums.dtype.kind != "f" or (sums == np.floor(sums)).all())
-    return narrowed(sums) if are_whole else sums
+    return narrow_integers(sums) if are_whole else sums
 
 
 def _to_common_dtype(arrays: list[np.ndarray]) -> list[np.ndarray]:
@@ -109,4 +109,9 @@ class Entries:
     def narrow(self) -> "Entries":
         """Return the entries in the smallest types that keep them exact."""
         slack = self.slack if self.slack is not None and self.slack.any() else None
-        return Entries(narrowed(self.classes), narrowed(self.counts), compact(self.packed_sums, self.counts), slack)
+        return Entries(
+            narrow_integers(self.classes),
+            narrow_integers(self.counts),
+            compact_sums(self.packed_sums, self.counts),
+            slack,
+        )

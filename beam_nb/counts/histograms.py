@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_nb.counts.buckets import coarsened, shift_for, values_of
+from beam_nb.counts.buckets import coarsen_keys, shift_for, values_of
 from beam_nb.counts.entries import Entries
 from beam_nb.counts.kernels._buckets import VALUE_BITS
 
@@ -72,7 +72,7 @@ class Histograms:
     def of(cls, keys: np.ndarray, entries: Entries, shifts: np.ndarray) -> "Histograms":
         """Build histograms from unsorted entries, whose buckets are no coarser than `shifts`."""
         shifts = fit_shifts(np.sort(keys), shifts)
-        keys, entries = entries.sum_duplicates(coarsened(keys, shifts[slots_of(keys)]))
+        keys, entries = entries.sum_duplicates(coarsen_keys(keys, shifts[slots_of(keys)]))
         return cls(keys, entries.narrow(), shifts)
 
     @classmethod
@@ -93,7 +93,7 @@ class Histograms:
         if not len(keys):
             return cls.empty(len(shifts))
         shifts = fit_shifts(keys, shifts)
-        keys = distinct_sorted(coarsened(keys, shifts[slots_of(keys)]))
+        keys = distinct_sorted(coarsen_keys(keys, shifts[slots_of(keys)]))
         parts = [part if (part.shifts == shifts).all() else cls.of(part.keys, part.entries, shifts) for part in parts]
         entries_per_bucket, entries = Entries.from_classes(
             [keys.searchsorted(part.keys) for part in parts],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MOST_RUNS = 1 << 17  # more runs would place the cuts more precisely, and take more memory
+MAX_RUNS = 1 << 17  # more runs would place the cuts more precisely, and take more memory
 
 
 def _ordered_bits(keys: np.ndarray) -> np.ndarray:
@@ -31,7 +31,7 @@ class KeyCounts:
 
     @classmethod
     def total(cls, parts: Sequence["KeyCounts"]) -> "KeyCounts":
-        """Add up the parts, and raise the shift until at most MOST_RUNS runs are left."""
+        """Add up the parts, and raise the shift until at most MAX_RUNS runs are left."""
         firsts = np.concatenate([part.firsts for part in parts])
         if not len(firsts):
             return parts[0]
@@ -40,7 +40,7 @@ class KeyCounts:
         rows = np.concatenate([part.rows for part in parts])[order]
         bits = _ordered_bits(firsts)
         shift = max(part.shift for part in parts)
-        while np.count_nonzero(np.diff(bits >> shift)) >= MOST_RUNS:
+        while np.count_nonzero(np.diff(bits >> shift)) >= MAX_RUNS:
             shift += 1
         starts = np.append(0, np.flatnonzero(np.diff(bits >> shift)) + 1)
         return cls(firsts[starts], np.add.reduceat(rows, starts), shift)

@@ -8,8 +8,8 @@ import numpy as np
 from beam_nb.counts.entries import Entries
 from beam_nb.counts.kernels._union import union
 from beam_nb.counts.totals import Totals
-from beam_nb.read.features.batch import offsets_of, ranges
-from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.read.features.batch import offsets_of, select_runs
+from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 
 def _span(sizes: np.ndarray, start: int, end: int) -> slice:
@@ -63,7 +63,7 @@ class TokenRun:
         """For each entry of `other`, find this run's entry with the same token and class."""
         # The union has just this run's tokens, so positions in it are positions in this run.
         shared_tokens = union(self.as_feature(0).tokens, other.as_feature(0).tokens)[2]
-        offsets, positions = ranges(offsets_of(self.entries_per_token), shared_tokens.astype(np.int64))
+        offsets, positions = select_runs(offsets_of(self.entries_per_token), shared_tokens.astype(np.int64))
         keys = _entry_keys(np.diff(offsets), self.entries.classes[positions])
         return positions[keys.searchsorted(_entry_keys(other.entries_per_token, other.entries.classes))]
 
@@ -76,7 +76,7 @@ def _concatenate(runs: Sequence[TokenRun]) -> TokenRun:
         np.concatenate([run.tokens.sizes for run in runs]),
         np.concatenate([run.tokens.features for run in runs]),
     )
-    entries_per_token = narrowed(np.concatenate([run.entries_per_token for run in runs]))
+    entries_per_token = narrow_integers(np.concatenate([run.entries_per_token for run in runs]))
     return TokenRun(tokens, entries_per_token, Entries.joined([run.entries for run in runs]).narrow())
 
 

@@ -21,9 +21,9 @@ def moment_bytes(n_classes: int, n_slots: int) -> int:
 
 def check_size(nbytes: int) -> None:
     """Raise an InputError if a model of this size is past the limit."""
-    if nbytes > limits.MODEL_BYTES:
+    if nbytes > limits.MAX_MODEL_BYTES:
         raise InputError(
-            f"the model would be larger than the limit of {limits.MODEL_BYTES >> 30} GB. "
+            f"the model would be larger than the limit of {limits.MAX_MODEL_BYTES >> 30} GB. "
             "It grows with the classes times the number columns, and with the distinct words and categories. "
             "Check --target, leave out columns (--column NAME=ignore), or hash words with --hash-bits."
         )

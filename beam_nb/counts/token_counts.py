@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.counts.entries import Entries, compact
+from beam_nb.counts.entries import Entries, compact_sums
 from beam_nb.counts.kernels._packed import pack_numbers, pack_tokens, unpack_numbers, unpack_tokens
 from beam_nb.counts.kernels._union import union
-from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 
 def _union_all(lists: Sequence[TokenList]) -> tuple[TokenList, list[np.ndarray]]:
@@ -56,7 +56,7 @@ class TokenCounts:
     def of(cls, tokens: TokenList, counts: np.ndarray, sums: np.ndarray | None = None) -> "TokenCounts":
         """Build counts from one count for each of the sorted tokens."""
         positions = np.arange(len(tokens), dtype=np.uint32)
-        return cls(SortedTokens(tokens), positions, narrowed(counts), compact(sums, counts))
+        return cls(SortedTokens(tokens), positions, narrow_integers(counts), compact_sums(sums, counts))
 
     @classmethod
     def empty(cls) -> "TokenCounts":
@@ -126,4 +126,4 @@ def side_by_side(parts: Sequence[TokenCounts]) -> tuple[TokenList, np.ndarray, E
         has_entries = entries_per_token > 0
         tokens = tokens.where(has_entries)
         entries_per_token = entries_per_token[has_entries]
-    return TokenList.packed(tokens.data, tokens.sizes, tokens.features), narrowed(entries_per_token), entries
+    return TokenList.packed(tokens.data, tokens.sizes, tokens.features), narrow_integers(entries_per_token), entries

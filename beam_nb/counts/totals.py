@@ -13,7 +13,7 @@ from beam_nb.counts.statistics import Statistics, check_size
 from beam_nb.counts.token_counts import side_by_side
 from beam_nb.read.features.label_sets import EVERY_ROW
 from beam_nb.read.features.labels import check_class_count
-from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Totals:
         return replace(
             self,
             tokens=tokens,
-            entries_per_token=narrowed(self.entries_per_token),
+            entries_per_token=narrow_integers(self.entries_per_token),
             entries=self.entries.narrow(),
             histograms=histograms,
         )

@@ -28,5 +28,5 @@ class DecisionRule(NamedTuple):
         lowered = decision.threshold * math.exp(-TIE_BREAK)
         return cls(
             min_probability=lowered / (1 - decision.threshold + lowered),
-            target_class=model.labels.index(decision.wanted) if decision.wanted else None,
+            target_class=model.labels.index(decision.threshold_label) if decision.threshold_label else None,
         )

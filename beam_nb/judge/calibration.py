@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beam_nb.judge.evaluation import LEAST_PROBABILITY
+from beam_nb.judge.evaluation import MIN_PROBABILITY
 
 _TEMPERATURES = 2.0 ** (np.arange(-8, 25) / 4)  # from 1/4 to 64, in four steps for each doubling
 _UNSCALED = _TEMPERATURES.tolist().index(1.0)
@@ -32,7 +32,7 @@ class Calibration:
         for index, temperature in enumerate(_TEMPERATURES):
             log_normaliser = np.log(np.exp(np.maximum(logits / temperature, -50)).sum(axis=0))
             losses[index] = log_normaliser - true_logits / temperature
-        losses = np.minimum(losses, -np.log(LEAST_PROBABILITY))
+        losses = np.minimum(losses, -np.log(MIN_PROBABILITY))
         gains = losses[_UNSCALED] - losses
         return cls(gains.sum(axis=1), (gains**2).sum(axis=1))
 

@@ -18,7 +18,7 @@ from beam_nb.score.decision import Decision
 from beam_nb.score.links import Scores
 
 # The log loss clips probabilities here, as scikit-learn's does, so that one row cannot make it infinite.
-LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+MIN_PROBABILITY = float(np.finfo(np.float64).eps)
 # Rows are summed this many at a time, which trades the overhead of each summing against memory.
 MAX_PENDING_ROWS = 1 << 17
 UNKNOWN_CLASS = -1  # the class index of a true label that the model lacks
@@ -87,14 +87,14 @@ class Evaluation(ABC):
     def _baseline_cost(self, costs: Mapping[str, float]) -> float:
         """Return the cost of the best constant prediction."""
 
-    def priced(self, decision_json: dict[str, Any]) -> dict[str, Any]:
+    def add_costs(self, decision_json: dict[str, Any]) -> dict[str, Any]:
         """Return a decision's JSON with the "cost" and "baseline_cost" of these rows, if the decision has costs."""
         costs = decision_json.get("costs")
         if not costs:
             return decision_json
         return decision_json | {"cost": self._cost_of_mistakes(costs), "baseline_cost": self._baseline_cost(costs)}
 
-    def located(self, first_lines: Mapping[tuple[int, int], int]) -> Self:
+    def with_file_lines(self, first_lines: Mapping[tuple[int, int], int]) -> Self:
         """Number the lines of any kept mistakes from the start of their files, given each block's first line."""
         return self
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from beam_nb.judge.evaluation import (
-    LEAST_PROBABILITY,
+    MIN_PROBABILITY,
     UNKNOWN_CLASS,
     Evaluation,
     TrueLabels,
@@ -111,7 +111,7 @@ class MultilabelEvaluation(Evaluation):
             "classes": classes,
             "macro_f1": macro_f1(classes, self.n_predicted),
         }
-        return result | self.priced(decision.to_json())
+        return result | self.add_costs(decision.to_json())
 
 
 class MultilabelEvaluator:
@@ -136,7 +136,7 @@ class MultilabelEvaluator:
         is_exact_match = (is_true == is_predicted).all(axis=1)
         is_exact_match[entry_rows[~is_known]] = False
         likelihoods = np.where(is_true, probabilities, 1 - probabilities)
-        losses = -np.log(np.maximum(likelihoods, LEAST_PROBABILITY)).sum(axis=1)
+        losses = -np.log(np.maximum(likelihoods, MIN_PROBABILITY)).sum(axis=1)
         k = min(_TOP_K, n_labels)
         top_k = np.argpartition(-probabilities, k - 1, axis=1)[:, :k]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.counts.buckets import coarsened, keys_of, shift_for, values_of
+from beam_nb.counts.buckets import coarsen_keys, keys_of, shift_for, values_of
 
 _MAX_BUCKETS = 1 << 14  # Rows in one bucket count as tied, so more buckets give a more exact AUC and larger sums.
 _ROUNDING_BITS = 12  # Equal scores may differ in this many low bits, by rounding.
@@ -108,26 +108,26 @@ class Ranking:
     shift: int  # the number of low bits that the keys have dropped
 
     @classmethod
-    def of(cls, log_odds: np.ndarray, is_positive: np.ndarray, most: int = _MAX_BUCKETS) -> "Ranking":
+    def of(cls, log_odds: np.ndarray, is_positive: np.ndarray, max_buckets: int = _MAX_BUCKETS) -> "Ranking":
         # The lowest bit of a key holds only rounding error. It carries the label here, so that one sort counts both.
-        labelled_keys = coarsened(keys_of(log_odds), _ROUNDING_BITS) | is_positive.astype(np.uint64)
+        labelled_keys = coarsen_keys(keys_of(log_odds), _ROUNDING_BITS) | is_positive.astype(np.uint64)
         keys, n_rows = np.unique(labelled_keys, return_counts=True)
         label_bits = (keys & np.uint64(1)).astype(np.int64)
         counts = np.stack([n_rows * (1 - label_bits), n_rows * label_bits], axis=1)
-        return cls._from_sorted_keys(keys, counts, _ROUNDING_BITS, most)
+        return cls._from_sorted_keys(keys, counts, _ROUNDING_BITS, max_buckets)
 
     @classmethod
-    def total(cls, parts: Sequence["Ranking"], most: int = _MAX_BUCKETS) -> "Ranking":
+    def total(cls, parts: Sequence["Ranking"], max_buckets: int = _MAX_BUCKETS) -> "Ranking":
         keys = np.concatenate([part.keys for part in parts])
         counts = np.concatenate([part.counts for part in parts])
         order = np.argsort(keys, kind="stable")
-        return cls._from_sorted_keys(keys[order], counts[order], max(part.shift for part in parts), most)
+        return cls._from_sorted_keys(keys[order], counts[order], max(part.shift for part in parts), max_buckets)
 
     @classmethod
     def _from_sorted_keys(cls, keys: np.ndarray, counts: np.ndarray, min_shift: int, max_buckets: int) -> "Ranking":
         """Drop low bits until the buckets are few enough, and add up the counts within each bucket."""
         shift = max(min_shift, shift_for(keys, max_buckets))
-        keys, starts = np.unique(coarsened(keys, shift), return_index=True)
+        keys, starts = np.unique(coarsen_keys(keys, shift), return_index=True)
         return cls(keys, np.add.reduceat(counts, starts), shift)
 
     def to_json(self) -> dict[str, Any]:
@@ -139,7 +139,7 @@ class Ranking:
 
     def flipped(self) -> "Ranking":
         """Return the ranking of the other of two classes, whose log odds are these negated."""
-        return Ranking(coarsened(~self.keys[::-1], self.shift), self.counts[::-1, ::-1], self.shift)
+        return Ranking(coarsen_keys(~self.keys[::-1], self.shift), self.counts[::-1, ::-1], self.shift)
 
     def _cumulative_counts(self) -> np.ndarray:
         """Return the false and the true positives as buckets are flagged from the highest down: (2, n_buckets)."""

@@ -11,8 +11,8 @@ import numpy as np
 
 from beam_nb.errors import printable, quoted
 from beam_nb.judge.evaluation import (
-    LEAST_PROBABILITY,
     MAX_PENDING_ROWS,
+    MIN_PROBABILITY,
     UNKNOWN_CLASS,
     Evaluation,
     TrueLabels,
@@ -97,7 +97,7 @@ class SingleLabelEvaluation(Evaluation):
             n_predicted[predicted] += count
         return n_predicted
 
-    def located(self, first_lines: Mapping[tuple[int, int], int]) -> Self:
+    def with_file_lines(self, first_lines: Mapping[tuple[int, int], int]) -> Self:
         mistakes = []
         for mistake in self.mistakes:
             line = mistake.place.line + first_lines[mistake.place.block]
@@ -143,11 +143,11 @@ class SingleLabelEvaluation(Evaluation):
             result["undecided"] = n_predicted[_NO_PREDICTION]
         if len(self.labels) == 2 and self.labels[1] in self.rankings:
             result |= self._binary_metrics(decision, positive_class, classes)
-        if decision.threshold is not None and not decision.wanted:
+        if decision.threshold is not None and not decision.threshold_label:
             result["decided"] = 1 - n_predicted[_NO_PREDICTION] / n_rows
         if detail:
             result["detail"] = self._detail(labels, bins, temperature)
-        return result | self.priced(decision.to_json())
+        return result | self.add_costs(decision.to_json())
 
     def _confusion_matrix(self, labels: list[str]) -> dict[str, dict[str, int]]:
         zero_columns = labels if len(labels) <= _MAX_DENSE_CLASSES else []
@@ -280,7 +280,7 @@ class SingleLabelEvaluator:
         flat_probabilities = probabilities.reshape(-1)
         row_starts = np.arange(0, probabilities.size, len(self._labels))
         true_probabilities = np.where(true_classes == UNKNOWN_CLASS, 0, flat_probabilities[row_starts + true_classes])
-        losses = -np.log(np.maximum(true_probabilities, LEAST_PROBABILITY))
+        losses = -np.log(np.maximum(true_probabilities, MIN_PROBABILITY))
         is_undecided = predicted == UNDECIDED
         confidences = flat_probabilities[row_starts + predicted]
         confidences[is_undecided] = probabilities[is_undecided].max(axis=1)

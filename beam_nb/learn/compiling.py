@@ -4,7 +4,7 @@ import numpy as np
 
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.fit import Fit
-from beam_nb.learn.plain.compiling import preference_of
+from beam_nb.learn.plain.compiling import tie_break_order
 from beam_nb.learn.settings import Settings
 from beam_nb.score.links import Link, Sigmoid, Softmax
 from beam_nb.score.model import AdditiveModel
@@ -19,7 +19,7 @@ def compile_fitted(tables: CountTables, fit: Fit, settings: Settings, rows_have_
     if tables.schema.several_labels:
         link = Sigmoid(np.arange(len(labels), dtype=np.int32), rows_have_labels)
     else:
-        link = Softmax(preference_of(settings.log_prior(labels, tables.class_sizes)), settings.temperature)
+        link = Softmax(tie_break_order(settings.log_prior(labels, tables.class_sizes)), settings.temperature)
     intercept = np.zeros(len(labels))
     for part in fit.parts:
         intercept += part.intercept(tables, settings)

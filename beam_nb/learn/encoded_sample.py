@@ -13,13 +13,13 @@ from beam_nb.learn.predictors.keyed_values import KeyedValues
 from beam_nb.learn.predictors.text import TextCounts
 from beam_nb.learn.predictors.word_pairs import MIN_GROUPS, WordPairs
 from beam_nb.learn.sample.sample import GROUP_ROWS, ROW_BITS, Sample, run_starts
-from beam_nb.read.features._deal import lots
-from beam_nb.read.features.batch import Bag, compacted, offsets_of
+from beam_nb.read.features._deal import hashes_to_uniform
+from beam_nb.read.features.batch import Bag, compact_ids, offsets_of
 from beam_nb.read.features.copies import Copies
 from beam_nb.read.frames._typed import Numbers
 from beam_nb.score.axes import Axis, CellFinder
 from beam_nb.score.views import GRAMS, WORD_PAIRS, Sequences
-from beam_nb.threads import each
+from beam_nb.threads import parallel_map
 
 _VALIDATION_SEED = 0x71C3A9
 _MAX_ROW_SHARE = 0.01  # of a partial sample's row weight, that one row may hold through its copies
@@ -102,7 +102,7 @@ class EncodedSample:
     def texts(self, feature: int, rows: np.ndarray) -> Sequences:
         """Return some rows' words of a text feature, in the order of the text."""
         bag, numbers = self._tokens_of(feature, rows)
-        distinct, ids = compacted(bag.ids, len(numbers))
+        distinct, ids = compact_ids(bag.ids, len(numbers))
         is_used = np.zeros(len(numbers), bool)
         is_used[distinct] = True
         return Sequences(Bag(bag.offsets, ids), self.raw.tokens.where(is_used), numbers[distinct])
@@ -157,14 +157,14 @@ class EncodedSample:
         jobs: list[Callable[[], Any]] = [partial(self.count_word_pairs, feature, min_occurrences)]
         if GRAMS in self.tables.text_views(feature):
             jobs.append(partial(self.tables.grams, feature))  # are needed next, so another core fills their cache
-        return earlier.plus(each(call, jobs, work=8 * len(self.raw.bag.ids))[0])
+        return earlier.plus(parallel_map(call, jobs, work=8 * len(self.raw.bag.ids))[0])
 
     # Groups, and the effective sample size.
 
     @cached_property
     def uniform_hash(self) -> np.ndarray:
         """A pseudo-random number in [0, 1) for each row, the same within a group, by which rows can be held out."""
-        return lots(_VALIDATION_SEED, self.raw.hashes >> ROW_BITS)
+        return hashes_to_uniform(_VALIDATION_SEED, self.raw.hashes >> ROW_BITS)
 
     def as_one_group(self) -> "EncodedSample":
         """Return these rows such that leave-one-out subtracts all of them together. The unit does not change."""

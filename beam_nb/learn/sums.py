@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_nb.counts.totals import Totals
 from beam_nb.read.features.batch import offsets_of
-from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.read.features.token_list import TokenList, narrow_integers
 from beam_nb.score.tables import ClassTable
 
 Values = np.ndarray | float
@@ -111,7 +111,7 @@ class TokenSums:
         """Each token's sum over the classes. Integers stay integers, so that `Smoothing` can look up their logs."""
         totals = self.by_token(self.sums)
         is_integer = self.sums.dtype.kind == "u" and totals.max(initial=0) < 2**53
-        return narrowed(totals) if is_integer else totals
+        return narrow_integers(totals) if is_integer else totals
 
     @cached_property
     def complement_sums(self) -> np.ndarray:

@@ -22,7 +22,7 @@ from beam_nb.learn.learners import BASE_LEARNER, LEARNERS
 from beam_nb.learn.sample.sample import Sample
 from beam_nb.learn.solver.losses import Coefficients
 from beam_nb.learn.solver.regression import Penalties, fit_coefficients
-from beam_nb.threads import each
+from beam_nb.threads import parallel_map
 
 _MIN_ROWS_TO_BLEND = 100  # independent rows; with fewer, the factors would be fitted to noise
 _LARGE_SAMPLE_BYTES = 16 << 20  # the pass that drew a larger sample has freed hundreds of megabytes
@@ -65,7 +65,7 @@ def first_fits(tables: CountTables, sample: Sample) -> tuple[list[Fit], EncodedS
 
     jobs: list[Callable[[], Any]] = [partial(BASE_LEARNER.propose, data)]
     jobs += [partial(learner.propose, data) for learner in learners if not learner.needs_boost]
-    base, *results = each(call, jobs, work=100 * len(sample.bag.ids) if len(jobs) > 1 else 0)
+    base, *results = parallel_map(call, jobs, work=100 * len(sample.bag.ids) if len(jobs) > 1 else 0)
     proposals = [proposal for proposal in results if proposal]
     default_fit, _ = _blend(base, proposals)
     if not tables.schema.boosted:

@@ -129,9 +129,9 @@ def _history_of_format_1(batches: dict[str, str], totals: Totals) -> History:
 def _settings_of_format_2(settings: Settings, schema: Schema) -> Settings:
     """In format 2, a threshold on one label stopped rows from falling back on any label. Keep that meaning."""
     decision = settings.decision
-    if not (schema.several_labels and decision.wanted):
+    if not (schema.several_labels and decision.threshold_label):
         return settings
-    others = [(label, 1 / (1 + cost)) for label, cost in decision.costs if label != decision.wanted]
+    others = [(label, 1 / (1 + cost)) for label, cost in decision.costs if label != decision.threshold_label]
     return replace(settings, decision=replace(decision, thresholds=(*decision.thresholds, *others, (None, 0.5))))
 
 
@@ -182,8 +182,8 @@ def _read_history(arrays: _Members, manifest: dict[str, Any], totals: Totals) ->
 
 
 def _read(archive: zipfile.ZipFile, model_class: type[AnyModel]) -> AnyModel:
-    if sum(member.file_size for member in archive.infolist()) > 1.1 * limits.MODEL_BYTES:
-        raise InputError(f"it is larger than the limit of {limits.MODEL_BYTES >> 30} GB.")
+    if sum(member.file_size for member in archive.infolist()) > 1.1 * limits.MAX_MODEL_BYTES:
+        raise InputError(f"it is larger than the limit of {limits.MAX_MODEL_BYTES >> 30} GB.")
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["version"] > FORMAT_VERSION:
         raise InputError(f"its format is version {manifest['version']}, from a later beam-nb. Upgrade to open it.")
@@ -230,7 +230,7 @@ def read(file: BinaryIO, name: str, model_class: type[AnyModel]) -> AnyModel:
 
 
 def save(model: ModelState, path: str | os.PathLike[str], durable: bool = True) -> None:
-    with storage.for_its_owner(bool(model.sample)), storage.replacing(os.fspath(path), durable) as file:
+    with storage.owner_only(bool(model.sample)), storage.replacing(os.fspath(path), durable) as file:
         write(model, file)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Generic, NamedTuple
 
-from beam_nb.counts.algebra import added, check_labels_held, rearranged, subtracted
+from beam_nb.counts.algebra import add_totals, check_labels_held, renumber_features, subtract_totals
 from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.learn.count_tables import CountTables
@@ -20,7 +20,7 @@ from beam_nb.learn.sample.sample import Sample
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
-from beam_nb.lifecycle.matching import positions, spelt_as_in, union
+from beam_nb.lifecycle.matching import align_features, merge_schemas, respell_categories
 from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.read.features.label_sets import unsplit_labels
@@ -45,19 +45,19 @@ def _successor(old: AnyModel, new: AnyModel, notes: Sequence[str] = (), forgets:
 def _aligned_sample(target: CountedRows, rows: CountedRows) -> Sample:
     """Return the sample of `rows`, with its columns in the order of `target`."""
     assert rows.sample is not None
-    return rows.sample.with_features(*positions(target, rows))
+    return rows.sample.with_features(*align_features(target, rows))
 
 
 def _aligned_totals(target: CountedRows, rows: CountedRows) -> Totals:
     """Return the totals of `rows`, with their columns in the order of `target`."""
-    return rearranged(rows.totals, *positions(target, rows))
+    return renumber_features(rows.totals, *align_features(target, rows))
 
 
 def _sum(first: CountedRows, second: CountedRows, history: History) -> CountedRows:
-    totals = added([first.totals, _aligned_totals(first, second)])
+    totals = add_totals([first.totals, _aligned_totals(first, second)])
     rows = {name: first.rows.get(name, 0) + second.rows.get(name, 0) for name in first.rows | second.rows}
     sample = Sample.total([first.sample, _aligned_sample(first, second)]) if first.sample and second.sample else None
-    return CountedRows(union(first.schema, second.schema), totals, rows, history, sample)
+    return CountedRows(merge_schemas(first.schema, second.schema), totals, rows, history, sample)
 
 
 def _check_labels(model: CountedRows, rows: CountedRows) -> None:
@@ -92,7 +92,7 @@ def update(
         return Change(model, [f"These rows were added already. {ADD_AGAIN}"])
     if not new_classes:
         _check_labels(model, rows)
-    OddCells.among(rows, model).warn(model)
+    OddCells.of_update(rows, model).warn(model)
     total = _sum(model, rows, (history or model.history).joined(rows.history))
     if total.sample or not model.fit:
         return _successor(model, type(model).trained(total, settings)[0])
@@ -124,14 +124,14 @@ def _is_later_state(later: History, earlier: History) -> bool:
 
 def _remapped_fit(model: ModelState, total: CountedRows, tables: CountTables) -> Fit:
     assert model.fit is not None
-    return model.fit.remapped(Remapping(model.tables, tables, positions(total, model)[0]))
+    return model.fit.remapped(Remapping(model.tables, tables, align_features(total, model)[0]))
 
 
 def merge(
     first: AnyModel, second: ModelState, settings: Settings, *, again: bool, name: str = "the other model"
 ) -> Change[AnyModel]:
     """Add two models. Unless `again` is true, an input that both have is not counted twice."""
-    positions(first, second)  # refuses models of different columns
+    align_features(first, second)  # refuses models of different columns
     if not again and _is_later_state(first.history, second.history):
         return Change(first, [f"The rows of {name} were added already. {ADD_AGAIN}"])
     supersedes = not again and _is_later_state(second.history, first.history)
@@ -144,7 +144,7 @@ def merge(
 
     if supersedes:
         sample = _aligned_sample(first, second) if first.sample else None
-        schema = union(first.schema, second.schema)
+        schema = merge_schemas(first.schema, second.schema)
         total = CountedRows(schema, _aligned_totals(first, second), second.rows, second.history, sample)
     else:
         total = _sum(first, second, first.history.joined(second.history))
@@ -176,8 +176,10 @@ def _totals_without(model: ModelState, part: CountedRows) -> Totals:
         return f"{value} of column {quoted(feature.name)}"
 
     theirs = _aligned_totals(model, part)
-    respelt = added([replace(theirs, tokens=spelt_as_in(model, theirs.tokens))])  # adding sorts the tokens again
-    totals = subtracted(model.totals, respelt, name_of_slot, name_of_token)
+    respelt = add_totals(
+        [replace(theirs, tokens=respell_categories(model, theirs.tokens))]
+    )  # adding sorts the tokens again
+    totals = subtract_totals(model.totals, respelt, name_of_slot, name_of_token)
     if schema.several_labels:
         check_labels_held(totals)
     return totals

@@ -12,7 +12,7 @@ from beam_nb.errors import InputError, quoted
 from beam_nb.learn.sample.sample import Sample
 from beam_nb.learn.sample.sampler import Sampler, sample_of
 from beam_nb.lifecycle.history import History
-from beam_nb.read.features.batch import usable
+from beam_nb.read.features.batch import mark_usable_rows
 from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.features.label_sets import EVERY_ROW
 from beam_nb.read.files.audit import no_usable_rows, row_counts
@@ -72,13 +72,13 @@ class CountedRows:
             batch = encoder.encode(frame)
             frame.raise_first_fault()
             batch.warn()
-            used = usable(batch, rows, labelled=True)
+            used = mark_usable_rows(batch, rows, labelled=True)
             accumulator.add(batch, used)
             if sampler:
                 sampler.add(batch, used)
             rows["used"] += int(np.count_nonzero(used))
         if not rows["used"]:
-            raise no_usable_rows(rows, schema.named("target"))
+            raise no_usable_rows(rows, schema.name_of_role("target"))
         totals = Totals.of(builder.statistics())
         sample = sample_of([sampler]) if sampler else None
         return cls(schema, totals, row_counts(rows), History.of_batch(totals), sample)

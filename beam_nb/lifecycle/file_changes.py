@@ -89,7 +89,7 @@ class FileUpdate:
                 f"Left out {_quoted_paths(self._forgotten_files)}, which the model was told to forget. {ADD_AGAIN}"
             )
 
-    def applied(self, model: AnyModel, rows: CountedRows, settings: Settings) -> Change[AnyModel]:
+    def apply(self, model: AnyModel, rows: CountedRows, settings: Settings) -> Change[AnyModel]:
         """Add the counted `rows` to the model as it is now."""
         added_meanwhile = Counter[object]() if self._again else model.history.inputs() - self._history_before.inputs()
         if rows.history.inputs() <= added_meanwhile:
@@ -128,7 +128,7 @@ class FileForgetting:
         self._requests = {request_of_file[file] for file in to_read}
         self._digests = _recorded_digests(to_read, before.history, source)
 
-    def applied(self, model: AnyModel, rows: CountedRows, settings: Settings) -> Change[AnyModel]:
+    def apply(self, model: AnyModel, rows: CountedRows, settings: Settings) -> Change[AnyModel]:
         """Remove the counted `rows` from the model as it is now."""
         if not self._again:
             are_served = [model.history.has_served(request) for request in self._requests]

@@ -88,7 +88,7 @@ class KnownFiles:
 
     def prefixes(self, file: File) -> Iterator[Prefix]:
         """Yield the counted files that this file starts with or equals, the shortest first."""
-        context = context_of(file, self._source.schema.named("target"))
+        context = context_of(file, self._source.schema.name_of_role("target"))
         with file.open() as opened:
             head = opened.read(HEAD_BYTES + 2)  # with room for a boundary after it
             sizes = self._candidate_sizes(opened, head, file, context)

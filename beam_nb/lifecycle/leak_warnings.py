@@ -14,13 +14,13 @@ from beam_nb.errors import InputWarning, quoted
 from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import Fit
 from beam_nb.learn.plain.binned import mdl_bins
-from beam_nb.learn.plain.compiling import number_factors, smoothed
+from beam_nb.learn.plain.compiling import number_factors, smooth_factors
 from beam_nb.learn.predictors import MAX_CLASSES_WITH_OWN_WEIGHTS
 from beam_nb.learn.sums import token_sums
 from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.score.axes import Axis
-from beam_nb.score.evidence import GIVES_AWAY, Evidence
+from beam_nb.score.evidence import MIN_LEAK_SHARE, Evidence
 from beam_nb.score.tables import ClassTable
 
 _MAX_CELLS = 1 << 20  # classes times columns, for the search among numbers
@@ -41,7 +41,7 @@ def _table(name: str, counts: np.ndarray) -> Evidence:
 
 def _gives_away_label(evidence: Evidence, model: CountedRows) -> bool:
     rows = model.totals.rows
-    return evidence.share_told(rows.weight / rows.weight.sum() * rows.count.sum()) >= GIVES_AWAY
+    return evidence.entropy_share(rows.weight / rows.weight.sum() * rows.count.sum()) >= MIN_LEAK_SHARE
 
 
 def _numbers(model: CountedRows, fit: Fit | None) -> Iterator[Evidence]:
@@ -68,7 +68,7 @@ def _numbers(model: CountedRows, fit: Fit | None) -> Iterator[Evidence]:
         for slot in np.flatnonzero(~has_histogram).tolist()
         if is_apart[slot] or schema.features[schema.numbers[slot]].column.family != "gaussian"
     ]
-    for term in smoothed(number_factors(schema, totals, "gaussian", slots), 1)[0]:
+    for term in smooth_factors(number_factors(schema, totals, "gaussian", slots), 1)[0]:
         yield from term.evidence(schema, rows_per_weight)
 
 
@@ -110,7 +110,7 @@ def _state_leak(model: CountedRows, name: str, state: str, filled: np.ndarray) -
     fullest = int(filled.argmax())
     against_rest = np.stack([counts[fullest], counts.sum(axis=0) - counts[fullest]])
     is_typical = rows[fullest] >= _MIN_CLASS_ROWS and 2 * filled[fullest] > rows[fullest]
-    if is_typical and _table(name, against_rest).share_told(against_rest.sum(axis=1)) >= GIVES_AWAY:
+    if is_typical and _table(name, against_rest).entropy_share(against_rest.sum(axis=1)) >= MIN_LEAK_SHARE:
         return f"Column {quoted(name)} is {state} just for the class {quoted(model.labels[fullest])}, and gives it away"
     return None
 
@@ -130,7 +130,7 @@ def _pair_leak(model: CountedRows, sample: EncodedSample, fit: Fit) -> Iterator[
             cells = cells * len(axis) + axis.cells[sample.cells[feature]]
             width *= len(axis)
         counts = np.bincount(labels * width + cells, sample.raw.copies, classes * width)
-        return _table("", counts.reshape(classes, width)).share_told(rows)
+        return _table("", counts.reshape(classes, width)).entropy_share(rows)
 
     alone = {feature: share_explained(feature) for feature in list(sample.cells)[:200]}
     strongest = sorted(sorted(alone, key=lambda feature: -alone[feature])[:_PAIRED_COLUMNS])

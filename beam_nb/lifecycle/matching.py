@@ -105,7 +105,7 @@ def _check_case_folding(*models: CountedRows) -> None:
         )
 
 
-def positions(model: CountedRows, other: CountedRows) -> tuple[np.ndarray, np.ndarray]:
+def align_features(model: CountedRows, other: CountedRows) -> tuple[np.ndarray, np.ndarray]:
     """Map the features of `other` to those of `model`, which may be in another order. Refuse counts that do not match.
 
     Returns the model's feature for each feature of `other`, and the model's numeric slot for each slot of `other`.
@@ -119,7 +119,7 @@ def positions(model: CountedRows, other: CountedRows) -> tuple[np.ndarray, np.nd
     return features, slots
 
 
-def union(first: Schema, second: Schema) -> Schema:
+def merge_schemas(first: Schema, second: Schema) -> Schema:
     """Return the first schema, completed by what only the second has learnt of its input.
 
     Each shard may have seen other words for a missing cell, and only one may know the order of its dates.
@@ -139,7 +139,7 @@ def union(first: Schema, second: Schema) -> Schema:
     )
 
 
-def spelt_as_in(model: CountedRows, tokens: TokenList) -> TokenList:
+def respell_categories(model: CountedRows, tokens: TokenList) -> TokenList:
     """Respell each category that the model has counted under exactly one other spelling, such as True as true."""
     spelling = Spelling(model.schema)
     model_tokens = model.totals.tokens

@@ -15,8 +15,8 @@ from beam_nb.judge.drift.comparison import DriftTest, critical_value
 from beam_nb.judge.drift.distributions import ABOVE_RANGE_CELL, BELOW_RANGE_CELL, MISSING_CELL
 from beam_nb.learn.sums import token_sums
 from beam_nb.lifecycle.counted_rows import CountedRows
-from beam_nb.lifecycle.spreads import count_rows_once
 from beam_nb.lifecycle.state import ModelState
+from beam_nb.lifecycle.training_distribution import count_rows_once
 from beam_nb.read.features.batch import Bag, Batch, TokenMap
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.features.token_list import TokenList
@@ -90,7 +90,7 @@ class OddCells:
         return total
 
     @classmethod
-    def among(cls, new_rows: CountedRows, model: ModelState) -> "OddCells":
+    def of_update(cls, new_rows: CountedRows, model: ModelState) -> "OddCells":
         """Work out the odd cells of an update from its counts, without the rows themselves."""
         odd = cls(new_rows.row_count)
         schema = new_rows.schema
@@ -103,7 +103,9 @@ class OddCells:
         for feature, _, entry_counts in token_sums(totals, schema.features_of("text")):
             odd.missing[feature] = max(odd.rows - int(entry_counts.sum()), 0)  # a lower bound
         n_present = totals.moments.count[0] if schema.several_labels else totals.moments.count.sum(axis=0)
-        for slot, (feature, (low, high)) in enumerate(zip(schema.numbers, model.spreads.ranges.T, strict=True)):
+        for slot, (feature, (low, high)) in enumerate(
+            zip(schema.numbers, model.training_distribution.ranges.T, strict=True)
+        ):
             odd.missing[feature] = odd.rows - int(n_present[slot])
             histogram = totals.histograms.column(slot) if len(totals.histograms.keys) else None
             if histogram is not None and len(histogram.low):
@@ -146,7 +148,7 @@ class OddCells:
 
     def _describe_problem(self, model: ModelState, feature: int, cell: int, share: float) -> str | None:
         """Say what is wrong if this share of the rows lies in one odd cell, or return None if it does not matter."""
-        baseline = model.spreads.baseline
+        baseline = model.training_distribution.baseline
         training_share = (baseline.missing_share(feature) or 0) if cell == MISSING_CELL else 0
         if share < training_share + _MIN_RISE or (cell == ABOVE_RANGE_CELL and baseline.holds_years(feature)):
             return None
@@ -195,7 +197,7 @@ class OddCellCounter:
     def __init__(self, model: ModelState) -> None:
         self._schema = model.schema
         self._index = model.index
-        self._low, self._high = model.spreads.ranges
+        self._low, self._high = model.training_distribution.ranges
         self._has_categories = bool(model.schema.features_of("category"))
         self._status_cache = TokenMap(self._find_statuses)
         self._statuses_seen = set[int]()  # so that no batch is searched for a status that no token has

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 
 from beam_nb.errors import InputError, counted, printable, quoted_list, warn
 from beam_nb.read import storage
-from beam_nb.read.files.identity import FileRecord, folder_hash, name_hash, place_of
+from beam_nb.read.files.identity import FileRecord, folder_hash, location_hash, name_hash
 from beam_nb.read.files.layout import File
 from beam_nb.read.files.source import FileSource
 
@@ -104,7 +104,8 @@ class RewriteCheck:
         self._overwritten_paths = [
             file.path
             for file in new_files
-            if place_of(file) in unclaimed_places and not (file.path in source.patterns and source.can_resume(file))
+            if location_hash(file) in unclaimed_places
+            and not (file.path in source.patterns and source.can_resume(file))
         ]
 
     def check_row_count(self, n_new_rows: int) -> None:

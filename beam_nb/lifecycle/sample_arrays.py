@@ -6,7 +6,7 @@ from beam_nb.learn.learner import StoredArrays
 from beam_nb.learn.sample.sample import Sample
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.read.features.batch import Bag
-from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 
 def write_sample(sample: Sample, labels: tuple[str, ...]) -> dict[str, np.ndarray]:
@@ -14,12 +14,12 @@ def write_sample(sample: Sample, labels: tuple[str, ...]) -> dict[str, np.ndarra
         "classes": np.searchsorted(np.array(labels, object), np.array(sample.label_names, object)),
         "limits": sample.limits,
         "hashes": sample.hashes,
-        "labels": narrowed(sample.labels),
-        "copies": narrowed(sample.copies),
+        "labels": narrow_integers(sample.labels),
+        "copies": narrow_integers(sample.copies),
         "weights": sample.row_weights,
         "numbers": sample.numbers,
-        "lengths": narrowed(np.diff(sample.bag.offsets)),
-        "ids": narrowed(sample.bag.ids),
+        "lengths": narrow_integers(np.diff(sample.bag.offsets)),
+        "ids": narrow_integers(sample.bag.ids),
         "term_bytes": sample.tokens.data,
         "term_sizes": sample.tokens.sizes,
         "term_features": sample.tokens.features,

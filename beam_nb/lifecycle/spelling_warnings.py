@@ -35,11 +35,11 @@ def training_warnings(
     schema = model.schema
     warnings = leak_warnings(model, sample, fit)
     if schema.fitted and (unsplit := unsplit_labels(model.labels)):
-        warnings.append(InputWarning(unsplit, schema.named("target")))
+        warnings.append(InputWarning(unsplit, schema.name_of_role("target")))
     for rare, usual in _typos(model.class_counts) if len(model.labels) <= _MAX_CARDINALITY else ():
         flag = shlex.quote(f"{rare}={usual}")
         message = f"The rare label {quoted(rare)} looks like {quoted(usual)}. If it is, give --relabel {flag}."
-        warnings.append(InputWarning(message, schema.named("target")))
+        warnings.append(InputWarning(message, schema.name_of_role("target")))
     for feature, sums, counts in token_sums(model.totals, schema.features_of("category")):
         name = schema.features[feature].name
         if len(sums.tokens) > _MAX_CARDINALITY:

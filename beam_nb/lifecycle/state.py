@@ -10,19 +10,19 @@ from itertools import islice
 from typing import Any, Self, TypeVar
 
 from beam_nb.errors import InputError
-from beam_nb.judge.report.insight import pairs_of
+from beam_nb.judge.report.insight import rank_pairs
 from beam_nb.learn.compiling import compile_fitted
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import Fit
-from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smoothed
+from beam_nb.learn.plain.compiling import Factor, compile_plain, number_factors, smooth_factors
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.training import first_fits
 from beam_nb.learn.trees.learner import tree_count
 from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.record import Record
-from beam_nb.lifecycle.spreads import Spreads
+from beam_nb.lifecycle.training_distribution import TrainingDistribution
 from beam_nb.read.features.batch import EMPTY_LISTS
 from beam_nb.schema import FEATURE_KINDS
 from beam_nb.score.decision import Decision
@@ -89,7 +89,7 @@ class ModelState(CountedRows):
 
     def plain_numbers(self) -> list[Term]:
         """Return the plain model's terms for the number columns, without compiling its other terms."""
-        return smoothed(self._number_factors, self.settings.alpha)[0]
+        return smooth_factors(self._number_factors, self.settings.alpha)[0]
 
     def plain(self) -> AdditiveModel:
         """Return the plain model of the same counts, which shows what each column says by itself."""
@@ -108,8 +108,10 @@ class ModelState(CountedRows):
         return self.tables.index if self.fit else self.additive.index
 
     @cached_property
-    def spreads(self) -> Spreads:
-        return Spreads(self, self.settings.min_count, lambda: self.additive, self.fit.unit if self.fit else None)
+    def training_distribution(self) -> TrainingDistribution:
+        return TrainingDistribution(
+            self, self.settings.min_count, lambda: self.additive, self.fit.unit if self.fit else None
+        )
 
     def with_decision(self, decision: Decision) -> Self:
         """Return a model that shares this one's tables, and decides in another way."""
@@ -158,7 +160,7 @@ class ModelState(CountedRows):
         return {
             "rows": self.rows,
             "classes": self.class_counts,
-            "target": self.schema.named("target"),
+            "target": self.schema.name_of_role("target"),
             "columns": self._column_summaries(),
             "fitted": self.schema.fitted,
             "trees": tree_count(self.fit),
@@ -172,7 +174,7 @@ class ModelState(CountedRows):
         report = self.summary()
         if self.fit:  # compiling is put off unless there are pairs to describe
             report["pairs"] = (
-                [figures for _, figures in pairs_of(self.additive)] if parameters_of(self.fit).pairs else []
+                [figures for _, figures in rank_pairs(self.additive)] if parameters_of(self.fit).pairs else []
             )
         return report
 

@@ -101,7 +101,7 @@ def _as_batches(
     """Return the scored rows of an Arrow batch, with the predictions as further columns."""
     is_contiguous = positions[-1] - positions[0] + 1 == len(positions)
     scored_rows = rows.slice(positions[0], len(positions)) if is_contiguous else rows.take(positions)
-    target_is_called_label = name_key(model.schema.named("target") or "") == "label"
+    target_is_called_label = name_key(model.schema.name_of_role("target") or "") == "label"
     columns = {}
     for name, column in zip(scored_rows.schema.names, scored_rows.columns, strict=True):
         keeps_name = target_is_called_label and name == "label"

@@ -9,7 +9,7 @@ import numpy as np
 from beam_nb import limits
 from beam_nb.counts.statistics import check_size, moment_bytes
 from beam_nb.read.files.audit import Receipt
-from beam_nb.read.files.scan import Consumer, Used, scan
+from beam_nb.read.files.scan import Consumer, UsedBatch, scan
 from beam_nb.read.files.source import Task
 
 # The task's classes are counted once those seen so far need this share of the limit on a model's size. It is small
@@ -39,10 +39,10 @@ class ClassLimit:
 
         return new_guarded_consumer
 
-    def _watch(self, batches: Iterator[Used]) -> Iterator[Used]:
+    def _watch(self, batches: Iterator[UsedBatch]) -> Iterator[UsedBatch]:
         for item in batches:
             n_bytes = moment_bytes(len(item.batch.label_names), self._n_number_columns)
-            if n_bytes > _RESCAN_SHARE_OF_LIMIT * limits.MODEL_BYTES:
+            if n_bytes > _RESCAN_SHARE_OF_LIMIT * limits.MAX_MODEL_BYTES:
                 self._rescan_once()
                 self._check_size()
             yield item
@@ -54,7 +54,7 @@ class ClassLimit:
                 source = replace(self._task.source, rejects=None, threads=1)
                 scan(source, self._task.blocks, lambda: self._collect_labels, [])
 
-    def _collect_labels(self, batches: Iterator[Used], receipt: Receipt) -> None:
+    def _collect_labels(self, batches: Iterator[UsedBatch], receipt: Receipt) -> None:
         for batch, used, _ in batches:
             assert batch.labels is not None
             self._labels.update(batch.label_names[label] for label in np.unique(batch.labels[used]).tolist())

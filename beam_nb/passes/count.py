@@ -18,8 +18,8 @@ from beam_nb.lifecycle.spelling_warnings import training_warnings
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.passes.protocol import Handover, Result
 from beam_nb.read.features.batch import Batch
-from beam_nb.read.files.audit import Ledger, Receipt, label_checksum, lost, no_usable_rows, row_counts
-from beam_nb.read.files.scan import Consumer, Used
+from beam_nb.read.files.audit import Ledger, Receipt, label_checksum, lost_work_error, no_usable_rows, row_counts
+from beam_nb.read.files.scan import Consumer, UsedBatch
 from beam_nb.schema import Schema
 
 # The key of the Sample among the sums, whose other keys are labels. Labels are trimmed, so none can collide with it.
@@ -52,7 +52,7 @@ class ClassCounter:
             sampler = Sampler(self._schema)
             self._samplers.append(sampler)
 
-        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
+        def consume(batches: Iterator[UsedBatch], receipt: Receipt) -> None:
             # The block's rows are also counted apart from the statistics, so that the audit can compare the two.
             labels: list[str] = []
             rows_per_label = np.zeros(0, np.int64)
@@ -82,15 +82,15 @@ def audited_totals(
     """Join the classes' statistics into one Totals, and check that they hold exactly the rows that were read."""
     n_used = ledger.rows["used"]
     if not n_used:
-        raise no_usable_rows(ledger.rows, schema.named("target"))
+        raise no_usable_rows(ledger.rows, schema.name_of_role("target"))
     if not sums:
-        raise lost("no statistics arrived")
+        raise lost_work_error("no statistics arrived")
     if schema.fitted and SAMPLE_KEY not in sums:
-        raise lost("the sample did not arrive")
+        raise lost_work_error("the sample did not arrive")
     totals = Totals.of((label, statistics) for label, statistics in sums.items() if label != SAMPLE_KEY)
     n_counted = count_rows(totals)
     if n_counted != n_used or label_checksum(totals.class_counts) != ledger.checksum:
-        raise lost(f"the {n_counted:,} rows in the statistics are not the {n_used:,} that were read")
+        raise lost_work_error(f"the {n_counted:,} rows in the statistics are not the {n_used:,} that were read")
     return totals
 
 

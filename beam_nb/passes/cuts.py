@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.counts.key_counts import MOST_RUNS, KeyCounts
+from beam_nb.counts.key_counts import MAX_RUNS, KeyCounts
 from beam_nb.passes.protocol import Result
-from beam_nb.read.files.audit import Ledger, Receipt, lost, no_usable_rows
-from beam_nb.read.files.scan import Consumer, Used
+from beam_nb.read.files.audit import Ledger, Receipt, lost_work_error, no_usable_rows
+from beam_nb.read.files.scan import Consumer, UsedBatch
 from beam_nb.schema import Schema
 
 _COUNTS_KEY = "keys"
 # A thread merges its batches' counts when it holds more than this. Merging less often is faster, but takes more memory.
 _MAX_UNMERGED_BATCHES = 512
-_MAX_UNMERGED_KEYS = 4 * MOST_RUNS
+_MAX_UNMERGED_KEYS = 4 * MAX_RUNS
 
 
 class _KeyCounter:
@@ -30,7 +30,7 @@ class _KeyCounter:
         parts = [KeyCounts.of(np.zeros(0))]
         self._parts_by_thread.append(parts)
 
-        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
+        def consume(batches: Iterator[UsedBatch], receipt: Receipt) -> None:
             for batch, used, _ in batches:
                 assert batch.keys is not None
                 parts.append(KeyCounts.of(batch.keys[used & ~np.isnan(batch.keys)]))
@@ -61,10 +61,10 @@ class FindCuts:
     def finish(self, sums: Mapping[str, KeyCounts], ledger: Ledger, schema: Schema, model: None) -> Result:
         n_used = ledger.rows["used"]
         if not n_used:
-            raise no_usable_rows(ledger.rows, schema.named("target"))
+            raise no_usable_rows(ledger.rows, schema.name_of_role("target"))
         counts = sums.get(_COUNTS_KEY)
         if counts is None or counts.rows.sum() != n_used - ledger.rows["ungrouped"]:
-            raise lost(f"the rows counted are not the {n_used:,} that were read")
+            raise lost_work_error(f"the rows counted are not the {n_used:,} that were read")
         n_keys = len(counts.rows)
         cuts = counts.cuts(self.shares) if n_keys > len(self.shares) else []
         return Result({"keys": n_keys, "cuts": cuts})

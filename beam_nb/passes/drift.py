@@ -23,14 +23,14 @@ from beam_nb.judge.drift.sums import DriftSums
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.passes.evaluate import prepare_model
 from beam_nb.passes.protocol import Result
-from beam_nb.read.features._runs import occurrences
+from beam_nb.read.features._runs import count_ids
 from beam_nb.read.features.batch import Batch, TokenMap
 from beam_nb.read.features.keys import GroupKey
 from beam_nb.read.features.row_hashes import RowHasher
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.features.token_list import TokenList
-from beam_nb.read.files.audit import Ledger, Receipt, lost
-from beam_nb.read.files.scan import Consumer, Used
+from beam_nb.read.files.audit import Ledger, Receipt, lost_work_error
+from beam_nb.read.files.scan import Consumer, UsedBatch
 from beam_nb.schema import Schema
 from beam_nb.score.axes import CellFinder
 from beam_nb.score.links import UNDECIDED, Scores
@@ -53,7 +53,7 @@ class _NumberCellCounter:
     def add(self, batch: Batch, rows: np.ndarray, sums: DriftSums) -> None:
         if len(self._first_cells):
             cells = self._finder.cells(batch.numbers, (), None, rows) + self._first_cells  # (n_numbers, n_rows)
-            sums.cell_counts += occurrences(cells.reshape(-1), len(sums.cell_counts))
+            sums.cell_counts += count_ids(cells.reshape(-1), len(sums.cell_counts))
         if self._gaussian_features:
             values = batch.numbers.table(rows)[:, self._gaussian_slots]
             distances = np.clip(np.nan_to_num(values - self._gaussian_means), -_MAX_DISTANCE, _MAX_DISTANCE)
@@ -97,7 +97,7 @@ class _TokenCellCounter:
         cell_of_token = self._cell_cache.of(batch.vocabulary)
         for position, bag in enumerate(batch.bags):
             offsets, token_ids, _ = bag.take(rows)
-            sums.cell_counts += occurrences(cell_of_token.take(token_ids), len(sums.cell_counts))
+            sums.cell_counts += count_ids(cell_of_token.take(token_ids), len(sums.cell_counts))
             feature = batch.many_tokens.get(position)
             if feature is not None:  # The bag is a text or a vector.
                 lengths = np.diff(offsets)
@@ -153,7 +153,7 @@ class _DriftCounter:
         self._expectations = _ExpectationCounter(model)
         self.sums = DriftSums.zeros(baseline.n_cells, len(schema.features), len(model.labels))
 
-    def consume(self, batches: Iterator[Used], receipt: Receipt) -> None:
+    def consume(self, batches: Iterator[UsedBatch], receipt: Receipt) -> None:
         # The stride starts afresh in each block, so the inspected rows do not depend on which thread reads the block.
         n_rows_before = 0
         for batch, used, _ in batches:
@@ -183,7 +183,7 @@ class _DriftAccumulator:
 
     def __init__(self, model: ModelState, stride: int) -> None:
         self._model = model
-        self._baseline = model.spreads.baseline
+        self._baseline = model.training_distribution.baseline
         self._stride = stride
         self._counters: list[_DriftCounter] = []
 
@@ -215,8 +215,8 @@ class DriftPass:
             raise InputError("There are no rows to compare with the model's.")
         total = sums.get("drift")
         if total is None or total.n_rows != n_rows:
-            raise lost(f"the rows compared are not the {n_rows:,} that were read")
-        columns = compare_columns(model.spreads.baseline, total, with_charts=self.detail)
+            raise lost_work_error(f"the rows compared are not the {n_rows:,} that were read")
+        columns = compare_columns(model.training_distribution.baseline, total, with_charts=self.detail)
         expected_shares = total.probability_sums / total.n_inspected
         return Result(
             {

@@ -13,7 +13,7 @@ from beam_nb.judge.comparing import DEFAULT_TOLERANCE, LossDifferences
 from beam_nb.judge.evaluation import Evaluation
 from beam_nb.judge.goals import Goal
 from beam_nb.judge.judging import judge_for
-from beam_nb.judge.report.charts import charted
+from beam_nb.judge.report.charts import classes_to_chart
 from beam_nb.judge.segments import Segmenter, Segments
 from beam_nb.lifecycle.counted_rows import check_case
 from beam_nb.lifecycle.history import History
@@ -25,8 +25,8 @@ from beam_nb.read.features.batch import Batch
 from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.features.segments import SegmentReader
 from beam_nb.read.features.spelling import Spelling
-from beam_nb.read.files.audit import Ledger, Receipt, lost, no_usable_rows
-from beam_nb.read.files.scan import Consumer, Used
+from beam_nb.read.files.audit import Ledger, Receipt, lost_work_error, no_usable_rows
+from beam_nb.read.files.scan import Consumer, UsedBatch
 from beam_nb.read.frames.frame import NumberStyle
 from beam_nb.read.frames.place import Locate
 from beam_nb.schema import Schema
@@ -46,7 +46,7 @@ def prepare_model(model: ModelState, schema: Schema) -> None:
 
 
 @dataclass(frozen=True)
-class Rivals(Handover):
+class ComparedModels(Handover):
     """The side input of `evaluate --against`: the two models to compare."""
 
     new: ModelState
@@ -54,14 +54,14 @@ class Rivals(Handover):
     old_schema: Schema  # the old model's schema, adapted to the files that are read
 
 
-def _tested_model(side_input: ModelState | Rivals) -> ModelState:
-    return side_input.new if isinstance(side_input, Rivals) else side_input
+def _tested_model(side_input: ModelState | ComparedModels) -> ModelState:
+    return side_input.new if isinstance(side_input, ComparedModels) else side_input
 
 
 class _OldModelScorer:
     """Scores one thread's rows with the old model of a comparison, which may read other columns than the new one."""
 
-    def __init__(self, models: Rivals) -> None:
+    def __init__(self, models: ComparedModels) -> None:
         old = models.old.additive
         self._encoder = Encoder(models.old_schema, "evaluate")
         self._session = old.session()
@@ -86,25 +86,25 @@ class _OldModelScorer:
 class _EvaluationScorer:
     """Scores and evaluates the rows of one thread."""
 
-    def __init__(self, request: "EvaluatePass", schema: Schema, side_input: ModelState | Rivals) -> None:
+    def __init__(self, request: "EvaluatePass", schema: Schema, side_input: ModelState | ComparedModels) -> None:
         model = _tested_model(side_input)
         additive = model.additive.deciding(request.decision(model))
         self._labels = additive.labels
         self._session = additive.session()
         self._odd_cell_counter = OddCellCounter(model)
         self._odd_cells = OddCells()
-        curve_labels = charted(additive.class_counts) if request.detail else None
+        curve_labels = classes_to_chart(additive.class_counts) if request.detail else None
         self._judge = judge_for(additive.link, additive.labels, curve_labels, fold_case=schema.case == "fold")
         self._goal = request.goal and request.goal.among(model.class_counts, schema.several_labels)
         self._segment_reader = SegmentReader(request.by, schema, request.deciding.date_order) if request.by else None
         self._segmenter = Segmenter()
-        self._old_scorer = _OldModelScorer(side_input) if isinstance(side_input, Rivals) else None
+        self._old_scorer = _OldModelScorer(side_input) if isinstance(side_input, ComparedModels) else None
         self._optional_sums = SumsByName()
 
     def _add_to_sum(self, name: str, part: Any) -> None:
         self._optional_sums = SumsByName.total([self._optional_sums, SumsByName({name: part})])
 
-    def consume(self, batches: Iterator[Used], receipt: Receipt) -> None:
+    def consume(self, batches: Iterator[UsedBatch], receipt: Receipt) -> None:
         for batch, used, locate in batches:
             self._odd_cell_counter.count(batch, used, self._odd_cells)
             segment_ids = self._segment_reader.read(batch.frame) if self._segment_reader else None
@@ -161,12 +161,12 @@ def _metrics_by_value(segments: Segments, schema: Schema) -> list[dict[str, Any]
     return [{"value": value} | metrics[value] for value in values]
 
 
-def _leakage_warnings(side_input: ModelState | Rivals, ledger: Ledger) -> list[InputWarning]:
+def _leakage_warnings(side_input: ModelState | ComparedModels, ledger: Ledger) -> list[InputWarning]:
     """Warn if a model was trained on one of the test files."""
     test_files = History(ledger.files)
     if _tested_model(side_input).history.overlaps(test_files):
         return [InputWarning(_TRAINED_ON_TEST_FILE.format("The model"))]
-    if isinstance(side_input, Rivals) and side_input.old.history.overlaps(test_files):
+    if isinstance(side_input, ComparedModels) and side_input.old.history.overlaps(test_files):
         return [InputWarning(_TRAINED_ON_TEST_FILE.format("The old model"))]
     return []
 
@@ -186,30 +186,32 @@ class EvaluatePass:
     def decision(self, model: ModelState) -> Decision:
         return model.settings.decision.updated(self.deciding).among(model.labels, model.schema.several_labels)
 
-    def start(self, schema: Schema, model: ModelState | Rivals, threads: int) -> _EvaluationAccumulator:
+    def start(self, schema: Schema, model: ModelState | ComparedModels, threads: int) -> _EvaluationAccumulator:
         prepare_model(_tested_model(model), schema)
-        if isinstance(model, Rivals):
+        if isinstance(model, ComparedModels):
             prepare_model(model.old, model.old_schema)
         return _EvaluationAccumulator(partial(_EvaluationScorer, self, schema, model))
 
-    def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: ModelState | Rivals) -> Result:
+    def finish(
+        self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: ModelState | ComparedModels
+    ) -> Result:
         tested = _tested_model(model)
-        target = schema.named("target")
+        target = schema.name_of_role("target")
         n_scored = sums["scores"].rows if "scores" in sums else 0
         if n_scored != ledger.rows["used"]:
-            raise lost(f"{n_scored:,} rows were scored of the {ledger.rows['used']:,} that were read")
+            raise lost_work_error(f"{n_scored:,} rows were scored of the {ledger.rows['used']:,} that were read")
         if not n_scored:
             raise no_usable_rows(ledger.rows, target)
         evaluation: Evaluation = sums["scores"]
         check_case([*evaluation.labels, *sorted(evaluation.support())], schema.case)
         label_warning = None if self.held_out else evaluation.check_labels()
 
-        report = evaluation.located(ledger.first_lines).to_json(self.decision(tested), self.detail)
+        report = evaluation.with_file_lines(ledger.first_lines).to_json(self.decision(tested), self.detail)
         if self.goal:
             report["found"] = self.goal.among(tested.class_counts, schema.several_labels).threshold(sums["goal"])
         if self.by:
             report["by"] = _metrics_by_value(sums["by"], schema)
-        if isinstance(model, Rivals):
+        if isinstance(model, ComparedModels):
             report["against"] = self._comparison(sums, model.old, report.get("positive_class"))
         if self.held_out:
             return Result(report)

@@ -10,7 +10,7 @@ from typing import Any
 
 from beam_nb.errors import InputError, RunError
 from beam_nb.read import storage
-from beam_nb.read.files.audit import Audited, Ledger
+from beam_nb.read.files.audit import AuditedBlock, Ledger
 from beam_nb.read.files.rows import Misaligned
 
 _FAILURE_TYPES: dict[str, type[Exception]] = {"input": InputError, "run": RunError, "misaligned": Misaligned}
@@ -38,5 +38,5 @@ def read_outcome(path: str) -> tuple[Ledger, dict[str, Any]]:
     outcome = json.loads(storage.read_bytes(path))
     if "failure" in outcome:
         raise _FAILURE_TYPES[outcome["failure"]](outcome["message"])
-    blocks = [Audited(tuple(key), *fields) for key, *fields in outcome["blocks"]]
+    blocks = [AuditedBlock(tuple(key), *fields) for key, *fields in outcome["blocks"]]
     return Ledger(Counter(outcome["rows"]), 0, blocks), outcome["report"]

@@ -13,7 +13,7 @@ from beam_nb.passes.evaluate import prepare_model
 from beam_nb.passes.protocol import Result
 from beam_nb.read.files.audit import Ledger, Receipt
 from beam_nb.read.files.part_files import PartFile
-from beam_nb.read.files.scan import Consumer, Used
+from beam_nb.read.files.scan import Consumer, UsedBatch
 from beam_nb.schema import Schema
 
 
@@ -32,7 +32,7 @@ class _PredictionAccumulator:
         odd_cells = OddCells()
         self._odd_cells_by_thread.append(odd_cells)
 
-        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
+        def consume(batches: Iterator[UsedBatch], receipt: Receipt) -> None:
             with (
                 PartFile(self._folder, receipt.key) as part,
                 writing(answerer.predictions, part.file, whole=self._output.parts) as sink,

@@ -10,10 +10,10 @@ import numpy as np
 from beam_nb.errors import InputError, InputWarning, quoted_list
 from beam_nb.passes.class_limit import ClassLimit
 from beam_nb.passes.protocol import Pass, Result, SumsByName
-from beam_nb.read.features.batch import usable
+from beam_nb.read.features.batch import mark_usable_rows
 from beam_nb.read.features.encoder import Encoder
-from beam_nb.read.files.audit import BadRow, Ledger, Listing, Receipt, audit, lost, no_usable_rows
-from beam_nb.read.files.scan import Used, scan
+from beam_nb.read.files.audit import BadRow, Ledger, Listing, Receipt, audit, lost_work_error, no_usable_rows
+from beam_nb.read.files.scan import UsedBatch, scan
 from beam_nb.read.files.source import Task
 from beam_nb.read.frames.place import RowPlace
 from beam_nb.read.records import fields_of, frame_of_records, frames_of, is_arrow
@@ -59,7 +59,7 @@ class Reading:
     def nbytes(self) -> int:
         return _BYTES_PER_RECEIPT * len(self.receipts)
 
-    def check_names(self) -> None:
+    def check_training_input(self) -> None:
         """Refuse a whole training input that has no labelled row, or that lacks a declared column."""
         if not self.rows["used"]:
             raise no_usable_rows(self.rows)
@@ -126,9 +126,9 @@ class RowSums:
             batch = self._encoder.encode(frame)
             bad_rows += bad_elements(rows, frame.faults, frame.lines)
             self._receipt.warnings.update(batch.warnings)
-            used = usable(batch, self._receipt.rows, self._needs_labels)
+            used = mark_usable_rows(batch, self._receipt.rows, self._needs_labels)
             self._receipt.rows["used"] += int(np.count_nonzero(used))
-            self._consume(iter([Used(batch, used, _locate_in_memory)]), self._receipt)
+            self._consume(iter([UsedBatch(batch, used, _locate_in_memory)]), self._receipt)
         if self._absent_columns and len(bad_rows) < len(rows):
             self._note_present_columns(rows, {position for position, _, _ in bad_rows})
         return bad_rows
@@ -160,14 +160,14 @@ def finish(the_pass: Pass, sums: SumsByName, model: Any, of_files: bool, whole: 
     `whole` is false for one key or window of an input, whose rows are allowed to lack a column.
     """
     if READING not in sums:
-        raise lost("no receipt arrived") if of_files else no_usable_rows({})
+        raise lost_work_error("no receipt arrived") if of_files else no_usable_rows({})
     reading: Reading = sums[READING]
     if of_files:
         ledger = audit(reading.listings, reading.receipts)
     else:
         ledger = Ledger(reading.rows, sum(receipt.checksum for receipt in reading.receipts), [])
     if whole and reading.absent_columns and ledger.rows["used"] and the_pass.purpose == "train":
-        reading.check_names()
+        reading.check_training_input()
     pass_sums = {name: part for name, part in sums.items() if name != READING}
     result = the_pass.finish(pass_sums, ledger, reading.schema, model)
     distinct_warnings = sorted({warning for receipt in reading.receipts for warning in receipt.warnings})

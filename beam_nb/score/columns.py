@@ -43,7 +43,7 @@ class ColumnReader:
 
     def values(self, rows: BatchRows, cells: np.ndarray, row: np.ndarray, column: np.ndarray) -> Any:
         """Return an Arrow array with the value of row[i] in column[i] as text, for each i."""
-        from beam_nb.read.frames.texts import where, written
+        from beam_nb.read.frames.texts import format_numbers, where
 
         is_number = column < len(self._bins)
         slots = np.array([bins.slot for bins in self._bins], int)
@@ -51,4 +51,4 @@ class ColumnReader:
         numbers[is_number] = rows.batch.numbers.table(rows.positions)[row[is_number], slots[column[is_number]]]
         all_names, offsets = self._category_names
         names = all_names.take(np.where(is_number, 0, offsets[column] + cells[column, row]))
-        return where(is_number & ~np.isnan(numbers), written(numbers), names)
+        return where(is_number & ~np.isnan(numbers), format_numbers(numbers), names)

@@ -27,7 +27,7 @@ class Decision:
         return bool(self.costs or self.thresholds)
 
     @property
-    def wanted(self) -> str | None:
+    def threshold_label(self) -> str | None:
         """The class of the first threshold, which is the only one where a row has one label."""
         return self.thresholds[0][0] if self.thresholds else None
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from beam_nb.score.tables import ClassTable
 
-GIVES_AWAY = 0.95  # a column that removes this share of the class entropy is reported as likely target leakage
+MIN_LEAK_SHARE = 0.95  # a column that removes this share of the class entropy is reported as likely target leakage
 _MIN_ROWS = 30  # with fewer rows, any column may match the labels by chance
 _GAUSSIAN_CELLS = 64  # the intervals into which a Gaussian column is cut
 _normal_cdf = np.vectorize(lambda z: 0.5 * math.erfc(-z / math.sqrt(2)), otypes=[float])
@@ -77,7 +77,7 @@ class Evidence:
             return class_entropy * -float(np.expm1(-bits / class_entropy))
         return min(bits, class_entropy)
 
-    def share_told(self, class_rows: np.ndarray) -> float:
+    def entropy_share(self, class_rows: np.ndarray) -> float:
         """Return the share of the class entropy that the column removes, or 0 where that estimate is unreliable."""
         class_entropy = entropy(class_rows)
         if self.many or class_rows.sum() < _MIN_ROWS or not class_entropy:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from beam_nb.read.frames.texts import joined
+from beam_nb.read.frames.texts import concatenate_texts
 from beam_nb.score.explanations import Explanations, RowExplanations
 from beam_nb.score.kernels._heaviest import heaviest_few
 from beam_nb.score.links import Scores
@@ -14,19 +14,19 @@ from beam_nb.score.term import NOTHING, BatchRows, Contributions, difference
 
 _MAX_CELLS_AT_ONCE = 1 << 18  # rows times features, which bounds the memory
 _MAX_ROWS_AT_ONCE = 8192  # a row's position must fit 16 bits, which NumPy sorts by radix
-_FEW = 32  # up to this many features a row, selecting them is faster than sorting all
+_MAX_SELECTED = 32  # up to this many features a row, selecting them is faster than sorting all
 
 
 def _concatenate_values(pieces: list[Contributions]) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(piece.values for piece in pieces)])
 
 
-def _heaviest(row_of_entry: np.ndarray, values: np.ndarray, most: int | None, supporting: bool) -> np.ndarray:
+def _largest_entries(row_of_entry: np.ndarray, values: np.ndarray, most: int | None, supporting: bool) -> np.ndarray:
     """Return the `most` nonzero entries of each row that have the largest magnitude, by row and then largest first.
 
     With `supporting`, a row's positive entries all come before its negative ones.
     """
-    if most is not None and 0 <= most <= _FEW:
+    if most is not None and 0 <= most <= _MAX_SELECTED:
         return heaviest_few(row_of_entry, values, row_of_entry.max(initial=-1) + 1, most, supporting)
     order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
     if supporting:
@@ -100,14 +100,14 @@ class Explainer:
         priors = difference(model.intercept.take, best, against) / model.link.temperature
         log_odds = priors + sum_by_row(contributions)
 
-        shown = _heaviest(row_of_entry, contributions, most, self._supporting)
+        shown = _largest_entries(row_of_entry, contributions, most, self._supporting)
         columns, values = self._describe(pieces, shown)
         shown_contributions = contributions[shown]
         contributions[shown] = 0  # the rest are summed as `others`
         predictions = self._labels.take(best)
         return Explanations(
             prediction=predictions,
-            against=joined("not ", predictions) if against[0] == NOTHING else self._labels.take(against),
+            against=concatenate_texts("not ", predictions) if against[0] == NOTHING else self._labels.take(against),
             log_odds=log_odds,
             prior=priors,
             others=sum_by_row(contributions),

@@ -21,6 +21,6 @@ def focus_of(class_counts: Mapping[str, int], decision: Decision) -> str | None:
 
     def priority(label: str) -> tuple[bool, float, int, int]:
         by_name = bool(_POSITIVE_NAME.fullmatch(label.lower())) - bool(_NEGATIVE_NAME.fullmatch(label.lower()))
-        return label == decision.wanted, costs.get(label, 1.0), by_name, -class_counts[label]
+        return label == decision.threshold_label, costs.get(label, 1.0), by_name, -class_counts[label]
 
     return max(reversed(list(class_counts)), key=priority)

@@ -13,7 +13,7 @@ from beam_nb.score.axes import Bins
 from beam_nb.score.columns import ColumnReader
 from beam_nb.score.evidence import Evidence
 from beam_nb.score.index import TokenIndex, Tokens
-from beam_nb.score.kernels._forest import add_trees, binned, path_changes
+from beam_nb.score.kernels._forest import add_trees, cells_to_bins, path_changes
 from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer
 
 # Part of the model format, and fixed in the kernels too.
@@ -66,7 +66,7 @@ class ForestScorer(TermScorer):
         self.constant = -self._trees.mean(self._term.n_classes)
 
     def _bins(self, cells: np.ndarray) -> np.ndarray:
-        return binned(cells, self._positions, *self._bin_of_cells)
+        return cells_to_bins(cells, self._positions, *self._bin_of_cells)
 
     def add(self, rows: BatchRows, out: np.ndarray) -> None:
         add_trees(self._bins(self._reader.cells(rows)), self._trees.splits, self._trees.values, out)
@@ -76,11 +76,11 @@ class ForestScorer(TermScorer):
         return self._trees.node_means()[0]
 
     def _describe(self, rows: BatchRows, cells: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
-        from beam_nb.read.frames.texts import picked
+        from beam_nb.read.frames.texts import take_texts
 
         row, column = np.divmod(entries, len(cells))
         names = [f"{schema.features[feature].name} (trees)" for feature in self._reader.position_of]
-        return picked(names, column), self._reader.values(rows, cells, row, column)
+        return take_texts(names, column), self._reader.values(rows, cells, row, column)
 
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         """Each split on a row's path gives its column the change in the mean that it makes (Saabas, 2014)."""

@@ -56,7 +56,7 @@ class Softmax:
         decision = decision.among(labels)
         # The lowest expected cost is the highest cost * probability, so a cost adds its logarithm to the score.
         cost_shifts = self.temperature * np.log(decision.costs_of(labels)) if decision.costs else None
-        threshold_class = labels.index(decision.wanted) if decision.wanted else None
+        threshold_class = labels.index(decision.threshold_label) if decision.threshold_label else None
         return partial(self._decide, cost_shifts, decision.threshold, threshold_class)
 
     def _best(self, ranks: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.read.features.batch import compacted, offsets_of
+from beam_nb.read.features.batch import compact_ids, offsets_of
 from beam_nb.schema import Schema
 from beam_nb.score.axes import Axis, Bins, equal_bins, range_names
 from beam_nb.score.columns import ColumnReader
@@ -64,10 +64,10 @@ class LookupScorer(TermScorer):
         self._kernel.add(self._reader.cells(rows), out)
 
     def _describe(self, rows: BatchRows, cells: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
-        from beam_nb.read.frames.texts import joined, picked, where
+        from beam_nb.read.frames.texts import concatenate_texts, take_texts, where
 
         row, term = np.divmod(entries, len(self._terms))
-        distinct_terms, inverse = compacted(term, len(self._terms))
+        distinct_terms, inverse = compact_ids(term, len(self._terms))
         features_by_term = [self._terms[number].features for number in distinct_terms.tolist()]
         names = [" & ".join(schema.features[feature].name for feature in features) for features in features_by_term]
         position_of = self._reader.position_of
@@ -75,9 +75,9 @@ class LookupScorer(TermScorer):
         last = np.array([position_of[features[-1]] for features in features_by_term])[inverse]
         values = self._reader.values(rows, cells, row, first)
         if (first != last).any():
-            pair_values = joined(values, " & ", self._reader.values(rows, cells, row, last))
+            pair_values = concatenate_texts(values, " & ", self._reader.values(rows, cells, row, last))
             values = where(first == last, values, pair_values)
-        return picked(names, inverse), values
+        return take_texts(names, inverse), values
 
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         column_cells = self._reader.cells(rows)

@@ -53,10 +53,12 @@ class Formula(NamedTuple):
 
 
 def _describe(features: Sequence[int], values: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
-    from beam_nb.read.frames.texts import picked, written
+    from beam_nb.read.frames.texts import format_numbers, take_texts
 
     rows, columns = np.divmod(entries, len(features))
-    return picked([schema.features[feature].name for feature in features], columns), written(values[rows, columns])
+    return take_texts([schema.features[feature].name for feature in features], columns), format_numbers(
+        values[rows, columns]
+    )
 
 
 class NumericScorer(TermScorer):

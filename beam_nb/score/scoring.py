@@ -14,14 +14,14 @@ RULED_OUT = -1e305  # the finite score that stands for a probability of 0
 _MAX_SCORES_AT_ONCE = 1 << 18  # rows times classes
 
 
-def slices(mask: np.ndarray, n_classes: int, n_numbers: int) -> Iterator[np.ndarray]:
+def row_chunks(mask: np.ndarray, n_classes: int, n_numbers: int) -> Iterator[np.ndarray]:
     """Yield the positions of the marked rows in chunks, so that many classes or columns cost little memory."""
     positions = np.flatnonzero(mask).astype(np.int32)
     step = max(1, min(_MAX_SCORES_AT_ONCE // n_classes, rows_for(n_numbers)))
     return (positions[first : first + step] for first in range(0, len(positions), step))
 
 
-def ranked(finite: np.ndarray, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def take_alpha_limit(finite: np.ndarray, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the `ranks` and `joint` of Scores, in the limit of finite - orders * log(alpha) as alpha goes to 0.
 
     Only the classes with a row's highest order keep any probability. Both arrays have shape (n_rows, n_classes).
@@ -65,11 +65,11 @@ class Session:
 
     def scores(self, batch: Batch, mask: np.ndarray) -> Iterator[Scores]:
         """Score the marked rows of a batch, a chunk at a time."""
-        for positions in slices(mask, len(self._scorer.start), batch.numbers.width):
+        for positions in row_chunks(mask, len(self._scorer.start), batch.numbers.width):
             yield self.scores_of(self.rows(batch, positions))
 
     def scores_of(self, rows: BatchRows) -> Scores:
         ranks = joint = self._scorer.scores(rows)
         if self._vanishing:
-            ranks, joint = ranked(joint, self._vanishing.scores(rows))
+            ranks, joint = take_alpha_limit(joint, self._vanishing.scores(rows))
         return self._decider(rows.positions, ranks, joint)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_nb.read.features.batch import offsets_of, ranges
+from beam_nb.read.features.batch import offsets_of, select_runs
 from beam_nb.score.kernels._score import TokenTable
 
 
@@ -60,7 +60,7 @@ class ClassTable:
         )
 
     def take(self, cells: np.ndarray) -> "ClassTable":
-        offsets, entries = ranges(self.offsets, cells)
+        offsets, entries = select_runs(self.offsets, cells)
         common = np.broadcast_to(self.common, len(self))[cells]
         return ClassTable(offsets, self.classes[entries], self.values[entries], self.n_classes, self.base, common)
 
@@ -78,7 +78,7 @@ class ClassTable:
     def entries_at(self, classes: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Return the position of the entry for classes[i] and cells[i], or -1, for each i."""
         distinct, ranks = np.unique(cells, return_inverse=True)
-        offsets, entries = ranges(self.offsets, distinct)
+        offsets, entries = select_runs(self.offsets, distinct)
         keys = np.repeat(np.arange(len(distinct)), np.diff(offsets)) * self.n_classes + self.classes[entries]
         order = np.argsort(keys, kind="stable")
         return np.append(entries[order], -1)[positions_in(keys[order], ranks * self.n_classes + classes)]

@@ -9,25 +9,25 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from beam_nb.read.features._vocabulary import Vocabulary
-from beam_nb.read.features.batch import Bag, compacted
+from beam_nb.read.features.batch import Bag, compact_ids
 from beam_nb.schema import Schema
 from beam_nb.score.evidence import Evidence
 from beam_nb.score.index import TokenIndex
-from beam_nb.score.kernels._grams import grams_of, once_in_a_row
+from beam_nb.score.kernels._grams import distinct_per_row, grams_of
 from beam_nb.score.kernels._text import TextReader
 from beam_nb.score.links import Link
 from beam_nb.score.tables import ClassTable, kernel_of
 from beam_nb.score.term import MISSING, BatchRows, Contributions, Effect, Term, TermScorer, Training, variance_of
 from beam_nb.score.tokens import token_texts
 from beam_nb.score.views import EDGE, GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews
-from beam_nb.threads import each
+from beam_nb.threads import parallel_map
 
 
 def _describe(
     feature: int, words: Sequences, firsts: np.ndarray, seconds: np.ndarray | None, entries: np.ndarray, schema: Schema
 ) -> tuple[Any, Any]:
     """Name some words, or pairs of words, in which -1 is the start or the end of the text."""
-    from beam_nb.read.frames.texts import joined, picked, where
+    from beam_nb.read.frames.texts import concatenate_texts, take_texts, where
 
     column = schema.features[feature].column
     texts = token_texts(words.words, column.counts_ids)
@@ -37,9 +37,9 @@ def _describe(
 
     values = named(firsts[entries], "(start)")
     if seconds is not None:
-        pairs = joined(values, " ", named(seconds[entries], "(end)"))
+        pairs = concatenate_texts(values, " ", named(seconds[entries], "(end)"))
         values = where((firsts[entries] < 0) & (seconds[entries] < 0), MISSING, pairs)
-    return picked([column.name], np.zeros(len(entries), np.int32)), values
+    return take_texts([column.name], np.zeros(len(entries), np.int32)), values
 
 
 class TextScorer(TermScorer):
@@ -57,7 +57,7 @@ class TextScorer(TermScorer):
 
     def _sequences(self, feature: int, rows: BatchRows) -> Sequences:
         bag = rows.batch.texts[feature][1].take(rows.positions)
-        distinct, ids = compacted(bag.ids, len(rows.batch.vocabulary))
+        distinct, ids = compact_ids(bag.ids, len(rows.batch.vocabulary))
         numbers = rows.known[distinct]
         numbers[numbers >= 0] -= self._index.firsts[feature]
         return Sequences(Bag(bag.offsets, ids), rows.batch.vocabulary.take(distinct), numbers)
@@ -115,7 +115,7 @@ class Text(Term):
 
     def kernels(self) -> dict[str, Any]:
         views = self.views.names[::-1]  # the largest first
-        kernels = each(lambda view: kernel_of([self.scores_of(view)]), views, work=100 * len(self.views.words))
+        kernels = parallel_map(lambda view: kernel_of([self.scores_of(view)]), views, work=100 * len(self.views.words))
         return dict(zip(views, kernels, strict=True))
 
     def evidence(self, schema: Schema, rows_per_weight: float) -> Iterator[Evidence]:
@@ -134,7 +134,7 @@ class Text(Term):
         pushes = link.pushes(scores[WORDS], training.shares, classes, words)
         if (known_grams := self.views.grams) is not None:
             offsets, ids = grams_of(self.views.words.keys, known_grams, False)
-            offsets, ids, _ = once_in_a_row(offsets, ids, len(known_grams))
+            offsets, ids, _ = distinct_per_row(offsets, ids, len(known_grams))
             grams = Bag(offsets, ids).take(words)
             entries = grams.row_of_entries()
             of_grams = link.pushes(scores[GRAMS], training.shares, classes[entries], grams.ids)

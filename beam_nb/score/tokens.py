@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.read.features.batch import Bag, Batch, compacted
+from beam_nb.read.features.batch import Bag, Batch, compact_ids
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Schema
 from beam_nb.score.evidence import Evidence
@@ -21,18 +21,18 @@ ABSENT = "(terms that are absent)"  # how an explanation shows the constant of a
 
 def token_texts(tokens: TokenList, by_id: bool) -> Any:
     """Return the tokens as an Arrow array of text. With `by_id` they are integers, such as LIBSVM ids."""
-    from beam_nb.read.frames.texts import of_bytes, written
+    from beam_nb.read.frames.texts import format_numbers, of_bytes
 
-    return written(tokens.numbers()) if by_id else of_bytes(tokens.offsets(), tokens.data)
+    return format_numbers(tokens.numbers()) if by_id else of_bytes(tokens.offsets(), tokens.data)
 
 
 def _describe_tokens(batch: Batch, ids: np.ndarray, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:
-    from beam_nb.read.frames.texts import picked, trimmed
+    from beam_nb.read.frames.texts import take_texts, trim_texts
 
     tokens = batch.vocabulary.take(ids[entries])
-    features, inverse = compacted(tokens.features, len(schema.features))
-    names = picked([schema.features[feature].name for feature in features.tolist()], inverse)
-    return names, trimmed(token_texts(tokens, schema.features[features[0]].column.counts_ids), MISSING)
+    features, inverse = compact_ids(tokens.features, len(schema.features))
+    names = take_texts([schema.features[feature].name for feature in features.tolist()], inverse)
+    return names, trim_texts(token_texts(tokens, schema.features[features[0]].column.counts_ids), MISSING)
 
 
 def _describe_absence(feature: int, entries: np.ndarray, schema: Schema) -> tuple[list[str], list[str]]:
@@ -47,7 +47,7 @@ class TokenScorer(TermScorer):
     def __init__(self, terms: Sequence["TokenTerm"], index: TokenIndex) -> None:
         scores = {term.feature: term.scores() for term in terms}
         self._absent = {feature: absent for feature, (_, absent) in scores.items() if absent is not None}
-        self._features = scores.keys()
+        self._features = set(scores)
         self.constant = sum(self._absent.values())
         self.kernel = kernel_of([scores[feature][0] for feature in index.tokens if feature in scores])
 

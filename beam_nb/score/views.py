@@ -14,7 +14,7 @@ from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import Bag
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.score.index import Tokens
-from beam_nb.score.kernels._grams import grams_of, once_in_a_row, parts_once
+from beam_nb.score.kernels._grams import distinct_parts_per_row, distinct_per_row, grams_of
 
 WORDS = "words"
 WORD_PAIRS = "word_pairs"
@@ -64,17 +64,17 @@ class TextViews:
     def tokens_of(self, texts: Sequences) -> Iterator[ViewTokens]:
         """Yield the known tokens of some texts in each view."""
         bag = texts.bag
-        offsets, ids, origins = once_in_a_row(bag.offsets, texts.numbers[bag.ids], len(self.words))
+        offsets, ids, origins = distinct_per_row(bag.offsets, texts.numbers[bag.ids], len(self.words))
         yield ViewTokens(WORDS, Bag(offsets, ids), origins)
         if self.pair_keys is not None:
             pairs = texts.pairs()
             pair_ids = self.pair_ids.find(np.maximum(pairs.ids, -2).view(np.uint64))  # KeyIds reserves the key -1
-            offsets, ids, origins = once_in_a_row(pairs.offsets, pair_ids, len(self.pair_keys))
+            offsets, ids, origins = distinct_per_row(pairs.offsets, pair_ids, len(self.pair_keys))
             yield ViewTokens(WORD_PAIRS, Bag(offsets, ids), origins)
         if self.grams is not None:  # even an unknown word may have known grams
-            distinct_words = once_in_a_row(bag.offsets, bag.ids, len(texts.words))
+            distinct_words = distinct_per_row(bag.offsets, bag.ids, len(texts.words))
             grams_of_words = grams_of(texts.words, self.grams, False)
-            offsets, ids, origins, repeats = parts_once(*distinct_words, *grams_of_words, len(self.grams))
+            offsets, ids, origins, repeats = distinct_parts_per_row(*distinct_words, *grams_of_words, len(self.grams))
             yield ViewTokens(GRAMS, Bag(offsets, ids), origins, repeats)
 
     def scales(self, n_known: np.ndarray | float) -> np.ndarray:

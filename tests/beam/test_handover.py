@@ -5,7 +5,7 @@ import pickle
 import pytest
 from customers import customers, saved
 
-from beam_nb.passes.cross_validate import ScoreFolds
+from beam_nb.passes.cv.score_pass import ScoreFolds
 
 
 @pytest.mark.parametrize("flags", [[], ["--plain"]])

@@ -6,7 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from beam_nb.read.features._deal import holdout
+from beam_nb.read.features._deal import assign_holdout
 from support import ROOT
 
 import beam_nb
@@ -86,10 +86,13 @@ def test_predict_without_the_target_and_in_order(nb, write):
 @pytest.mark.parametrize("rows", [2, 18, 1000])
 def test_holdout_is_even_and_leaves_no_side_empty(share, rows):
     for seed in range(20):
-        held = holdout(seed, 0, rows, share, rows)
+        held = assign_holdout(seed, 0, rows, share, rows)
         assert 0 < held.sum() < rows
         assert abs(held.sum() - share * rows) <= 1
-        assert [*holdout(seed, 0, 1, share, rows), *holdout(seed, 1, rows - 1, share, rows)] == held.tolist()
+        assert [
+            *assign_holdout(seed, 0, 1, share, rows),
+            *assign_holdout(seed, 1, rows - 1, share, rows),
+        ] == held.tolist()
 
 
 def test_holdout_rows_are_the_ones_not_trained_on(nb, write):

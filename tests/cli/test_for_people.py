@@ -11,7 +11,7 @@ import pytest
 from support import ROOT
 
 import beam_nb
-from beam_nb.export.predictions.top import likeliest
+from beam_nb.export.predictions.reasons import likeliest
 from beam_nb.score.decision import Decision
 from beam_nb.score.focus import focus_of
 

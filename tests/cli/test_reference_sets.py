@@ -9,7 +9,7 @@ from support import families, fit
 from beam_nb.options import Options
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.layout import File
-from beam_nb.read.files.preview.layouts import sample_file
+from beam_nb.read.files.preview.layouts import preview_file
 
 RELABEL = ["--relabel", "<=50K.=<=50K", "--relabel", ">50K.=>50K"]
 
@@ -96,7 +96,7 @@ def test_csv_spectrum(public):
     paths = sorted((public / "csv-spectrum/csvs").iterdir())
     assert len(paths) == 11
     for path in paths:
-        [frame] = sample_file(File(0, str(path), path.stat().st_size), Expected(Options(header=True))).frames
+        [frame] = preview_file(File(0, str(path), path.stat().st_size), Expected(Options(header=True))).frames
         found = [
             {name: source.text(row, index) for name, source, index in frame.columns()} for row in range(frame.rows)
         ]

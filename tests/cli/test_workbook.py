@@ -123,7 +123,7 @@ def test_too_many_rows_are_refused_before_the_pipeline(nb, write, monkeypatch):
 
 
 def test_rejected_rows_do_not_count_towards_the_limit(nb, write, monkeypatch):
-    monkeypatch.setattr(limits, "SHEET_ROWS", 20)
+    monkeypatch.setattr(limits, "MAX_SHEET_ROWS", 20)
     nb.ok("predict", write("a.csv", TRAIN + "oops,no\n"), *PREDICT, "--rejects", "bad.csv")
     assert len(columns()["x"]) == 20
 
@@ -134,10 +134,10 @@ def test_a_refusal_on_the_way_leaves_the_old_file_and_nothing_else(nb, write, mo
     write("out.xlsx", b"old")
     write("a.csv", f"x,note\n1,{'a' * 32_767}\n2,{'😀' * 16_384}\n")
     assert "Row 2 of the column 'note' is longer than the 32,767" in nb.error("predict", "a.csv", *PREDICT)
-    monkeypatch.setattr(limits, "SHEET_ROWS", 19)
+    monkeypatch.setattr(limits, "MAX_SHEET_ROWS", 19)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(TRAIN.encode())))
     assert "more than 19 rows" in nb.error("predict", "-", *PREDICT)
-    monkeypatch.setattr(limits, "SHEET_COLUMNS", 4)
+    monkeypatch.setattr(limits, "MAX_SHEET_COLUMNS", 4)
     assert "There would be 5 columns" in nb.error("predict", "train.csv", *PREDICT)
     assert Path("out.xlsx").read_bytes() == b"old"
     assert not [*tmp_path.glob(".beam-nb*"), *tmp_path.glob("temporary/*")]

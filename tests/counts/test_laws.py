@@ -52,8 +52,8 @@ KINDS = {
     "counts": (st.tuples(words, st.sampled_from([1, 1, 3, 0.1, 70000])), counts_of, TokenCounts.total, read_counts),
     "ranking": (
         st.tuples(numbers, st.booleans()),
-        lambda rows: Ranking.of(*map(np.array, zip(*rows, strict=True)), most=4),
-        lambda parts: Ranking.total(parts, most=4),
+        lambda rows: Ranking.of(*map(np.array, zip(*rows, strict=True)), max_buckets=4),
+        lambda parts: Ranking.total(parts, max_buckets=4),
         lambda result: ((result.keys.tolist(), result.counts.tolist()), []),
     ),
 }

@@ -73,7 +73,7 @@ def test_a_class_does_not_take_the_name_of_a_renamed_column(write):
 def test_a_category_of_5000_values_fits_with_room_to_spare(write, is_plain):
     model = shops(write, 5000, is_plain)
     query = to_sql(model.additive, "rows", "bigquery")
-    assert len(query.encode()) < limits.BIGQUERY_QUERY_BYTES / 3
+    assert len(query.encode()) < limits.MAX_BIGQUERY_QUERY_BYTES / 3
     cells = [*(f"Shop {number}" for number in range(0, 5000, 37)), "SHOP\xa07", "Ｓｈｏｐ ８", "new", "", None]
     rows = [{"shop": cell} for cell in cells]
     assert_translation_agrees(model, query, rows)
@@ -95,7 +95,7 @@ def test_awkward_categories_stay_text(write, is_plain, case):
 def test_a_query_past_the_limit_is_refused_before_it_is_built(nb, write, monkeypatch, is_plain):
     model = shops(write, 600, is_plain)
     model.save("m.nb")
-    monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", 4000)
+    monkeypatch.setattr(limits, "MAX_BIGQUERY_QUERY_BYTES", 4000)
     assert len(to_sql(model.additive, "rows", "duckdb")) > 4000
     monkeypatch.setattr(categories, "category_codes", None)
     message = nb.error("export", "m.nb", "--to", "sql", "--dialect", "bigquery", "--output", "q.sql")
@@ -106,13 +106,13 @@ def test_a_query_past_the_limit_is_refused_before_it_is_built(nb, write, monkeyp
 def test_indentation_goes_before_a_query_is_refused(write, monkeypatch):
     rows = [{"x": n + 0.5, "c": "uv"[n % 2], "label": "ab"[n > 9]} for n in range(20)]
     model = trained(write, rows)
-    monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", len(to_sql(model.additive, "rows", "bigquery").encode()))
+    monkeypatch.setattr(limits, "MAX_BIGQUERY_QUERY_BYTES", len(to_sql(model.additive, "rows", "bigquery").encode()))
     query = to_sql(model.additive, "rows", "bigquery")
     assert "\n" not in query
     assert_translation_agrees(model, query, rows)
-    monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", len(query.encode()) + 1)
+    monkeypatch.setattr(limits, "MAX_BIGQUERY_QUERY_BYTES", len(query.encode()) + 1)
     assert to_sql(model.additive, "rows", "bigquery") == query
-    monkeypatch.setattr(limits, "BIGQUERY_QUERY_BYTES", len(query.encode()))
+    monkeypatch.setattr(limits, "MAX_BIGQUERY_QUERY_BYTES", len(query.encode()))
     with pytest.raises(InputError, match="2 classes and 2 columns"):
         to_sql(model.additive, "rows", "bigquery")
 

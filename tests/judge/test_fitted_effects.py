@@ -10,7 +10,7 @@ from support import ROOT
 
 import beam_nb
 from beam_nb.judge.report.effect_charts import effect_chart, grid_chart
-from beam_nb.judge.report.insight import columns_of, pairs_of
+from beam_nb.judge.report.insight import describe_columns, rank_pairs
 
 PENGUINS = ROOT / "data/penguins.csv", "--target", "species"
 
@@ -141,7 +141,9 @@ def test_curves_and_grids_draw_what_the_model_scores(nb, write):
     rows = list(table_rows())
     model = trained(nb, write, rows)
     chart = effect_chart(
-        model.additive, next(column for column in columns_of(model.additive) if column.evidence.column == "size"), [1]
+        model.additive,
+        next(column for column in describe_columns(model.additive) if column.evidence.column == "size"),
+        [1],
     )
     sizes = [row["size"] for row in rows if row["size"]]
     low, high = float(chart["ticks"][0]), float(chart["ticks"][-1])
@@ -152,7 +154,7 @@ def test_curves_and_grids_draw_what_the_model_scores(nb, write):
     assert len(steps) > 50
     assert (1 - up[steps] / 50) * chart["top"] == pytest.approx(weights_of(model, middles, "size"), abs=0.01)
     assert chart["gap"] == pytest.approx(weights_of(model, [rows[0] | {"size": None}], "size"))
-    grid = grid_chart(model.additive, *pairs_of(model.additive)[0], [0, 1])
+    grid = grid_chart(model.additive, *rank_pairs(model.additive)[0], [0, 1])
     assert grid["columns"] == ["depth", "colour"]
     for name, cells in (grid["rows"][0], grid["rows"][-2]):
         gains = {colour: cell[0] for colour, cell in zip(grid["across"], cells, strict=True)}

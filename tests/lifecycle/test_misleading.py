@@ -17,8 +17,8 @@ from support import ROOT, fit
 
 import beam_nb
 from beam_nb.errors import InputError
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.sql import to_sql
 from beam_nb.model import file
 
 pytestmark = pytest.mark.usefixtures("nb")

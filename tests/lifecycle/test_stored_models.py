@@ -13,6 +13,7 @@ import pytest
 from support import ROOT, assert_same_model, fit
 
 import beam_nb
+from beam_nb.learn.weights.learner import parameters_of
 
 FOLDER = ROOT / "tests/models"
 
@@ -36,7 +37,7 @@ def test_format_2_gives_the_probabilities_that_it_gave_when_it_was_written():
     expected = [[float(row[f"p_{label}"]) for label in stored.labels] for row in rows_of("format-2.csv")]
     rows = rows_of("orchard.csv")
     np.testing.assert_allclose(stored.predict_proba(rows[: len(expected)]), expected, rtol=1e-9)
-    assert len(stored.fit.pairs) == 1
+    assert len(parameters_of(stored.fit).pairs) == 1
     assert sum(stored.update(rows[:10]).class_counts.values()) == len(rows) + 10
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_nb.export.predictions.escape import as_json
-from beam_nb.read.frames.texts import written
+from beam_nb.read.frames.texts import format_numbers
 from beam_nb.score import explaining
 
 
@@ -21,7 +21,7 @@ def test_numbers_are_written_as_python_does(form):
     ]
     edges = [0.0, -0.0, 0.125, 0.375, 2.675, 1e-4, 9.9999e-5, 9999999999.0, 9999999999.5, 1e10, 1.7e308, -5e-324]
     numbers = np.concatenate([*numbers, edges, [np.inf, -np.inf, np.nan]])
-    assert written(numbers, form).to_pylist() == [format(number, form) for number in numbers.tolist()]
+    assert format_numbers(numbers, form).to_pylist() == [format(number, form) for number in numbers.tolist()]
 
 
 @pytest.mark.parametrize("supporting", [False, True])
@@ -29,9 +29,9 @@ def test_numbers_are_written_as_python_does(form):
 def test_the_heaviest_few_are_the_first_of_all(monkeypatch, most, supporting):
     rng = np.random.default_rng(most)
     owners, weights = rng.integers(0, 40, 900), rng.choice([*range(-6, 7), np.inf, -np.inf], 900)
-    few = explaining._heaviest(owners, weights, most, supporting)
-    monkeypatch.setattr(explaining, "_FEW", -1)
-    assert few.tolist() == explaining._heaviest(owners, weights, most, supporting).tolist()
+    few = explaining._largest_entries(owners, weights, most, supporting)
+    monkeypatch.setattr(explaining, "_MAX_SELECTED", -1)
+    assert few.tolist() == explaining._largest_entries(owners, weights, most, supporting).tolist()
 
 
 _RECORD = st.none() | st.fixed_dictionaries(

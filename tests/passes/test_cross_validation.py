@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from beam_nb.read.features._deal import folds
+from beam_nb.read.features._deal import assign_folds
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from support import ROOT, assert_same_model, csv_text, families, fit
 from test_reference_sets import RELABEL, split
 
 import beam_nb
+from beam_nb.learn.trees.learner import tree_count
 from beam_nb.model.model import Model
 
 
@@ -99,14 +100,14 @@ def test_tuning_recommends_trees_but_writes_them_only_if_asked(nb, write):
     arguments = "cv", write("a.csv", "label,p,q,r,other\n" + "".join(lines)), "--folds", 2, "--model", "m.nb"
     result = nb.json(*arguments, "--tune")
     assert (result["recommended"]["boost"], result["settings"]["boost"]) == (True, False)
-    assert not beam_nb.load("m.nb").fit.trees
+    assert not tree_count(beam_nb.load("m.nb").fit)
     assert result["log_loss"] == result["trials"][0]["log_loss"] == pytest.approx(nb.json(*arguments)["log_loss"])
     assert nb.json(*arguments, "--tune", "--boost")["log_loss"] == pytest.approx(result["trials"][1]["log_loss"])
-    assert beam_nb.load("m.nb").fit.trees
+    assert tree_count(beam_nb.load("m.nb").fit)
 
 
 def test_fits_count_towards_the_limit(nb, write, monkeypatch):
-    monkeypatch.setattr("beam_nb.limits.FOLD_MODELS_BYTES", 20_000)
+    monkeypatch.setattr("beam_nb.limits.MAX_FOLD_MODELS_BYTES", 20_000)
     arguments = "cv", *exclusive_or(write), "--folds", "3"
     nb.ok(*arguments, "--plain")
     assert "Use fewer folds" in nb.error(*arguments)
@@ -114,9 +115,13 @@ def test_fits_count_towards_the_limit(nb, write, monkeypatch):
 
 @pytest.mark.parametrize("count", [2, 7, 150])
 def test_folds_are_even_however_the_rows_are_batched(count):
-    dealt = folds(3, 0, 1000, count)
+    dealt = assign_folds(3, 0, 1000, count)
     assert np.ptp(np.bincount(dealt)) <= 1
-    assert [*folds(3, 0, 333, count), *folds(3, 333, 667, count)] == dealt.tolist() != folds(4, 0, 1000, count).tolist()
+    assert (
+        [*assign_folds(3, 0, 333, count), *assign_folds(3, 333, 667, count)]
+        == dealt.tolist()
+        != assign_folds(4, 0, 1000, count).tolist()
+    )
 
 
 def test_leave_one_out_and_too_many_folds(nb):

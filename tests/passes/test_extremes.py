@@ -16,7 +16,7 @@ def test_too_many_classes_are_refused_before_they_are_summed(nb, write, monkeypa
     monkeypatch.setattr(
         ThreadAccumulator, "add", lambda accumulator, b, used: (summed.update(b.label_names), add(accumulator, b, used))
     )
-    monkeypatch.setattr("beam_nb.limits.MODEL_BYTES", 400 * 2 * 96)
+    monkeypatch.setattr("beam_nb.limits.MAX_MODEL_BYTES", 400 * 2 * 96)
     monkeypatch.setattr("beam_nb.read.files.reader.rows_for", lambda _: 10)
     flags = "--target", "label", "--family", "gaussian", "--model", "m.nb"
     assert "larger than the limit" in nb.error("train", many_classes(write, 401), *flags)

@@ -9,7 +9,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 from support import assert_same_model, families, fit, source_of, summed
 
-from beam_nb.counts.key_counts import MOST_RUNS, KeyCounts
+from beam_nb.counts.key_counts import MAX_RUNS, KeyCounts
 from beam_nb.model.file import load
 from beam_nb.options import Options
 from beam_nb.passes.cuts import FindCuts
@@ -18,7 +18,7 @@ from beam_nb.passes.running import finish
 from beam_nb.read.features.keys import GroupKey
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.listing import list_files
-from beam_nb.read.files.preview.layouts import sample_file
+from beam_nb.read.files.preview.layouts import preview_file
 from beam_nb.read.files.preview.survey import survey
 
 
@@ -68,7 +68,7 @@ def test_words_dates_and_long_ids_are_the_same_groups_in_csv_and_parquet(tmp_pat
     rows = flipping(30, 2).assign(word=["Ann", "ann ", "Bo", None] * 15, long=2**60 + np.arange(60) // 3)
     rows.to_csv(tmp_path / "a.csv", index=False)
     rows.to_parquet(tmp_path / "a.parquet")
-    frames = [sample_file(file, Expected(Options())).frames[0] for file in list_files([str(tmp_path)])]
+    frames = [preview_file(file, Expected(Options())).frames[0] for file in list_files([str(tmp_path)])]
     for name, groups in {"day": 30, "word": 2, "long": 20}.items():
         from_csv, from_parquet = (GroupKey(name, ("",)).read(frame) for frame in frames)
         np.testing.assert_array_equal(from_csv, from_parquet)
@@ -156,7 +156,7 @@ def test_very_many_times_are_counted_in_bounded_memory_and_in_any_order():
     parts = [KeyCounts.of(part) for part in np.array_split(times, 6)]
     whole = KeyCounts.total(parts)
     nested = KeyCounts.total([KeyCounts.total(parts[2:]), KeyCounts.total(parts[:2])])
-    assert len(whole.rows) <= MOST_RUNS
+    assert len(whole.rows) <= MAX_RUNS
     assert whole.cuts([0.1, 0.8]) == nested.cuts([0.1, 0.8])
     assert [np.mean(times < cut) for cut in whole.cuts([0.1, 0.8])] == pytest.approx([0.1, 0.8], abs=1e-3)
     assert KeyCounts.of(np.repeat([1.0, 2, 3, 4], [1, 1, 1, 97])).cuts([0.25, 0.5, 0.75]) == [2, 3, 4]

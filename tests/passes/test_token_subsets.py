@@ -51,7 +51,7 @@ def test_tuned_texts(nb, write, monkeypatch, more):
 def test_a_winner_that_adds_the_repeats_is_what_train_gives(nb, write, monkeypatch, weight):
     path = write("a.csv", "fold,label,text,w\n" + "".join(texts()))
     merits = iter([0] * 16 + [1] + [0] * 100)
-    monkeypatch.setattr("beam_nb.passes.cross_validate.ScoreFolds._merit", lambda *_: next(merits))
+    monkeypatch.setattr("beam_nb.passes.cv.score_pass.ScoreFolds._merit", lambda *_: next(merits))
     won = nb.json("cv", path, "--fold-column", "fold", "--plain", "--tune", "--model", "won.nb", *weight)["settings"]
     assert (won["ngrams"], won["binary"]) == (2, False)
     nb.ok("train", path, "--column", "fold=ignore", *flags_of(won), "--model", "trained.nb", *weight)

@@ -160,7 +160,7 @@ def test_json_documents_that_are_refused(write, monkeypatch):
             fit(write("a", text.encode()), target="loan")
     with pytest.raises(InputError, match='orient="records"'):
         fit(write("a", pd.DataFrame(RECORDS, index=list("uvwxyz")).to_json()), target="last")
-    monkeypatch.setattr(limits, "JSON_DOCUMENT_BYTES", 100)
+    monkeypatch.setattr(limits, "MAX_JSON_DOCUMENT_BYTES", 100)
     with pytest.raises(InputError, match="larger than the limit"):
         fit(write("a", json.dumps(RECORDS)), target="loan")
 

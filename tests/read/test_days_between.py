@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import beam_nb
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.sql import to_sql
 
 
 def visits(names, unit, most, n_rows=1500):

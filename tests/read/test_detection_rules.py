@@ -174,7 +174,7 @@ def surveyed(*paths, purpose="train", schema=None, splits=False, **options):
 @case_of(survey_module.list_first_files, survey_module.preview_chosen_files, survey_module.detect_schema)
 def one_file(write):
     result = surveyed(path := write("a.csv", ROWS))
-    assert (result.size, result.rows, result.schema.named("target")) == (path.stat().st_size, 2, "label")
+    assert (result.size, result.rows, result.schema.name_of_role("target")) == (path.stat().st_size, 2, "label")
 
 
 @case_of(survey_module.choose_files_evenly)

@@ -244,11 +244,11 @@ def test_labelled_text(write, tmp_path):
         ("__label__a text __label__b more\n", "line 1: a row's labels must come at its start"),
         ("label,x\nSpam,p\nspam,q\n", "--case"),
         (
-            "label," + ",".join(f"x{n}" for n in range(limits.COLUMNS)) + "\n" + "1," * limits.COLUMNS + "1\n",
+            "label," + ",".join(f"x{n}" for n in range(limits.MAX_COLUMNS)) + "\n" + "1," * limits.MAX_COLUMNS + "1\n",
             "100,000 columns",
         ),
-        ("label,x\n" + "".join(f"k{n},p\n" for n in range(limits.CLASSES + 1)), "100,000 classes"),
-        (b"label,x\na,p\nb," + b"x" * (limits.ROW_BYTES + 10_000) + b"\n", "64 MB"),
+        ("label,x\n" + "".join(f"k{n},p\n" for n in range(limits.MAX_CLASSES + 1)), "100,000 classes"),
+        (b"label,x\na,p\nb," + b"x" * (limits.MAX_ROW_BYTES + 10_000) + b"\n", "64 MB"),
         (b"PK\x03\x04 some other zip", "no workbook"),
     ],
     ids=range(9),
@@ -259,7 +259,7 @@ def test_refusals_name_the_cause(write, content, message):
 
 
 def test_the_model_size_limit(write, monkeypatch):
-    monkeypatch.setattr(limits, "MODEL_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_MODEL_BYTES", 1000)
     with pytest.raises(InputError, match="larger than the limit"):
         fit(write("a.csv", text(table(400)).replace("was", " ".join(f"w{n}" for n in range(300)))))
 

@@ -224,10 +224,10 @@ def late_key(request, write, monkeypatch):
     """An input whose 4 rows with `user.plan` are out of the preview's reach."""
     late = objects(4, user={"plan": "gold"}, unused=None)
     if request.param == "gzip":
-        monkeypatch.setattr("beam_nb.read.files.preview.lines._UNPACKED", 1)
-        monkeypatch.setattr(surveying, "SAMPLE_BYTES", 1)
+        monkeypatch.setattr("beam_nb.read.files.preview.lines._MAX_UNPACKED_BUDGETS", 1)
+        monkeypatch.setattr(surveying, "PREVIEW_BYTES", 1)
         return write("a.jsonl.gz", gzip.compress((objects(100) * 250 + late).encode()))
-    monkeypatch.setattr(surveying, "SAMPLED_FILES", 2)
+    monkeypatch.setattr(surveying, "MAX_PREVIEWED_FILES", 2)
     return [write(f"{n}.jsonl", text) for n, text in enumerate([objects(30), late, objects(30)])]
 
 

@@ -14,7 +14,7 @@ import beam_nb
 from beam_nb.errors import InputWarning
 from beam_nb.options import Options
 from beam_nb.read.features.encoder import Encoder
-from beam_nb.read.files.preview.lines import SAMPLE_BYTES
+from beam_nb.read.files.preview.lines import PREVIEW_BYTES
 from beam_nb.read.files.preview.survey import survey
 from beam_nb.read.records import frames_of
 
@@ -139,9 +139,9 @@ def test_a_thousands_separator_that_the_model_never_met_is_a_warning(write):
 
 @pytest.mark.parametrize(("usual", "late", "mark"), [("45", "4,512", "."), ("4,5", "4.512", ",")])
 def test_a_thousands_separator_after_the_preview_is_a_bad_row(write, monkeypatch, usual, late, mark):
-    monkeypatch.setattr("beam_nb.read.files.preview.lines._UNPACKED", 1)
+    monkeypatch.setattr("beam_nb.read.files.preview.lines._MAX_UNPACKED_BUDGETS", 1)
     row = f"{usual};{'p' * 1000};a\n"
-    rows = SAMPLE_BYTES // len(row) + 100
+    rows = PREVIEW_BYTES // len(row) + 100
     path = write("a.csv.gz", gzip.compress(f"v;other;label\n{row * rows}{late};p;b\n".encode(), 1))
     with pytest.raises(beam_nb.InputError, match=f"'{late}' reads either way.*--decimal"):
         fit(path)

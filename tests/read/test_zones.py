@@ -14,8 +14,8 @@ from support import assert_same_counts, fit, source_of, tasks_of
 
 from beam_nb.errors import InputError, InputWarning
 from beam_nb.estimator import NaiveBayesClassifier
-from beam_nb.export.to_sklearn import to_sklearn
-from beam_nb.export.to_sql import to_sql
+from beam_nb.export.sklearn import to_sklearn
+from beam_nb.export.sql import to_sql
 from beam_nb.options import Options
 from beam_nb.passes.evaluate import EvaluatePass
 from beam_nb.passes.protocol import SumsByName

@@ -9,7 +9,7 @@ from exports import assert_agrees
 from support import fit
 
 from beam_nb.errors import InputError
-from beam_nb.export.to_sklearn import to_sklearn
+from beam_nb.export.sklearn import to_sklearn
 
 
 def test_an_exported_pipeline_skips_what_is_missing(write):

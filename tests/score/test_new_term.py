@@ -15,8 +15,8 @@ from beam_nb.errors import InputError
 from beam_nb.export.sklearn import branch_of, to_sklearn
 from beam_nb.export.spark import export as export_to_spark
 from beam_nb.export.sql import scores_of, to_sql
-from beam_nb.judge.report.insight import columns_of, insight
-from beam_nb.judge.report.page import page
+from beam_nb.judge.report.insight import describe_columns, rank_features
+from beam_nb.judge.report.page import render_model_page
 from beam_nb.model.describing import subject_of
 
 scores_of.register(Comparison, Comparison.in_sql)
@@ -38,9 +38,9 @@ def test_it_is_scored_explained_reported_and_exported(write):
     np.testing.assert_allclose(model.predict_proba(ROWS), expected)
     assert {"column": "calls against visits", "value": "above", "weight": 3} in model.explain(ROWS[1:2])["features"]
 
-    telling = insight(subject_of(model), columns_of(additive))["telling"]["b"]
+    telling = rank_features(subject_of(model), describe_columns(additive))["telling"]["b"]
     assert [entry["log_odds"] for entry in telling if entry["value"] == "above"] == pytest.approx([3])
-    assert "calls against visits" in page(subject_of(model), "", None, []).partition('id="effects"')[2]
+    assert "calls against visits" in render_model_page(subject_of(model), "", None, []).partition('id="effects"')[2]
 
     database = duckdb.connect()
     database.register("rows", ROWS)

@@ -20,12 +20,12 @@ from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.passes.count import CountPass, CountsHandover
-from beam_nb.passes.cross_validate import ScoreFolds
 from beam_nb.passes.cuts import FindCuts
 from beam_nb.passes.cv.candidates import Candidate
 from beam_nb.passes.cv.count_pass import CountFolds
 from beam_nb.passes.cv.plan import CvPlan, FoldSums
-from beam_nb.passes.evaluate import EvaluatePass, Rivals
+from beam_nb.passes.cv.score_pass import ScoreFolds
+from beam_nb.passes.evaluate import ComparedModels, EvaluatePass
 from beam_nb.read import storage
 from beam_nb.read.features.keys import GroupKey
 from beam_nb.read.files.audit import Ledger
@@ -43,7 +43,7 @@ _MIN_GROUPS_PER_PART = 30
 _TUNING_KEYS = ("winner", "recommended", "trials")
 
 
-class Done(NamedTuple):
+class JobResult(NamedTuple):
     """The outcome of a job."""
 
     source: FileSource  # the input, as it was finally read
@@ -65,9 +65,9 @@ def _resolve_width(launcher: Launcher, source: FileSource) -> FileSource:
     sparse_source = replace(sparse_source, purpose="train", split=None)
     trained = train(launcher, sparse_source, Settings(), "Finding the largest id")
     width = load(trained.paths[0]).index.id_range.stop
-    if width > limits.COLUMNS + 1:
+    if width > limits.MAX_COLUMNS + 1:
         raise InputError(
-            f"This family takes each id as a column, and there are {width - 1:,}: the limit is {limits.COLUMNS:,}. "
+            f"This family takes each id as a column, and there are {width - 1:,}: the limit is {limits.MAX_COLUMNS:,}. "
             "Use --family multinomial, bernoulli or complement."
         )
     return _replace_libsvm_columns(source, width=width)
@@ -82,7 +82,7 @@ def _too_few_keys(column: str, by_group: bool, n_keys: int, n_parts: int) -> Inp
     )
 
 
-def with_cuts(launcher: Launcher, source: FileSource) -> FileSource:
+def resolve_split(launcher: Launcher, source: FileSource) -> FileSource:
     """Find where to cut a split by --group or --time. That takes a pass, unless the preview showed many groups."""
     split = source.split
     key = source.survey.key
@@ -108,31 +108,33 @@ def with_cuts(launcher: Launcher, source: FileSource) -> FileSource:
     return replace(source, split=replace(split, cuts=tuple(cuts)))
 
 
-def train(launcher: Launcher, source: FileSource, settings: Settings, title: str = "Training") -> Done:
-    path = launcher.path("model.nb")
+def train(launcher: Launcher, source: FileSource, settings: Settings, title: str = "Training") -> JobResult:
+    path = launcher.new_path("model.nb")
 
     def build(files: beam.PCollection) -> None:
         trained = files | Train(settings=settings)
         trained.model | WriteModel(path, durable=False)
 
-    return Done(*launcher.run(title, _resolve_width(launcher, source), build), [path])
+    return JobResult(*launcher.run(title, _resolve_width(launcher, source), build), [path])
 
 
-def count(launcher: Launcher, source: FileSource) -> tuple[Done, CountedRows]:
+def count(launcher: Launcher, source: FileSource) -> tuple[JobResult, CountedRows]:
     """Count and sample rows that are to be added to a model, or taken out of one."""
-    path = launcher.path("counted")
+    path = launcher.new_path("counted")
 
     def build(files: beam.PCollection) -> None:
         outputs = files | RunPass(CountPass(Settings(), counts_only=True))
         outputs["model"] | WriteModel(path, durable=False)
 
-    done = Done(*launcher.run("Counting", _resolve_width(launcher, source), build), [])
+    done = JobResult(*launcher.run("Counting", _resolve_width(launcher, source), build), [])
     rows = CountsHandover.load(path).rows
     rows.schema = rows.schema.with_date_order("")  # The model keeps its own order, however these files write dates.
     return done, rows
 
 
-def _score_towards_goal(goal: Goal | None, decision: Decision, score: Callable[[Goal | None, Decision], Done]) -> Done:
+def _score_towards_goal(
+    goal: Goal | None, decision: Decision, score: Callable[[Goal | None, Decision], JobResult]
+) -> JobResult:
     """Score the rows. With a goal, the first scoring finds the threshold that reaches it, and a second applies that."""
     done = score(goal, decision)
     if not goal:
@@ -150,53 +152,53 @@ def evaluate(
     model_path: str,
     requested: EvaluatePass,
     old: tuple[str, Schema] | None = None,
-) -> Done:
+) -> JobResult:
     """Evaluate a model. `old` is the path of a model to compare it with, and that model's schema for these files."""
-    side_input_path = launcher.shared(model_path)
+    side_input_path = launcher.share_model(model_path)
     load_side_input: Callable[[str], Any] = load
     if old:
         old_path, old_schema = old
-        side_input_path = launcher.path("rivals")
-        load_side_input = Rivals.load
-        rivals = Rivals(load(model_path).without_sample(), load(old_path).without_sample(), old_schema)
+        side_input_path = launcher.new_path("rivals")
+        load_side_input = ComparedModels.load
+        rivals = ComparedModels(load(model_path).without_sample(), load(old_path).without_sample(), old_schema)
         rivals.save(side_input_path, durable=False)
         del rivals  # The pass loads its own copies of the models.
 
-    def score(goal: Goal | None, decision: Decision) -> Done:
+    def score(goal: Goal | None, decision: Decision) -> JobResult:
         options = replace(source.options, threshold=decision.thresholds) if requested.goal else source.options
         the_pass = replace(requested, deciding=options, detail=source.detail, held_out=bool(source.split), goal=goal)
 
         def build(files: beam.PCollection) -> None:
             files | RunPass(the_pass, files.pipeline | ReadModel(side_input_path, load_side_input))
 
-        return Done(*launcher.run("Finding the threshold" if goal else "Evaluating", source, build), [])
+        return JobResult(*launcher.run("Finding the threshold" if goal else "Evaluating", source, build), [])
 
     decision = requested.decision(load(model_path)) if requested.goal else Decision()
     return _score_towards_goal(requested.goal, decision, score)
 
 
-def drift(launcher: Launcher, source: FileSource, model_path: str) -> Done:
-    measure_drift = Drift(launcher.shared(model_path))
-    return Done(*launcher.run("Comparing", source, lambda files: files | measure_drift), [])
+def drift(launcher: Launcher, source: FileSource, model_path: str) -> JobResult:
+    measure_drift = Drift(launcher.share_model(model_path))
+    return JobResult(*launcher.run("Comparing", source, lambda files: files | measure_drift), [])
 
 
-def predict(launcher: Launcher, source: FileSource, model_path: str, output: Output) -> Done:
+def predict(launcher: Launcher, source: FileSource, model_path: str, output: Output) -> JobResult:
     from beam_nb.passes.predict import PredictPass  # lazily, since Arrow's compute module is slow to import
 
-    shared_path = launcher.shared(model_path)
-    folder = launcher.path("predictions")
+    shared_path = launcher.share_model(model_path)
+    folder = launcher.new_path("predictions")
 
     def build(files: beam.PCollection) -> None:
         files | RunPass(PredictPass(output, folder), files.pipeline | ReadModel(shared_path))
 
     source, ledger, result = launcher.run("Predicting", source, build)
-    return Done(source, ledger, result, [part_path(folder, block.key) for block in ledger.blocks if block.used])
+    return JobResult(source, ledger, result, [part_path(folder, block.key) for block in ledger.blocks if block.used])
 
 
 class CrossValidation(NamedTuple):
     """A finished cross-validation, whose plan names the winner."""
 
-    done: Done
+    done: JobResult
     plan: CvPlan
     sums_path: str  # the file of the FoldSums
 
@@ -208,8 +210,8 @@ def cross_validate(
     source = _resolve_width(launcher, source)
     folds = source.split if isinstance(source.split, Folds) else None  # None if a column gives the folds
     plan = CvPlan(source.schema, candidates, saves_model, source.detail, bool(folds and folds.in_order), goal)
-    sums_path = launcher.path("folds")
-    model_path = launcher.path("model.nb")
+    sums_path = launcher.new_path("folds")
+    model_path = launcher.new_path("model.nb")
 
     def build_counting(files: beam.PCollection) -> None:
         outputs = files | RunPass(CountFolds(plan, min_rows=folds.count if folds else 0))
@@ -220,7 +222,7 @@ def cross_validate(
     # A goal needs a second scoring, which must keep the first one's comparison of the candidates, and its winner.
     tuning_report: dict[str, Any] = {}
 
-    def score(_: Goal | None, decision: Decision) -> Done:
+    def score(_: Goal | None, decision: Decision) -> JobResult:
         deciding = [replace(each, settings=replace(each.settings, decision=decision)) for each in candidates]
         the_pass = ScoreFolds(replace(plan, candidates=deciding, winner=tuning_report.get("winner")), Model)
 
@@ -231,19 +233,19 @@ def cross_validate(
         scored_source, ledger, report = launcher.run("Scoring the folds", wide_source, build)
         if not tuning_report:
             tuning_report.update({key: report[key] for key in _TUNING_KEYS if key in report})
-        return Done(scored_source, ledger, report | counting_report | tuning_report, [model_path])
+        return JobResult(scored_source, ledger, report | counting_report | tuning_report, [model_path])
 
     done = _score_towards_goal(goal, candidates[0].settings.decision, score)
     done.result.pop("found", None)
     return CrossValidation(done, replace(plan, winner=done.result.pop("winner")), sums_path)
 
 
-def predict_folds(launcher: Launcher, validation: CrossValidation, output: Output) -> Done:
+def predict_folds(launcher: Launcher, validation: CrossValidation, output: Output) -> JobResult:
     """Write the winner's out-of-fold predictions."""
     from beam_nb.passes.cv.predict_pass import PredictFolds  # lazily, since Arrow's compute module is slow to import
 
     plan = validation.plan
-    folder = launcher.path("predictions")
+    folder = launcher.new_path("predictions")
     winner = plan.candidates[plan.winner or 0]
     source = validation.done.source.with_schema(winner.configure(plan.schema))
 
@@ -253,4 +255,4 @@ def predict_folds(launcher: Launcher, validation: CrossValidation, output: Outpu
 
     source, ledger, result = launcher.run("Predicting", source, build)
     parts = [part_path(folder, block.key) for block in ledger.blocks]
-    return Done(source, ledger, result, list(filter(storage.is_file, parts)))
+    return JobResult(source, ledger, result, list(filter(storage.is_file, parts)))

@@ -32,27 +32,27 @@ class Launcher:
         self._show_progress = show_progress
         self._n_paths = 0
 
-    def path(self, name: str) -> str:
+    def new_path(self, name: str) -> str:
         """Return a new path in the run folder."""
         self._n_paths += 1
         return storage.join(self._run_folder, f"{self._n_paths}-{name}")
 
-    def shared(self, model_path: str) -> str:
+    def share_model(self, model_path: str) -> str:
         """Return a path at which the workers can read a model.
 
         Remote workers get a copy without the sample, which nobody can change while the job runs.
         """
         if not self._runner.is_remote or model_path.startswith(self._run_folder):
             return model_path
-        copy_path = self.path("model.nb")
+        copy_path = self.new_path("model.nb")
         save(load(model_path).without_sample(), copy_path, durable=False)
         return copy_path
 
     def run(self, title: str, source: FileSource, apply_pass: ApplyPass) -> tuple[FileSource, Ledger, dict[str, Any]]:
         """Run one job to its end. Return the source as it was read, the audit's ledger, and the pass's report."""
-        outcome_path = self.path("outcome.json")
-        rejects_folder = None if source.rejects is None else self.path("rejects")
-        source = self._runner.fitted(replace(source, rejects=rejects_folder, outcome=outcome_path))
+        outcome_path = self.new_path("outcome.json")
+        rejects_folder = None if source.rejects is None else self.new_path("rejects")
+        source = self._runner.size_tasks(replace(source, rejects=rejects_folder, outcome=outcome_path))
         local_bytes = None if self._runner.is_remote else source.survey.size
         with self._show_progress(title, local_bytes) as watcher:
             self._runner.execute(source, lambda pipeline: apply_pass(pipeline | ReadFiles(source)), watcher)

@@ -57,12 +57,12 @@ def _error_response(_: Request, error: Any) -> Response:
 
 def _body_too_large() -> HTTPException:
     """Return the error, which leaves the connection open so that a client that is still sending gets the reply."""
-    return HTTPException(413, f"The body is over the limit of {limits.BODY_BYTES >> 20} MB.")
+    return HTTPException(413, f"The body is over the limit of {limits.MAX_BODY_BYTES >> 20} MB.")
 
 
 async def body_of(request: Request) -> bytes:
     """Receive a request's body, within the limits on its size and its time."""
-    if BODY_HAS_ARRIVED not in request.scope and int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
+    if BODY_HAS_ARRIVED not in request.scope and int(request.headers.get("content-length", 0)) > limits.MAX_BODY_BYTES:
         raise _body_too_large()
     chunks = []
     size = 0
@@ -80,7 +80,7 @@ async def body_of(request: Request) -> bytes:
             raise HTTPException(400, "The body was cut off.")
         chunks.append(message["body"])
         size += len(chunks[-1])
-        if size > limits.BODY_BYTES:
+        if size > limits.MAX_BODY_BYTES:
             raise _body_too_large()
         if not message.get("more_body"):
             return b"".join(chunks)
@@ -120,7 +120,7 @@ def _answer(replier: Replier, rows: Any, output: Output) -> Response:
     """Answer a parsed body, which is one row or a list of rows, by way of batches."""
     if not isinstance(rows, dict | list):
         raise HTTPException(400, "The body must be a JSON object, or an array of them.")
-    max_rows = limits.REPLY_NUMBERS // (len(replier.model.labels) + _EXTRA_NUMBERS_PER_ROW)
+    max_rows = limits.MAX_REPLY_NUMBERS // (len(replier.model.labels) + _EXTRA_NUMBERS_PER_ROW)
     if isinstance(rows, list) and len(rows) > max_rows:
         raise HTTPException(413, f"A request to this model may have at most {max_rows:,} rows.")
     try:

@@ -7,7 +7,7 @@ from typing import Any
 from beam_nb.cli.server import metrics
 from beam_nb.export.predictions.escape import json_text
 from beam_nb.export.predictions.output import Output
-from beam_nb.judge.report.insight import pairs_of
+from beam_nb.judge.report.insight import rank_pairs
 from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.model.classifying import classify_rows, name_in_output
 from beam_nb.model.model import Model
@@ -36,7 +36,7 @@ class Replier:
         self._reply_template = _reply_template(labels_as_json)
 
         model.additive.session()  # Compile the model before the first request.
-        pairs = {"pairs": [figures for _, figures in pairs_of(model.additive)]} if model.fit else {}
+        pairs = {"pairs": [figures for _, figures in rank_pairs(model.additive)]} if model.fit else {}
         self.description = json_text(model.summary() | pairs | {"made": vars(model.record)})
         for name in self._feature_names:  # A counter is listed, as 0, only once it has been looked up.
             metrics.cell_counter("missing", name)

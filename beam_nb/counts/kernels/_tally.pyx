@@ -15,9 +15,9 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from beam_nb.read.features.token_list import narrowed
+from beam_nb.read.features.token_list import narrow_integers
 from beam_nb.vocabulary cimport nb_free, nb_resize
-from beam_nb.counts.entries import compact
+from beam_nb.counts.entries import compact_sums
 
 
 cdef extern from "beam_nb/counts/kernels/tally.h" nogil:
@@ -129,19 +129,19 @@ cdef class Tally:
         """
         entry_ranks, counts = self.counts(order, ranks)
         cdef nb_list* valued = &self.tally.valued
-        counts = narrowed(counts)
+        counts = narrow_integers(counts)
         if not valued.size:
             return entry_ranks, counts, None
         valued_ranks = ranks[copy_to_array(valued.ids, valued.size, np.int32)]
         by_rank = np.argsort(valued_ranks)
         positions = entry_ranks.searchsorted(valued_ranks[by_rank])
         n_ones = counts[positions] - copy_to_array(valued.counts, valued.size, np.int64)[by_rank]
-        valued_sums = compact(n_ones + copy_to_array(valued.sums, valued.size, float)[by_rank], counts[positions])
+        valued_sums = compact_sums(n_ones + copy_to_array(valued.sums, valued.size, float)[by_rank], counts[positions])
         if valued_sums is None:
             return entry_ranks, counts, None
         sums = counts.astype(np.result_type(counts, valued_sums))
         sums[positions] = valued_sums
-        return entry_ranks, counts, sums if valued_sums.dtype.kind == "f" else narrowed(sums)
+        return entry_ranks, counts, sums if valued_sums.dtype.kind == "f" else narrow_integers(sums)
 
 
 cdef inline bint is_full(const nb_log* log, int64_t entries, int64_t budget) noexcept nogil:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from beam_nb.errors import printable
 from beam_nb.read.frames.arrow import python_values
-from beam_nb.read.frames.texts import joined
+from beam_nb.read.frames.texts import concatenate_texts
 
 # Control characters other than tabs and line breaks, and the marks that change the direction of text.
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]"
@@ -81,8 +81,8 @@ def as_csv(array: pa.Array) -> pa.Array:
         return texts
     texts = _rewrite_rare(texts, pc.match_substring_regex(texts, _CONTROL), _escape_controls, usual=texts)
     is_formula = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
-    texts = pc.if_else(is_formula, joined("'", texts), texts)
-    in_quotes = joined('"', pc.replace_substring(texts, '"', '""'), '"')
+    texts = pc.if_else(is_formula, concatenate_texts("'", texts), texts)
+    in_quotes = concatenate_texts('"', pc.replace_substring(texts, '"', '""'), '"')
     return pc.if_else(pc.match_substring_regex(texts, _NEEDS_CSV_QUOTES), in_quotes, texts)
 
 
@@ -102,13 +102,13 @@ def _nested_json(array: pa.Array) -> pa.Array:
         for field, values in zip(array.type, array.flatten(), strict=True):
             opening = ", " if pieces else "{"
             pieces += [f"{opening}{json_text(field.name)}: ", _nested_json(values)]
-        return pc.if_else(array.is_valid(), joined(*pieces, "}"), "null")
+        return pc.if_else(array.is_valid(), concatenate_texts(*pieces, "}"), "null")
     if pa.types.is_list(array.type):
         items = pa.ListArray.from_arrays(array.offsets, _nested_json(array.values))
-        return pc.if_else(array.is_valid(), joined("[", pc.binary_join(items, ", "), "]"), "null")
+        return pc.if_else(array.is_valid(), concatenate_texts("[", pc.binary_join(items, ", "), "]"), "null")
     texts = as_json(array)
     is_whole_number = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
-    return pc.if_else(is_whole_number, joined(texts, ".0"), texts)
+    return pc.if_else(is_whole_number, concatenate_texts(texts, ".0"), texts)
 
 
 def as_json(array: pa.Array) -> pa.Array:
@@ -122,6 +122,6 @@ def as_json(array: pa.Array) -> pa.Array:
     texts = as_text(array)
     if not (_is_number(array) or pa.types.is_boolean(array.type) or pa.types.is_nested(array.type)):
         needs_escape = pc.match_substring_regex(texts, _NEEDS_JSON_ESCAPE).fill_null(False)
-        in_quotes = joined('"', pc.replace_substring(texts, '"', '\\"'), '"')
+        in_quotes = concatenate_texts('"', pc.replace_substring(texts, '"', '\\"'), '"')
         texts = _rewrite_rare(texts, needs_escape, json_text, usual=in_quotes)
     return texts.fill_null("null")

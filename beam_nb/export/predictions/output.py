@@ -51,7 +51,7 @@ class Output:
                 )
         kept_keys = input_keys if "all" in requested else set(map(key, requested))
         kept_keys |= {key(column.name) for column in schema.columns if column.kind == "id"}
-        target = schema.named("target") or ""
+        target = schema.name_of_role("target") or ""
         if name_key(target) == "label":  # the output's own column of that name already holds it
             kept_keys.discard(key(target))
         return tuple(name for name in input_names if key(name) in kept_keys)

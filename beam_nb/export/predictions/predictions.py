@@ -11,7 +11,7 @@ from beam_nb.export.predictions.escape import as_csv, as_json, json_text
 from beam_nb.export.predictions.output import Output
 from beam_nb.export.predictions.reasons import explanation_column, likeliest, top_column
 from beam_nb.read.features.batch import Batch
-from beam_nb.read.frames.texts import joined
+from beam_nb.read.frames.texts import concatenate_texts
 from beam_nb.schema import name_key
 from beam_nb.score.explanations import RowExplanations
 from beam_nb.score.scoring import Scores
@@ -165,7 +165,7 @@ class Predictions:
     def text(self, columns: Columns) -> memoryview:
         """Return the rows as lines of CSV or JSON, in UTF-8."""
         pieces = _csv_pieces(columns) if self.output.format == "csv" else _json_pieces(columns)
-        lines = joined(*pieces, "\n")
+        lines = concatenate_texts(*pieces, "\n")
         # An Arrow array holds its strings end to end, so its data buffer already is the file's text.
         _, offsets, data = lines.buffers()
         n_bytes = np.frombuffer(offsets, np.int32)[len(lines)]
@@ -177,8 +177,8 @@ def _decision_note(output: Output) -> str:
     decision = output.decision
     if len(decision.thresholds) > 1:
         return "Each label is predicted from its own threshold up."
-    if decision.wanted:
-        return f"{decision.wanted} is predicted from a probability of {decision.threshold:g} up."
+    if decision.threshold_label:
+        return f"{decision.threshold_label} is predicted from a probability of {decision.threshold:g} up."
     if decision.threshold is not None:
         return f"The likeliest class. The cell is empty if its probability is below {decision.threshold:g}."
     if not decision.costs:

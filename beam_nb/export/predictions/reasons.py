@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_nb.export.predictions.output import Output
-from beam_nb.read.frames.texts import joined, joined_runs, where, written
+from beam_nb.read.frames.texts import concatenate_texts, format_numbers, join_text_runs, where
 from beam_nb.score.explanations import Explanations, RowExplanations
 from beam_nb.score.links import Scores
 
@@ -37,23 +37,25 @@ def top_column(scores: Scores, classes: np.ndarray, labels: pa.Array, in_words: 
     if not in_words:
         records = pa.StructArray.from_arrays([names, probabilities], ["label", "probability"])
         return pa.ListArray.from_arrays(offsets, records)
-    entries = joined(names, _PERCENTAGES.take(np.rint(1000 * probabilities).astype(np.int32)))
-    return joined_runs(entries, offsets, " | ")
+    entries = concatenate_texts(names, _PERCENTAGES.take(np.rint(1000 * probabilities).astype(np.int32)))
+    return join_text_runs(entries, offsets, " | ")
 
 
 def _feature_list(explanations: Explanations, contributions: np.ndarray) -> pa.Array:
     """Write each explanation's features as `column: value +0.12 | `, one after the other."""
-    entries = joined(explanations.columns, ": ", explanations.values, " ", written(contributions, "+.2f"), " | ")
-    return joined_runs(entries, explanations.offsets)
+    entries = concatenate_texts(
+        explanations.columns, ": ", explanations.values, " ", format_numbers(contributions, "+.2f"), " | "
+    )
+    return join_text_runs(entries, explanations.offsets)
 
 
 def _entry_unless_zero(name: str, contributions: np.ndarray) -> pa.Array:
-    return where(contributions != 0, joined(f"{name} ", written(contributions, "+.2f"), " | "), "")
+    return where(contributions != 0, concatenate_texts(f"{name} ", format_numbers(contributions, "+.2f"), " | "), "")
 
 
 def _all_contributions(explanations: Explanations) -> pa.Array:
     """Write the listed features, the sum of the other features, and the prior."""
-    text = joined(
+    text = concatenate_texts(
         _feature_list(explanations, explanations.weights),
         _entry_unless_zero("others", explanations.others),
         _entry_unless_zero("prior", explanations.prior),
@@ -63,8 +65,10 @@ def _all_contributions(explanations: Explanations) -> pa.Array:
 
 def _against_runner_up(explanations: Explanations) -> pa.Array:
     """Write each explanation as the log odds of the prediction against the next best class."""
-    log_odds = written(explanations.log_odds, ".2f")
-    text = joined("log odds ", log_odds, " against ", explanations.against, ": ", _all_contributions(explanations))
+    log_odds = format_numbers(explanations.log_odds, ".2f")
+    text = concatenate_texts(
+        "log odds ", log_odds, " against ", explanations.against, ": ", _all_contributions(explanations)
+    )
     return where(pc.equal(explanations.against, explanations.prediction), "the only class", text)
 
 
@@ -88,8 +92,10 @@ def _points_for(focus: str, explanations: Explanations) -> pa.Array:
         others = _to_points(np.where(np.isfinite(remainder), remainder, signs * explanations.others))
     other_class = where(is_focus_predicted, explanations.against, explanations.prediction)
     heading = [f"Points for {focus} against ", other_class, ": "]
-    ending = ["starting point ", written(start, "+.2f"), " | total ", written(total, "+.2f")]
-    return joined(*heading, _feature_list(explanations, points), _entry_unless_zero("others", others), *ending)
+    ending = ["starting point ", format_numbers(start, "+.2f"), " | total ", format_numbers(total, "+.2f")]
+    return concatenate_texts(
+        *heading, _feature_list(explanations, points), _entry_unless_zero("others", others), *ending
+    )
 
 
 def explanation_column(row_explanations: RowExplanations, output: Output) -> pa.Array:
@@ -100,5 +106,7 @@ def explanation_column(row_explanations: RowExplanations, output: Output) -> pa.
         fields = [field for field in records.type if offsets is not None or field.name != "prediction"]
         return pa.StructArray.from_arrays([records.field(field.name) for field in fields], fields=fields)
     if offsets is not None:
-        return joined_runs(joined(explanations.prediction, " (", _all_contributions(explanations), ")"), offsets, "; ")
+        return join_text_runs(
+            concatenate_texts(explanations.prediction, " (", _all_contributions(explanations), ")"), offsets, "; "
+        )
     return _against_runner_up(explanations) if output.focus is None else _points_for(output.focus, explanations)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from beam_nb.export.predictions.escape import as_csv, json_text
 from beam_nb.read import storage
 from beam_nb.read.files.audit import BadRow
-from beam_nb.read.frames.texts import joined
+from beam_nb.read.frames.texts import concatenate_texts
 
 _FIELD_NAMES = ("file", "line", "reason", "row")
 _ROWS_PER_WRITE = 10_000
@@ -34,5 +34,5 @@ def write_rejects(rows: Iterable[tuple[str, int, str, str]], file: BinaryIO, as_
     remaining = iter(rows)
     while chunk := list(islice(remaining, _ROWS_PER_WRITE)):
         path, line, reason, text = (as_csv(pa.array(column)) for column in zip(*chunk, strict=True))
-        lines = joined(path, ",", line, ",", reason, ",", text, "\n")
+        lines = concatenate_texts(path, ",", line, ",", reason, ",", text, "\n")
         file.write("".join(lines.to_pylist()).encode())

@@ -24,17 +24,17 @@ _MAX_GENERAL_NUMBER_WIDTH = 12  # the General format rounds a longer number to f
 
 
 def check_rows(count: int) -> None:
-    if count > limits.SHEET_ROWS:
+    if count > limits.MAX_SHEET_ROWS:
         raise InputError(
-            f"There are more than {limits.SHEET_ROWS:,} rows, which is all that a sheet holds. {_OTHER_FORMATS}"
+            f"There are more than {limits.MAX_SHEET_ROWS:,} rows, which is all that a sheet holds. {_OTHER_FORMATS}"
         )
 
 
 def check_columns(predictions: Predictions) -> None:
     count = len(predictions.names())
-    if count > limits.SHEET_COLUMNS:
+    if count > limits.MAX_SHEET_COLUMNS:
         raise InputError(
-            f"There would be {count:,} columns, and a sheet holds {limits.SHEET_COLUMNS:,}. "
+            f"There would be {count:,} columns, and a sheet holds {limits.MAX_SHEET_COLUMNS:,}. "
             "Keep fewer, give --top K in place of --proba, or write .csv, .jsonl or .parquet."
         )
 
@@ -110,7 +110,7 @@ class WorkbookSink:
         if self._sheet.write_string(self._n_rows, column, text, style):  # it returns an error code if it cut the text
             raise InputError(
                 f"Row {self._n_rows:,} of the column {quoted(self._names[column])} is longer than the "
-                f"{limits.CELL_CHARACTERS:,} characters that a cell holds. {_OTHER_FORMATS}"
+                f"{limits.MAX_CELL_CHARACTERS:,} characters that a cell holds. {_OTHER_FORMATS}"
             )
 
     def _format(self, number_format: str) -> Any:

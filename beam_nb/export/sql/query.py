@@ -33,7 +33,7 @@ class LengthBudget:
 
     def check(self, more_bytes: int = 0) -> None:
         """Refuse the model unless there is room for so many more bytes."""
-        if self._is_limited and self._used_bytes + more_bytes > limits.BIGQUERY_QUERY_BYTES:
+        if self._is_limited and self._used_bytes + more_bytes > limits.MAX_BIGQUERY_QUERY_BYTES:
             raise self._too_long()
 
     def spend(self, node: Node) -> None:
@@ -43,9 +43,9 @@ class LengthBudget:
     def render(self, select: Node) -> str:
         """Return the query's text, indented if there is room. One byte is left for its file's last line break."""
         text: str = select.sql(self._dialect, pretty=True, copy=self._is_limited)
-        if self._is_limited and len(text.encode()) >= limits.BIGQUERY_QUERY_BYTES:
+        if self._is_limited and len(text.encode()) >= limits.MAX_BIGQUERY_QUERY_BYTES:
             text = select.sql(self._dialect, copy=False)
-            if len(text.encode()) >= limits.BIGQUERY_QUERY_BYTES:
+            if len(text.encode()) >= limits.MAX_BIGQUERY_QUERY_BYTES:
                 raise self._too_long()
         return text
 
@@ -56,7 +56,7 @@ class LengthBudget:
             name = model.schema.features[largest.feature].column.name
             size += f". Its largest category is {quoted(name)}, with {counted(len(largest), 'value')}"
         return InputError(
-            f"The query would pass BigQuery's limit on a query's length, {limits.BIGQUERY_QUERY_BYTES:,} bytes. "
+            f"The query would pass BigQuery's limit on a query's length, {limits.MAX_BIGQUERY_QUERY_BYTES:,} bytes. "
             f"The model has {size}. Train with fewer values or columns, as with --column NAME=ignore, or score the "
             "table on Beam, as pipelines/bigquery.py does."
         )

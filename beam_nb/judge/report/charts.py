@@ -28,7 +28,7 @@ def largest_classes(sizes: Mapping[str, float], limit: int) -> list[str]:
     return [label for label in sizes if label in largest]
 
 
-def charted(class_counts: dict[str, int]) -> list[str]:
+def classes_to_chart(class_counts: dict[str, int]) -> list[str]:
     """Choose the classes that get a colour and curves."""
     return largest_classes(class_counts, _MAX_CHARTED_CLASSES)
 

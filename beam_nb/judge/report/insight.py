@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_nb.score.evidence import GIVES_AWAY, Evidence, entropy, share_below
+from beam_nb.score.evidence import MIN_LEAK_SHARE, Evidence, entropy, share_below
 from beam_nb.score.forest import Forest
 from beam_nb.score.lookup import Lookup
 from beam_nb.score.model import AdditiveModel
@@ -43,7 +43,7 @@ def _column_evidence(model: AdditiveModel) -> Iterator[tuple[Term, Evidence]]:
             yield term, evidence
 
 
-def columns_of(model: AdditiveModel) -> list[ColumnInsight]:
+def describe_columns(model: AdditiveModel) -> list[ColumnInsight]:
     """Describe every column that a model uses."""
     return [
         ColumnInsight(term, evidence, term.effect(evidence, model.link, model.training) if model.is_fitted else None)
@@ -51,7 +51,7 @@ def columns_of(model: AdditiveModel) -> list[ColumnInsight]:
     ]
 
 
-def pairs_of(model: AdditiveModel) -> list[tuple[Lookup, dict[str, Any]]]:
+def rank_pairs(model: AdditiveModel) -> list[tuple[Lookup, dict[str, Any]]]:
     """List the pairs of columns that have any effect, the strongest first. Each is its term and its summary as JSON."""
     pairs = []
     for term in model.terms:
@@ -174,7 +174,7 @@ def _mutual_information(model: AdditiveModel, evidence: Evidence) -> dict[str, A
     return {
         "bits": bits,
         "share": bits / class_entropy if class_entropy else 0.0,
-        "gives_away_label": evidence.share_told(class_rows) >= GIVES_AWAY,
+        "gives_away_label": evidence.entropy_share(class_rows) >= MIN_LEAK_SHARE,
     }
 
 
@@ -204,7 +204,7 @@ def _describe_forest(model: AdditiveModel, forest: Forest) -> dict[str, Any]:
     return {"effect": forest.size, "columns": columns}
 
 
-def insight(subject: Subject, columns: Sequence[ColumnInsight], n_values: int = 10) -> dict[str, Any]:
+def rank_features(subject: Subject, columns: Sequence[ColumnInsight], n_values: int = 10) -> dict[str, Any]:
     """Return the rankings of `inspect --json`, with up to `n_values` telling values for each class."""
     model = subject.model
     rankings: dict[str, Any] = {
@@ -212,7 +212,7 @@ def insight(subject: Subject, columns: Sequence[ColumnInsight], n_values: int = 
         "information": _rank_columns(subject, columns),
     }
     if model.is_fitted:
-        rankings["pairs"] = [summary for _, summary in pairs_of(model)]
+        rankings["pairs"] = [summary for _, summary in rank_pairs(model)]
     forest = next((term for term in model.terms if isinstance(term, Forest)), None)
     if forest is not None:
         rankings["forest"] = _describe_forest(model, forest)

@@ -10,7 +10,7 @@ from beam_nb.judge.ranking import Ranking
 from beam_nb.judge.report import charts
 from beam_nb.judge.report.costs import cost_chart, format_cost, lift_table
 from beam_nb.judge.report.effect_charts import effect_chart, grid_chart
-from beam_nb.judge.report.insight import Subject, columns_of, insight, pairs_of
+from beam_nb.judge.report.insight import Subject, describe_columns, rank_features, rank_pairs
 from beam_nb.score.decision import Decision
 from beam_nb.score.focus import focus_of
 
@@ -75,12 +75,12 @@ def _evaluation_variables(
 def _model_variables(subject: Subject, positive_class: str | None) -> dict[str, Any]:
     """Return the template's variables for the sections on what the model has learnt."""
     model = subject.model
-    columns = columns_of(model)
-    rankings = insight(subject, columns)
+    columns = describe_columns(model)
+    rankings = rank_features(subject, columns)
     column_of_name = {column.evidence.column: column for column in columns}
     ranked_columns = [column_of_name[entry["column"]] for entry in rankings["information"]]
     effect_columns = [column for column in ranked_columns if column.effect and not column.evidence.many]
-    coloured_labels = charts.charted(model.class_counts)
+    coloured_labels = charts.classes_to_chart(model.class_counts)
     coloured_classes = [model.labels.index(label) for label in coloured_labels]
     # Of two classes, each one's curve mirrors the other's, so only the positive class is drawn.
     drawn_labels = coloured_labels if positive_class is None else [positive_class]
@@ -100,12 +100,13 @@ def _model_variables(subject: Subject, positive_class: str | None) -> dict[str, 
         ],
         "effects": [effect_chart(model, column, drawn_classes) for column in effect_columns[:_MAX_CHARTED_COLUMNS]],
         "grids": [
-            grid_chart(model, pair, summary, coloured_classes) for pair, summary in pairs_of(model)[:_MAX_CHARTED_PAIRS]
+            grid_chart(model, pair, summary, coloured_classes)
+            for pair, summary in rank_pairs(model)[:_MAX_CHARTED_PAIRS]
         ],
     }
 
 
-def page(subject: Subject, title: str, result: dict[str, Any] | None, warnings: Sequence[str]) -> str:
+def render_model_page(subject: Subject, title: str, result: dict[str, Any] | None, warnings: Sequence[str]) -> str:
     """Render the report on a model. `result` is the JSON of an evaluation with its "detail", if there was a test."""
     model = subject.model
     several_labels = model.schema.several_labels

@@ -102,12 +102,12 @@ def uses_prior(families: Iterable[str]) -> bool:
     return not names or any(family_named(name).has_prior for name in names)
 
 
-def preference_of(log_prior: np.ndarray) -> np.ndarray:
+def tie_break_order(log_prior: np.ndarray) -> np.ndarray:
     """Return the classes in the order in which they win ties: the larger prior first, then the earlier label."""
     return np.argsort(-log_prior, kind="stable").astype(np.int32)
 
 
-def smoothed(factors: Sequence[Factor], alpha: float) -> tuple[list[Term], list[Term]]:
+def smooth_factors(factors: Sequence[Factor], alpha: float) -> tuple[list[Term], list[Term]]:
     """Return the factors' terms, and their vanishing terms, which exist only if alpha is 0. See `Smoothing`."""
     terms = [factor(Smoothing(alpha)) for factor in factors]
     if alpha:
@@ -130,7 +130,7 @@ def compile_plain(
     if token_columns is None:
         token_columns = list(counted_tokens(schema, totals, settings.min_count))
     token_factors = [partial(_token_term, schema, counted) for counted in token_columns]
-    terms, vanishing_terms = smoothed([*numbers, *token_factors], settings.alpha)
+    terms, vanishing_terms = smooth_factors([*numbers, *token_factors], settings.alpha)
     rows = totals.rows
     log_prior = settings.log_prior(totals.labels, rows.weight)
     return AdditiveModel(
@@ -138,7 +138,7 @@ def compile_plain(
         labels=list(totals.labels),
         intercept=log_prior * uses_prior(term.form for term in terms),
         terms=terms,
-        link=Softmax(preference_of(log_prior), settings.temperature),
+        link=Softmax(tie_break_order(log_prior), settings.temperature),
         decision=settings.decision,
         index=TokenIndex(schema, [counted.tokens for counted in token_columns]),
         training=Training(rows.count, rows.weight, float(rows.count.sum()), float(rows.weight.sum())),

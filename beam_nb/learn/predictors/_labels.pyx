@@ -82,7 +82,7 @@ def leave_one_out(
     cdef double[::1] added_to_token = np.zeros(token_totals.shape[0])
 
     cdef int64_t group, first_row, end_row, row, i, entry, token, k, function
-    cdef double value, amount, total, count, shared
+    cdef double value, amount, total, own_count, count, shared
     cdef double predictors[4]
     cdef bint is_single_row  # then `added` says what each entry got, and added_to_entry is not needed
     with nogil:
@@ -116,7 +116,8 @@ def leave_one_out(
                         shared += value * shared_part(total, unit)
                     for entry in range(offsets[token], offsets[token + 1]):
                         k = classes[entry]
-                        count = entry_counts[entry] - (added[row, k] * amount if is_single_row else added_to_entry[entry])
+                        own_count = added[row, k] * amount if is_single_row else added_to_entry[entry]
+                        count = entry_counts[entry] - own_count
                         if k and (is_dense or count > 1e-9 * entry_counts[entry]):
                             predictors_of(max(count, 0), total, shares[row, k], unit, is_dense, predictors)
                             for function in range(4):

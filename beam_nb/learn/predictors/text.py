@@ -14,10 +14,10 @@ from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import offsets_of
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Words
-from beam_nb.score.kernels._grams import grams_of, pooled, words_by_gram
+from beam_nb.score.kernels._grams import grams_of, pool_entries, words_by_gram
 from beam_nb.score.tables import ClassTable
 from beam_nb.score.views import GRAMS, WORD_PAIRS, WORDS, TextViews
-from beam_nb.threads import each
+from beam_nb.threads import parallel_map
 
 _CHUNK_SIZE = 1 << 18  # occurrences of grams in words that a thread sums at a time
 
@@ -47,9 +47,9 @@ def count_grams(words: TokenList, word_counts: ClassTable) -> tuple[Vocabulary, 
 
     def sum_chunk(bounds: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         offsets = gram_offsets[bounds[0] : bounds[1] + 1]
-        return pooled(offsets, words_of_grams, word_counts.offsets, classes, values, word_counts.n_classes)
+        return pool_entries(offsets, words_of_grams, word_counts.offsets, classes, values, word_counts.n_classes)
 
     inner_bounds = gram_offsets.searchsorted(np.arange(_CHUNK_SIZE, len(words_of_grams), _CHUNK_SIZE))
-    chunks = each(sum_chunk, pairwise([0, *inner_bounds, len(grams)]), work=4 * len(words_of_grams))
+    chunks = parallel_map(sum_chunk, pairwise([0, *inner_bounds, len(grams)]), work=4 * len(words_of_grams))
     entries_per_gram, gram_classes, sums = map(np.concatenate, zip(*chunks, strict=True))
     return grams, ClassTable(offsets_of(entries_per_gram), gram_classes, sums, word_counts.n_classes)

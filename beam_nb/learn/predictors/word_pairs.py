@@ -12,7 +12,7 @@ from beam_nb.counts.kernels._key_ids import KeyIds
 from beam_nb.learn.predictors.keyed_values import NO_VALUES, KeyedValues
 from beam_nb.learn.sample.sample import run_starts
 from beam_nb.read.features.batch import Bag
-from beam_nb.score.kernels._grams import once_in_a_row
+from beam_nb.score.kernels._grams import distinct_per_row
 from beam_nb.score.tables import positions_in
 from beam_nb.score.views import Sequences
 
@@ -40,12 +40,12 @@ class WordPairs(NamedTuple):
         numbering.add(keys.view(np.uint64), np.arange(len(keys), dtype=np.int32))
         pair_numbers = numbering.find(np.maximum(pairs.ids, -2).view(np.uint64))  # KeyIds reserves the key -1
 
-        by_row = Bag(*once_in_a_row(pairs.offsets, pair_numbers, len(keys))[:2])
+        by_row = Bag(*distinct_per_row(pairs.offsets, pair_numbers, len(keys))[:2])
         row_of_entry = by_row.row_of_entries()
         counts = KeyedValues.from_entries(by_row.ids, classes[row_of_entry], row_weights[row_of_entry])
 
         group_offsets = by_row.offsets[np.append(run_starts(groups), True)]
-        pairs_by_group = once_in_a_row(group_offsets, by_row.ids, len(keys))[1]
+        pairs_by_group = distinct_per_row(group_offsets, by_row.ids, len(keys))[1]
         n_groups = np.bincount(pairs_by_group, minlength=len(keys))
         return cls(
             replace(counts, keys=keys[counts.keys]),

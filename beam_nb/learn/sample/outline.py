@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.counts.entries import compact
+from beam_nb.counts.entries import compact_sums
 from beam_nb.learn.sample.sample import Sample, Selection, gather_values, merge_selections, row_keys
 from beam_nb.read.features.batch import Bag
-from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 PIECE_BYTES = 2 << 20  # of the values in one piece, to which their tokens add
 
@@ -59,17 +59,17 @@ class Outline(Selection):
     @classmethod
     def of(cls, selection: Selection, sizes: np.ndarray, holder_ids: np.ndarray) -> "Outline":
         """Narrow the arrays, so that a row takes about 14 bytes."""
-        whole_weights = compact(selection.row_weights, np.zeros(0))
+        whole_weights = compact_sums(selection.row_weights, np.zeros(0))
         distinct, holders = np.unique(holder_ids, return_inverse=True)
         return cls(
             selection.label_names,
             selection.limits,
             selection.hashes,
-            narrowed(selection.labels),
-            narrowed(selection.copies),
+            narrow_integers(selection.labels),
+            narrow_integers(selection.copies),
             selection.row_weights if whole_weights is None else whole_weights,
-            narrowed(sizes),
-            narrowed(holders),
+            narrow_integers(sizes),
+            narrow_integers(holders),
             distinct,
             is_large=selection.is_large,
         )

@@ -17,7 +17,7 @@ from typing import Protocol
 import numpy as np
 
 from beam_nb.read.features._vocabulary import Vocabulary
-from beam_nb.read.features.batch import Bag, compacted, offsets_of
+from beam_nb.read.features.batch import Bag, compact_ids, offsets_of
 from beam_nb.read.features.token_list import TokenList
 
 # The size of a sample. A larger one gives better weights, but takes longer to fit and to send.
@@ -189,7 +189,7 @@ def gather_values(parts: Sequence[RowValues], rows: np.ndarray) -> tuple[np.ndar
     vocabulary = Vocabulary()
     renumbered_bags = []
     for part, bag in zip(parts, bags, strict=True):
-        distinct, ids = compacted(bag.ids, len(part.tokens))
+        distinct, ids = compact_ids(bag.ids, len(part.tokens))
         is_used = np.zeros(len(part.tokens), bool)
         is_used[distinct] = True
         renumbered_bags.append(bag._replace(ids=vocabulary.add(part.tokens.where(is_used))[ids]))

@@ -18,12 +18,12 @@ from beam_nb.learn.sample.sample import (
 )
 from beam_nb.read.features._hashing import add_tokens, token_hashes
 from beam_nb.read.features._vocabulary import Vocabulary
-from beam_nb.read.features.batch import Bag, Batch, compacted
+from beam_nb.read.features.batch import Bag, Batch, compact_ids
 from beam_nb.read.features.keys import GroupKey
 from beam_nb.read.features.row_hashes import RowHasher, bags_in_order
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Schema
-from beam_nb.threads import each
+from beam_nb.threads import parallel_map
 
 # Candidates are thinned when they pass either limit. Thinning more often saves memory and costs time.
 _MAX_CANDIDATE_BYTES = 24 << 20
@@ -145,7 +145,7 @@ class Sampler:
     def _with_tokens(self, part: Sample) -> Sample:
         """Give candidates their own list of the tokens and labels that they use."""
         n_labels = len(self._label_names)
-        distinct, ids = compacted(part.bag.ids + np.int32(n_labels), n_labels + len(self._vocabulary))
+        distinct, ids = compact_ids(part.bag.ids + np.int32(n_labels), n_labels + len(self._vocabulary))
         distinct = distinct - n_labels
         labels = [self._label_names[-1 - number] for number in distinct[distinct < 0].tolist()]
         tokens = _label_tokens(labels, self._n_features).followed_by(self._vocabulary.take(distinct[len(labels) :]))
@@ -163,6 +163,6 @@ class Sampler:
 
 def sample_of(samplers: Sequence[Sampler]) -> Sample | None:
     """Finish the sampling of several threads, and merge their samples."""
-    samples = each(Sampler.sample, samplers, work=math.inf if len(samplers) > 1 else 0)
+    samples = parallel_map(Sampler.sample, samplers, work=math.inf if len(samplers) > 1 else 0)
     parts = [sample for sample in samples if sample]
     return Sample.total(parts) if parts else None

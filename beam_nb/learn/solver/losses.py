@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from beam_nb.score.links import sigmoid
-from beam_nb.threads import cores, each
+from beam_nb.threads import cores, parallel_map
 
 _HESSIAN_SCORES = 4000  # the Hessian's diagonal only preconditions the search, so a few scores can estimate it
 _MIN_VALUES_FOR_THREADS = 3_000_000
@@ -21,7 +21,7 @@ def batched_matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.matmul(left, right)
     shares = np.array_split(np.arange(len(left)), min(cores(), len(left)))
     slices = [slice(outputs[0], outputs[-1] + 1) for outputs in shares]
-    return np.concatenate(each(lambda outputs: np.matmul(left[outputs], right[outputs]), slices, size))
+    return np.concatenate(parallel_map(lambda outputs: np.matmul(left[outputs], right[outputs]), slices, size))
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -66,8 +66,9 @@ cdef class MarginRows:
         """Visit the rows in this order, and return the mean of the margins over the visits, by token and class.
 
         A row's lowest-scoring true class should lead its highest-scoring false one by 1. If it falls short, the two
-        move apart, each by step times the row's values, where step = shortfall / (2 * |row| ** 2 + 1 / (2 * C)) and C is
-        aggressiveness[row]. That is the PA-II rule.
+        move apart, each by a step times the row's values. By the PA-II rule, with C as aggressiveness[row],
+
+            step = shortfall / (2 * |row| ** 2 + 1 / (2 * C))
         """
         cdef int64_t n_classes = truths.shape[1], width = (n_classes + 3) // 4 * 4
         cdef float[:, ::1] margins = np.zeros((self.squared_idf.shape[0] + 1, width), np.float32)
@@ -90,7 +91,9 @@ cdef class MarginRows:
                         rival = k
                 if true_class < 0 or rival < 0 or scores[true_class] - scores[rival] >= 1:
                     continue
-                step = (1 - scores[true_class] + scores[rival]) / (2 * self.squared_norms[row] + 0.5 / aggressiveness[row])
+                step = (
+                    (1 - scores[true_class] + scores[rival]) / (2 * self.squared_norms[row] + 0.5 / aggressiveness[row])
+                )
                 share_of_visits_left = 1 - <double>visit / order.shape[0]  # for which this change is in the mean
                 for number in range(self.n_views):
                     view = self.views[number]

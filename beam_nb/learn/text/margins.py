@@ -19,8 +19,8 @@ from beam_nb.learn.predictors.keyed_values import KeyedValues
 from beam_nb.learn.predictors.text import TextCounts
 from beam_nb.learn.text._margins import MarginRows
 from beam_nb.learn.weights.learner import WeightsPart, parameters_of
-from beam_nb.read.features._runs import mapped, occurrences
-from beam_nb.threads import each
+from beam_nb.read.features._runs import count_ids, map_ids
+from beam_nb.threads import parallel_map
 
 _AGGRESSIVENESS = 0.3  # the C of passive-aggressive updates; less makes smaller steps on noisy rows
 _MIN_EPOCHS = 3
@@ -54,14 +54,14 @@ def _prepare(
     for feature, text in texts.items():
         max_tokens = _MAX_FITTED_MARGINS // (sample.tables.n_classes * len(texts) * len(text.counts))
         for name, bag, _, _ in text.views.tokens_of(sample.texts(feature, rows)):
-            frequencies = occurrences(bag.ids, len(text.counts[name]))
+            frequencies = count_ids(bag.ids, len(text.counts[name]))
             n_kept = min(int(np.count_nonzero(frequencies)), max_tokens)
             kept = np.argsort(-frequencies, kind="stable")[:n_kept]  # the commonest are adjacent, and share the cache
             idf = np.log(len(rows) / np.maximum(frequencies, 1)) + 1
             idf /= np.sqrt(frequencies @ idf**2 / max(frequencies.sum(), 1)) or 1  # so that a row's norm is about 1
             new_ids = np.full(len(frequencies), -1, np.int32)
             new_ids[kept] = n_tokens_so_far + np.arange(n_kept)
-            offsets, ids = mapped(bag.offsets, bag.ids, new_ids)
+            offsets, ids = map_ids(bag.offsets, bag.ids, new_ids)
             row_scales = (np.maximum(np.diff(bag.offsets), 1) ** -0.5).astype(np.float32)
             views.append(_MarginView(feature, name, kept, idf[kept]))
             rows_by_view.append((offsets, ids, row_scales))
@@ -123,7 +123,7 @@ class MarginLearner(Learner):
 
         is_validation = data.is_validation(sample)[rows]
         row_sets = [np.flatnonzero(~is_validation), np.arange(len(rows))]
-        validation_margins, margins = each(fit_on, row_sets, work=matrix.n_entries * n_epochs)
+        validation_margins, margins = parallel_map(fit_on, row_sets, work=matrix.n_entries * n_epochs)
         validation_rows = np.flatnonzero(is_validation)
         scores = matrix.scores(validation_rows, validation_margins)[:, :n_labels]
         return Proposal(

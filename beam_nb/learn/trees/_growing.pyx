@@ -1,7 +1,7 @@
 """The kernels that grow a tree, one level at a time.
 
-`bins` has shape (n_inputs, n_rows). A row's `stats` are its negative gradient for each output, then its Hessian for each
-output, then a 1 that counts it, padded with zeros to a multiple of 4 for vector instructions.
+`bins` has shape (n_inputs, n_rows). A row's `stats` are its negative gradient for each output, then its Hessian for
+each output, then a 1 that counts it, padded with zeros to a multiple of 4 for vector instructions.
 """
 
 from libc.math cimport expf, log1pf, logf
@@ -90,7 +90,7 @@ def best_splits(
                 end_cut = n_filled - 1
                 while histogram[filled[first_cut], count_at] < min_leaf_rows:
                     first_cut += 1
-                while end_cut > first_cut and total[count_at] - histogram[filled[end_cut - 1], count_at] < min_leaf_rows:
+                while end_cut > first_cut and n_rows - histogram[filled[end_cut - 1], count_at] < min_leaf_rows:
                     end_cut -= 1
                 if seed and end_cut > first_cut:
                     draw = (seed + inputs[position] * 0x10000ULL + node) * 0x9e3779b97f4a7c15ULL

@@ -18,7 +18,7 @@ from beam_nb.learn.solver.losses import Coefficients, SoftmaxLoss, softmax
 from beam_nb.learn.weights._corrections import add_to_scores, sum_by_correction
 from beam_nb.learn.weights.design import CorrectedView, Design
 from beam_nb.learn.weights.parameters import Parameters
-from beam_nb.read.features.batch import Bag, offsets_of, ranges
+from beam_nb.read.features.batch import Bag, offsets_of, select_runs
 
 CURVATURE_PER_ROW = 0.05  # about what one row adds to the second derivative of the loss in a correction
 _MAX_CORRECTIONS = 400_000  # of all the views together, which bounds the size of the model
@@ -64,7 +64,7 @@ def _make_block(
     rows_per_token = np.bincount(rows.ids, minlength=len(counts))
     chosen = _choose_tokens(counts.offsets, rows_per_token, n_views)
 
-    offsets, entries = ranges(counts.offsets, chosen)
+    offsets, entries = select_runs(counts.offsets, chosen)
     classes = Bag(offsets, class_positions[counts.classes[entries]])
     classes = classes.where(classes.ids >= 0)
     tokens = chosen[classes.row_of_entries()]

@@ -30,7 +30,7 @@ def dtype_for(n_values: int) -> type:
     return np.float64 if n_values <= _MAX_FLOAT64_VALUES else np.float32
 
 
-class Layout:
+class PredictorLayout:
     """Gives each feature's predictors their positions in the design.
 
     `keys` goes by feature and predictor name. Predictors with equal keys are summed, and share one weight.
@@ -58,7 +58,7 @@ class CorrectedView(NamedTuple):
 class Design:
     """The solver's package describes the shapes of the predictors and the scores."""
 
-    layout: Layout
+    layout: PredictorLayout
     predictors: np.ndarray  # may have spare positions at its end, for pairs of columns
     loss: Loss
     penalties: Penalties

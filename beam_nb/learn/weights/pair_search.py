@@ -12,7 +12,7 @@ from beam_nb.learn.predictors.pairs import PairCounts
 from beam_nb.learn.solver.losses import Coefficients, SoftmaxLoss, softmax
 from beam_nb.learn.weights.design import TABLE_PENALTY, Design
 from beam_nb.learn.weights.parameters import Pair
-from beam_nb.threads import each
+from beam_nb.threads import parallel_map
 
 _MAX_NEW_PAIRS = 32  # in one fit; updates and merges may gather twice as many
 _MAX_EXHAUSTIVE_COLUMNS = 24  # the most important columns, all of whose pairs are tested
@@ -125,6 +125,6 @@ def find_pairs(
         return np.vdot(predictor, residuals) / np.sqrt(curvature), pair
 
     # On few rows the tests are mostly Python, and threads would only wait for each other.
-    results = sorted(each(test, candidates, work=30 * residuals.size), key=lambda result: -result[0])
+    results = sorted(parallel_map(test, candidates, work=30 * residuals.size), key=lambda result: -result[0])
     n_discoveries = _count_discoveries([z_score for z_score, _ in results], loss, scores)
     return [pair for _, pair in results[:n_discoveries]]

@@ -32,7 +32,7 @@ from beam_nb.learn.weights.design import (
     TABLE_PENALTY,
     TOKENS_PENALTY,
     Design,
-    Layout,
+    PredictorLayout,
     dtype_for,
 )
 from beam_nb.learn.weights.parameters import Parameters
@@ -104,7 +104,7 @@ def _views(
             yield _LabelView(feature, predictor_names(tokens.name), counts, tokens.bag, tokens.repeats, text.views)
 
 
-class _Builder:
+class _SigmoidBuilder:
     def __init__(self, sample: EncodedSample, previous: Parameters, texts: Mapping[int, TextCounts]) -> None:
         tables = sample.tables
         self._sample = sample
@@ -120,7 +120,7 @@ class _Builder:
             for view in self._views
             for name in view.names
         }
-        self._layout = Layout(len(features), keys)
+        self._layout = PredictorLayout(len(features), keys)
         self._n_predictors = self._layout.n_positions + 2  # with the prior and the constant
 
     def _penalties(self) -> Penalties:
@@ -220,4 +220,4 @@ class _Builder:
 
 def sigmoid_design(sample: EncodedSample, previous: Parameters, texts: Mapping[int, TextCounts]) -> Design:
     """Build a design that has every predictor which `previous` uses."""
-    return _Builder(sample, previous, texts).build()
+    return _SigmoidBuilder(sample, previous, texts).build()

@@ -20,13 +20,13 @@ from beam_nb.learn.weights.design import (
     TOKENS_PENALTY,
     CorrectedView,
     Design,
-    Layout,
+    PredictorLayout,
     dtype_for,
 )
 from beam_nb.learn.weights.parameters import Parameters
 from beam_nb.read.features.batch import Bag
 from beam_nb.score.views import GRAMS, WORDS
-from beam_nb.threads import each
+from beam_nb.threads import parallel_map
 
 # The budget. To stay within it, the design first drops rows, then pools columns, and last drops classes.
 _MAX_VALUES = 20_000_000  # classes times predictors times rows
@@ -87,10 +87,10 @@ def _choose_classes_and_rows(sample: EncodedSample, n_predictors: int) -> tuple[
     return classes, rows[is_kept].astype(np.int32)
 
 
-class _Builder:
+class _SoftmaxBuilder:
     """Fills in a design, one feature at a time."""
 
-    def __init__(self, sample: EncodedSample, layout: Layout, unit: float, n_pairs: int) -> None:
+    def __init__(self, sample: EncodedSample, layout: PredictorLayout, unit: float, n_pairs: int) -> None:
         self._sample = sample
         self._unit = unit
         n_predictors = layout.n_positions + n_pairs
@@ -193,13 +193,13 @@ def softmax_design(
     }
     keys |= {(feature, name): (feature, name) for feature, text in texts.items() for name in (VOTES, *text.counts)}
     keys |= {(feature, name): (feature, name) for feature in tables.vectors for name in (RATIO, VOTES)}
-    builder = _Builder(sample, Layout(len(tables.schema.features), keys), previous.unit, n_pairs)
+    builder = _SoftmaxBuilder(sample, PredictorLayout(len(tables.schema.features), keys), previous.unit, n_pairs)
     design = builder.design
     if design.is_empty:
         return design
 
     has_class_weights = 2 < tables.n_classes <= MAX_CLASSES_WITH_OWN_WEIGHTS and not is_pooled
-    spreads = each(
+    spreads = parallel_map(
         lambda feature: builder.add_column(feature, names_by_feature[feature], has_class_weights),
         names_by_feature,
         work=0 if is_pooled else 30 * len(design.classes) * len(design.rows),  # pooled columns add to the same array

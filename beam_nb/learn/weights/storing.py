@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from beam_nb.counts.entries import compact
+from beam_nb.counts.entries import compact_sums
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.learner import StoredArrays
 from beam_nb.learn.predictors.keyed_values import NO_VALUES, KeyedValues
@@ -13,7 +13,7 @@ from beam_nb.learn.predictors.numbers import BINS, NUMBER_PREDICTORS
 from beam_nb.learn.predictors.tokens import RATIO, TOKENS, VOTES
 from beam_nb.learn.predictors.word_pairs import WordPairs
 from beam_nb.learn.weights.parameters import TEXT_VIEWS, Pair, Parameters, all_predictors
-from beam_nb.read.features.token_list import narrowed
+from beam_nb.read.features.token_list import narrow_integers
 from beam_nb.score.views import EDGE, GRAMS, WORD_PAIRS, WORDS
 
 _CORRECTION_NAMES = {
@@ -26,7 +26,7 @@ _CORRECTION_NAMES = {
 
 def _smallest_exact(values: np.ndarray) -> np.ndarray:
     """Return the values in the smallest type that holds them exactly."""
-    compacted = compact(values, np.zeros(0)) if len(values) else None
+    compacted = compact_sums(values, np.zeros(0)) if len(values) else None
     if compacted is not None:
         return compacted
     single = values.astype(np.float32)
@@ -59,8 +59,8 @@ def write_parameters(parameters: Parameters) -> dict[str, np.ndarray]:
         if len(corrections):
             keyed[f"{feature}_{_CORRECTION_NAMES[view]}"] = corrections
     for prefix, values in keyed.items():
-        arrays[f"{prefix}_keys"] = narrowed(values.keys)
-        arrays[f"{prefix}_classes"] = narrowed(values.classes)
+        arrays[f"{prefix}_keys"] = narrow_integers(values.keys)
+        arrays[f"{prefix}_classes"] = narrow_integers(values.classes)
         arrays[f"{prefix}_values"] = _smallest_exact(values.values)
     return arrays
 

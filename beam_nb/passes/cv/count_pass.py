@@ -24,8 +24,8 @@ from beam_nb.passes.count import SAMPLE_KEY, ClassCounter, audited_totals
 from beam_nb.passes.cv.fold_totals import FoldTotals, JointLabeller, count_rows
 from beam_nb.passes.cv.plan import CvPlan, FoldSums
 from beam_nb.passes.protocol import Result
-from beam_nb.read.files.audit import Ledger, lost, row_counts
-from beam_nb.read.files.scan import Consumer, Used
+from beam_nb.read.files.audit import Ledger, lost_work_error, row_counts
+from beam_nb.read.files.scan import Consumer, UsedBatch
 from beam_nb.schema import Schema
 
 # The key of the sample that `train` would take, which is stratified by class alone.
@@ -58,11 +58,11 @@ class _FoldCounter:
             final_sampler = Sampler(self._schema)
             self._final_samplers.append(final_sampler)
 
-        def with_joint_labels(batches: Iterator[Used]) -> Iterator[Used]:
+        def with_joint_labels(batches: Iterator[UsedBatch]) -> Iterator[UsedBatch]:
             for batch, used, locate in batches:
                 if final_sampler:
                     final_sampler.add(batch, used)
-                yield Used(labeller.relabel(batch, used), used, locate)
+                yield UsedBatch(labeller.relabel(batch, used), used, locate)
 
         return lambda batches, receipt: count(with_joint_labels(batches), receipt)
 
@@ -73,10 +73,10 @@ class _FoldCounter:
 
 
 def _check_memory(n_bytes: int) -> None:
-    if n_bytes > limits.FOLD_MODELS_BYTES:
+    if n_bytes > limits.MAX_FOLD_MODELS_BYTES:
         raise InputError(
             f"The models of all the folds would take {n_bytes / 2**30:.0f} GB, and the limit is "
-            f"{limits.FOLD_MODELS_BYTES >> 30} GB. Use fewer folds, or a sample of the rows. "
+            f"{limits.MAX_FOLD_MODELS_BYTES >> 30} GB. Use fewer folds, or a sample of the rows. "
             "With --plain, texts and vectors need no model for each fold."
         )
 
@@ -122,7 +122,7 @@ class CountFolds:
     def _fit_all(self, totals: FoldTotals, sums: Mapping[str, Any], table_bytes: int) -> dict[str | None, list[Fit]]:
         """Fit each fold's weights, and any final model's. The first fit shows whether there is memory for the rest."""
         if self.plan.needs_final_model and _FINAL_SAMPLE_KEY not in sums:
-            raise lost("the sample did not arrive")
+            raise lost_work_error("the sample did not arrive")
         fit_without = partial(self._fit_without, totals, sums)
         held_out: list[str | None] = list(totals.tested_folds)
         if self.plan.needs_final_model:

@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb import limits
-from beam_nb.counts.algebra import pooled, pooled_classes
+from beam_nb.counts.algebra import pool_classes, pool_totals
 from beam_nb.counts.totals import Totals
 from beam_nb.errors import InputError
 from beam_nb.learn.sample.sample import Sample, with_labels
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.features.label_sets import EVERY_ROW
-from beam_nb.read.features.token_list import TokenList, narrowed
+from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 # It sorts before every other character, so sorting joint labels keeps the classes in order, each with its folds.
 _SEPARATOR = "\0"
@@ -70,8 +70,8 @@ class JointLabeller:
         for key in new_keys.tolist():
             fold = batch.fold_names[key & 0xFFFFFFFF].replace(_SEPARATOR, " ")
             self._joint_labels.append(batch.label_names[key >> 32] + _SEPARATOR + fold)
-        if len(self._joint_labels) > limits.CLASSES:
-            raise InputError(f"Classes times folds come to more than {limits.CLASSES:,}, which is the limit.")
+        if len(self._joint_labels) > limits.MAX_CLASSES:
+            raise InputError(f"Classes times folds come to more than {limits.MAX_CLASSES:,}, which is the limit.")
 
 
 def count_rows(totals: Totals, folds: Container[str] | None = None) -> int:
@@ -99,7 +99,7 @@ class FoldTotals:
         self.folds = sorted({fold for _, fold in pairs}, key=_fold_order)
         self.tested_folds = self.folds[1:] if in_order else self.folds
         fold_numbers = {fold: number for number, fold in enumerate(self.folds)}
-        self.fold_of_joint_class = narrowed(np.array([fold_numbers[fold] for _, fold in pairs]))
+        self.fold_of_joint_class = narrow_integers(np.array([fold_numbers[fold] for _, fold in pairs]))
         self.labels = tuple(sorted({label for label, _ in pairs} - {EVERY_ROW}))
         self.class_counts = dict.fromkeys(self.labels, 0)
         for (label, _), count in zip(pairs, totals.class_counts.values(), strict=True):
@@ -119,11 +119,11 @@ class FoldTotals:
 
     def training_totals(self, held_out: str | None) -> Totals:
         """Return the totals, by class, that a fold's model is trained on. None gives those of all rows."""
-        return pooled(self._totals, self._training_labels(self._totals.labels, held_out))
+        return pool_totals(self._totals, self._training_labels(self._totals.labels, held_out))
 
     def training_classes(self, held_out: str) -> np.ndarray:
         """Map each joint class to its class in `training_totals`, or to -1 if it is left out."""
-        return pooled_classes(self._training_labels(self._totals.labels, held_out))[1]
+        return pool_classes(self._training_labels(self._totals.labels, held_out))[1]
 
     def training_sample(self, sample: Sample, held_out: str, n_features: int) -> Sample:
         """Given a sample with joint labels, return the part that a fold's model is fitted on, with plain labels."""

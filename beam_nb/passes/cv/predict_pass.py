@@ -20,7 +20,7 @@ from beam_nb.passes.protocol import Result
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.files.audit import Ledger, Receipt
 from beam_nb.read.files.part_files import PartFile
-from beam_nb.read.files.scan import Consumer, Used
+from beam_nb.read.files.scan import Consumer, UsedBatch
 from beam_nb.schema import Schema
 from beam_nb.score.model import AdditiveModel
 
@@ -100,7 +100,7 @@ class _OutOfFoldWriter:
         answerer_for = lru_cache(_MAX_CACHED_FOLDS)(self._new_answerer)  # Threads share models, but not answerers.
         predictions = Predictions(self._output, list(self._totals.labels))
 
-        def consume(batches: Iterator[Used], receipt: Receipt) -> None:
+        def consume(batches: Iterator[UsedBatch], receipt: Receipt) -> None:
             with PartFile(self._folder, receipt.key) as part, writing(predictions, part.file, whole=False) as sink:
                 for batch, used, _ in batches:
                     if columns := self._predict(batch, used, answerer_for, predictions.no_rows()):

@@ -20,10 +20,10 @@ from beam_nb.passes.cv.models import FoldCompiler
 from beam_nb.passes.cv.plan import CvPlan, FoldSums
 from beam_nb.passes.cv.text_variants import Variant, variants_of
 from beam_nb.passes.cv.token_subsets import CvVocabulary, FoldTokenCounts, SplitBag, min_entries_to_cache
-from beam_nb.read.features.batch import Bag, Batch, TokenMap, compacted
+from beam_nb.read.features.batch import Bag, Batch, TokenMap, compact_ids
 from beam_nb.score.index import SharedTokens, TokenIndex
 from beam_nb.score.model import AdditiveModel
-from beam_nb.score.scoring import RULED_OUT, Scorer, ranked
+from beam_nb.score.scoring import RULED_OUT, Scorer, take_alpha_limit
 from beam_nb.score.term import BatchRows
 from beam_nb.score.tokens import TokenTerm
 
@@ -97,7 +97,7 @@ class _TextScorer:
 
     def _rare_scores(self, batch: Batch, bag: Bag) -> Iterator[tuple[_TextSetting, ScoreParts]]:
         """Compile models of just the tokens in the bag, and score all its rows."""
-        ids, positions = compacted(bag.ids, len(self._counts.vocabulary))
+        ids, positions = compact_ids(bag.ids, len(self._counts.vocabulary))
         if not len(ids):
             return
         rare, known = self._counts.subset(ids)
@@ -257,4 +257,4 @@ class OutOfFoldSession:
             parts = [scorer.scores(BatchRows(batch, known, rows)) for scorer in scorers]
             for setting in text_settings:
                 _add_to(parts, text_scores[setting])
-            yield parts[0] if len(parts) == 1 else ranked(*parts)[0]
+            yield parts[0] if len(parts) == 1 else take_alpha_limit(*parts)[0]

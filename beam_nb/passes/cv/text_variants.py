@@ -12,7 +12,7 @@ from typing import NamedTuple
 from beam_nb.counts.runs import TokenRun, replace_token_counts
 from beam_nb.counts.totals import Totals
 from beam_nb.passes.cv.candidates import Candidate
-from beam_nb.schema import Column, Repeats, Schema, Words
+from beam_nb.schema import Column, RepeatedTokens, Schema, Words
 
 
 class Variant(NamedTuple):
@@ -41,7 +41,7 @@ def widen(schema: Schema, candidates: Collection[Candidate]) -> Schema:
         for words in list(needed)[1:]:
             assert words is not None
             if not words.binary and replace(words, binary=True) in needed:
-                repeats_columns.append(replace(column, words=Repeats(**vars(words))))
+                repeats_columns.append(replace(column, words=RepeatedTokens(**vars(words))))
             else:
                 extra_columns.append(replace(column, words=words))
     return replace(schema, columns=(*schema.columns, *extra_columns, *repeats_columns))
@@ -63,7 +63,7 @@ def variants_of(schema: Schema, wide_schema: Schema, candidate: Candidate) -> li
             variants.append(Variant(feature, wide_features[name, words]))
         else:
             binary_feature = wide_features[name, replace(words, binary=True)]
-            variants.append(Variant(feature, binary_feature, wide_features[name, Repeats(**vars(words))]))
+            variants.append(Variant(feature, binary_feature, wide_features[name, RepeatedTokens(**vars(words))]))
     return variants
 
 

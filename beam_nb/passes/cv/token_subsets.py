@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_nb.counts.algebra import regrouped
+from beam_nb.counts.algebra import relabel_entries
 from beam_nb.counts.entries import Entries
 from beam_nb.counts.runs import TokenRun
 from beam_nb.learn.sums import TokenSums
@@ -145,7 +145,7 @@ class FoldTokenCounts:
         def sums_of(entries_per_token: np.ndarray, entries: Entries) -> TokenSums:
             return TokenSums.from_entries(tokens, entries_per_token, entries.classes, entries.sums, self._class_weights)
 
-        entries_per_token, entries = regrouped(
+        entries_per_token, entries = relabel_entries(
             entries_per_token, self._counts.entries, self._training_classes, entry_starts
         )
         sums = sums_of(entries_per_token, entries)

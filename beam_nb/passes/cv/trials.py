@@ -3,24 +3,24 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from beam_nb.judge.calibration import Calibration
+from beam_nb.judge.evaluation import Evaluation
 from beam_nb.judge.judging import judge_for
 from beam_nb.judge.ranking import Ranking
-from beam_nb.judge.report.charts import charted
+from beam_nb.judge.report.charts import classes_to_chart
 from beam_nb.judge.segments import Segmenter, Segments
-from beam_nb.learn.plain.compiling import preference_of
+from beam_nb.learn.plain.compiling import tie_break_order
 from beam_nb.passes.cv.scoring import CompiledFolds, OutOfFoldSession
 from beam_nb.passes.protocol import total_of
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.files.audit import Receipt
-from beam_nb.read.files.scan import Used
+from beam_nb.read.files.scan import UsedBatch
 from beam_nb.read.frames.place import Locate
 from beam_nb.score.links import Link, Sigmoid, Softmax
-from beam_nb.score.scoring import slices
+from beam_nb.score.scoring import row_chunks
 
 # With more likelihoods than this, fewer rows are scored at once, to bound the memory of their scores.
 _LIKELIHOODS_PER_FULL_SLICE = 32
@@ -34,7 +34,7 @@ _MAX_BUFFERED_SCORES = 1 << 16
 class Trial:
     """One candidate's results, as sums."""
 
-    evaluation: Any  # an Evaluation, or a LabelEvaluation where a row may have several labels
+    evaluation: Evaluation
     by_fold: Segments
     calibration: Calibration
     ranking: Ranking | None  # for finding a goal's threshold; None without a goal, or without any row
@@ -59,11 +59,11 @@ class _TrialRecorder:
         self._totals = totals = compiled.totals
         self.intercepts = np.stack([fold.intercepts[candidate] for fold in compiled.folds])  # (n_folds, n_classes)
         # One link serves all folds, so that a slice of rows is decided at once. Ties go by the mean intercept.
-        preference = preference_of(self.intercepts.mean(axis=0))
+        preference = tie_break_order(self.intercepts.mean(axis=0))
         link: Link = Sigmoid(preference, rows_have_labels) if several_labels else Softmax(preference)
         decision = plan.candidates[0].settings.decision.among(totals.labels, several_labels)
         self._decide = link.decider(decision, totals.labels)
-        self._judge = judge_for(link, totals.labels, charted(totals.class_counts) if plan.detail else None)
+        self._judge = judge_for(link, totals.labels, classes_to_chart(totals.class_counts) if plan.detail else None)
         self._segmenter = Segmenter()
         self._goal = plan.goal and plan.goal.among(totals.class_counts, several_labels)
         self._ranking: Ranking | None = None
@@ -119,7 +119,7 @@ class TrialRunner:
         self._calibration_stride = math.ceil(totals.n_tested_rows / _CALIBRATION_ROWS)
         self._rows_seen_in_block = 0
 
-    def consume(self, batches: Iterator[Used], receipt: Receipt) -> None:
+    def consume(self, batches: Iterator[UsedBatch], receipt: Receipt) -> None:
         # Counting from the start of each block makes the calibration rows independent of how threads share the blocks.
         self._rows_seen_in_block = 0
         for batch, used, locate in batches:
@@ -131,7 +131,7 @@ class TrialRunner:
         if self._plan.in_order:  # The first period is not tested.
             used = used & (fold_numbers[batch.folds] >= 0)
         texts = self._session.split_texts(batch)
-        for rows in slices(used, self._scores_per_row, batch.numbers.width):
+        for rows in row_chunks(used, self._scores_per_row, batch.numbers.width):
             for_calibration = (self._rows_seen_in_block + np.arange(len(rows))) % self._calibration_stride == 0
             self._rows_seen_in_block += len(rows)
 

@@ -7,7 +7,7 @@ from beam_nb.options import Options
 from beam_nb.schema import Column, Schema
 
 
-def adapted(schema: Schema, options: Options) -> Schema:
+def adapt_schema(schema: Schema, options: Options) -> Schema:
     """Return the schema by which to read a new input for this model. Refuse options that contradict the model."""
     _refuse_other_model_type(schema, options)
     if options.target_separator:

@@ -67,7 +67,9 @@ def schema_of(preview: TablePreview, options: Options, whole: bool, labelled: bo
     if preview.dialect.format == "jsonl":
         columns = _mark_optional_keys(table, columns)
 
-    schema = options.applied(Schema(tuple(columns), preview.dialect, case=options.case, relabel=options.relabel))
+    schema = options.apply_model_type(
+        Schema(tuple(columns), preview.dialect, case=options.case, relabel=options.relabel)
+    )
     if labelled:
         group = _choose_group_column(table, columns, options)
         target = next(facts.raw_profile for facts in table if facts.role == "target")

@@ -44,7 +44,7 @@ def declared_schema(columns: Mapping[str, Declaration], options: Options, target
         raise InputError("There is no column to learn from.")
     if options.missing is not None:
         schema = schema.with_missing(options.missing)
-    return with_days_between(options.applied(schema), options)
+    return with_days_between(options.apply_model_type(schema), options)
 
 
 def _declared_column(name: str, declaration: Declaration, options: Options, n_counting_columns: int) -> Column:

@@ -94,14 +94,16 @@ def _list_width(profile: Profile, allow_bare_lists: bool) -> int:
     for cell, count in islice(profile.words.items(), _MAX_LISTS_EXAMINED):
         if not (is_declared_list or allow_bare_lists or cell.startswith(("[", ITEM))):
             return 0
-        items = [match[0] for match in islice(_LIST_ITEM.finditer(cell), limits.COLUMNS + 1)]
+        items = [match[0] for match in islice(_LIST_ITEM.finditer(cell), limits.MAX_COLUMNS + 1)]
         rows_by_length[len(items)] += count
         examined = items[:_MAX_ITEMS_EXAMINED]
         n_items += len(examined)
         n_numeric_items += sum(bool(_NUMBER_ITEM.fullmatch(item)) for item in examined)
     width = max(rows_by_length, key=lambda length: (rows_by_length[length], length))
-    if width > limits.COLUMNS and n_numeric_items == n_items:
-        raise InputError(f"column {profile.name} has more than {limits.COLUMNS:,} values in a row, which is the limit.")
+    if width > limits.MAX_COLUMNS and n_numeric_items == n_items:
+        raise InputError(
+            f"column {profile.name} has more than {limits.MAX_COLUMNS:,} values in a row, which is the limit."
+        )
     lengths_vary = rows_by_length[width] < 0.95 * rows_by_length.total()
     if lengths_vary and has_typed_lists(profile):
         return 0  # lists of varying length hold tokens, such as the ids of what was bought

@@ -37,7 +37,7 @@ def schema_of_rows(rows: Sequence[Any], options: Options, share: float) -> Schem
 
     If `options.columns` names any columns, they are the only features.
     """
-    preview = sample_of_rows(rows, options, share)
+    preview = preview_of_rows(rows, options, share)
     whole = share == 1
     if not preview.n_rows:
         if options.columns:
@@ -55,7 +55,7 @@ def schema_of_rows(rows: Sequence[Any], options: Options, share: float) -> Schem
     return _with_widths_of_pairs(schema, preview, options)
 
 
-def sample_of_rows(rows: Sequence[Any], options: Options, share: float = 1.0) -> TablePreview:
+def preview_of_rows(rows: Sequence[Any], options: Options, share: float = 1.0) -> TablePreview:
     """Arrange dicts, Beam rows and Arrow batches as a preview. Anything else among them is skipped."""
     collector = _ColumnCollector(options.decimal or ".", NameKeys(*_distinct_name_sets(rows)))
     for are_arrow, run in groupby(rows, is_arrow):
@@ -113,8 +113,8 @@ class _ColumnCollector:
         self.name_by_key.setdefault(key, name)
         self._declared_kind_by_key[key] = self._declared_kind_by_key.get(key) or kind
         self.frames_by_key[key].append(Frame(((name,),), [source], np.arange(source.rows), decimal=decimal))
-        if len(self.name_by_key) > limits.COLUMNS:
-            raise InputError(f"The rows have more than {limits.COLUMNS:,} keys, which is the limit.")
+        if len(self.name_by_key) > limits.MAX_COLUMNS:
+            raise InputError(f"The rows have more than {limits.MAX_COLUMNS:,} keys, which is the limit.")
 
     def drop_empty_parents(self) -> None:
         """Drop the keys that only ever hold nested keys or nothing: `"a": None` beside `"a": {"b": 1}` is no column."""
@@ -257,5 +257,5 @@ def _with_widths_of_pairs(schema: Schema, preview: TablePreview, options: Option
         if column.pairs and column.kind == "number":
             profile = _profile_of(preview, column.name, options)
             largest_id = max(pairs.ids.max(initial=0) for pairs in profile.pairs_by_frame)
-            columns[index] = replace(column, width=min(int(largest_id), limits.COLUMNS) + 1)
+            columns[index] = replace(column, width=min(int(largest_id), limits.MAX_COLUMNS) + 1)
     return replace(schema, columns=tuple(columns))

@@ -13,7 +13,7 @@ cdef inline uint64_t scramble(uint64_t value) noexcept nogil:
     return value ^ value >> 32
 
 
-def holdout(uint64_t seed, int64_t first, int64_t count, double share, int64_t min_rows):
+def assign_holdout(uint64_t seed, int64_t first, int64_t count, double share, int64_t min_rows):
     """Return 1 for each of `count` rows from position `first` that is held out, and 0 for the others.
 
     The rows are cut into runs, and each run gives one random row to the smaller side. The block is known to have at
@@ -41,7 +41,7 @@ def holdout(uint64_t seed, int64_t first, int64_t count, double share, int64_t m
     return result
 
 
-def folds(uint64_t seed, int64_t first, int64_t count, int64_t n_folds):
+def assign_folds(uint64_t seed, int64_t first, int64_t count, int64_t n_folds):
     """Return the fold of each of `count` rows from position `first`. Each run of `n_folds` rows has every fold once."""
     cdef int64_t skip = first % n_folds
     cdef int64_t n_runs = (skip + count + n_folds - 1) // n_folds
@@ -61,7 +61,7 @@ def folds(uint64_t seed, int64_t first, int64_t count, int64_t n_folds):
     return result[skip:skip + count]
 
 
-def lots(uint64_t seed, const uint64_t[::1] hashes):
+def hashes_to_uniform(uint64_t seed, const uint64_t[::1] hashes):
     """Map each hash to a uniform number in [0, 1). Different seeds give unrelated numbers."""
     result = np.empty(hashes.shape[0])
     cdef double[::1] out = result

@@ -58,7 +58,7 @@ def renumber_densely(const int32_t[::1] ids, int64_t n_ids):
     return distinct.base[:count], inverse.base
 
 
-def occurrences(const int32_t[::1] ids, int64_t n_ids):
+def count_ids(const int32_t[::1] ids, int64_t n_ids):
     """Return np.bincount(ids, minlength=n_ids), for ids from 0 to n_ids - 1."""
     cdef int32_t[::1] counts = np.zeros(n_ids, np.int32)
     cdef int64_t i
@@ -68,7 +68,7 @@ def occurrences(const int32_t[::1] ids, int64_t n_ids):
     return counts.base.astype(np.int64)
 
 
-def mapped(const int64_t[::1] offsets, const int32_t[::1] ids, const int32_t[::1] numbers):
+def map_ids(const int64_t[::1] offsets, const int32_t[::1] ids, const int32_t[::1] numbers):
     """Replace each id of a CSR layout by numbers[id], and drop those that become -1. Return the new offsets and ids."""
     cdef int64_t[::1] new_offsets = np.zeros(offsets.shape[0], np.int64)
     cdef int32_t[::1] out = np.empty(ids.shape[0] + 1, np.int32)

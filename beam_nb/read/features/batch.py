@@ -87,7 +87,7 @@ def offsets_of(sizes: np.ndarray) -> np.ndarray:
     return offsets
 
 
-def compacted(ids: np.ndarray, n_ids: int) -> tuple[np.ndarray, np.ndarray]:
+def compact_ids(ids: np.ndarray, n_ids: int) -> tuple[np.ndarray, np.ndarray]:
     """Return np.unique(ids, return_inverse=True), for ids from 0 to n_ids - 1."""
     if 16 * len(ids) < n_ids:  # sorting a few ids is cheaper than a table of all
         distinct, inverse = np.unique(ids, return_inverse=True)
@@ -95,7 +95,7 @@ def compacted(ids: np.ndarray, n_ids: int) -> tuple[np.ndarray, np.ndarray]:
     return renumber_densely(np.ascontiguousarray(ids, np.int32), n_ids)
 
 
-def ranges(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def select_runs(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Select rows of a CSR layout. Return their new offsets, and the old position of each of their entries."""
     sizes = offsets[chosen + 1] - offsets[chosen]
     new_offsets = offsets_of(sizes)
@@ -141,7 +141,7 @@ class Batch:
             warn(message, column)
 
 
-def usable(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:
+def mark_usable_rows(batch: Batch, rows: Counter[str], labelled: bool) -> np.ndarray:
     """Return a mask of the rows that can be used, and count the others in `rows`, by reason."""
     frame = batch.frame
     used = frame.good()

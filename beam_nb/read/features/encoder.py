@@ -11,7 +11,7 @@ from beam_nb.errors import printable
 from beam_nb.families import family_named
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features._words import Tokenizer, drop_repeats
-from beam_nb.read.features.batch import Bag, Batch, compacted
+from beam_nb.read.features.batch import Bag, Batch, compact_ids
 from beam_nb.read.features.binding import NEEDED, Binding, BoundDateColumn, CompoundColumn
 from beam_nb.read.features.categories import CategoryReader
 from beam_nb.read.features.dates import century_faults, date_faults, date_warnings, days_between, encode_parts
@@ -22,7 +22,7 @@ from beam_nb.read.features.pairs import pair_faults, to_dense, width_faults
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.frames.dates import Dates, DateStyle
 from beam_nb.read.frames.frame import Frame, Source
-from beam_nb.schema import DAYS, Repeats, Schema, Words
+from beam_nb.schema import DAYS, RepeatedTokens, Schema, Words
 
 _LIST_OF_LABELS = (
     "the row has a list of labels, but the model, or the sample that it starts from, has one a row. "
@@ -44,7 +44,7 @@ class Encoder:
         self.schema = schema
         self._needed = NEEDED[purpose]
         self._is_training = purpose in ("train", "cv")
-        self._max_magnitude = limits.MAGNITUDE if self._is_training else sys.float_info.max
+        self._max_magnitude = limits.MAX_MAGNITUDE if self._is_training else sys.float_info.max
         self._cached_binding: tuple[object, Binding] | None = None  # with the column names that it is for
 
         self._vocabulary = Vocabulary()
@@ -137,7 +137,7 @@ class Encoder:
         source = batch.frame.sources[compound.source]
         if column.words or column.kind == "sparse":
             batch.many_tokens[len(batch.bags)] = compound.feature
-        if isinstance(column.words, Repeats):
+        if isinstance(column.words, RepeatedTokens):
             self._read_repeats(batch, compound, column.words)
         elif column.words:
             self._read_text(batch, source, compound, column.words)
@@ -159,7 +159,7 @@ class Encoder:
             bag = Bag(*drop_repeats(bag.offsets, bag.ids, len(self._vocabulary)))
         batch.bags.append(bag)
 
-    def _read_repeats(self, batch: Batch, compound: CompoundColumn, words: Repeats) -> None:
+    def _read_repeats(self, batch: Batch, compound: CompoundColumn, words: RepeatedTokens) -> None:
         """Add a bag of the repeated words that the binary feature of the same text has dropped."""
         binary_column = replace(compound.column, words=replace(Words(**vars(words)), binary=True))
         sequence = next(
@@ -167,7 +167,7 @@ class Encoder:
         )
         offsets, ids = drop_repeats(sequence.offsets, sequence.ids, len(self._vocabulary), invert=True)
         # A token belongs to one feature, so the same words are added again under this one.
-        distinct, inverse = compacted(ids, len(self._vocabulary))
+        distinct, inverse = compact_ids(ids, len(self._vocabulary))
         tokens = replace(self._vocabulary.take(distinct), features=np.full(len(distinct), compound.feature))
         bag = Bag(offsets, self._vocabulary.add(tokens)[inverse])
         batch.texts[compound.feature] = len(batch.bags), bag

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.errors import InputError, printable, quoted, quoted_list
-from beam_nb.read.features._deal import lots
+from beam_nb.read.features._deal import hashes_to_uniform
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.dates import order_faults
 from beam_nb.read.features.spelling import Spelling, tidy
@@ -69,7 +69,7 @@ class GroupKey:
             dates = source.dates(index, DateStyle(self.date_order))
             is_date = dates.having(DAY) & ~dates.having(EPOCH) & ~is_number
             hashes[is_date] = dates.instants[is_date].view(np.uint64)
-        return np.where(is_missing, np.nan, lots(self.seed % 2**64, hashes))
+        return np.where(is_missing, np.nan, hashes_to_uniform(self.seed % 2**64, hashes))
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,9 @@ class CopyKey(GroupKey):
     common: tuple[int, ...] = ()  # the hashes of the rows that repeat by chance
 
     def of_hashes(self, hashes: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(hashes, np.array(self.common, np.uint64)), np.nan, lots(self.seed % 2**64, hashes))
+        return np.where(
+            np.isin(hashes, np.array(self.common, np.uint64)), np.nan, hashes_to_uniform(self.seed % 2**64, hashes)
+        )
 
 
 @dataclass(frozen=True)

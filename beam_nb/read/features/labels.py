@@ -14,8 +14,8 @@ from beam_nb.read.frames.frame import ITEM, Source, index_array
 
 
 def check_class_count(count: int) -> None:
-    if count > limits.CLASSES:
-        raise InputError(f"there are more than {limits.CLASSES:,} classes, which is the limit. Is --target right?")
+    if count > limits.MAX_CLASSES:
+        raise InputError(f"there are more than {limits.MAX_CLASSES:,} classes, which is the limit. Is --target right?")
 
 
 class LabelReader:

@@ -14,7 +14,7 @@ from beam_nb.schema import Column
 
 def _why_malformed(text: str) -> str:
     id_text = text.partition(":")[0]
-    if id_text.isascii() and id_text.isdigit() and (len(id_text) > 20 or int(id_text) >= limits.FEATURE_ID):
+    if id_text.isascii() and id_text.isdigit() and (len(id_text) > 20 or int(id_text) >= limits.FEATURE_ID_BOUND):
         return f"the feature id in {quoted(text)} is past the limit: ids must be below 2^31."
     return f"{quoted(text)} is not id:value, with a whole id from 0 and a finite value."
 

@@ -9,7 +9,7 @@ import numpy as np
 from beam_nb.read.features._runs import take_runs
 
 
-def narrowed(counts: np.ndarray) -> np.ndarray:
+def narrow_integers(counts: np.ndarray) -> np.ndarray:
     """Cast non-negative integers to the smallest type that holds them. Widen them again before any arithmetic."""
     return counts.astype(np.min_scalar_type(int(counts.max(initial=0))), copy=False)
 
@@ -25,7 +25,7 @@ class TokenList:
     @classmethod
     def packed(cls, data: np.ndarray, sizes: np.ndarray, features: np.ndarray) -> "TokenList":
         """Build a list whose sizes and features have the smallest types that fit."""
-        return cls(data, narrowed(sizes), narrowed(features))
+        return cls(data, narrow_integers(sizes), narrow_integers(features))
 
     @classmethod
     def of(cls, texts: Sequence[bytes], features: np.ndarray | int = 0) -> "TokenList":

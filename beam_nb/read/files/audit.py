@@ -85,7 +85,7 @@ class Listing(NamedTuple):
     error: str | None = None
 
 
-class Audited(NamedTuple):
+class AuditedBlock(NamedTuple):
     """A block that passed the audit: the number of its first line in its file, and its counts of rows."""
 
     key: tuple[int, int]
@@ -100,7 +100,7 @@ class Ledger:
 
     rows: Counter[str]
     checksum: int
-    blocks: list[Audited]  # in the input's order
+    blocks: list[AuditedBlock]  # in the input's order
     files: tuple[FileRecord, ...] = ()
 
     @property
@@ -124,7 +124,7 @@ def no_usable_rows(rows: Mapping[str, int], target: str | None = None) -> InputE
     return InputError(f"No row can be used ({reasons or 'there are none'}).{hint}")
 
 
-def lost(what: str) -> RunError:
+def lost_work_error(what: str) -> RunError:
     """Return the error for work that the runner lost or repeated. `what` describes the evidence."""
     return RunError(f"The runner lost or repeated part of the work: {what}. Nothing was written. Run the job again.")
 
@@ -133,7 +133,7 @@ def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
     """Raise the input's first fault, or check that the receipts cover every file exactly once and add them up."""
     listing = next(iter(listings), None)
     if listing is None:
-        raise lost("the list of files is missing")
+        raise lost_work_error("the list of files is missing")
     if listing.error:
         raise InputError(listing.error)
     progress = [listing.resumed.get(number, Progress()) for number in range(len(listing.sizes))]
@@ -146,9 +146,9 @@ def audit(listings: Iterable[Listing], receipts: Iterable[Receipt]) -> Ledger:
         for file, start, end, lines, total, head in receipt.spans:
             before = progress[file]
             if start != before.offset:
-                raise lost(f"input file {file + 1} was read to byte {before.offset}, then from {start}")
+                raise lost_work_error(f"input file {file + 1} was read to byte {before.offset}, then from {start}")
             progress[file] = Progress(end, before.lines + lines, before.total + total, before.head or head)
-        blocks.append(Audited(receipt.key, first_line, receipt.rows["used"], receipt.rows["rejected"]))
+        blocks.append(AuditedBlock(receipt.key, first_line, receipt.rows["used"], receipt.rows["rejected"]))
         rows += receipt.rows
         checksum += receipt.checksum
     records = [_record_file(listing, number, file_progress) for number, file_progress in enumerate(progress)]
@@ -168,7 +168,7 @@ def _record_file(listing: Listing, number: int, progress: Progress) -> FileRecor
     """Check that a file was read to its end, and return what the model keeps of it."""
     size = listing.sizes[number]
     if progress.offset != size:
-        raise lost(f"input file {number + 1} was read to byte {progress.offset} of {size}")
+        raise lost_work_error(f"input file {number + 1} was read to byte {progress.offset} of {size}")
     context = listing.contexts[number]
     digest = digest_of(progress.total, size, context)
     head_digest = digest_of(progress.head, HEAD_BYTES, context) if size > HEAD_BYTES else 0

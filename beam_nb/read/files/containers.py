@@ -105,13 +105,13 @@ class _Decompressed(io.RawIOBase):
         self._stream.close()
 
 
-def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> Any:
+def open_text(stream: Any, container: str | None, sheet: str | None = None) -> Any:
     """Return a stream of the text in a container. A workbook gives one sheet as CSV, and a JSON document JSON Lines."""
     if container == "xlsx":
         return io.BytesIO(sheet_as_csv(stream, sheet))
     if container and container.endswith(JSON_DOCUMENT):
         compression = container.removesuffix(JSON_DOCUMENT)
-        return io.BytesIO(as_json_lines(unpacked(stream, compression)))
+        return io.BytesIO(as_json_lines(open_text(stream, compression)))
     if container in _TYPED_FORMAT_TITLES:
         raise InputError(f"this {_TYPED_FORMAT_TITLES[container]} file cannot be read as text.")
     if not container or container == ZIP_MEMBER:
@@ -123,7 +123,7 @@ def unpacked(stream: Any, container: str | None, sheet: str | None = None) -> An
 def reading_ahead(stream: Any, container: str | None, sheet: str | None, size: int) -> Iterator[Any]:
     """Provide the stream of a container's text. Another thread inflates a large gzip file while this one parses."""
     if container != "gzip" or size < _AHEAD_BYTES:
-        yield unpacked(stream, container, sheet)
+        yield open_text(stream, container, sheet)
         return
     inflating = _Decompressed(stream, container, in_a_thread=True)
     try:

@@ -65,7 +65,7 @@ def folder_hash(path: str, with_parents: bool = True) -> int:
     return zlib.crc32(os.fsencode("/".join(names[first:])))
 
 
-def place_of(file: File) -> int:
+def location_hash(file: File) -> int:
     """Return a file's location hash: its folder's hash in the high 32 bits, and its name's hash in the low ones."""
     return folder_hash(file.path) << 32 | name_hash(file.path.rpartition("/")[2])
 

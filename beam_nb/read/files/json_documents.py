@@ -24,9 +24,9 @@ def _read_document(stream: BinaryIO) -> tuple[str, str]:
     data = bytearray()
     while chunk := stream.read(4 << 20):
         data += chunk
-        if len(data) > limits.JSON_DOCUMENT_BYTES:
+        if len(data) > limits.MAX_JSON_DOCUMENT_BYTES:
             raise InputError(
-                f"the JSON document is larger than the limit of {limits.JSON_DOCUMENT_BYTES >> 20} MB. "
+                f"the JSON document is larger than the limit of {limits.MAX_JSON_DOCUMENT_BYTES >> 20} MB. "
                 "JSON Lines has no limit: `jq -c '.[]'` turns an array into it."
             )
     encoding = json.detect_encoding(data)
@@ -79,7 +79,7 @@ def is_table_document(stream: BinaryIO, labelled: bool) -> bool:
         return True
     if not _NESTED_OBJECT.match(head) or _NEXT_OBJECT.search(head):
         return False
-    data += stream.read(limits.ROW_BYTES)
+    data += stream.read(limits.MAX_ROW_BYTES)
     text = data.decode(json.detect_encoding(data), "replace")
     columns = _parse_columns(text)
     index = list(next(iter(columns.values()), ()))  # pandas keys each column by the rows' index.
@@ -112,5 +112,5 @@ def as_json_lines(stream: BinaryIO) -> bytes:
             f"line {error.lineno}: the JSON array is cut off or damaged at character {error.colno}: {error.msg}."
         ) from error
     except RecursionError as error:
-        raise InputError(f"the JSON is nested more than {limits.JSON_DEPTH} deep, which is the limit.") from error
+        raise InputError(f"the JSON is nested more than {limits.MAX_JSON_DEPTH} deep, which is the limit.") from error
     return lines.encode(encoding, _ERROR_HANDLERS.get(encoding, "replace"))

@@ -62,7 +62,7 @@ class Layout:
         return bool(self.container) or (self.dialect.encoding or "").startswith(("utf-16", "utf-32"))
 
 
-class FileSample(NamedTuple):
+class FilePreview(NamedTuple):
     """The layout of one file, and the rows of its preview."""
 
     layout: Layout

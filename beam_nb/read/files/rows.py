@@ -25,7 +25,7 @@ class RowTooLong(InputError):
 
     def __init__(self, line: int) -> None:
         super().__init__(
-            f"the row is longer than the limit of {limits.ROW_BYTES >> 20} MB, or a quote is never closed."
+            f"the row is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB, or a quote is never closed."
         )
         self.line = line
 
@@ -139,10 +139,10 @@ class RowReader:
     def _carry_over(self, position: int, size: int) -> int:
         """Move the unsplit rest to the front, and return its size. The buffer grows if the rest fills half of it."""
         rest = self._buffer[position:size]
-        if len(rest) > limits.ROW_BYTES + TAIL_BYTES:
+        if len(rest) > limits.MAX_ROW_BYTES + TAIL_BYTES:
             raise RowTooLong(self.line)
         if 2 * len(rest) > self._capacity:
-            self._capacity = min(4 * self._capacity, limits.ROW_BYTES + 2 * TAIL_BYTES)
+            self._capacity = min(4 * self._capacity, limits.MAX_ROW_BYTES + 2 * TAIL_BYTES)
             self._buffer = _new_buffer(self._capacity)
         self._buffer[: len(rest)] = rest
         self.offset += position

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.errors import InputError
-from beam_nb.read.features._deal import folds, holdout
-from beam_nb.read.features.batch import Batch, usable
+from beam_nb.read.features._deal import assign_folds, assign_holdout
+from beam_nb.read.features.batch import Batch, mark_usable_rows
 from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.features.keys import CopyKey
 from beam_nb.read.features.row_hashes import RowHasher
 from beam_nb.read.files.audit import BadRow, Receipt
 from beam_nb.read.files.blocks import Block
 from beam_nb.read.files.part_files import PartFile
-from beam_nb.read.files.preview.layouts import located
+from beam_nb.read.files.preview.layouts import name_file_in_error
 from beam_nb.read.files.reader import BlockReader
 from beam_nb.read.files.rows import Misaligned, RowTooLong
 from beam_nb.read.files.source import FileSource
@@ -34,7 +34,7 @@ _MAX_SHOWN_CHARACTERS = 300  # A report shows this much of a row.
 _BEFORE_ALL_BLOCKS = (-1, 0)  # This sorts before the key of every block.
 
 
-class Used(NamedTuple):
+class UsedBatch(NamedTuple):
     """A batch, and which of its rows a pass is to use."""
 
     batch: Batch
@@ -43,7 +43,7 @@ class Used(NamedTuple):
 
 
 # A pass's work in one thread. It is called for each block, with the block's batches and its receipt.
-Consumer = Callable[[Iterator[Used], Receipt], None]
+Consumer = Callable[[Iterator[UsedBatch], Receipt], None]
 
 
 class Scanner:
@@ -70,7 +70,7 @@ class Scanner:
             return key.of_hashes(self._hasher.of(batch))
         return key.read(batch.frame) if key else None
 
-    def batches(self, block: Block, receipt: Receipt) -> Iterator[Used]:
+    def batches(self, block: Block, receipt: Receipt) -> Iterator[UsedBatch]:
         """Yield a block's batches. A fault ends them early, and is recorded in the receipt rather than raised."""
         n_assigned = 0
         with PartFile(self._source.rejects or "", block.key) as rejects:
@@ -84,16 +84,16 @@ class Scanner:
                     if receipt.bad_row:
                         return
                     receipt.warnings.update(batch.warnings)
-                    is_used = usable(batch, receipt.rows, self._source.purpose != "predict")
+                    is_used = mark_usable_rows(batch, receipt.rows, self._source.purpose != "predict")
                     n_assigned += self._apply_split(block, batch, is_used, n_assigned, receipt)
                     receipt.rows["used"] += int(np.count_nonzero(is_used))
-                    yield Used(batch, is_used, partial(self._locate, block, frame))
+                    yield UsedBatch(batch, is_used, partial(self._locate, block, frame))
             except Misaligned:
                 receipt.misaligned = True
             except RowTooLong as error:
                 receipt.bad_row = self._reader.bad_row(error.line, str(error))
             except InputError as error:
-                receipt.error = str(located(error, self._reader.path))
+                receipt.error = str(name_file_in_error(error, self._reader.path))
 
     def _report_bad_rows(self, frame: Frame, receipt: Receipt, rejects: PartFile) -> None:
         """Set a frame's bad rows aside. If there is nowhere to put them, record the first in the receipt."""
@@ -143,12 +143,12 @@ class Scanner:
         file_number, block_start = block.key
         seed = (split.seed * 1_000_003 + file_number * 999_983 + block_start) % 2**64
         if isinstance(split, Folds):
-            parts[is_random] = folds(seed, position, n_random, split.count)
+            parts[is_random] = assign_folds(seed, position, n_random, split.count)
             batch.folds = parts
             batch.fold_names = split.names
         else:
             min_rows = self._source.survey.rows if block.key == (0, 0) else 0
-            parts[is_random] = holdout(seed, position, n_random, split.share, min_rows)
+            parts[is_random] = assign_holdout(seed, position, n_random, split.share, min_rows)
             is_used &= parts == split.testing
             receipt.rows["held_out"] += int(parts.sum())
         return n_random

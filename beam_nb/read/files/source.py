@@ -13,11 +13,11 @@ from beam_nb.read.files.audit import Listing, Progress
 from beam_nb.read.files.blocks import BLOCK_BYTES, Block, bundle_files, cut_at_rows, cut_evenly, pack_into_tasks
 from beam_nb.read.files.formats import format_of
 from beam_nb.read.files.formats.base import TextFormat
-from beam_nb.read.files.identity import context_of, place_of, stamp_of
+from beam_nb.read.files.identity import context_of, location_hash, stamp_of
 from beam_nb.read.files.lakes import Lakes
 from beam_nb.read.files.layout import File, Layout
 from beam_nb.read.files.listing import list_files
-from beam_nb.read.files.preview.layouts import sample_file
+from beam_nb.read.files.preview.layouts import preview_file
 from beam_nb.read.files.preview.survey import Survey
 from beam_nb.read.files.splits import Folds, Holdout
 from beam_nb.schema import Schema, name_key
@@ -111,7 +111,7 @@ class FileSource:
             raise FileChanged
         if file.path in self.survey.layouts or not file.size:
             return self.survey.layouts.get(file.path)
-        file_preview = sample_file(file, replace(self.survey.expected, schema=self.schema))
+        file_preview = preview_file(file, replace(self.survey.expected, schema=self.schema))
         return file_preview.layout if file_preview else None
 
     def can_resume(self, file: File) -> bool:
@@ -132,7 +132,7 @@ class FileSource:
         location_hashes = array("Q")
         resumed: dict[int, Progress] = {}
         resumed_blocks: list[Block] = []
-        target = self.schema.named("target")
+        target = self.schema.name_of_role("target")
 
         def list_whole_files() -> Iterator[File]:
             """Record each file that has rows to read, and yield those that are read from their start."""
@@ -145,7 +145,7 @@ class FileSource:
                 sizes.append(file.size)
                 stamps.append(stamp)
                 contexts.append(context_of(file, target))
-                location_hashes.append(place_of(file))
+                location_hashes.append(location_hash(file))
                 if progress:
                     resumed[file.number] = progress
                     resumed_blocks.append(Block((file,), progress.offset, file.size, exact=True))

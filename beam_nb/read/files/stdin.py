@@ -38,7 +38,7 @@ def _read_chunks(read: Callable[[int], bytes], encoding: str) -> Iterator[bytes]
         pending.append(text)
         n_pending_bytes += len(text)
         # A final CR may be the first half of a CRLF.
-        if b"\n" in text or b"\r" in text[:-1] or n_pending_bytes > limits.ROW_BYTES:
+        if b"\n" in text or b"\r" in text[:-1] or n_pending_bytes > limits.MAX_ROW_BYTES:
             yield b"".join(pending)
             pending = []
             n_pending_bytes = 0
@@ -118,7 +118,7 @@ class LineStream:
                 line = splitter.line
                 if len(rows.lines):
                     yield file_format.frame(rows).with_constants(self.layout.constants)
-            if len(text) - position > limits.ROW_BYTES:
+            if len(text) - position > limits.MAX_ROW_BYTES:
                 raise InputError(f"{NAME}, line {line + 1}: {RowTooLong(line)}")
             if at_end:
                 return

@@ -118,7 +118,7 @@ def line_start(file: BinaryIO, offset: int, size: int) -> int:
         return min(offset, size)
     position = offset - 1
     step = 4096
-    while position < size and position - offset <= limits.ROW_BYTES:
+    while position < size and position - offset <= limits.MAX_ROW_BYTES:
         file.seek(position)
         data = file.read(step + 1)  # The extra byte shows the LF of a CRLF.
         if b"\n" in data or b"\r" in data:  # On a long line, this test is much faster than the search.

@@ -13,17 +13,17 @@ import pyarrow.compute as pc
 from beam_nb.read.frames._numerals import numerals
 
 
-def joined(*pieces: Any) -> pa.Array:
+def concatenate_texts(*pieces: Any) -> pa.Array:
     """Concatenate arrays and strings element by element."""
     return pc.binary_join_element_wise(*pieces, "")
 
 
-def joined_runs(texts: pa.Array, offsets: np.ndarray, separator: str = "") -> pa.Array:
+def join_text_runs(texts: pa.Array, offsets: np.ndarray, separator: str = "") -> pa.Array:
     """Join texts[offsets[i]:offsets[i + 1]] into one text, for each i."""
     return pc.binary_join(pa.ListArray.from_arrays(offsets.astype(np.int32), texts), separator)
 
 
-def picked(texts: Sequence[str], positions: np.ndarray) -> pa.Array:
+def take_texts(texts: Sequence[str], positions: np.ndarray) -> pa.Array:
     """Return texts[position] for each position."""
     return pa.array(texts, pa.string()).take(positions)
 
@@ -34,7 +34,7 @@ def of_bytes(offsets: np.ndarray, data: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
-def written(numbers: np.ndarray, form: str = ".10g") -> pa.Array:
+def format_numbers(numbers: np.ndarray, form: str = ".10g") -> pa.Array:
     """Format numbers as format() does, in one of the forms `.10g`, `.2f` and `+.2f`."""
     return of_bytes(*numerals(np.ascontiguousarray(numbers, np.float64), form))
 
@@ -43,7 +43,7 @@ def where(condition: Any, texts: Any, others: Any) -> pa.Array:
     return pc.if_else(condition, texts, others)
 
 
-def trimmed(texts: pa.Array, if_empty: str) -> pa.Array:
+def trim_texts(texts: pa.Array, if_empty: str) -> pa.Array:
     """Strip each text, and put `if_empty` in place of the empty ones."""
     texts = pc.utf8_trim_whitespace(texts)
     return where(pc.equal(texts, ""), if_empty, texts)

@@ -14,7 +14,7 @@ from beam_nb.errors import InputError, missing_extra, printable
 from beam_nb.read.storage.beam_store import BeamStore
 from beam_nb.read.storage.local import LocalDisk
 from beam_nb.read.storage.local import as_private_as as as_private_as
-from beam_nb.read.storage.local import for_its_owner as for_its_owner
+from beam_nb.read.storage.local import owner_only as owner_only
 from beam_nb.read.storage.objects import COPIES_AT_ONCE
 from beam_nb.read.storage.store import Store
 from beam_nb.read.storage.store import no_such_file as no_such_file

@@ -31,7 +31,7 @@ def as_private_as(sources: Iterable[str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def for_its_owner(enabled: bool = True) -> Iterator[None]:
+def owner_only(enabled: bool = True) -> Iterator[None]:
     """Within the block, give a written file no group or other permissions."""
     token = _allowed_mode.set(_allowed_mode.get() & (0o700 if enabled else 0o7777))
     try:

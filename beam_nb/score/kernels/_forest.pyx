@@ -27,7 +27,7 @@ cdef inline void walk(
             nodes[row] = 2 * nodes[row] + (bins[(split >> 8) * stride + row] > (split & 255))
 
 
-def binned(
+def cells_to_bins(
     const int32_t[:, ::1] cells, const int64_t[::1] columns, const uint8_t[::1] bins, const int64_t[::1] bin_offsets
 ):
     """Return the trees' inputs, in which input i of a row is bins[bin_offsets[i] + cells[columns[i], row]]."""

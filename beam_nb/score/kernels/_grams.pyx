@@ -79,7 +79,7 @@ cdef inline int64_t next_character(const uint8_t* text, int64_t at) noexcept nog
     return at
 
 
-def once_in_a_row(const int64_t[::1] offsets, const int32_t[::1] ids, int64_t n_ids):
+def distinct_per_row(const int64_t[::1] offsets, const int32_t[::1] ids, int64_t n_ids):
     """Keep the first occurrence of each id in each row, and drop -1. Every id is below `n_ids`.
 
     Return the new offsets, the ids, and the old position of each.
@@ -104,7 +104,7 @@ def once_in_a_row(const int64_t[::1] offsets, const int32_t[::1] ids, int64_t n_
     return ends.base, kept.base[:count], origins.base[:count]
 
 
-def parts_once(
+def distinct_parts_per_row(
     const int64_t[::1] offsets, const int32_t[::1] ids, const int32_t[::1] origin_of,
     const int64_t[::1] part_offsets, const int32_t[::1] parts, int64_t n_parts,
 ):
@@ -162,7 +162,7 @@ def words_by_gram(const int64_t[::1] offsets, const int32_t[::1] grams, int64_t 
     return ends.base[:n_grams + 1], words.base
 
 
-def pooled(
+def pool_entries(
     const int64_t[::1] pool_offsets, const int32_t[::1] members, const int64_t[::1] offsets,
     const int32_t[::1] classes, const double[::1] sums, int64_t n_classes,
 ):

@@ -38,7 +38,7 @@ class JobRunner(ABC):
         """Get ready to run jobs, and give the run folder. `scratch` is a local folder; workers need the `libraries`."""
 
     @abstractmethod
-    def fitted(self, source: FileSource) -> FileSource:
+    def size_tasks(self, source: FileSource) -> FileSource:
         """Return the source with its tasks sized for this runner's threads or workers."""
 
     @abstractmethod

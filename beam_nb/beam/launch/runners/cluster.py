@@ -78,7 +78,7 @@ class Cluster(JobRunner):
             setup.extra_packages = [*(setup.extra_packages or ()), package]
         yield run_folder
 
-    def fitted(self, source: FileSource) -> FileSource:
+    def size_tasks(self, source: FileSource) -> FileSource:
         return source.on_workers()
 
     def _configure(self, options: PipelineOptions, source: FileSource) -> None:

@@ -44,7 +44,7 @@ class Dask(JobRunner):
         with contextlib.closing(self._cluster):
             yield run_folder
 
-    def fitted(self, source: FileSource) -> FileSource:
+    def size_tasks(self, source: FileSource) -> FileSource:
         n_threads = max(self._cluster.count_threads(), 1)
         size = source.survey.size
         tasks_per_thread = _MAX_TASKS_PER_THREAD if size is None else math.ceil(size / _TARGET_TASK_BYTES / n_threads)

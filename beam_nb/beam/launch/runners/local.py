@@ -51,7 +51,7 @@ class Local(JobRunner):
     def prepare(self, scratch: str, libraries: Sequence[str]) -> Iterator[str]:
         yield scratch
 
-    def fitted(self, source: FileSource) -> FileSource:
+    def size_tasks(self, source: FileSource) -> FileSource:
         return source.on_threads(self._n_threads)
 
     def execute(self, source: FileSource, build: BuildPipeline, watcher: JobWatcher) -> None:

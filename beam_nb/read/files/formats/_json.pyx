@@ -25,7 +25,7 @@ cdef enum Outcome:
 
 REASONS = {
     MALFORMED: "the line is not one JSON object.",
-    TOO_DEEP: f"the JSON is nested more than {limits.JSON_DEPTH} deep, which is the limit.",
+    TOO_DEEP: f"the JSON is nested more than {limits.MAX_JSON_DEPTH} deep, which is the limit.",
     KEY_TOO_LONG: f"a key, with the keys above it, is longer than the limit of {MAX_PATH_BYTES} bytes.",
     NO_MEMORY: "there is not enough memory to read the line.",
 }
@@ -90,7 +90,7 @@ cdef class Flattener:
     cdef object leaf_offsets  # CSR offsets of each line's leaves, of shape (n_lines + 1,)
 
     def __cinit__(self):
-        self.max_depth = limits.JSON_DEPTH
+        self.max_depth = limits.MAX_JSON_DEPTH
         if not nb_vocabulary_grow(&self.keys):
             raise MemoryError
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_nb.read.files._split import OPEN_QUOTE, UNDECODABLE, Splitter
 from beam_nb.read.files.expected import Expected
-from beam_nb.read.files.layout import File, FileSample, Layout
+from beam_nb.read.files.layout import File, FilePreview, Layout
 from beam_nb.read.files.rows import SplitRows
 from beam_nb.read.frames.frame import Frame, Source
 
@@ -36,7 +36,7 @@ class BinaryFormat(Format, ABC):
 
     @classmethod
     @abstractmethod
-    def sample(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FileSample:
+    def preview(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FilePreview:
         """Return the file's layout, and a preview of the rows in about `budget` bytes of it."""
 
     @abstractmethod

@@ -20,7 +20,7 @@ _MAX_CASE_CLASHES = 1000  # Checking each one costs passes over the preview.
 _MIN_ROWS_TO_SHOW_ALL_KEYS = 20  # A shorter preview may lack a key by chance.
 
 
-def is_under(key: str, parents: Iterable[str]) -> bool:
+def is_nested_in(key: str, parents: Iterable[str]) -> bool:
     """Tell whether a key is one of `parents`, or lies at any depth below one."""
     return f"{name_key(key)}.".startswith(tuple(f"{name_key(parent)}." for parent in parents))
 
@@ -95,7 +95,7 @@ def _named_by_flag(key: _PresentKey) -> list[str] | None:
 
 def _inside_ignored_object(key: _PresentKey) -> list[str] | None:
     """An ignored object is one column however many keys it has, so that it cannot exceed the limit on columns."""
-    return next(([name] for name in key.preview.ignored_by_flag if is_under(key.name, [name])), None)
+    return next(([name] for name in key.preview.ignored_by_flag if is_nested_in(key.name, [name])), None)
 
 
 # Which column, if any, does this key of the preview give? If no rule decides, the key is a column of its own.

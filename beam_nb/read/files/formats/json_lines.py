@@ -20,9 +20,9 @@ from beam_nb.read.files.formats.json_keys import (
     PreviewKeys,
     absent_unused_columns,
     columns_read_as_missing,
+    is_nested_in,
     present_columns,
 )
-from beam_nb.read.files.formats.json_keys import is_under as is_under
 from beam_nb.read.files.layout import Layout
 from beam_nb.read.files.rows import SplitRows, count_lines, split_text
 from beam_nb.read.frames._cells import Cells
@@ -51,8 +51,8 @@ class JsonLines(TextFormat):
     def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
         preview = _parse_preview(text, expected)
         names = present_columns(preview)
-        if len(names) > limits.COLUMNS:
-            raise InputError(f"the objects have more than {limits.COLUMNS:,} keys, which is the limit.")
+        if len(names) > limits.MAX_COLUMNS:
+            raise InputError(f"the objects have more than {limits.MAX_COLUMNS:,} keys, which is the limit.")
         ignored_keys = list(preview.ignored_by_flag)
         if expected.schema:
             names += columns_read_as_missing(preview, expected.schema)
@@ -79,7 +79,7 @@ class JsonLines(TextFormat):
             return
         columns = [self._column_by_name.get(self._normalise(key), -1) for key in new_keys]
         is_late = [
-            self.layout.strict and column < 0 and not is_under(key, self.layout.ignored_keys)
+            self.layout.strict and column < 0 and not is_nested_in(key, self.layout.ignored_keys)
             for key, column in zip(new_keys, columns, strict=True)
         ]
         self._column_of_key = np.append(self._column_of_key, np.array(columns, np.int32))

@@ -12,10 +12,10 @@ from beam_nb import limits
 from beam_nb.errors import InputError
 from beam_nb.read import storage
 from beam_nb.read.files._split import is_utf8
-from beam_nb.read.files.containers import container_of, unpacked
+from beam_nb.read.files.containers import container_of, open_text
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats.base import Format, TextFormat
-from beam_nb.read.files.layout import File, FileSample, Layout
+from beam_nb.read.files.layout import File, FilePreview, Layout
 from beam_nb.read.files.listing import count_sibling_folders
 from beam_nb.read.files.mail import is_mail, subject_and_body
 from beam_nb.read.files.rows import SplitRows
@@ -37,7 +37,7 @@ def label_of(path: str, target: str) -> str:
     return {"@stem": stem, "@suffix": suffix[1:]}[target]
 
 
-def place_target(file: File, expected: Expected) -> str | None:
+def path_target(file: File, expected: Expected) -> str | None:
     """Return @folder, @stem or @suffix if the file is plain text that is labelled so, and otherwise None."""
     target = expected.options.target or expected.name_of("target", "")
     # A model that was trained on plain text can also be given a table.
@@ -59,13 +59,13 @@ class Lines(TextFormat):
 def read_document(file: File, encoding: str | None) -> bytes:
     """Return a whole file's text as UTF-8, decompressed. Of a mail message, return the subject and the body."""
     data = b""
-    if file.size <= limits.ROW_BYTES:
+    if file.size <= limits.MAX_ROW_BYTES:
         with file.open() as opened:
             data = opened.read()
     if container := container_of(data):
-        data = unpacked(io.BytesIO(data), container).read(limits.ROW_BYTES + 1)
-    if max(file.size, len(data)) > limits.ROW_BYTES:
-        raise InputError(f"the document is longer than the limit of {limits.ROW_BYTES >> 20} MB for a row.")
+        data = open_text(io.BytesIO(data), container).read(limits.MAX_ROW_BYTES + 1)
+    if max(file.size, len(data)) > limits.MAX_ROW_BYTES:
+        raise InputError(f"the document is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB for a row.")
 
     def decode(text: bytes) -> bytes:
         # A warning about the encoding names the folder, so that thousands of documents give one warning.
@@ -100,13 +100,13 @@ class Documents(Format):
     """Each file is one row. The columns are its text, its path and, if the rows are labelled, its folder."""
 
     @classmethod
-    def sample(cls, file: File, expected: Expected) -> FileSample:
+    def preview(cls, file: File, expected: Expected) -> FilePreview:
         names: tuple[str, ...] = (expected.name_of("text", "text"), _FILE_COLUMN)
         if expected.labelled or expected.options.target is not None:
             names += ("@folder",)
         layout = Layout(Dialect("documents", encoding=expected.options.encoding), names, kinds=("text", "id", "target"))
         text = read_document(file, layout.dialect.encoding)
-        return FileSample(layout, [cls(layout).frame([file], [text])], whole=True)
+        return FilePreview(layout, [cls(layout).frame([file], [text])], whole=True)
 
     def frame(self, files: Sequence[File], texts: Sequence[bytes]) -> Frame:
         sources = [TextColumns(Cells.of(texts)), TextColumns.of([file.path for file in files])]

@@ -17,7 +17,7 @@ from beam_nb.errors import InputError, RunError, last_line
 from beam_nb.read.files.containers import container_of
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats.base import BinaryFormat
-from beam_nb.read.files.layout import File, FileSample, Layout
+from beam_nb.read.files.layout import File, FilePreview, Layout
 from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import EMPTY, Dialect, NameKeys, name_key
 
@@ -147,15 +147,15 @@ class TypedFormat(BinaryFormat):
         return container_of(start) == cls.name
 
     @classmethod
-    def sample(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FileSample:
+    def preview(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FilePreview:
         """Preview a small file whole, and a larger one by the first frame of several evenly spaced parts."""
         table = cls.file_class(opened)
-        if len(table.kinds) > limits.COLUMNS:
-            raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
+        if len(table.kinds) > limits.MAX_COLUMNS:
+            raise InputError(f"the table has more than {limits.MAX_COLUMNS:,} columns, which is the limit.")
         layout = Layout(Dialect(cls.name), tuple(table.kinds), kinds=tuple(table.kinds.values()))
         column_keys = _columns_to_preview(table.kinds, expected)
         if expected.schema and not column_keys:
-            return FileSample(layout, [], whole=False)
+            return FilePreview(layout, [], whole=False)
 
         is_whole = table.n_rows <= MAX_SHORT_TABLE_ROWS and file.size <= budget
         n_parts = table.n_parts if is_whole else min(table.n_parts, table.max_preview_parts)
@@ -168,7 +168,7 @@ class TypedFormat(BinaryFormat):
                 table.frames(opened, [part], column_keys, max_rows, is_preview=True), None if is_whole else 1
             )
         share = min(sum(frame.rows for frame in frames) / max(table.n_rows, 1), 1)
-        return FileSample(layout, frames, is_whole, share)
+        return FilePreview(layout, frames, is_whole, share)
 
     def _cached_file(self, opened: BinaryIO) -> TypedFile:
         self._file = self._file or self.file_class(opened)

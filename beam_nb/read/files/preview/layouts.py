@@ -9,15 +9,15 @@ from urllib.parse import unquote
 from beam_nb.errors import InputError, printable
 from beam_nb.read import storage
 from beam_nb.read.detect.target import TARGET_NAMES
-from beam_nb.read.files.containers import JSON_DOCUMENT, ZIP_MEMBER, container_of, unpacked
+from beam_nb.read.files.containers import JSON_DOCUMENT, ZIP_MEMBER, container_of, open_text
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats import FORMATS, check_format, format_of, plain, text_format
 from beam_nb.read.files.formats.base import BinaryFormat, TextFormat
 from beam_nb.read.files.formats.tables.layout import head_lines
 from beam_nb.read.files.json_documents import is_table_document
 from beam_nb.read.files.lakes import DeltaTable
-from beam_nb.read.files.layout import File, FileSample, Layout
-from beam_nb.read.files.preview.lines import SAMPLE_BYTES, Preview, read_preview
+from beam_nb.read.files.layout import File, FilePreview, Layout
+from beam_nb.read.files.preview.lines import PREVIEW_BYTES, Preview, read_preview
 from beam_nb.read.files.rows import count_lines, split_text
 from beam_nb.read.files.workbooks import data_sheet
 from beam_nb.schema import Schema, name_key
@@ -26,7 +26,7 @@ from beam_nb.schema import Schema, name_key
 ConstantColumns = tuple[tuple[str, str], ...]
 
 
-def sample_file(file: File, expected: Expected, budget: int = SAMPLE_BYTES) -> FileSample | None:
+def preview_file(file: File, expected: Expected, budget: int = PREVIEW_BYTES) -> FilePreview | None:
     """Return a file's layout and the rows of its preview, or None if the file is blank."""
     try:
         preview = _preview_any_format(file, expected, budget)
@@ -34,10 +34,10 @@ def sample_file(file: File, expected: Expected, budget: int = SAMPLE_BYTES) -> F
             return _with_constants(preview, absent_partitions(expected.schema, preview.layout.columns, file.path))
         return preview
     except InputError as error:
-        raise located(error, file.path) from error
+        raise name_file_in_error(error, file.path) from error
 
 
-def located(error: InputError, path: str) -> InputError:
+def name_file_in_error(error: InputError, path: str) -> InputError:
     """Return the error with the path of the file that it is about at the start of its message."""
     message = str(error)
     shown_path = printable(path)
@@ -47,10 +47,10 @@ def located(error: InputError, path: str) -> InputError:
     return InputError(f"{shown_path}{punctuation} {message}")
 
 
-def _preview_any_format(file: File, expected: Expected, budget: int) -> FileSample | None:
-    path_target = plain.place_target(file, expected)  # @folder, @stem or @suffix, if the path gives the label
+def _preview_any_format(file: File, expected: Expected, budget: int) -> FilePreview | None:
+    path_target = plain.path_target(file, expected)  # @folder, @stem or @suffix, if the path gives the label
     if path_target == "@folder":
-        return plain.Documents.sample(file, expected)
+        return plain.Documents.preview(file, expected)
     with file.open() as opened:
         magic = opened.read(16)
         opened.seek(0)
@@ -75,8 +75,8 @@ def _preview_any_format(file: File, expected: Expected, budget: int) -> FileSamp
 
 def _preview_binary_file(
     format_class: type[BinaryFormat], opened: BinaryIO, file: File, expected: Expected, budget: int
-) -> FileSample:
-    preview = format_class.sample(opened, file, expected, budget)
+) -> FilePreview:
+    preview = format_class.preview(opened, file, expected, budget)
     if delta_table := expected.table_of(file.path):
         return _with_constants(preview, _absent_delta_columns(file, preview.layout.names, delta_table))
     return _with_constants(preview, _partitions(file, preview.layout.names))
@@ -101,7 +101,7 @@ def _is_json_document(file: File, container: str | None, expected: Expected) -> 
     if expected.options.dialect.format not in (None, "jsonl"):
         return False
     with file.open() as opened:  # a second time, because a decompressor closes what it has read
-        return is_table_document(unpacked(opened, container), expected.labelled)
+        return is_table_document(open_text(opened, container), expected.labelled)
 
 
 def text_layout(preview: Preview, expected: Expected, format_name: str | None = None) -> Layout | None:
@@ -130,7 +130,7 @@ def _recognise_text_format(text: bytes, head: list[bytes], expected: Expected) -
     return "csv"
 
 
-def _parse_rows(preview: Preview, layout: Layout) -> FileSample:
+def _parse_rows(preview: Preview, layout: Layout) -> FilePreview:
     """Parse the text after the header into one frame."""
     parser = text_format(layout)
     text = preview.text[layout.start :]
@@ -142,10 +142,10 @@ def _parse_rows(preview: Preview, layout: Layout) -> FileSample:
     parsed_bytes = rows.starts[-1]
     whole = preview.whole and parsed_bytes == len(text)
     share = preview.share * max(parsed_bytes, 1) / max(len(text), 1)
-    return FileSample(layout, [frame], whole, share)
+    return FilePreview(layout, [frame], whole, share)
 
 
-def _with_constants(preview: FileSample, constants: ConstantColumns) -> FileSample:
+def _with_constants(preview: FilePreview, constants: ConstantColumns) -> FilePreview:
     layout = replace(preview.layout, constants=(*preview.layout.constants, *constants))
     frames = [frame.with_constants(constants) for frame in preview.frames]
     return preview._replace(layout=layout, frames=frames)

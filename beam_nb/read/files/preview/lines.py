@@ -7,15 +7,17 @@ from typing import BinaryIO
 
 from beam_nb import limits
 from beam_nb.errors import InputError
-from beam_nb.read.files.containers import refuse_other_binaries, unpacked
+from beam_nb.read.files.containers import open_text, refuse_other_binaries
 from beam_nb.read.files.rows import count_lines
 from beam_nb.read.files.streams import encoding_of, line_start, to_utf8
 from beam_nb.schema import Dialect
 
-SAMPLE_BYTES = 4 << 20  # the budget: a file up to this size is read whole, and of a larger one about a third as much
+PREVIEW_BYTES = 4 << 20  # the budget: a file up to this size is read whole, and of a larger one about a third as much
 _MAX_PIECES = 32  # the places in a large file that lines are taken from, besides its start
 _MIN_LINES = 4  # if lines are so long that the budget holds fewer, the budget is exceeded
-_UNPACKED = 16  # a compressed file cannot be entered midway, so this many budgets are decompressed from its start
+_MAX_UNPACKED_BUDGETS = (
+    16  # a compressed file cannot be entered midway, so this many budgets are decompressed from its start
+)
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ def read_preview(file: BinaryIO, path: str, size: int, container: str | None, di
     reaches_end = True
     unpacked_share = 1.0
     if container:
-        stream = unpacked(file, container, dialect.sheet)
-        data = stream.read(-1 if container == "xlsx" else _UNPACKED * budget)
+        stream = open_text(file, container, dialect.sheet)
+        data = stream.read(-1 if container == "xlsx" else _MAX_UNPACKED_BUDGETS * budget)
         reaches_end = not stream.read(1)
         if not reaches_end:
             data = _drop_partial_line(data) or data
@@ -68,8 +70,8 @@ def _read_spread_lines(file: BinaryIO, size: int, budget: int) -> bytes:
     piece_bytes = budget // 3 // _MAX_PIECES
     head_bytes = 4 * piece_bytes
     end = line_start(file, head_bytes, size)
-    if end > limits.ROW_BYTES + head_bytes:
-        raise InputError(f"a row is longer than the limit of {limits.ROW_BYTES >> 20} MB.")
+    if end > limits.MAX_ROW_BYTES + head_bytes:
+        raise InputError(f"a row is longer than the limit of {limits.MAX_ROW_BYTES >> 20} MB.")
     head = _read_lines(file, 0, end, budget, needs_lines=True)
     n_head_lines = max(1, head.count(b"\n"), head.count(b"\r"))
     line_bytes = len(head) // n_head_lines
@@ -79,7 +81,7 @@ def _read_spread_lines(file: BinaryIO, size: int, budget: int) -> bytes:
     for number in range(1, n_pieces + 1):
         start = line_start(file, max(end, last_piece_start * number // n_pieces), size)
         end = size if number == n_pieces else line_start(file, start + piece_bytes, size)
-        if end - start <= limits.ROW_BYTES:
+        if end - start <= limits.MAX_ROW_BYTES:
             pieces.append(_read_lines(file, start, end, budget, needs_lines=n_head_lines < _MIN_LINES))
     return b"".join(pieces)
 

@@ -13,7 +13,7 @@ from operator import attrgetter
 
 from beam_nb.errors import InputError, printable, quoted, warn
 from beam_nb.options import Options
-from beam_nb.read.detect.adapting import adapted
+from beam_nb.read.detect.adapting import adapt_schema
 from beam_nb.read.detect.columns import TablePreview, schema_of
 from beam_nb.read.detect.dates import parse_part_name
 from beam_nb.read.detect.profile import Profile
@@ -22,18 +22,18 @@ from beam_nb.read.features.binding import NEEDED, Binding
 from beam_nb.read.features.keys import GroupKey, TimeKey
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats import check_format, format_of
-from beam_nb.read.files.formats.json_lines import is_under
+from beam_nb.read.files.formats.json_keys import is_nested_in
 from beam_nb.read.files.lakes import Lakes
-from beam_nb.read.files.layout import File, FileSample, Layout
+from beam_nb.read.files.layout import File, FilePreview, Layout
 from beam_nb.read.files.listing import list_files
 from beam_nb.read.files.preview.date_orders import FramesByPath, with_date_orders
 from beam_nb.read.files.preview.keys import find_split_key
-from beam_nb.read.files.preview.layouts import located, sample_file
-from beam_nb.read.files.preview.lines import SAMPLE_BYTES
+from beam_nb.read.files.preview.layouts import name_file_in_error, preview_file
+from beam_nb.read.files.preview.lines import PREVIEW_BYTES
 from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import EMPTY, Column, NameKeys, Schema, name_key
 
-SAMPLED_FILES = 32  # at most this many files are previewed, and they share one budget of bytes
+MAX_PREVIEWED_FILES = 32  # at most this many files are previewed, and they share one budget of bytes
 _MAX_LISTED_FILES = 20_000  # the previewed files are spread over this many; workers list the rest
 _MIN_BYTES_PER_FILE = 1 << 19  # a file's budget, however many files share the whole one
 _MAX_EXPECTED_LABELS = 1000  # of a model's labels, which help to recognise the layout of a file
@@ -62,7 +62,7 @@ class SurveyState:
     files: list[File] = field(default_factory=list)  # those that were listed and are not empty
     total_size: int | None = None  # None if there were too many files to list
     chosen_files: list[File] = field(default_factory=list)
-    previews: dict[File, FileSample] = field(default_factory=dict)  # of the chosen files that are not blank
+    previews: dict[File, FilePreview] = field(default_factory=dict)  # of the chosen files that are not blank
     schema: Schema = field(default_factory=lambda: Schema(()))  # the model's, or the one that is detected
     split_key: GroupKey | TimeKey | None = None
 
@@ -127,7 +127,7 @@ def survey(
     """
     check_format(options.format)
     if schema:
-        schema = adapted(schema, options)
+        schema = adapt_schema(schema, options)
     expected = Expected(
         options,
         schema,
@@ -161,14 +161,14 @@ def list_first_files(state: SurveyState) -> None:
 
 def choose_files_evenly(state: SurveyState) -> None:
     """Choose files from the first to the last, since files that are sorted by date or by label differ."""
-    count = min(len(state.files), SAMPLED_FILES)
+    count = min(len(state.files), MAX_PREVIEWED_FILES)
     last = len(state.files) - 1
     state.chosen_files = [state.files[number * last // max(count - 1, 1)] for number in range(count)]
 
 
 def choose_newest_delta_files(state: SurveyState) -> None:
     """Choose each Delta table's newest file too, since only that is sure to have a column which was added later."""
-    for table in state.expected.tables[:SAMPLED_FILES]:
+    for table in state.expected.tables[:MAX_PREVIEWED_FILES]:
         oldest_first = sorted((file for file in state.files if table.holds(file.path)), key=attrgetter("modified"))
         if oldest_first and oldest_first[-1] not in state.chosen_files:
             state.chosen_files.append(oldest_first[-1])
@@ -226,7 +226,7 @@ def detect_schema(state: SurveyState) -> None:
     try:
         state.schema = schema_of(table, state.expected.options, state.is_whole, state.expected.labelled)
     except InputError as error:
-        raise located(error, state.first_file.path) from error
+        raise name_file_in_error(error, state.first_file.path) from error
 
 
 def mark_partition_columns(state: SurveyState) -> None:
@@ -265,7 +265,7 @@ def require_needed_columns(state: SurveyState) -> None:
         try:
             Binding(state.schema, [preview.layout.columns], NEEDED[state.purpose])
         except InputError as error:
-            raise located(error, file.path) from error
+            raise name_file_in_error(error, file.path) from error
 
 
 def settle_date_orders(state: SurveyState) -> None:
@@ -280,11 +280,11 @@ def choose_split_key(state: SurveyState) -> None:
         state.split_key = find_split_key(state.schema, state.expected.options, names, state.frames_by_path, state.share)
 
 
-def _preview_files(files: Sequence[File], expected: Expected) -> dict[File, FileSample]:
+def _preview_files(files: Sequence[File], expected: Expected) -> dict[File, FilePreview]:
     """Preview the files, and skip those that are blank."""
     previews = {}
     for file in files:
-        preview = sample_file(file, expected, max(SAMPLE_BYTES // len(files), _MIN_BYTES_PER_FILE))
+        preview = preview_file(file, expected, max(PREVIEW_BYTES // len(files), _MIN_BYTES_PER_FILE))
         if not preview:
             continue
         previews[file] = preview
@@ -308,7 +308,7 @@ def _may_be_unseen_key(name: str, name_by_key: dict[str, str]) -> bool:
     """Tell whether a name from --column is neither a known key, a position, a part of a date nor a parent of keys."""
     if name_key(name) in name_by_key or name == "last" or name.isdecimal() or parse_part_name(name, name_by_key):
         return False
-    return not any(is_under(key, [name]) for key in name_by_key)
+    return not any(is_nested_in(key, [name]) for key in name_by_key)
 
 
 def _join_previews(state: SurveyState) -> TablePreview:

@@ -20,8 +20,8 @@ class Grid:
     """The cells of a preview, with what the rules ask about them. Every mask has the shape (n_rows, width)."""
 
     def __init__(self, text: bytes, separator: str, width: int, missing_words: tuple[str, ...]) -> None:
-        if width > limits.COLUMNS:
-            raise InputError(f"the table has more than {limits.COLUMNS:,} columns, which is the limit.")
+        if width > limits.MAX_COLUMNS:
+            raise InputError(f"the table has more than {limits.MAX_COLUMNS:,} columns, which is the limit.")
         # The second bound limits memory where many short lines follow a few wide ones.
         max_rows = min(count_lines(text), 100 + 2 * len(text) // width)
         self.rows = split_text(text, Splitter(width, separator, '"', max_rows=max_rows))

@@ -140,7 +140,7 @@ def _with_header(layout: Layout, table: PreviewTable, header: int, expected: Exp
 def _model_names_by_position(table: PreviewTable, schema: Schema, target_flag: str | None) -> tuple[str, ...]:
     """Name a table's columns after the model's, using the first choice of those that fits the table's width."""
     all_names = list(dict.fromkeys(column.name for column in schema.inputs if not column.name.startswith("@")))
-    target = schema.named("target")
+    target = schema.name_of_role("target")
     without_target = [name for name in all_names if name != target]
     if target and target_flag and (target_flag == "last" or target_flag.isdecimal()):
         position = len(without_target) if target_flag == "last" else int(target_flag) - 1
@@ -172,7 +172,7 @@ def _model_names_by_position(table: PreviewTable, schema: Schema, target_flag: s
 
 def _possible_target_keys(expected: Expected) -> set[str]:
     if expected.schema and expected.schema.features:
-        return {name_key(expected.schema.named("target") or "")}
+        return {name_key(expected.schema.name_of_role("target") or "")}
     if expected.options.target:
         return {name_key(expected.options.target)}
     return set(TARGET_NAMES) if expected.labelled else set()

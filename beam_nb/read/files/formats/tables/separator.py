@@ -27,7 +27,7 @@ class TrialSplit:
         self.separator = separator
         marks = [b" ", b"\t"] if separator == " " else [mark.encode() for mark in separator]
         max_separators = max(sum(map(line.count, marks)) for line in head)
-        max_width = min(limits.COLUMNS, max_separators) + 1
+        max_width = min(limits.MAX_COLUMNS, max_separators) + 1
         self.rows = split_text(b"".join(head), Splitter(max_width, separator, '"', max_rows=len(head)))
         self.n_rows: int = self.rows.cells.rows
 

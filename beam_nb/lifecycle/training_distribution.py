@@ -57,7 +57,7 @@ class _BinsInRange(NamedTuple):
         return range_names(short_numbers(self.cuts.tolist()))
 
 
-class Spreads:
+class TrainingDistribution:
     """The distribution of a model's training rows, worked out as far as it is asked for.
 
     `ranges` is cheap. `baseline` needs the compiled model, which `compile_model` returns. `independent_row_weight` is

@@ -12,7 +12,7 @@ from beam_nb.passes.cv.plan import CvPlan, FoldSums
 from beam_nb.passes.cv.scoring import CompiledFolds
 from beam_nb.passes.cv.trials import Trial, TrialRunner
 from beam_nb.passes.protocol import Result
-from beam_nb.read.files.audit import Ledger, lost
+from beam_nb.read.files.audit import Ledger, lost_work_error
 from beam_nb.read.files.scan import Consumer
 from beam_nb.schema import Schema
 from beam_nb.score.decision import Decision
@@ -62,7 +62,7 @@ class ScoreFolds:
         totals = FoldTotals(model.totals, plan.in_order)
         n_tested = ledger.rows["used"] - (totals.n_rows - totals.n_tested_rows)
         if [trial.evaluation.rows for trial in trials] != [n_tested] * len(plan.candidates):
-            raise lost(f"the rows scored are not the {n_tested:,} that were to be tested")
+            raise lost_work_error(f"the rows scored are not the {n_tested:,} that were to be tested")
 
         best = self._best(trials)
         # Some commands refuse a model with trees, so trees are only recommended unless the user asked for them.
@@ -97,7 +97,7 @@ class ScoreFolds:
     def _metrics(self, trial: Trial) -> dict[str, float]:
         evaluation = trial.evaluation
         metrics = {"accuracy": evaluation.correct / evaluation.rows, "log_loss": evaluation.loss / evaluation.rows}
-        priced = evaluation.priced(self._decision(trial).to_json())
+        priced = evaluation.add_costs(self._decision(trial).to_json())
         if "cost" in priced:
             metrics["cost"] = priced["cost"]
         return metrics
@@ -110,7 +110,7 @@ class ScoreFolds:
         several_labels = plan.schema.several_labels
         is_tuned = len(trials) > 1
         trial = trials[winner]
-        evaluation = trial.evaluation.located(ledger.first_lines)
+        evaluation = trial.evaluation.with_file_lines(ledger.first_lines)
         report: dict[str, Any] = evaluation.to_json(self._decision(trial), plan.detail, temperature)
         if is_tuned:
             report["recommended"] = plan.candidates[best].to_json(plan.schema)
