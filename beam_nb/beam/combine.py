@@ -96,7 +96,7 @@ class CountSumAccumulator:
         return CountSumAccumulator(list(self.partial_sums), list(self.vectors), self.free_bytes)
 
     def add_vector(self, element: Any) -> None:
-        """Add one row, given as a list, an array or a sparse row: count += 1, and sum += its vector."""
+        """Add one row, given as a list, an array or a sparse row: count += 1, and sum += its vector. NaN is a gap."""
         dense = element.toarray() if hasattr(element, "toarray") else element
         vector = np.array(dense, np.float64).reshape(-1)
         if np.isinf(vector).any():

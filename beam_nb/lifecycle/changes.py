@@ -188,7 +188,8 @@ def _totals_without(model: ModelState, part: CountedRows) -> Totals:
 def _history_without(
     model: ModelState, part: CountedRows, totals: Totals, requests: Collection[str], digests: Collection[int]
 ) -> History:
-    inputs = [record.digest for record in part.history.files] + [-1] * len(part.history.batches)
+    unknown_digests = [-1] * len(part.history.batches)  # rows from no file may have been added by any file
+    inputs = [*(record.digest for record in part.history.files), *unknown_digests]
     history = model.history.without_files([*inputs, *digests]).with_requests(requests)
     if history.batches:  # a digest of earlier sums would let anyone with the remaining counts confirm a guessed row
         history = replace(history, batches=History.of_batch(totals).batches)

@@ -161,7 +161,7 @@ def test_many_classes_cost_what_their_counts_do(write):
     model = fit(write("a.svm", "".join(lines)), plain=True)
     assert model.predict([{"features": {20 * 777 + 3: 2}}]) == ["k777"]
     assert model.totals.nbytes < 20 * 200_000
-    assert len(model.additive.scorer.parts[0].kernel.deltas) == 200_000
+    assert len(model.additive.scorer._term_scorers[0].kernel.deltas) == 200_000
 
 
 def test_scoring_is_read_only(write):

@@ -13,8 +13,8 @@ log likelihood ratio
 effect
     How far the change moves the log odds on average: √(W² + (shift * S)²). W is the Wasserstein (earth mover's)
     distance between the old and the new distribution of the feature's direct contribution, and S is the standard
-    deviation of its contribution through pairs and trees. In both parts, changes of shares are first soft-thresholded
-    by their standard error, √(p (1 - p) (1 / m + 1 / n)), so that sampling noise has little effect.
+    deviation of its contribution through pairs and trees. So that sampling noise has little effect, changes of shares
+    are first soft-thresholded: by one standard error, √(p (1 - p) (1 / m + 1 / n)), for W, and by two for the shift.
 """
 
 from typing import NamedTuple

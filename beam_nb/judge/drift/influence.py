@@ -1,8 +1,8 @@
 """How much each feature contributes to a model's log odds, which decides whether its drift matters.
 
 A feature contributes *directly* through its own term, in which each value has a known score. It may also contribute
-through *interactions*, the pairs and the trees, of which only the standard deviation is used. So is only that of a text
-or vector.
+through *interactions*, the pairs and the trees, of which only the standard deviation is used. For a text or a vector,
+too, only the standard deviation is used.
 """
 
 from collections.abc import Mapping

@@ -19,7 +19,7 @@ PIECE_BYTES = 2 << 20  # of the values in one piece, to which their tokens add
 
 
 def _ranges(row_bytes: np.ndarray) -> np.ndarray:
-    """Give each row the number of its range, which holds about PIECE_BYTES."""
+    """Cut the rows into consecutive ranges of about PIECE_BYTES, and return each row's range number."""
     return np.cumsum(row_bytes.astype(np.int64) + 32) // PIECE_BYTES
 
 
@@ -42,7 +42,7 @@ class Piece:
         return self.keys.nbytes + self.numbers.nbytes + self.bag.ids.nbytes + self.tokens.nbytes
 
     def split(self, rows: np.ndarray, ranges: np.ndarray) -> Iterator[tuple[int, "Piece"]]:
-        """Yield some rows, in a piece for each of their ranges."""
+        """Split `rows` into smaller pieces, and yield each with its number. rows[i] goes into piece ranges[i]."""
         for number in np.unique(ranges).tolist():
             in_range = rows[ranges == number]
             yield number, Piece(self.keys[in_range], *gather_values([self], in_range))

@@ -77,7 +77,10 @@ def _add_to_fit(
     fit: Fit,
     factor: float,
 ) -> Fit:
-    """Add the largest of the margins, which have shape (n_tokens, n_labels), to a fit's corrections."""
+    """Add the largest `margins`, of shape (n_tokens, n_labels), to a fit's corrections.
+
+    They are multiplied by the blend's `factor`, and divided by the text's scale, which scoring multiplies in again.
+    """
     idf = np.concatenate([view.idf for view in views])
     sizes = (np.abs(margins) * (factor / idf).astype(np.float32)[:, None]).ravel()
     entries = np.flatnonzero(sizes > _MIN_STORED_MARGIN)

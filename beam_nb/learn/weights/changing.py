@@ -164,7 +164,11 @@ def _are_contrary(forgotten: EncodedSample) -> bool:
 
 
 def forget_parameters(parameters: Parameters, forgetting: Forgetting) -> tuple[Parameters, str]:
-    """Return the parameters for the remaining rows, and a note if the fitted weights had to be given up."""
+    """Subtract the forgotten rows from the counts of pairs, and renumber the parameters for the remaining rows.
+
+    The weights stay, unless too many forgotten rows have contradicted the rest. Cautious weights then replace them, and
+    the returned note says so.
+    """
     sample = forgetting.sample
     remaining = forgetting.remapping.new
     parameters = renumber(_subtract_rows(parameters, sample), forgetting.remapping)

@@ -57,7 +57,7 @@ def is_email_address(text: str) -> bool:
 
 
 def could_be_id(profile: Profile) -> bool:
-    """Tell whether a column has what every id needs: at least two values, and no fractional numbers."""
+    """Tell whether a column has what every id needs: at least two filled cells, and no fractional numbers."""
     return not profile.has_fractions and profile.n_filled >= 2
 
 

@@ -8,12 +8,12 @@ To add a rule, write a function whose docstring gives its reason, and add a line
 tests/read/test_detection_rules.py.
 
 Where `train` prints "left out: REASON", look for REASON in the comments of `COLUMN_RULES`. If several rules give it,
-this module's logger names the one that applied, at level DEBUG. These reasons come from elsewhere:
+`--debug` names the one that applied. These reasons come from elsewhere:
 
     dates               also `dates.with_parts`, if no weekday, hour or month of a date column can be used
     as asked            `declared.py`, for a column that a program declares as "ignore"
     the key             `beam/detect_schema.py`, for the column that keys a pipeline's models
-    constant or empty   the model's summary, for a feature column in which training found nothing to use
+    constant or empty   `lifecycle/state.py`, for a number column with one value; a constant category is kept
 """
 
 import logging
@@ -41,7 +41,7 @@ _MAX_CODES = 100  # with more distinct values, a number column is not pointed ou
 def decide_column(facts: ColumnFacts) -> Column:
     """Return the column as the first rule that applies makes it, with its family if it is a feature."""
     rule, column = _first_rule_that_applies(facts)
-    _LOGGER.debug("Column %r is decided by the rule %s.", facts.name, rule.__name__)
+    _LOGGER.info("Column %r is decided by the rule %s.", facts.name, rule.__name__)
     return column
 
 
@@ -50,7 +50,7 @@ def apply_table_rules(table: Sequence[ColumnFacts], columns: Sequence[Column]) -
     revised = list(columns)
     for rule in TABLE_RULES:
         for index, column in rule(table, revised).items():
-            _LOGGER.debug("Column %r is decided by the rule %s.", column.name, rule.__name__)
+            _LOGGER.info("Column %r is decided by the rule %s.", column.name, rule.__name__)
             revised[index] = column
     return revised
 
