@@ -26,7 +26,7 @@ class CountedTokens(NamedTuple):
     sums: TokenSums
 
     def with_gap(self) -> "CountedTokens":
-        """Append a token to a category column, which stands for a missing value."""
+        """Return a category column's tokens, and one more that stands for a missing value."""
         tokens, sums = self
         missing_weights = sums.class_weights - sums.by_class(sums.sums)
         classes_with_gaps = np.flatnonzero(missing_weights > _MIN_MISSING_SHARE * sums.class_weights)
@@ -74,7 +74,7 @@ def vector_id_range(column: Column, seen_ids: np.ndarray) -> range:
 
 
 def _vector_tokens(column: Column, feature: int, sums: TokenSums) -> CountedTokens:
-    """Append a token without entries, which stands for every id in the range that training never saw."""
+    """Return a vector's tokens, and one more without entries, which stands for the ids that training never saw."""
     ids = vector_id_range(column, sums.tokens.numbers())
     keys = _append_empty_token(sums.tokens, feature)
     sums = TokenSums.from_entries(

@@ -84,7 +84,9 @@ def _fitted_weights(model: ModelState, fitted: Parameters) -> dict[str, Any]:
             name: fitted.weight(name, feature)[first:].tolist() for name in fitted.weights if is_shown(name, feature)
         }
 
+    prior_weight = {"prior": fitted.prior_weight} if model.schema.several_labels else {}
     return {
+        **prior_weight,
         "offsets": (fitted.offsets[1:] - fitted.offsets[0] if first else fitted.offsets).tolist(),
         "columns": [{"column": column_name(feature), "weights": weights_of(feature)} for feature in sorted(usual)],
         "pairs": [

@@ -1,10 +1,11 @@
 """The predictors for rows that may have several labels, where each label is a yes-or-no problem of its own.
 
 A column has one or more views: a number has its bins and two smoothings of them, a text has the three of
-score/views.py, and a category or a vector has its tokens. With p as P(label | token), each view gives four predictors:
+score/views.py, and a category or a vector has its tokens. Each view gives four predictors. Of the t rows that have a
+token, n have the label. With s as the label's share of all rows, u as the unit, and p = n / (t + 2 u):
 
-    ratio      the Naive Bayes log odds ratio, log P(token | label) / P(token | not the label)
-    lift       log(1 + p / P(label))
+    ratio      the Naive Bayes log odds ratio, log (n / s + 4 u) / ((t - n) / (1 - s) + 4 u)
+    lift       log(1 + p / s)
     sure_lift  p * lift
     sureness   p ** 2
 
