@@ -30,7 +30,7 @@ from beam_nb.read.features.token_list import TokenList
 from beam_nb.read.files.identity import FileRecord
 from beam_nb.schema import Schema
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _MANIFEST = "manifest.json"
 _FIT = "fit/"
 _SAMPLE = "sample/"
@@ -176,7 +176,7 @@ def _read_totals(arrays: _Members, labels: list[str]) -> Totals:
 def _read_history(arrays: _Members, manifest: dict[str, Any], totals: Totals) -> History:
     if manifest["version"] == 1:
         return _history_of_format_1(manifest["batches"], totals)
-    files = tuple(map(FileRecord._make, arrays["files"].tolist()))
+    files = tuple(FileRecord(*fields) for fields in arrays["files"].tolist())  # formats 2 and 3 have no anchors
     requests = {salt: frozenset(hashes) for salt, hashes in manifest["requests"].items()}
     return History(files, frozenset(manifest["batches"]), requests)
 

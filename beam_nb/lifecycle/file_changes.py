@@ -46,8 +46,8 @@ class FileUpdate:
         known = KnownFiles(before.history, source)
         self._files_to_read = files if again else self._skip_known_files(files, known, before, source)
         self.has_rows = bool(self._files_to_read or not files)  # Without any file, reading gives the usual error.
-        new_files = [] if again else [file for file in self._files_to_read if stamp_of(file) not in self.held]
-        self._rewrite_check = RewriteCheck(source, new_files, before.history.files, known.unclaimed())
+        files_to_check = [] if again else self._files_to_read
+        self._rewrite_check = RewriteCheck(source, files_to_check, self.held, before.history.files, known.unclaimed())
         self._explain_skipped_files(before)
 
     def _skip_known_files(

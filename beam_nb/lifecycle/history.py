@@ -19,6 +19,13 @@ def _is_guessable(record: FileRecord) -> bool:
     return record.lines <= GUESSABLE_LINES
 
 
+def _may_have_grown_from(record: FileRecord, others: Iterable[FileRecord]) -> bool:
+    """Tell whether a file shares an anchor with one of the others, or is a longer file under the same name."""
+    return bool(record.anchors) and any(
+        record.anchors & other.anchors or (record.place == other.place and record.size > other.size) for other in others
+    )
+
+
 @dataclass(frozen=True)
 class History:
     """The files and batches that were added to a model, and the requests that made it forget rows.
@@ -84,14 +91,22 @@ class History:
 
         If a digest is unknown, those rows were added from some other file, whose digest must not give them away. So
         every guessable file is then reduced to its stamp.
+
+        No anchor may cover a forgotten row either. So a file that may have grown from a dropped one loses its anchors.
+        If the forgotten rows have no anchors to tell by, every file loses them.
         """
         to_drop = Counter(digests)
         files = []
+        dropped = []
         for record in self.files:
             if to_drop[record.digest]:
                 to_drop[record.digest] -= 1
+                dropped.append(record)
             else:
                 files.append(record)
         if to_drop.total():
             files = [FileRecord(record.stamp, 0, 0, 0, 0, 0) if _is_guessable(record) else record for record in files]
+        if to_drop.total() or not all(record.anchors for record in dropped):
+            return replace(self, files=tuple(record.without_anchors() for record in files))
+        files = [record.without_anchors() if _may_have_grown_from(record, dropped) else record for record in files]
         return replace(self, files=tuple(files))

@@ -1,16 +1,20 @@
-"""Guards an update against files that were rewritten, as by a compaction, and so hold old rows in new bytes.
+"""Guards an update against files that were rewritten, as by an edit or a compaction, and so hold old rows in new bytes.
 
-No digest recognises such a file. The sign is that files which the model counted have *departed* from the folder in
-which new files have appeared.
+No digest recognises such a file. One sign is that it holds the anchors of a counted file. Another is that files which
+the model counted have *departed* from the folder in which new files have appeared.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from beam_nb.errors import InputError, counted, printable, quoted_list, warn
 from beam_nb.read import storage
-from beam_nb.read.files.identity import FileRecord, folder_hash, location_hash, name_hash
+from beam_nb.read.files.anchors import windows_of
+from beam_nb.read.files.audit import Progress
+from beam_nb.read.files.identity import FileRecord, folder_hash, location_hash, name_hash, stamp_of
 from beam_nb.read.files.layout import File
+from beam_nb.read.files.preview.layouts import name_file_in_error
+from beam_nb.read.files.preview.survey import MAX_PREVIEWED_FILES
 from beam_nb.read.files.source import FileSource
 
 _RETRAIN = "Retrain on the folder, or give --again if the rows are new."
@@ -48,6 +52,45 @@ def _refuse_rewritten_tables(source: FileSource, new_files: Sequence[File], uncl
             )
 
 
+def _refuse_edited_files(
+    source: FileSource,
+    files: Sequence[File],
+    held: Mapping[int, Progress],
+    records: Sequence[FileRecord],
+    unclaimed: Collection[FileRecord],
+) -> None:
+    """Refuse a file that holds an anchor of the unclaimed record of its name, or two anchors of any other.
+
+    Only the first files are opened, and those under the name of a record that has anchors.
+    """
+    anchored = [(index, record) for index, record in enumerate(records) if record.anchors and record in unclaimed]
+    if not anchored:
+        return
+    anchored_places = {record.place for _, record in anchored}
+    index_by_size = {record.size: index for index, record in enumerate(records)}
+    for number, file in enumerate(files):
+        place = location_hash(file)
+        layout = source.layout_of(file) if number < MAX_PREVIEWED_FILES or place in anchored_places else None
+        if not layout:
+            continue
+        # A file that has grown can only repeat what was counted after the part of it that is skipped.
+        skipped = held.get(stamp_of(file))
+        first_index = index_by_size[skipped.offset] if skipped else 0
+        try:
+            windows = windows_of(file, layout, source.schema)
+        except InputError as error:
+            raise name_file_in_error(error, file.path) from error
+        for index, record in anchored:
+            has_same_name = record.place == place
+            if index >= first_index and len(record.anchors & windows) >= (1 if has_same_name else 2):
+                earlier = "an earlier version of this file" if has_same_name else "another file"
+                raise InputError(
+                    f"{printable(file.path)} repeats rows that the model counted from {earlier}, as after an edit or "
+                    "after saving it again, so they would count twice. Retrain, or `forget` the earlier file first, "
+                    "or give the new rows in a file of their own. Give --again to add every row all the same."
+                )
+
+
 def _departed_from(folder: str, new_files: Sequence[File], unclaimed: list[FileRecord]) -> list[FileRecord]:
     """Return a folder's unclaimed records whose files are gone or replaced, and not just left out of the input."""
     if not unclaimed or new_files[0].archive:
@@ -82,25 +125,29 @@ def _find_departed(
 
 
 class RewriteCheck:
-    """Compares the `new_files` of an update with the model's `records`, of which no file has claimed the `unclaimed`.
+    """Compares the `files` that an update reads with the model's `records`, of which none has claimed the `unclaimed`.
 
+    `held` says, by stamp, how much is skipped of each file that has grown. The other files are new.
     Making it refuses the clear cases, before any row is read. `check_row_count` judges the others afterwards.
     """
 
     def __init__(
         self,
         source: FileSource,
-        new_files: Sequence[File],
+        files: Sequence[File],
+        held: Mapping[int, Progress],
         records: Sequence[FileRecord],
         unclaimed: Collection[FileRecord],
     ) -> None:
+        new_files = [file for file in files if stamp_of(file) not in held]
         _refuse_rewritten_tables(source, new_files, unclaimed)
         self._source = source
         self._new_in_folders = [file for file in new_files if file.path not in source.patterns]
         self.departed = _find_departed(self._new_in_folders, records, unclaimed)
+        _refuse_edited_files(source, files, held, records, unclaimed)
         unclaimed_places = {record.place for record in unclaimed}
         # A plain text file that the user names is left out. It is most often each day's export under one name, and if
-        # it had only grown, its digest would have shown that.
+        # it had only grown, its digest would have shown that. The others may hold the old rows in another order.
         self._overwritten_paths = [
             file.path
             for file in new_files

@@ -108,7 +108,7 @@ def test_damaged_and_later_models_are_refused(nb, write):
     with zipfile.ZipFile("m.nb") as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     changes = {
-        "later beam-nb": {"manifest.json": members["manifest.json"].replace(b'"version": 3', b'"version": 9')},
+        "later beam-nb": {"manifest.json": members["manifest.json"].replace(b'"version": 4', b'"version": 9')},
         "damaged": {"entry_classes.npy": members["entry_classes.npy"][:-1] + b"\x07"},
     }
     for words, change in changes.items():

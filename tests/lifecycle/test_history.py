@@ -101,14 +101,17 @@ def test_a_compressed_file_that_has_grown_is_refused(nb, write):
 
 
 @pytest.mark.parametrize("change", ["compress", "edit", "rotate"])
-def test_a_file_that_was_rewritten_in_its_folder_gives_a_warning(nb, write, change):
+def test_a_file_that_was_rewritten_in_its_folder_is_refused_or_warned_of(nb, write, change):
     old = write("days/1.csv", HEAD + rows(0, 30))
     nb.ok("train", "days", "--model", "m.nb")
     old.unlink()
     name = {"compress": "1.csv.gz", "edit": "1.csv", "rotate": "2.csv"}[change]
-    text = (HEAD + rows(change != "compress", 31 if change == "rotate" else 30)).encode()
+    text = (HEAD + rows(0 if change == "compress" else 30, 31 if change == "rotate" else 30)).encode()
     write(f"days/{name}", gzip.compress(text) if change == "compress" else text)
-    assert len(nb.json("update", "days", "--model", "m.nb")["warnings"]) == (change != "rotate")
+    if change == "compress":
+        assert "would count twice" in nb.error("update", "days", "--model", "m.nb")
+    else:
+        assert len(nb.json("update", "days", "--model", "m.nb")["warnings"]) == (change != "rotate")
 
 
 @pytest.mark.parametrize("change", ["compact", "delete"])

@@ -70,7 +70,9 @@ def test_vectors(nb, write, monkeypatch, flags):
         f"{k} {' '.join(f'{id}:{rng.integers(1, 7) / 2}' for id in np.unique(rng.zipf(1.3, 8) % 900 + k + 1))}\n"
         for k in rng.integers(3, size=150)
     ]
-    monkeypatch.setattr("beam_nb.read.files.scan.assign_folds", lambda _, first, count, k: (first + np.arange(count)) % k)
+    monkeypatch.setattr(
+        "beam_nb.read.files.scan.assign_folds", lambda _, first, count, k: (first + np.arange(count)) % k
+    )
     expected = by_retraining(nb, write, "", lines, *flags)
     for budget in (0, 3000, 1 << 30):
         monkeypatch.setattr("beam_nb.passes.cv.token_subsets.MAX_CACHED_BYTES", budget)

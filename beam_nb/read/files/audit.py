@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_nb.errors import InputError, RunError, printable, quoted
-from beam_nb.read.files.identity import GUESSABLE_LINES, HEAD_BYTES, FileRecord, digest_of
+from beam_nb.read.files.identity import GUESSABLE_LINES, HEAD_BYTES, NO_ANCHORS, Anchors, FileRecord, digest_of
 from beam_nb.read.files.rows import Misaligned
 
 _STANDARD_ROW_COUNTS = ("read", "used", "held_out", "unlabelled", "rejected")  # These are reported even if 0.
@@ -73,7 +73,7 @@ class Receipt:
 class Listing(NamedTuple):
     """The input files, as sequences that are indexed by file number; or the reason why they could not be listed.
 
-    identity.py explains stamps, contexts and location hashes.
+    identity.py explains stamps, contexts, location hashes and anchors.
     """
 
     sizes: Sequence[int] = ()
@@ -82,6 +82,7 @@ class Listing(NamedTuple):
     location_hashes: Sequence[int] = ()
     resumed: Mapping[int, Progress] = {}  # by file number, for the files whose start is skipped
     remote: bool = False
+    anchors: Mapping[int, Anchors] = {}  # by file number, for the files that were given any
     error: str | None = None
 
 
@@ -173,4 +174,5 @@ def _record_file(listing: Listing, number: int, progress: Progress) -> FileRecor
     digest = digest_of(progress.total, size, context)
     head_digest = digest_of(progress.head, HEAD_BYTES, context) if size > HEAD_BYTES else 0
     stamp = listing.stamps[number] if listing.remote or progress.lines <= GUESSABLE_LINES else 0
-    return FileRecord(stamp, size, progress.lines, digest, head_digest, listing.location_hashes[number])
+    anchors = listing.anchors.get(number, NO_ANCHORS)
+    return FileRecord(stamp, size, progress.lines, digest, head_digest, listing.location_hashes[number], *anchors)

@@ -3,6 +3,7 @@
 - A digest hashes a file's bytes, together with its context: the label or columns that its path adds to its rows.
 - A stamp hashes a file's path and modification time, so it can be compared without reading the file.
 - A location hash covers the names of the file and its folder, so it recognises a file that was rewritten.
+- Anchors hash a few runs of its rows, so they recognise a file that was edited. See anchors.py.
 """
 
 import hashlib
@@ -26,6 +27,9 @@ GUESSABLE_LINES = 8  # The digest of a file of up to this many lines would let s
 # A longer file also has a digest of this many bytes, its head, so a new file is only read if it starts the same way.
 HEAD_BYTES = 1 << 16
 
+Anchors = tuple[int, int, int]
+NO_ANCHORS: Anchors = (0, 0, 0)
+
 
 class FileRecord(NamedTuple):
     """What a model keeps of one file that it counted. Each field is a 64-bit integer."""
@@ -37,6 +41,17 @@ class FileRecord(NamedTuple):
     digest: int
     head: int  # the digest of the head, or 0 unless the file is longer than HEAD_BYTES
     place: int  # the location hash
+    # The anchors are 0 if the file has none, if they were erased, and in formats 2 and 3.
+    first_anchor: int = 0
+    middle_anchor: int = 0
+    last_anchor: int = 0
+
+    @property
+    def anchors(self) -> set[int]:
+        return {self.first_anchor, self.middle_anchor, self.last_anchor} - {0}
+
+    def without_anchors(self) -> "FileRecord":
+        return self._replace(first_anchor=0, middle_anchor=0, last_anchor=0)
 
 
 def _hash_fields(*fields: object) -> int:

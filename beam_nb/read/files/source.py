@@ -9,16 +9,17 @@ from dataclasses import dataclass, field, replace
 from beam_nb.errors import FileChanged, InputError
 from beam_nb.options import Options
 from beam_nb.read import storage
+from beam_nb.read.files.anchors import anchors_of
 from beam_nb.read.files.audit import Listing, Progress
 from beam_nb.read.files.blocks import BLOCK_BYTES, Block, bundle_files, cut_at_rows, cut_evenly, pack_into_tasks
 from beam_nb.read.files.formats import format_of
 from beam_nb.read.files.formats.base import TextFormat
-from beam_nb.read.files.identity import context_of, location_hash, stamp_of
+from beam_nb.read.files.identity import NO_ANCHORS, Anchors, context_of, location_hash, stamp_of
 from beam_nb.read.files.lakes import Lakes
 from beam_nb.read.files.layout import File, Layout
 from beam_nb.read.files.listing import list_files
 from beam_nb.read.files.preview.layouts import preview_file
-from beam_nb.read.files.preview.survey import Survey
+from beam_nb.read.files.preview.survey import MAX_PREVIEWED_FILES, Survey
 from beam_nb.read.files.splits import Folds, Holdout
 from beam_nb.schema import Schema, name_key
 
@@ -124,12 +125,27 @@ class FileSource:
             and issubclass(format_of(layout), TextFormat)
         )
 
+    def _takes_anchors(self, file: File) -> bool:
+        """Tell whether a file is among the few whose opening is read once more, for its anchors.
+
+        These are the previewed files. An update that skips files may have previewed only those, so it adds its first.
+        """
+        is_early_in_update = bool(self.held) and file.number < MAX_PREVIEWED_FILES
+        return self.purpose in ("train", "cv") and (file.path in self.survey.layouts or is_early_in_update)
+
+    def _anchors_of(self, file: File) -> Anchors:
+        with contextlib.suppress(InputError):  # Reading the file will fail in the same way, and report it in a receipt.
+            if layout := self.layout_of(file):
+                return anchors_of(file, layout, self.schema)
+        return NO_ANCHORS
+
     def file_groups(self) -> Iterator["Task"]:
         """Yield tasks of files that are not cut yet, and lastly a task with the listing that receipts must match."""
         sizes = array("Q")
         stamps = array("Q")
         contexts = array("Q")
         location_hashes = array("Q")
+        anchors: dict[int, Anchors] = {}
         resumed: dict[int, Progress] = {}
         resumed_blocks: list[Block] = []
         target = self.schema.name_of_role("target")
@@ -146,6 +162,8 @@ class FileSource:
                 stamps.append(stamp)
                 contexts.append(context_of(file, target))
                 location_hashes.append(location_hash(file))
+                if self._takes_anchors(file):
+                    anchors[file.number] = self._anchors_of(file)
                 if progress:
                     resumed[file.number] = progress
                     resumed_blocks.append(Block((file,), progress.offset, file.size, exact=True))
@@ -158,7 +176,7 @@ class FileSource:
             for blocks in pack_into_tasks(resumed_blocks, self.task_bytes):
                 yield Task(self, blocks)
             is_remote = any(map(storage.is_remote, self.patterns))
-            listing = Listing(sizes, stamps, contexts, location_hashes, resumed, is_remote)
+            listing = Listing(sizes, stamps, contexts, location_hashes, resumed, is_remote, anchors)
         except InputError as error:
             hint = " So says a worker. Are the inputs where every worker can reach them?" if self.is_spread else ""
             listing = Listing(error=f"{error}{hint}")
