@@ -52,6 +52,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     model_: Model
     _labels: list[str]  # The text by which the model knows each of `classes_`.
+    group: str | None = None  # Pickles from before these two parameters get their values from the class.
+    no_group: bool = False
 
     def __init__(
         self,
@@ -67,6 +69,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         date_order: str | None = None,
         keep_sample: bool = False,
         boost: bool = False,
+        group: str | None = None,
+        no_group: bool = False,
     ) -> None:
         self.family = family
         self.columns = columns
@@ -80,6 +84,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self.date_order = date_order
         self.keep_sample = keep_sample
         self.boost = boost
+        self.group = group
+        self.no_group = no_group
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -143,6 +149,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             columns=self.columns,
             plain=self.plain,
             boost=self.boost,
+            group=self.group,
+            no_group=self.no_group,
+            keep_sample=self.keep_sample,
             date_order=self.date_order,
             alpha=self.alpha,
             tokens=self.tokens,
@@ -207,6 +216,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         several_labels = y.ndim == 2
         class_indices = y.argmax(axis=1) if several_labels else classes.searchsorted(y)
         names = self._column_names(rows.shape[1])
+        if options.group and not isinstance(rows, pa.Table):
+            raise InputError("group names a column of a DataFrame, and X is a matrix.")
         if isinstance(rows, pa.Table):
             schema = _detect_schema(rows, class_indices, options, is_all_data)
         elif _is_sparse(rows) and not self.columns and self.family in ("auto", *TOKEN_FAMILIES):

@@ -267,6 +267,7 @@ class Options:
     group: str | None = _option(
         None, "", "COL", "each of this column's values is one piece of evidence, and stays on one side of a test", str
     )
+    no_group: bool = _option(False, "", None, "take the rows as independent, whatever repeats", bool)
     time: str | None = _option(None, "", "COL", "test on later rows, by this column of dates or numbers", str)
     keep: tuple[str, ...] = _option((), "", "COL", "copy these columns, or all", _parse_word_list, repeatable=True)
 
@@ -279,6 +280,8 @@ class Options:
                 object.__setattr__(self, name, option.parse(value))  # the dataclass is frozen
             except ValueError as error:
                 raise InputError(f"{name}: {printable(repr(value))} is not {error}.") from error
+        if self.group and self.no_group:
+            raise InputError("--group names the groups, and --no-group says that there are none. Give one of them.")
 
     @classmethod
     def of(cls, **keywords: Any) -> "Options":
@@ -302,6 +305,7 @@ class Options:
             raise InputError(
                 "--boost adds trees to the fitted model, so it cannot go with --plain, --alpha or --family."
             )
+        schema = replace(schema, independent_rows=self.no_group)
         return schema if self.asks_for_plain else replace(schema.for_fitting(self.tokens), boosted=self.boost)
 
     @property

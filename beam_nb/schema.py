@@ -190,6 +190,9 @@ class Schema:
     boosted: bool = False  # whether a fitted model is to have trees too
     label_separator: str | None = None  # between a row's labels; None if it has only one
     group: str = ""  # the column that identifies groups, each of which is one piece of evidence whatever its rows
+    placeholders: tuple[int, ...] = ()  # short hashes of the group column's values that are no groups, such as 0
+    watched_ids: tuple[str, ...] = ()  # without a group column: the ids that may turn out to be groups in an update
+    independent_rows: bool = False  # under --no-group: not even the copies of a row are a group
     empty_lists: bool = True  # whether an empty list is a row with none of the labels, rather than an unlabelled one
 
     @cached_property
@@ -200,6 +203,11 @@ class Schema:
     @property
     def several_labels(self) -> bool:
         return self.label_separator is not None
+
+    @property
+    def entity_ids(self) -> tuple[str, ...]:
+        """The columns that training reads although they are no features, to see which rows belong together."""
+        return (self.group,) if self.group else self.watched_ids
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
@@ -300,6 +308,9 @@ class Schema:
             boosted=fields.get("boosted", False),
             label_separator=fields.get("label_separator"),
             group=fields.get("group", ""),
+            placeholders=tuple(fields.get("placeholders", ())),
+            watched_ids=tuple(fields.get("watched_ids", ())),
+            independent_rows=fields.get("independent_rows", False),
             empty_lists=fields.get("empty_lists", False),
         )
 

@@ -167,7 +167,7 @@ def _define_train(parser: _Parser) -> None:
     share = _argument_type(number(float, 1e-300, 1 - 1e-16, "a share between 0 and 1, such as 0.2"))
     test_rows.add_argument("--holdout", type=share, metavar="SHARE", help="keep this share of the rows to evaluate on")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the holdout (default: 0)")
-    _add_options(parser, "group", "time")
+    _add_options(parser, "group", "no_group", "time")
 
 
 def _define_evaluate(parser: _Parser) -> None:
@@ -213,7 +213,7 @@ def _define_cv(parser: _Parser) -> None:
     folding = parser.add_mutually_exclusive_group()
     folding.add_argument("--folds", type=_integer_type(2, 100_000), default=10, metavar="K", help="(default: 10)")
     _add_options(folding, "fold")
-    _add_options(parser, "group", "time")
+    _add_options(parser, "group", "no_group", "time")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")
     parser.add_argument(
         "--tune", action="store_true", help="try --boost; or with --plain, the settings that no flag has set"

@@ -104,7 +104,10 @@ def print_model(summary: dict[str, Any]) -> None:
     if summary["trees"]:
         print(f"It has {counted(summary['trees'], 'tree')} too.")
     if summary["fitted"] and summary["group"]:
-        print(f"The rows of each {quoted(summary['group'])} are weighed together, as one piece of evidence.")
+        print(
+            f"The rows of each {quoted(summary['group'])} are weighed together, as one piece of evidence. "
+            "Training with --no-group takes them singly."
+        )
     if summary["sample_rows"]:
         print(f"Its file holds {counted(summary['sample_rows'], 'training row')}. export --to nb makes a copy without.")
 

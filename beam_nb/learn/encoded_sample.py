@@ -12,10 +12,10 @@ from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.predictors.keyed_values import KeyedValues
 from beam_nb.learn.predictors.text import TextCounts
 from beam_nb.learn.predictors.word_pairs import MIN_GROUPS, WordPairs
-from beam_nb.learn.sample.sample import GROUP_ROWS, ROW_BITS, Sample, run_starts
+from beam_nb.learn.sample.sample import ROW_BITS, Sample, run_starts
+from beam_nb.read import groups
 from beam_nb.read.features._deal import hashes_to_uniform
 from beam_nb.read.features.batch import Bag, compact_ids, offsets_of
-from beam_nb.read.features.copies import Copies
 from beam_nb.read.frames._typed import Numbers
 from beam_nb.score.axes import Axis, CellFinder
 from beam_nb.score.views import GRAMS, WORD_PAIRS, Sequences
@@ -29,8 +29,8 @@ _MAX_MEAN_COUNT = 8  # rows that both repeat and have larger row weights than th
 class EncodedSample:
     """The rows are distinct, and in the order of their hashes: any prefix is a random sample, and a group is a run.
 
-    A group is the rows of one value of the schema's group column. Without such a column, it is one row with those of
-    its copies that chance cannot explain.
+    A group is the rows of one value of the schema's group column. Without such a column, it is one row with any
+    copies that someone made of it; see read/groups.py.
     """
 
     def __init__(self, tables: CountTables, sample: Sample) -> None:
@@ -67,18 +67,23 @@ class EncodedSample:
     def _row_weights(self) -> np.ndarray:
         raw = self.raw
         weights = raw.row_weights
-        if self.is_grouped:  # a large group's last sampled row holds the weight of its unsampled ones: spread that out
-            _, runs, run_sizes = np.unique(
-                self.groups * len(raw.label_names) + raw.labels, return_inverse=True, return_counts=True
-            )
-            of_one_copy = weights / raw.copies
-            spread = of_one_copy * (np.bincount(runs, weights) / np.bincount(runs, of_one_copy))[runs]
-            return np.where(run_sizes[runs] >= GROUP_ROWS, spread, weights)
-        if raw.is_whole:
+        if len(raw.remainders.hashes):
+            return weights * self._remainder_factors()
+        if raw.is_whole or self.is_grouped:
             return weights
         # In a partial sample, a row with very many copies is there by luck, and must not drown the others.
-        cap = np.maximum(_MAX_ROW_SHARE * self.n_rows * np.median(weights), self._copies.usual * weights / raw.copies)
-        return np.minimum(weights, cap)
+        of_usual_copies = groups.usual_copies(raw.copies, raw.labels) * weights / raw.copies
+        return np.minimum(weights, np.maximum(_MAX_ROW_SHARE * self.n_rows * np.median(weights), of_usual_copies))
+
+    def _remainder_factors(self) -> np.ndarray:
+        """Return the factor by which each row's weight grows, if it stands for its group's unsampled rows too."""
+        raw = self.raw
+        hashes = np.append(raw.hashes, raw.remainders.hashes)
+        labels = np.append(raw.labels, raw.remainders.labels).astype(np.uint64)
+        runs = np.unique(hashes >> ROW_BITS << ROW_BITS | labels, return_inverse=True)[1]
+        totals = np.bincount(runs, np.append(raw.row_weights, raw.remainders.row_weights))
+        runs = runs[: self.n_rows]
+        return totals[runs] / np.bincount(runs, raw.row_weights)[runs]
 
     # The rows' values.
 
@@ -176,29 +181,36 @@ class EncodedSample:
 
     def group_offsets(self, rows: np.ndarray) -> np.ndarray:
         """Return the CSR offsets that divide some sorted rows into their groups."""
-        groups = self.groups[rows] if self.is_grouped else rows
-        return np.flatnonzero(np.append(run_starts(groups), True))
+        group_numbers = self.groups[rows] if self.is_grouped else rows
+        return np.flatnonzero(np.append(run_starts(group_numbers), True))
 
     @cached_property
-    def _copies(self) -> Copies:
+    def _has_few_possible_rows(self) -> bool:
+        return groups.has_few_possible_rows(self.tables.schema, self.raw.numbers, self.raw.tokens.features)
+
+    @cached_property
+    def has_made_copies(self) -> bool:
         raw = self.raw
-        return Copies.of(raw.numbers, raw.bag, raw.labels, raw.copies, float(raw.limits.min()) / 2**64)
+        if self.tables.schema.independent_rows or raw.copies.max() == 1:
+            return False
+        return groups.are_made(raw.copies, raw.labels, self._has_few_possible_rows)
 
     @cached_property
     def _independent_weights(self) -> np.ndarray:
-        """The part of each row's weight that is one observation: all of it, unless the row repeats by chance."""
+        """The part of each row's weight that is one observation: that of one copy, unless someone made the copies."""
         copies = self.raw.copies
         weights = self.raw.row_weights
         if (weights == 1).all():
             return self.row_weights
         of_one_copy = weights / copies
-        if not self._copies.is_closed:
-            independent = np.where(self._copies.is_common, of_one_copy * self._copies.usual, weights)
-            return np.minimum(independent, self.row_weights)
-        are_frequencies = of_one_copy.min() >= 1 and (
+        if self.has_made_copies:
+            return np.minimum(of_one_copy * groups.copies_per_observation(copies, self.raw.labels), self.row_weights)
+        may_be_counts = of_one_copy.min() >= 1 and (
             copies.max() == 1 or weights.sum() <= _MAX_MEAN_COUNT * copies.sum()
         )
-        return np.ones(self.n_rows) if are_frequencies else np.minimum(of_one_copy, self.row_weights)
+        if may_be_counts and self._has_few_possible_rows:
+            return np.ones(self.n_rows)
+        return np.minimum(of_one_copy, self.row_weights)
 
     @property
     def left_out_weights(self) -> np.ndarray:

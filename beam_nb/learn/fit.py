@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, NamedTuple, Self, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.remapping import Remapping
+from beam_nb.learn.sample.id_sketch import IdSketch
 from beam_nb.learn.sample.sample import Sample
 from beam_nb.learn.settings import Settings
 from beam_nb.score.term import Term
@@ -26,6 +27,7 @@ class Update:
     new_rows: Sample
     share: float  # of all the rows, that the new ones make up
     insist: bool  # add them even if that leaves classes for which nothing could be fitted
+    alike_pairs: float | None = None  # of an earlier and a new row of one entity; None if that is unknown
 
     @cached_property
     def sample(self) -> EncodedSample:
@@ -91,6 +93,10 @@ class BasePart(Part):
     unit: float  # the row weight of one independent row
 
     @abstractmethod
+    def with_repeats(self, alike_pairs: float, tables: CountTables) -> Self:
+        """Allow for this many more pairs of rows that repeat each other, which make each count weaker evidence."""
+
+    @abstractmethod
     def fallback(self, tables: CountTables) -> Self:
         """Return cautious parameters that follow from the counts alone, for when the fitted ones no longer hold."""
 
@@ -99,6 +105,7 @@ class BasePart(Part):
 class Fit:
     base: BasePart
     additions: tuple[Part, ...] = ()  # at most one of each class
+    id_sketch: IdSketch | None = None  # of the training rows, if they had ids that are or may become groups
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -116,28 +123,47 @@ class Fit:
         return Fit(self.base, (*self.additions, part))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: array for part in self.parts for name, array in part.arrays().items()}
+        arrays = {name: array for part in self.parts for name, array in part.arrays().items()}
+        return arrays | (self.id_sketch.arrays() if self.id_sketch else {})
+
+    def with_ids(self, *sketches: IdSketch | None) -> "Fit":
+        """Return the fit with the sum of these sketches, as it may be stored."""
+        total = IdSketch.total(sketches)
+        return replace(self, id_sketch=total and total.for_storing())
+
+    def alike_pairs(self, other_ids: IdSketch | None) -> float | None:
+        """Estimate how much the training rows and some others repeat each other; see `IdSketch.alike_pairs`."""
+        return self.id_sketch.alike_pairs(other_ids) if self.id_sketch and other_ids else None
 
     def remapped(self, remapping: Remapping) -> "Fit":
-        return Fit(self.base.remapped(remapping), tuple(part.remapped(remapping) for part in self.additions))
+        additions = tuple(part.remapped(remapping) for part in self.additions)
+        return Fit(self.base.remapped(remapping), additions, self.id_sketch)
 
     def updated(self, update: Update) -> "Fit":
         remapped = self.remapped(update.remapping)
-        return Fit(remapped.base.updated(update), tuple(part.updated(update) for part in remapped.additions))
+        fit = Fit(remapped.base.updated(update), tuple(part.updated(update) for part in remapped.additions))
+        return fit.with_ids(self.id_sketch, update.new_rows.id_sketch) if self.id_sketch else fit
 
     def merged(self, other: "Fit", share: float, tables: CountTables) -> "Fit":
         """Average two fits that have both been remapped to `tables`. The other has `share` of the say."""
         ours = [part.merged(other.find(type(part)), share, tables) for part in self.additions]
         theirs = [part.merged(None, 1 - share, tables) for part in other.additions if not self.find(type(part))]
-        return Fit(self.base.merged(other.base, share, tables), (*ours, *theirs))
+        base = self.base.merged(other.base, share, tables)
+        if alike_pairs := self.alike_pairs(other.id_sketch):
+            base = base.with_repeats(alike_pairs, tables)
+        fit = Fit(base, (*ours, *theirs))
+        return fit.with_ids(self.id_sketch, other.id_sketch) if self.id_sketch and other.id_sketch else fit
 
     def without_rows(self, forgetting: Forgetting) -> tuple["Fit", list[str]]:
         """Return the fit for the remaining rows, and notes on anything that was given up."""
         base = self.base.without_rows(forgetting)
         additions = [part.without_rows(forgetting) for part in self.additions]
         assert base.part is not None
+        forgotten_ids = forgetting.sample and forgetting.sample.raw.id_sketch
+        ids = (self.id_sketch, -forgotten_ids) if self.id_sketch and forgotten_ids else (self.id_sketch,)
         dropped = [addition for addition in additions if addition.part is None]
         if dropped:  # the other parts were scaled for a blend with these, and would be wrong without them
-            return Fit(base.part.fallback(forgetting.remapping.new)), [addition.note for addition in dropped]
+            fallback = Fit(base.part.fallback(forgetting.remapping.new))
+            return fallback.with_ids(*ids), [addition.note for addition in dropped]
         notes = [note for note in (base.note, *(addition.note for addition in additions)) if note]
-        return Fit(base.part, tuple(addition.part for addition in additions if addition.part)), notes
+        return Fit(base.part, tuple(addition.part for addition in additions if addition.part)).with_ids(*ids), notes

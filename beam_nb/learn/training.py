@@ -60,21 +60,26 @@ def first_fits(tables: CountTables, sample: Sample) -> tuple[list[Fit], EncodedS
     if sample.nbytes > _LARGE_SAMPLE_BYTES:
         release_free_memory()
     data = TrainingData(tables, sample)
+    return [fit.with_ids(sample.id_sketch) for fit in _fit_learners(data)], data.sample
+
+
+def _fit_learners(data: TrainingData) -> list[Fit]:
+    tables = data.tables
     can_blend = data.sample.effective_size >= _MIN_ROWS_TO_BLEND
     learners = [learner for learner in LEARNERS if can_blend and learner.applies_to(tables)]
 
     jobs: list[Callable[[], Any]] = [partial(BASE_LEARNER.propose, data)]
     jobs += [partial(learner.propose, data) for learner in learners if not learner.needs_boost]
-    base, *results = parallel_map(call, jobs, work=100 * len(sample.bag.ids) if len(jobs) > 1 else 0)
+    base, *results = parallel_map(call, jobs, work=100 * len(data.sample.raw.bag.ids) if len(jobs) > 1 else 0)
     proposals = [proposal for proposal in results if proposal]
     default_fit, _ = _blend(base, proposals)
     if not tables.schema.boosted:
-        return [default_fit], data.sample
+        return [default_fit]
 
     results = [learner.propose(data) for learner in learners if learner.needs_boost]  # each uses every core
     boost_proposals = [proposal for proposal in results if proposal]
     if not boost_proposals:
-        return [default_fit, default_fit], data.sample
+        return [default_fit, default_fit]
     boosted_fit, factors = _blend(base, [*proposals, *boost_proposals])
     boosting_helps = factors[len(proposals) :].any()
-    return [default_fit, boosted_fit if boosting_helps else default_fit], data.sample
+    return [default_fit, boosted_fit if boosting_helps else default_fit]

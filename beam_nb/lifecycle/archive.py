@@ -207,12 +207,15 @@ def _read(archive: zipfile.ZipFile, model_class: type[AnyModel]) -> AnyModel:
             raise ValueError("it has lost its weights")
         tables = CountTables(schema, totals, settings.min_count)
         fit = read_fit(fit_arrays, tables)
+    record = Record(**manifest.get("made", {}))
     if kept_sample := _Members(archive, unread, _SAMPLE):
         counts.sample = sample_arrays.read_sample(kept_sample, counts)
+        if manifest["version"] == 3 and schema.group:
+            counts.sample = sample_arrays.sample_of_format_3(counts.sample, was_changed=record.changes > 0)
     if unread:
         raise ValueError(f"it has the unknown member {unread[0]}")
     model = model_class(counts, settings, fit, tables)
-    model.record = Record(**manifest.get("made", {}))
+    model.record = record
     return model
 
 

@@ -98,11 +98,13 @@ def update(
         return _successor(model, type(model).trained(total, settings)[0])
 
     tables = CountTables(total.schema, total.totals, settings.min_count)
+    new_rows = _aligned_sample(total, rows)
     addition = Update(
         Remapping(model.tables, tables),
-        new_rows=_aligned_sample(total, rows),
+        new_rows,
         share=rows.row_count / total.row_count,
         insist=insist or set(rows.labels) <= set(model.labels),
+        alike_pairs=model.fit.alike_pairs(new_rows.id_sketch),
     )
     return _successor(model, type(model)(total, settings, model.fit.updated(addition), tables))
 
@@ -196,10 +198,10 @@ def _history_without(
     return history
 
 
-def _sample_without(model: ModelState, part: CountedRows) -> Sample | None:
+def _sample_without(model: ModelState, part: CountedRows, rest: Totals) -> Sample | None:
     if not model.sample:
         return None
-    sample = model.sample.without(_aligned_sample(model, part)) if part.sample else None
+    sample = model.sample.without(_aligned_sample(model, part), rest.labels) if part.sample else None
     if not sample:
         with_group = f", with their {quoted(model.schema.group)}" if model.schema.group else ""
         raise InputError(
@@ -231,7 +233,7 @@ def forget(
     schema = replace(model.schema, relabel=tuple(pair for pair in model.schema.relabel if pair[1] not in lost_classes))
     row_counts = dict.fromkeys(model.rows, 0) | (Counter(model.rows) - Counter(part.rows))
     history = _history_without(model, part, totals, requests, digests)
-    rest = CountedRows(schema, totals, row_counts, history, _sample_without(model, part))
+    rest = CountedRows(schema, totals, row_counts, history, _sample_without(model, part, totals))
     if (rest.sample and len(rest.sample.hashes)) or not model.fit:
         return _successor(model, type(model).trained(rest, settings)[0], forgets=True)
 

@@ -136,6 +136,7 @@ def merge_schemas(first: Schema, second: Schema) -> Schema:
         thousands=second.thousands if first.thousands is False else first.thousands,
         case=first.case or second.case,
         group=first.group or second.group,
+        placeholders=first.placeholders if first.group else second.placeholders,
     )
 
 

@@ -76,8 +76,10 @@ class ModelState(CountedRows):
         check_settings(rows, settings)
         if not rows.sample:
             return cls(rows, settings), None
-        fits, sample = first_fits(CountTables(rows.schema, rows.totals, settings.min_count), rows.sample)
-        return cls(rows, settings, fits[-1], sample.tables), sample
+        # With a kept sample every change fits the model again, so a sketch of ids would have no use.
+        drawn = replace(rows.sample, id_sketch=None) if settings.keep_sample else rows.sample
+        fits, sample = first_fits(CountTables(rows.schema, rows.totals, settings.min_count), drawn)
+        return cls(replace(rows, sample=drawn), settings, fits[-1], sample.tables), sample
 
     @cached_property
     def tables(self) -> CountTables:

@@ -146,8 +146,8 @@ class _DriftCounter:
     def __init__(self, model: ModelState, baseline: DriftBaseline, stride: int) -> None:
         schema = model.schema
         self._stride = stride
-        self._row_hasher = RowHasher(schema)
-        self._group_key = GroupKey(schema.group, ("",)) if schema.group else None
+        self._row_hasher = None if schema.independent_rows else RowHasher(schema)
+        self._group_key = GroupKey(schema.group, ("",), placeholders=schema.placeholders) if schema.group else None
         self._numbers = _NumberCellCounter(baseline)
         self._tokens = _TokenCellCounter(baseline, schema)
         self._expectations = _ExpectationCounter(model)
@@ -171,7 +171,8 @@ class _DriftCounter:
     def _count_duplicates(self, batch: Batch, rows: np.ndarray) -> None:
         sums = self.sums
         sums.n_rows += len(rows)
-        sums.row_sketch = sums.row_sketch.with_rows(self._row_hasher.of(batch)[rows])
+        if self._row_hasher:
+            sums.row_sketch = sums.row_sketch.with_rows(self._row_hasher.of(batch)[rows])
         if self._group_key and batch.frame.find(self._group_key.name):
             uniform_hashes = self._group_key.read(batch.frame)[rows]  # from 0 to 1, or NaN for a row without a group
             group_hashes = (uniform_hashes[~np.isnan(uniform_hashes)] * 2**63).astype(np.uint64)

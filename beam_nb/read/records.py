@@ -145,7 +145,7 @@ def _gather_plan(schema: Schema) -> _GatherPlan:
     keys_to_read = [
         key
         for key, column in column_by_key.items()
-        if column.kind not in ("ignored", "id") or column.name == schema.group
+        if column.kind not in ("ignored", "id") or column.name in schema.entity_ids
     ]
     position_by_key = dict.fromkeys(column_by_key, -1) | {key: position for position, key in enumerate(keys_to_read)}
     feature_keys = {key_of(column.name) for column in schema.feature_inputs}

@@ -111,3 +111,26 @@ def test_updates_with_the_same_customers_do_not_make_the_model_surer(tmp_path, l
     for start in range(600, len(table), 300):
         model = model.update(table[start : start + 300])
     assert log_loss(test.label, model.predict_proba(test)) == pytest.approx(loss_of(table), rel=0.03)
+
+
+@pytest.mark.parametrize("months_per_update", [1, 11])
+def test_customers_who_first_repeat_in_an_update_are_noticed(tmp_path, loss_of, months_per_update):
+    table, test = monthly(customers(300)), customers(2000, 99)
+    table[:300].to_csv(tmp_path / "first.csv", index=False)
+    fit(tmp_path / "first.csv").save(tmp_path / "m.nb")
+    model = load(tmp_path / "m.nb")
+    for start in range(300, len(table), 300 * months_per_update):
+        model = model.update(table[start : start + 300 * months_per_update])
+    assert log_loss(test.label, model.predict_proba(test)) == pytest.approx(loss_of(table), rel=0.05)
+
+
+def test_customers_who_never_return_move_the_weights_as_rows_without_ids_do(tmp_path):
+    table, test = customers(1800).assign(customer_id=[f"c{row}" for row in range(1800)]), customers(200, 99)
+    probabilities = []
+    for rows in (table, table.drop(columns="customer_id")):
+        rows[:300].to_csv(tmp_path / "first.csv", index=False)
+        model = fit(tmp_path / "first.csv")
+        for start in range(300, len(rows), 300):
+            model = model.update(rows[start : start + 300])
+        probabilities.append(model.predict_proba(test))
+    assert probabilities[0] == pytest.approx(probabilities[1])

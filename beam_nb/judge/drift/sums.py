@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from beam_nb.read import groups
+
 _SKETCH_SIZE = 256
-# However often the rows repeat, they count as at least this many, since a table may have few possible rows.
-_MIN_DISTINCT_ROWS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,15 @@ class DuplicateSketch:
     def mean_count(self) -> float:
         """The mean over the rows of how many rows share their hash: Σ count² / Σ count."""
         return float(self.counts @ self.counts / self.counts.sum()) if len(self.counts) else 1.0
+
+    @property
+    def made_copies(self) -> float:
+        """How many rows there are for each observation: 1, unless someone copied the rows."""
+        copies = self.counts.astype(np.int64)
+        if not groups.breaks_log_convexity(copies):
+            return 1.0
+        one_class = np.zeros(len(copies), int)
+        return float(copies.sum() / (copies / groups.copies_per_observation(copies, one_class)).sum())
 
 
 @dataclass(eq=False)
@@ -93,8 +102,8 @@ class DriftSums:
     def effective_sample_size(self) -> float:
         """How many independent rows were inspected.
 
-        The rows of a group count as one. If every row comes at least k times, the rows are worth 1 / k of their number.
+        The rows of a group count as one, and so do copies that someone made.
         """
-        n_distinct = max(self.n_rows / self.row_sketch.counts.min(), _MIN_DISTINCT_ROWS)
+        n_distinct = self.n_rows / self.row_sketch.made_copies
         n_groups = self.n_rows / self.group_size
         return min(n_distinct, n_groups, self.n_inspected)

@@ -11,6 +11,7 @@ from beam_nb.judge.report import charts
 from beam_nb.judge.report.costs import cost_chart, format_cost, lift_table
 from beam_nb.judge.report.effect_charts import effect_chart, grid_chart
 from beam_nb.judge.report.insight import Subject, describe_columns, rank_features, rank_pairs
+from beam_nb.judge.splits import split_sentence
 from beam_nb.score.decision import Decision
 from beam_nb.score.focus import focus_of
 
@@ -116,6 +117,7 @@ def render_model_page(subject: Subject, title: str, result: dict[str, Any] | Non
     return _template("page.html").render(
         title=title,
         warnings=list(dict.fromkeys(warnings)),
+        split=split_sentence(result or {}),
         summary=subject.summary,
         settings=subject.summary["settings"],
         training_rows=model.training.n_rows,

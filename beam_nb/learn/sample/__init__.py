@@ -1,6 +1,7 @@
 """The sample: the training rows on which the learners are fitted, drawn in the same pass that counts all rows.
 
-sample.py   which rows a sample holds, and how samples merge
-sampler.py  draws one thread's sample from its batches
-outline.py  takes a sample apart, so that it can cross a cluster in small elements
+sample.py     which rows a sample holds, and how samples merge
+sampler.py    draws one thread's sample from its batches
+outline.py    takes a sample apart, so that it can cross a cluster in small elements
+id_sketch.py  sums the ids of all rows, to tell whether the same entities return in an update
 """

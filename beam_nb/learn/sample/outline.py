@@ -71,7 +71,9 @@ class Outline(Selection):
             narrow_integers(sizes),
             narrow_integers(holders),
             distinct,
+            remainders=selection.remainders,
             is_large=selection.is_large,
+            id_sketch=selection.id_sketch,
         )
 
     @classmethod

@@ -2,20 +2,21 @@
 
 Which rows it holds depends only on the rows, so samples merge in any order, like any other sum. A row's hash is of its
 features alone, so a table of few distinct rows is held whole, however long it is. If the row belongs to a group, the
-upper half of its hash is the group's, so a group's rows are sampled together. Each class also keeps some rows of its
-own with the smallest hashes, so that a rare class is not lost.
+upper half of its hash is the group's, so a group's rows are sampled together; of a very large group, the later rows are
+only counted. Each class also keeps some rows of its own with the smallest hashes, so that a rare class is not lost.
 
 Rows that may have several labels are all of one class here. Their labels are the tokens of one extra feature, which
 comes after the schema's last.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from beam_nb.learn.sample.id_sketch import IdSketch
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import Bag, compact_ids, offsets_of
 from beam_nb.read.features.token_list import TokenList
@@ -64,17 +65,44 @@ def choose_rows(labels: np.ndarray, costs: np.ndarray, n_classes: int, budget: i
     return np.arange(len(labels)) <= (last_positions % len(labels))[labels], last_positions
 
 
+class RowCounts(NamedTuple):
+    """How often some rows came, by hash and label."""
+
+    hashes: np.ndarray
+    labels: np.ndarray
+    copies: np.ndarray
+    row_weights: np.ndarray  # summed over the copies
+
+    def take(self, positions: np.ndarray) -> "RowCounts":
+        return RowCounts(*(array[positions] for array in self))
+
+    def summed(self, starts: np.ndarray) -> "RowCounts":
+        """Make one row of each run that begins at one of these positions."""
+        copies = np.add.reduceat(self.copies, starts)
+        return RowCounts(self.hashes[starts], self.labels[starts], copies, np.add.reduceat(self.row_weights, starts))
+
+
+NO_ROWS = RowCounts(np.zeros(0, np.uint64), np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0))
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
     """Which rows a sample holds, without their values. They are sorted by hash and then by label."""
 
     label_names: tuple[str, ...]  # sorted
-    limits: np.ndarray  # by label: every row whose hash is at most this is in the sample
-    hashes: np.ndarray  # by row, as are the rest
+    limits: np.ndarray  # by label: every row whose hash is at most this is in the sample, or in a remainder
+    hashes: np.ndarray  # by row, as are the next three
     labels: np.ndarray  # positions in `label_names`
     copies: np.ndarray
     row_weights: np.ndarray  # summed over the copies
+    # One for each large group and class. It counts that group's rows whose hashes are above its own, and has no values.
+    remainders: RowCounts = field(default=NO_ROWS, kw_only=True)
     is_large: bool = field(default=False, kw_only=True)  # it has the size for --boost
+    id_sketch: IdSketch | None = field(default=None, kw_only=True)  # of all the rows that the sample was drawn from
+
+    @property
+    def counts(self) -> RowCounts:
+        return RowCounts(self.hashes, self.labels, self.copies, self.row_weights)
 
     def row_bytes(self) -> np.ndarray:
         """Return the size of each row's values."""
@@ -93,23 +121,87 @@ def _argsort_rows(hashes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return order if np.diff(hashes[order]).all() else np.lexsort((labels, hashes))
 
 
-def _collapse_runs(
-    order: np.ndarray, hashes: np.ndarray, labels: np.ndarray, room: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Divide sorted rows into runs that each become one row. Return the rows in a new order, and each run's start.
+def _group_cap(ranks: np.ndarray, costs: np.ndarray, room: int) -> int:
+    """Return how many rows each group can keep, so that all fit in the `room`. A rank is a row's place in its group."""
+    return int(np.cumsum(np.bincount(ranks, costs)).searchsorted(room))
 
-    The copies of a row are one run. A large group keeps its rows of the smallest hashes, and the last of those takes in
-    all the others. Groups may keep more than GROUP_ROWS, as long as they all fit in `room` rows.
+
+def _sum_large_groups(
+    entries: RowCounts, positions: np.ndarray, costs: np.ndarray, room: int | None
+) -> tuple[RowCounts, np.ndarray, RowCounts]:
+    """Sum the copies of each row, and move the later rows of each large group and class into its remainder.
+
+    The entries have these `positions`, of which those past the end of `costs` are remainders. Groups keep as many rows
+    as fit in the `room`, and at least GROUP_ROWS; without one, they keep all that no remainder covers. Return the rows,
+    their positions, and the remainders.
     """
-    groups = hashes[order] >> ROW_BITS
-    has_large_group = (groups[GROUP_ROWS:] == groups[:-GROUP_ROWS]).any()
-    if not has_large_group:
-        return order, np.flatnonzero(run_starts(hashes[order], labels[order]))
-    order = order[np.lexsort((labels[order], groups))]
-    starts = np.flatnonzero(run_starts(hashes[order], labels[order]))
-    group_starts = np.flatnonzero(run_starts(groups[starts], labels[order[starts]]))
-    ranks_in_group = np.arange(len(starts)) - np.repeat(group_starts, np.diff(group_starts, append=len(starts)))
-    return order, starts[ranks_in_group < max(GROUP_ROWS, room // len(group_starts))]
+    is_remainder = positions >= len(costs)
+    order = np.lexsort((is_remainder, entries.hashes, entries.labels))
+    starts = np.flatnonzero(run_starts(entries.labels[order], entries.hashes[order], is_remainder[order]))
+    entries = entries.take(order).summed(starts)
+    positions = positions[order[starts]]
+    is_remainder = positions >= len(costs)
+
+    is_group_start = run_starts(entries.labels, entries.hashes >> ROW_BITS)
+    groups = np.cumsum(is_group_start) - 1
+    ranks = np.arange(len(groups)) - np.flatnonzero(is_group_start)[groups]
+    n_complete = np.bincount(groups)  # by group: its rows before the first remainder, of which none can be missing
+    np.minimum.at(n_complete, groups[is_remainder], ranks[is_remainder])
+    is_held = ranks < n_complete[groups]
+    if room is not None:
+        cap = _group_cap(ranks[is_held], costs[positions[is_held]], room)
+        is_held &= ranks < max(GROUP_ROWS, n_complete[groups[is_remainder]].min(initial=cap))
+
+    # A remainder takes the hash of its group's last held row, so that it cannot identify a row that it counts.
+    rest = np.flatnonzero(~is_held)
+    rest_starts = np.flatnonzero(run_starts(groups[rest]))
+    remainders = entries.take(rest).summed(rest_starts)
+    first_of_rest = rest[rest_starts]
+    hashes = np.where(
+        ranks[first_of_rest], entries.hashes[first_of_rest - 1], remainders.hashes >> ROW_BITS << ROW_BITS
+    )
+
+    held = np.flatnonzero(is_held)
+    held = held[_argsort_rows(entries.hashes[held], entries.labels[held])]
+    return entries.take(held), positions[held], remainders._replace(hashes=hashes)
+
+
+def _sum_rows(
+    parts: Sequence[Selection], new_names: Sequence[Sequence[str | None]], costs: np.ndarray, room: int | None
+) -> tuple[Selection, np.ndarray]:
+    """Sum the copies of each row that is within every part's limit, and return those rows with their positions."""
+    label_names = tuple(sorted({name for names in new_names for name in names if name is not None}))
+    label_numbers: dict[str | None, int] = {name: number for number, name in enumerate(label_names)}
+    new_labels = [np.array([label_numbers.get(name, -1) for name in names], np.int32) for names in new_names]
+    limits = np.full(len(label_names) + 1, NO_LIMIT)  # the last is for the label -1
+    for part, numbers in zip(parts, new_labels, strict=True):
+        np.minimum.at(limits, numbers, part.limits)
+
+    tables = [part.counts for part in parts] + [part.remainders for part in parts]
+    entries = RowCounts(
+        np.concatenate([table.hashes for table in tables]),
+        np.concatenate([numbers[table.labels] for table, numbers in zip(tables, 2 * new_labels, strict=True)]),
+        np.concatenate([table.copies for table in tables], dtype=np.int64),
+        np.concatenate([table.row_weights for table in tables], dtype=float),
+    )
+    positions = np.flatnonzero((entries.labels >= 0) & (entries.hashes <= limits[entries.labels]))
+    positions = positions[_argsort_rows(entries.hashes[positions], entries.labels[positions])]
+    entries = entries.take(positions)
+    groups = entries.hashes >> ROW_BITS
+    if (groups[GROUP_ROWS:] == groups[:-GROUP_ROWS]).any() or positions.max(initial=-1) >= len(costs):
+        if room and (limits != NO_LIMIT).any():  # the groups did not fit even with GROUP_ROWS each
+            room = 0
+        rows, positions, remainders = _sum_large_groups(entries, positions, costs, room)
+    else:
+        starts = np.flatnonzero(run_starts(entries.hashes, entries.labels))
+        rows, positions, remainders = entries.summed(starts), positions[starts], NO_ROWS
+    return Selection(label_names, limits[:-1], *rows, remainders=remainders), positions
+
+
+def _within(limits: np.ndarray, remainders: RowCounts) -> RowCounts:
+    """Drop the remainders of the groups that a limit cuts off, in whole or in part, since their counts are unknown."""
+    last_hashes = remainders.hashes | np.uint64(2**ROW_BITS - 1)
+    return remainders.take(np.flatnonzero(last_hashes <= limits[remainders.labels]))
 
 
 def merge_selections(
@@ -120,40 +212,60 @@ def merge_selections(
     `new_names` renames each part's labels, and drops the rows of a label whose new name is None. Return the selection,
     and the position of each of its rows in the parts laid end to end.
     """
-    new_names = new_names or [part.label_names for part in parts]
-    label_names = tuple(sorted({name for names in new_names for name in names if name is not None}))
-    label_numbers: dict[str | None, int] = {name: number for number, name in enumerate(label_names)}
-    new_labels = [np.array([label_numbers.get(name, -1) for name in names], np.int32) for names in new_names]
-    limits = np.full(len(label_names) + 1, NO_LIMIT)  # the last is for the label -1
-    for part, numbers in zip(parts, new_labels, strict=True):
-        np.minimum.at(limits, numbers, part.limits)
-    labels = np.concatenate([numbers[part.labels] for part, numbers in zip(parts, new_labels, strict=True)])
-    hashes = np.concatenate([part.hashes for part in parts])
     is_large = all(part.is_large for part in parts)
     max_rows = LARGE_ROWS if is_large else ROWS
     max_bytes = _LARGE_BYTES if is_large else _BYTES
-
-    # Sum the copies of each row that is within every part's limit.
-    order = np.flatnonzero((labels >= 0) & (hashes <= limits[labels]))
-    order = order[_argsort_rows(hashes[order], labels[order])]
-    order, starts = _collapse_runs(order, hashes, labels, room=max_rows // 2 if (limits == NO_LIMIT).all() else 0)
-    copies = np.add.reduceat(np.concatenate([part.copies for part in parts], dtype=np.int64)[order], starts)
-    row_weights = np.add.reduceat(np.concatenate([part.row_weights for part in parts], dtype=float)[order], starts)
-    runs = _argsort_rows(hashes[order[starts]], labels[order[starts]])
-    rows = order[starts[runs]]
+    row_bytes = np.concatenate([part.row_bytes() for part in parts], dtype=np.int64)
+    costs = np.maximum(row_bytes * (max_rows / max_bytes), 1)
+    summed, rows = _sum_rows(parts, new_names or [part.label_names for part in parts], costs, room=max_rows)
 
     # Keep as many as there is room for, and lower the limits to match.
-    row_bytes = np.concatenate([part.row_bytes() for part in parts], dtype=np.int64)[rows]
-    costs = np.maximum(row_bytes * (max_rows / max_bytes), 1)
-    is_kept, last_positions = choose_rows(labels[rows], costs, len(label_names), max_rows)
-    limits = np.minimum(limits[:-1], np.append(hashes[rows], NO_LIMIT)[last_positions])
-    is_kept |= hashes[rows] == limits[labels[rows]]  # the same features under another label tie with the last row
-    rows = rows[is_kept]
-    runs = runs[is_kept]
+    is_kept, last_positions = choose_rows(summed.labels, costs[rows], len(summed.label_names), max_rows)
+    limits = np.minimum(summed.limits, np.append(summed.hashes, NO_LIMIT)[last_positions])
+    is_kept |= summed.hashes == limits[summed.labels]  # the same features under another label tie with the last row
     selection = Selection(
-        label_names, limits, hashes[rows], labels[rows], copies[runs], row_weights[runs], is_large=is_large
+        summed.label_names,
+        limits,
+        *summed.counts.take(np.flatnonzero(is_kept)),
+        remainders=_within(limits, summed.remainders),
+        is_large=is_large,
+        id_sketch=IdSketch.total([part.id_sketch for part in parts]),
     )
-    return selection, rows
+    return selection, rows[is_kept]
+
+
+def subtract_selection(whole: Selection, part: Selection) -> tuple[Selection, np.ndarray] | None:
+    """Take the rows of `part` out. Return the rest and its positions in `whole`, or None if `whole` lacks a row.
+
+    Beyond the limits of `part`, any row may be one of its own, so those rows are dropped or put in a remainder.
+    """
+
+    def negated(counts: RowCounts) -> RowCounts:
+        return counts._replace(copies=-counts.copies, row_weights=-counts.row_weights)
+
+    def positive(counts: RowCounts) -> np.ndarray:
+        return np.flatnonzero((counts.copies > 0) & (counts.row_weights > 0))
+
+    def add(*parts: Selection) -> tuple[Selection, np.ndarray]:
+        costs = np.ones(sum(len(each.hashes) for each in parts))
+        return _sum_rows(parts, [each.label_names for each in parts], costs, room=None)
+
+    difference, rows = add(
+        whole, Selection(part.label_names, part.limits, *negated(part.counts), remainders=negated(part.remainders))
+    )
+    limits = difference.limits
+    is_in_cut_group = difference.hashes >> ROW_BITS == limits[difference.labels] >> ROW_BITS  # which has no remainder
+    if ((rows >= len(whole.hashes)) & ~is_in_cut_group).any():
+        return None
+    kept = positive(difference.counts)
+    counts = difference.counts.take(kept)
+    remainders = difference.remainders.take(positive(difference.remainders))
+
+    # A limit is the hash of a row, as is that of a remainder. Lower both to the hashes of rows that stay.
+    lowered = np.append(np.uint64(0), counts.hashes)[counts.hashes.searchsorted(limits, "right")]
+    limits = np.where(limits == NO_LIMIT, limits, lowered)
+    rest, order = add(Selection(difference.label_names, limits, *counts, remainders=_within(limits, remainders)))
+    return replace(rest, is_large=whole.is_large), rows[kept][order]
 
 
 class RowValues(Protocol):
@@ -216,7 +328,9 @@ class Sample(Selection):
             numbers,
             bag,
             tokens,
+            remainders=selection.remainders,
             is_large=selection.is_large,
+            id_sketch=selection.id_sketch,
         )
 
     @classmethod
@@ -236,43 +350,22 @@ class Sample(Selection):
     @property
     def is_whole(self) -> bool:
         """Whether no row was left out for its hash."""
-        return bool((self.limits == NO_LIMIT).all())
+        return bool((self.limits == NO_LIMIT).all()) and not len(self.remainders.hashes)
 
     def usual_part(self) -> "Sample":
         """Return the sample that would have been drawn without --boost."""
         return Sample.total([replace(self, is_large=False)]) if self.is_large else self
 
-    def without(self, other: "Sample") -> "Sample | None":
-        """Take the rows of another sample out. Return None if this one should have had a row that it lacks."""
-        label_numbers = {name: number for number, name in enumerate(self.label_names)}
-        other_classes = np.array([label_numbers.get(name, len(label_numbers)) for name in other.label_names], np.int32)
-        other_labels = other_classes[other.labels]
-        limits = np.append(self.limits, NO_LIMIT)
-        np.minimum.at(limits, other_classes, other.limits)  # beyond the other's limit, any row may be one of its own
-        ours = np.rec.fromarrays([self.hashes, self.labels], "u8,i4")
-        theirs = np.rec.fromarrays([other.hashes, other_labels], "u8,i4")
-        rows = np.minimum(ours.searchsorted(theirs), len(ours) - 1)
-        is_held = ours[rows] == theirs
-
-        # A row that a large group has taken in is subtracted from that group's last row.
-        missing = np.flatnonzero(~is_held & (other.hashes <= limits[other_labels])).tolist()
-        last_rows = {(key >> ROW_BITS, label): row for row, (key, label) in enumerate(ours.tolist())} if missing else {}
-        for row in missing:
-            last = last_rows.get((int(other.hashes[row]) >> ROW_BITS, int(other_labels[row])), -1)
-            if last < 0 or self.hashes[last] > other.hashes[row]:
-                return None
-            rows[row] = last
-            is_held[row] = True
-
-        copies = self.copies - np.bincount(rows[is_held], other.copies[is_held], len(ours)).astype(np.int64)
-        row_weights = self.row_weights - np.bincount(rows[is_held], other.row_weights[is_held], len(ours))
-        kept = np.flatnonzero((copies > 0) & (row_weights > 0) & (self.hashes <= limits[self.labels]))
-        classes, labels = np.unique(self.labels[kept], return_inverse=True)
-        names = tuple(self.label_names[label] for label in classes.tolist())
-        selection = Selection(
-            names, limits[classes], self.hashes[kept], labels, copies[kept], row_weights[kept], is_large=self.is_large
-        )
-        return Sample.of(selection, *gather_values([self], kept))
+    def without(self, other: "Sample", labels: Collection[str]) -> "Sample | None":
+        """Take the rows of another sample out, after which only these `labels` remain. See `subtract_selection`."""
+        difference = subtract_selection(self, other)
+        if not difference:
+            return None
+        selection, rows = difference
+        rest = Sample.of(selection, *gather_values([self], rows))
+        if all(name in labels for name in rest.label_names):
+            return rest
+        return rest.renamed([name if name in labels else None for name in rest.label_names])
 
     def renamed(self, new_names: Sequence[str | None]) -> "Sample":
         """Rename the labels, and drop the rows of those whose new name is None."""

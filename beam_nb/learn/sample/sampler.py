@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from beam_nb.learn.sample.id_sketch import IdSketch, label_scores
 from beam_nb.learn.sample.sample import (
     LARGE_ROWS,
     NO_LIMIT,
@@ -48,7 +49,12 @@ class Sampler:
 
     def __init__(self, schema: Schema) -> None:
         self._hasher = RowHasher(schema)
-        self._group = GroupKey(schema.group, ("",), seed=_GROUP_SEED) if schema.group else None
+        self._has_groups = bool(schema.group)
+        self._id_keys = [
+            GroupKey(name, ("",), seed=_GROUP_SEED, placeholders=schema.placeholders) for name in schema.entity_ids
+        ]
+        self._id_sketch: IdSketch | None = None
+        self._label_scores = np.zeros(0)
         self._is_large = schema.boosted
         self._n_features = len(schema.features)
         self._has_values = bool(schema.features_of("sparse"))
@@ -61,18 +67,29 @@ class Sampler:
         self._n_new_bytes = 0
         self._sample: Sample | None = None  # of the rows before the candidates
 
-    def _hashes(self, batch: Batch) -> np.ndarray:
+    def _hashes(self, batch: Batch, id_hashes: Sequence[np.ndarray]) -> np.ndarray:
         hashes = self._hasher.of(batch)
         if batch.label_sets:
             new_labels = _label_tokens(batch.label_names[len(self._label_hashes) :], 0)
             self._label_hashes = np.append(self._label_hashes, token_hashes(new_labels, np.ones(1, np.uint64)))
             add_tokens(*batch.label_sets, self._label_hashes, False, hashes)
-        if self._group and batch.frame.find(self._group.name):
-            uniform_hashes = self._group.read(batch.frame)
+        if self._has_groups and id_hashes:
+            [uniform_hashes] = id_hashes
             rows = np.flatnonzero(~np.isnan(uniform_hashes))
             group_hashes = (uniform_hashes[rows] * 2 ** (64 - ROW_BITS)).astype(np.uint64)
             hashes[rows] = group_hashes << ROW_BITS | hashes[rows] & (2**ROW_BITS - 1)
         return hashes
+
+    def _sketch_ids(self, batch: Batch, used: np.ndarray, id_hashes: np.ndarray) -> None:
+        assert batch.labels is not None
+        self._label_scores = np.append(self._label_scores, label_scores(batch.label_names[len(self._label_scores) :]))
+        rows = np.flatnonzero(used & ~np.isnan(id_hashes))
+        if batch.label_sets:
+            label_sets = batch.label_sets.take(rows)
+            scores = np.bincount(label_sets.row_of_entries(), self._label_scores[label_sets.ids], len(rows))
+        else:
+            scores = self._label_scores[batch.labels[rows]]
+        self._id_sketch = IdSketch.total([self._id_sketch, IdSketch.of(id_hashes[rows], scores)])
 
     def _bag(self, batch: Batch, rows: np.ndarray) -> Bag:
         bags = [bag.take(rows) for bag in bags_in_order(batch)]
@@ -94,7 +111,10 @@ class Sampler:
         if len(batch.label_names) > len(self._limits):
             self._limits = np.append(self._limits, np.full(len(batch.label_names) - len(self._limits), NO_LIMIT))
 
-        hashes = self._hashes(batch)
+        id_hashes = [key.read(batch.frame) for key in self._id_keys if batch.frame.find(key.name)]
+        for of_one_id in id_hashes:
+            self._sketch_ids(batch, used, of_one_id)
+        hashes = self._hashes(batch, id_hashes)
         rows = np.flatnonzero(used & (hashes <= self._limits[batch.labels]))
         if not len(rows):
             return
@@ -158,7 +178,7 @@ class Sampler:
             part = self._with_tokens(self._candidates.pop())
             self._sample = Sample.total([self._sample, part]) if self._sample else part
             self._lower_limits(self._sample)
-        return self._sample
+        return self._sample and replace(self._sample, id_sketch=self._id_sketch)
 
 
 def sample_of(samplers: Sequence[Sampler]) -> Sample | None:

@@ -68,7 +68,11 @@ def _category_inputs(sample: EncodedSample, feature: int) -> Iterator[TreeInput]
         other_counts = out_of_fold(counts, sample.row_weights * has_label)
         yield _quantile_input(feature, ratios(label, counts, totals), ratios(label, other_counts, other_totals))
     frequencies = np.round(totals / sample.unit, 6)
-    yield _quantile_input(feature, frequencies, frequencies[cells])
+    of_rows = frequencies[cells]
+    if sample.is_grouped or sample.has_made_copies:  # a value's frequency would show how often its own rows repeat
+        share_out_of_fold = 1 - sample.row_weights.sum() / _N_FOLDS / totals.sum()
+        of_rows = np.round(other_totals / share_out_of_fold / sample.unit, 6)
+    yield _quantile_input(feature, frequencies, of_rows)
 
 
 def tree_inputs(sample: EncodedSample) -> Iterator[TreeInput]:

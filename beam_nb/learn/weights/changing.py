@@ -24,7 +24,10 @@ from beam_nb.score.views import GRAMS, WORD_PAIRS
 
 _MIN_EVIDENCE_ROWS = 20  # fewer rows can neither fit weights nor show that their own labels are wrong
 _MAX_MINORITY_GROWTH = 4  # weights fitted on fewer minority rows than that hold until those rows grow by this factor
-_MAX_GROUPED_SHARE = 2 / 3  # an update of grouped rows that is a larger share of the model is fitted on after all
+_MIN_REPEATS_PER_ROW = (
+    0.1  # if a new row repeats fewer other rows on average, moving the weights gains more than it leaks
+)
+_MAX_GROUPED_SHARE = 2 / 3  # without a sketch of ids, groups are taken to return unless the update is a larger share
 _MAX_CONTRARY_SHARE = 0.1  # of the rows that the weights were fitted on; past this, the weights are given up
 _MERGE_SHRINKAGE = 0.75  # towards a plain average of shards' corrections, since the merged counts supply the rest
 
@@ -50,14 +53,45 @@ def _unless_outgrown(parameters: Parameters, tables: CountTables, insist: bool) 
     return parameters.cautious(tables)
 
 
+def unit_of_repeats(alike_pairs: float, tables: CountTables) -> float:
+    """Return what pairs of rows that repeat each other add to the unit. Each adds twice to Kish's design effect."""
+    n_rows = tables.totals.row_count
+    return 2 * alike_pairs / n_rows * tables.total_size / n_rows
+
+
+def _unit_if_entities_return(parameters: Parameters, update: Update) -> float | None:
+    """Return the unit after an update whose rows repeat earlier ones, or each other unnoticed; or else None."""
+    tables = update.remapping.new
+    unit_if_all_return = parameters.unit / (1 - update.share)
+    new_ids = update.new_rows.id_sketch
+    if update.alike_pairs is None or new_ids is None:
+        return unit_if_all_return if tables.schema.group and update.share <= _MAX_GROUPED_SHARE else None
+    n_new = round(update.share * tables.totals.row_count)
+    unnoticed_repeats = 0 if tables.schema.group else new_ids.design_effect(n_new) - 1  # for each new row
+    if update.alike_pairs / n_new + unnoticed_repeats < _MIN_REPEATS_PER_ROW:
+        return None
+    unit = parameters.unit + update.share * (update.sample.unit * (1 + unnoticed_repeats) - parameters.unit)
+    return min(unit + unit_of_repeats(update.alike_pairs, tables), unit_if_all_return)
+
+
+def _with_unit(parameters: Parameters, unit: float) -> Parameters:
+    """Change the unit. The counts of pairs are not recounted, so they grow with it and keep their meaning."""
+    growth = unit / parameters.unit
+    pairs = tuple(pair._replace(counts=pair.counts * growth) for pair in parameters.pairs)
+    word_pairs = {feature: old._replace(counts=old.counts * growth) for feature, old in parameters.word_pairs.items()}
+    return replace(parameters, unit=unit, pairs=pairs, word_pairs=word_pairs)
+
+
 def update_parameters(parameters: Parameters, update: Update) -> Parameters:
-    """Move renumbered parameters towards the new rows."""
+    """Move renumbered parameters towards the new rows.
+
+    If the same entities return, leave-one-out cannot subtract their earlier rows, and a fit would leak. The weights
+    then stay as they are, unless a new class needs some.
+    """
     old = update.remapping.old
     new = update.remapping.new
-    if new.schema.group and new.totals.labels == old.totals.labels and update.share <= _MAX_GROUPED_SHARE:
-        # The new rows' groups may have earlier rows, which leave-one-out could not subtract, so a fit would leak. The
-        # weights stay as they are, and the effective sample size does too.
-        return replace(parameters, unit=parameters.unit / (1 - update.share))
+    if new.totals.labels == old.totals.labels and (unit := _unit_if_entities_return(parameters, update)):
+        return _with_unit(parameters, unit)
     sample = update.sample
     if old.n_classes > 1:
         parameters = fit_update(sample, parameters, update.share)

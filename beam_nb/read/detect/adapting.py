@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.options import Options
-from beam_nb.schema import Column, Schema
+from beam_nb.schema import FEATURE_KINDS, Column, Schema
 
 
 def adapt_schema(schema: Schema, options: Options) -> Schema:
@@ -20,6 +20,8 @@ def adapt_schema(schema: Schema, options: Options) -> Schema:
         schema = schema.with_date_order(options.date_order)
     for flag, name in options.splitting.items():
         refuse_split_by_used_column(schema, name, flag)
+    if options.no_group or (options.group and schema.key(options.group) != schema.key(schema.group)):
+        schema = replace(schema, group="", placeholders=(), watched_ids=(), independent_rows=options.no_group)
     columns = list(schema.columns)
     for role, name in options.roles.items():
         columns = _with_role(columns, role, name, schema)
@@ -34,10 +36,10 @@ def adapt_schema(schema: Schema, options: Options) -> Schema:
 
 
 def refuse_split_by_used_column(schema: Schema, name: str, flag: str) -> None:
-    """Refuse a --group or --time that names a column which the model uses. A date column may give the time."""
+    """Refuse a --group or --time that names a column which the model uses. A feature may give the time too."""
     allowed_kinds = ["id", "ignored", "fold"]
     if flag == "--time":
-        allowed_kinds.append("date")
+        allowed_kinds += ["date", *FEATURE_KINDS]
     for column in schema.columns:
         if schema.key(column.name) == schema.key(name) and column.kind not in allowed_kinds:
             raise InputError(f"The model uses the column {quoted(name)}, so {flag} cannot name it.")

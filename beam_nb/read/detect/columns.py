@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from beam_nb.errors import InputError, printable, quoted, warn
 from beam_nb.options import Options
 from beam_nb.read.detect.dates import detect_date_column, parse_part_name, with_days_between, with_parts
 from beam_nb.read.detect.facts import ColumnFacts, gather_facts
 from beam_nb.read.detect.gaps import with_missing_markers
-from beam_nb.read.detect.ids import find_entity_id, find_repeating_id, warn_if_id_may_be_useful
+from beam_nb.read.detect.grouping import with_groups
+from beam_nb.read.detect.ids import warn_if_id_may_be_useful
 from beam_nb.read.detect.profile import Profile
 from beam_nb.read.detect.rules import apply_table_rules, decide_column, has_features
 from beam_nb.read.detect.target import assign_roles, boolean_labels, find_column, label_separator
@@ -28,6 +31,19 @@ class TablePreview:
     share: float = 1.0  # the fraction of the input's rows that these are, as far as that is known
     n_rows: int = 0  # given only if rows differ in their keys, so that a column's frames may not hold every row
     labels: Profile | None = None  # the labels of these rows, if they are not one of the columns
+    is_by_column: bool = False  # each frame holds one column, and its lines are the numbers of its rows
+
+    def row_numbers(self) -> list[np.ndarray]:
+        """Return the number, in the whole preview, of each row of each frame."""
+        if self.is_by_column:
+            return [frame.lines for frame in self.frames]
+        ends = np.cumsum([frame.rows for frame in self.frames])
+        return [np.arange(end - frame.rows, end) for frame, end in zip(self.frames, ends, strict=True)]
+
+    @property
+    def n_numbered_rows(self) -> int:
+        """The number of rows, with the bad ones."""
+        return self.n_rows if self.is_by_column else sum(frame.rows for frame in self.frames)
 
 
 def profiles_of(preview: TablePreview, options: Options) -> list[Profile]:
@@ -39,10 +55,11 @@ def profiles_of(preview: TablePreview, options: Options) -> list[Profile]:
     for name in preview.unnamed:
         profiles[key(name)].is_unnamed = True
     missing = ALWAYS_MISSING if options.missing is None else options.missing
-    for frame in preview.frames:
+    for frame, rows in zip(preview.frames, preview.row_numbers(), strict=True):
         for name, source, index in frame.columns():
             if profile := profiles.get(key(name)):
                 profile.add(frame, source, index, missing)
+                profile.place(frame, rows)
     for profile in profiles.values():
         profile.n_rows = preview.n_rows or profile.n_rows
         profile.preview_share = preview.share
@@ -71,9 +88,10 @@ def schema_of(preview: TablePreview, options: Options, whole: bool, labelled: bo
         Schema(tuple(columns), preview.dialect, case=options.case, relabel=options.relabel)
     )
     if labelled:
-        group = _choose_group_column(table, columns, options)
         target = next(facts.raw_profile for facts in table if facts.role == "target")
-        schema = replace(schema, group=group, label_separator=label_separator(target, options))
+        schema = replace(schema, label_separator=label_separator(target, options))
+    if labelled is not False:
+        schema = with_groups(schema, table, options, preview.n_numbered_rows)
     # Measures such as `12 kg` are numbers only in the columns that ended as number columns.
     profiles = [
         facts.profile if column.kind == "number" else facts.raw_profile
@@ -157,23 +175,6 @@ def _mark_optional_keys(table: Sequence[ColumnFacts], columns: Sequence[Column])
         replace(column, gaps=facts.profile.n_filled < facts.profile.n_rows)
         for facts, column in zip(table, columns, strict=True)
     ]
-
-
-def _choose_group_column(table: Sequence[ColumnFacts], columns: Sequence[Column], options: Options) -> str:
-    """Return the name of the column whose values are the groups: that of --group, or an id that repeats; or ""."""
-    id_profiles = [
-        facts.raw_profile
-        for facts, column in zip(table, columns, strict=True)
-        if column.kind == "id" and facts.role != "--time"
-    ]
-    if options.group:
-        group = next(facts.name for facts in table if facts.role == "--group")
-    else:
-        group = find_repeating_id(id_profiles)
-    if not group and options.keep_sample:
-        # The id may repeat only in later months, and a model updated with those must equal one retrained on all.
-        group = find_entity_id(id_profiles)
-    return group
 
 
 def _with_notation(schema: Schema, profiles: Sequence[Profile], options: Options) -> Schema:

@@ -15,8 +15,10 @@ from beam_nb.schema import DATE_PARTS, Column, Schema, name_key
 def declared_schema(columns: Mapping[str, Declaration], options: Options, target: Profile | None = None) -> Schema:
     """Return the schema whose only features are these columns. `target` profiles the labels, if there is a preview."""
     role_columns = {name_key(name): Column(name, role) for role, name in options.roles.items()}
+    declared_keys = set(map(name_key, columns))
     for flag, name in options.splitting.items():
-        role_columns.setdefault(name_key(name), Column(name, "ignored", note=flag))
+        if flag == "--group" or name_key(name) not in declared_keys:
+            role_columns.setdefault(name_key(name), Column(name, "ignored", note=flag))
     features = {name: declaration for name, declaration in columns.items() if name_key(name) not in role_columns}
     n_counting_columns = sum(declaration in COUNTING_FAMILIES for declaration in features.values())
     date_names = [name for name, declaration in features.items() if declaration == "date"]

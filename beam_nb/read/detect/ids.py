@@ -1,8 +1,7 @@
-"""Tests for columns that identify rows or entities, and the choice of the id whose rows form groups."""
+"""Tests for columns that identify rows or entities."""
 
 import re
 import shlex
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,11 +17,12 @@ _CODE_WORDS = ("code", "cd", "id", "zip", "zipcode", "postcode", "postal", "plz"
 # Entities that are likely to come again in later rows.
 _ENTITY_WORDS = {"account", "client", "customer", "employee", "member", "patient", "subscriber", "user"}
 _ENTITY_NAME = re.compile(rf"({'|'.join(sorted(_ENTITY_WORDS))})[ _.-]?(number|no|nr|key)?", re.IGNORECASE)
+# These are entities too, but a column with just such a name is more often a category or a text than an id.
+_OTHER_ENTITY_WORDS = {"author", "company", "device", "household", "machine", "person", "player", "student", "subject"}
 
 MIN_ROWS_TO_JUDGE = 20  # with fewer rows, values that all differ are no sign of an id
 MIN_ROWS_TO_LEARN_FROM = 200  # for each value; from here on an id is used as a category
 _MAX_ROWS_OF_A_CLEAR_ID = 30  # for each value; between this and the limit above, an id is left out with a warning
-_MIN_ROWS_OF_A_GROUP = 1.2  # for each value, on average; from here on an id's rows are taken as groups
 _HIGH_CARDINALITY = 100  # this many distinct values are "many" in a table of any size
 
 
@@ -36,14 +36,19 @@ def has_code_name(name: str) -> bool:
     return not words_of_name(name).isdisjoint(_CODE_WORDS)
 
 
-def _has_row_number_name(profile: Profile) -> bool:
+def has_entity_name(name: str) -> bool:
+    """Tell whether a name is that of an entity which is likely to come again, such as customer_id."""
+    return not words_of_name(name).isdisjoint(_ENTITY_WORDS | _OTHER_ENTITY_WORDS)
+
+
+def has_row_number_name(profile: Profile) -> bool:
     name = profile.name
     return bool(profile.is_unnamed or _ROW_NUMBER_NAME.fullmatch(name) or _PANDAS_INDEX_NAME.match(name))
 
 
 def has_id_name(profile: Profile) -> bool:
     """Tell whether a column is named like an id or a row number, or has no name."""
-    return has_id_word(profile.name) or _has_row_number_name(profile)
+    return has_id_word(profile.name) or has_row_number_name(profile)
 
 
 def is_named_as_dataframe_index(profile: Profile) -> bool:
@@ -118,20 +123,3 @@ def warn_if_id_may_be_useful(profile: Profile) -> None:
             f"If not, test on new ones with --group {name}.",
             profile.name,
         )
-
-
-def find_repeating_id(id_profiles: Iterable[Profile]) -> str:
-    """Return the name of the id with most rows per value, or "" if none repeats. Row numbers do not count."""
-    repeating = [
-        profile
-        for profile in id_profiles
-        if 0 < profile.n_distinct < profile.n_filled
-        and not _has_row_number_name(profile)
-        and profile.rows_per_value >= _MIN_ROWS_OF_A_GROUP
-    ]
-    return max(repeating, key=lambda profile: profile.rows_per_value).name if repeating else ""
-
-
-def find_entity_id(id_profiles: Iterable[Profile]) -> str:
-    """Return the name of the first id of an entity that is likely to come again, such as a customer; or else ""."""
-    return next((profile.name for profile in id_profiles if words_of_name(profile.name) & _ENTITY_WORDS), "")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -37,6 +37,11 @@ class _FrameColumn(NamedTuple):
     is_good: np.ndarray  # (n_rows,) marks the rows that are data and have no fault
 
 
+class _PlacedFrame(NamedTuple):
+    frame: Frame
+    rows: np.ndarray  # (n_rows,) the number of each of its rows in the whole preview
+
+
 class Profile:
     """A summary of one column's cells in the preview. Each cell is a number, a missing value or a "word".
 
@@ -58,6 +63,7 @@ class Profile:
         self._has_zero_padding = False
         self._numbers_by_frame: list[np.ndarray] = []
         self._frame_columns: list[_FrameColumn] = []
+        self._frames: list[_PlacedFrame] = []
 
     @classmethod
     def of_column(cls, name: str, frames: Iterable[Frame], missing: tuple[str, ...]) -> "Profile":
@@ -88,6 +94,18 @@ class Profile:
         is_number = is_good & ~np.isnan(values[:, 0])
         self._numbers_by_frame.append(values[is_number, 0])
         self._note_notation(cells, position, is_number, frame.decimal)
+
+    def place(self, frame: Frame, rows: np.ndarray) -> None:
+        """Note the number, in the whole preview, of each row of a frame that was added."""
+        self._frames.append(_PlacedFrame(frame, rows))
+
+    def by_row(self, read: Callable[[Frame], np.ndarray], n_rows: int) -> np.ndarray:
+        """Read a number for each row of the preview. A bad row, and one that lacks this column, gets NaN."""
+        values = np.full(n_rows, np.nan)
+        for frame, rows in self._frames:
+            if frame.rows:
+                values[rows] = np.where(frame.good(), read(frame), np.nan)
+        return values
 
     def _note_notation(self, cells: Cells, position: int, is_number: np.ndarray, decimal: str) -> None:
         """Record how a frame writes its numbers: thousands separators, currency signs and leading zeros."""
@@ -121,6 +139,7 @@ class Profile:
         result.words = Counter({word: self.words[word] for word in remaining_words})
         result.unit = unit
         result.has_thousands = self.has_thousands
+        result.currencies = self.currencies
         result._has_zero_padding = self._has_zero_padding
         result._numbers_by_frame = [self.numbers, np.repeat(values[is_number], counts[is_number])]
         result._frame_columns = self._frame_columns

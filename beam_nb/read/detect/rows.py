@@ -68,7 +68,8 @@ def preview_of_rows(rows: Sequence[Any], options: Options, share: float = 1.0) -
     kinds = {name: collector.kind_of(key) for key, name in collector.name_by_key.items()}
     frames = [frame for frames in collector.frames_by_key.values() for frame in frames]
     unnamed = [name for key, name in collector.name_by_key.items() if not key]
-    return TablePreview(list(kinds), frames, Dialect(decimal=options.decimal), kinds, unnamed, share, collector.n_rows)
+    dialect = Dialect(decimal=options.decimal)
+    return TablePreview(list(kinds), frames, dialect, kinds, unnamed, share, collector.n_rows, is_by_column=True)
 
 
 class _ColumnCollector:
@@ -86,6 +87,7 @@ class _ColumnCollector:
         """Add an Arrow table or record batch."""
         kinds = declared_kinds(table.schema)
         for batch in table.to_batches() if hasattr(table, "to_batches") else [table]:
+            rows = np.arange(self.n_rows, self.n_rows + batch.num_rows)
             self.n_rows += batch.num_rows
             for name, array in leaves_of(batch):
                 if name not in kinds:
@@ -93,26 +95,28 @@ class _ColumnCollector:
                 source = source_of(array)
                 # The user's decimal mark applies only to strings. Typed numbers are always written with a point.
                 uses_mark = self._decimal != "." and not kinds[name] and "string" in str(source.arrow(0).type)
-                self._add_column(name, source, kinds[name], self._decimal if uses_mark else ".")
+                self._add_column(name, source, rows, kinds[name], self._decimal if uses_mark else ".")
 
     def add_records(self, rows: Iterator[Any]) -> None:
         """Add dicts, Beam rows and named tuples."""
         values_by_name: dict[str, list[Any]] = defaultdict(list)
+        rows_by_name: dict[str, list[int]] = defaultdict(list)
         for fields in map(fields_of, rows):
             if fields is not None:
-                self.n_rows += 1
                 for name, value in _flatten(fields):
                     values_by_name[name].append(value)
+                    rows_by_name[name].append(self.n_rows)
+                self.n_rows += 1
         for name, values in values_by_name.items():
             kind = _kind_declared_by_types(values)
             texts = _write_as_cells(name, values, kind, self._decimal)
-            self._add_column(name, TextColumns.of(texts), kind, self._decimal)
+            self._add_column(name, TextColumns.of(texts), np.array(rows_by_name[name]), kind, self._decimal)
 
-    def _add_column(self, name: str, source: Source, kind: str, decimal: str) -> None:
+    def _add_column(self, name: str, source: Source, rows: np.ndarray, kind: str, decimal: str) -> None:
         key = self._key(name)
         self.name_by_key.setdefault(key, name)
         self._declared_kind_by_key[key] = self._declared_kind_by_key.get(key) or kind
-        self.frames_by_key[key].append(Frame(((name,),), [source], np.arange(source.rows), decimal=decimal))
+        self.frames_by_key[key].append(Frame(((name,),), [source], rows, decimal=decimal))
         if len(self.name_by_key) > limits.MAX_COLUMNS:
             raise InputError(f"The rows have more than {limits.MAX_COLUMNS:,} keys, which is the limit.")
 

@@ -107,9 +107,9 @@ def target_weight_or_fold(facts: ColumnFacts) -> Column | None:
     return Column(facts.name, facts.role)
 
 
-def splits_the_rows(facts: ColumnFacts) -> Column | None:
-    """The column of --group or --time is not a feature. An id stays an id, so that predictions carry it."""
-    if facts.role not in SPLITTING_NOTES:
+def named_group(facts: ColumnFacts) -> Column | None:
+    """The column of --group is not a feature. An id stays an id, so that predictions carry it."""
+    if facts.role != "--group":
         return None
     kind = "id" if _kind_by_cells(facts) == "id" else "ignored"
     return Column(facts.name, kind, note=facts.role)
@@ -427,7 +427,7 @@ def short_phrases_as_text(table: Sequence[ColumnFacts], columns: Sequence[Column
 COLUMN_RULES: tuple[ColumnRule, ...] = (
     # What the user said
     target_weight_or_fold,
-    splits_the_rows,  # left out: --group, --time
+    named_group,  # left out: --group
     flagged_ignore,  # left out: --column
     flagged_date,
     flagged_text,

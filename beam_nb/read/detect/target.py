@@ -15,7 +15,7 @@ from beam_nb.read.detect.measures import is_na_word
 from beam_nb.read.detect.profile import Profile
 from beam_nb.read.features.label_sets import is_written_list
 from beam_nb.read.frames.frame import ITEM
-from beam_nb.schema import SPLITTING_NOTES, NameKeys, name_key
+from beam_nb.schema import NameKeys, name_key
 
 TARGET_NAMES = ("label", "class", "target", "y")
 MAX_NAMES_COMPARED = 5000  # bounds the time that a "Did you mean" hint takes in a very wide table
@@ -51,8 +51,6 @@ def assign_roles(
             index_of_role["target"] = _guess_target(table, index_of_role.values(), has_header)
         elif labelled is False and (index := _likely_target(table)) is not None:
             index_of_role["target"] = index  # no target is needed, but labels must stay text
-    if "--time" in index_of_role and table[index_of_role["--time"]].flag == "date":
-        del index_of_role["--time"]  # the user wants its weekday and month as features too
     if labelled and (target := table[index_of_role["target"]]).flag != FOR_CATEGORIES:
         refuse_continuous_target(target.raw_profile)
     _refuse_conflicting_flags(table, index_of_role)
@@ -72,10 +70,12 @@ def _roles_from_flags(names: Sequence[str], options: Options) -> dict[str, int]:
 
 def _refuse_conflicting_flags(table: Sequence[ColumnFacts], index_of_role: dict[str, int]) -> None:
     """Refuse a column that has two roles, or a role and a --column flag that contradicts it."""
-    compatible_flag = {"target": FOR_CATEGORIES} | dict.fromkeys(SPLITTING_NOTES, "ignore")
+    compatible_flag = {"target": FOR_CATEGORIES, "--group": "ignore"}
     has_two_roles = len(set(index_of_role.values())) < len(index_of_role)
     is_contradicted = any(
-        table[index].flag not in (None, compatible_flag.get(role)) for role, index in index_of_role.items()
+        table[index].flag not in (None, compatible_flag.get(role))
+        for role, index in index_of_role.items()
+        if role != "--time"  # which may be a feature too
     )
     if has_two_roles or is_contradicted:
         raise InputError(

@@ -36,6 +36,12 @@ def _parse_numbers(cells: Cells, index: int, style: NumberStyle) -> tuple[np.nda
     return values[:, 0], np.isnan(values[:, 0]) & (faults == 0)
 
 
+def read_numbers(frame: Frame, name: str, missing: tuple[str, ...]) -> np.ndarray:
+    """Return a column's numbers, with NaN for any other cell."""
+    source, index = _find_column(frame, name)
+    return _parse_numbers(*source.cells(index), NumberStyle(frame.decimal, missing))[0]
+
+
 def _fold_spellings(cells: Cells, index: int) -> tuple[Cells, int]:
     """Normalise and case-fold a column as categories are. ASCII is left alone, since `text_hashes` folds it."""
     _, data = cells.column(index)
@@ -56,6 +62,12 @@ class GroupKey:
     date_order: str = ""
     seed: int = 0
     sampled: int = 0  # how many groups the preview had
+    placeholders: tuple[int, ...] = ()  # the short hashes of the values that are no groups
+
+    @staticmethod
+    def short_hashes(hashes: np.ndarray) -> np.ndarray:
+        """Cut hashes of the seed 0 to 16 bits, which are too few to identify a value. Part of the model format."""
+        return (hashes * 2**16).astype(np.int64)
 
     def read(self, frame: Frame) -> np.ndarray:
         """Return each row's hash. Numbers and dates are hashed by value, since formats spell them differently."""
@@ -69,14 +81,16 @@ class GroupKey:
             dates = source.dates(index, DateStyle(self.date_order))
             is_date = dates.having(DAY) & ~dates.having(EPOCH) & ~is_number
             hashes[is_date] = dates.instants[is_date].view(np.uint64)
+        if self.placeholders:
+            is_missing |= np.isin(self.short_hashes(hashes_to_uniform(0, hashes)), self.placeholders)
         return np.where(is_missing, np.nan, hashes_to_uniform(self.seed % 2**64, hashes))
 
 
 @dataclass(frozen=True)
 class CopyKey(GroupKey):
-    """Gives all the copies of a row the same uniform hash, or NaN if the row repeats by chance."""
+    """Gives all the copies of a row the same uniform hash, or NaN if the row is too common to be a group."""
 
-    common: tuple[int, ...] = ()  # the hashes of the rows that repeat by chance
+    common: tuple[int, ...] = ()  # the hashes of those rows
 
     def of_hashes(self, hashes: np.ndarray) -> np.ndarray:
         return np.where(
@@ -101,7 +115,7 @@ class TimeKey:
                 frame.faults.setdefault(row, reason)
             times = np.where(dates.having(DAY | MONTH_ALONE), dates.instants, np.nan)
         else:
-            times = _parse_numbers(*source.cells(index), NumberStyle(frame.decimal, self.missing))[0]
+            times = read_numbers(frame, self.name, self.missing)
             missing_markers = NumberStyle(".", ()).values(self.missing)
             times[np.isin(times, missing_markers)] = np.nan
         kind = "date" if self.style else "number"

@@ -11,21 +11,14 @@ from beam_nb.options import Options
 from beam_nb.read.detect.adapting import refuse_split_by_used_column
 from beam_nb.read.detect.profile import Profile
 from beam_nb.read.detect.target import find_column
-from beam_nb.read.features.batch import Bag
-from beam_nb.read.features.copies import Copies
-from beam_nb.read.features.encoder import Encoder
-from beam_nb.read.features.keys import CopyKey, GroupKey, TimeKey
-from beam_nb.read.features.row_hashes import RowHasher
+from beam_nb.read.features.keys import GroupKey, TimeKey
 from beam_nb.read.features.spelling import tidy
 from beam_nb.read.files.preview.date_orders import FramesByPath, common_date_order, read_column_as_dates
+from beam_nb.read.files.preview.related_rows import copy_key, encode_preview, warn_of_alike_dates
 from beam_nb.read.frames._dates import DAY, DAY_FIRST, EITHER, MONTH_ALONE, MONTH_FIRST
 from beam_nb.read.frames.dates import DateStyle
 from beam_nb.read.frames.frame import Frame
 from beam_nb.schema import Schema
-
-_MIN_COPIES_SHARE = 0.01  # of the rows; fewer copies cannot inflate a score much
-_MIN_OVERSAMPLED_COPIES = 32  # so many copies of a likely row are oversampling, unless the row is "popular"
-_POPULAR_RATIO = 8  # a popular row has over this many times the copies of the median repeated row
 
 # Dates that are written as numbers, and that may sort wrongly as numbers.
 _DAY = r"(0?[1-9]|[12]\d|3[01])"
@@ -55,11 +48,20 @@ def find_split_key(
         refuse_split_by_used_column(schema, key_name, flag)
     if options.time:
         return _time_key(key_name, schema, options, frames, frames_by_path)
-    if not key_name:
-        return _copy_key(schema, frames, preview_share) if frames else None
-    date_order = common_date_order(frames_by_path, key_name, options.date_order or "")
-    key = GroupKey(key_name, schema.missing_categories, date_order)
-    return replace(key, sampled=len(np.unique(_key_values(key, frames))))
+    rows = encode_preview(schema, frames)
+    key: GroupKey | None = None
+    split_keys = None
+    if key_name:
+        date_order = common_date_order(frames_by_path, key_name, options.date_order or "")
+        key = GroupKey(key_name, schema.missing_categories, date_order, placeholders=schema.placeholders)
+        key = replace(key, sampled=len(np.unique(_key_values(key, frames))))
+        split_keys = rows.read(key) if rows else None
+    elif rows and (by_copies := copy_key(schema, rows, preview_share)):
+        key = by_copies
+        split_keys = by_copies.of_hashes(rows.hashes)
+    if rows:
+        warn_of_alike_dates(schema, rows, split_keys)
+    return key
 
 
 def _key_values(key: GroupKey | TimeKey, frames: Sequence[Frame]) -> np.ndarray:
@@ -117,42 +119,3 @@ def _are_dates_that_sort_wrongly(texts: Collection[str]) -> bool:
             return len(starts) > 2 * len(years)
         return len(starts) > 1
     return False
-
-
-def _copy_key(schema: Schema, frames: Sequence[Frame], preview_share: float) -> CopyKey | None:
-    """Return a key that keeps the copies of a row together, or None unless enough rows repeat beyond chance."""
-    if any(column.pairs and column.kind == "number" and not column.width for column in schema.columns):
-        return None  # the rows cannot be encoded until a pass has found that column's width
-    row_hashes, number_tables, token_bags = _encode_good_rows(schema, frames)
-    hashes, first_rows, copies = np.unique(np.concatenate(row_hashes), return_index=True, return_counts=True)
-    if copies.max(initial=0) < 2:
-        return None
-    numbers = np.concatenate(number_tables)[first_rows]
-    tokens = Bag.stacked(token_bags).take(first_rows)
-    one_class = np.zeros(len(first_rows), int)
-    verdict = Copies.of(numbers, tokens, one_class, copies, preview_share)
-    # Many copies of a few rows are oversampling, if those rows all have about as many.
-    is_popular = verdict.is_common & (copies > _POPULAR_RATIO * np.median(copies[copies > 1]))
-    is_copied = ~verdict.is_common | ((copies >= _MIN_OVERSAMPLED_COPIES) & ~is_popular)
-    n_extra_copies = int((copies - 1)[is_copied].sum())
-    if verdict.is_closed or n_extra_copies < max(2, _MIN_COPIES_SHARE * copies.sum() * preview_share):
-        return None
-    return CopyKey("", (), sampled=len(first_rows), common=tuple(hashes[is_popular].tolist()))
-
-
-def _encode_good_rows(schema: Schema, frames: Sequence[Frame]) -> tuple[list[np.ndarray], list[np.ndarray], list[Bag]]:
-    """Return, for each frame, its good rows' hashes, their (n_rows, n_numbers) numbers, and their tokens."""
-    encoder = Encoder(schema, "predict")
-    hasher = RowHasher(schema)
-    row_hashes = []
-    number_tables = []
-    token_bags = []
-    for original in frames:
-        frame = replace(original, faults=dict(original.faults))  # encoding adds faults
-        batch = encoder.encode(frame, labels=False)
-        rows = np.flatnonzero(frame.good())
-        bags = [Bag(*bag[:2]).take(rows) for bag in batch.bags]  # offsets and ids, without the values
-        row_hashes.append(hasher.of(batch)[rows])
-        number_tables.append(batch.numbers.table(rows))
-        token_bags.append(Bag.side_by_side(bags, len(rows)))
-    return row_hashes, number_tables, token_bags
