@@ -81,11 +81,13 @@ def word_pairs(model):
 def test_what_only_forgotten_rows_had_is_gone(nb):
     secret = pd.DataFrame([{"label": "left", "plan": "zebra", "age": 77.75, "note": "! word1 quagga"}] * 20)
     secret["age"] += secret.index
-    trained(pd.concat([customers(3000), secret]), "all.csv").save("m.nb")
+    secret["note"] = [f"word{row} " for row in secret.index] + secret.note  # a stored pair needs several contexts
+    rest = pd.concat([customers(3000), customers(1).assign(note="!!")])  # so that "!" is in more than one pair
+    trained(pd.concat([rest, secret]), "all.csv").save("m.nb")
     assert ("!", "word1") in word_pairs(beam_nb.load("m.nb"))
     secret.to_csv("secret.csv", index=False)
     nb.ok("forget", "secret.csv", "--model", "m.nb")
-    model, never = beam_nb.load("m.nb"), trained(customers(3000), "rest.csv")
+    model, never = beam_nb.load("m.nb"), trained(rest, "rest.csv")
     assert word_pairs(model) == word_pairs(never)
     with zipfile.ZipFile("m.nb") as archive:
         assert not re.search(b"zebra|quagga", b"".join(map(archive.read, archive.namelist())))

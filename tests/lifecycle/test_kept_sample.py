@@ -143,7 +143,8 @@ def stored_pairs(model):
 
 def test_a_pair_of_words_is_stored_only_while_three_groups_have_it(train):
     three = tickets(3, 5).assign(note=["my pin is kiwi", "the pin is lost", "a pin is due"])
-    model = train(pd.concat([tickets(200, 0), three, *[three[:1]] * 9]))
+    apart = tickets(9, 6).assign(note=["my", "the", "a", "pin", "is", "lost", "due", "my the a", "a the my"])
+    model = train(pd.concat([tickets(200, 0), apart, three, *[three[:1]] * 9]))
     assert {pair for pair in stored_pairs(model) if {"pin", "is", "kiwi"} & set(pair)} == {("pin", "is")}
     assert not any("pin" in pair for pair in stored_pairs(model.forget(three[2:])))
     for changed in (model.update(three[:1], again=True), model.merge(train(pd.concat([tickets(50, 1), three[:1]])))):
