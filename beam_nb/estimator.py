@@ -1,7 +1,7 @@
 """A scikit-learn estimator that runs the same kernels as the pipelines, without Beam.
 
 Users' pickles name this module and the class, and hold the instance's attributes by name: the parameters, `classes_`,
-`model_`, `_labels` and scikit-learn's own. None of them may be renamed, and a new one would be absent from old pickles.
+`model_`, `_labels` and scikit-learn's own. None of them may be renamed.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -52,8 +52,6 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     model_: Model
     _labels: list[str]  # The text by which the model knows each of `classes_`.
-    group: str | None = None  # Pickles from before these two parameters get their values from the class.
-    no_group: bool = False
 
     def __init__(
         self,
@@ -86,6 +84,10 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self.boost = boost
         self.group = group
         self.no_group = no_group
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Give a pickle the defaults of any parameters that were added after it was made."""
+        super().__setstate__(vars(NaiveBayesClassifier()) | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

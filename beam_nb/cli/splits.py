@@ -15,7 +15,8 @@ def describe_split(source: FileSource) -> dict[str, Any]:
     if isinstance(key, CopyKey):
         return {"copies_together": True}
     if isinstance(key, GroupKey):
-        return {"group": key.name} if source.options.group else {"group": key.name, "group_detected": True}
+        detected = {"group_detected": True, "placeholders": len(key.placeholders)}
+        return {"group": key.name} if source.options.group else {"group": key.name, **detected}
     return {"time": key.name, "cuts": [key.shown(cut) for cut in source.split.cuts]}
 
 

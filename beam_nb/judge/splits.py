@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from beam_nb.errors import quoted
+from beam_nb.errors import counted, quoted
 
 _NO_GROUP = "If the same ones will come again, give --no-group."
 
@@ -21,6 +21,8 @@ def split_sentence(result: Mapping[str, Any]) -> str:
             f"The rows of each {name} are all on one side of a test, so the score is on values of {name} that the "
             "model has not seen."
         )
+        if n_placeholders := result.get("placeholders"):
+            sentence += f" Only the rows of {counted(n_placeholders, 'very common value')} are split singly."
         return f"{sentence} {_NO_GROUP}" if "group_detected" in result else sentence
     if "time" not in result:
         return ""

@@ -18,6 +18,8 @@ from beam_nb.score.term import Term
 
 AnyPart = TypeVar("AnyPart", bound="Part")
 
+MIN_REPEATS_PER_ROW = 0.1  # if added rows repeat fewer rows on average, learning from them gains more than it leaks
+
 
 @dataclass(frozen=True, eq=False)
 class Update:
@@ -93,8 +95,8 @@ class BasePart(Part):
     unit: float  # the row weight of one independent row
 
     @abstractmethod
-    def with_repeats(self, alike_pairs: float, tables: CountTables) -> Self:
-        """Allow for this many more pairs of rows that repeat each other, which make each count weaker evidence."""
+    def with_repeats(self, other_unit: float, share: float, alike_pairs: float, tables: CountTables) -> Self:
+        """Keep the parameters, for counts of which `share` comes from other rows that repeat the training rows."""
 
     @abstractmethod
     def fallback(self, tables: CountTables) -> Self:
@@ -144,14 +146,20 @@ class Fit:
         fit = Fit(remapped.base.updated(update), tuple(part.updated(update) for part in remapped.additions))
         return fit.with_ids(self.id_sketch, update.new_rows.id_sketch) if self.id_sketch else fit
 
-    def merged(self, other: "Fit", share: float, tables: CountTables) -> "Fit":
-        """Average two fits that have both been remapped to `tables`. The other has `share` of the say."""
-        ours = [part.merged(other.find(type(part)), share, tables) for part in self.additions]
-        theirs = [part.merged(None, 1 - share, tables) for part in other.additions if not self.find(type(part))]
-        base = self.base.merged(other.base, share, tables)
-        if alike_pairs := self.alike_pairs(other.id_sketch):
-            base = base.with_repeats(alike_pairs, tables)
-        fit = Fit(base, (*ours, *theirs))
+    def merged(self, other: "Fit", share: float, tables: CountTables, same_classes: bool) -> "Fit":
+        """Combine two fits that have both been remapped to `tables`. The other has `share` of the say.
+
+        Averaging takes them for independent evidence. If they had the same entities, the larger one is kept instead.
+        """
+        alike_pairs = self.alike_pairs(other.id_sketch) if same_classes else None
+        smaller_share = min(share, 1 - share)
+        if alike_pairs and alike_pairs >= MIN_REPEATS_PER_ROW * smaller_share * tables.totals.row_count:
+            larger, smaller = (other, self) if share > 0.5 else (self, other)
+            fit = Fit(larger.base.with_repeats(smaller.unit, smaller_share, alike_pairs, tables), larger.additions)
+        else:
+            ours = [part.merged(other.find(type(part)), share, tables) for part in self.additions]
+            theirs = [part.merged(None, 1 - share, tables) for part in other.additions if not self.find(type(part))]
+            fit = Fit(self.base.merged(other.base, share, tables), (*ours, *theirs))
         return fit.with_ids(self.id_sketch, other.id_sketch) if self.id_sketch and other.id_sketch else fit
 
     def without_rows(self, forgetting: Forgetting) -> tuple["Fit", list[str]]:

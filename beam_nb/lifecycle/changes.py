@@ -156,7 +156,8 @@ def merge(
     tables = CountTables(total.schema, total.totals, settings.min_count)
     first_fit = _remapped_fit(first, total, tables)
     second_fit = _remapped_fit(second, total, tables)
-    fit = second_fit if supersedes else first_fit.merged(second_fit, _share_of_second(first, second), tables)
+    share = _share_of_second(first, second)
+    fit = second_fit if supersedes else first_fit.merged(second_fit, share, tables, first.labels == second.labels)
     return _successor(first, type(first)(total, settings, fit, tables))
 
 

@@ -72,6 +72,17 @@ class Likeness(NamedTuple):
         return self.kappa + MIN_Z_SCORE * self.standard_error < _LARGE_SHARE and not self.is_evident
 
 
+def are_one_entity(columns: Iterable[np.ndarray], rows: np.ndarray) -> bool:
+    """Tell whether some rows mostly agree, with a mean kappa above 1/2. Each column has a code for each row, or -1."""
+    kappas = []
+    for codes in columns:
+        shares = np.bincount(codes[codes >= 0]) / len(codes)
+        own_shares = np.bincount(codes[rows][codes[rows] >= 0]) / len(rows)
+        if shares @ shares < 1:
+            kappas.append((own_shares @ own_shares - shares @ shares) / (1 - shares @ shares))
+    return bool(kappas) and bool(np.mean(kappas) > 1 / 2)
+
+
 def is_dominant(sizes: np.ndarray, usual_sizes: np.ndarray | float) -> np.ndarray:
     """Mark the values that have too many rows to be one entity, such as the customer 0 of all guest orders."""
     return sizes >= np.maximum(max(_NOTABLE_SHARE * sizes.sum(), _MANY_ROWS), _DOMINANT_RATIO * usual_sizes)
@@ -105,7 +116,7 @@ def has_few_possible_rows(schema: Schema, numbers: np.ndarray, token_features: n
     n_possible = 1.0
     for cardinality in cardinalities():
         n_possible *= max(cardinality, 1)
-        tells_rows_apart = cardinality > (1 - _LARGE_SHARE) * n_rows  # so its values are only the ones seen so far
+        tells_rows_apart = cardinality > max((1 - _LARGE_SHARE) * n_rows, _MANY_ROWS)  # so more values are to come
         if tells_rows_apart or _NOTABLE_SHARE * n_possible > n_rows:
             return False
     return True
@@ -163,9 +174,8 @@ def are_made(copies: np.ndarray, labels: np.ndarray, few_possible_rows: bool, sh
     is_tiny = max(len(copies), copies.max()) < _MANY_ROWS
     misses_most_copies = share < 1 and np.median(copies) == 1
     repeats_notably = (copies - 1).sum() > _NOTABLE_SHARE * share * copies.sum()
-    return bool(
-        (is_tiny or misses_most_copies) and repeats_notably and not few_possible_rows and _repeat_evenly(copies)
-    )
+    is_untestable = (is_tiny or misses_most_copies) and not few_possible_rows
+    return bool(is_untestable and repeats_notably and _repeat_evenly(copies))
 
 
 def usual_copies(copies: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """A group of rows is one piece of evidence: in the sample, the fit and the splits."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,3 +136,17 @@ def test_customers_who_never_return_move_the_weights_as_rows_without_ids_do(tmp_
             model = model.update(rows[start : start + 300])
         probabilities.append(model.predict_proba(test))
     assert probabilities[0] == pytest.approx(probabilities[1])
+
+
+def test_merging_months_of_the_same_customers_is_no_worse_than_one_month(tmp_path):
+    def with_notes(table, seed):
+        words = np.random.default_rng(seed).integers(300, size=(len(table), 6))
+        return table.assign(note=[" ".join(f"w{word}" for word in row) for row in words])
+
+    table, test = monthly(with_notes(customers(150), 0), 6), with_notes(customers(2000, 99), 1)
+    models = []
+    for start in range(0, len(table), 150):
+        table[start : start + 150].to_csv(tmp_path / f"{start}.csv", index=False)
+        models.append(fit(tmp_path / f"{start}.csv"))
+    merged = functools.reduce(lambda first, second: first.merge(second), models)
+    assert log_loss(test.label, merged.predict_proba(test)) < 1.02 * log_loss(test.label, models[0].predict_proba(test))

@@ -39,7 +39,7 @@ def flipping(days=100, each=10):
 
 def test_groups_give_chance_where_random_folds_remember_customers(nb):
     customers(400).to_csv("a.csv", index=False)
-    assert nb.json("cv", "a.csv", "--folds", 3, "--column", "customer=ignore")["accuracy"] > 0.95
+    assert nb.json("cv", "a.csv", "--folds", 3, "--column", "customer=ignore", "--no-group")["accuracy"] > 0.95
     grouped = nb.json("cv", "a.csv", "--folds", 3, "--group", "customer")
     assert (grouped["rows"], grouped["group"], len(grouped["folds"])) == (4800, "customer", 3)
     assert grouped["accuracy"] < 0.6
@@ -97,7 +97,7 @@ def test_a_rule_that_flips_fails_on_the_latest_rows(nb, form):
     tested = nb.json("train", "a", "--holdout", 0.2, "--time", "day", "--model", "m.nb")["evaluation"]
     assert (tested["rows"], tested["cuts"]) == (200, [1742601600 if form == "epoch" else "2025-03-22"])
     assert tested["accuracy"] < 0.1
-    assert families(load("m.nb"))["day"] == "ignore"
+    assert load("m.nb").schema.features == fit("a").schema.features
 
 
 def test_each_period_is_tested_on_those_before_it(nb):
@@ -119,13 +119,14 @@ def test_late_classes_count_as_wrong_and_the_model_has_all_rows_and_needs_no_tim
     rows = flipping(40).assign(label=np.repeat(["first", "second", "first", "third"], 100))
     rows["day"] = np.repeat(["2024-11", "2024-12", "2025-01", "2025-02"], 100)
     rows.to_csv("a.csv", index=False)
-    result = nb.json("cv", "a.csv", "--time", "day", "--folds", 3, "--model", "m.nb", "--report", "r.html")
+    no_day = ("--column", "day=ignore")
+    result = nb.json("cv", "a.csv", "--time", "day", "--folds", 3, *no_day, "--model", "m.nb", "--report", "r.html")
     assert (result["folds"][0], result["folds"][2], result["rows"]) == (0, 0, 300)
-    assert_same_model(load("m.nb"), fit("a.csv", time="day"))
+    assert_same_model(load("m.nb"), fit("a.csv", time="day", columns={"day": "ignore"}))
     assert "2024-12-01" in nb.ok("cv", "a.csv", "--time", "day", "--folds", 3, "--tune", "--cost", "third=3").out
     rows.drop(columns="day").to_csv("b.csv", index=False)
-    for command in ("predict", "evaluate", "update"):
-        nb.ok(command, "b.csv", "--model", "m.nb")
+    for command in (["predict"], ["evaluate"], ["update", "--again"]):
+        nb.ok(*command, "b.csv", "--model", "m.nb")
 
 
 def test_meaningless_splits_are_refused(nb, write):
@@ -140,7 +141,7 @@ def test_meaningless_splits_are_refused(nb, write):
     assert "has 2 distinct times, and this split needs 11" in nb.error(*dated, "--rejects", "bad.csv")
     nb.ok("train", "a.csv", "--time", "day", "--group", "shop", "--model", "m.nb")
     assert [name for name, family in families(load("m.nb")).items() if family != "ignore"] == ["x"]
-    assert "The model uses the column 'x'" in nb.error("cv", "a.csv", "--like", "m.nb", "--time", "x")
+    assert "The model uses the column 'x'" in nb.error("cv", "a.csv", "--like", "m.nb", "--group", "x")
 
 
 def test_the_cuts_do_not_depend_on_how_workers_share_the_file(tmp_path):

@@ -175,7 +175,7 @@ def test_another_order_is_refused_until_a_flag_confirms_it(nb):
     assert "--date-order dmy or mdy" in nb.error("predict", "early-dmy.csv", "--model", "iso.nb")
     assert "--date-order is dmy against mdy" in nb.error("merge", "dmy.nb", "mdy.nb", "--output", "both.nb")
     nb.ok("merge", "iso.nb", "dmy.nb", "--output", "both.nb")
-    nb.ok("update", "mdy.csv", "--model", "both.nb", "--date-order", "mdy")
+    nb.ok("update", "mdy.csv", "--model", "both.nb", "--date-order", "mdy", "--again")
     assert load("both.nb").schema.columns[0].date_order == "dmy"
 
 

@@ -58,7 +58,7 @@ DAYS = [datetime.date(2024, 1, 1) + datetime.timedelta(3 * n) for n in range(40)
 AMOUNTS = [n * 7 % 40 + 0.5 for n in range(40)]
 CASES = {
     rules.target_weight_or_fold: Case(table(AMOUNTS), "weight", options=Options(weight="v")),
-    rules.splits_the_rows: Case(table(range(40)), "id", "--group", Options(group="v")),
+    rules.named_group: Case(table(range(40)), "id", "--group", Options(group="v")),
     rules.flagged_ignore: Case(table(AMOUNTS), "ignored", "--column", Options(columns={"v": "ignore"})),
     rules.flagged_date: Case(table(f"{day:%Y%m%d}" for day in DAYS), "date", options=Options(columns={"v": "date"})),
     rules.flagged_text: Case(table("xyxy"), "text", options=Options(columns={"v": "text"})),
@@ -259,7 +259,7 @@ def files_with_two_date_orders(write):
 @case_of(survey_module.choose_split_key)
 def rows_in_groups(write):
     path = write("a.csv", table([f"C{n // 3}" for n in range(120)], "customer"))
-    assert surveyed(path, splits=True).key.name == "customer"
+    assert surveyed(path, Options(group="customer"), splits=True).key.name == "customer"
 
 
 @pytest.mark.parametrize("step", SURVEY_STEPS, ids=name_of)

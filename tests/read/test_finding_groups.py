@@ -181,3 +181,16 @@ def test_days_with_shared_luck_get_a_warning_and_weekdays_do_not(nb, luck, is_wa
     by_time = nb.ok("train", "a.csv", "--holdout", 0.2, "--time", "day", "--model", "m.nb")
     assert "Warning" not in by_time.err
     assert "day.weekday" in [feature.name for feature in beam_nb.load("m.nb").schema.features]
+
+
+@pytest.mark.parametrize("n_placeholders", [0, 2])
+def test_very_large_patients_are_groups_beside_placeholders(nb, n_placeholders):
+    rng = np.random.default_rng(0)
+    table = visits(rng, [150] * 8 + [4] * 300).assign(
+        weight=lambda t: t.height * 7 % 30, age=lambda t: t.height * 3 % 50
+    )
+    guests = visits(rng, np.ones(400, int)).assign(subject_id=["0", "-1"] * 200)
+    pd.concat([table, guests[: 200 * n_placeholders]]).to_csv("a.csv", index=False)
+    result = nb.json("cv", "a.csv", "--folds", 3)
+    assert (result["group"], result["placeholders"]) == ("subject_id", n_placeholders)
+    assert result["accuracy"] < 0.75

@@ -99,7 +99,7 @@ class WordPairs:
         row_weights: np.ndarray,
         groups: np.ndarray,
         min_occurrences: int,
-        copies: np.ndarray | None = None,
+        copies: np.ndarray,
     ) -> "WordPairs":
         """Count the pairs that occur at least `min_occurrences` times. The arrays go by row, and `groups` is sorted.
 
@@ -118,7 +118,7 @@ class WordPairs:
         by_row = Bag(offsets, ids)
         row_of_entry = by_row.row_of_entries()
         counts = KeyedValues.from_entries(ids, classes[row_of_entry], row_weights[row_of_entry])
-        n_rows = np.bincount(ids, None if copies is None else copies[row_of_entry], len(keys))
+        n_rows = np.bincount(ids, copies[row_of_entry], len(keys))
 
         n_groups = _count_groups(by_row, groups, len(keys))
         n_contexts = _count_contexts(ids, _context_hashes(texts, groups, positions), len(keys))

@@ -11,7 +11,7 @@ import numpy as np
 from beam_nb.errors import InputError, warn
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.encoded_sample import EncodedSample
-from beam_nb.learn.fit import Forgetting, Update
+from beam_nb.learn.fit import MIN_REPEATS_PER_ROW, Forgetting, Update
 from beam_nb.learn.predictors.keyed_values import NO_VALUES, KeyedValues
 from beam_nb.learn.predictors.word_pairs import WordPairs
 from beam_nb.learn.weights.corrections import CURVATURE_PER_ROW, correction_penalty
@@ -24,9 +24,6 @@ from beam_nb.score.views import GRAMS, WORD_PAIRS
 
 _MIN_EVIDENCE_ROWS = 20  # fewer rows can neither fit weights nor show that their own labels are wrong
 _MAX_MINORITY_GROWTH = 4  # weights fitted on fewer minority rows than that hold until those rows grow by this factor
-_MIN_REPEATS_PER_ROW = (
-    0.1  # if a new row repeats fewer other rows on average, moving the weights gains more than it leaks
-)
 _MAX_GROUPED_SHARE = 2 / 3  # without a sketch of ids, groups are taken to return unless the update is a larger share
 _MAX_CONTRARY_SHARE = 0.1  # of the rows that the weights were fitted on; past this, the weights are given up
 _MERGE_SHRINKAGE = 0.75  # towards a plain average of shards' corrections, since the merged counts supply the rest
@@ -53,33 +50,43 @@ def _unless_outgrown(parameters: Parameters, tables: CountTables, insist: bool) 
     return parameters.cautious(tables)
 
 
-def unit_of_repeats(alike_pairs: float, tables: CountTables) -> float:
-    """Return what pairs of rows that repeat each other add to the unit. Each adds twice to Kish's design effect."""
+def _joint_unit(unit: float, other_unit: float, share: float, alike_pairs: float, tables: CountTables) -> float:
+    """Return the unit after adding other rows, which become `share` of all, and repeat the earlier rows.
+
+    Each alike pair adds twice to Kish's design effect. At worst the effective sample size stays as it was.
+    """
     n_rows = tables.totals.row_count
-    return 2 * alike_pairs / n_rows * tables.total_size / n_rows
+    of_repeats = 2 * alike_pairs / n_rows * tables.total_size / n_rows
+    return min(unit + share * (other_unit - unit) + of_repeats, unit / (1 - share))
 
 
 def _unit_if_entities_return(parameters: Parameters, update: Update) -> float | None:
     """Return the unit after an update whose rows repeat earlier ones, or each other unnoticed; or else None."""
     tables = update.remapping.new
-    unit_if_all_return = parameters.unit / (1 - update.share)
     new_ids = update.new_rows.id_sketch
     if update.alike_pairs is None or new_ids is None:
-        return unit_if_all_return if tables.schema.group and update.share <= _MAX_GROUPED_SHARE else None
+        all_return = tables.schema.group and update.share <= _MAX_GROUPED_SHARE
+        return parameters.unit / (1 - update.share) if all_return else None
     n_new = round(update.share * tables.totals.row_count)
     unnoticed_repeats = 0 if tables.schema.group else new_ids.design_effect(n_new) - 1  # for each new row
-    if update.alike_pairs / n_new + unnoticed_repeats < _MIN_REPEATS_PER_ROW:
+    if update.alike_pairs / n_new + unnoticed_repeats < MIN_REPEATS_PER_ROW:
         return None
-    unit = parameters.unit + update.share * (update.sample.unit * (1 + unnoticed_repeats) - parameters.unit)
-    return min(unit + unit_of_repeats(update.alike_pairs, tables), unit_if_all_return)
+    new_unit = update.sample.unit * (1 + unnoticed_repeats)
+    return _joint_unit(parameters.unit, new_unit, update.share, update.alike_pairs, tables)
 
 
 def _with_unit(parameters: Parameters, unit: float) -> Parameters:
     """Change the unit. The counts of pairs are not recounted, so they grow with it and keep their meaning."""
     growth = unit / parameters.unit
     pairs = tuple(pair._replace(counts=pair.counts * growth) for pair in parameters.pairs)
-    word_pairs = {feature: old._replace(counts=old.counts * growth) for feature, old in parameters.word_pairs.items()}
+    word_pairs = {feature: replace(old, counts=old.counts * growth) for feature, old in parameters.word_pairs.items()}
     return replace(parameters, unit=unit, pairs=pairs, word_pairs=word_pairs)
+
+
+def with_repeating_rows(
+    parameters: Parameters, other_unit: float, share: float, alike_pairs: float, tables: CountTables
+) -> Parameters:
+    return _with_unit(parameters, _joint_unit(parameters.unit, other_unit, share, alike_pairs, tables))
 
 
 def update_parameters(parameters: Parameters, update: Update) -> Parameters:

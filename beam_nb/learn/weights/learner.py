@@ -12,7 +12,7 @@ from beam_nb.learn.learner import BaseLearner, StoredArrays, TrainingData, Valid
 from beam_nb.learn.remapping import Remapping
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.solver.losses import Coefficients
-from beam_nb.learn.weights.changing import forget_parameters, merge_parameters, unit_of_repeats, update_parameters
+from beam_nb.learn.weights.changing import forget_parameters, merge_parameters, update_parameters, with_repeating_rows
 from beam_nb.learn.weights.compiling import compiler_for
 from beam_nb.learn.weights.fitting import FitResult, fit_from_scratch
 from beam_nb.learn.weights.parameters import Parameters
@@ -50,8 +50,8 @@ class WeightsPart(BasePart):
         parameters, note = forget_parameters(self.parameters, forgetting)
         return Forgotten(WeightsPart(parameters), note)
 
-    def with_repeats(self, alike_pairs: float, tables: CountTables) -> "WeightsPart":
-        return WeightsPart(replace(self.parameters, unit=self.parameters.unit + unit_of_repeats(alike_pairs, tables)))
+    def with_repeats(self, other_unit: float, share: float, alike_pairs: float, tables: CountTables) -> "WeightsPart":
+        return WeightsPart(with_repeating_rows(self.parameters, other_unit, share, alike_pairs, tables))
 
     def fallback(self, tables: CountTables) -> "WeightsPart":
         return WeightsPart(self.parameters.cautious(tables))

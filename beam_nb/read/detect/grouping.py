@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from beam_nb.read.detect.facts import ColumnFacts
 from beam_nb.read.detect.ids import has_entity_name, has_row_number_name
 from beam_nb.read.detect.profile import Profile
 from beam_nb.read.features.keys import GroupKey, read_numbers
-from beam_nb.read.groups import Likeness, is_category, is_dominant
+from beam_nb.read.groups import Likeness, are_one_entity, is_category, is_dominant
 from beam_nb.schema import Column, Schema
 
 
@@ -22,6 +23,7 @@ class _Candidate(NamedTuple):
 
     profile: Profile
     placeholders: tuple[int, ...] = ()
+    is_category: bool = False
     repeated_share: float = 0.0  # of the preview's rows, that share their value with another
     in_labels: Likeness = Likeness()
     in_features: Likeness = Likeness()
@@ -45,43 +47,80 @@ class _Candidate(NamedTuple):
 
 
 def _to_codes(values: np.ndarray) -> np.ndarray:
-    """Number the distinct values from 0. NaN is a value like any other."""
-    return np.unique(values, return_inverse=True)[1]
+    """Number the distinct values from 0. NaN gets -1."""
+    return np.where(np.isnan(values), -1, np.unique(values, return_inverse=True)[1])
 
 
-def _cell_codes(profile: Profile, n_rows: int) -> np.ndarray:
-    return _to_codes(profile.by_row(GroupKey(profile.name, ("",)).read, n_rows))
+def _read_hashes(profile: Profile, n_rows: int) -> np.ndarray:
+    return profile.by_row(GroupKey(profile.name, ("",)).read, n_rows)
 
 
-def _feature_codes(profile: Profile, column: Column, n_rows: int) -> np.ndarray:
-    """Return a code for each row's cell. Numbers seldom recur, so they agree if they are on one side of the median."""
-    if column.kind != "number":
-        return _cell_codes(profile, n_rows)
-    numbers = profile.by_row(lambda frame: read_numbers(frame, profile.name, ("",)), n_rows)
-    median = np.median(profile.numbers) if len(profile.numbers) else 0
-    return _to_codes(np.sign(numbers - median))
+class _Table:
+    """The preview's labels and scalar features, with a code for each cell, or -1 for a gap."""
+
+    def __init__(self, target: Profile, features: Sequence[tuple[Profile, Column]], n_rows: int) -> None:
+        self._target = target
+        self._features = features
+        self.n_rows = n_rows
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return _to_codes(_read_hashes(self._target, self.n_rows))
+
+    @cached_property
+    def features(self) -> list[np.ndarray]:
+        return [self._codes_of(profile, column) for profile, column in self._features]
+
+    def _codes_of(self, profile: Profile, column: Column) -> np.ndarray:
+        """Numbers seldom recur, so they agree if they are on the same side of the median."""
+        if column.kind != "number":
+            return _to_codes(_read_hashes(profile, self.n_rows))
+        numbers = profile.by_row(lambda frame: read_numbers(frame, profile.name, ("",)), self.n_rows)
+        median = np.median(profile.numbers) if len(profile.numbers) else 0
+        return _to_codes(np.sign(numbers - median))
 
 
-def _measure(
-    profile: Profile, target: Profile, features: Sequence[tuple[Profile, Column]], n_rows: int
-) -> _Candidate | None:
-    """Test one id. Return None if it is really a category."""
-    if profile.n_distinct == profile.n_filled:
+def _measure(profile: Profile, table: _Table) -> _Candidate:
+    """Test one id.
+
+    The name of an entity, such as patient_id, says that the id is no category. Its dominant values are then entities
+    too if their rows agree in both label and features, and placeholders if not.
+    """
+    if profile.n_distinct == profile.n_filled or has_row_number_name(profile):
         return _Candidate(profile)
-    hashes = profile.by_row(GroupKey(profile.name, ("",)).read, n_rows)
+    hashes = _read_hashes(profile, table.n_rows)
     rows = np.flatnonzero(~np.isnan(hashes))
+    if not len(rows):
+        return _Candidate(profile)
     distinct, ids, sizes = np.unique(hashes[rows], return_inverse=True, return_counts=True)
-    if is_category(sizes):
-        return None
-    is_placeholder = is_dominant(sizes, float(np.median(sizes)))
-    rows = rows[~is_placeholder[ids]]
-    ids = ids[~is_placeholder[ids]]
+    dominant = np.flatnonzero(is_dominant(sizes, float(np.median(sizes)))).tolist()
+    names_entities = has_entity_name(profile.name)
+
+    def is_placeholder(value: int) -> bool:
+        own_rows = rows[ids == value]
+        return not (
+            names_entities and are_one_entity([table.labels], own_rows) and are_one_entity(table.features, own_rows)
+        )
+
+    placeholders = GroupKey.short_hashes(distinct[list(filter(is_placeholder, dominant))])
+    is_usual = ~np.isin(ids, dominant)
+    rows = rows[is_usual]
+    ids = ids[is_usual]
     return _Candidate(
         profile,
-        placeholders=tuple(GroupKey.short_hashes(distinct[is_placeholder]).tolist()),
-        repeated_share=np.count_nonzero(sizes[ids] > 1) / n_rows,
-        in_labels=Likeness.of(ids, _cell_codes(target, n_rows)[rows]),
-        in_features=Likeness.mean(Likeness.of(ids, _feature_codes(*feature, n_rows)[rows]) for feature in features),
+        placeholders=tuple(placeholders.tolist()),
+        is_category=is_category(sizes) and not names_entities,
+        repeated_share=np.count_nonzero(sizes[ids] > 1) / table.n_rows,
+        in_labels=Likeness.of(ids, table.labels[rows] + 1),
+        in_features=Likeness.mean(Likeness.of(ids, codes[rows] + 1) for codes in table.features),
+    )
+
+
+def _warn_of_category(name: str) -> None:
+    warn(
+        f"A few values of {quoted(name)} hold much of the table, so it is taken for a category and not for groups. "
+        f"If later rows will have new values of it, give --group {printable(shlex.quote(name))}.",
+        name,
     )
 
 
@@ -124,10 +163,14 @@ def with_groups(schema: Schema, table: Sequence[ColumnFacts], options: Options, 
     ids = [
         facts.raw_profile
         for facts, column in pairs
-        if column.kind == "id" and not (facts.role or facts.declared_kind or has_row_number_name(facts.profile))
+        if column.kind == "id" and not facts.role and facts.declared_kind != "id"
     ]
-    measured = [_measure(profile, target, features, n_rows) for profile in ids]
-    candidates = [candidate for candidate in measured if candidate and candidate.may_be_group]
+    coded_table = _Table(target, features, n_rows)
+    measured = [_measure(profile, coded_table) for profile in ids]
+    candidates = [candidate for candidate in measured if candidate.may_be_group and not candidate.is_category]
     if chosen := _choose(candidates, options):
         return replace(schema, group=chosen.profile.name, placeholders=chosen.placeholders)
+    for candidate in measured:
+        if candidate.is_category and candidate.is_group and not options.asks_for_plain:
+            _warn_of_category(candidate.profile.name)
     return replace(schema, watched_ids=tuple(each.profile.name for each in candidates if schema.fitted))

@@ -71,7 +71,8 @@ def _hash_windows(rows: np.ndarray) -> list[int]:
 
 def _hash_opening_rows(file: File, layout: Layout, schema: Schema, max_rows: int, max_bytes: int) -> np.ndarray:
     """Hash each good row of a file's opening, as a little-endian array of shape (n_rows,)."""
-    features = sorted(schema.feature_inputs, key=lambda column: schema.key(column.name))
+    by_key = {schema.key(column.name): column for column in schema.feature_inputs}  # tuning counts a text twice
+    features = [by_key[key] for key in sorted(by_key)]
     columns = [column for column in schema.inputs if column.kind in ("target", "weight")]
     columns += features[:: 1 + len(features) // _MAX_COLUMNS]
     parts = [np.empty(0, np.uint64)]
