@@ -259,7 +259,7 @@ def files_with_two_date_orders(write):
 @case_of(survey_module.choose_split_key)
 def rows_in_groups(write):
     path = write("a.csv", table([f"C{n // 3}" for n in range(120)], "customer"))
-    assert surveyed(path, Options(group="customer"), splits=True).key.name == "customer"
+    assert surveyed(path, group="customer", splits=True).key.name == "customer"
 
 
 @pytest.mark.parametrize("step", SURVEY_STEPS, ids=name_of)
