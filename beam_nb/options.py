@@ -209,6 +209,7 @@ class Options:
         _parse_word_list,
         repeatable=True,
     )
+    words_as_gaps: bool = _option(False, READING, None, "in a number column, any cell but a number is missing", bool)
     case: str | None = _option(
         None, READING, "fold|keep", "whether Spam and spam are one class", one_of("fold", "keep")
     )
@@ -305,7 +306,7 @@ class Options:
             raise InputError(
                 "--boost adds trees to the fitted model, so it cannot go with --plain, --alpha or --family."
             )
-        schema = replace(schema, independent_rows=self.no_group)
+        schema = replace(schema, independent_rows=self.no_group, words_as_gaps=self.words_as_gaps)
         return schema if self.asks_for_plain else replace(schema.for_fitting(self.tokens), boosted=self.boost)
 
     @property

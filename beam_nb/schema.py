@@ -194,6 +194,7 @@ class Schema:
     watched_ids: tuple[str, ...] = ()  # without a group column: the ids that may turn out to be groups in an update
     independent_rows: bool = False  # under --no-group: not even the copies of a row are a group
     empty_lists: bool = True  # whether an empty list is a row with none of the labels, rather than an unlabelled one
+    words_as_gaps: bool = False  # whether a cell such as "about 50" in a number column is missing, rather than bad
 
     @cached_property
     def key(self) -> NameKeys:
@@ -312,6 +313,7 @@ class Schema:
             watched_ids=tuple(fields.get("watched_ids", ())),
             independent_rows=fields.get("independent_rows", False),
             empty_lists=fields.get("empty_lists", False),
+            words_as_gaps=fields.get("words_as_gaps", False),
         )
 
 

@@ -134,6 +134,7 @@ def merge_schemas(first: Schema, second: Schema) -> Schema:
         **lists,
         columns=columns,
         thousands=second.thousands if first.thousands is False else first.thousands,
+        words_as_gaps=first.words_as_gaps or second.words_as_gaps,
         case=first.case or second.case,
         group=first.group or second.group,
         placeholders=first.placeholders if first.group else second.placeholders,

@@ -29,6 +29,7 @@ def adapt_schema(schema: Schema, options: Options) -> Schema:
         schema,
         columns=tuple(columns),
         boosted=schema.boosted or options.boost,
+        words_as_gaps=schema.words_as_gaps or options.words_as_gaps,
         relabel=tuple((dict(schema.relabel) | dict(options.relabel)).items()),
         case=options.case or schema.case,
         group=options.group or schema.group,

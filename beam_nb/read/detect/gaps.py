@@ -25,8 +25,9 @@ def with_missing_markers(schema: Schema, profiles: Sequence[Profile], missing: t
     else:
         schema = schema.with_missing(missing)
     new_markers = set()
-    for profile in numeric:
-        new_markers.update(_new_number_markers(profile, schema.missing_numbers))
+    if not schema.words_as_gaps:
+        for profile in numeric:
+            new_markers.update(_new_number_markers(profile, schema.missing_numbers))
     for column, profile in profiled_columns:
         if column.kind == "date":
             new_markers.update(_new_date_markers(profile, schema.missing_numbers))

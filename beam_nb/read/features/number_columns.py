@@ -16,6 +16,15 @@ NEGATIVE_COUNT = "is negative, and counts cannot be. If these are measurements, 
 _AMBIGUOUS_NUMBER = re.compile(r"[^\w.,]*[1-9]\d{0,2}[.,]\d{3}[^\w.,]*")  # like 4,512: thousands, or decimals?
 
 
+def _is_infinity(text: str) -> bool:
+    return text.lower().lstrip("+-") in ("inf", "infinity", "∞")
+
+
+def _is_word(text: str) -> bool:
+    """Tell whether a cell that could not be parsed is no number at all, rather than an infinite or ambiguous one."""
+    return not (_is_infinity(text) or _AMBIGUOUS_NUMBER.fullmatch(text))
+
+
 class NumberColumnReader:
     """Reads numbers for one Encoder. For each frame, call `start`, then `read` for each source, then `finish`."""
 
@@ -47,7 +56,13 @@ class NumberColumnReader:
         key = (frame.decimal, thousands, truths)
         if key not in self._styles:
             self._styles[key] = NumberStyle(
-                frame.decimal, schema.missing_numbers, schema.units, thousands, limits=True, truths=truths
+                frame.decimal,
+                schema.missing_numbers,
+                schema.units,
+                thousands,
+                limits=True,
+                truths=truths,
+                booleans=True,
             )
         return self._styles[key]
 
@@ -68,15 +83,28 @@ class NumberColumnReader:
                 still_bad += source.numbers(indexes[columns], slots[columns], out, self._style(batch.frame, truths))
         return still_bad
 
+    def _parse_with_words_as_gaps(
+        self, batch: Batch, source: Source, indexes: np.ndarray, slots: np.ndarray
+    ) -> list[tuple[int, int]]:
+        """Do as `_parse` does, but leave the NaN of each word in place, and return only the other bad cells."""
+        bad_cells = self._parse(batch, source, indexes, slots)
+        if len(indexes) > 1 and bad_cells:  # a parse reports only the first bad cell of a row, which may hide others
+            columns = zip(indexes[:, None], slots[:, None], strict=True)
+            bad_cells = [cell for index, slot in columns for cell in self._parse(batch, source, index, slot)]
+        return [(row, index) for row, index in bad_cells if not _is_word(source.text(row, index).strip())]
+
     def _why_not_a_number(self, text: str, name: str) -> str:
-        if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
+        if _is_infinity(text):
             return "is not finite."
         if self._schema.units and re.search(r"\d\s*[^\W\d]", text):
             units = quoted_list(self._schema.units)
-            return f"is not a number in {units}. Convert it, name it with --missing, or give --rejects."
+            return f"is not a number in {units}. Convert it, or give --words-as-gaps to take such cells as missing."
         if _AMBIGUOUS_NUMBER.fullmatch(text):
             return "reads either way, and the sample had no thousands separator. Give --decimal point or comma."
-        return f"is not a number. Name it with --missing, or train with --column '{name}=categorical'."
+        return (
+            "is not a number. Give --words-as-gaps to take all such cells as missing and keep their rows. "
+            f"Or name this one with --missing, or train with --column '{name}=categorical'."
+        )
 
     def read(
         self, batch: Batch, source: Source, indexes: np.ndarray, slots: np.ndarray, name_of: Callable[[int], str]
@@ -88,7 +116,8 @@ class NumberColumnReader:
                 return
             indexes = indexes[~is_lent]
             slots = slots[~is_lent]
-        for row, index in self._parse(batch, source, indexes, slots):
+        parse = self._parse_with_words_as_gaps if self._schema.words_as_gaps else self._parse
+        for row, index in parse(batch, source, indexes, slots):
             text = source.text(row, index).strip()
             name = printable(name_of(index))
             batch.frame.faults.setdefault(row, f"column {name}: {quoted(text)} {self._why_not_a_number(text, name)}")

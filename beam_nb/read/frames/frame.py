@@ -42,12 +42,19 @@ class NumberStyle:
     thousands: bool = True  # whether 4,512 is accepted, although it is also a number under the other decimal mark
     limits: bool = False  # whether a censored value such as <35 is a number
     truths: bool = False  # whether words such as true and no are 1 and 0
+    booleans: bool = False  # whether true and false are, even without `truths`
 
     @cached_property
     def packed(self) -> tuple[Any, ...]:
         """The last arguments of Cells.numbers, which describe this style."""
-        true_words = TRUE_WORDS if self.truths else ()
-        false_words = FALSE_WORDS if self.truths else ()
+        true_words: tuple[str, ...] = ()
+        false_words: tuple[str, ...] = ()
+        if self.truths:
+            true_words = TRUE_WORDS
+            false_words = FALSE_WORDS
+        elif self.booleans:
+            true_words = ("true",)
+            false_words = ("false",)
         word_lists = map(pack_words, (self.missing, self.units, true_words, false_words))
         return self.decimal.encode(), *word_lists, self.thousands, self.limits
 
