@@ -5,6 +5,7 @@ Each field is a flag of the command line and a keyword of the transforms and the
 
 import codecs
 import contextlib
+import string
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from beam_nb.families import FAMILIES
 from beam_nb.schema import ALWAYS_MISSING, MISSING_NUMBERS, SPLITTING_NOTES, Dialect, Schema, Words
 
 _SEPARATOR_ALIASES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "none": ""}
+QUOTE_ALIASES = {"double": '"', "single": "'", "none": ""}
 _TOKENISERS = ("symbols", "words", "whitespace", "chars")
 
 # What the user says of one column: a family, "text", "date", "vector" or "ignore"; or a family and its lists' length.
@@ -75,6 +77,13 @@ def _parse_separator(text: str) -> str:
     if len(delimiter) > 1 or not delimiter.isascii() or delimiter in ('"', "\n", "\r"):
         raise ValueError("one ASCII character, or tab, space or none")
     return delimiter
+
+
+def _parse_quote(text: str) -> str:
+    mark = QUOTE_ALIASES.get(text.lower(), text)
+    if len(mark) > 1 or mark not in string.punctuation or mark == "\\":
+        raise ValueError("double, single, none or one punctuation mark other than a backslash")
+    return mark
 
 
 def _parse_label_separator(text: str) -> str:
@@ -192,6 +201,7 @@ class Options:
     )
     format: str | None = _option(None, READING, "NAME", "such as csv, jsonl, libsvm, fasttext or lines", str)
     separator: str | None = _option(None, READING, "CHAR", "one character, or tab, space or none", _parse_separator)
+    quote: str | None = _option(None, READING, "CHAR", "the mark around cells, or double, single or none", _parse_quote)
     header: bool | None = _option(
         None, READING, "yes|no", "whether row 1 names the columns", one_of(yes=True, no=False)
     )
@@ -281,6 +291,8 @@ class Options:
                 object.__setattr__(self, name, option.parse(value))  # the dataclass is frozen
             except ValueError as error:
                 raise InputError(f"{name}: {printable(repr(value))} is not {error}.") from error
+        if self.quote and self.quote == self.separator:
+            raise InputError(f"--quote and --separator are both {self.quote}. Give two different marks.")
         if self.group and self.no_group:
             raise InputError("--group names the groups, and --no-group says that there are none. Give one of them.")
 
@@ -311,7 +323,7 @@ class Options:
 
     @property
     def dialect(self) -> Dialect:
-        return Dialect(self.format, self.separator, self.header, self.encoding, self.decimal, self.sheet)
+        return Dialect(self.format, self.separator, self.header, self.encoding, self.decimal, self.sheet, self.quote)
 
     @property
     def words(self) -> Words | None:

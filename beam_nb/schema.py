@@ -165,6 +165,12 @@ class Dialect:
     encoding: str | None = None
     decimal: str | None = None
     sheet: str | None = None
+    quote: str | None = None  # "" if there is none. Detection leaves None unless it finds a mark other than `"`.
+
+    @property
+    def quote_mark(self) -> str:
+        """The mark by which to split the rows."""
+        return '"' if self.quote is None else self.quote
 
 
 @dataclass(frozen=True)
@@ -294,7 +300,7 @@ class Schema:
         """Read a stored schema. A field that older formats lack gets the value that matches how they read cells."""
         return cls(
             columns=tuple(map(_column_from_json, fields["columns"])),
-            dialect=Dialect(**fields["dialect"]),
+            dialect=Dialect(**{"quote": '"', **fields["dialect"]}),
             case=fields["case"],
             relabel=tuple((old, new) for old, new in fields["relabel"]),
             missing_numbers=tuple(fields["missing_numbers"]),
