@@ -4,6 +4,7 @@ Users' pickles name this module and the class, and hold the instance's attribute
 `model_`, `_labels` and scikit-learn's own. None of them may be renamed.
 """
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -28,6 +29,7 @@ from beam_nb.families import TOKEN_FAMILIES
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle import changes
 from beam_nb.lifecycle.counted_rows import CountedRows
+from beam_nb.lifecycle.spelling_warnings import training_warnings
 from beam_nb.model.model import Model
 from beam_nb.options import Options, prior_text
 from beam_nb.read.detect.columns import profiles_of, schema_of
@@ -138,7 +140,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         settings = settings.without(set(self._labels) - seen_labels)
 
         if is_new_model:
-            self.model_, _ = Model.trained(counted_rows, settings)
+            self.model_, sample = Model.trained(counted_rows, settings)
+            for warning in training_warnings(self.model_, sample, self.model_.fit):
+                warnings.warn(warning, stacklevel=3)
         else:
             change = changes.update(self.model_, counted_rows, settings, again=True, new_classes=True, insist=True)
             self.model_ = change.model

@@ -1,11 +1,14 @@
 """Warns of target leakage: columns that give the label away, mostly because they are filled in after it is known.
 
-A column is suspect if it explains nearly all of the label's entropy, by its values, or by being filled in or 0.
+A column is suspect if it explains nearly all of the label's entropy, by its values or by being 0. It is also suspect if
+whether it is filled in explains most of the entropy, since honest measurements are seldom missing by class. Two columns
+are suspect if the label is a rule of both, and neither comes close alone.
 """
 
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -13,21 +16,28 @@ import numpy as np
 from beam_nb.errors import InputWarning, quoted
 from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import Fit
+from beam_nb.learn.plain._bins import mdl_cuts
 from beam_nb.learn.plain.binned import mdl_bins
 from beam_nb.learn.plain.compiling import number_factors, smooth_factors
 from beam_nb.learn.predictors import MAX_CLASSES_WITH_OWN_WEIGHTS
 from beam_nb.learn.sums import token_sums
 from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.lifecycle.counted_rows import CountedRows
-from beam_nb.score.axes import Axis
 from beam_nb.score.evidence import MIN_LEAK_SHARE, Evidence
 from beam_nb.score.tables import ClassTable
 
 _MAX_CELLS = 1 << 20  # classes times columns, for the search among numbers
 _MIN_CLASS_ROWS = 30  # for a column to be said to mark one class
 _PAIRED_COLUMNS = 6  # the most informative columns, all of whose pairs are tried
-_PAIR_GIVES_AWAY = 0.9  # of the entropy; a pair's cells are coarse, so even an exact rule leaves some
-_MAX_SHARE_ALONE = 0.6  # of the entropy; if one column explains more, the pair is only a strong column and a helper
+_MAX_RANKED_COLUMNS = 200  # among which those are sought; more would slow the training of wide tables
+_MIN_FILLED_SHARE = 0.6  # of the entropy; with two equal classes, being filled in then tells the label in 92% of rows
+_MIN_FILLED_OR_EMPTY_ROWS = 10  # of each, for that share to be enough; fewer may fall in a rare class by chance
+_MIN_SHARE_TO_REFINE = 0.3  # of the entropy; seeking better cuts for a pair whose coarse cells explain less wastes time
+_MIN_EXACT_PAIR_SHARE = 0.93  # of the entropy; leave-one-out counts and binned numbers leave some under an exact rule
+_MIN_COARSE_PAIR_SHARE = 0.9  # of the entropy; coarse cells leave some even under an exact rule
+_MAX_SHARE_ALONE = 0.6  # of the entropy; if one column explains more, the pair may be only a strong column and a helper
+_MAX_RESIDUAL_RATIO = 0.2  # of the entropy that a pair leaves to what its better column leaves
+_MAX_SUM_OF_SHARES = 1.2  # of two columns alone; independent columns reach at most 1, and two copies of a column 2
 
 
 def _leak(name: str, what: str) -> InputWarning:
@@ -39,9 +49,9 @@ def _table(name: str, counts: np.ndarray) -> Evidence:
     return Evidence.of(name, "", [], ClassTable.of(counts))
 
 
-def _gives_away_label(evidence: Evidence, model: CountedRows) -> bool:
+def _gives_away_label(evidence: Evidence, model: CountedRows, min_share: float = MIN_LEAK_SHARE) -> bool:
     rows = model.totals.rows
-    return evidence.entropy_share(rows.weight / rows.weight.sum() * rows.count.sum()) >= MIN_LEAK_SHARE
+    return evidence.entropy_share(rows.weight / rows.weight.sum() * rows.count.sum()) >= min_share
 
 
 def _numbers(model: CountedRows, fit: Fit | None) -> Iterator[Evidence]:
@@ -102,46 +112,93 @@ def _states(model: CountedRows, sample: EncodedSample | None) -> Iterator[tuple[
         yield schema.features[feature].name, "filled", rows * filled / np.maximum(sampled, 1)
 
 
-def _state_leak(model: CountedRows, name: str, state: str, filled: np.ndarray) -> str | None:
+def _state_leak(model: CountedRows, name: str, state: str, in_state: np.ndarray) -> str | None:
+    """Describe the leak, if being in a state tells the label, or tells one class from all the others."""
     rows = model.totals.rows.count
-    counts = np.stack([np.maximum(rows - filled, 0), filled], axis=1)
-    if _gives_away_label(_table(name, counts), model):
+    counts = np.stack([in_state, np.maximum(rows - in_state, 0)], axis=1)  # (n_classes, 2)
+    allows_exceptions = state == "filled" and counts.sum(axis=0).min() >= _MIN_FILLED_OR_EMPTY_ROWS
+    min_share = _MIN_FILLED_SHARE if allows_exceptions else MIN_LEAK_SHARE
+    # With more classes, a state can explain most of the entropy and still tell only one class from the rest.
+    if _gives_away_label(_table(name, counts), model, min_share if len(rows) == 2 else MIN_LEAK_SHARE):
         return f"Whether column {quoted(name)} is {state} all but gives away the label"
-    fullest = int(filled.argmax())
-    against_rest = np.stack([counts[fullest], counts.sum(axis=0) - counts[fullest]])
-    is_typical = rows[fullest] >= _MIN_CLASS_ROWS and 2 * filled[fullest] > rows[fullest]
-    if is_typical and _table(name, against_rest).entropy_share(against_rest.sum(axis=1)) >= MIN_LEAK_SHARE:
-        return f"Column {quoted(name)} is {state} just for the class {quoted(model.labels[fullest])}, and gives it away"
+    for side, description in enumerate([state, "empty"] if state == "filled" else [state]):
+        marked = int(counts[:, side].argmax())
+        if rows[marked] < _MIN_CLASS_ROWS or 2 * counts[marked, side] <= rows[marked]:
+            continue
+        against_rest = np.stack([counts[marked], counts.sum(axis=0) - counts[marked]])
+        share = _table(name, against_rest).entropy_share(against_rest.sum(axis=1))
+        if share >= min_share:
+            extent = "just" if share >= MIN_LEAK_SHARE else "mostly"
+            label = quoted(model.labels[marked])
+            return f"Column {quoted(name)} is {description} {extent} for the class {label}, and gives it away"
     return None
 
 
-def _pair_leak(model: CountedRows, sample: EncodedSample, fit: Fit) -> Iterator[InputWarning]:
-    """Test the pairs that the fit chose, and all pairs of the columns that are most informative alone."""
-    labels = sample.labels
-    classes = len(model.labels)
-    rows = np.bincount(labels, sample.raw.copies, classes)
-    axes: dict[int, Axis] = {}
+def _class_counts(sample: EncodedSample, *columns: np.ndarray) -> np.ndarray:
+    """Count the sampled rows in the grid of some columns' cells. The result has shape (n_classes, n_cells)."""
+    n_classes = sample.tables.n_classes
+    positions = sample.labels.astype(np.int64)
+    n_cells = 1
+    for cells in columns:
+        width = int(cells.max()) + 1
+        positions *= width
+        positions += cells
+        n_cells *= width
+    return np.bincount(positions, sample.raw.copies, n_classes * n_cells).reshape(n_classes, n_cells)
 
-    def share_explained(*features: int) -> float:
-        cells = np.zeros(len(labels), np.int64)
-        width = 1
-        for feature in features:
-            axis = axes[feature] = axes.get(feature) or sample.tables.pair_axis(feature)
-            cells = cells * len(axis) + axis.cells[sample.cells[feature]]
-            width *= len(axis)
-        counts = np.bincount(labels * width + cells, sample.raw.copies, classes * width)
-        return _table("", counts.reshape(classes, width)).entropy_share(rows)
 
-    alone = {feature: share_explained(feature) for feature in list(sample.cells)[:200]}
+def _cells_at_best_cuts(sample: EncodedSample, feature: int) -> np.ndarray:
+    """Return each sampled row's interval of a number column, cut where the classes change. Gaps have their own cell."""
+    counts = sample.tables.numbers[feature].counts[:, :-1]
+    by_bin = ClassTable.of(counts / sample.unit)
+    first_bins = mdl_cuts(by_bin.offsets, by_bin.classes.astype(np.int32), by_bin.values, len(counts))
+    interval_of_bin = np.searchsorted(first_bins, np.arange(counts.shape[1]), "right")
+    return np.append(interval_of_bin, len(first_bins) + 1).take(sample.cells[feature])
+
+
+def _are_complementary(pair_share: float, shares_alone: list[float]) -> bool:
+    """Tell whether each of two columns settles what the other leaves open, as the two inputs of a rule do.
+
+    In an honest table that is easy to classify, the best columns are redundant instead: they measure the same thing,
+    so their shares of the entropy add up to far more than 1, and the rows that are hard for one are hard for both.
+    """
+    settles_the_rest = 1 - pair_share <= _MAX_RESIDUAL_RATIO * (1 - max(shares_alone))
+    return settles_the_rest and sum(shares_alone) <= _MAX_SUM_OF_SHARES
+
+
+def _leaking_pair(sample: EncodedSample, fit: Fit) -> tuple[int, ...] | None:
+    """Return two features that together give the label away, if there are any.
+
+    The candidates are the pairs that the fit chose, and all pairs of the columns that are most informative alone. A
+    pair leaks if two weak columns explain most of the entropy in coarse cells, as in an exclusive or, or if two
+    complementary columns explain nearly all of it.
+    """
+    class_rows = np.bincount(sample.labels, sample.raw.copies, sample.tables.n_classes)
+
+    def share_explained(*columns: np.ndarray) -> float:
+        return _table("", _class_counts(sample, *columns)).entropy_share(class_rows)
+
+    axis_of = cache(sample.tables.pair_axis)
+
+    def coarse_cells(feature: int) -> np.ndarray:
+        return axis_of(feature).cells.take(sample.cells[feature])
+
+    @cache
+    def best_cells(feature: int) -> np.ndarray:
+        return _cells_at_best_cuts(sample, feature) if feature in sample.tables.numbers else coarse_cells(feature)
+
+    alone = {feature: share_explained(coarse_cells(feature)) for feature in list(sample.cells)[:_MAX_RANKED_COLUMNS]}
     strongest = sorted(sorted(alone, key=lambda feature: -alone[feature])[:_PAIRED_COLUMNS])
     for pair in dict.fromkeys([*(chosen.features for chosen in parameters_of(fit).pairs), *combinations(strongest, 2)]):
-        if (
-            max(alone.get(feature, 0) for feature in pair) < _MAX_SHARE_ALONE
-            and share_explained(*pair) >= _PAIR_GIVES_AWAY
-        ):
-            first, second = (model.schema.features[feature].name for feature in pair)
-            yield _leak(first, f"Together, columns {quoted(first)} and {quoted(second)} all but give away the label")
-            return
+        share = share_explained(*map(coarse_cells, pair))
+        are_weak_alone = max(alone.get(feature, 0) for feature in pair) < _MAX_SHARE_ALONE
+        if are_weak_alone and share >= _MIN_COARSE_PAIR_SHARE:
+            return pair
+        if share >= _MIN_SHARE_TO_REFINE and any(feature in sample.tables.numbers for feature in pair):
+            share = max(share, share_explained(*map(best_cells, pair)))
+        if share >= _MIN_EXACT_PAIR_SHARE and _are_complementary(share, [share_explained(best_cells(f)) for f in pair]):
+            return pair
+    return None
 
 
 def leak_warnings(model: CountedRows, sample: EncodedSample | None, fit: Fit | None) -> list[InputWarning]:
@@ -156,6 +213,8 @@ def leak_warnings(model: CountedRows, sample: EncodedSample | None, fit: Fit | N
     for name, state, marked in _states(model, sample):
         if (state == "filled" or name not in leaks) and (leak := _state_leak(model, name, state, marked)):
             leaks[name] = leak
-    if not leaks and sample and fit and columns > 2 and len(model.labels) <= MAX_CLASSES_WITH_OWN_WEIGHTS:
-        return list(_pair_leak(model, sample, fit))
+    tries_pairs = not leaks and columns > 2 and len(model.labels) <= MAX_CLASSES_WITH_OWN_WEIGHTS
+    if tries_pairs and sample and fit and (pair := _leaking_pair(sample, fit)):
+        first, second = (model.schema.features[feature].name for feature in pair)
+        leaks[first] = f"Together, columns {quoted(first)} and {quoted(second)} all but give away the label"
     return [_leak(name, what) for name, what in leaks.items()]
