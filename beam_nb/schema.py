@@ -196,7 +196,7 @@ class Schema:
     boosted: bool = False  # whether a fitted model is to have trees too
     label_separator: str | None = None  # between a row's labels; None if it has only one
     group: str = ""  # the column that identifies groups, each of which is one piece of evidence whatever its rows
-    placeholders: tuple[int, ...] = ()  # short hashes of the group column's values that are no groups, such as 0
+    placeholders: tuple[int, ...] = ()  # short hashes of the values of `entity_ids` that are no entities, such as 0
     watched_ids: tuple[str, ...] = ()  # without a group column: the ids that may turn out to be groups in an update
     independent_rows: bool = False  # under --no-group: not even the copies of a row are a group
     empty_lists: bool = True  # whether an empty list is a row with none of the labels, rather than an unlabelled one

@@ -115,9 +115,11 @@ def test_updates_with_the_same_customers_do_not_make_the_model_surer(tmp_path, l
     assert log_loss(test.label, model.predict_proba(test)) == pytest.approx(loss_of(table), rel=0.03)
 
 
-@pytest.mark.parametrize("months_per_update", [1, 11])
-def test_customers_who_first_repeat_in_an_update_are_noticed(tmp_path, loss_of, months_per_update):
+@pytest.mark.parametrize(("months_per_update", "n_guests"), [(1, 0), (11, 0), (1, 60)])
+def test_customers_who_first_repeat_in_an_update_are_noticed(tmp_path, loss_of, months_per_update, n_guests):
     table, test = monthly(customers(300)), customers(2000, 99)
+    is_guest = table.index < n_guests
+    table[is_guest] = customers(3600, 1).assign(customer_id="guest")[: is_guest.sum()].to_numpy()
     table[:300].to_csv(tmp_path / "first.csv", index=False)
     fit(tmp_path / "first.csv").save(tmp_path / "m.nb")
     model = load(tmp_path / "m.nb")

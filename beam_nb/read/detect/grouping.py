@@ -173,4 +173,6 @@ def with_groups(schema: Schema, table: Sequence[ColumnFacts], options: Options, 
     for candidate in measured:
         if candidate.is_category and candidate.is_group and not options.asks_for_plain:
             _warn_of_category(candidate.profile.name)
-    return replace(schema, watched_ids=tuple(each.profile.name for each in candidates if schema.fitted))
+    watched = candidates if schema.fitted else []
+    placeholders = tuple(short_hash for each in watched for short_hash in each.placeholders)
+    return replace(schema, watched_ids=tuple(each.profile.name for each in watched), placeholders=placeholders)
