@@ -19,8 +19,7 @@ if __name__ == "__main__":  # Cython's worker processes may import this file aga
         install_requires=[
             "apache-beam>=2.79,<2.80",  # the versions on which beam_internals.py is tested
             "chardet>=7.8",
-            "cramjam>=2.8",  # for Avro under Snappy, as Spark writes it
-            "fastavro>=1.10",
+            "fastavro[codecs]>=1.10",  # with Snappy, Zstandard and LZ4
             "isal>=1.8",
             "jinja2>=3.1",
             "numpy>=2",

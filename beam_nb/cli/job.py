@@ -88,6 +88,9 @@ class Job:
         schema_keys = {name_key(column.name) for column in file_survey.schema.columns}
         columns_from_folders = {column.name for column in file_survey.schema.feature_inputs if column.in_path}
         note = self.console.note
+        if file_survey.metadata_paths:
+            names = dict.fromkeys(path.rpartition("/")[2] for path in file_survey.metadata_paths)
+            note(f"Passed over metadata beside the data: {quoted_list(names)}.")
         for path, layout in file_survey.layouts.items():
             if layout.title:
                 note(f"{path}: skipped {counted(len(layout.title), 'title line')}: {quoted(layout.title[0])}.")
@@ -200,7 +203,7 @@ def _libraries_to_read(file_survey: Survey) -> set[str]:
         if layout.container == "xlsx":
             libraries.add("python-calamine")
         if layout.dialect.format == "avro":
-            libraries.add("cramjam")
+            libraries.add("fastavro[codecs]")
         if (layout.container or "").startswith("gzip"):
             libraries.add("isal")
     return libraries

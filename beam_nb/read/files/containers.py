@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO
 
 from beam_nb.errors import InputError, last_line
@@ -16,6 +17,7 @@ from beam_nb.read.files.workbooks import sheet_as_csv
 JSON_DOCUMENT = "+json"  # This is appended to the name of the compression, if there is any.
 ZIP_MEMBER = "zip"  # The archive decompresses its member, but only from the member's start.
 _AHEAD_BYTES = 2 << 20  # A few chunks of this size wait between the inflating thread and the parsing thread.
+_XZ_READ_BYTES = 1 << 16
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
@@ -67,6 +69,45 @@ def container_of(head: bytes) -> str | None:
     return signature.lastgroup if signature else None
 
 
+class _XzStreams(io.RawIOBase):
+    """Decompresses every stream of an xz file.
+
+    `lzma.open` will not do: it ends without an error at a later stream that is damaged, and at the zero bytes that
+    the format allows between streams.
+    """
+
+    def __init__(self, stream: BinaryIO) -> None:
+        import lzma
+
+        self._stream = stream
+        self._new_decompressor = partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)
+        self._decompressor = self._new_decompressor()
+
+    def readinto(self, buffer: Any) -> int:
+        text = b""
+        while len(buffer) and not text:
+            data = b""
+            if self._decompressor.eof:
+                data = self._start_of_next_stream()
+                if not data:
+                    break
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input:
+                data = self._stream.read(_XZ_READ_BYTES)
+                if not data:
+                    raise EOFError("its last stream has no end.")
+            text = self._decompressor.decompress(data, len(buffer))
+        buffer[: len(text)] = text
+        return len(text)
+
+    def _start_of_next_stream(self) -> bytes:
+        """Skip the padding after a stream, and return the bytes that follow it. At the file's end there are none."""
+        data = self._decompressor.unused_data.lstrip(b"\0")
+        while not data and (chunk := self._stream.read(_XZ_READ_BYTES)):
+            data = chunk.lstrip(b"\0")
+        return data
+
+
 class _Decompressed(io.RawIOBase):
     """Decompresses through ISA-L, lzma or Arrow, which unlike Beam's readers report a file that is cut off."""
 
@@ -82,7 +123,7 @@ class _Decompressed(io.RawIOBase):
         elif codec == "xz":
             import lzma
 
-            self._stream = lzma.open(stream)  # noqa: SIM115
+            self._stream = _XzStreams(stream)
             self._damage_errors += (lzma.LZMAError,)
         else:
             import pyarrow as pa

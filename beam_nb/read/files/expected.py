@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from beam_nb.options import Options
 from beam_nb.read.files.lakes import DeltaTable
+from beam_nb.read.files.layout import DeclaredField
 from beam_nb.schema import Schema, name_key
 
 _NOT_A_NAME = re.compile(
@@ -25,6 +26,7 @@ class Expected:
     splits: bool = False  # Some of the rows are for testing.
     labels: frozenset[str] = frozenset()  # some of the model's labels
     tables: tuple[DeltaTable, ...] = ()  # the Delta tables among the input, each at the version that the job reads
+    fields: tuple[DeclaredField, ...] = ()  # the columns of all the previewed Avro files, if their schemas differ
 
     def table_of(self, path: str) -> DeltaTable | None:
         """Return the Delta table that a file lies in, if any."""

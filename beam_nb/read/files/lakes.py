@@ -1,6 +1,6 @@
-"""Recognises Delta, Iceberg and Hudi tables, whose folders keep the files of deleted rows beside the current ones.
+"""Recognises Delta, Iceberg, Hudi and Hive ACID tables, whose folders keep deleted rows beside the current ones.
 
-A Delta table's log says which files to read. The other two kinds are refused.
+A Delta table's log says which files to read. The other kinds are refused.
 """
 
 import contextlib
@@ -18,6 +18,11 @@ _TABLE_FILE_SUFFIXES = (".parquet", ".orc", ".avro", ".bin", ".metadata.json")  
 # For each kind of table: the subfolder that marks it, and the ending of some name in that subfolder.
 _MARKER_FOLDERS = {"Delta": ("_delta_log", ""), "Hudi": (".hoodie", ""), "Iceberg": ("metadata", ".metadata.json")}
 _EXPORT_ADVICE = "Export the table to plain Parquet files first."
+# Hive names a folder after its transactions, padded to 7 digits. The padding, or else the name of the file, tells it
+# from a folder such as base_20240101.
+_HIVE_TRANSACTION_FILE = re.compile(r"/(base|delta|delete_delta)_(0\d{6}(_v?\d+)*/|\d+(_v?\d+)*/bucket_\d)[^/]*$")
+# Hive wraps each row of a transactional table in these columns.
+HIVE_EVENT_COLUMNS = ("operation", "originalTransaction", "bucket", "rowId", "currentTransaction")
 
 
 class DeltaTable(NamedTuple):
@@ -41,6 +46,19 @@ class DeltaTable(NamedTuple):
 
 
 _file_cache: dict[DeltaTable, frozenset[str]] = {}  # the files of each table, for the version that was read last
+
+
+def hive_table_error(path: str) -> InputError:
+    return InputError(
+        f"{printable(path)} belongs to a transactional (ACID) Apache Hive table, whose files may hold deleted rows. "
+        f"{_EXPORT_ADVICE}"
+    )
+
+
+def refuse_hive_transaction(path: str) -> None:
+    """Refuse a file that lies in a folder of Hive's transactions."""
+    if _HIVE_TRANSACTION_FILE.search(path if path.count("/") > 1 else storage.absolute(path)):
+        raise hive_table_error(path)
 
 
 def _names_in(folder: str) -> Iterator[str]:

@@ -25,6 +25,17 @@ class File(NamedTuple):
         return storage.open_file(self.path)
 
 
+class DeclaredField(NamedTuple):
+    """A column as an Avro schema declares it, with what is needed to read files of other versions of that schema."""
+
+    name: str  # flattened, such as a.b
+    kind: str
+    aliases: tuple[str, ...]
+    # For the records around the column and then for itself: the name, and the column's cell in a file that lacks that
+    # field. The cell is None if the field has no default.
+    defaults: tuple[tuple[str, str | None], ...]
+
+
 @dataclass(frozen=True)
 class Layout:
     """How one file is written. It is detected from a preview, and lets any block of the file be read by itself."""
@@ -50,6 +61,9 @@ class Layout:
     date_patterns: tuple[tuple[int, str], ...] = ()  # the index and strptime format of each ARFF date attribute
     sparse: bool = False  # The preview has sparse ARFF rows.
     omitted: tuple[bytes, ...] = ()  # the value that each ARFF attribute has when a sparse row omits it
+    fields: tuple[DeclaredField, ...] = ()  # the columns of an Avro file's own schema
+    renamed: tuple[tuple[str, str], ...] = ()  # the name in the file and the name in `names` of each aliased column
+    defaults: tuple[tuple[str, str], ...] = ()  # the name and cell of each of `names` that only other Avro files hold
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -11,11 +11,23 @@ from operator import attrgetter
 from beam_nb.errors import InputError, printable
 from beam_nb.read import storage
 from beam_nb.read.files.archives import members_of
-from beam_nb.read.files.lakes import Lakes
+from beam_nb.read.files.lakes import Lakes, refuse_hive_transaction
 from beam_nb.read.files.layout import File
 
 _Entry = tuple[str, int, int]  # a file's path, its size, and its modification time in nanoseconds
 _MAX_LOOSE_FILES = 20  # A folder with more files than this is not just a parent of other folders.
+
+_TABLE = r".*\.(csv|tsv|jsonl|ndjson|parquet|avro|orc|arrow|feather|xlsx|arff)(\.\w+)?"
+# The names of files that describe data and hold no rows. A name that could also be that of data or of a document
+# counts only beside a name that matches the second pattern.
+_METADATA_NAMES = {
+    r".*\.(avsc|crc|md5|sha1|sha256|sha512)|(md5|sha\d+)sums(\.txt)?": None,  # Avro's schemas, and checksums
+    r"dataset_(info|infos|dict)\.json": None,  # Hugging Face
+    r"state\.json|cache-[0-9a-f]{16}\w*\.arrow": r"dataset_info\.json",
+    r"datapackage\.json|(dataset|.*csv)-metadata\.json": None,  # Frictionless, Kaggle, and CSV on the Web
+    r"(read_?me|licen[cs]e)(\.(md|txt|rst))?|(schema|metadata|manifest)(\.json|\.ya?ml)?": rf"{_TABLE}|.+=.*",
+}
+_ANY_METADATA_NAME = re.compile("|".join(_METADATA_NAMES), re.IGNORECASE)
 
 
 def _is_hidden(name: str) -> bool:
@@ -144,8 +156,22 @@ def _expand_archives(entries: Iterable[_Entry]) -> Iterator[tuple[str, int, int,
                 yield f"{path}/{name}", member_size, modified, len(path)
 
 
-def list_files(patterns: Sequence[str], lakes: Lakes | None = None) -> Iterator[File]:
-    """Yield each file once, however many of the patterns name it. `lakes` fixes the versions of Delta tables."""
+def _is_metadata(file: File) -> bool:
+    """Tell whether a file only describes the data beside it."""
+    name = file.path.rpartition("/")[2]
+    if not _ANY_METADATA_NAME.fullmatch(name):
+        return False
+    beside = next(beside for own, beside in _METADATA_NAMES.items() if re.fullmatch(own, name, re.IGNORECASE))
+    return not beside or any(re.fullmatch(beside, sibling, re.IGNORECASE) for sibling, _ in _siblings(file))
+
+
+def list_files(
+    patterns: Sequence[str], lakes: Lakes | None = None, metadata_paths: list[str] | None = None
+) -> Iterator[File]:
+    """Yield each file once, however many of the patterns name it. `lakes` fixes the versions of Delta tables.
+
+    A file of metadata is passed over and added to `metadata_paths`, unless it is all that was asked for.
+    """
     seen: set[str] = set()
     lakes = lakes or Lakes()
     for pattern in patterns:
@@ -154,12 +180,22 @@ def list_files(patterns: Sequence[str], lakes: Lakes | None = None) -> Iterator[
         root = len(prefix) if prefix == pattern else prefix.rfind("/") + 1
         for path, size, modified, archive_length in _expand_archives(_current_files(pattern, lakes)):
             matched = True
+            refuse_hive_transaction(path)
+            file = File(len(seen), path, size, root, modified, archive_length)
+            if (len(patterns) > 1 or path != pattern) and _is_metadata(file):
+                if metadata_paths is not None:
+                    metadata_paths.append(path)
+                continue
             identity = storage.absolute(path) if len(patterns) > 1 else path
             if identity not in seen:
                 seen.add(identity)
-                yield File(len(seen) - 1, path, size, root, modified, archive_length)
+                yield file
         if not matched:
             raise InputError(f"{printable(pattern)}: no such file.")
+    if patterns and not seen:
+        raise InputError(
+            f"{printable(', '.join(patterns))}: there is only metadata. To read such a file, name it alone."
+        )
 
 
 def _siblings(file: File) -> Iterator[tuple[str, bool]]:

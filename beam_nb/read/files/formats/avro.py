@@ -6,129 +6,66 @@ part in which that marker starts.
 
 import io
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, quoted
+from beam_nb.read.files.expected import Expected
+from beam_nb.read.files.formats.avro_types import RecordField, SchemaConverter
+from beam_nb.read.files.formats.avro_versions import with_merged_fields
 from beam_nb.read.files.formats.typed import TypedFile, TypedFormat
+from beam_nb.read.files.layout import DeclaredField, File, FilePreview, Layout
 from beam_nb.read.frames.frame import Frame
+from beam_nb.schema import name_key
 
 _PART_BYTES = 1 << 20
 _MARKER_BYTES = 16
 _SEARCH_BYTES = 1 << 17  # The search for a marker reads this much at a time.
 _MAX_BATCH_ROWS = 4096  # This many records are held as Python objects at once.
-_ARROW_PRIMITIVES = {
-    "null": "null",
-    "boolean": "bool",
-    "int": "int32",
-    "long": "int64",
-    "float": "float",
-    "double": "double",
-    "bytes": "binary",
-    "fixed": "binary",
-    "string": "string",
-    "enum": "string",
+_CODECS = ("null", "deflate", "snappy", "zstandard", "bzip2", "xz", "lz4")
+_HEADER_SCHEMA = {  # from Avro's specification
+    "type": "record",
+    "name": "Header",
+    "fields": [
+        {"name": "magic", "type": {"type": "fixed", "name": "Magic", "size": 4}},
+        {"name": "meta", "type": {"type": "map", "values": "bytes"}},
+        {"name": "sync", "type": {"type": "fixed", "name": "Sync", "size": _MARKER_BYTES}},
+    ],
 }
-_ARROW_TIMES = {"date": "date32", "time-millis": "time32[ms]", "time-micros": "time64[us]"}
-_ARROW_UNITS = {"millis": "ms", "micros": "us", "nanos": "ns"}
 
 
-class _Conversion(NamedTuple):
-    """How the values of one Avro type become an Arrow array."""
-
-    arrow_type: Any
-    adapter: Callable[[Any], Any] | None = None  # turns fastavro's value into one that Arrow takes, if it has to
-
-    def adapt(self, value: Any) -> Any:
-        return value if value is None or self.adapter is None else self.adapter(value)
-
-    def to_array(self, values: list[Any]) -> Any:
-        import pyarrow as pa
-
-        return pa.array(list(map(self.adapt, values)) if self.adapter else values, self.arrow_type)
-
-
-def _as_text(value: Any) -> str:
-    return json.dumps(value, default=str) if isinstance(value, bool | dict | list) else str(value)
-
-
-def _without_namespace(name: str) -> str:
-    return name.rpartition(".")[2]
-
-
-def _conversion_of(schema: Any, named_types: dict[str, _Conversion]) -> _Conversion:
-    """Return the conversion for an Avro schema. `named_types` collects the types that later schemas may refer to."""
+def _default_cells(name: str, field: RecordField) -> dict[str, str]:
+    """Return the cell that a field's default gives each of its flattened columns, or nothing if it has no default."""
     import pyarrow as pa
 
-    if isinstance(schema, list):
-        return _union_conversion(schema, named_types)
-    if isinstance(schema, str):
-        if schema in _ARROW_PRIMITIVES:
-            return _Conversion(pa.type_for_alias(_ARROW_PRIMITIVES[schema]))
-        return named_types[_without_namespace(schema)]
+    from beam_nb.read.frames.arrow_batches import frames_of_columns
 
-    name = _without_namespace(schema.get("name", ""))
-    named_types[name] = _Conversion(pa.string(), _as_text)  # A record that contains itself holds that copy as text.
-    if schema["type"] == "record":
-        conversion = _record_conversion(schema, named_types)
-    elif schema["type"] == "array":
-        item = _conversion_of(schema["items"], named_types)
-        conversion = _Conversion(
-            pa.list_(item.arrow_type), item.adapter and (lambda items: list(map(item.adapt, items)))
-        )
-    elif schema["type"] == "map":
-        item = _conversion_of(schema["values"], named_types)
-        conversion = _Conversion(
-            pa.map_(pa.string(), item.arrow_type),
-            lambda items: [(key, item.adapt(value)) for key, value in items.items()],
-        )
-    else:
-        conversion = _logical_conversion(schema) or _conversion_of(schema["type"], named_types)
-    named_types[name] = conversion
-    return conversion
+    try:
+        array = field.conversion.to_array(field.default)
+    except (pa.ArrowException, TypeError, ValueError, KeyError, AttributeError, OverflowError):
+        return {}  # The default is not of the field's type, which older writers did not check.
+    frames = frames_of_columns([(name, array)], len(array), max_rows=1)
+    return {column: source.text(0, index) for frame in frames for column, source, index in frame.columns()}
 
 
-def _union_conversion(branches: list[Any], named_types: dict[str, _Conversion]) -> _Conversion:
-    """Leaving null aside, a union of one type is that type, a union of numbers is a double, and any other is text."""
-    import pyarrow as pa
-
-    conversions = [_conversion_of(branch, named_types) for branch in branches if branch != "null"]
-    if not conversions:
-        return _Conversion(pa.null())
-    if len(conversions) == 1:
-        return conversions[0]
-    if all(pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type) for arrow_type, _ in conversions):
-        return _Conversion(pa.float64(), float)
-    return _Conversion(pa.string(), _as_text)
-
-
-def _record_conversion(schema: dict[str, Any], named_types: dict[str, _Conversion]) -> _Conversion:
-    import pyarrow as pa
-
-    fields = {field["name"]: _conversion_of(field["type"], named_types) for field in schema["fields"]}
-
-    def adapt_record(record: dict[str, Any]) -> dict[str, Any]:
-        return {name: field.adapt(record[name]) for name, field in fields.items()}
-
-    arrow_type = pa.struct([(name, field.arrow_type) for name, field in fields.items()])
-    return _Conversion(arrow_type, adapt_record if any(field.adapter for field in fields.values()) else None)
-
-
-def _logical_conversion(schema: dict[str, Any]) -> _Conversion | None:
-    """Return the conversion for a logical type, such as a timestamp, or None if the schema has no known one."""
-    import pyarrow as pa
-
-    name = schema.get("logicalType", "")
-    base_name, _, unit = name.rpartition("-")
-    if base_name in ("timestamp", "local-timestamp") and unit in _ARROW_UNITS:
-        return _Conversion(pa.timestamp(_ARROW_UNITS[unit], "UTC" if base_name == "timestamp" else None))
-    if name == "decimal":
-        decimal_type = pa.decimal128 if schema["precision"] <= 38 else pa.decimal256
-        return _Conversion(decimal_type(schema["precision"], schema.get("scale", 0)))
-    if name == "uuid" and schema["type"] == "string":
-        return _Conversion(pa.string(), str)
-    return _Conversion(pa.type_for_alias(_ARROW_TIMES[name])) if name in _ARROW_TIMES else None
+def _declared_fields(
+    fields: Sequence[RecordField],
+    kinds: dict[str, str],
+    prefixes: Sequence[str] = ("",),
+    outer_defaults: Sequence[tuple[str, dict[str, str]]] = (),
+) -> Iterator[DeclaredField]:
+    """Yield a record's flattened columns. `prefixes` are the record's own name and its aliases, each with a dot."""
+    for field in fields:
+        name, *aliases = [prefix + spelling for prefix in prefixes for spelling in (field.name, *field.aliases)]
+        defaults = [*outer_defaults, (name, _default_cells(name, field) if field.default else {})]
+        if name in kinds:
+            cells = tuple((owner, cell_by_column.get(name)) for owner, cell_by_column in defaults)
+            yield DeclaredField(name, kinds[name], tuple(aliases), cells)
+        else:
+            inner_prefixes = [f"{spelling}." for spelling in (name, *aliases)]
+            yield from _declared_fields(field.conversion.fields, kinds, inner_prefixes, defaults)
 
 
 class _AvroFile(TypedFile):
@@ -141,29 +78,46 @@ class _AvroFile(TypedFile):
 
         from beam_nb.read.frames.arrow_batches import declared_kinds
 
-        blocks = fastavro.block_reader(file)
-        header_bytes = file.tell()
-        schema = blocks.writer_schema
-        if not (isinstance(schema, dict) and schema["type"] == "record"):
-            raise InputError("this Avro file holds no records, so it has no columns.")
-        first_block = next(blocks, None)
-        self.n_rows = first_block.num_records * (self.size - header_bytes) // first_block.size if first_block else 0
-        self.n_parts = -(-self.size // _PART_BYTES)  # rounded up
+        header: Any = fastavro.schemaless_reader(file, _HEADER_SCHEMA, None)
+        self._data_start = file.tell()
+        self._marker = header["sync"]
+        codec = header["meta"].get("avro.codec", b"null")
+        if codec.decode() not in _CODECS:
+            raise InputError(f"the Avro codec {quoted(codec.decode())} cannot be read. Write the file with deflate.")
+        schema = json.loads(header["meta"]["avro.schema"])
+        record = SchemaConverter(schema).conversion
+        if not record.fields:
+            raise InputError("this Avro file holds no records of one type, so it has no columns. Save it as a table.")
+        self.fields = record.fields
+        self.kinds = declared_kinds(pa.schema(record.arrow_type))
+        self._null_row = dict.fromkeys(field.name for field in self.fields)
 
-        file.seek(0)
-        self._header = file.read(header_bytes)
-        self._marker = self._header[-_MARKER_BYTES:]
+        # Blocks are decoded behind this header, which has the schema as the converter has edited it.
+        header["meta"] = {"avro.codec": codec, "avro.schema": json.dumps(schema).encode()}
+        buffer = io.BytesIO()
+        fastavro.schemaless_writer(buffer, _HEADER_SCHEMA, header)
+        self._header = buffer.getvalue()
+
         file.seek(self.size - _MARKER_BYTES)
         if file.read() != self._marker:
             raise OSError("its last block has no end.")
+        self.n_parts = -(-self.size // _PART_BYTES)  # rounded up
+        first_block_end = self._after_marker(file, self._data_start)
+        first_block = next(fastavro.block_reader(self._as_file(file, self._data_start, first_block_end)), None)
+        data_bytes = self.size - self._data_start
+        self.n_rows = first_block.num_records * data_bytes // first_block.size if first_block else 0
 
-        named_types = {_without_namespace(schema["name"]): _Conversion(pa.string(), _as_text)}
-        self._fields = {field["name"]: _conversion_of(field["type"], named_types) for field in schema["fields"]}
-        self.kinds = declared_kinds(pa.schema([(name, field.arrow_type) for name, field in self._fields.items()]))
+    def _as_file(self, file: BinaryIO, start: int, end: int) -> BinaryIO:
+        """Return a run of whole blocks as a valid Avro file."""
+        file.seek(start)
+        return io.BytesIO(self._header + file.read(end - start))
 
     def _first_block_start(self, file: BinaryIO, part: int) -> int:
         """Return the offset just after the first marker that starts in this part or a later one."""
-        offset = max(part * _PART_BYTES, len(self._header) - _MARKER_BYTES)
+        return self._after_marker(file, max(part * _PART_BYTES, self._data_start - _MARKER_BYTES))
+
+    def _after_marker(self, file: BinaryIO, offset: int) -> int:
+        """Return the end of the first marker that starts at `offset` or later, or else the file's size."""
         while offset < self.size:
             file.seek(offset)
             position = file.read(_SEARCH_BYTES + _MARKER_BYTES - 1).find(self._marker)
@@ -179,20 +133,44 @@ class _AvroFile(TypedFile):
 
         from beam_nb.read.frames.arrow_batches import frames_of_columns
 
-        fields = {name: self._fields[name] for name in self.fields_holding(list(self._fields), columns)}
+        conversions = {field.name: field.conversion for field in self.fields}
+        fields = {name: conversions[name] for name in self.fields_holding(list(conversions), columns)}
         line = 0
         for part in parts:
             start = self._first_block_start(file, part)
             end = self._first_block_start(file, part + 1)
-            file.seek(start)
-            # The header and any run of whole blocks make a valid Avro file.
-            records: Iterator[Any] = fastavro.reader(io.BytesIO(self._header + file.read(end - start)))
-            while rows := list(islice(records, min(max_rows, _MAX_BATCH_ROWS))):
+            records: Iterator[Any] = fastavro.reader(self._as_file(file, start, end))
+            while rows := [row or self._null_row for row in islice(records, min(max_rows, _MAX_BATCH_ROWS))]:
                 arrays = ((name, field.to_array([row[name] for row in rows])) for name, field in fields.items())
                 yield from frames_of_columns(arrays, len(rows), max_rows, line)
                 line += len(rows)
 
 
+def _with_columns_of(layout: Layout, frame: Frame) -> Frame:
+    """Give a frame the names and the added columns of the merged schema. This changes the frame in place."""
+    if renamed := dict(layout.renamed):
+        frame.names = tuple(tuple(renamed.get(name, name) for name in names) for names in frame.names)
+    return frame.with_constants(layout.defaults)
+
+
 class Avro(TypedFormat):
     name = "avro"
     file_class = _AvroFile
+
+    @classmethod
+    def preview(cls, opened: BinaryIO, file: File, expected: Expected, budget: int) -> FilePreview:
+        preview = super().preview(opened, file, expected, budget)
+        table = _AvroFile(opened)
+        layout = replace(preview.layout, fields=tuple(_declared_fields(table.fields, table.kinds)))
+        if expected.fields:
+            layout = with_merged_fields(layout, expected.fields, file.path)
+        return preview._replace(layout=layout, frames=[_with_columns_of(layout, frame) for frame in preview.frames])
+
+    def frames(
+        self, opened: BinaryIO, start: int, end: int, column_keys: Collection[str] | None, max_rows: int
+    ) -> Iterator[Frame]:
+        if column_keys is not None:
+            own_keys = [name_key(own) for own, name in self.layout.renamed if name_key(name) in column_keys]
+            column_keys = {*column_keys, *own_keys}
+        frames = super().frames(opened, start, end, column_keys, max_rows)
+        return (_with_columns_of(self.layout, frame) for frame in frames)

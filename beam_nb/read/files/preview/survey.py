@@ -22,8 +22,9 @@ from beam_nb.read.features.binding import NEEDED, Binding
 from beam_nb.read.features.keys import GroupKey, TimeKey
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats import check_format, format_of
+from beam_nb.read.files.formats.avro_versions import merge_fields
 from beam_nb.read.files.formats.json_keys import is_nested_in
-from beam_nb.read.files.lakes import Lakes
+from beam_nb.read.files.lakes import HIVE_EVENT_COLUMNS, Lakes, hive_table_error
 from beam_nb.read.files.layout import File, FilePreview, Layout
 from beam_nb.read.files.listing import list_files
 from beam_nb.read.files.preview.date_orders import FramesByPath, with_date_orders
@@ -50,6 +51,7 @@ class Survey:
     expected: Expected  # what is known of a file that was not previewed
     versions: dict[str, tuple[int, int]]  # the size and modification time of each previewed file, by path
     key: GroupKey | TimeKey | None = None  # reads the column that splits the rows for a test
+    metadata_paths: tuple[str, ...] = ()  # the files that were passed over, since they only describe the data
 
 
 @dataclass
@@ -61,6 +63,7 @@ class SurveyState:
     expected: Expected  # what files are read with; it has a schema if there is a model, or once JSON is read again
     files: list[File] = field(default_factory=list)  # those that were listed and are not empty
     total_size: int | None = None  # None if there were too many files to list
+    metadata_paths: list[str] = field(default_factory=list)
     chosen_files: list[File] = field(default_factory=list)
     previews: dict[File, FilePreview] = field(default_factory=dict)  # of the chosen files that are not blank
     schema: Schema = field(default_factory=lambda: Schema(()))  # the model's, or the one that is detected
@@ -147,13 +150,14 @@ def survey(
         expected=state.expected,
         versions={file.path: (file.size, file.modified) for file in state.previews},
         key=state.split_key,
+        metadata_paths=tuple(state.metadata_paths),
     )
 
 
 def list_first_files(state: SurveyState) -> None:
     """List only the first files, so that a job on very many starts promptly. Note the Delta tables among them."""
     lakes = Lakes()
-    files = list(islice(list_files(state.patterns, lakes), _MAX_LISTED_FILES + 1))
+    files = list(islice(list_files(state.patterns, lakes, state.metadata_paths), _MAX_LISTED_FILES + 1))
     state.files = [file for file in files if file.size]
     state.total_size = sum(file.size for file in files) if len(files) <= _MAX_LISTED_FILES else None
     state.expected = replace(state.expected, tables=lakes.tables)
@@ -177,6 +181,8 @@ def choose_newest_delta_files(state: SurveyState) -> None:
 def preview_chosen_files(state: SurveyState) -> None:
     """Work out the layout of each chosen file, and parse its preview."""
     state.previews = _preview_files(state.chosen_files, state.expected)
+    if not state.expected.fields:
+        _merge_avro_schemas(state)
 
 
 def share_decimal_comma(state: SurveyState) -> None:
@@ -289,11 +295,26 @@ def _preview_files(files: Sequence[File], expected: Expected) -> dict[File, File
             continue
         previews[file] = preview
         layout = preview.layout
+        if layout.names[: len(HIVE_EVENT_COLUMNS)] == HIVE_EVENT_COLUMNS:  # The file was copied out of its table.
+            raise hive_table_error(file.path)
         if not expected.schema and layout.dialect.header is False and not layout.kinds:
             # The first file without a header sets the pattern: in a short later one, row 1 could pass for a header.
             columns = tuple(Column(name, "ignored") for name in layout.names)
             expected = replace(expected, schema=Schema(columns, layout.dialect))
     return previews
+
+
+def _merge_avro_schemas(state: SurveyState) -> None:
+    """An Avro schema gains and renames fields over time, so preview each file again for the fields of all files."""
+    versions = list(dict.fromkeys(layout.fields for layout in state.layouts if layout.fields))
+    fields = merge_fields(versions, state.expected.known_names()) if versions else ()
+    if all(version == fields for version in versions):
+        return
+    options = state.expected.options
+    if state.needs_detection and options.target == "last":
+        options = replace(options, target=state.layouts[0].columns[-1])  # the added fields will come after it
+    state.expected = replace(state.expected, options=options, fields=fields)
+    state.previews = _preview_files(state.chosen_files, state.expected)
 
 
 def _preview_again(state: SurveyState, expected: Expected) -> None:
