@@ -16,6 +16,7 @@ from beam_nb.schema import Column, Dialect, Schema
 WORDS = ["red,yes", "blue,no"] * 10
 ONE_NUMBER = ["1.5,yes", "2.5,no"] * 10
 THREE_NUMBERS = ["oak,1.5,0.5,7.5", "elm,2.5,0.25,6.5"] * 10
+NUMBERED = [f"{n},{row}" for n, row in enumerate(["oak,3,4", "elm,5,6"] * 10)]
 
 
 class Case(NamedTuple):
@@ -25,17 +26,22 @@ class Case(NamedTuple):
     body: list[str]
     target: str | None = None
     model_header: bool | None = None  # whether the model's training file had a header; None if there is no model
+    n_subheadings: int = 0  # how many rows at the start of the body belong to the header
 
 
 HEADER_CASES = [
     Case("column_numbers", True, "0,1", ONE_NUMBER),
     Case("known_names", True, "red,answer", WORDS, target="answer"),
+    Case("flagged_name_that_is_a_value", True, "colour,yes", WORDS, target="yes"),
+    Case("names_beside_a_value", True, "text,spam", ["see you at noon,ham", "win a new car,spam"] * 10),
+    Case("headings_merged_downwards", True, "n,tree,size,", ["n,tree,a,b", *NUMBERED], n_subheadings=1),
     Case("familiar_names", True, "colour,label", [*WORDS[:4], "colour,label"] * 3),
     Case("words_above_numbers", True, "size,answer", ONE_NUMBER),
     Case("words_above_numbers", False, "oops,yes", ONE_NUMBER),
     Case("ascending_integers_beside_target", True, "label,2015,2019,2020", THREE_NUMBERS),
     Case("evenly_spaced_integers", True, "tree,400,410,420", THREE_NUMBERS),
     Case("evenly_spaced_integers", False, "oak,400,410,420", THREE_NUMBERS),
+    Case("names_beside_unnamed_index", True, ",colour,answer", [f"{n},{row}" for n, row in enumerate(WORDS)]),
     Case("other_row_of_number_table", False, "3.5,maybe", ONE_NUMBER),
     Case("other_row_of_number_table", False, "y,2015,2019,2020", THREE_NUMBERS),
     Case("not_only_words", False, "NA,maybe", WORDS),
@@ -49,6 +55,7 @@ HEADER_CASES = [
 
 CONTINUATION_CASES = [
     Case("ruler", True, "size,label / ----+----", ONE_NUMBER),
+    Case("subheadings", True, "size,label / ,Response", ONE_NUMBER),
     Case("too_few_rows_below", False, "size,label / cm,text", ONE_NUMBER[:1]),
     Case("any_number", False, "label,a,b,c / tree,cm,kg,3", THREE_NUMBERS),
     Case("dashes_for_units", True, "size,label / [-],[-]", ONE_NUMBER),
@@ -77,7 +84,7 @@ def check(case, rules):
     deciding_rule = next(rule for rule in rules if rule(row) is not None)
     assert (deciding_rule.__name__, deciding_rule(row)) == (case.rule, case.verdict)
     layout = table_layout(text, Layout(Dialect("csv", ","), ()), expected)
-    assert layout.skipped == (len(top) if case.verdict else len(top) - 1)
+    assert layout.skipped == (len(top) if case.verdict else len(top) - 1) + case.n_subheadings
 
 
 def name_of(case):

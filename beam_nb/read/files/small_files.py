@@ -11,9 +11,17 @@ from beam_nb.read.files._split import is_utf8
 from beam_nb.read.files.formats import format_of
 from beam_nb.read.files.formats.tables.non_data import may_be_footer
 from beam_nb.read.files.layout import File, Layout
+from beam_nb.schema import Dialect
 
 MAX_SMALL_FILE_BYTES = 1 << 18
 _NUMBER_STARTS = b"0123456789-"
+
+
+def _may_have_other_quotes(data: bytes, dialect: Dialect) -> bool:
+    """Tell whether detection could choose another quote mark for this file than the dialect's."""
+    if dialect.quote is None:
+        return b"'" in data and (data.startswith(b"'") or b"\n'" in data or f"{dialect.separator}'".encode() in data)
+    return dialect.quote != '"' and b'"' in data
 
 
 def _clearly_has_layout(data: bytes, layout: Layout) -> bool:
@@ -25,7 +33,9 @@ def _clearly_has_layout(data: bytes, layout: Layout) -> bool:
         return bool(re.match(first_line, data))
     # An open quote would run on into the next file, and a footer is only recognised at the end of a text.
     last_line = data[-2000:].rstrip(b" \r\n").rpartition(b"\n")[2].decode(errors="ignore")
-    if not dialect.separator or data.count(b'"') % 2 or may_be_footer(last_line):
+    if not dialect.separator or may_be_footer(last_line):
+        return False
+    if (dialect.quote_mark and data.count(dialect.quote_mark.encode()) % 2) or _may_have_other_quotes(data, dialect):
         return False
     if layout.headers:
         return True

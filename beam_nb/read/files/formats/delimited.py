@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.errors import InputError, counted, quoted
+from beam_nb.options import QUOTE_ALIASES
 from beam_nb.read.files._split import Splitter
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats.base import TextFormat
@@ -28,11 +29,12 @@ class Delimited(TextFormat):
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self._separator = layout.dialect.separator or ""
-        self._header_matchers = [HeaderMatcher(cells, self._separator) for cells in layout.headers]
+        self._quote = layout.dialect.quote_mark
+        self._header_matchers = [HeaderMatcher(cells, self._separator, self._quote) for cells in layout.headers]
 
     def splitter(self, max_rows: int) -> Splitter:
         return Splitter(
-            len(self.layout.names), self._separator, '"', max_rows=max_rows, empty_rows=self.layout.empty_rows
+            len(self.layout.names), self._separator, self._quote, max_rows=max_rows, empty_rows=self.layout.empty_rows
         )
 
     def frame(self, rows: SplitRows) -> Frame:
@@ -44,7 +46,7 @@ class Delimited(TextFormat):
         return frame
 
     def _mark_stray_quotes(self, rows: SplitRows, frame: Frame) -> None:
-        for row, n_lines in find_swallowed_rows(rows, self._separator):
+        for row, n_lines in find_swallowed_rows(rows, self._separator, self._quote):
             frame.faults[row] = (
                 f"a quote opens here and runs over {n_lines:,} lines that read as rows of the table. "
                 "Remove the stray quote, or set those lines aside with --rejects."
@@ -55,7 +57,16 @@ class Delimited(TextFormat):
         is_wrong = (rows.n_fields < width - self.layout.optional) | (rows.n_fields > width)
         for row in np.flatnonzero(is_wrong).tolist():
             reason = f"the row has {counted(rows.n_fields[row], 'field')} where the others have {width:,}"
-            frame.faults.setdefault(row, f"{reason}: {quoted(rows.text(row), 40)}.")
+            text = rows.text(row)
+            frame.faults.setdefault(row, f"{reason}: {quoted(text, 40)}.{self._quote_advice(text)}")
+
+    def _quote_advice(self, text: str) -> str:
+        """Return the way out for a row of the wrong width in which a cell opens with another kind of quote."""
+        cells = text.split(self._separator) if self._separator else []
+        for name, mark in QUOTE_ALIASES.items():
+            if mark not in ("", self._quote) and any(cell.lstrip().startswith(mark) for cell in cells):
+                return f" If cells are in {name} quotes, give --quote {name}."
+        return ""
 
     def _mark_headers(self, rows: SplitRows, frame: Frame) -> None:
         for matcher in self._header_matchers:
@@ -95,4 +106,7 @@ class Workbook(Delimited):
     def complete_layout(cls, text: bytes, layout: Layout, expected: Expected) -> Layout:
         if layout.container != "xlsx":
             raise InputError("this is no xlsx file.")
-        return table_layout(text, replace(layout, dialect=replace(layout.dialect, separator=",")), expected)
+        layout = table_layout(
+            text, replace(layout, dialect=replace(layout.dialect, separator=",", quote='"')), expected
+        )
+        return replace(layout, dialect=replace(layout.dialect, quote=None))  # The quotes are not the workbook's own.

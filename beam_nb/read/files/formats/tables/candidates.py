@@ -15,6 +15,9 @@ COMMON_NAMES = ("id", "label", "class", "target")
 LEADING_ROWS = 30  # A header is looked for among this many rows. The rows after them are taken to be data.
 _NUMBER_LIKE = re.compile(r"[-+.,\de\s\[\]]*\d[\s\]]*|[-+]?inf(inity)?", re.IGNORECASE)  # also lists and infinity
 _MIN_NAME_SIMILARITY = 0.85  # difflib's ratio
+_MIN_SENTENCE_WORDS = 3
+_MIN_CELLS_WITHOUT_SHORT_TEXT = 20  # Among fewer texts, the absence of a short one means little.
+_MAX_CELLS_BELOW = 200  # A cell is compared with this many of those below it.
 
 
 def has_familiar_name(texts: Collection[str], known_names: Collection[str]) -> bool:
@@ -88,6 +91,39 @@ class CandidateRow:
     @cached_property
     def has_recurring_word(self) -> bool:
         return any(map(self.recurs, self.words))
+
+    @cached_property
+    def is_names_but_for_one_value(self) -> bool:
+        """Whether the row has words in all the dense columns, and just one of several recurs, as in `text,spam`."""
+        if len(self.words) < 2 or not self.words.keys() >= set(self.table.dense_columns.tolist()):
+            return False
+        return len(list(islice(filter(self.recurs, self.words), 2))) == 1
+
+    @cached_property
+    def is_above_ids(self) -> bool:
+        """Whether the first column has a value of its own in nearly every row below."""
+        return self.index + 2 < self.grid.n_rows and self.grid.is_unique_below(self.index, 0)
+
+    def texts_below(self, column: int) -> list[str]:
+        """Return the first filled cells below the row's cell in this column."""
+        rows = self.index + 1 + np.flatnonzero(self.grid.is_filled[self.index + 1 :, column])[:_MAX_CELLS_BELOW]
+        return [self.grid.cells.get(row, column).decode(errors="replace") for row in rows.tolist()]
+
+    def typical_length(self, column: int) -> float:
+        """Return the median number of space-separated words in the cells below."""
+        return float(np.median([len(text.split()) for text in self.texts_below(column)] or [0]))
+
+    def is_above_sentences(self, column: int) -> bool:
+        return self.typical_length(column) >= _MIN_SENTENCE_WORDS
+
+    def is_lone_word_above_sentences(self, column: int) -> bool:
+        """Tell whether the cell is one word, above nothing but sentences, none of which uses that word."""
+        word = self.texts[column].lower()
+        if not word.isidentifier():
+            return False
+        sentences = [text.lower().split() for text in self.texts_below(column)]
+        are_all_long = all(len(words) >= _MIN_SENTENCE_WORDS and word not in words for words in sentences)
+        return are_all_long and len(sentences) >= _MIN_CELLS_WITHOUT_SHORT_TEXT
 
     @cached_property
     def stands_out(self) -> bool:

@@ -19,12 +19,14 @@ _MAX_COMPARED_COLUMNS = 20  # Each one costs a pass over the preview.
 class Grid:
     """The cells of a preview, with what the rules ask about them. Every mask has the shape (n_rows, width)."""
 
-    def __init__(self, text: bytes, separator: str, width: int, missing_words: tuple[str, ...]) -> None:
+    def __init__(
+        self, text: bytes, separator: str, width: int, missing_words: tuple[str, ...], quote: str = '"'
+    ) -> None:
         if width > limits.MAX_COLUMNS:
             raise InputError(f"the table has more than {limits.MAX_COLUMNS:,} columns, which is the limit.")
         # The second bound limits memory where many short lines follow a few wide ones.
         max_rows = min(count_lines(text), 100 + 2 * len(text) // width)
-        self.rows = split_text(text, Splitter(width, separator, '"', max_rows=max_rows))
+        self.rows = split_text(text, Splitter(width, separator, quote, max_rows=max_rows))
         self.cells = self.rows.cells
         self.n_rows: int = self.cells.rows
         self.separator = separator
@@ -99,6 +101,11 @@ class Grid:
         is_equal = np.array([codes == codes[row] for codes in map(self._codes, compared)])  # (n_compared, n_rows)
         partly_equal_rows = np.flatnonzero(is_equal.any(axis=0) & ~is_equal.all(axis=0))
         return not self._are_copies(row, partly_equal_rows)
+
+    def is_unique_below(self, row: int, column: int) -> bool:
+        """Tell whether the cells below this one all differ, apart from a few, such as those of repeated headers."""
+        codes_below = self._codes(column)[row + 1 :]
+        return 10 * len(np.unique(codes_below)) >= 9 * len(codes_below)
 
     def is_unique_above_repeats(self, row: int, column: int, min_repeats: int) -> bool:
         """Tell whether a cell never recurs, although the values below it occur `min_repeats` times on average."""

@@ -6,6 +6,7 @@ from beam_nb.errors import quoted, warn
 from beam_nb.read.files.formats.rules import first_verdict
 from beam_nb.read.files.formats.tables.candidates import COMMON_NAMES, LEADING_ROWS, CandidateRow, PreviewTable
 from beam_nb.read.files.formats.tables.header_rules import CONTINUATION_RULES, HEADER_RULES
+from beam_nb.read.files.formats.tables.subheadings import Subheadings
 from beam_nb.schema import Schema, exact_name, name_key
 
 _MAX_CONTINUATION_ROWS = 3  # between the header and the data
@@ -14,7 +15,8 @@ _MAX_CONTINUATION_ROWS = 3  # between the header and the data
 def find_header(table: PreviewTable) -> int | None:
     """Return the fullest of the leading rows that the rules take for a header, or None.
 
-    The search passes over sparse rows, which may be titles. It ends at the first full row, or the first row of data.
+    The search passes over sparse rows, which may be titles. It ends at the first full row, at the first row of data,
+    or at a header with subheadings, whose gaps are those of questions that span several columns.
     """
     grid = table.grid
     n_dense_columns = len(table.dense_columns)
@@ -23,6 +25,8 @@ def find_header(table: PreviewTable) -> int | None:
     for row in range(table.first_full_row, min(table.first_full_row + LEADING_ROWS, grid.n_rows)):
         n_filled = int(grid.is_filled[row, table.dense_columns].sum())
         if first_verdict(HEADER_RULES, CandidateRow(table, row), default=False):
+            if _subheadings_below(table, row):
+                return row
             if n_filled > n_filled_in_header:
                 header = row
                 n_filled_in_header = n_filled
@@ -31,6 +35,13 @@ def find_header(table: PreviewTable) -> int | None:
         if n_filled == n_dense_columns:
             break
     return _find_r_header(table) if header is None else header
+
+
+def _subheadings_below(table: PreviewTable, header: int) -> Subheadings | None:
+    if header + 1 == table.grid.n_rows:
+        return None
+    subheadings = Subheadings(CandidateRow(table, header + 1))
+    return subheadings if subheadings.are_evident() else None
 
 
 def _find_r_header(table: PreviewTable) -> int | None:
@@ -57,10 +68,12 @@ def first_data_row(table: PreviewTable) -> int:
     return next((row for row in short_rows if _starts_like_data(table, row)), table.first_full_row)
 
 
-def warn_if_first_row_is_numbered(table: PreviewTable) -> None:
-    """Warn of a first row of data that could equally be the header 0,1,2."""
-    texts = table.texts(table.first_full_row)
-    if table.width > 2 and texts == [str(column) for column in range(table.width)]:
+def warn_if_first_row_may_be_header(table: PreviewTable) -> None:
+    """Warn of a first row of data that could equally be a header: 0,1,2, or a lone word above sentences."""
+    row = CandidateRow(table, table.first_full_row)
+    texts = row.texts
+    is_numbered = table.width > 2 and texts == [str(column) for column in range(table.width)]
+    if is_numbered or (row.is_names_but_for_one_value and any(map(row.is_lone_word_above_sentences, row.words))):
         warn(f"The first row, {quoted(','.join(texts), 20)}, is read as data. Settle it with --header yes or no.")
 
 
@@ -73,7 +86,25 @@ def find_header_rows(table: PreviewTable, header: int) -> range:
     return range(header, end)
 
 
-def choose_naming_row(table: PreviewTable, header_rows: range) -> int:
+def choose_header_cells(table: PreviewTable, header_rows: range) -> tuple[range, list[str]]:
+    """Return the header rows that name the columns, and each column's cell.
+
+    Headings are joined with their subheadings, unless the model or the flags know more names of a single row.
+    """
+
+    def n_known(cells: list[str]) -> int:
+        return len(set(map(name_key, cells)).intersection(table.known_names))
+
+    row = _choose_naming_row(table, header_rows)
+    cells = header_cells(table, row)
+    if len(header_rows) > 1 and (subheadings := _subheadings_below(table, header_rows[0])):
+        joined_cells = subheadings.header_cells()
+        if n_known(joined_cells) >= n_known(cells):
+            return header_rows[:2], joined_cells
+    return range(row, row + 1), cells
+
+
+def _choose_naming_row(table: PreviewTable, header_rows: range) -> int:
     """Return the header row with the most known names, then the most distinct names, then a common name.
 
     The first row wins a tie.

@@ -16,12 +16,19 @@ import numpy as np
 
 from beam_nb.read.detect.target import TARGET_NAMES
 from beam_nb.read.files.formats.tables.candidates import COMMON_NAMES, CandidateRow, has_familiar_name
+from beam_nb.read.files.formats.tables.subheadings import Subheadings
 from beam_nb.schema import name_key
 
 HeaderRule = Callable[[CandidateRow], bool | None]
 
 _RULER = re.compile(r"[-=+|:,;\s]*(---|===)[-=+|:,;\s]*")
 _NO_UNIT = re.compile(r"[(\[]?[-–—]{1,2}[)\]]?")
+_TEXT_NOUN = (
+    r"(text|message|msg|sms|e-?mail|mail|body|subject|content|review|comment|tweet|post|sentence|document|title"
+    r"|headline|description|summary|abstract|article|question|feedback|utterance)s?"
+)
+# Such as `text`, `Email Body` or `clean_text`, but not `text me`.
+_TEXT_COLUMN_NAME = re.compile(rf"([a-z]+_)*{_TEXT_NOUN}([ .]?{_TEXT_NOUN})?(_[a-z]+)*\d?", re.IGNORECASE)
 _MAX_WORDS_IN_NAME = 8  # A longer cell is taken for a sentence.
 _MAX_UNIT_LENGTH = 15  # in characters
 _MAX_CHECKED_COLUMNS = 50  # Each one costs a pass over the preview.
@@ -39,6 +46,46 @@ def known_names(row: CandidateRow) -> bool | None:
     columns = [column for column, word in row.words.items() if name_key(word) in row.table.known_names]
     if len(columns) > 1 or (columns and not row.recurs(columns[0])):
         return True
+    return None
+
+
+def flagged_name_that_is_a_value(row: CandidateRow) -> bool | None:
+    """A name that a flag asks for may also be a class, as in `text,spam`, if the other cells are short and never recur.
+
+    For a model this is no evidence, because its columns can also be matched by position.
+    """
+    flagged = [column for column, word in row.words.items() if name_key(word) in row.table.known_names]
+    if row.table.schema or not flagged or not row.is_names_but_for_one_value:
+        return None
+    for column in islice(row.words.keys() - flagged, _MAX_CHECKED_COLUMNS):
+        n_words = len(row.words[column].split())
+        if n_words > _MAX_WORDS_IN_NAME or (n_words > 2 and row.is_above_sentences(column)):
+            return None
+    return True
+
+
+def names_beside_a_value(row: CandidateRow) -> bool | None:
+    """One name may also be a class if the others are clearly names.
+
+    That takes a name such as `text` above sentences, or several words that are all foreign to repetitive columns.
+    """
+    schema = row.table.schema
+    if (schema and not schema.dialect.header) or not row.is_names_but_for_one_value:
+        return None
+    columns = [column for column in islice(row.words, _MAX_CHECKED_COLUMNS) if not row.recurs(column)]
+    if any(len(row.words[column].split()) > 2 for column in columns):
+        return None
+    if any(_TEXT_COLUMN_NAME.fullmatch(row.words[column]) and row.is_above_sentences(column) for column in columns):
+        return True
+    are_foreign = (row.grid.is_unique_above_repeats(row.index, column, min_repeats=10) for column in columns)
+    return True if not schema and len(columns) > 2 and all(are_foreign) else None
+
+
+def headings_merged_downwards(row: CandidateRow) -> bool | None:
+    """A workbook repeats a heading that is merged over two rows, so its words may recur among the subheadings."""
+    if row.n_words_above_numbers > len(row.numbers) and row.index + 1 < row.grid.n_rows:
+        below = CandidateRow(row.table, row.index + 1)
+        return (below.texts[0] == row.texts[0] and Subheadings(below).are_evident()) or None
     return None
 
 
@@ -69,6 +116,14 @@ def evenly_spaced_integers(row: CandidateRow) -> bool | None:
     if row.has_ascending_integers and len(row.numbers) > 2 and len(set(np.diff(row.numbers))) == 1:
         return not row.table.schema and row.stands_out
     return None
+
+
+def names_beside_unnamed_index(row: CandidateRow) -> bool | None:
+    """pandas leaves the cell above its index empty, so a table of words has no name above its only numbers."""
+    table = row.table
+    if table.schema or row.texts[0] or len(row.words) < max(table.width - 1, 2):
+        return None
+    return (row.is_above_ids and not row.has_recurring_word) or None
 
 
 def other_row_of_number_table(row: CandidateRow) -> bool | None:
@@ -116,10 +171,14 @@ def words_that_never_recur(row: CandidateRow) -> bool | None:
 HEADER_RULES: list[HeaderRule] = [
     column_numbers,
     known_names,
+    flagged_name_that_is_a_value,
+    names_beside_a_value,
+    headings_merged_downwards,
     familiar_names,
     words_above_numbers,
     ascending_integers_beside_target,
     evenly_spaced_integers,
+    names_beside_unnamed_index,
     other_row_of_number_table,
     not_only_words,
     model_trained_without_header,
@@ -135,6 +194,11 @@ def ruler(row: CandidateRow) -> bool | None:
     if _RULER.fullmatch(rows.text(row.index)) and (rows.n_fields[row.index] == 1 or not row.recurs(0)):
         return row.table.width > 1
     return None
+
+
+def subheadings(row: CandidateRow) -> bool | None:
+    """Survey tools write a second row, with `Response` below a plain question and the parts of any other."""
+    return Subheadings(row).are_evident() or None
 
 
 def too_few_rows_below(row: CandidateRow) -> bool | None:
@@ -213,6 +277,7 @@ def unusual_in_low_cardinality_columns(row: CandidateRow) -> bool | None:
 # Does this row, directly below the header, hold further names, units, types or a ruler rather than data?
 CONTINUATION_RULES: list[HeaderRule] = [
     ruler,
+    subheadings,
     too_few_rows_below,
     any_number,
     dashes_for_units,

@@ -1,4 +1,4 @@
-"""Works out the layout of delimited text: first the separator, then the header, then the decimal mark."""
+"""Works out the layout of delimited text: the quote, the separator, the header and then the decimal mark."""
 
 import re
 from dataclasses import replace
@@ -11,17 +11,18 @@ from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats.tables.candidates import CandidateRow, PreviewTable
 from beam_nb.read.files.formats.tables.grid import Grid
 from beam_nb.read.files.formats.tables.header import (
-    choose_naming_row,
+    choose_header_cells,
     find_header,
     find_header_rows,
     first_data_row,
     header_cells,
     name_columns,
-    warn_if_first_row_is_numbered,
+    warn_if_first_row_may_be_header,
 )
 from beam_nb.read.files.formats.tables.notation import with_notation
 from beam_nb.read.files.formats.tables.orange import read_orange_header
-from beam_nb.read.files.formats.tables.separator import TrialSplit, choose_separator
+from beam_nb.read.files.formats.tables.quote import choose_quote
+from beam_nb.read.files.formats.tables.separator import choose_separator
 from beam_nb.read.files.layout import Layout
 from beam_nb.schema import SPLITTING_NOTES, Schema, exact_name, name_key
 
@@ -42,8 +43,11 @@ def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
         text = text[declaration.end() :]
         layout = replace(layout, start=layout.start + declaration.end(), skipped=1)
     head = head_lines(text) or [b"\n"]
-    trial = choose_separator(head, expected) if separator is None else TrialSplit(head, separator)
-    grid = Grid(text, trial.separator, trial.width, expected.options.missing_numbers)
+    if layout.dialect.quote is None:
+        layout = replace(layout, dialect=replace(layout.dialect, quote=choose_quote(text, head, separator, expected)))
+    quote = layout.dialect.quote_mark
+    trial = choose_separator(head, separator, quote, expected)
+    grid = Grid(text, trial.separator, trial.width, expected.options.missing_numbers, quote)
     table = PreviewTable(grid, expected.known_names(), expected.schema)
 
     header = _choose_header(table, layout.dialect.header)
@@ -56,14 +60,14 @@ def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     keeps_empty_rows = bool(expected.schema and expected.schema.features) and not expected.labelled
     start = int(grid.rows.starts[first_row])
     if keeps_empty_rows and (header is not None or first_row == 0):
-        start = _rewind_over_empty_rows(text, start, trial.separator)
+        start = _rewind_over_empty_rows(text, start, trial.separator, quote)
     layout = replace(
         layout,
         dialect=replace(layout.dialect, separator=trial.separator, header=header is not None),
         optional=next((count for count, name in enumerate(reversed(layout.names)) if name not in layout.unnamed), 0),
         start=layout.start + start,
         skipped=layout.skipped + len(text[:start].splitlines()),
-        multiline=b'"' in text and _has_multiline_rows(grid),
+        multiline=quote.encode() in text and _has_multiline_rows(grid),
         empty_rows=keeps_empty_rows,
     )
     return with_notation(layout, grid, expected)
@@ -91,7 +95,7 @@ def _choose_header(table: PreviewTable, header_flag: bool | None) -> int | None:
     if header_flag:
         return table.first_full_row
     if not table.schema:
-        warn_if_first_row_is_numbered(table)
+        warn_if_first_row_may_be_header(table)
     return None
 
 
@@ -111,17 +115,17 @@ def _with_header(layout: Layout, table: PreviewTable, header: int, expected: Exp
     grid = table.grid
     if orange_header := read_orange_header(table, header):
         header_rows, kinds = orange_header
-        naming_row = header
+        naming_rows = header_rows[:1]
+        cells = header_cells(table, header)
         repeatable_rows = header_rows[:1]
     else:
         header_rows = find_header_rows(table, header)
         kinds = layout.kinds
-        naming_row = choose_naming_row(table, header_rows)
+        naming_rows, cells = choose_header_cells(table, header_rows)
         repeatable_rows = header_rows
 
     schema = expected.schema
-    cells = header_cells(table, naming_row)
-    is_numbered = CandidateRow(table, naming_row).is_numbered_header
+    is_numbered = CandidateRow(table, naming_rows[0]).is_numbered_header
     model_has_no_names = schema and schema.dialect.header is False and grid.cells.width <= len(schema.inputs)
     header_has_no_names = is_numbered and set(table.known_names).isdisjoint(cells)
     if schema and (model_has_no_names or header_has_no_names):
@@ -133,7 +137,7 @@ def _with_header(layout: Layout, table: PreviewTable, header: int, expected: Exp
 
     # A row of numbers that only --header made the header could equal a row of data, so its repeats are kept.
     headers = tuple(tuple(grid.texts(row)) for row in repeatable_rows if is_numbered or not grid.is_number[row].all())
-    title = tuple(grid.rows.text(row) for row in range(header_rows.stop) if row != naming_row)
+    title = tuple(grid.rows.text(row) for row in range(header_rows.stop) if row not in naming_rows)
     return replace(layout, names=names, unnamed=unnamed, kinds=kinds, headers=headers, title=title), header_rows.stop
 
 
@@ -198,10 +202,10 @@ def _check_target_named_once(cells: list[str], names: tuple[str, ...], expected:
             )
 
 
-def _rewind_over_empty_rows(text: bytes, start: int, separator: str) -> int:
+def _rewind_over_empty_rows(text: bytes, start: int, separator: str, quote: str) -> int:
     """Move the offset `start` back over the lines before it that hold nothing but separators."""
     for line in reversed(text[:start].splitlines(keepends=True)):
-        if line.replace(b'""', b"").strip(b" \t\r\n" + separator.encode()):
+        if line.replace(2 * quote.encode(), b"").strip(b" \t\r\n" + separator.encode()):
             break
         start -= len(line)
     return start

@@ -50,13 +50,13 @@ class HeaderMatcher:
     the remaining rows are compared cell by cell.
     """
 
-    def __init__(self, cells: Sequence[str], separator: str) -> None:
+    def __init__(self, cells: Sequence[str], separator: str, quote: str) -> None:
         self._cells = list(cells)
         self._keys = header_keys(cells)
         self._sorted_keys = sorted(self._keys)
         self._byte_values = np.full(256, -1, np.int64)  # A byte that the header lacks keeps -1.
         self._is_initial = np.zeros(256, np.uint8)  # This marks the bytes with which a name can start.
-        ignored = " \t\r\n\"'" + separator
+        ignored = " \t\r\n\"'" + separator + quote
         names = [cell.lstrip(ignored) for cell in cells]
         for recase in (str, str.lower, str.upper):
             for byte in set(recase("".join(cells)).encode()):

@@ -23,12 +23,12 @@ _MAX_SEARCHED_CELLS = 10_000  # This bounds the search for known names in a very
 class TrialSplit:
     """The first lines of a file, split by one separator, and how well the separator fits them."""
 
-    def __init__(self, head: list[bytes], separator: str) -> None:
+    def __init__(self, head: list[bytes], separator: str, quote: str) -> None:
         self.separator = separator
         marks = [b" ", b"\t"] if separator == " " else [mark.encode() for mark in separator]
         max_separators = max(sum(map(line.count, marks)) for line in head)
         max_width = min(limits.MAX_COLUMNS, max_separators) + 1
-        self.rows = split_text(b"".join(head), Splitter(max_width, separator, '"', max_rows=len(head)))
+        self.rows = split_text(b"".join(head), Splitter(max_width, separator, quote, max_rows=len(head)))
         self.n_rows: int = self.rows.cells.rows
 
         row_widths = self.rows.n_fields.tolist()
@@ -60,20 +60,21 @@ class TrialSplit:
 class SeparatorTrials:
     """What the rules choose among: a trial of each usual separator that occurs, and of the model's own."""
 
-    def __init__(self, head: list[bytes], expected: Expected) -> None:
+    def __init__(self, head: list[bytes], quote: str, expected: Expected) -> None:
         self.head = head
+        self.quote = quote
         self.expected = expected
         self.usual = [
-            TrialSplit(head, separator)
+            TrialSplit(head, separator, quote)
             for separator in _USUAL_SEPARATORS
-            if any(separator.encode() in line for line in head)
+            if separator != quote and any(separator.encode() in line for line in head)
         ]
 
     @cached_property
     def as_trained(self) -> TrialSplit:
         """The trial of the separator that the model's training file had."""
         assert self.expected.schema
-        return TrialSplit(self.head, self.expected.schema.dialect.separator or _NO_SEPARATOR)
+        return TrialSplit(self.head, self.expected.schema.dialect.separator or _NO_SEPARATOR, self.quote)
 
 
 def _is_bare_text(trial: TrialSplit, schema: Schema, labels: frozenset[str]) -> bool:
@@ -117,7 +118,7 @@ def _bare_texts_to_predict(trials: SeparatorTrials) -> TrialSplit | None:
     if not schema or expected.labelled or [feature.column.kind for feature in schema.features] != ["text"]:
         return None
     if all(_is_bare_text(trial, schema, expected.labels) for trial in trials.usual):
-        return TrialSplit(trials.head, _NO_SEPARATOR)
+        return TrialSplit(trials.head, _NO_SEPARATOR, trials.quote)
     return None
 
 
@@ -147,7 +148,7 @@ def _runs_of_spaces(trials: SeparatorTrials) -> TrialSplit | None:
     schema = trials.expected.schema
     if schema and len(schema.inputs) == 2 and not trials.expected.labelled:
         return None
-    trial = TrialSplit(trials.head, " ")
+    trial = TrialSplit(trials.head, " ", trials.quote)
     return trial if trial.matching_share > 0.6 else None
 
 
@@ -168,7 +169,9 @@ SEPARATOR_RULES: list[Callable[[SeparatorTrials], TrialSplit | None]] = [
 ]
 
 
-def choose_separator(head: list[bytes], expected: Expected) -> TrialSplit:
-    """Return the trial of the separator that the rules choose. If they choose none, each line is one cell."""
-    chosen = first_verdict(SEPARATOR_RULES, SeparatorTrials(head, expected), default=None)
-    return chosen or TrialSplit(head, _NO_SEPARATOR)
+def choose_separator(head: list[bytes], given: str | None, quote: str, expected: Expected) -> TrialSplit:
+    """Return the trial of the `given` separator, or else of the rules' choice. Without one, each line is one cell."""
+    if given is not None:
+        return TrialSplit(head, given, quote)
+    chosen = first_verdict(SEPARATOR_RULES, SeparatorTrials(head, quote, expected), default=None)
+    return chosen or TrialSplit(head, _NO_SEPARATOR, quote)

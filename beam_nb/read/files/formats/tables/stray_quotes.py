@@ -8,16 +8,17 @@ import numpy as np
 from beam_nb.read.files.rows import SplitRows
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_DOUBLED_QUOTE = re.compile(r'\w""|""\w')
 _MAX_COMPARED = 200  # This bounds the rows, the lines and the columns that are looked at.
 _MIN_AGREEMENT = 0.9  # the share of cells that must look like values of their column
 
 
-def find_swallowed_rows(rows: SplitRows, separator: str) -> Iterator[tuple[int, int]]:
+def find_swallowed_rows(rows: SplitRows, separator: str, quote: str) -> Iterator[tuple[int, int]]:
     """Yield each row whose quoted lines continue one of the table's columns, and its number of lines."""
     suspects = rows.stray_quote_suspects
     if not len(suspects):
         return
+    doubled = re.escape(2 * quote)
+    doubled_quote = re.compile(rf"\w{doubled}|{doubled}\w")
     normal_rows = np.setdiff1d(np.arange(min(rows.cells.rows, _MAX_COMPARED)), suspects).tolist()
     normal_texts = [rows.texts(row)[:_MAX_COMPARED] for row in normal_rows]
     values_by_column = [set(cells) for cells in zip(*normal_texts, strict=True)]
@@ -25,7 +26,7 @@ def find_swallowed_rows(rows: SplitRows, separator: str) -> Iterator[tuple[int, 
         text = rows.text(row)
         lines = text.splitlines()
         # A writer that doubles its quotes leaves no stray ones.
-        if len(lines) < 2 or _DOUBLED_QUOTE.search(text):
+        if len(lines) < 2 or doubled_quote.search(text):
             continue
         if _continues_table(lines, separator, rows.cells.width, values_by_column):
             yield row, len(lines)
