@@ -17,7 +17,7 @@ from beam_nb.lifecycle.state import ModelState
 from beam_nb.options import Options
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.features.encoder import Encoder
-from beam_nb.read.records import frames_of
+from beam_nb.read.records import frames_of, is_table
 from beam_nb.score.links import Scores
 from beam_nb.score.scoring import Session
 from beam_nb.score.single_row import SingleRowReader
@@ -149,7 +149,7 @@ class Model(ModelState):
         return np.array([*self.labels, None], object)
 
     def predict_one(self, row: Any) -> Any:
-        """Return the label of one `row`: a dict, a list of values or a text.
+        """Return the label of one `row`: a dict or another row with names, a list of values or a text.
 
         Example:
             model.predict_one("win cash now")  # "spam"
@@ -283,8 +283,7 @@ def _warn_of_notes(change: changes.Change[Model]) -> Model:
 
 def _as_rows(row: Any) -> Any:
     """Wrap one row in a list, unless it is a table or a sparse matrix already."""
-    is_table = hasattr(row, "columns") or hasattr(row, "tocsr")
-    return row if is_table else [row]
+    return row if is_table(row) else [row]
 
 
 def _only_result(results: list[Any], method: str) -> Any:

@@ -8,7 +8,10 @@ from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
 
+import dataclasses
 from collections.abc import Mapping
+from functools import lru_cache
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -26,15 +29,60 @@ cdef object MAX_EXACT_INTEGER = 2**53
 cdef object MIN_EXACT_INTEGER = -MAX_EXACT_INTEGER
 
 
+def _fields_of_series(row):
+    """A Series without any text among its labels is a list of bare values, as a DataFrame without names is a matrix."""
+    return row.to_dict() if any(isinstance(name, str) for name in row.index) else None
+
+
+def _fields_of_numpy_record(row):
+    return None if row.dtype.names is None else {name: row[name] for name in row.dtype.names}
+
+
+def _attributes(row, names):
+    return {name: getattr(row, name) for name in names}
+
+
+@lru_cache(maxsize=256)
+def _field_reader(row_type):
+    """Return the function that gives the fields of this type's instances, or None if they have no names.
+
+    The types of other libraries are known by their attributes, so that none of those libraries is imported.
+    """
+    if hasattr(row_type, "_asdict"):  # a named tuple, or a row of Beam or SQLAlchemy
+        return lambda row: dict(row._asdict())
+    if hasattr(row_type, "asDict"):  # Spark
+        return lambda row: row.asDict()
+    if hasattr(row_type, "as_py") and hasattr(row_type, "items"):  # an Arrow struct, whose items are Arrow scalars
+        return lambda row: row.as_py()
+    if issubclass(row_type, Mapping):
+        return dict
+    if issubclass(row_type, np.void):
+        return _fields_of_numpy_record
+    if dataclasses.is_dataclass(row_type):
+        return lambda row: _attributes(row, [field.name for field in dataclasses.fields(row)])
+    if hasattr(row_type, "__attrs_attrs__"):
+        return lambda row: _attributes(row, [field.name for field in row_type.__attrs_attrs__])
+    if issubclass(row_type, SimpleNamespace) or hasattr(row_type, "model_dump"):  # the second is Pydantic
+        return vars
+    if hasattr(row_type, "cursor_description"):  # pyodbc
+        return lambda row: {column[0]: value for column, value in zip(row.cursor_description, row)}
+    if hasattr(row_type, "columns"):  # a whole table
+        return None
+    if hasattr(row_type, "iloc"):
+        return _fields_of_series
+    if hasattr(row_type, "keys"):  # a row of sqlite3, psycopg2, asyncpg or BigQuery
+        return dict
+    return None
+
+
 cpdef dict fields_of(row):
-    """Return the fields of a mapping, Beam row or named tuple, or None for anything else."""
+    """Return the fields of a row that has names, or None for anything else."""
     if type(row) is dict:
         return row
     if row is None or isinstance(row, (str, float, int)):
         return None
-    if hasattr(row, "_asdict"):
-        return dict(row._asdict())
-    return dict(row) if isinstance(row, Mapping) else None
+    read_fields = _field_reader(type(row))
+    return None if read_fields is None else read_fields(row)
 
 
 cdef class Gatherer:

@@ -1,6 +1,7 @@
 """Makes frames of the rows that a program holds: dicts, Beam rows, Arrow tables, DataFrames and matrices."""
 
 import datetime
+import keyword
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ class _GatherPlan(NamedTuple):
     schema: Schema  # held so that its id, which is the key in the cache, cannot be reused
     columns: list[Column]  # those that are read
     make_gatherer: Callable[[], Gatherer]
+    non_identifiers: list[str]  # the feature columns whose names a named tuple's fields cannot have
 
 
 _MAX_CACHED_PLANS = 64
@@ -38,6 +40,13 @@ def is_sparse_vector(value: Any) -> bool:
 
 def is_beam_timestamp(value: Any) -> bool:
     return hasattr(value, "to_rfc3339")
+
+
+def is_table(value: Any) -> bool:
+    """Tell whether a value holds rows, rather than being one: a table, a sparse matrix or an array of records."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None and value.ndim > 0
+    return _is_sparse_matrix(value) or (hasattr(value, "columns") and fields_of(value) is None)
 
 
 def _is_sparse_matrix(rows: Any) -> bool:
@@ -59,7 +68,7 @@ def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".")
     if hasattr(value, "to_list") and not column.pairs:  # a Series
         value = value.to_list()
     if isinstance(value, bool | np.bool_):
-        return str(int(value)) if column.kind in ("number", "sparse", "weight") else str(value).lower()
+        return str(int(value)) if column.pairs or column.kind == "weight" else str(value).lower()
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if column.kind == "date" and is_beam_timestamp(value):
@@ -114,7 +123,7 @@ def _example_row(rows: Any) -> Any:
     return rows[0]
 
 
-# Records: dicts, Beam rows and named tuples
+# Records: dicts, named tuples and the other rows that have names
 
 
 def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1) -> Frame:
@@ -125,6 +134,8 @@ def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_
     plan = _gather_plan(schema)
     values, unreadable = plan.make_gatherer().gather(rows)
     faults = {index: _why_unreadable(rows[index], schema) for index in unreadable}
+    if plan.non_identifiers:
+        faults |= _renamed_field_faults(rows, plan.non_identifiers)
     decimal = schema.dialect.decimal or "."
     source = _RecordColumns(values, len(rows), plan.columns, first_id, decimal)
     names = tuple(column.name for column in plan.columns)
@@ -151,11 +162,32 @@ def _gather_plan(schema: Schema) -> _GatherPlan:
     feature_keys = {key_of(column.name) for column in schema.feature_inputs}
     name_by_key = {key: column.name for key, column in column_by_key.items()}
     make_gatherer = partial(Gatherer, position_by_key, feature_keys, name_by_key, len(keys_to_read), key_of)
-    plan = _GatherPlan(schema, [column_by_key[key] for key in keys_to_read], make_gatherer)
+    non_identifiers = [column.name for column in schema.feature_inputs if not _can_name_a_field(column.name)]
+    plan = _GatherPlan(schema, [column_by_key[key] for key in keys_to_read], make_gatherer, non_identifiers)
     if len(_plan_cache) >= _MAX_CACHED_PLANS:
         _plan_cache.clear()
     _plan_cache[id(schema)] = plan
     return plan
+
+
+def _can_name_a_field(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name) and not name.startswith("_")
+
+
+def _renamed_field_faults(rows: Sequence[Any], non_identifiers: Sequence[str]) -> dict[int, str]:
+    """Refuse the named tuples that have a position, such as _2, for a name. Those columns would be taken for gaps."""
+    renamed_types = {
+        row_type
+        for row_type in set(map(type, rows))
+        if issubclass(row_type, tuple) and any(name.startswith("_") for name in getattr(row_type, "_fields", ()))
+    }
+    if not renamed_types:
+        return {}
+    reason = (
+        f"a named tuple cannot have the field {quoted_list(non_identifiers)}, and this one has a position in place "
+        "of a name. Pass the DataFrame itself, or its to_dict('records')."
+    )
+    return {index: reason for index, row in enumerate(rows) if type(row) in renamed_types}
 
 
 def _why_unreadable(row: Any, schema: Schema) -> str:
