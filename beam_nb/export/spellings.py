@@ -14,6 +14,9 @@ from beam_nb.score.index import Tokens
 from beam_nb.score.model import AdditiveModel
 
 TO_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+# What `tidy` trims off a category, besides NUL: Unicode's whitespace and the byte order mark.
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff"
+TRUTH_SPELLINGS = sorted({form for word in (*TRUE_WORDS, *FALSE_WORDS) for form in (word, word.title(), word.upper())})
 NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]*)?")
 # Patterns and replacements that strip a numeral's leading and trailing zeros, as of 0.2000 from a decimal type.
 UNPADDING_STEPS = (
@@ -32,12 +35,17 @@ def unpad(numeral: str) -> str:
 def _retyped_spellings(text: str) -> set[str]:
     """Return the ways that a text prints once a CSV reader has taken it for a number or a time."""
     if re.fullmatch(r"-?[0-9]{1,15}", text):
-        return {str(int(text)), f"{int(text)}.0", f"+{text}"}
+        return {str(int(text)), f"{int(text)}.0"}
     if re.fullmatch(r"-?[0-9]{0,15}\.[0-9]+", text):
         return {str(float(text)), str(float(text)).removesuffix(".0")}
     if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}", text):
         return {f"{text:0>5}:00"}
     return set()
+
+
+def _decorated_spellings(text: str) -> set[str]:
+    """Return the forms of a number with the leading + or trailing .0 that training takes off."""
+    return {form for form in (f"+{text}", f"{text}.0", f"+{text}.0") if tidy(form) == text}
 
 
 def _lower_case_spellings(text: str) -> set[str]:
@@ -50,7 +58,7 @@ def _lower_case_spellings(text: str) -> set[str]:
 def _aliases(model: AdditiveModel, text: str) -> set[str]:
     """Return the texts that the target may see in place of one spelling from training."""
     aliases = {text, narrow(text), unicodedata.normalize("NFD", text), text.replace(" ", "\xa0")}
-    aliases |= _retyped_spellings(text)
+    aliases |= _retyped_spellings(text) | _decorated_spellings(text)
     if model.schema.fold_forms:
         aliases.add(text.translate(TO_FULL_WIDTH))
     if model.schema.case == "keep":
@@ -66,7 +74,7 @@ def finite_gap_values(model: AdditiveModel) -> list[float]:
 def gap_spellings(model: AdditiveModel) -> list[str]:
     """Return the lower-case texts that are a gap among categories, whatever the model does about case."""
     words = {tidy(word).lower() for word in ("", *model.schema.missing_categories)}
-    spellings = words.union(*map(_retyped_spellings, words))
+    spellings = words.union(*map(_retyped_spellings, words), *map(_decorated_spellings, words))
     if model.schema.fold_forms:
         spellings |= {word.translate(TO_FULL_WIDTH) for word in words}
     return sorted(spellings)
@@ -81,7 +89,8 @@ def category_codes(model: AdditiveModel, tokens: Tokens) -> dict[str, int]:
             codes.setdefault(alias, code)
     retyped = Retyped(keys[: len(keys) - tokens.has_gap])
     unpadded_numerals = [unpad(key) for key in keys if NUMERAL.fullmatch(key)]
-    for word in (*TRUE_WORDS, *FALSE_WORDS, *unpadded_numerals):
+    truth_words = TRUTH_SPELLINGS if model.schema.case == "keep" else (*TRUE_WORDS, *FALSE_WORDS)
+    for word in (*truth_words, *unpadded_numerals):
         if (original := retyped.find(word)) is not None:
             codes.setdefault(word, original)
     return codes

@@ -25,8 +25,8 @@ from beam_nb.score.term import Term
 from beam_nb.score.tokens import TokenTerm
 
 _TARGET = "ONNX"
-_OPERATOR_SETS = {"": 17, "ai.onnx.ml": 2}  # the version of each domain
-_IR_VERSION = 8
+_OPERATOR_SETS = {"": 20, "ai.onnx.ml": 2}  # the version of each domain
+_IR_VERSION = 9
 
 
 @singledispatch
@@ -64,7 +64,7 @@ def _numeric_scores(term: Numeric, inputs: OnnxInputs) -> str:
         deviations = graph("Sub", graph.add_axis(values), first)  # (n_rows, n_classes, n_features)
         distances = graph("Mul", deviations, graph("Mul", graph.add_axis(is_present), second))
         constants = graph("MatMul", is_present, constant.T)
-        return graph("Sub", constants, graph("ReduceSumSquare", distances, axes=[2], keepdims=0))
+        return graph("Sub", constants, graph("ReduceSumSquare", distances, [2], keepdims=0))
     if shape == PRESENCE:
         values = graph.to_double(graph("Greater", values, 0.0))
     return graph("Add", graph("MatMul", values, first.T), graph("MatMul", is_present, constant.T))
@@ -133,7 +133,7 @@ def _add_one_label_outputs(model: AdditiveModel, graph: OnnxGraph, scores: str) 
         is_below = graph("Less", graph("Gather", probabilities, rule.target_class, axis=1), rule.min_probability)
         best = graph("Where", is_below, best, rule.target_class)
     elif rule.min_probability is not None:
-        is_below = graph("Less", graph("ReduceMax", probabilities, axes=[1], keepdims=0), rule.min_probability)
+        is_below = graph("Less", graph("ReduceMax", probabilities, [1], keepdims=0), rule.min_probability)
         best = graph("Where", is_below, n_classes, best)
     graph("Gather", np.array([*model.labels, ""], object), best, output=LABEL_OUTPUT)
     return helper.make_tensor_value_info(LABEL_OUTPUT, TensorProto.STRING, ["rows"])

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
+from beam_nb.export.onnx.categories import match_categories
 from beam_nb.export.onnx.graph import OnnxGraph
-from beam_nb.export.spellings import category_codes, finite_gap_values, look_up_codes
+from beam_nb.export.spellings import finite_gap_values, look_up_codes
 from beam_nb.schema import DATE_PARTS, Column
 from beam_nb.score.axes import Bins
 from beam_nb.score.index import Tokens
@@ -25,7 +26,6 @@ _TENSOR_TYPES = {
     "date": TensorProto.INT64,  # seconds since 1970
 }
 _MISSING_DATE = np.iinfo(np.int64).min  # NumPy's NaT
-_BOOLEAN_SPELLINGS = ("true", "false", "True", "False", "TRUE", "FALSE")  # a typed column has no spelling of its own
 _SECONDS_PER_HOUR = 3600
 _SECONDS_PER_DAY = 86_400
 _DAYS_PER_CALENDAR_CYCLE = 146_097  # the Gregorian calendar repeats after 400 years
@@ -135,16 +135,7 @@ class OnnxInputs:
         strings = input_name(column)
         if column.width:
             strings = graph("Gather", strings, tokens.feature - self._first_feature[column.name], axis=1)
-        gaps = ["", *self._schema.missing_categories]
-        spellings = sorted({*gaps, *_BOOLEAN_SPELLINGS, *tokens.variants, *category_codes(self.model, tokens)})
-        return graph(
-            "LabelEncoder",
-            strings,
-            domain="ai.onnx.ml",
-            keys_strings=spellings,
-            values_int64s=look_up_codes(self.model, tokens, spellings).tolist(),
-            default_int64=len(tokens),
-        )
+        return match_categories(graph, self.model, tokens, strings)
 
     def _read_codes(self, column: Bins | Tokens) -> str:
         """Return the code of each row's bin or category, in the shape (n_rows,)."""

@@ -30,6 +30,7 @@ from beam_nb.score.lookup import Lookup
 from beam_nb.score.model import AdditiveModel
 
 _TRUTH_VALUES = dict.fromkeys(TRUE_WORDS, 1.0) | dict.fromkeys(FALSE_WORDS, 0.0)
+_BOOLEAN_VALUES = {"true": 1.0, "false": 0.0}
 _NAN_TO_PANDAS = {"NA", "N/A", "n/a", "<NA>", "#NA", "NULL", "null", "None", "NaN", "nan"}
 _INTERVAL = re.compile(r"([(\[])(-?\d+|-inf)(?:\.0)?, (-?\d+|inf)(?:\.0)?([)\]])")
 _ZONE_YEARS = "1800", "2200"  # between which an export knows a named zone's changes of offset
@@ -98,8 +99,11 @@ class Readers:
             units=schema.units,
             gap_words=_ascii_lower(schema.missing_numbers),
             gap_values=schema.missing_values,
-            truth_words=_TRUTH_VALUES if family.presence_only or column.name in schema.binary_columns else {},
+            truth_words=_TRUTH_VALUES
+            if family.presence_only or column.name in schema.binary_columns
+            else _BOOLEAN_VALUES,
             non_negative=family.non_negative,
+            words_as_gaps=schema.words_as_gaps,
         )
 
     def _column_named(self, name: str) -> Column:

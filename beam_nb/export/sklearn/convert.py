@@ -195,12 +195,12 @@ def _general_pipeline(model: AdditiveModel, terms: Sequence[Term]) -> Pipeline:
 
 
 def _number_columns_estimator(model: AdditiveModel, term: Numeric, parameters: NaiveBayesParameters) -> Any:
-    """Return a lone classifier, unless the training rows held what one cannot read: gaps, units or decimal commas."""
+    """Return a lone classifier, unless the training rows held what one cannot read: gaps, words, units or commas."""
     schema = model.schema
     names = [schema.features[feature].name for feature in schema.numbers]
     header = None if schema.dialect.header is False else np.array(names, object)
     has_gaps = not np.allclose(term.moments.count, model.training.class_weights[:, None], rtol=1e-12)
-    has_plain_notation = schema.dialect.decimal != "," and not schema.units
+    has_plain_notation = schema.dialect.decimal != "," and not schema.units and not schema.words_as_gaps
 
     if has_plain_notation and (term.is_gaussian or not has_gaps):
         classifier = _classifier(model, parameters)

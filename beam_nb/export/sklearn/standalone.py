@@ -246,16 +246,21 @@ class NumberReader(CellReader):
     units: tuple[str, ...]
     gap_words: set[str]  # in lower case
     gap_values: list[float]  # such as -999
-    truth_words: dict[str, float]  # such as yes for 1; empty unless the column held only 0 and 1
+    truth_words: dict[str, float]  # true and false, and words such as yes if the column held only 0 and 1
     non_negative: bool
+    words_as_gaps: bool  # whether a text that is no number is a gap, rather than an error
 
     def read(self, table: InputTable) -> np.ndarray:
         cells = _as_array(table.columns[self.name])
-        if cells.dtype.kind in "biuf":
+        booleans_are_numbers = self.gap_words.isdisjoint(("true", "false"))
+        if cells.dtype.kind in "iuf" or (cells.dtype.kind == "b" and booleans_are_numbers):
             numbers = cells.astype(float)
         else:
+            values = cells.tolist()
+            if not booleans_are_numbers:
+                values = [_cell_text(value) if isinstance(value, bool | np.bool_) else value for value in values]
             grammar = _number_grammar(self.decimal_mark, self.units)
-            numbers = _map_distinct(partial(self._convert, grammar), cells.tolist(), float)
+            numbers = _map_distinct(partial(self._convert, grammar), values, float)
         if self.gap_values:
             numbers[np.isin(numbers, self.gap_values)] = np.nan
         if np.isinf(numbers).any():
@@ -268,11 +273,11 @@ class NumberReader(CellReader):
         if not isinstance(cell, str):
             return float(cell) if _cell_text(cell) else math.nan
         number = self._parse(grammar, cell)
-        if number is None and max(cell) > "\uff00":
+        if number is None and not cell.isascii():
             number = self._parse(grammar, cell.translate(_PLAIN_FORMS))
-        if number is None:
+        if number is None and not self.words_as_gaps:
             raise ValueError(f"Column {self.name!r}: could not convert {cell!r} to a number.")
-        return number
+        return math.nan if number is None else number
 
     def _parse(self, grammar: re.Pattern[str], text: str) -> float | None:
         """Return the text's number, NaN if it stands for a gap, or None if it is neither."""

@@ -5,14 +5,18 @@ from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
-from beam_nb.export.spellings import finite_gap_values
+from beam_nb.export.spellings import TO_FULL_WIDTH, finite_gap_values
 from beam_nb.export.sql.nodes import Node, sql_call, sql_case, sql_integer, sql_number, sql_replace_patterns, sql_text
 from beam_nb.export.sql.query import Query
-from beam_nb.schema import Schema
+from beam_nb.families import family_named
+from beam_nb.schema import FALSE_WORDS, TRUE_WORDS, Schema
 
 _CENSORING_STEP = 0.01  # <35 and >90 lie this share beyond their limits; a limit of 0 counts as 1 here
 _CURRENCY_SIGNS = "$€£¥₹₩₽"
 _NO_BREAK_SPACES = "\xa0\u2009\u202f"
+# Cells that are no numbers although `_number_pattern` lets them through: those with two signs, or with one bracket.
+_MALFORMED = "^(?:[^0-9]*(?:[-+−][^0-9]*[-+−]|[(][^0-9]*[-−]).*|[^0-9]*[(][^)]*|[^(]*[)])$"
+_NUMBER_CHARACTERS = "0123456789.,'+-%$<>=()e"
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -35,7 +39,8 @@ def _number_pattern(schema: Schema) -> str:
     blanks = f"[ {_NO_BREAK_SPACES}]*"
     unit = _any_of({*_CURRENCY_SIGNS, *map(str.lower, schema.units)})
     limit = "(?:[<>]=|[≤≥≦≧]|([<>]))?"
-    whole = f"[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{2}})*(?:[{marks}][0-9]{{3}})+|[0-9]+"
+    first_group = "(?:[1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9])"
+    whole = f"{first_group}(?:[{marks}][0-9]{{2}})*(?:[{marks}][0-9]{{3}})+|[0-9]+"
     digits = f"(?:(?:{whole})(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:e[-+]?[0-9]+)?"
     return f"^{limit}{blanks}([-+−(]?)(?:{unit}{blanks})?([-+−]?{digits}){blanks}(?:(%)|{unit})?[)]?$"
 
@@ -51,25 +56,50 @@ def _plain_numeral(schema: Schema, text: Node) -> Node:
     return numeral
 
 
+def _without_full_width(schema: Schema, text: Node) -> Node:
+    """Replace the full-width forms of the characters that a lower-case number or a word for a gap can have."""
+    characters = set("".join([_NUMBER_CHARACTERS, *schema.units, *schema.missing_numbers]).lower())
+    plain = "".join(sorted(character for character in characters if ord(character) in TO_FULL_WIDTH))
+    return sql_call("TRANSLATE", text, sql_text(plain.translate(TO_FULL_WIDTH) + "\u3000￥"), sql_text(plain + " ¥"))
+
+
 def _typed_number(query: Query, feature: int, text: Node) -> Node:
-    """Cast a cell to a double, and a boolean to 0 or 1.
+    """Cast a cell to a double.
 
     BigQuery and PostgreSQL cast its text, since they refuse a cast of a boolean to a number even in an unused branch.
     """
-    booleans = [(text.eq(sql_text("true")), sql_number(1)), (text.eq(sql_text("false")), sql_number(0))]
-    return sql_case(booleans, exp.cast(query.cell(feature) if query.dialect == "duckdb" else text.copy(), "double"))
+    return exp.cast(query.cell(feature) if query.dialect == "duckdb" else text.copy(), "double")
+
+
+def _truth_branches(schema: Schema, feature: int, text: Node) -> list[tuple[Node, Node]]:
+    """Read true and false as 1 and 0, and also words such as yes if the column held only 0 and 1."""
+    column = schema.features[feature].column
+    is_binary = column.name in schema.binary_columns or family_named(column.family).presence_only
+    true_words = TRUE_WORDS if is_binary else ("true",)
+    false_words = FALSE_WORDS if is_binary else ("false",)
+    return [
+        (text.isin(*map(sql_text, true_words)), sql_number(1)),
+        (text.isin(*map(sql_text, false_words)), sql_number(0)),
+    ]
+
+
+def _matches(text: Node, pattern: str) -> Node:
+    return sql_replace_patterns(text.copy(), [(pattern, "")]).eq(sql_text(""))
 
 
 def _parse_number(query: Query, feature: int, text: Node) -> Node:
     """Return a cell's number, given its trimmed, lower-case text. NaN and the words for a gap give NULL."""
     schema = query.model.schema
     gap_words = sorted({"", "nan", *map(str.lower, schema.missing_numbers)})
-    matches_pattern = sql_replace_patterns(text.copy(), [(_number_pattern(schema), "")]).eq(sql_text(""))
-    is_written_number = exp.and_(query.is_text(query.cell(feature)), matches_pattern)
+    is_text = query.is_text(query.cell(feature))
+    is_written_number = exp.and_(is_text, _matches(text, _number_pattern(schema)))
     branches = [
         (text.isin(*map(sql_text, gap_words)), exp.null()),
         (is_written_number, exp.cast(_plain_numeral(schema, text), "double")),
+        *_truth_branches(schema, feature, text),
     ]
+    if schema.words_as_gaps:
+        branches = [(_matches(text, _MALFORMED), exp.null()), *branches, (is_text.copy(), exp.null())]
     return sql_case(branches, _typed_number(query, feature, text))
 
 
@@ -90,6 +120,7 @@ def _apply_limits_and_gaps(text: Node, number: Node, gap_values: Sequence[float]
 def read_numbers(query: Query, features: Sequence[int]) -> list[Node]:
     """Add the steps that read these features, and return each one's number, which is NULL for a gap."""
     gap_values = finite_gap_values(query.model)
-    texts = query.define("w", (query.trimmed_text(feature, lower=True) for feature in features))
+    trimmed_texts = (query.trimmed_text(feature, lower=True) for feature in features)
+    texts = query.define("w", (_without_full_width(query.model.schema, text) for text in trimmed_texts))
     numbers = query.define("n", (_parse_number(query, *pair) for pair in zip(features, texts, strict=True)))
     return query.define("x", (_apply_limits_and_gaps(*pair, gap_values) for pair in zip(texts, numbers, strict=True)))

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from beam_nb import limits
 from beam_nb.errors import InputError, counted, quoted
+from beam_nb.export.spellings import PADDING
 from beam_nb.export.sql.names import renamed_columns
 from beam_nb.export.sql.nodes import Node, sql_call, sql_text
 from beam_nb.schema import name_key
@@ -14,6 +15,8 @@ from beam_nb.score.model import AdditiveModel
 TABLE_ALIAS = "t"
 ALIAS_PREFIX = "nb_"  # of every step's alias, which in BigQuery shares its scope with columns such as x
 _TEXT_TYPES = ("varchar", "string", "text", "character", "character varying")
+# Each control character takes a call of CHR, so only the usual ones are trimmed.
+_TRIMMED = "".join(character for character in PADDING if character >= "\xa0" or character in " \t\r\n")
 
 
 class LengthBudget:
@@ -103,7 +106,7 @@ class Query:
 
     def trimmed_text(self, feature: int, lower: bool) -> Node:
         trim = "BTRIM" if self.dialect == "postgres" else "TRIM"
-        text = sql_call(trim, exp.cast(self.cell(feature), "text"), sql_text(" \t\r\n\xa0"))
+        text = sql_call(trim, exp.cast(self.cell(feature), "text"), sql_text(_TRIMMED))
         return exp.Lower(this=text) if lower else text
 
     def type_of(self, cell: Node) -> Node:

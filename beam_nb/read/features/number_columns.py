@@ -102,7 +102,7 @@ class NumberColumnReader:
         if _AMBIGUOUS_NUMBER.fullmatch(text):
             return "reads either way, and the sample had no thousands separator. Give --decimal point or comma."
         return (
-            "is not a number. Give --words-as-gaps to take all such cells as missing and keep their rows. "
+            "is not a number. Train or predict with --words-as-gaps to take such cells as missing and keep their rows. "
             f"Or name this one with --missing, or train with --column '{name}=categorical'."
         )
 

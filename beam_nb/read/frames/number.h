@@ -245,7 +245,9 @@ static int nb_parse_general(const uint8_t *at, int64_t size, const nb_style *sty
         *out = 0;
         return 1;
     }
-    if (end - at > NB_MAX_FULL_WIDTH_BYTES || !memchr(at, 0xef, end - at)) return 0;
+    if (end - at > NB_MAX_FULL_WIDTH_BYTES) return 0;
+    /* In UTF-8, a full-width form starts with 0xef, and the ideographic space with 0xe3. */
+    if (!memchr(at, 0xef, end - at) && !memchr(at, 0xe3, end - at)) return 0;
     uint8_t plain[NB_MAX_FULL_WIDTH_BYTES + 16] = {0};
     size = nb_fold_full_width(at, end, plain);
     return size < end - at && nb_parse_general(plain, size, style, out);
