@@ -122,6 +122,8 @@ def field_of(row: Mapping[str, Any], name: str) -> Any:
 
 def rows_by_key(rows: Any, key: str) -> Iterator[tuple[Any, Any, list[int]]]:
     """Split a list of rows or an Arrow batch by the column `key`: yield each value, its rows, and their positions."""
+    from beam_nb.read.frames.arrow_types import take_rows
+
     if is_arrow(rows):
         column = field_of(dict(zip(rows.schema.names, rows.columns, strict=True)), key)
         values = [None] * len(rows) if column is None else column.to_pylist()
@@ -134,5 +136,5 @@ def rows_by_key(rows: Any, key: str) -> Iterator[tuple[Any, Any, list[int]]]:
         positions_of_value.setdefault((type(value), value_or_none), []).append(position)
 
     for (_, value), positions in positions_of_value.items():
-        key_rows = rows.take(positions) if is_arrow(rows) else [rows[position] for position in positions]
+        key_rows = take_rows(rows, positions) if is_arrow(rows) else [rows[position] for position in positions]
         yield value, key_rows, positions

@@ -31,6 +31,12 @@ class DetectSchema(beam.PTransform):
         return rows | beam.CombineGlobally(_DetectSchemaFn(self._options, self._key))
 
 
+def _every_nth_row(batch: Any, first: int, stride: int) -> Any:
+    from beam_nb.read.frames.arrow_types import take_rows
+
+    return take_rows(batch, np.arange(first, len(batch), stride))
+
+
 @dataclass
 class _StridedPreview:
     """Every `stride`th row of the input, in order. The stride doubles whenever the preview grows too large."""
@@ -44,11 +50,11 @@ class _StridedPreview:
 
     def add_batch(self, batch: Any) -> None:
         first = -self.n_seen % self.stride
-        kept_rows = batch.take(np.arange(first, len(batch), self.stride))
+        kept_rows = _every_nth_row(batch, first, self.stride)
         self.batches.append(kept_rows)
         self.n_seen += len(batch)
         self.n_kept += len(kept_rows)
-        self.kept_bytes += kept_rows.nbytes
+        self.kept_bytes += kept_rows.get_total_buffer_size()  # `nbytes` crashes the process on an empty union
         self.thin()
 
     def keep_row(self, row: Any) -> None:
@@ -73,7 +79,7 @@ class _StridedPreview:
         while self.stride < min_stride or self._is_too_large():
             self.single_rows = self.single_rows[::2]
             # Batches start at their first and second rows in turn, so that batches of one row are halved too.
-            halves = [batch.take(np.arange(index % 2, len(batch), 2)) for index, batch in enumerate(self.batches)]
+            halves = [_every_nth_row(batch, index % 2, 2) for index, batch in enumerate(self.batches)]
             self.batches = [batch for batch in halves if len(batch)]
             self.n_kept = len(self.single_rows) + sum(map(len, self.batches))
             self.kept_bytes //= 2

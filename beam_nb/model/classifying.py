@@ -13,6 +13,7 @@ from beam_nb.export.predictions.predictions import Columns
 from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.model.model import Model
 from beam_nb.passes.running import bad_elements
+from beam_nb.read.frames.arrow_types import take_rows
 from beam_nb.read.records import frame_of_records, frames_of, is_arrow
 from beam_nb.schema import name_key
 from beam_nb.score.links import Scores
@@ -100,7 +101,7 @@ def _as_batches(
 ) -> list[Any]:
     """Return the scored rows of an Arrow batch, with the predictions as further columns."""
     is_contiguous = positions[-1] - positions[0] + 1 == len(positions)
-    scored_rows = rows.slice(positions[0], len(positions)) if is_contiguous else rows.take(positions)
+    scored_rows = rows.slice(positions[0], len(positions)) if is_contiguous else take_rows(rows, positions)
     target_is_called_label = name_key(model.schema.name_of_role("target") or "") == "label"
     columns = {}
     for name, column in zip(scored_rows.schema.names, scored_rows.columns, strict=True):

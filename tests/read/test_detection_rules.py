@@ -65,6 +65,9 @@ CASES = {
     rules.readable_dates: Case(table(DAYS), "date"),
     rules.declared_dates: Case(typed(DAYS), "ignored", "dates", Options(plain=True)),
     rules.declared_bytes: Case(typed([b"\xff", b"\xfe"]), "ignored", "bytes"),
+    rules.declared_map_union_or_interval: Case(
+        typed(pa.array([{"a": 1}, {"b": 2}], pa.map_(pa.string(), pa.int8()))), "ignored", "a map"
+    ),
     rules.declared_id: Case("v\tx\tlabel\nd\tc\td\nignore\t\tclass\np\t1.5\ta\np\t2.5\tb\n", "id", "an id"),
     rules.declared_text: Case("__label__a yes\n__label__b no\n", "text", name="text"),
     rules.sparse_measurements: Case("0 1:-0.5 2:1\n1 1:2 3:1\n", "number", name="features"),

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_nb.errors import printable
-from beam_nb.read.frames.arrow import python_values
+from beam_nb.read.frames.arrow_types import python_values
 from beam_nb.read.frames.texts import concatenate_texts
 
 # Control characters other than tabs and line breaks, and the marks that change the direction of text.

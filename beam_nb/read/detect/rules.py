@@ -157,6 +157,13 @@ def declared_bytes(facts: ColumnFacts) -> Column | None:
 
 
 @unless_flagged
+def declared_map_union_or_interval(facts: ColumnFacts) -> Column | None:
+    """A map has no fixed keys, a union has no one type, and an interval of months and days has no one length."""
+    reasons = {"map": "a map", "union": "a union", "interval": "an interval"}
+    return _left_out(facts, reasons[facts.declared_kind]) if facts.declared_kind in reasons else None
+
+
+@unless_flagged
 def declared_id(facts: ColumnFacts) -> Column | None:
     """The format says that the column is no feature, as with a document's path or a column that Orange ignores."""
     return _left_out_as_id(facts) if facts.declared_kind == "id" else None
@@ -436,6 +443,7 @@ COLUMN_RULES: tuple[ColumnRule, ...] = (
     # What the file format declares, and cells that hold several features
     declared_dates,  # left out: dates
     declared_bytes,  # left out: bytes
+    declared_map_union_or_interval,  # left out: a map, a union, an interval
     declared_id,  # left out: an id
     declared_text,
     sparse_measurements,

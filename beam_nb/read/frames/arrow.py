@@ -1,7 +1,6 @@
 """Sources for columns that are already in memory: Arrow arrays, NumPy matrices and sparse matrices."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from beam_nb.errors import InputError
 from beam_nb.read.frames._cells import PADDING, Cells
 from beam_nb.read.frames._dates import CLOCK, DAY, NO_OFFSET
+from beam_nb.read.frames.arrow_types import is_list, json_texts, list_lengths, simplify
 from beam_nb.read.frames.dates import Dates, DateStyle
 from beam_nb.read.frames.frame import ITEM, NumberStyle, Pairs, Source
 from beam_nb.read.frames.zones import MINUTE, offsets_in
@@ -21,12 +21,8 @@ def _is_number(data_type: pa.DataType) -> bool:
     return pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_null(data_type)
 
 
-def _is_list(data_type: pa.DataType) -> bool:
-    return pa.types.is_list(data_type) or pa.types.is_large_list(data_type) or pa.types.is_fixed_size_list(data_type)
-
-
 def _is_number_list(data_type: pa.DataType) -> bool:
-    return _is_list(data_type) and _is_number(data_type.value_type)
+    return is_list(data_type) and _is_number(data_type.value_type)
 
 
 def is_spark_vector(data_type: pa.DataType) -> bool:
@@ -41,45 +37,8 @@ def is_spark_vector(data_type: pa.DataType) -> bool:
     return pa.types.is_integer(data_type[0].type) and _is_number_list(data_type[3].type)
 
 
-def _list_lengths(lists: pa.Array) -> np.ndarray:
-    return pc.list_value_length(lists).fill_null(0).to_numpy()
-
-
 def _to_doubles(array: pa.Array) -> np.ndarray:
     return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-
-
-def _with_strings(data_type: pa.DataType, is_replaced: Callable[[pa.DataType], bool]) -> pa.DataType:
-    """Return a nested type with `string` in place of the leaf types for which `is_replaced` is true."""
-    if pa.types.is_struct(data_type):
-        return pa.struct([field.with_type(_with_strings(field.type, is_replaced)) for field in data_type])
-    if pa.types.is_map(data_type):
-        return pa.map_(_with_strings(data_type.key_type, is_replaced), _with_strings(data_type.item_type, is_replaced))
-    if _is_list(data_type):
-        return pa.large_list(_with_strings(data_type.value_type, is_replaced))
-    return pa.string() if is_replaced(data_type) else data_type
-
-
-def without_views(array: pa.Array) -> pa.Array:
-    """Cast away the view types, which Polars and Delta Lake write, and which few of Arrow's functions accept."""
-    data_type = array.type
-    if pa.types.is_dictionary(data_type):
-        return pa.DictionaryArray.from_arrays(array.indices, without_views(array.dictionary), safe=False)
-    if pa.types.is_binary_view(data_type):
-        return array.cast(pa.large_binary())
-    if "string_view" not in str(data_type):
-        return array
-    if _is_list(data_type):  # its items may be dictionaries, which Arrow cannot cast
-        offsets = np.append(0, np.cumsum(_list_lengths(array)))
-        return pa.LargeListArray.from_arrays(offsets, without_views(array.flatten()), mask=array.is_null())
-    return array.cast(_with_strings(data_type, pa.types.is_string_view))
-
-
-def python_values(array: pa.Array) -> list[Any]:
-    """Return an array's values, with times in nanoseconds as text, since Python's own types cannot hold them."""
-    if "[ns" in str(array.type):
-        array = array.cast(_with_strings(array.type, lambda data_type: getattr(data_type, "unit", None) == "ns"))
-    return array.to_pylist()
 
 
 def _to_strings(array: pa.Array) -> pa.Array:
@@ -87,8 +46,8 @@ def _to_strings(array: pa.Array) -> pa.Array:
     data_type = array.type
     if pa.types.is_floating(data_type):
         array = pc.if_else(pc.is_nan(array), None, array)
-    if _is_list(data_type):
-        lengths = _list_lengths(array)
+    if is_list(data_type):
+        lengths = list_lengths(array)
         items = _to_strings(array.flatten())
         if pa.types.is_floating(data_type.value_type):  # an item may be a token, and JSON and Python write 2.0, not 2
             items = pc.replace_substring_regex(items, r"^-?\d+$", r"\0.0")
@@ -98,8 +57,7 @@ def _to_strings(array: pa.Array) -> pa.Array:
     try:
         return array.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # maps, structs in lists, bytes that are not text
-        items = python_values(array)
-        return pa.array([None if item is None else json.dumps(item, default=repr) for item in items], "str")
+        return json_texts(array)
 
 
 class ArrowColumn(Source):
@@ -107,8 +65,8 @@ class ArrowColumn(Source):
 
     def __init__(self, array: pa.Array, first_id: int = 1) -> None:
         self._first_id = first_id
-        array = without_views(array)
-        self.array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        self._given = array
+        self.array = simplify(array)
         self.rows = len(array)
 
     @cached_property
@@ -152,13 +110,13 @@ class ArrowColumn(Source):
         return getattr(self.array.type, "tz", None) or ""
 
     def empty_lists(self, index: int) -> np.ndarray:
-        if not _is_list(self.array.type):
+        if not is_list(self.array.type):
             return super().empty_lists(index)
         return pc.list_value_length(self.array).fill_null(1).to_numpy() == 0
 
     def list_items(self, index: int, width: int) -> tuple[Source, np.ndarray]:
         if _is_number_list(self.array.type):
-            lengths = _list_lengths(self.array)
+            lengths = list_lengths(self.array)
             if (lengths == width).all():
                 return Matrix(_to_doubles(self.array.flatten()).reshape(-1, width)), lengths
         return super().list_items(index, width)
@@ -166,13 +124,22 @@ class ArrowColumn(Source):
     def pairs(self, index: int) -> Pairs:
         if not _is_number_list(self.array.type):
             return super().pairs(index)
-        lengths = _list_lengths(self.array)
+        lengths = list_lengths(self.array)
         offsets = np.append(0, np.cumsum(lengths, dtype=np.int64))
         ids = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths) + self._first_id).astype(np.uint32)
         return Pairs.well_formed(offsets, ids, _to_doubles(self.array.flatten()))
 
     def arrow(self, index: int) -> pa.Array:
         return self.array
+
+    def as_given(self, index: int) -> pa.Array:
+        """Keep an extension type, such as `bool8`, if its values are simple ones that Python can always hold."""
+        given_type = self._given.type
+        if not isinstance(given_type, pa.BaseExtensionType) or given_type.storage_type != self.array.type:
+            return self.array
+        return (
+            self.array if pa.types.is_nested(self.array.type) or pa.types.is_temporal(self.array.type) else self._given
+        )
 
 
 class Matrix(Source):
@@ -221,11 +188,11 @@ class SparseColumn(Source):
 
 def _spark_entries(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return the row, id and value of every stored entry of some Spark vectors, and the size of each vector."""
-    types, sizes, indices, value_lists = array.flatten()
+    types, sizes, indices, value_lists = simplify(array).flatten()
     indices = indices.cast(pa.list_(pa.int64()))
     is_dense = types.fill_null(0).to_numpy() == 1
-    lengths = _list_lengths(value_lists)
-    if (_list_lengths(indices) != np.where(is_dense, 0, lengths)).any():
+    lengths = list_lengths(value_lists)
+    if (list_lengths(indices) != np.where(is_dense, 0, lengths)).any():
         raise InputError("a Spark vector has not as many indices as values.")
     sizes = np.where(is_dense, lengths, sizes.cast(pa.int64()).fill_null(0).to_numpy())
     rows = np.repeat(np.arange(len(array)), lengths)

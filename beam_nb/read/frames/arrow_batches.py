@@ -14,6 +14,7 @@ from beam_nb.errors import name_twice
 from beam_nb.read.frames._cells import Cells
 from beam_nb.read.frames._typed import TYPES, Numbers, TypedColumn, dictionary_codes
 from beam_nb.read.frames.arrow import ArrowColumn, SparkVectors, is_spark_vector
+from beam_nb.read.frames.arrow_types import columns_of, holds_type, is_interval, simplify, struct_children, value_type
 from beam_nb.read.frames.dates import Dates, DateStyle
 from beam_nb.read.frames.frame import DictionaryColumn, Frame, NumberStyle, Pairs, Source, index_array
 from beam_nb.schema import exact_name
@@ -27,6 +28,8 @@ class _BatchColumn:
     """One column of a record batch, with the conversions that all its frames share."""
 
     def __init__(self, array: pa.Array) -> None:
+        if holds_type(array.type, pa.types.is_union):  # `nbytes` crashes the process on an empty union
+            array = simplify(array)
         self._type = array.type
         type_code = _TYPE_CODES.get(array.type.id)
         self.typed = TypedColumn(array, type_code) if type_code is not None and len(array) else None
@@ -53,7 +56,8 @@ class _BatchColumn:
         array = pc.dictionary_encode(self.array) if pa.types.is_integer(self._type) else self.array
         if not pa.types.is_dictionary(array.type) or not len(array) or len(array.dictionary) > 4 * len(array):
             return None
-        values_and_null = pa.concat_arrays([array.dictionary, pa.nulls(1, array.type.value_type)])
+        values = simplify(array.dictionary)
+        values_and_null = pa.concat_arrays([values, pa.nulls(1, values.type)])
         dictionary, _ = ArrowColumn(values_and_null).cells(0)
         return DictionaryColumn(dictionary, dictionary_codes(array.indices.cast(pa.int32()), len(array.dictionary)))
 
@@ -120,11 +124,14 @@ class ArrowColumns(Source):
     def arrow(self, index: int) -> pa.Array:
         return self._column(index).array
 
+    def as_given(self, index: int) -> pa.Array:
+        return self._column(index).as_given(0)
+
 
 def _leaf_arrays(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
     """Yield an array's leaves: a struct `a` gives `a.b` and `a.c`."""
     if pa.types.is_struct(array.type) and not is_spark_vector(array.type):
-        for child, values in zip(array.type, array.flatten(), strict=True):
+        for child, values in zip(array.type, struct_children(array), strict=True):
             yield from _leaf_arrays(f"{name}.{child.name}", values)
     else:
         yield name, array
@@ -132,7 +139,7 @@ def _leaf_arrays(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
 
 def leaves_of(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
     """Yield the name and array of each column, with structs flattened."""
-    return (leaf for pair in zip(batch.schema.names, batch.columns, strict=True) for leaf in _leaf_arrays(*pair))
+    return (leaf for pair in columns_of(batch) for leaf in _leaf_arrays(*pair))
 
 
 def source_of(array: pa.Array) -> Source:
@@ -150,13 +157,16 @@ def _leaf_types(name: str, data_type: pa.DataType) -> Iterator[tuple[str, pa.Dat
 def _declared_kind(data_type: pa.DataType) -> str:
     if is_spark_vector(data_type):
         return "sparse"
+    if holds_type(data_type, pa.types.is_union):
+        return "union"
+    if holds_type(data_type, is_interval):
+        return "interval"
+    data_type = value_type(data_type)
+    if pa.types.is_map(data_type):
+        return "map"
     if pa.types.is_temporal(data_type):
         return "dates"
-    return (
-        "bytes"
-        if pa.types.is_map(data_type) or pa.types.is_binary(data_type) or pa.types.is_large_binary(data_type)
-        else ""
-    )
+    return "bytes" if data_type in (pa.binary(), pa.large_binary(), pa.binary_view()) else ""
 
 
 def declared_kinds(schema: pa.Schema) -> dict[str, str]:
@@ -225,5 +235,4 @@ def frames_of_columns(
 def frames_of_batch(
     batch: pa.RecordBatch, max_rows: int, first_line: int = 0, decimal: str = ".", first_id: int = 1
 ) -> Iterator[Frame]:
-    columns = zip(batch.schema.names, batch.columns, strict=True)
-    return frames_of_columns(columns, batch.num_rows, max_rows, first_line, decimal, first_id)
+    return frames_of_columns(columns_of(batch), batch.num_rows, max_rows, first_line, decimal, first_id)

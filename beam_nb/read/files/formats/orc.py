@@ -41,16 +41,13 @@ class _OrcFile(TypedFile):
         self.n_rows = reader.nrows
         self.n_parts = reader.nstripes
         self.kinds = declared_kinds(schema)
-        self._fields = schema.names
-        self._restored_types = {
-            new.name: new.type for new, old in zip(schema, reader.schema, strict=True) if new != old
-        }
 
     def _decode(self, reader: Any, stripe: int, fields: list[str]) -> Iterator[tuple[str, Any]]:
         batch = reader.read_stripe(stripe, fields)
         batch.validate(full=True)
-        for name, array in zip(batch.schema.names, batch.columns, strict=True):
-            yield name, array.view(self._restored_types[name]) if name in self._restored_types else array
+        for field, array in zip(batch.schema, batch.columns, strict=True):
+            true_type = _restore_spark_timestamps(field).type
+            yield field.name, array if true_type == field.type else array.view(true_type)
 
     def read(
         self, file: BinaryIO, parts: Sequence[int], columns: list[str], max_rows: int, is_preview: bool
@@ -60,7 +57,8 @@ class _OrcFile(TypedFile):
         from beam_nb.read.frames.arrow_batches import frames_of_columns
 
         reader = orc.ORCFile(as_arrow_file(file))
-        fields = self.fields_holding(self._fields, columns)
+        # ORC selects nested fields by their dotted names. Without any column, the rows could not be counted.
+        fields = columns or list(self.kinds)[:1]
         singly = self.n_rows > MAX_SHORT_TABLE_ROWS * self.n_parts and len(fields) <= MAX_COLUMNS_DECODED_SINGLY
         field_sets = [[field] for field in fields] if singly else [fields]
         line = 0

@@ -7,13 +7,14 @@ which spares the other formats its start-up time.
 import contextlib
 import io
 import re
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, BinaryIO, ClassVar
 
 from beam_nb import limits
-from beam_nb.errors import InputError, RunError, last_line
+from beam_nb.errors import InputError, RunError, last_line, printable, quoted
 from beam_nb.read.files.containers import container_of
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats.base import BinaryFormat
@@ -29,6 +30,16 @@ _PREVIEW_PARTS = 8  # The preview is spread over this many parts.
 _MIN_PREVIEW_FRAME_ROWS = 64
 _MAX_PREVIEW_FRAME_ROWS = 4096
 _MAX_EXPANSION = 100_000  # A column that needs more than this many times the file's size has a damaged length.
+_UNPREVIEWED_KINDS = ("bytes", "map")
+# Arrow's words for values that a valid file may hold, but that Arrow cannot: an ORC timestamp after the year 2262, the
+# time 24:00, and a null among Parquet's lists of a fixed size.
+_BEYOND_ARROW = re.compile(
+    "out of range for nanosecond|not within the acceptable range|Expected all lists to be of size"
+)
+
+
+def _is_beyond_arrow(error: Exception) -> bool:
+    return isinstance(error, NotImplementedError) or bool(_BEYOND_ARROW.search(str(error)))
 
 
 def as_arrow_file(file: BinaryIO) -> Any:
@@ -117,7 +128,29 @@ class TypedFile(ABC):
     ) -> Iterator[Frame]:
         columns = [name for name in self.kinds if column_keys is None or name_key(name) in column_keys]
         with self.reporting_damage():
-            yield from self.read(file, parts, columns, max_rows, is_preview)
+            try:
+                yield from self.read(file, parts, columns, max_rows, is_preview)
+            except Exception as error:
+                if _is_beyond_arrow(error):
+                    self._refuse_unreadable_column(file, parts, columns, max_rows)
+                raise
+
+    def _refuse_unreadable_column(
+        self, file: BinaryIO, parts: Sequence[int], columns: list[str], max_rows: int
+    ) -> None:
+        """Read each column alone, to name the one that Arrow cannot read, since its errors do not."""
+        for column in columns:
+            try:
+                for _ in self.read(file, parts, [column], max_rows, is_preview=False):
+                    pass
+            except Exception as error:
+                if not _is_beyond_arrow(error):
+                    raise
+                raise InputError(
+                    f"Arrow cannot read the column {quoted(column)} of this {self.title} file: "
+                    f"{last_line(error).rstrip('.')}. Store it as text, or do without it: train with "
+                    f"--column {printable(shlex.quote(f'{column}=ignore'))}, and leave it out of --keep."
+                ) from error
 
 
 def _columns_to_preview(kinds: dict[str, str], expected: Expected) -> set[str]:
@@ -132,7 +165,11 @@ def _columns_to_preview(kinds: dict[str, str], expected: Expected) -> set[str]:
         return (dates & undeclared) | empty_in_training
     normalise = NameKeys(kinds)
     ignored = {normalise(name) for name, family in expected.options.columns if family == "ignore"}
-    return {name_key(name) for name, kind in kinds.items() if kind != "bytes" and normalise(name) not in ignored}
+    return {
+        name_key(name)
+        for name, kind in kinds.items()
+        if kind not in _UNPREVIEWED_KINDS and normalise(name) not in ignored
+    }
 
 
 class TypedFormat(BinaryFormat):
