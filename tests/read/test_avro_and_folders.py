@@ -160,6 +160,16 @@ def test_nested_defaults_and_fields_without_one(tmp_path):
         assert fit(tmp_path, target="last").labels == ["x", "y"]
 
 
+def test_a_default_has_the_type_of_its_field(tmp_path):
+    tags = {"name": "tags", "type": {"type": "array", "items": "string"}, "default": ["new"]}
+    old = write_avro(tmp_path / "1.avro", record(PLAN, LABEL), ROWS)
+    write_avro(tmp_path / "2.avro", record(PLAN, LABEL, tags, CALLS | {"default": 3}), ROWS)
+    expected = survey([str(tmp_path)], Options(), "train").expected
+    [frame] = preview_file(next(list_files([str(old)])), expected).frames
+    last_row = {name: source.arrow(index)[-1].as_py() for name, source, index in frame.columns()}
+    assert last_row == {"plan": "c", "label": "y", "tags": ["new"], "calls": 3}
+
+
 def touch(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

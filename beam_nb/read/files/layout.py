@@ -33,7 +33,8 @@ class DeclaredField(NamedTuple):
     aliases: tuple[str, ...]
     # For the records around the column and then for itself: the name, and the column's cell in a file that lacks that
     # field. The cell is None if the field has no default.
-    defaults: tuple[tuple[str, str | None], ...]
+    defaults: tuple[tuple[str, bytes | None], ...]
+    gap: bytes  # a missing cell of the column's type; each cell is an Arrow stream of one value
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Layout:
     omitted: tuple[bytes, ...] = ()  # the value that each ARFF attribute has when a sparse row omits it
     fields: tuple[DeclaredField, ...] = ()  # the columns of an Avro file's own schema
     renamed: tuple[tuple[str, str], ...] = ()  # the name in the file and the name in `names` of each aliased column
-    defaults: tuple[tuple[str, str], ...] = ()  # the name and cell of each of `names` that only other Avro files hold
+    defaults: tuple[tuple[str, bytes], ...] = ()  # the name and cell of each of `names` that only other Avro files hold
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -11,6 +11,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from beam_nb.errors import InputError, quoted
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.formats.avro_types import RecordField, SchemaConverter
@@ -36,25 +38,38 @@ _HEADER_SCHEMA = {  # from Avro's specification
 }
 
 
-def _default_cells(name: str, field: RecordField) -> dict[str, str]:
-    """Return the cell that a field's default gives each of its flattened columns, or nothing if it has no default."""
+def _pack_cell(array: Any) -> bytes:
+    """Serialise an array of one value, so that a layout can hold the value with its type."""
     import pyarrow as pa
 
-    from beam_nb.read.frames.arrow_batches import frames_of_columns
+    batch = pa.record_batch([array], names=["cell"])
+    return batch.schema.serialize().to_pybytes() + batch.serialize().to_pybytes()
+
+
+def _repeat_cell(cell: bytes, n_rows: int) -> Any:
+    import pyarrow as pa
+
+    return pa.ipc.open_stream(cell).read_next_batch().column(0).take(np.zeros(n_rows, np.int32))
+
+
+def _default_cells(name: str, field: RecordField) -> dict[str, bytes]:
+    """Return the cell that a field's default gives each of its flattened columns."""
+    import pyarrow as pa
+
+    from beam_nb.read.frames.arrow_batches import leaves_of
 
     try:
         array = field.conversion.to_array(field.default)
     except (pa.ArrowException, TypeError, ValueError, KeyError, AttributeError, OverflowError):
         return {}  # The default is not of the field's type, which older writers did not check.
-    frames = frames_of_columns([(name, array)], len(array), max_rows=1)
-    return {column: source.text(0, index) for frame in frames for column, source, index in frame.columns()}
+    return {column: _pack_cell(leaf) for column, leaf in leaves_of(pa.record_batch([array], names=[name]))}
 
 
 def _declared_fields(
     fields: Sequence[RecordField],
     kinds: dict[str, str],
     prefixes: Sequence[str] = ("",),
-    outer_defaults: Sequence[tuple[str, dict[str, str]]] = (),
+    outer_defaults: Sequence[tuple[str, dict[str, bytes]]] = (),
 ) -> Iterator[DeclaredField]:
     """Yield a record's flattened columns. `prefixes` are the record's own name and its aliases, each with a dot."""
     for field in fields:
@@ -62,7 +77,7 @@ def _declared_fields(
         defaults = [*outer_defaults, (name, _default_cells(name, field) if field.default else {})]
         if name in kinds:
             cells = tuple((owner, cell_by_column.get(name)) for owner, cell_by_column in defaults)
-            yield DeclaredField(name, kinds[name], tuple(aliases), cells)
+            yield DeclaredField(name, kinds[name], tuple(aliases), cells, _pack_cell(field.conversion.to_array([None])))
         else:
             inner_prefixes = [f"{spelling}." for spelling in (name, *aliases)]
             yield from _declared_fields(field.conversion.fields, kinds, inner_prefixes, defaults)
@@ -148,9 +163,14 @@ class _AvroFile(TypedFile):
 
 def _with_columns_of(layout: Layout, frame: Frame) -> Frame:
     """Give a frame the names and the added columns of the merged schema. This changes the frame in place."""
+    from beam_nb.read.frames.arrow_batches import source_of
+
     if renamed := dict(layout.renamed):
         frame.names = tuple(tuple(renamed.get(name, name) for name in names) for names in frame.names)
-    return frame.with_constants(layout.defaults)
+    for name, cell in layout.defaults:
+        frame.names += ((name,),)
+        frame.sources.append(source_of(_repeat_cell(cell, frame.rows)))
+    return frame
 
 
 class Avro(TypedFormat):

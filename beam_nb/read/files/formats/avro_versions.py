@@ -55,7 +55,7 @@ def merge_fields(versions: Sequence[Sequence[DeclaredField]], known_keys: Collec
     return tuple(merged)
 
 
-def _default_cell(field: DeclaredField, present_names: Collection[str]) -> str | None:
+def _default_cell(field: DeclaredField, present_names: Collection[str]) -> bytes | None:
     """Return the cell of a column that a file lacks: the default of the outermost field around it that is absent."""
     for record_name, cell in field.defaults[:-1]:
         if not any(name.startswith(f"{record_name}.") for name in present_names):
@@ -80,7 +80,7 @@ def with_merged_fields(layout: Layout, merged: Sequence[DeclaredField], path: st
                 "their rows. If the field was renamed, give it an alias in the schema.",
                 field.name,
             )
-        defaults.append((field.name, cell or ""))
+        defaults.append((field.name, cell or field.gap))
     return replace(
         layout,
         names=(*names, *(field.name for field in absent)),
