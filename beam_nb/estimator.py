@@ -36,6 +36,7 @@ from beam_nb.read.detect.columns import profiles_of, schema_of
 from beam_nb.read.detect.rows import preview_of_rows
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.frames.arrow import ArrowColumn, Matrix
+from beam_nb.read.frames.arrow_types import take_rows
 from beam_nb.read.frames.frame import ITEM, Frame
 from beam_nb.read.records import arrow_table, cell_text, frames_of
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
@@ -391,7 +392,7 @@ def _model_labels(class_names: list[Any], schema: Schema) -> list[str]:
 def _detect_schema(table: pa.Table, class_indices: np.ndarray, options: Options, is_all_data: bool) -> Schema:
     """Detect the columns' kinds from evenly spaced rows, as the command line does from its preview of a file."""
     stride = 1 + len(table) // _MAX_PREVIEW_ROWS
-    preview_rows = table.take(np.arange(0, len(table), stride)).combine_chunks()
+    preview_rows = take_rows(table, np.arange(0, len(table), stride)).combine_chunks()
     preview = preview_of_rows([preview_rows], options, 1 / stride)
     label_preview = preview_of_rows([pa.table({"label": class_indices[::stride]})], options)
     [label_profile] = profiles_of(label_preview, Options())

@@ -65,7 +65,7 @@ def recorded_scores(version):
     return {scores["model"]: scores for scores in map(json.loads, lines)}
 
 
-SCORES = {version: recorded_scores(version) for version in (2, 3)}
+SCORES = {version: recorded_scores(version) for version in (2, 3, 4)}
 
 
 @pytest.mark.parametrize(("version", "kind"), [(version, kind) for version in SCORES for kind in SCORES[version]])
@@ -84,8 +84,8 @@ def test_every_kind_scores_as_it_did_and_can_be_saved_anew(version, kind, tmp_pa
             assert [feature["weight"] for feature in explanation["features"]] == pytest.approx(contributions, abs=1e-9)
 
 
-def test_format_3_has_every_kind_that_format_2_has():
-    assert SCORES[3].keys() >= SCORES[2].keys()
+def test_each_format_has_every_kind_that_the_one_before_has():
+    assert SCORES[4].keys() >= SCORES[3].keys() >= SCORES[2].keys()
 
 
 @pytest.mark.parametrize("version", SCORES)

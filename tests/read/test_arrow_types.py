@@ -15,6 +15,7 @@ from pyarrow import ipc, orc
 from pyarrow import parquet as pq
 from support import assert_same_model, fit
 
+import beam_nb
 from beam_nb.errors import InputError
 from beam_nb.export.predictions.escape import as_csv, as_json
 from beam_nb.read.frames.arrow_batches import declared_kinds, frames_of_batch
@@ -144,6 +145,8 @@ def check_everywhere(array, folder):
         assert all(notes_of(model).values())
         if write is write_ipc:
             assert len(model.predict(table)) == N_ROWS
+    features = table.drop_columns("label")
+    assert len(beam_nb.NaiveBayesClassifier(plain=True).fit(features, LABELS.to_pylist()).predict(features)) == N_ROWS
     for rows, positions in ((table, [20, 0, 7]), (batch, [])):
         taken = take_rows(rows, np.array(positions, int))
         assert taken["size"].to_pylist() == [SIZES[position].as_py() for position in positions]

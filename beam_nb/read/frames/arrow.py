@@ -84,7 +84,8 @@ class ArrowColumn(Source):
     def numbers(
         self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
     ) -> Iterator[tuple[int, int]]:
-        if _is_number(self.array.type) or pa.types.is_boolean(self.array.type):
+        is_plain_boolean = pa.types.is_boolean(self.array.type) and not style.has_boolean_gaps
+        if _is_number(self.array.type) or is_plain_boolean:
             out[:, slots[0]] = _to_doubles(self.array)
         else:
             yield from super().numbers(indexes, slots, out, style)

@@ -44,6 +44,11 @@ class NumberStyle:
     truths: bool = False  # whether words such as true and no are 1 and 0
     booleans: bool = False  # whether true and false are, even without `truths`
 
+    @property
+    def has_boolean_gaps(self) -> bool:
+        """Whether true or false marks a missing value, so that even a typed boolean must be read as that word."""
+        return any(word.lower() in ("true", "false") for word in self.missing)
+
     @cached_property
     def packed(self) -> tuple[Any, ...]:
         """The last arguments of Cells.numbers, which describe this style."""
