@@ -59,6 +59,7 @@ KINDS = {
     "margins": ("csv", "is_a", ["note"], ""),
     "sample": ("csv", "y", MIXED, "--keep-sample"),
     "sample-groups": ("csv", "y", [*TABLE, "customer"], "--keep-sample --group customer"),
+    "id-sketch": ("csv", "y", [*TABLE, "customer"], "--group customer"),
     "row-weights": ("csv", "y", [*MIXED, "row_weight"], "--weight row_weight"),
     "days-between": ("csv", "y", ["c", "booked", "at"], ""),
     "changed": ("csv", "y", MIXED, ""),
