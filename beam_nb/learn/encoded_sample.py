@@ -137,12 +137,7 @@ class EncodedSample:
         # A row with several labels is counted once in each of its classes.
         rows = self.counted_in.row_of_entries() if self.tables.schema.several_labels else self.all_rows
         return WordPairs.from_texts(
-            self.texts(feature, rows),
-            self.counted_in.ids,
-            self.row_weights[rows],
-            self.groups[rows],
-            min_occurrences,
-            self.raw.copies[rows],
+            self.texts(feature, rows), self.counted_in.ids, self.row_weights[rows], self.groups[rows], min_occurrences
         )
 
     def count_texts(

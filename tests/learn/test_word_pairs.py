@@ -121,7 +121,7 @@ def counted(notes, groups=None, copies=1):
     texts = Sequences(bag, words, np.arange(len(VOCABULARY), dtype=np.int32))
     groups = np.arange(len(rows)) if groups is None else np.array(groups)
     copies = np.full(len(rows), copies)
-    return WordPairs.from_texts(texts, np.zeros(len(rows), np.int32), copies.astype(float), groups, 1, copies)
+    return WordPairs.from_texts(texts, np.zeros(len(rows), np.int32), copies.astype(float), groups, 1)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ Counting distinct texts would not do: one changed word makes a new text, but giv
 A pair's support is the smaller of its numbers of groups and of contexts.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,32 +79,17 @@ def _by_pair(keys: np.ndarray, values: np.ndarray) -> KeyedValues:
     return KeyedValues(keys, np.zeros(len(keys), np.int32), values.astype(float))
 
 
-@dataclass(frozen=True, eq=False)
-class WordPairs:
-    """The pairs of one text column. A model stores `counts` and `groups`."""
+class WordPairs(NamedTuple):
+    """The pairs of one text column."""
 
     counts: KeyedValues = NO_VALUES  # by pair and class: the count of the rows that have the pair
     groups: KeyedValues = NO_VALUES  # by pair, all under class 0: the support
-    rows: KeyedValues = NO_VALUES  # likewise, and only from `from_texts`: the number of rows that have the pair
-
-    def __iter__(self) -> Iterator[KeyedValues]:
-        """Yield the tables that a model stores."""
-        return iter((self.counts, self.groups))
 
     @classmethod
     def from_texts(
-        cls,
-        texts: Sequences,
-        classes: np.ndarray,
-        row_weights: np.ndarray,
-        groups: np.ndarray,
-        min_occurrences: int,
-        copies: np.ndarray,
+        cls, texts: Sequences, classes: np.ndarray, row_weights: np.ndarray, groups: np.ndarray, min_occurrences: int
     ) -> "WordPairs":
-        """Count the pairs that occur at least `min_occurrences` times. The arrays go by row, and `groups` is sorted.
-
-        `copies` is the number of identical rows that each row stands for, which `minus` needs.
-        """
+        """Count the pairs that occur at least `min_occurrences` times. The arrays go by row, and `groups` is sorted."""
         pairs = texts.pairs()
         keys, occurrences = np.unique(pairs.ids, return_counts=True)
         is_counted = (occurrences >= min_occurrences) & (keys >= 0)
@@ -118,19 +103,18 @@ class WordPairs:
         by_row = Bag(offsets, ids)
         row_of_entry = by_row.row_of_entries()
         counts = KeyedValues.from_entries(ids, classes[row_of_entry], row_weights[row_of_entry])
-        n_rows = np.bincount(ids, copies[row_of_entry], len(keys))
 
         n_groups = _count_groups(by_row, groups, len(keys))
         n_contexts = _count_contexts(ids, _context_hashes(texts, groups, positions), len(keys))
         support = np.where(keys == _EMPTY_TEXT, n_groups, np.minimum(n_groups, n_contexts))
         support[_has_bound_word(texts, keys, occurrences[is_counted])] = 0
-        return cls(replace(counts, keys=keys[counts.keys]), _by_pair(keys, support), _by_pair(keys, n_rows))
+        return cls(replace(counts, keys=keys[counts.keys]), _by_pair(keys, support))
 
     def _enough_support(self) -> KeyedValues:
         return self.groups.where(self.groups.values >= MIN_GROUPS)
 
     def _spare_support(self) -> KeyedValues:
-        """Return the least number of rows that must be forgotten before each kept pair has too little support."""
+        """Return the support by which each kept pair passes the most that would be too little."""
         support = self._enough_support()
         return replace(support, values=support.values - (MIN_GROUPS - 1))
 
@@ -145,14 +129,20 @@ class WordPairs:
     def plus(self, other: "WordPairs") -> "WordPairs":
         """Add the counts, and keep the pairs for which one side alone has enough support.
 
-        The sides may share groups and contexts, so only their spare support adds up. A pair that outlasts `minus` then
-        still has enough support on one side.
+        The sides may share groups and contexts, so only their spare support adds up.
         """
         spare = self._spare_support() + other._spare_support()
         return WordPairs(self.counts + other.counts, replace(spare, values=spare.values + (MIN_GROUPS - 1))).pruned()
 
+    def totals(self, keys: np.ndarray) -> np.ndarray:
+        """Return the count of each of these pairs over all classes, or 0 for one that is not kept."""
+        totals = np.append(np.add.reduceat(self.counts.values, self.counts.offsets()[:-1]), 0)
+        return totals[positions_in(self.counts.distinct_keys(), keys)]
+
     def minus(self, other: "WordPairs") -> "WordPairs":
-        """Subtract the counts of `from_texts`. Any of those rows may have been a group and a context of its own."""
+        """Subtract the counts. The contexts are not stored, so a pair's support shrinks in proportion to its count."""
         counts = self.counts + other.counts * -1
-        rounding_error = 1e-9 * other.counts.values.max(initial=0)
-        return WordPairs(counts.where(counts.values > rounding_error), self.groups + other.rows * -1).pruned()
+        rest = WordPairs(counts.where(counts.values > 1e-9 * other.counts.values.max(initial=0)))
+        keys = self.groups.keys
+        support = np.round(self.groups.values * rest.totals(keys) / self.totals(keys), 6)
+        return rest._replace(groups=_by_pair(keys, support)).pruned()

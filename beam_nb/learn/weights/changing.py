@@ -19,7 +19,6 @@ from beam_nb.learn.weights.fitting import build_design, fit_from_scratch, fit_up
 from beam_nb.learn.weights.pair_search import strongest_pairs
 from beam_nb.learn.weights.parameters import Pair, Parameters
 from beam_nb.learn.weights.renumbering import renumber
-from beam_nb.score.tables import positions_in
 from beam_nb.score.views import GRAMS, WORD_PAIRS
 
 _MIN_EVIDENCE_ROWS = 20  # fewer rows can neither fit weights nor show that their own labels are wrong
@@ -79,7 +78,7 @@ def _with_unit(parameters: Parameters, unit: float) -> Parameters:
     """Change the unit. The counts of pairs are not recounted, so they grow with it and keep their meaning."""
     growth = unit / parameters.unit
     pairs = tuple(pair._replace(counts=pair.counts * growth) for pair in parameters.pairs)
-    word_pairs = {feature: replace(old, counts=old.counts * growth) for feature, old in parameters.word_pairs.items()}
+    word_pairs = {feature: old._replace(counts=old.counts * growth) for feature, old in parameters.word_pairs.items()}
     return replace(parameters, unit=unit, pairs=pairs, word_pairs=word_pairs)
 
 
@@ -120,13 +119,6 @@ def _shard_corrections(corrections: KeyedValues, token_rows: np.ndarray, share: 
     return corrections * (share + _MERGE_SHRINKAGE * (precision_ratio - share))
 
 
-def _word_pair_totals(word_pairs: WordPairs, keys: np.ndarray) -> np.ndarray:
-    """Return the count of each of these word pairs over all classes, or 0 for one that is not kept."""
-    counts = word_pairs.counts
-    totals = np.append(np.add.reduceat(counts.values, counts.offsets()[:-1]), 0)
-    return totals[positions_in(counts.distinct_keys(), keys)]
-
-
 def merge_parameters(first: Parameters, second: Parameters, share: float, tables: CountTables) -> Parameters:
     """Average two shards' renumbered parameters, of which the second has `share` of the say, and add their counts."""
     unit = first.unit + share * (second.unit - first.unit)
@@ -146,7 +138,7 @@ def merge_parameters(first: Parameters, second: Parameters, share: float, tables
                 part = values * shard_share
             else:
                 if view == WORD_PAIRS:
-                    totals = _word_pair_totals(word_pairs.get(feature, WordPairs()), values.keys)
+                    totals = word_pairs.get(feature, WordPairs()).totals(values.keys)
                 else:
                     totals = tables.token_counts(feature).totals[values.keys]
                 part = _shard_corrections(values, totals / unit, shard_share, penalty)
