@@ -11,6 +11,7 @@ from beam_nb.learn.fit import Fit
 from beam_nb.learn.sums import token_sums
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.leak_warnings import leak_warnings
+from beam_nb.read.detect.measures import trailing_minus_cells
 from beam_nb.read.features.label_sets import unsplit_labels
 
 _STRAY_MARKS = " .,;:!?'\"`"
@@ -45,6 +46,12 @@ def training_warnings(
         if len(sums.tokens) > _MAX_CARDINALITY:
             continue
         value_counts = dict(zip(sums.tokens.texts(), sums.by_token(counts), strict=True))
+        if negatives := trailing_minus_cells(value_counts):
+            message = (
+                f"Column {quoted(name)} is read as categories, because a cell with a trailing minus, such as "
+                f"{quoted(negatives[0])}, is not a number. If these are negative numbers, put the minus first."
+            )
+            warnings.append(InputWarning(message, name))
         for rare, usual in islice(_typos(value_counts), 1):
             message = (
                 f"In column {quoted(name)}, the rare value {quoted(rare)} looks like {quoted(usual)}, but is counted "

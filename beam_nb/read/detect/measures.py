@@ -31,13 +31,23 @@ _CURRENCY = re.compile(
     r"|(Rs|Rp|RM|[Kk]r|Fr|zł|Kč|Ft|руб|S/)\.?|円|元"
 )
 _EXTENDED_CODE = re.compile(r"\d{5,}[- ]\d+")  # such as a ZIP+4 code
+_TRAILING_MINUS = re.compile(r"[.,]?\d[\d.,']* ?[-−]")  # as SAP and ledgers write a negative number
+_PLAIN_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,']*")
 _MAX_OTHER_UNITS_SHARE = 0.05  # of the distinct cells with digits; so few in another unit are slips
+_MAX_GRADES = 20  # so few distinct whole numbers may be a scale, on which `3-` is a grade
 _MIN_DISTINCT_MEASUREMENTS = 10  # fewer distinct whole numbers may be codes
 
 
 def is_na_word(word: str) -> bool:
     """Tell whether a word is like NA, which is a missing value among numbers but may be real among categories."""
     return word.lower() in _NA_WORDS
+
+
+def trailing_minus_cells(texts: Collection[str]) -> list[str]:
+    """Return the texts such as `3-`, if all others with a digit are plain numbers. Grades have `2+` too."""
+    with_digits = [text for text in texts if _DIGIT.search(text) and not _PLAIN_NUMBER.fullmatch(text)]
+    n_words = sum(not _DIGIT.search(text) and text.lower() not in MISSING_MARKERS for text in texts)
+    return with_digits if n_words <= MAX_GAP_WORDS and all(map(_TRAILING_MINUS.fullmatch, with_digits)) else []
 
 
 def shared_unit(texts: Collection[str]) -> str | None:
@@ -160,4 +170,7 @@ def holds_numbers(profile: Profile, family: str) -> bool:
     n_bad_cells = n_stray_cells - sum(profile.words[word] for word in gap_words(profile))
     if not n_bad_cells:
         return _are_measurements(profile)
+    are_amounts = profile.has_fractions or len(profile.distinct_numbers) > _MAX_GRADES
+    if are_amounts and trailing_minus_cells(stray_words):  # They are bad cells, however many there are.
+        return True
     return _has_varied_numbers(profile) and 10 * n_bad_cells <= max(n_numbers, 10)

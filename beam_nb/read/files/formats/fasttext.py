@@ -17,7 +17,11 @@ from beam_nb.read.frames.frame import ITEM, Frame, TextColumns
 
 _PREFIX = b"__label__"
 _SEPARATORS = ",;|"  # Besides a blank, one of these may end a label.
-_LABELS_LAST = re.compile(rb"[^\t]*\s(%s\S+[ ,;|]*)+\s*" % _PREFIX)
+# Unicode's white space beyond ASCII, in UTF-8, such as the no-break space and the ideographic space.
+_UNICODE_SPACE = re.compile(rb"\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81\x9f|\xe3\x80\x80")
+_BLANK = rb"(?:\s|%s)" % _UNICODE_SPACE.pattern
+_ONLY_BLANKS = re.compile(_BLANK + b"+")
+_LABELS_LAST = re.compile(rb"[^\t]*%s(%s\S+[ ,;|]*)+\s*" % (_BLANK, _PREFIX))
 _BEFORE_LABEL = re.compile(rb"[\s,;|]*%s" % _PREFIX)
 _MAX_JUDGED_LINES = 2000  # The separator is judged on about this many lines, spread over the preview.
 _LABEL_COLUMN = 0
@@ -45,13 +49,14 @@ class FastText(TextFormat):
         return replace(layout, dialect=dialect, names=names, kinds=("target", "text"))
 
     def frame(self, rows: SplitRows) -> Frame:
-        """Take the first word of each line as its label, and parse line by line only if further labels remain."""
+        """Take the first word of each line as its label, and parse line by line only where that is not enough."""
         separator = self.layout.dialect.separator
         cells = rows.cells.split_first_token(_PREFIX)
         if separator:
             _end_labels_at(cells, separator)
         stray_rows = np.union1d(_rows_with_prefix(cells, _LABEL_COLUMN), _rows_with_prefix(cells, _TEXT_COLUMN))
-        if len(stray_rows):
+        _, label_bytes = cells.column(_LABEL_COLUMN)
+        if len(stray_rows) or _UNICODE_SPACE.search(label_bytes[:-1].data):
             cells = _split_lines(rows.cells, separator)
             stray_rows = _rows_with_prefix(cells, _TEXT_COLUMN)
         frame = self.frame_with(rows, TextColumns(cells))
@@ -145,14 +150,14 @@ def _end_labels_at(cells: Cells, separator: str) -> None:
 def _split_line(line: bytes, separator: str | None) -> tuple[bytes, bytes]:
     """Return a line's label or labels, and its text. A label ends at a blank, `separator` or the next label."""
     leading_text, *pieces = _BEFORE_LABEL.split(line.strip())
-    label_end = re.compile(rb"[\s%s]" % re.escape(separator or "").encode())
+    label_end = re.compile(rb"[\s%s]|%s" % (re.escape(separator or "").encode(), _UNICODE_SPACE.pattern))
     labels = []
     texts = [leading_text]
     for piece in pieces:
         label, *rest = label_end.split(piece, 1)
         labels.append(label)
         texts += rest
-    texts = [text for text in texts if text]
+    texts = [text for text in texts if text and not _ONLY_BLANKS.fullmatch(text)]
     if len(texts) > 1:  # A label in the middle may be only a word of the text, so the row is left to be refused.
         return b"", line
     label_cell = labels[0] if len(labels) == 1 else b"".join(ITEM.encode() + label for label in labels)

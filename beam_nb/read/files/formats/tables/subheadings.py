@@ -59,11 +59,12 @@ class Subheadings:
         if not all(column in row.words and self._headings[column] for column in single_parts):
             return False
         placeholders = [column for column, part in single_parts.items() if _PLACEHOLDER.fullmatch(part)]
-        if placeholders:
+        if placeholders:  # A lone one may be a column's name, unless another question has one of a survey's forms too.
             has_bare_heading = any(
                 heading and not part for heading, part in zip(self._headings, self._parts, strict=True)
             )
-            return (has_bare_heading or len(placeholders) > 1) and not row.recurs(placeholders[0])
+            has_other_question = has_bare_heading or bool(self._span_names) or len(placeholders) > 1
+            return has_other_question and not row.recurs(placeholders[0])
         if self._parts[0] or not self._headings[0] or not row.is_above_ids:
             return False
         if single_parts:  # A placeholder in another language is no answer, and is repeated or beside ticked boxes.
