@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_nb.errors import printable
-from beam_nb.read.frames.arrow_types import python_values
+from beam_nb.read.frames.arrow_types import convert_leaves, holds_type, python_values
 from beam_nb.read.frames.texts import concatenate_texts
 
 # Control characters other than tabs and line breaks, and the marks that change the direction of text.
@@ -23,6 +24,9 @@ _MAY_NEED_CSV_ESCAPE = r"[^ !#-*.-<>?A-~]|^$"
 _NEEDS_CSV_QUOTES = '[",;\t\r\n]'  # with the semicolon and the tab, at which a spreadsheet may split too
 _NEEDS_JSON_ESCAPE = rf"{_CONTROL}|[\t\r\n\\\x{{2028}}\x{{2029}}]"
 _UNESCAPED_BY_JSON_DUMPS = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# Arrow writes dates of the years -32767 to 32767. This many days around 1970 are within them, in any time zone.
+_MAX_ARROW_DAYS = 11_000_000
+_TICKS_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400_000, "us": 86_400_000_000, "ns": 86_400_000_000_000}
 
 
 def _rewrite_rare(texts: pa.Array, is_rare: pa.Array, rewrite: Callable[[str], str], usual: pa.Array) -> pa.Array:
@@ -58,8 +62,38 @@ def _opaque_text(value: Any) -> str | None:
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
+def _is_date_or_timestamp(data_type: pa.DataType) -> bool:
+    return pa.types.is_date(data_type) or pa.types.is_timestamp(data_type)
+
+
+def _spell_far_dates(array: pa.Array) -> pa.Array:
+    """Return a column as text if it has dates too far off for Arrow, which garbles them, and otherwise as it is.
+
+    The extremes of the stored integer stand for infinity, as in DuckDB and PostgreSQL.
+    """
+    if not _is_date_or_timestamp(array.type):
+        return array
+    unit: Any = "D" if pa.types.is_date32(array.type) else getattr(array.type, "unit", "ms")
+    ticks = array.view(f"int{array.type.bit_width}").fill_null(0).to_numpy()
+    max_ticks = min(_MAX_ARROW_DAYS * _TICKS_PER_DAY[unit], np.iinfo(ticks.dtype).max)
+    is_far = (ticks > max_ticks) | (ticks < -max_ticks)
+    if not is_far.any():
+        return array
+
+    def spell(tick: int) -> str:
+        if abs(tick) >= np.iinfo(ticks.dtype).max:
+            return "infinity" if tick > 0 else "-infinity"
+        day, _, clock = str(np.datetime64(tick, unit)).partition("T")
+        return day if pa.types.is_date(array.type) else f"{day} {clock}{'Z' if array.type.tz else ''}"
+
+    near_texts = pc.if_else(is_far, None, array).cast(pa.string())
+    return pc.replace_with_mask(near_texts, pa.array(is_far), pa.array(map(spell, ticks[is_far].tolist()), pa.string()))
+
+
 def as_text(array: pa.Array) -> pa.Array:
     """Convert any column to strings, with JSON for lists and records, and hexadecimal for bytes."""
+    if holds_type(array.type, _is_date_or_timestamp):
+        array = convert_leaves(array, _spell_far_dates)
     if pa.types.is_nested(array.type):
         return pa.array([None if value is None else json_text(value) for value in python_values(array)], pa.string())
     if isinstance(array.type, pa.BaseExtensionType) or "binary" in str(array.type):  # such as UUIDs

@@ -5,7 +5,7 @@ A container is always recognised by the file's first bytes, never by its name.
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO
@@ -17,7 +17,7 @@ from beam_nb.read.files.workbooks import sheet_as_csv
 JSON_DOCUMENT = "+json"  # This is appended to the name of the compression, if there is any.
 ZIP_MEMBER = "zip"  # The archive decompresses its member, but only from the member's start.
 _AHEAD_BYTES = 2 << 20  # A few chunks of this size wait between the inflating thread and the parsing thread.
-_XZ_READ_BYTES = 1 << 16
+_COMPRESSED_READ_BYTES = 1 << 16
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
@@ -69,18 +69,17 @@ def container_of(head: bytes) -> str | None:
     return signature.lastgroup if signature else None
 
 
-class _XzStreams(io.RawIOBase):
-    """Decompresses every stream of an xz file.
+class _ConcatenatedStreams(io.RawIOBase):
+    """Decompresses every stream of an xz or bzip2 file. `padding` is the byte that may stand between streams, if any.
 
-    `lzma.open` will not do: it ends without an error at a later stream that is damaged, and at the zero bytes that
-    the format allows between streams.
+    `lzma.open` and `bz2.open` will not do: they end without an error at a later stream that is damaged, and at
+    padding. Arrow's bzip2 reader fails on an empty stream between two others.
     """
 
-    def __init__(self, stream: BinaryIO) -> None:
-        import lzma
-
+    def __init__(self, stream: BinaryIO, new_decompressor: Callable[[], Any], padding: bytes = b"") -> None:
         self._stream = stream
-        self._new_decompressor = partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)
+        self._padding = padding
+        self._new_decompressor = new_decompressor
         self._decompressor = self._new_decompressor()
 
     def readinto(self, buffer: Any) -> int:
@@ -93,7 +92,7 @@ class _XzStreams(io.RawIOBase):
                     break
                 self._decompressor = self._new_decompressor()
             elif self._decompressor.needs_input:
-                data = self._stream.read(_XZ_READ_BYTES)
+                data = self._stream.read(_COMPRESSED_READ_BYTES)
                 if not data:
                     raise EOFError("its last stream has no end.")
             text = self._decompressor.decompress(data, len(buffer))
@@ -102,14 +101,14 @@ class _XzStreams(io.RawIOBase):
 
     def _start_of_next_stream(self) -> bytes:
         """Skip the padding after a stream, and return the bytes that follow it. At the file's end there are none."""
-        data = self._decompressor.unused_data.lstrip(b"\0")
-        while not data and (chunk := self._stream.read(_XZ_READ_BYTES)):
-            data = chunk.lstrip(b"\0")
+        data = self._decompressor.unused_data.lstrip(self._padding)
+        while not data and (chunk := self._stream.read(_COMPRESSED_READ_BYTES)):
+            data = chunk.lstrip(self._padding)
         return data
 
 
 class _Decompressed(io.RawIOBase):
-    """Decompresses through ISA-L, lzma or Arrow, which unlike Beam's readers report a file that is cut off."""
+    """Decompresses through ISA-L, lzma, bz2 or Arrow, which unlike Beam's readers report a file that is cut off."""
 
     def __init__(self, stream: BinaryIO, codec: str, in_a_thread: bool = False) -> None:
         self._codec = codec
@@ -123,8 +122,12 @@ class _Decompressed(io.RawIOBase):
         elif codec == "xz":
             import lzma
 
-            self._stream = _XzStreams(stream)
+            self._stream = _ConcatenatedStreams(stream, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ), padding=b"\0")
             self._damage_errors += (lzma.LZMAError,)
+        elif codec == "bz2":
+            import bz2
+
+            self._stream = _ConcatenatedStreams(stream, bz2.BZ2Decompressor)
         else:
             import pyarrow as pa
 

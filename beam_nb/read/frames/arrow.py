@@ -11,7 +11,16 @@ import pyarrow.compute as pc
 from beam_nb.errors import InputError
 from beam_nb.read.frames._cells import PADDING, Cells
 from beam_nb.read.frames._dates import CLOCK, DAY, NO_OFFSET
-from beam_nb.read.frames.arrow_types import is_list, json_texts, list_lengths, simplify
+from beam_nb.read.frames.arrow_types import (
+    convert_leaves,
+    decode_parquet_intervals,
+    holds_type,
+    is_list,
+    is_parquet_interval,
+    json_texts,
+    list_lengths,
+    simplify,
+)
 from beam_nb.read.frames.dates import Dates, DateStyle
 from beam_nb.read.frames.frame import ITEM, NumberStyle, Pairs, Source
 from beam_nb.read.frames.zones import MINUTE, offsets_in
@@ -136,6 +145,8 @@ class ArrowColumn(Source):
     def as_given(self, index: int) -> pa.Array:
         """Keep an extension type, such as `bool8`, if its values are simple ones that Python can always hold."""
         given_type = self._given.type
+        if holds_type(given_type, is_parquet_interval):
+            return simplify(convert_leaves(self._given, decode_parquet_intervals))
         if not isinstance(given_type, pa.BaseExtensionType) or given_type.storage_type != self.array.type:
             return self.array
         return (

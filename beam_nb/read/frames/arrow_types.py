@@ -5,7 +5,9 @@ Unions and intervals have no ordinary form, and become JSON text.
 """
 
 import json
+import struct
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 TypeTest = Callable[[pa.DataType], bool]
+ArrayConverter = Callable[[pa.Array], pa.Array]
 
+# Arrow reads a Parquet interval as its twelve bytes. This type marks them, and leaves their cells as models know them.
+PARQUET_INTERVAL = pa.opaque(pa.binary(12), "interval", "parquet")
 # PyArrow has no array class for these two intervals. They are viewed as a number of months, and as their eight bytes.
 _INTERVAL_STORAGE = {"month_interval": pa.int32(), "day_time_interval": pa.binary(8)}
 _LIST_TYPES = {
@@ -33,8 +38,12 @@ def _lacks_array_class(data_type: pa.DataType) -> bool:
     return type(data_type) is pa.DataType and str(data_type) in _INTERVAL_STORAGE
 
 
+def is_parquet_interval(data_type: pa.DataType) -> bool:
+    return data_type == PARQUET_INTERVAL
+
+
 def is_interval(data_type: pa.DataType) -> bool:
-    return pa.types.is_interval(data_type) or _lacks_array_class(data_type)
+    return pa.types.is_interval(data_type) or _lacks_array_class(data_type) or is_parquet_interval(data_type)
 
 
 def _is_encoded(data_type: pa.DataType) -> bool:
@@ -145,10 +154,10 @@ def _union_texts(array: pa.Array) -> pa.Array:
     return pa.array(texts, pa.string())
 
 
-def _simplify_map(array: pa.Array) -> pa.Array:
+def _convert_entries(array: pa.Array, convert: ArrayConverter) -> pa.Array:
     offsets = array.offsets.to_numpy() if len(array) else np.zeros(1, np.int32)
     entries = array.values[offsets[0] : offsets[-1]]
-    keys, items = (simplify(entries.field(index)) for index in range(2))
+    keys, items = (convert(entries.field(index)) for index in range(2))
     return pa.MapArray.from_arrays(offsets - offsets[0], keys, items, mask=array.is_null())
 
 
@@ -174,29 +183,49 @@ def simplify(array: pa.Array) -> pa.Array:
         return _union_texts(array)
     if pa.types.is_interval(data_type):
         return json_texts(array)
-    if pa.types.is_map(data_type):
-        return _simplify_map(array)
-    if pa.types.is_struct(data_type):
-        children = [simplify(array.field(index)) for index in range(data_type.num_fields)]
-        return pa.StructArray.from_arrays(children, [field.name for field in data_type], mask=array.is_null())
-    if is_list(data_type):
-        return _simplify_list(array)
+    if data_type.num_fields:
+        return _convert_children(array, simplify)
     return array.cast(_CASTS[data_type.id])
 
 
-def _simplify_list(array: pa.Array) -> pa.Array:
+def _convert_children(array: pa.Array, convert: ArrayConverter) -> pa.Array:
+    """Rebuild a map, a list or a struct from its converted child arrays."""
+    if pa.types.is_map(array.type):
+        return _convert_entries(array, convert)
+    if is_list(array.type):
+        return _convert_items(array, convert)
+    children = [convert(array.field(index)) for index in range(array.type.num_fields)]
+    return pa.StructArray.from_arrays(children, [field.name for field in array.type], mask=array.is_null())
+
+
+def convert_leaves(array: pa.Array, convert: ArrayConverter) -> pa.Array:
+    """Convert the innermost arrays of any maps, lists and structs, in the order of their fields."""
+    if not array.type.num_fields:
+        return convert(array)
+    return _convert_children(array, partial(convert_leaves, convert=convert))
+
+
+def decode_parquet_intervals(array: pa.Array) -> pa.Array:
+    """Turn Parquet's months, days and milliseconds into Arrow's intervals. Any other array is returned as it is."""
+    if not is_parquet_interval(array.type):
+        return array
+    stored = (data and struct.unpack("<iiI", data) for data in array.storage.to_pylist())
+    return pa.array([parts and (*parts[:2], parts[2] * 1_000_000) for parts in stored], pa.month_day_nano_interval())
+
+
+def _convert_items(array: pa.Array, convert: ArrayConverter) -> pa.Array:
     """Gather the items by position, since `flatten` cannot join the slices of every type."""
     lengths = list_lengths(array).astype(np.int64)
     offsets = np.append(0, np.cumsum(lengths))
     if not offsets[-1]:
-        return pa.LargeListArray.from_arrays(offsets, simplify(array.values[:0]), mask=array.is_null())
+        return pa.LargeListArray.from_arrays(offsets, convert(array.values[:0]), mask=array.is_null())
     if pa.types.is_fixed_size_list(array.type):
         starts = (array.offset + np.arange(len(array))) * array.type.list_size
     else:
         starts = array.offsets.to_numpy()[: len(array)]
     positions = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
     first = positions.min()
-    items = simplify(array.values[first : positions.max() + 1]).take(positions - first)
+    items = convert(array.values[first : positions.max() + 1]).take(positions - first)
     return pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, BinaryIO
 
 from beam_nb.read.files.formats.typed import (
@@ -74,10 +74,29 @@ def _next_arrays(readers: list[Any], n_rows: int, is_last: bool) -> Iterator[tup
         yield from zip(batch.schema.names, batch.columns, strict=True)
 
 
+def _count_leaves(data_type: Any) -> int:
+    """Return how many of Parquet's columns store an Arrow type."""
+    from beam_nb.read.frames.arrow_types import value_type
+
+    data_type = value_type(data_type)
+    return sum(_count_leaves(data_type.field(index).type) for index in range(data_type.num_fields)) or 1
+
+
+def _interval_leaves(parquet: Any) -> dict[str, list[bool]]:
+    """Tell, for each field that holds an interval, which of its leaves are intervals. Arrow's schema does not say."""
+    are_intervals = [str(column.logical_type) == "Interval" for column in parquet.schema]  # Its `type` is UNKNOWN.
+    if not any(are_intervals):
+        return {}
+    remaining = iter(are_intervals)
+    by_field = {field.name: list(islice(remaining, _count_leaves(field.type))) for field in parquet.schema_arrow}
+    return {name: leaves for name, leaves in by_field.items() if any(leaves)}
+
+
 class _ParquetFile(TypedFile):
     title = "Parquet"
 
     def read_metadata(self, file: BinaryIO) -> None:
+        import pyarrow as pa
         import pyarrow.parquet as pq
 
         from beam_nb.read.frames.arrow_batches import declared_kinds
@@ -86,10 +105,31 @@ class _ParquetFile(TypedFile):
         self._metadata = parquet.metadata
         self.n_rows = self._metadata.num_rows
         self.n_parts = self._metadata.num_row_groups
-        self.kinds = declared_kinds(parquet.schema_arrow)
+        self._interval_leaves = _interval_leaves(parquet)
+        schema = parquet.schema_arrow
+        for index, name in enumerate(schema.names):
+            if name in self._interval_leaves:
+                marked = self._mark_intervals(name, pa.nulls(0, schema.field(index).type))
+                schema = schema.set(index, pa.field(name, marked.type))
+        self.kinds = declared_kinds(schema)
         self._rows_per_part = [max(self._metadata.row_group(part).num_rows, 0) for part in range(self.n_parts)]
         self._dictionary_columns: list[str] | None = None  # They are chosen at the first read.
         self._parts_read: set[int] = set()
+
+    def _mark_intervals(self, name: str, array: Any) -> Any:
+        """Give the intervals in a field's array a type that tells them from other bytes."""
+        if name not in self._interval_leaves:
+            return array
+        from beam_nb.read.frames.arrow_types import PARQUET_INTERVAL, convert_leaves
+
+        remaining = iter(self._interval_leaves[name])
+
+        def mark(leaf: Any) -> Any:
+            is_interval, *_ = islice(remaining, _count_leaves(leaf.type))
+            is_bytes = leaf.type == PARQUET_INTERVAL.storage_type
+            return PARQUET_INTERVAL.wrap_array(leaf) if is_interval and is_bytes else leaf
+
+        return convert_leaves(array, mark)
 
     def parts_in(self, start: int, end: int) -> list[int]:
         """Return the row groups that would start in a byte range if all rows were of one size."""
@@ -167,7 +207,8 @@ class _ParquetFile(TypedFile):
             for first_row in range(0, part_rows, batch_rows):
                 n_rows = min(batch_rows, part_rows - first_row)
                 arrays = _next_arrays(readers, n_rows, is_last=first_row + n_rows == part_rows)
-                yield from frames_of_columns(arrays, n_rows, batch_rows, line)
+                marked = ((name, self._mark_intervals(name, array)) for name, array in arrays)
+                yield from frames_of_columns(marked, n_rows, batch_rows, line)
                 line += n_rows
             self._parts_read.add(part)
 
