@@ -93,7 +93,7 @@ class Job:
             note(f"Passed over metadata beside the data: {quoted_list(names)}.")
         for path, layout in file_survey.layouts.items():
             if layout.title:
-                note(f"{path}: skipped {counted(len(layout.title), 'title line')}: {quoted(layout.title[0])}.")
+                note(f"{path}: skipped {counted(len(layout.title), 'line')} above the data: {quoted(layout.title[0])}.")
             for name, value in layout.constants:
                 if has_model and name in columns_from_folders and not value:
                     note(f"No folder gives {quoted(name)} for these rows, as in training, so it is a gap.")

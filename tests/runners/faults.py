@@ -43,6 +43,9 @@ class _Forward(BaseHTTPRequestHandler):
         content = reply.read()
         connection.close()
         self.server.paths.append(self.path)
+        if self.command == "PUT" and "If-Match" in self.headers and reply.status < 300 and self.server.lost_replies:
+            self.server.lost_replies.pop()()
+            return
         headers = {name: value for name, value in reply.getheaders() if name != "Transfer-Encoding"}
         is_data = self.command == "GET" and "?" not in self.path and reply.status < 300
         self.server.faults.send(self, reply.status, headers, content, is_data)
@@ -58,5 +61,6 @@ class FaultyProxy(ThreadingHTTPServer):
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Forward)
         self.target, self.faults, self.paths = target.removeprefix("http://"), Faults(), []
+        self.lost_replies = []  # for each conditional write that is to get no reply: what happens meanwhile
         self.address = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()

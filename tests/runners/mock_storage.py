@@ -17,12 +17,15 @@ class Storage:
         self.address, self.objects, self.uploads = address, {}, {}
         self.served = 0  # bytes of object data
         self.conflicts = 0  # conditional writes that are to fail
+        self.lost_replies = 0  # conditional writes that are to succeed, but be answered with a 503
         self.generations = {}
+        self.metadata = {}
         self.is_forbidden = False
         self.written = []  # names, in the order that they appeared
 
-    def put(self, bucket, name, data):
+    def put(self, bucket, name, data, metadata=None):
         self.objects[bucket, name] = bytes(data)
+        self.metadata[bucket, name] = metadata
         self.written.append(name)
         self.generations[bucket, name] = len(self.written)
         return self.describe(bucket, name)
@@ -34,6 +37,7 @@ class Storage:
             "name": name,
             "size": str(len(data)),
             "generation": str(self.generations[bucket, name]),
+            **({"metadata": self.metadata[bucket, name]} if self.metadata[bucket, name] else {}),
             "updated": "2024-07-01T12:00:00.123Z",
             "crc32c": base64.b64encode(google_crc32c.value(data).to_bytes(4)).decode(),
             "md5Hash": base64.b64encode(hashlib.md5(data).digest()).decode(),
@@ -60,7 +64,14 @@ class Storage:
                 return 412, {"error": {"code": 412, "message": "Somebody else wrote first"}}, {}
             form = message_from_bytes(f"Content-Type: {headers['Content-Type']}\n\n".encode() + body)
             details, content = (part.get_payload(decode=True) for part in form.get_payload())
-            return 200, self.put(bucket, json.loads(details)["name"], content), {}
+            details = json.loads(details)
+            if int(query["ifGenerationMatch"]) != self.generations.get((bucket, details["name"]), 0):
+                return 412, {"error": {"code": 412, "message": "The generation does not match"}}, {}
+            written = self.put(bucket, details["name"], content, details.get("metadata"))
+            if self.lost_replies:
+                self.lost_replies -= 1
+                return 503, {"error": {"code": 503, "message": "The backend timed out"}}, {}
+            return 200, written, {}
         if path.startswith("/upload"):
             session = f"/resume/{len(self.uploads)}"
             self.uploads[session] = bucket, query.get("name") or json.loads(body)["name"], bytearray()

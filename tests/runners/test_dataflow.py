@@ -203,6 +203,14 @@ def test_an_update_in_cloud_storage_waits_its_turn(cloud):
     assert (json.loads(done.stdout)["rows"]["used"], cloud.storage.conflicts) == (36, 0)
 
 
+def test_an_update_whose_reply_is_lost_is_made_once(cloud):
+    model = "--model", "gs://my-bucket/m.nb"
+    run("train", SAMPLE, *model, env=cloud.environment)
+    cloud.storage.lost_replies = 1
+    done = run("update", SAMPLE, *model, "--again", "--json", env=cloud.environment)
+    assert (json.loads(done.stdout)["rows"]["used"], cloud.storage.lost_replies) == (36, 0)
+
+
 def test_a_local_run_on_cloud_storage(cloud):
     cloud.storage.put("my-bucket", "rows/deep/large.txt", SAMPLE.read_bytes() * 150_000)
     cloud.storage.put("my-bucket", "rows/_logs/not-data", b"junk")

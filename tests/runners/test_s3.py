@@ -96,8 +96,8 @@ def test_a_partitioned_delta_table_by_flags_alone(s3):
 def test_a_write_on_an_old_version_is_turned_down(s3, in_this_process):
     store = storage.store_of(path := s3.put("old/m.nb", b"first"))
     version = store.generation(path)
-    assert store.replace(path, version, b"second")
-    assert not store.replace(path, version, b"third")
+    assert store.replace(path, version, b"second", {})
+    assert not store.replace(path, version, b"third", {})
     assert s3.get("old/m.nb") == b"second"
 
 
@@ -120,6 +120,18 @@ def test_dropped_connections_change_nothing(s3, proxy):
     run("train", "drops", "--target=species", "--model=here.nb")
     assert_same_model(beam_nb.load("here.nb"), beam_nb.load("there.nb"))
     assert min(proxy.faults.n_faults["cut"], proxy.faults.n_faults["503"]) > 50
+
+
+@pytest.mark.parametrize("n_other_updates", [0, 1])
+def test_a_change_whose_reply_is_lost_is_made_once(s3, proxy, n_other_updates):
+    model = f"--model=s3://bucket/lost/{n_other_updates}.nb"
+    update = "update", PENGUINS, model, "--again"
+    run("train", PENGUINS, "--target=species", "--plain", model, env=s3.environment)
+    proxy.lost_replies.append(lambda: [run(*update, env=s3.environment) for _ in range(n_other_updates)])
+    assert "Added 344 rows" in run(*update, env=proxy.environment).stdout
+    assert not proxy.lost_replies
+    Path("there.nb").write_bytes(s3.get(f"lost/{n_other_updates}.nb"))
+    assert beam_nb.load("there.nb").row_count == 344 * (2 + n_other_updates)
 
 
 def test_a_lasting_fault_is_not_blamed_on_the_input(s3, proxy):

@@ -101,10 +101,16 @@ class CloudStorage(ObjectStore):
         with _translating_errors(path):
             self._blob(path).upload_from_file(file, content_type="application/octet-stream", retry=_RETRY)
 
-    def replace(self, path: str, generation: str, data: bytes) -> bool:
+    def metadata(self, path: str) -> dict[str, str]:
+        blob = self._fetch_metadata(path)
+        return (blob and blob.metadata) or {}
+
+    def replace(self, path: str, generation: str, data: bytes, metadata: dict[str, str]) -> bool:
+        blob = self._blob(path)
+        blob.metadata = metadata
         with _translating_errors(path):
             try:
-                self._blob(path).upload_from_string(
+                blob.upload_from_string(
                     data, "application/octet-stream", if_generation_match=int(generation), retry=_RETRY
                 )
             except exceptions.PreconditionFailed:

@@ -3,9 +3,10 @@
 import contextlib
 import io
 import os
+import secrets
 import tempfile
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, BinaryIO
@@ -15,6 +16,8 @@ from beam_nb.read.storage.store import REMOTE_BUFFER_BYTES, Change, RemoteFile, 
 
 COPIES_AT_ONCE = 8
 _MAX_CHANGE_ATTEMPTS = 20  # A change starts over each time that another writer gets in first.
+_CHANGE_IDS_KEY = "beam-nb-changes"
+_MAX_CHANGE_IDS = 50  # S3 allows 2 KB of metadata.
 
 
 def bucket_and_name(path: str) -> tuple[str, str]:
@@ -80,8 +83,12 @@ class ObjectStore(Store):
         """Return the tag of the object's current content, which `replace` needs."""
 
     @abstractmethod
-    def replace(self, path: str, generation: str, data: bytes) -> bool:
-        """Overwrite an object if it still has this generation, and tell whether it was overwritten."""
+    def metadata(self, path: str) -> Mapping[str, str]:
+        """Return the object's custom metadata, with the keys in lower case."""
+
+    @abstractmethod
+    def replace(self, path: str, generation: str, data: bytes, metadata: dict[str, str]) -> bool:
+        """Overwrite an object if it still has this generation, and tell whether the store said that it did."""
 
     def open(self, path: str) -> BinaryIO:
         entry = self.status(path)
@@ -101,10 +108,22 @@ class ObjectStore(Store):
             list(pool.map(self.copy_within, sources, destinations))
         self.delete(sources)
 
+    def _change_ids(self, path: str) -> list[str]:
+        return list(filter(None, self.metadata(path).get(_CHANGE_IDS_KEY, "").split(",")))
+
     def change(self, path: str, change: Change) -> None:
+        """Make a change exactly once.
+
+        If the reply to a conditional write is lost, the client library retries it, and is turned down by its own first
+        try. So each change puts a random id in the object's metadata, after the ids of the latest changes. Comparing the
+        bytes would not do: another run may have written the same ones, or may already have changed ours.
+        """
+        change_id = secrets.token_hex(8)
         for _ in range(_MAX_CHANGE_ATTEMPTS):
             generation = self.generation(path)
+            earlier_ids = self._change_ids(path)
             data = change(io.BytesIO(self.read(path)))
-            if data is None or self.replace(path, generation, data):
+            metadata = {_CHANGE_IDS_KEY: ",".join([*earlier_ids, change_id][-_MAX_CHANGE_IDS:])}
+            if data is None or self.replace(path, generation, data, metadata) or change_id in self._change_ids(path):
                 return
         raise RunError(f"{printable(path)} kept being changed by others. This change was not made; run it again.")

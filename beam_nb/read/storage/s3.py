@@ -132,26 +132,29 @@ class S3(ObjectStore):
     def generation(self, path: str) -> str:
         return self._head(path).get("ETag", "")
 
-    def _put_if_unchanged(self, path: str, generation: str, data: bytes) -> bool:
+    def metadata(self, path: str) -> dict[str, str]:
+        return {key.lower(): value for key, value in self._head(path).get("Metadata", {}).items()}
+
+    def _put_if_unchanged(self, path: str, generation: str, data: bytes, metadata: dict[str, str]) -> bool:
         with _translating_errors(path):
             try:
-                self._client.put_object(**_object_arguments(path), Body=data, IfMatch=generation)
+                self._client.put_object(**_object_arguments(path), Body=data, IfMatch=generation, Metadata=metadata)
             except exceptions.ClientError as error:
                 if _http_status(error) in (404, 409, 412):
                     return False
                 raise
         return True
 
-    def replace(self, path: str, generation: str, data: bytes) -> bool:
+    def replace(self, path: str, generation: str, data: bytes, metadata: dict[str, str]) -> bool:
         # A conditional write to an object that does not exist must fail, unless the server ignores conditions.
         probe_path = f"{path}.{uuid.uuid4().hex}.tmp"
-        if self._put_if_unchanged(probe_path, generation, b""):
+        if self._put_if_unchanged(probe_path, generation, b"", {}):
             self.delete([probe_path])
             raise InputError(
                 f"{printable(path)} is on a server that ignores conditional writes, so a change in place could lose "
                 "another. Give --output."
             )
-        return self._put_if_unchanged(path, generation, data)
+        return self._put_if_unchanged(path, generation, data, metadata)
 
     def copy_within(self, source: str, destination: str) -> bool:
         with _translating_errors(f"{source} to {destination}"):
