@@ -115,7 +115,7 @@ class ObjectStore(Store):
         """Make a change exactly once.
 
         If the reply to a conditional write is lost, the client library retries it, and is turned down by its own first
-        try. So each change puts a random id in the object's metadata, after the ids of the latest changes. Comparing the
+        try. So each change puts a random id in the object's metadata, after the ids of the latest changes. Comparing
         bytes would not do: another run may have written the same ones, or may already have changed ours.
         """
         change_id = secrets.token_hex(8)
