@@ -6,4 +6,4 @@ ARG PLATFORM=linux/amd64
 FROM --platform=${PLATFORM} apache/beam_python${PYTHON}_sdk:${BEAM}
 COPY setup.py pyproject.toml MANIFEST.in README.md LICENSE /tmp/beam-nb/
 COPY beam_nb /tmp/beam-nb/beam_nb
-RUN pip install --no-cache-dir /tmp/beam-nb && rm -r /tmp/beam-nb
+RUN pip install --no-cache-dir '/tmp/beam-nb[aws]' && rm -r /tmp/beam-nb

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from setuptools import setup
 
-SERVE = ["httptools>=0.6", "prometheus-client>=0.20", "starlette>=0.40", "uvicorn>=0.30", "uvloop>=0.19"]
+SERVE = ["httptools>=0.6.3", "prometheus-client>=0.20", "starlette>=0.40", "uvicorn>=0.30", "uvloop>=0.19"]
 
 if __name__ == "__main__":  # Cython's worker processes may import this file again
     setup(

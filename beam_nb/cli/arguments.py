@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from beam_nb import __version__
 from beam_nb.beam_internals import import_beam_lightly
+from beam_nb.cli.server import DEFAULT_KEEP_ALIVE_SECONDS
 from beam_nb.errors import InputError, printable
 from beam_nb.export import SQL_DIALECTS, TARGETS
 from beam_nb.options import DECIDING, MODEL, OPTIONS, READING, TEXT, Option, number
@@ -262,6 +263,13 @@ def _define_serve(parser: _Parser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs BEAM_NB_TOKEN (default: 127.0.0.1)")
     parser.add_argument("--port", type=_integer_type(1, 65535), default=8080, help="(default: 8080)")
     parser.add_argument("--workers", type=_integer_type(1, 1024), default=1, metavar="N", help="processes (default: 1)")
+    parser.add_argument(
+        "--keep-alive",
+        type=_integer_type(1, 86_400),
+        default=DEFAULT_KEEP_ALIVE_SECONDS,
+        metavar="SECONDS",
+        help=f"how long an idle connection stays open (default: {DEFAULT_KEEP_ALIVE_SECONDS})",
+    )
     parser.add_argument("--no-token", action="store_true", help="answer anyone who can reach the port")
 
 

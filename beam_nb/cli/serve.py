@@ -20,9 +20,17 @@ def run(arguments: Namespace) -> int:
             f"Other machines can reach {printable(arguments.host)}. Set BEAM_NB_TOKEN to a secret that clients must "
             "send, or give --no-token if something else guards the port."
         )
-    with tempfile.TemporaryDirectory(prefix="beam-nb-metrics-") as metrics_folder:
-        if arguments.workers > 1:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_folder  # Prometheus' client reads this on import.
+    if arguments.workers == 1:  # One worker writes nothing, so it runs on a read-only file system.
+        return _serve(arguments)
+    try:
+        metrics_folder = tempfile.TemporaryDirectory(prefix="beam-nb-metrics-")
+    except OSError as error:
+        raise InputError(
+            "--workers: several workers share their metrics in a temporary folder, and none could be made. "
+            "Set TMPDIR to a writable folder, or use one worker."
+        ) from error
+    with metrics_folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_folder.name  # Prometheus' client reads this on import.
         return _serve(arguments)
 
 
@@ -49,8 +57,9 @@ def _serve(arguments: Namespace) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises the signal again after its orderly shutdown.
         signal.signal(number, lambda *_: None)
     log_level = "warning" if arguments.quiet else "info"
+    factory = f"{app.__name__}:application"
     try:
-        server.serve(f"{app.__name__}:application", arguments.host, arguments.port, arguments.workers, log_level)
+        server.serve(factory, arguments.host, arguments.port, arguments.workers, log_level, arguments.keep_alive)
     except SystemExit as exit_request:  # For example, the port is taken. Uvicorn has logged the reason.
         return 1 if exit_request.code else 0
     return 0

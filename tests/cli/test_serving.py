@@ -1,6 +1,7 @@
 """The real server process, on loopback."""
 
 import contextlib
+import gzip
 import http.client
 import json
 import os
@@ -8,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +18,11 @@ import pytest
 from customers import customers, records, saved
 from support import ROOT, fit, libsvm_text
 
+from beam_nb.cli import serve
+
 TOKEN = {"Authorization": "Bearer s3cret"}
+POST = b"POST /predict HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer s3cret\r\n"
+H2C_POST = POST + b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
 
 
 class Server:
@@ -77,7 +83,7 @@ def table_model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, table_model):
     table_model.save(path := tmp_path_factory.mktemp("served") / "m.nb")
-    yield (server := Server(path))
+    yield (server := Server(path, "--keep-alive", "2"))
     server.process.terminate()
     assert server.process.wait() == 0
     assert "apache_beam" not in (log := server.log.read_text())
@@ -132,7 +138,7 @@ def test_replies_are_those_of_predict(server, nb, write, kind):
 def test_bad_requests_are_refused_while_others_are_served(server, table_model):
     server.take_up(table_model)
     head = b"POST /predict HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer s3cret\r\n"
-    slow = [server.half_sent(start) for start in (b"", head, head + b"Content-Length: 90\r\n\r\n{")]
+    slow = [server.half_sent(start) for start in (b"P", head, head + b"Content-Length: 90\r\n\r\n{")]
     deep = b'{"plan": ' + b"[" * 900 + b"]" * 900 + b"}"
     for body, status, words in (
         (b'{"plan": "confidential', 400, "not JSON"),
@@ -154,6 +160,118 @@ def test_bad_requests_are_refused_while_others_are_served(server, table_model):
     for client in slow:
         with client:
             assert client.recv(100).startswith(b"HTTP/1.1 408")
+
+
+def read_reply(stream):
+    status = int(stream.readline().split()[1])
+    length = int(http.client.parse_headers(stream).get("content-length", 0))
+    return status, json.loads(stream.read(length) or "null")
+
+
+def with_length(head, body):
+    return head + b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+
+
+def chunked(head, body):
+    chunks = [b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in (body[:4], body[4:], b"")]
+    return head + b"Transfer-Encoding: chunked\r\n\r\n" + b"".join(chunks)
+
+
+@pytest.mark.parametrize("frame", [with_length, chunked])
+def test_an_offer_to_upgrade_is_ignored(server, table_model, frame):
+    server.take_up(table_model)
+    bodies = [b'{"age": %d}' % age for age in (20, 45, 70, 80)]
+    expected = [server.ask("/predict", body) for body in bodies]
+    assert [status for status, _ in expected] == [200] * 4
+    pipelined = b"".join(map(frame, (H2C_POST, POST, H2C_POST, H2C_POST), bodies))
+    with server.half_sent(pipelined) as client, client.makefile("rb") as stream:
+        assert [read_reply(stream) for _ in bodies] == expected
+
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in frame(H2C_POST, bodies[0]):
+            client.sendall(bytes([byte]))
+            time.sleep(0.0005)
+        assert read_reply(stream) == expected[0]
+
+        head, blank_line, body = frame(H2C_POST + b"Expect: 100-continue\r\n", bodies[1]).partition(b"\r\n\r\n")
+        client.sendall(head + blank_line)
+        assert read_reply(stream) == (100, None)
+        client.sendall(body)
+        assert read_reply(stream) == expected[1]
+
+        client.sendall(H2C_POST.replace(b"POST /predict", b"GET /health") + b"\r\n")
+        assert read_reply(stream) == (200, {"status": "ok"})
+
+        client.sendall(frame(H2C_POST + b"Connection: close\r\n", bodies[2]) + frame(POST, bodies[3]))
+        assert (read_reply(stream), stream.read()) == (expected[2], b"")
+    assert "upgrade" not in server.log.read_text().lower()
+
+
+def test_bad_heads_are_refused(server):
+    for request, status in (
+        (b"CONNECT /predict HTTP/1.1\r\nHost: x\r\n\r\n", 405),
+        (H2C_POST + b"Content-Length: many\r\n\r\n", 400),
+        (H2C_POST + b"Padding: " + b"x" * (1 << 16), 431),
+    ):
+        with server.half_sent(request) as client, client.makefile("rb") as stream:
+            assert read_reply(stream)[0] == status
+
+
+def test_a_pipelined_body_does_not_count_towards_the_next_head(server, table_model):
+    server.take_up(table_model)
+    first, second = with_length(POST, b'{"age": 30}'.ljust(100_000)), with_length(POST, b'{"age": 30}')
+    with server.half_sent(first + second[:20]) as client, client.makefile("rb") as stream:
+        assert read_reply(stream)[0] == 200
+        client.sendall(second[20:])
+        assert read_reply(stream)[0] == 200
+
+
+def test_idle_connections_close_without_a_reply(server):
+    start = time.monotonic()
+    unused, blank_line = server.half_sent(b""), server.half_sent(b"\r\n")
+    used = server.half_sent(b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n")
+    refused = server.half_sent(b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n")
+    for client, status in ((used, 200), (refused, 401)):
+        with client.makefile("rb") as stream:
+            assert read_reply(stream)[0] == status
+    refused.sendall(b"{}")
+    for client in (unused, blank_line, used, refused):
+        with client:
+            assert client.recv(100) == b""
+            assert 1.9 < time.monotonic() - start < 30
+
+
+def test_compressed_bodies_are_read_or_refused(server, table_model):
+    server.take_up(table_model)
+    row = b'{"age": 30}'
+    packed = gzip.compress(row)
+    two_members = gzip.compress(row[:4]) + gzip.compress(row[4:])
+    for coding, body in (("gzip", packed), ("X-Gzip", packed), ("gzip", two_members), ("identity", row)):
+        assert server.ask("/predict", body, TOKEN | {"Content-Encoding": coding}) == server.ask("/predict", row)
+    for coding, body, status, words in (
+        ("gzip", gzip.compress(b" " * (1 << 20)) * 17, 413, "16 MB"),
+        ("gzip", packed[:-3], 400, "damaged"),
+        ("gzip", packed[:10] + b"\xff" * 20, 400, "damaged"),
+        ("gzip", row, 400, "not gzip"),
+        ("br", row, 415, "gzip"),
+        ("gzip, gzip", gzip.compress(packed), 415, "once"),
+    ):
+        refusal = server.ask("/predict", body, TOKEN | {"Content-Encoding": coding})
+        assert (refusal[0], words in refusal[1]["error"]) == (status, True), refusal
+    assert server.ask("/predict", packed)[0] == 415
+
+
+def test_a_trailing_slash_does_not_redirect(server):
+    assert server.ask("/predict/", {"age": 30}) == (404, {"error": "Not Found"})
+
+
+def test_only_several_workers_need_a_temporary_folder(nb, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    served = []
+    monkeypatch.setattr(serve, "_serve", lambda arguments: served.append(arguments.workers) or 0)
+    nb("serve", "m.nb")
+    assert "TMPDIR" in nb.error("serve", "m.nb", "--workers", "2")
+    assert served == [1]
 
 
 def test_cells_are_counted_and_no_training_value_is_shown(server, table_model):

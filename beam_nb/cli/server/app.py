@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import gc
+import gzip
 import hmac
+import io
 import json
 import logging
 import os
 import time
 import traceback
+import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +45,7 @@ _THREADS_PER_POOL = 2  # There is one pool for long bodies, and one for short bo
 _EXTRA_NUMBERS_PER_ROW = (
     10  # Against the limit on a reply's size, a row counts as its probabilities and this many more.
 )
+_GZIP_MAGIC = b"\x1f\x8b"
 _PLAIN_OUTPUT = Output("jsonl")  # What a request without a query gets.
 _LOG = logging.getLogger("uvicorn.error")
 Handler = Callable[[Request], Awaitable[Response]]
@@ -86,6 +90,29 @@ async def body_of(request: Request) -> bytes:
             return b"".join(chunks)
 
 
+def _unsupported_compression() -> HTTPException:
+    advice = "Send the body uncompressed, or compressed once with gzip and with the header Content-Encoding: gzip."
+    return HTTPException(415, advice, {"Accept-Encoding": "gzip"})
+
+
+def _decode_body(body: bytes, content_encodings: list[str]) -> bytes:
+    """Undo a body's Content-Encoding. Decompression stops at the limit on a body's size."""
+    codings = [coding.strip().lower() for header in content_encodings for coding in header.split(",")]
+    codings = [coding for coding in codings if coding not in ("", "identity")]
+    if not codings:
+        return body
+    if codings not in (["gzip"], ["x-gzip"]):
+        raise _unsupported_compression()
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
+            decompressed = stream.read(limits.MAX_BODY_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise HTTPException(400, "Content-Encoding says gzip, but the body is not gzip, or is damaged.") from None
+    if len(decompressed) > limits.MAX_BODY_BYTES:
+        raise _body_too_large()
+    return decompressed
+
+
 def _parse_body(body: bytes) -> Any:
     try:
         if len(body) > _MAX_SHORT_BODY_BYTES:
@@ -95,6 +122,8 @@ def _parse_body(body: bytes) -> Any:
     except RecursionError:
         raise HTTPException(400, "The JSON is nested too deeply.") from None
     except ValueError as error:
+        if body.startswith(_GZIP_MAGIC):
+            raise _unsupported_compression() from None
         raise HTTPException(400, f"The body is not JSON: {error}.") from None
 
 
@@ -175,6 +204,9 @@ def application() -> Starlette:
     async def predict(request: Request) -> Response:
         output = _output_of_query(request) if request.scope["query_string"] else _PLAIN_OUTPUT
         body = await body_of(request)
+        if content_encodings := request.headers.getlist("content-encoding"):
+            pool = long_body_pool if len(body) > _MAX_SHORT_BODY_BYTES else short_body_pool
+            body = await anyio.to_thread.run_sync(_decode_body, body, content_encodings, limiter=pool)
         replier = followed.replier
         if len(body) > _MAX_SHORT_BODY_BYTES:
             return await anyio.to_thread.run_sync(
@@ -205,4 +237,6 @@ def application() -> Starlette:
         _GuardedEndpoint("/model", describe_model, token).route("GET"),
         _GuardedEndpoint("/metrics", show_metrics, token).route("GET"),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _error_response}, lifespan=lifespan)
+    app = Starlette(routes=routes, exception_handlers={HTTPException: _error_response}, lifespan=lifespan)
+    app.router.redirect_slashes = False  # Behind a TLS proxy, the redirect would point to http://.
+    return app
