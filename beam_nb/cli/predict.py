@@ -23,6 +23,7 @@ from beam_nb.export.predictions.workbook import check_columns, check_rows
 from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
+from beam_nb.model.usual_columns import model_keys
 from beam_nb.read import storage
 from beam_nb.read.detect.adapting import adapt_schema
 from beam_nb.read.features.encoder import Encoder
@@ -31,7 +32,9 @@ from beam_nb.read.files.counting import count_rows
 from beam_nb.read.files.expected import Expected
 from beam_nb.read.files.layout import Layout
 from beam_nb.read.files.preview.layouts import name_file_in_error
+from beam_nb.read.files.source import FileSource
 from beam_nb.read.frames.frame import Frame
+from beam_nb.read.misspelt_keys import ModelKeys
 from beam_nb.schema import NameKeys, Schema, name_key
 from beam_nb.score.decision import Decision
 
@@ -60,8 +63,9 @@ def run(arguments: Namespace) -> None:
     else:
         schema = model.schema
         labels = model.labels
+        keys = model_keys(model)
         del model  # The pipeline reads its own copy as a side input, so this one is freed.
-        n_predictions = _predict_files(job, schema, labels, output)
+        n_predictions = _predict_files(job, schema, labels, keys, output)
     if arguments.output:
         job.console.note(f"Wrote {counted(n_predictions, 'prediction')} to {arguments.output}.")
 
@@ -111,7 +115,14 @@ def _open_destination(path: str | None) -> AbstractContextManager[BinaryIO]:
 # Predicting files.
 
 
-def _predict_files(job: Job, schema: Schema, labels: list[str], output: Output) -> int:
+def _with_model_keys(source: FileSource, keys: ModelKeys) -> FileSource:
+    """Have the keys of JSON rows checked against the model's, in the previewed files and in all others."""
+    survey = source.survey
+    layouts = {path: replace(layout, model_keys=keys) for path, layout in survey.layouts.items()}
+    return replace(source, survey=replace(survey, layouts=layouts, expected=replace(survey.expected, model_keys=keys)))
+
+
+def _predict_files(job: Job, schema: Schema, labels: list[str], keys: ModelKeys, output: Output) -> int:
     """Run the pipeline, publish its parts as one file or as a folder, and return the number of predictions."""
     arguments = job.arguments
     path = arguments.output
@@ -120,7 +131,7 @@ def _predict_files(job: Job, schema: Schema, labels: list[str], output: Output) 
     check_outputs([path, arguments.rejects], [*arguments.files, arguments.model], folders=writes_folder)
     if writes_folder:
         check_folder(path, arguments.files)
-    source = job.preview_files(arguments.files, "predict", schema, labels)
+    source = _with_model_keys(job.preview_files(arguments.files, "predict", schema, labels), keys)
     output = with_input_columns(
         replace(output, parts=writes_folder), job, source.survey.layouts.values(), source.schema
     )
@@ -171,7 +182,8 @@ class _BadLineHandler:
 def _predict_stdin(job: Job, model: Model, output: Output) -> int:
     """Write and flush the predictions for the lines of stdin as they arrive, and return their number."""
     schema = adapt_schema(model.schema, job.options)
-    expected = Expected(job.options, schema, labelled=False, labels=frozenset(model.labels[:1000]))
+    labels = frozenset(model.labels[:1000])
+    expected = Expected(job.options, schema, labelled=False, labels=labels, model_keys=model_keys(model))
     encoder = Encoder(schema, "predict")
     odd_cell_counter = OddCellCounter(model)
     odd_cells = OddCells()

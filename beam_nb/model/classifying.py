@@ -45,7 +45,8 @@ def classify_rows(
     if is_arrow(rows):
         frames = frames_of(rows, model.schema, model.index.id_range)
     else:
-        frames = iter([frame_of_records(rows, model.schema, first_id=model.index.id_range.start)])
+        first_id = model.index.id_range.start
+        frames = iter([frame_of_records(rows, model.schema, first_id=first_id, key_checker=model.key_checker)])
     format_predictions = _as_batches if is_arrow(rows) else _as_dicts
 
     prediction_runs: list[Iterable[tuple[int, Any]]] = []

@@ -14,9 +14,11 @@ from beam_nb.lifecycle import archive, changes
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.lifecycle.state import ModelState
+from beam_nb.model.usual_columns import model_keys
 from beam_nb.options import Options
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.features.encoder import Encoder
+from beam_nb.read.misspelt_keys import KeyChecker
 from beam_nb.read.records import frames_of, is_table
 from beam_nb.score.links import Scores
 from beam_nb.score.scoring import Session
@@ -61,6 +63,11 @@ class Model(ModelState):
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle_cached, (self.token, self.created_at, archive.to_bytes(self))
 
+    @cached_property
+    def key_checker(self) -> KeyChecker:
+        """The check for misspelt keys in rows to be scored."""
+        return KeyChecker(model_keys(self))
+
     def thread_scorer(self) -> tuple[Encoder, Session]:
         """Return this thread's encoder and scoring session."""
         if not hasattr(self._threads, "scorer"):
@@ -72,7 +79,7 @@ class Model(ModelState):
         """Yield each batch with the scores of its rows. Raise InputError at a bad row, and warn of odd cells."""
         encoder, session = self.thread_scorer()
         odd_cells = OddCells()
-        for frame in frames_of(rows, self.schema, self.additive.id_range):
+        for frame in frames_of(rows, self.schema, self.additive.id_range, self.key_checker):
             batch = encoder.encode(frame, labels=read_labels)
             if read_labels and frame.faults:
                 row, reason = next(iter(frame.faults.items()))
@@ -94,7 +101,7 @@ class Model(ModelState):
         try:
             return self._threads.single_row_scorer
         except AttributeError:
-            reader = SingleRowReader.of(self.additive)
+            reader = SingleRowReader.of(self.additive, self.key_checker)
             _, session = self.thread_scorer()
             self._threads.single_row_scorer = reader, session
             return self._threads.single_row_scorer

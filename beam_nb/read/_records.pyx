@@ -90,31 +90,34 @@ cdef class Gatherer:
 
     A field matches a column if `key_of` gives their names the same key. `position_by_key` has each column's position
     below `n_columns`, or -1 if the column is not to be read. `name_by_key` has each column's exact name.
+    `lookalikes`, unless it is None, gives the columns that an unknown field may be a misspelling of.
     """
 
     cdef dict position_by_key, name_by_key
-    cdef object feature_keys, key_of
+    cdef object feature_keys, key_of, lookalikes
     cdef Py_ssize_t n_columns
     cdef dict lookup_cache  # by field name, the result of `look_up`
     cdef list values
-    # These two describe the current row.
+    # These three describe the current row.
     cdef Py_ssize_t n_matched_fields
-    cdef bint has_feature
+    cdef bint has_feature, has_lookalike
 
-    def __init__(self, dict position_by_key, feature_keys, dict name_by_key, Py_ssize_t n_columns, key_of):
+    def __init__(self, dict position_by_key, feature_keys, dict name_by_key, Py_ssize_t n_columns, key_of, lookalikes):
         self.position_by_key = position_by_key
         self.feature_keys = feature_keys
         self.name_by_key = name_by_key
         self.n_columns = n_columns
         self.key_of = key_of
+        self.lookalikes = lookalikes
         self.lookup_cache = {}
 
     def gather(self, rows):
-        """Return the values, with None for absent ones, and the indexes of the unreadable rows.
+        """Return the values, with None for absent ones, the unreadable rows' indexes, and those of rows with lookalikes.
 
         A row is unreadable if it is not a row at all, or if it has unknown fields and no feature.
         """
         cdef list unreadable = []
+        cdef list with_lookalikes = []
         cdef Py_ssize_t row_index = 0
         rows = list(rows)
         self.values = [None] * (len(rows) * self.n_columns)
@@ -122,23 +125,28 @@ cdef class Gatherer:
             fields = fields_of(row)
             self.n_matched_fields = 0
             self.has_feature = False
+            self.has_lookalike = False
             if fields is not None:
                 self.add_fields(fields, "", row_index * self.n_columns, 0)
             if fields is None or (len(fields) > self.n_matched_fields and not self.has_feature):
                 unreadable.append(row_index)
+            if self.has_lookalike:
+                with_lookalikes.append(row_index)
             row_index += 1
-        return self.values, unreadable
+        return self.values, unreadable, with_lookalikes
 
     cdef tuple look_up(self, name):
         """Look a field's name up among the columns.
 
-        Return the column's position or None, whether it is a feature, the prefix for the names of nested fields, and
-        the column's exact name if the field's name is only an alias of it.
+        Return the column's position or None, whether it is a feature, the prefix for the names of nested fields,
+        the column's exact name if the field's name is only an alias of it, and whether the name has lookalikes.
         """
         key = self.key_of(name)
         exact_name = self.name_by_key.get(key, name)
         alias_of = None if exact_name == name else exact_name
-        return self.position_by_key.get(key), key in self.feature_keys, f"{name}.", alias_of
+        position = self.position_by_key.get(key)
+        is_lookalike = position is None and self.lookalikes is not None and bool(self.lookalikes(name))
+        return position, key in self.feature_keys, f"{name}.", alias_of, is_lookalike
 
     cdef int add_fields(self, dict fields, str prefix, Py_ssize_t row_start, int depth) except -1:
         """Store the fields of one row, or of a mapping nested in it, whose values start at `row_start`."""
@@ -151,7 +159,7 @@ cdef class Gatherer:
             if entry is None:
                 entry = self.look_up(name)
                 self.lookup_cache[name] = entry
-            column_position, is_feature, nested_prefix, alias_of = entry
+            column_position, is_feature, nested_prefix, alias_of, is_lookalike = entry
             if alias_of is not None and alias_of in fields:
                 continue  # the row has both t and T, and the other one is the column
             if column_position is not None:
@@ -161,6 +169,7 @@ cdef class Gatherer:
                 self.n_matched_fields += 1
                 self.has_feature |= is_feature is True
             elif depth < MAX_FIELD_DEPTH:
+                self.has_lookalike |= is_lookalike is True
                 nested = fields_of(value)
                 if nested:
                     self.add_fields(nested, nested_prefix, row_start, depth + 1)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_nb.errors import InputError, quoted_list
-from beam_nb.read._records import Gatherer, copy_numbers, fields_of, write_text_grid
+from beam_nb.read._records import MAX_FIELD_DEPTH, Gatherer, copy_numbers, fields_of, write_text_grid
 from beam_nb.read.frames._cells import Cells
 from beam_nb.read.frames.frame import ITEM, Frame, NumberStyle, Source, rows_by_column, rows_for
+from beam_nb.read.misspelt_keys import KeyChecker, no_column_message
 from beam_nb.schema import Column, Schema
 
 
@@ -20,7 +21,7 @@ class _GatherPlan(NamedTuple):
 
     schema: Schema  # held so that its id, which is the key in the cache, cannot be reused
     columns: list[Column]  # those that are read
-    make_gatherer: Callable[[], Gatherer]
+    make_gatherer: Callable[[Callable[[str], tuple[str, ...]] | None], Gatherer]  # takes `KeyChecker.lookalikes`
     non_identifiers: list[str]  # the feature columns whose names a named tuple's fields cannot have
 
 
@@ -85,8 +86,13 @@ def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".")
     return "" if text in ("nan", "<NA>", "NaT") else text
 
 
-def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Iterator[Frame]:
-    """Yield the frames of any rows in memory. For a LIBSVM model, a matrix's columns are the ids in `id_range`."""
+def frames_of(
+    rows: Any, schema: Schema, id_range: range = range(1, 1), key_checker: KeyChecker | None = None
+) -> Iterator[Frame]:
+    """Yield the frames of any rows in memory. For a LIBSVM model, a matrix's columns are the ids in `id_range`.
+
+    Rows that are to be scored come with their model's `key_checker`.
+    """
     is_dataframe = hasattr(rows, "columns") and not is_arrow(rows)
     if is_dataframe:
         has_names = any(isinstance(name, str) for name in rows.columns)
@@ -104,7 +110,7 @@ def frames_of(rows: Any, schema: Schema, id_range: range = range(1, 1)) -> Itera
     columns = schema.feature_inputs
     example = _example_row(rows)
     if fields_of(example) is not None:
-        yield from _record_frames(rows, schema, id_range.start)
+        yield from _record_frames(rows, schema, id_range.start, key_checker)
     elif len(columns) == 1 and isinstance(example, str | datetime.date | datetime.time | np.datetime64):
         records = [{columns[0].name: value} for value in rows]  # bare values of the model's only column
         yield from _record_frames(records, schema, id_range.start)
@@ -126,14 +132,24 @@ def _example_row(rows: Any) -> Any:
 # Records: dicts, named tuples and the other rows that have names
 
 
-def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1) -> Frame:
+def frame_of_records(
+    rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1, key_checker: KeyChecker | None = None
+) -> Frame:
     """Make one frame of records, whose lines are numbered from `first`. `first_id` is as for `cell_text`.
 
-    A key that a row lacks is a missing cell. An element that is not a row of this schema gets a fault.
+    A key that a row lacks is a missing cell. An element that is not a row of this schema gets a fault, and so does a
+    row that the `key_checker` refuses.
     """
     plan = _gather_plan(schema)
-    values, unreadable = plan.make_gatherer().gather(rows)
+    gatherer = plan.make_gatherer(key_checker.lookalikes if key_checker else None)
+    values, unreadable, with_lookalikes = gatherer.gather(rows)
+    if key_checker and not key_checker.has_usual_columns:  # Sparse rows may well have none of the features.
+        unreadable = [index for index in unreadable if fields_of(rows[index]) is None]
     faults = {index: _why_unreadable(rows[index], schema) for index in unreadable}
+    if key_checker:
+        for index in with_lookalikes:
+            if reason := key_checker.fault(tuple(_flat_keys(fields_of(rows[index])))):
+                faults[index] = reason
     if plan.non_identifiers:
         faults |= _renamed_field_faults(rows, plan.non_identifiers)
     decimal = schema.dialect.decimal or "."
@@ -142,10 +158,23 @@ def frame_of_records(rows: Sequence[Any], schema: Schema, first: int = 0, first_
     return Frame((names,), [source], np.arange(first, first + len(rows)), faults, decimal, thousands=True)
 
 
-def _record_frames(rows: Sequence[Any], schema: Schema, first_id: int) -> Iterator[Frame]:
+def _flat_keys(fields: dict[Any, Any], prefix: str = "", depth: int = 0) -> list[str]:
+    """List the keys of a record, with nested ones as `a.b`."""
+    keys = []
+    for name, value in fields.items():
+        keys.append(f"{prefix}{name}")
+        nested = fields_of(value)
+        if nested and depth < MAX_FIELD_DEPTH:
+            keys += _flat_keys(nested, f"{prefix}{name}.", depth + 1)
+    return keys
+
+
+def _record_frames(
+    rows: Sequence[Any], schema: Schema, first_id: int, key_checker: KeyChecker | None = None
+) -> Iterator[Frame]:
     rows_per_frame = rows_for(len(schema.features))
     for first in range(0, len(rows), rows_per_frame):
-        yield frame_of_records(rows[first : first + rows_per_frame], schema, first, first_id)
+        yield frame_of_records(rows[first : first + rows_per_frame], schema, first, first_id, key_checker)
 
 
 def _gather_plan(schema: Schema) -> _GatherPlan:
@@ -194,8 +223,7 @@ def _why_unreadable(row: Any, schema: Schema) -> str:
     fields = fields_of(row)
     if fields is None:
         return f"a row must be a dict, a Beam row or a named tuple, not {type(row).__name__}."
-    names = quoted_list(column.name for column in schema.feature_inputs)
-    return f"the row has {quoted_list(map(str, fields))}, and none of the model's columns: {names}."
+    return no_column_message(map(str, fields), (column.name for column in schema.feature_inputs))
 
 
 class _RecordColumns(Source):

@@ -19,11 +19,13 @@ from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.read.frames._typed import Numbers
 from beam_nb.read.frames.frame import Frame
+from beam_nb.read.misspelt_keys import KeyChecker
 from beam_nb.score.model import AdditiveModel
 from beam_nb.score.term import BatchRows
 from beam_nb.score.text import Text
 
-_NUMBER, _CATEGORY, _TEXT, _UNUSED = range(4)  # what a key of the dict is
+# What a key of the dict is. A lookalike is an unused key that resembles the name of a column.
+_NUMBER, _CATEGORY, _TEXT, _UNUSED, _LOOKALIKE = range(5)
 _MAX_TEXT_TOKENS = 1 << 14  # a longer text takes the slow path
 _MAX_CACHED = 1 << 17  # bounds each cache: a column's values, the unused keys, and the words
 _SCALARS = {str, int, float, bool, type(None)}
@@ -55,8 +57,9 @@ class _TextColumn:
 class SingleRowReader:
     """Reads single rows for one thread. `unseen` lists the features whose category in the latest row is new."""
 
-    def __init__(self, model: AdditiveModel) -> None:
+    def __init__(self, model: AdditiveModel, key_checker: KeyChecker) -> None:
         schema = model.schema
+        self._key_checker = key_checker
         self.unseen: list[int] = []
         self._schema = schema
         self._index = model.index
@@ -96,10 +99,12 @@ class SingleRowReader:
         self._rows = BatchRows(batch, None, np.zeros(1, np.int32))
 
     @classmethod
-    def of(cls, model: AdditiveModel) -> "SingleRowReader | None":
+    def of(cls, model: AdditiveModel, key_checker: KeyChecker) -> "SingleRowReader | None":
         """Return a reader, or None if the model has dates, vectors, lists or hashed words."""
         columns = {feature.column for feature in model.schema.features}
-        return None if any(column.part or column.width or column.counts_ids for column in columns) else cls(model)
+        if any(column.part or column.width or column.counts_ids for column in columns):
+            return None
+        return cls(model, key_checker)
 
     def _look_up(self, position: int, text: str) -> tuple[int, bool]:
         """Return a category's number in the model, or -1, and whether it is unseen rather than known or missing."""
@@ -126,8 +131,9 @@ class SingleRowReader:
             return None
         if len(self._destinations) > _MAX_CACHED:
             return None
-        self._destinations[name] = _UNUSED, 0
-        return _UNUSED, 0
+        kind = _LOOKALIKE if self._key_checker.lookalikes(name) else _UNUSED
+        self._destinations[name] = kind, 0
+        return kind, 0
 
     def _read_category(self, position: int, value: Any) -> bool:
         """Store a category's token, and tell whether the value has a type that the fast path accepts."""
@@ -168,8 +174,10 @@ class SingleRowReader:
             if destination is None:
                 return None
             kind, position = destination
-            if kind == _UNUSED:
+            if kind >= _UNUSED:
                 if type(value) not in _SCALARS:  # a nested value may hold columns
+                    return None
+                if kind == _LOOKALIKE and self._key_checker.fault(tuple(map(str, row))):
                     return None
                 continue
             has_feature = True

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from beam_nb.options import Options
 from beam_nb.read.files.lakes import DeltaTable
 from beam_nb.read.files.layout import DeclaredField
+from beam_nb.read.misspelt_keys import ModelKeys
 from beam_nb.schema import Schema, name_key
 
 _NOT_A_NAME = re.compile(
@@ -27,6 +28,7 @@ class Expected:
     labels: frozenset[str] = frozenset()  # some of the model's labels
     tables: tuple[DeltaTable, ...] = ()  # the Delta tables among the input, each at the version that the job reads
     fields: tuple[DeclaredField, ...] = ()  # the columns of all the previewed Avro files, if their schemas differ
+    model_keys: ModelKeys | None = None  # for rows to predict: what their JSON keys are checked against
 
     def table_of(self, path: str) -> DeltaTable | None:
         """Return the Delta table that a file lies in, if any."""

@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple
 from beam_nb.read import storage
 from beam_nb.read.files.archives import open_member
 from beam_nb.read.frames.frame import Frame
+from beam_nb.read.misspelt_keys import ModelKeys
 from beam_nb.schema import Dialect
 
 
@@ -58,6 +59,7 @@ class Layout:
     empty_rows: bool = False  # A line of separators alone is a row, unless it comes after the last filled row.
     strict: bool = False  # A JSON key or an ARFF row weight that has no column makes its row a bad row.
     ignored_keys: tuple[str, ...] = ()  # These JSON keys, and the keys nested in them, need no column.
+    model_keys: ModelKeys | None = None  # for rows to predict: what their JSON keys are checked against
     label_lists: bool = False  # A LIBSVM row may have several labels, or none.
     date_patterns: tuple[tuple[int, str], ...] = ()  # the index and strptime format of each ARFF date attribute
     sparse: bool = False  # The preview has sparse ARFF rows.

@@ -298,6 +298,31 @@ cdef class Flattener:
                         break
         return key_ids_array
 
+    def has_key(self, const uint8_t[::1] key_mask):
+        """Mark the parsed lines that have a key in the mask, even if its value is null."""
+        if key_mask.shape[0] < self.keys.count:
+            raise ValueError("every key needs a mark")
+        cdef const int64_t[::1] leaf_offsets = self.leaf_offsets
+        marks_array = np.zeros(leaf_offsets.shape[0] - 1, np.uint8)
+        cdef uint8_t[::1] marks = marks_array
+        cdef int64_t row, leaf
+        with nogil:
+            for row in range(marks.shape[0]):
+                for leaf in range(leaf_offsets[row], leaf_offsets[row + 1]):
+                    if key_mask[self.leaves[leaf].key]:
+                        marks[row] = True
+                        break
+        return marks_array.view(bool)
+
+    def keys_of(self, list rows, list keys):
+        """Return a tuple of the keys of each of these parsed lines. `keys` lists all keys by their ids."""
+        cdef const int64_t[::1] leaf_offsets = self.leaf_offsets
+        cdef int64_t row, leaf
+        return [
+            tuple([keys[self.leaves[leaf].key] for leaf in range(leaf_offsets[row], leaf_offsets[row + 1])])
+            for row in rows
+        ]
+
     def cells(self, const int32_t[::1] column_of_key, int64_t width):
         """Return the parsed lines as a grid. `column_of_key` is below `width`, or -1 to leave a key out.
 

@@ -3,9 +3,9 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from beam_nb.read.files.layout import Layout
 from beam_nb.read.files.rows import SplitRows, count_lines, split_text
 from beam_nb.read.frames._cells import Cells
 from beam_nb.read.frames.frame import Frame, TextColumns
+from beam_nb.read.misspelt_keys import KeyChecker, ModelKeys
 from beam_nb.schema import NameKeys
 
 _MAX_CACHED_KEYS = 1 << 18  # This bounds memory where the keys are data, so that new ones never stop coming.
@@ -34,6 +35,7 @@ _RECOGNITION_BYTES = 500
 _OBJECT_LINE = re.compile(rb'\s*\{\s*("(\\.|[^"\\])*"\s*:|\}|$)')
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"(\\.|[^"\\])*"\s*:')
 _DOCUMENT_START = re.compile(rb"\s*(\[|\{\s*[\r\n])")  # an array, or an object that spans several lines
+_key_checker_for: Callable[[ModelKeys], KeyChecker] = lru_cache(maxsize=2)(KeyChecker)  # one for all of a job's files
 
 
 class JsonLines(TextFormat):
@@ -59,19 +61,29 @@ class JsonLines(TextFormat):
             ignored_keys += absent_unused_columns(preview, expected.schema)
         # When the schema comes from this input's preview, a key that the preview missed would silently go untrained.
         strict = expected.detected and expected.learning
-        return replace(layout, names=tuple(names) or ("",), strict=strict, ignored_keys=tuple(ignored_keys))
+        return replace(
+            layout,
+            names=tuple(names) or ("",),
+            strict=strict,
+            ignored_keys=tuple(ignored_keys),
+            model_keys=expected.model_keys,
+        )
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self._normalise = NameKeys(layout.names)
         self._column_by_name = {self._normalise(name): column for column, name in enumerate(layout.names)}
+        self._key_checker = _key_checker_for(layout.model_keys) if layout.model_keys else None
         self._clear_key_cache()
 
     def _clear_key_cache(self) -> None:
         self._flattener = Flattener()
-        # Both arrays are indexed by the flattener's key ids.
+        # These are all indexed by the flattener's key ids.
+        self._keys: list[str] = []
         self._column_of_key = np.zeros(0, np.int32)  # -1 for a key that has no column
         self._is_late_key = np.zeros(0, np.uint8)  # The key should have had a column, but the preview missed it.
+        self._is_known_key = np.zeros(0, bool)
+        self._is_lookalike = np.zeros(0, bool)
 
     def _cache_new_keys(self) -> None:
         new_keys = self._flattener.keys_since(len(self._column_of_key))
@@ -84,6 +96,10 @@ class JsonLines(TextFormat):
         ]
         self._column_of_key = np.append(self._column_of_key, np.array(columns, np.int32))
         self._is_late_key = np.append(self._is_late_key, np.array(is_late, np.uint8))
+        self._keys += new_keys
+        if checker := self._key_checker:
+            self._is_known_key = np.append(self._is_known_key, list(map(checker.is_known, new_keys)))
+            self._is_lookalike = np.append(self._is_lookalike, [bool(checker.lookalikes(key)) for key in new_keys])
 
     def frame(self, rows: SplitRows) -> Frame:
         if len(self._column_of_key) > _MAX_CACHED_KEYS:
@@ -99,14 +115,24 @@ class JsonLines(TextFormat):
             frame.faults.setdefault(row, REASONS[outcomes[row]])
         if self._is_late_key.any():
             self._mark_late_keys(frame)
+        if self._key_checker and self._key_checker.has_usual_columns and not self._is_known_key.all():
+            self._mark_misspelt_keys(frame, self._key_checker)
         return frame
+
+    def _mark_misspelt_keys(self, frame: Frame, checker: KeyChecker) -> None:
+        needs_check = ~self._flattener.has_key(self._is_known_key.view(np.uint8))
+        if self._is_lookalike.any():
+            needs_check |= self._flattener.has_key(self._is_lookalike.view(np.uint8))
+        rows = np.flatnonzero(needs_check).tolist()
+        for row, keys in zip(rows, self._flattener.keys_of(rows, self._keys), strict=True):
+            if reason := checker.fault(keys):
+                frame.faults.setdefault(row, reason)
 
     def _mark_late_keys(self, frame: Frame) -> None:
         late_key_of_row = self._flattener.first_filled(self._is_late_key)
         rows = np.flatnonzero(late_key_of_row >= 0).tolist()
-        keys = self._flattener.keys_since(0) if rows else []
         for row in rows:
-            frame.faults.setdefault(row, _late_key_message(keys[late_key_of_row[row]]))
+            frame.faults.setdefault(row, _late_key_message(self._keys[late_key_of_row[row]]))
 
 
 def _parse_preview(text: bytes, expected: Expected) -> PreviewKeys:
