@@ -80,4 +80,5 @@ jobs:
         env:
           PREFIX: ${{ steps.seaweedfs.outputs.environment-path }}
         run: sudo ln -s "$PREFIX/bin/weed" /usr/local/bin/weed
+      - run: sudo apt-get update && sudo apt-get install -y nginx
       - run: make test-runners
