@@ -51,7 +51,8 @@ class Sampler:
         self._hasher = RowHasher(schema)
         self._has_groups = bool(schema.group)
         self._id_keys = [
-            GroupKey(name, ("",), seed=_GROUP_SEED, placeholders=schema.placeholders) for name in schema.entity_ids
+            GroupKey(name, ("",), seed=_GROUP_SEED, placeholders=schema.placeholders, may_hold_dates=self._has_groups)
+            for name in schema.entity_ids
         ]
         self._id_sketch: IdSketch | None = None
         self._label_scores = np.zeros(0)

@@ -63,6 +63,7 @@ class GroupKey:
     seed: int = 0
     sampled: int = 0  # how many groups the preview had
     placeholders: tuple[int, ...] = ()  # the short hashes of the values that are no groups
+    may_hold_dates: bool = True  # without this, the cells are not tried as dates, which is much quicker
 
     @staticmethod
     def short_hashes(hashes: np.ndarray) -> np.ndarray:
@@ -77,7 +78,7 @@ class GroupKey:
         values, is_missing = _parse_numbers(cells, grid_index, NumberStyle(frame.decimal, self.missing))
         is_number = np.abs(values) < _MAX_EXACT_INTEGER
         hashes[is_number] = (values[is_number] + 0.0).view(np.uint64)
-        if not (is_number | is_missing).all():
+        if self.may_hold_dates and not (is_number | is_missing).all():
             dates = source.dates(index, DateStyle(self.date_order))
             is_date = dates.having(DAY) & ~dates.having(EPOCH) & ~is_number
             hashes[is_date] = dates.instants[is_date].view(np.uint64)
