@@ -195,20 +195,13 @@ def test_the_launcher_reads_only_samples(cloud):
     assert 0 < cloud.storage.served < 0.15 * sum(map(len, cloud.storage.objects.values()))
 
 
-def test_an_update_in_cloud_storage_waits_its_turn(cloud):
+@pytest.mark.parametrize("fault", ["conflicts", "lost_replies"])
+def test_an_update_in_cloud_storage_is_made_once(cloud, fault):
     model = "--model", "gs://my-bucket/m.nb"
     run("train", SAMPLE, *model, env=cloud.environment)
-    cloud.storage.conflicts = 1
+    setattr(cloud.storage, fault, 1)
     done = run("update", SAMPLE, *model, "--again", "--json", env=cloud.environment)
-    assert (json.loads(done.stdout)["rows"]["used"], cloud.storage.conflicts) == (36, 0)
-
-
-def test_an_update_whose_reply_is_lost_is_made_once(cloud):
-    model = "--model", "gs://my-bucket/m.nb"
-    run("train", SAMPLE, *model, env=cloud.environment)
-    cloud.storage.lost_replies = 1
-    done = run("update", SAMPLE, *model, "--again", "--json", env=cloud.environment)
-    assert (json.loads(done.stdout)["rows"]["used"], cloud.storage.lost_replies) == (36, 0)
+    assert (json.loads(done.stdout)["rows"]["used"], getattr(cloud.storage, fault)) == (36, 0)
 
 
 def test_a_local_run_on_cloud_storage(cloud):

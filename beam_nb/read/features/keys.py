@@ -27,7 +27,7 @@ def _find_column(frame: Frame, name: str) -> tuple[Source, int]:
     raise InputError(f"there is no column {quoted(name)}. The columns are {present}.")
 
 
-def _parse_numbers(cells: Cells, index: int, style: NumberStyle) -> tuple[np.ndarray, np.ndarray]:
+def parse_numbers(cells: Cells, index: int, style: NumberStyle) -> tuple[np.ndarray, np.ndarray]:
     """Return a column's numbers, with NaN for any other cell, and a mask of the cells that are missing values."""
     values = np.empty((cells.rows, 1))
     faults = np.zeros(cells.rows, np.int32)
@@ -39,7 +39,7 @@ def _parse_numbers(cells: Cells, index: int, style: NumberStyle) -> tuple[np.nda
 def read_numbers(frame: Frame, name: str, missing: tuple[str, ...]) -> np.ndarray:
     """Return a column's numbers, with NaN for any other cell."""
     source, index = _find_column(frame, name)
-    return _parse_numbers(*source.cells(index), NumberStyle(frame.decimal, missing))[0]
+    return parse_numbers(*source.cells(index), NumberStyle(frame.decimal, missing))[0]
 
 
 def _fold_spellings(cells: Cells, index: int) -> tuple[Cells, int]:
@@ -75,7 +75,7 @@ class GroupKey:
         source, index = _find_column(frame, self.name)
         cells, grid_index = _fold_spellings(*source.cells(index))
         hashes = text_hashes(cells, grid_index)
-        values, is_missing = _parse_numbers(cells, grid_index, NumberStyle(frame.decimal, self.missing))
+        values, is_missing = parse_numbers(cells, grid_index, NumberStyle(frame.decimal, self.missing))
         is_number = np.abs(values) < _MAX_EXACT_INTEGER
         hashes[is_number] = (values[is_number] + 0.0).view(np.uint64)
         if self.may_hold_dates and not (is_number | is_missing).all():

@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from beam_nb.read.features.keys import parse_numbers
 from beam_nb.read.files.containers import open_text
 from beam_nb.read.files.formats import format_of, text_format
 from beam_nb.read.files.formats.base import BinaryFormat, TextFormat
@@ -24,7 +25,7 @@ from beam_nb.read.files.streams import as_utf8
 from beam_nb.read.frames._dates import DAY
 from beam_nb.read.frames._hashes import text_hashes
 from beam_nb.read.frames.dates import DateStyle
-from beam_nb.read.frames.frame import Frame, NumberStyle, Source, index_array
+from beam_nb.read.frames.frame import Frame, NumberStyle, Source
 from beam_nb.read.frames.zones import MINUTE
 from beam_nb.schema import Column, Schema, name_key
 
@@ -132,10 +133,9 @@ def _hash_cells(source: Source, index: int, style: NumberStyle, date_style: Date
         dates = source.dates(index, date_style)
         return np.where(dates.having(DAY), dates.moments // MINUTE, 0).astype(np.uint64)
     cells, grid_index = source.cells(index)
-    numbers = np.full((source.rows, 1), np.nan)
-    is_text = np.zeros(source.rows, np.int32)
-    cells.numbers(index_array(grid_index), index_array(0), numbers, is_text, *style.packed)
+    numbers, is_missing = parse_numbers(cells, grid_index, style)
+    is_text = np.isnan(numbers) & ~is_missing
     with np.errstate(over="ignore"):
-        singles = numbers[:, 0].astype(np.float32) + np.float32(0)  # The sum turns -0 into 0.
+        singles = numbers.astype(np.float32) + np.float32(0)  # The sum turns -0 into 0.
     hashes = np.where(np.isnan(singles), 0, singles.view(np.uint32) + 1).astype(np.uint64)
     return np.where(is_text, text_hashes(cells, grid_index), hashes)

@@ -14,7 +14,7 @@ from beam_nb.read.detect.target import find_column
 from beam_nb.read.features.keys import GroupKey, TimeKey
 from beam_nb.read.features.spelling import tidy
 from beam_nb.read.files.preview.date_orders import FramesByPath, common_date_order, read_column_as_dates
-from beam_nb.read.files.preview.related_rows import copy_key, encode_preview, warn_of_alike_dates
+from beam_nb.read.files.preview.related_rows import copy_key, encode_preview, event_dates, warn_of_alike_dates
 from beam_nb.read.frames._dates import DAY, DAY_FIRST, EITHER, MONTH_ALONE, MONTH_FIRST
 from beam_nb.read.frames.dates import DateStyle
 from beam_nb.read.frames.frame import Frame
@@ -48,7 +48,7 @@ def find_split_key(
         refuse_split_by_used_column(schema, key_name, flag)
     if options.time:
         return _time_key(key_name, schema, options, frames, frames_by_path)
-    rows = encode_preview(schema, frames)
+    rows = encode_preview(schema, frames) if not key_name or event_dates(schema) else None
     key: GroupKey | None = None
     split_keys = None
     if key_name:

@@ -81,6 +81,12 @@ def copy_key(schema: Schema, rows: LabelledRows, preview_share: float) -> CopyKe
     return CopyKey("", (), sampled=len(first_rows), common=tuple(rows.hashes[first_rows[is_common]].tolist()))
 
 
+def event_dates(schema: Schema) -> list[Column]:
+    """Return the date columns that may say when a row happened, whether or not the model uses them."""
+    dates = [column for column in schema.inputs if column.kind == "date" or column.note == "dates"]
+    return [column for column in dates if not column.is_birth_date]
+
+
 def _likeness(values: np.ndarray, labels: np.ndarray) -> groups.Likeness:
     return groups.Likeness.of(np.unique(values, return_inverse=True)[1], labels)
 
@@ -94,9 +100,7 @@ def warn_of_alike_dates(schema: Schema, rows: LabelledRows, split_keys: np.ndarr
     if split_keys is not None:
         is_first = np.isnan(split_keys)
         is_first[np.unique(split_keys, return_index=True)[1]] = True
-    for column in schema.inputs:
-        if not (column.kind == "date" or column.note == "dates") or column.is_birth_date:
-            continue
+    for column in event_dates(schema):
         days = rows.days(column)
         is_judged = is_first & ~np.isnat(days)
         days = days[is_judged]
