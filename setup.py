@@ -18,6 +18,7 @@ if __name__ == "__main__":  # Cython's worker processes may import this file aga
         python_requires=">=3.11",
         install_requires=[
             "apache-beam>=2.79,<2.80",  # the versions on which beam_internals.py is tested
+            "backports.zstd>=1; python_version < '3.14'",  # for the workers' fastavro, which may be newer than ours
             "chardet>=7.8",
             "fastavro[codecs]>=1.10",  # with Snappy, Zstandard and LZ4
             "isal>=1.8",

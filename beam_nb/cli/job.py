@@ -195,7 +195,7 @@ class Job:
 
 
 def _libraries_to_read(file_survey: Survey) -> set[str]:
-    """Name the libraries that workers need for the previewed files, and that Beam's worker image lacks."""
+    """Name the libraries that workers need for the previewed files, beyond those that Beam itself needs."""
     libraries = set()
     if file_survey.expected.tables:
         libraries.add("deltalake")
@@ -203,7 +203,7 @@ def _libraries_to_read(file_survey: Survey) -> set[str]:
         if layout.container == "xlsx":
             libraries.add("python-calamine")
         if layout.dialect.format == "avro":
-            libraries.add("fastavro[codecs]")
+            libraries |= {"backports.zstd", "cramjam", "lz4"}  # for its codecs
         if (layout.container or "").startswith("gzip"):
             libraries.add("isal")
     return libraries

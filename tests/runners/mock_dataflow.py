@@ -1,23 +1,20 @@
-"""Dataflow's job API. A job installs what was staged into a clean environment, as a worker would, and runs there.
+"""Dataflow's job API. A job installs what was staged on a stand-in for Beam's worker image, and runs there.
 
-That environment has no package index, and lies in another time zone than any launcher.
+That worker has no package index and no compiler, and lies in another time zone than any launcher.
 """
 
 import json
-import subprocess
 import threading
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from support import ROOT
-
-WORKER_PYTHON = ROOT / ".venv-worker/bin/python"
+from worker_image import Worker
 
 
 class Dataflow:
     def __init__(self, storage, folder):
         self.storage, self.folder, self.jobs = storage, folder, []
-        self.environment, self._installed = {}, {}
+        self.environment, self._workers = {}, {}
         self.behaviour = "run"  # or fail, or hang
 
     def handle(self, method, url, body):
@@ -47,26 +44,17 @@ class Dataflow:
         bucket, _, name = location.removeprefix("gs://").removeprefix("storage.googleapis.com/").partition("/")
         return self.storage.objects[bucket, name]
 
-    def _install(self, packages):
-        """Into a folder that only this job's worker has on its path. Equal packages are compiled once."""
+    def _boot(self, packages):
+        """Return a worker that has installed the staged packages. Jobs with equal packages share one."""
         staged = {package["name"]: self._fetch(package["location"]) for package in packages}
         [name] = staged["extra_packages.txt"].decode().split()
         content = staged[name][32:]  # past the gzip header, which holds a time
-        if content not in self._installed:
-            target = self.folder / f"site-{len(self._installed)}"
+        if content not in self._workers:
+            worker = Worker(self.folder / f"worker-{len(self.jobs)}")
             (self.folder / name).write_bytes(staged[name])
-            flags = [
-                "--no-build-isolation",
-                "--isolated",
-                "--no-index",
-                "--no-cache-dir",
-                "--target",
-                target,
-                self.folder / name,
-            ]
-            subprocess.run([WORKER_PYTHON, "-m", "pip", "install", *flags], check=True, capture_output=True, text=True)
-            self._installed[content] = target
-        return self._installed[content]
+            worker.install(self.folder / name)
+            self._workers[content] = worker
+        return self._workers[content]
 
     def _run(self, job, request):
         if self.behaviour == "hang":
@@ -74,11 +62,10 @@ class Dataflow:
         try:
             if self.behaviour == "fail":
                 raise RuntimeError("Workflow failed. Causes: the quota for CPUs is used up.")
-            site = self._install(request["environment"]["workerPools"][0]["packages"])
+            worker = self._boot(request["environment"]["workerPools"][0]["packages"])
             graph = self._fetch(request["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"])
-            command = [WORKER_PYTHON, Path(__file__).with_name("mock_worker.py")]
-            environment = self.environment | {"PYTHONPATH": str(site), "TZ": "America/Los_Angeles"}
-            subprocess.run(command, input=graph, env=environment, cwd=self.folder, check=True, capture_output=True)
+            environment = self.environment | {"TZ": "America/Los_Angeles"}
+            worker.python(Path(__file__).with_name("mock_worker.py"), input=graph, env=environment, check=True)
             job["currentState"] = "JOB_STATE_DONE"
         except Exception as error:
             job.update(error=str(getattr(error, "stderr", None) or error), currentState="JOB_STATE_FAILED")

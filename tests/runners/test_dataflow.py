@@ -15,7 +15,6 @@ from apache_beam.options.pipeline_options import PipelineOptions, WorkerOptions
 from engines import program, run, wait_for
 from faults import Faults
 from mock_cloud import Cloud
-from mock_dataflow import WORKER_PYTHON
 from support import ROOT, assert_same_model, source_of
 
 import beam_nb
@@ -48,7 +47,6 @@ def names(cloud, prefix=""):
 
 
 def test_train_and_predict(cloud, tmp_path):
-    assert subprocess.run([WORKER_PYTHON, "-I", "-c", "import beam_nb"], capture_output=True).returncode
     rows, model = "gs://my-bucket/rows", "gs://my-bucket/m.nb"
     there = run("train", rows, "--holdout", "0.2", "--model", model, "--json", *cloud.flags, env=cloud.environment)
     here = run("train", SAMPLE, "--holdout", "0.2", "--model", "m.nb", "--json")
@@ -70,8 +68,6 @@ def test_train_and_predict(cloud, tmp_path):
 @pytest.mark.parametrize("kinds", [("csv",), ("csv", "csv.gz", "xlsx", "cp1252")])
 def test_files_that_the_launcher_never_saw(cloud, kinds):
     """Those of other kinds than the first are all among the 68 that only the workers open."""
-    for library in ("chardet", "isal", "python_calamine"):
-        assert subprocess.run([WORKER_PYTHON, "-I", "-c", f"import {library}"], capture_output=True).returncode
     table, sampled = pd.read_csv(ROOT / "data/penguins.csv"), {n * 99 // 31 for n in range(32)}
     table["island"] += " île près de l'Antarctique"
     Path("days").mkdir()

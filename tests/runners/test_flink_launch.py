@@ -79,7 +79,8 @@ def test_docker(flags, s3):
     assert submitted["artifacts"].startswith("s3://bucket/flink/temp/beam-nb-")
     with tarfile.open("staged.tar.gz") as package:
         [setup] = [name for name in package.getnames() if name.endswith("/setup.py")]
-        assert b"install_requires=['boto3']" in package.extractfile(setup).read()
+        assert b"'boto3': 'boto3==" in package.extractfile(setup).read()
+        assert setup.replace("setup.py", "carried/boto3/boto3/__init__.py") in package.getnames()
     for flag in ("--sdk_container_image", "--environment_config"):
         submitted = handed(rows, temp, *flags, f"{flag}=mine/worker:1", env=s3.environment)
         assert ("mine/worker:1" in submitted["payload"], submitted["packages"]) == (True, 0)

@@ -1,45 +1,54 @@
-"""Packs the installed package as a source distribution, which each worker compiles for its own machine."""
+"""Packs the installed package for Beam's workers, so that they need no package index and seldom a compiler.
+
+The package is a source distribution that also carries the compiled kernels, and the libraries that Beam's worker image
+lacks. worker_setup.py chooses among them on each worker.
+"""
 
 import io
 import subprocess
 import sys
+import sysconfig
 import tarfile
 from collections.abc import Collection
 from importlib import metadata
 from pathlib import Path
 
 import beam_nb
+from beam_nb.beam.launch.worker_setup import CARRIED_FOLDER, KERNELS, PORTABLE_LIBRARY
 from beam_nb.release import source_files
 
-# Beam's worker image lacks these libraries, and any input file may need one. They are carried inside the package, so
-# that workers need no package index.
-_CARRIED_LIBRARIES = ("chardet", "isal", "python-calamine")
-_PORTABLE_LIBRARY = "chardet"  # It runs without its compiled modules, so any platform's copy will do.
+# These are always carried, because a file that the launcher has not previewed may need any of them.
+_FORMAT_LIBRARIES = ["chardet", "cramjam", "isal", "lz4", "python-calamine"]
+if sys.version_info < (3, 14):
+    _FORMAT_LIBRARIES.append("backports.zstd")
+S3_LIBRARIES = ("boto3", "botocore", "jmespath", "s3transfer")  # These are large, and carried only for a job on S3.
+# What pip is asked for, where that is more than the library's name.
+_REQUIREMENTS = {
+    "backports.zstd": "backports.zstd; python_version < '3.14'",
+    "deltalake": "deltalake>=1.7",  # The floor in setup.py, which Beam's image meets.
+}
 _WORKER_PLATFORMS = ("manylinux_2_28_x86_64", "manylinux2014_x86_64")
-_CARRIED_FOLDER = "carried"
 
-_SETUP_PY = """import pathlib, runpy
-from setuptools import setup
+_SETUP_PY = """import runpy
 
-package = runpy.run_path("beam_nb/kernel_build.py")["package"]()
-carried = [str(path.relative_to("beam_nb")) for path in pathlib.Path("beam_nb/{folder}").rglob("*")]
-package["package_data"]["beam_nb"] = carried
-setup(**package, version={version!r}, install_requires={needs!r})
+runpy.run_path("beam_nb/beam/launch/worker_setup.py")["install"]({version!r}, {carried!r}, {requirements!r})
 """
 _PYPROJECT_TOML = (
     '[build-system]\nrequires = ["setuptools>=70", "Cython>=3.1"]\nbuild-backend = "setuptools.build_meta"\n'
 )
-# This is appended to __init__.py. The carried libraries go last on the path, so that a worker's own copies win.
-_EXTEND_SYS_PATH = f'\nimport sys\n\nsys.path.append(f"{{__path__[0]}}/{_CARRIED_FOLDER}")\n'
 
 _MEMBER_MTIME = 1_000_000_000  # A wheel is a zip file, which cannot hold a date before 1980.
+
+
+def _runs_on_workers(library: metadata.Distribution) -> bool:
+    wheel_tags = library.read_text("WHEEL") or ""
+    return any(platform in wheel_tags for platform in ("-none-any", *_WORKER_PLATFORMS))
 
 
 def _distribution_for_workers(name: str, scratch: str) -> metadata.Distribution | None:
     """Return a library as x86-64 Linux runs it: this machine's copy if that will do, or else one that pip fetches."""
     installed = metadata.distribution(name)
-    wheel_tags = installed.read_text("WHEEL") or ""
-    if name == _PORTABLE_LIBRARY or any(platform in wheel_tags for platform in _WORKER_PLATFORMS):
+    if name == PORTABLE_LIBRARY or _runs_on_workers(installed):
         return installed
     target = f"{scratch}/{name}"
     flags = ["--no-deps", "--no-compile", "--only-binary=:all:", "--retries=1", f"--target={target}"]
@@ -50,34 +59,38 @@ def _distribution_for_workers(name: str, scratch: str) -> metadata.Distribution 
     return next(iter(metadata.distributions(path=[target])), None)
 
 
-def _files_of(library: metadata.Distribution) -> dict[str, bytes]:
-    """Return the content of a library's files, by their paths in the source package."""
-    paths = [path for path in library.files or () if ".." not in path.parts and path.suffix != ".pyc"]
-    return {f"beam_nb/{_CARRIED_FOLDER}/{path}": Path(path.locate()).read_bytes() for path in paths}
+def _library_files(name: str, scratch: str) -> dict[str, bytes]:
+    """Return a library's files by their paths in the package. Its metadata stays out: a wheel may have only its own."""
+    library = _distribution_for_workers(name, scratch)
+    return {
+        f"{CARRIED_FOLDER}/{name}/{path}": Path(path.locate()).read_bytes()
+        for path in (library.files if library else None) or ()
+        if not path.parts[0].endswith(("..", ".dist-info")) and path.suffix != ".pyc"
+    }
 
 
-def _requirement(name: str, is_carried: bool) -> str:
-    """Return a library's line for install_requires. A carried library is fetched only where its copy cannot run."""
-    pinned = f"{name}=={metadata.version(name)}" if name in (*_CARRIED_LIBRARIES, "deltalake") else name
-    return f"{pinned}; platform_machine != 'x86_64'" if is_carried else pinned
+def _kernel_files() -> dict[str, bytes]:
+    """Return the compiled kernels that this Python runs, by their paths in the package."""
+    folder = Path(beam_nb.__file__).parent
+    paths = folder.rglob(f"*{sysconfig.get_config_var('EXT_SUFFIX')}")
+    return {f"{CARRIED_FOLDER}/{KERNELS}/{path.relative_to(folder.parent)}": path.read_bytes() for path in paths}
 
 
 def write_source_package(scratch: str, libraries: Collection[str] = ()) -> str:
-    """Write the package into the folder `scratch`, and return its path. The input is known to need the `libraries`.
+    """Write the package into the folder `scratch`, and return its path. The job is known to need the `libraries`.
 
-    Workers fetch such a library from a package index only if it cannot be carried, or their processor cannot run it.
+    A worker fetches such a library from a package index only if it has no copy, and none that it can run is carried.
     """
-    files = source_files()
-    carried = set()
-    for library in _CARRIED_LIBRARIES:
-        if distribution := _distribution_for_workers(library, scratch):
-            files |= _files_of(distribution)
-            carried.add(library)
-    requirements = [_requirement(library, library in carried) for library in sorted(libraries)]
-    files["beam_nb/__init__.py"] += _EXTEND_SYS_PATH.encode()
-    files["setup.py"] = _SETUP_PY.format(
-        version=beam_nb.__version__, needs=requirements, folder=_CARRIED_FOLDER
-    ).encode()
+    carried = [*_FORMAT_LIBRARIES, *(name for name in S3_LIBRARIES if name in libraries)]
+    files = source_files() | _kernel_files()
+    for name in carried:
+        files |= _library_files(name, scratch)
+    requirements = {
+        name: f"{name}=={metadata.version(name)}" if name in carried else _REQUIREMENTS.get(name, name)
+        for name in sorted(libraries)
+    }
+    setup_py = _SETUP_PY.format(version=beam_nb.__version__, carried=carried, requirements=requirements)
+    files["setup.py"] = setup_py.encode()
     files["pyproject.toml"] = _PYPROJECT_TOML.encode()
 
     name = f"beam_nb-{beam_nb.__version__}"

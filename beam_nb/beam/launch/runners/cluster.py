@@ -9,14 +9,14 @@ from apache_beam.options.pipeline_options import PipelineOptions, PortableOption
 from apache_beam.runners.runner import PipelineResult, create_runner
 
 from beam_nb.beam.launch.runners.base import BuildPipeline, JobRunner, JobWatcher, new_run_folder
-from beam_nb.beam.launch.staging import write_source_package
+from beam_nb.beam.launch.staging import S3_LIBRARIES, write_source_package
 from beam_nb.beam_internals import job_id
 from beam_nb.errors import InputError, RunError, last_line, printable
 from beam_nb.read import storage
 from beam_nb.read.files.source import FileSource
 
 # The libraries that each file system needs, and that Beam's worker image lacks.
-_LIBRARIES_OF_SCHEME = {"s3": ["boto3"], "hdfs": ["hdfs"], "azfs": ["azure-storage-blob", "azure-identity"]}
+_LIBRARIES_OF_SCHEME = {"s3": S3_LIBRARIES, "hdfs": ("hdfs",), "azfs": ("azure-storage-blob", "azure-identity")}
 
 
 class Cluster(JobRunner):
