@@ -16,7 +16,7 @@ test-floors: .venv/tools .cache/floors/installed
 	PYTHONPATH=$(CURDIR)/.cache/floors $(BIN)/pytest -q -n auto tests/export tests/test_estimator.py
 
 # Installed as a user would, not in place, and apart: the gcp extra makes Beam slower to import.
-test-runners: .venv-runners/installed .venv-worker/installed .cache/prism .cache/seaweedfs
+test-runners: .venv-runners/installed .cache/prism .cache/seaweedfs
 	.venv-runners/bin/pytest -q -rs -o pythonpath=tests tests/runners
 
 # The parsers, built with AddressSanitizer, on SECONDS of damaged files from SEED.
@@ -50,11 +50,6 @@ docs: .venv/tools
 	touch $@
 
 # What Beam's worker image has that matters to us, and no beam-nb.
-.venv-worker/installed:
-	$(PYTHON) -m venv .venv-worker
-	.venv-worker/bin/pip install --quiet --upgrade 'apache-beam[gcp]==$(BEAM)' Cython setuptools wheel
-	touch $@
-
 .cache/floors/installed: setup.py | .venv/tools
 	rm -rf $(@D)
 	$(BIN)/pip install --quiet --no-deps --target $(@D) $$(grep -oE '(scikit-learn|sqlglot)>=[0-9.]+' setup.py | tr '>' '=')

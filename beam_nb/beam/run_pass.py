@@ -8,6 +8,9 @@ The sums are combined in one of two ways:
 - With one result for the whole input, each named sum is an element, and its name is the key of the combine.
 - With a result for each window or key, a bundle's sums stay together as one element, under the rows' key. Otherwise
   each class would merge its sessions and fire its triggers by itself.
+
+On a cluster, a sample is too large to be an element. A command's tasks write it to the run folder, as a SampleFile. In
+a user's own pipeline it is taken apart, and put together again by FillSample.
 """
 
 import warnings
@@ -31,11 +34,13 @@ from beam_nb.beam.dead_letters import BAD, dead_letter_of_file_row
 from beam_nb.beam.files import CutIntoTasks, source_of
 from beam_nb.beam.model_io import ModelPicker, as_side_input, fires_once, no_model_message
 from beam_nb.beam.on_dask import replace_beams_dask_runner, runs_on_dask
-from beam_nb.beam.shuffle import KEYED_SUM, NAMED_SUM, CombineInRounds, FillSample, Gather, count_rounds
-from beam_nb.learn.sample.outline import taken_apart
+from beam_nb.beam.sample_join import PIECES, FillSample, detach_pieces
+from beam_nb.beam.shuffle import KEYED_SUM, NAMED_SUM, CombineInRounds, Gather, count_rounds
+from beam_nb.learn.sample.sample import Sample
 from beam_nb.model.model import Model
 from beam_nb.passes import outcome
 from beam_nb.passes.protocol import Mergeable, Pass, SumsByName
+from beam_nb.passes.run_folder import RunFolder, SampleFile
 from beam_nb.passes.running import READING, RowSums, finish, key_preference, sum_task
 from beam_nb.read.files.audit import BadRow, row_counts
 from beam_nb.read.files.source import FileSource, Task
@@ -58,7 +63,7 @@ class _RunPlan:
     reads_files: bool
     trigger_counts_elements: bool
     outcome_path: str | None  # Where the launcher looks for the report or the failure.
-    split_samples: tuple[str, ...]  # The names of the samples whose rows travel apart from the sums; see FillSample.
+    joins_sample: bool  # The sample's values travel apart from the sums; see FillSample.
 
     def model_for(self, side_inputs: SideInputs, window: Any, key: Any = None) -> Any:
         """Return the model of a window and key, or None if the pass takes no model or the key has none."""
@@ -66,23 +71,6 @@ class _RunPlan:
             return None
         models = self.picker.pick(side_inputs.models, side_inputs.fallback, window)
         return models.for_key(key) if self.key else models.unkeyed(window)
-
-    def tagged_elements(self, sums: SumsByName) -> Iterator[tuple[str | None, Any]]:
-        """Yield one task's sums as (output tag, element) pairs. The main output, None, takes (name, sum) elements."""
-        for name, partial_sum in sums.items():
-            if name in self.split_samples:
-                block_keys = [receipt.key for receipt in sums[READING].receipts]
-                outline, holder, pieces = taken_apart(partial_sum, block_keys)
-                for piece in pieces:
-                    yield self.sample_tag(name), (holder, piece)
-                partial_sum = outline
-            if self.reads_files:
-                pass_by_reference(partial_sum, self.scope)
-            yield None, (name, partial_sum)
-
-    def sample_tag(self, name: str) -> str:
-        """Return the tag of the output that takes the rows of a split sample."""
-        return f"sample_{self.split_samples.index(name)}"
 
     def with_key(self, key: Any, result: Any) -> Any:
         """Return a (key, result) pair if results have keys, and otherwise the result alone."""
@@ -124,18 +112,23 @@ class RunPass(beam.PTransform):
         if source:
             elements = rows | CutIntoTasks(source.is_spread)
             parse_and_sum = beam.FlatMap(_sum_task, plan, models)
+            if models is not None and _bounds_its_elements(rows, source):
+                # The tasks wait for the model on Flink's heap, so they shed their copies of the source and its schema.
+                elements |= "Shed the source" >> beam.Map(lambda task: (task.blocks, task.listings))
+                parse_and_sum = beam.FlatMap(_sum_task_of_source, AsSingleton(rows), plan, models)
         else:
             elements = rows
             parse_and_sum = beam.ParDo(_SumRowsFn(plan), models, fallback, self._schema)
-        sample_tags = map(plan.sample_tag, plan.split_samples)
-        parsed = elements | "Parse and sum" >> parse_and_sum.with_outputs(BAD, *sample_tags, main="sums")
+        parsed = elements | "Parse and sum" >> parse_and_sum.with_outputs(BAD, PIECES, main="sums")
 
         # 2. A CombinePerKey adds up the partial sums.
         combine = CombineInRounds(_count_combine_rounds(rows, source))
         if plan.is_single_result:
-            totals = _combine_by_class(parsed, combine, plan)
+            totals = _combine_by_class(parsed.sums, combine, plan)
         else:
             totals = _combine_by_key(parsed.sums, combine, plan, rows)
+        if plan.joins_sample:
+            totals |= FillSample(parsed[PIECES])
 
         # 3. The totals are audited. The report is the main output, and the model is a side output.
         audit_and_finish = beam.FlatMap(_audit_and_finish, plan, models, fallback)
@@ -148,26 +141,33 @@ class RunPass(beam.PTransform):
         return {"report": results.report, "model": model, BAD: parsed[BAD]}
 
     def _make_plan(self, rows: beam.PCollection, source: FileSource | None) -> _RunPlan:
-        is_single_result = bool(rows.windowing.is_default()) and not self._key
-        may_have_sample = not source or source.schema.fitted
-        splits_samples = is_single_result and _is_distributed(rows, source) and may_have_sample
+        if source:
+            needs_join = source.schema.fitted and not source.outcome
+        else:
+            needs_join = not isinstance(self._schema, Schema) or self._schema.fitted
         return _RunPlan(
             self._pass,
             picker=None if self._model is None else ModelPicker(self._model, self._fallback),
             scope=scope_of(rows.pipeline),
             key=self._key,
-            is_single_result=is_single_result,
+            is_single_result=bool(rows.windowing.is_default()) and not self._key,
             handles_errors=self._handles_errors,
             reads_files=source is not None,
             trigger_counts_elements="element_count" in str(rows.windowing.triggerfn.to_runner_api(None)),
             outcome_path=source.outcome if source else None,
-            split_samples=getattr(self._pass, "samples", ()) if splits_samples else (),
+            joins_sample=self._pass.purpose == "train" and needs_join and _bounds_its_elements(rows, source),
         )
 
 
-def _is_distributed(rows: beam.PCollection, source: FileSource | None) -> bool:
-    """Tell whether the rows may be summed by many workers."""
-    return source.is_spread if source else not scope_of(rows.pipeline)
+def _bounds_its_elements(rows: beam.PCollection, source: FileSource | None) -> bool:
+    """Tell whether the sums pass through a cluster's shuffle, and can do so in several steps of bounded size."""
+    is_distributed = source.is_spread if source else not scope_of(rows.pipeline)
+    return (
+        is_distributed
+        and rows.is_bounded
+        and fires_once(rows.windowing)  # A trigger would fire in each step.
+        and not runs_on_dask(rows.pipeline)  # Dask adds up in a tree by itself.
+    )
 
 
 # Step 1: parse and sum.
@@ -181,8 +181,22 @@ def _sum_task(task: Task, plan: _RunPlan, models: Iterable[Any] | None) -> Itera
     increment_row_counters(sums[READING].rows)
     for bad_row in bad_rows or ():
         yield TaggedOutput(BAD, dead_letter_of_file_row(bad_row))
-    for tag, element in plan.tagged_elements(sums):
-        yield TaggedOutput(tag, element) if tag else element
+    if plan.joins_sample:
+        for piece in detach_pieces(sums, None):
+            yield TaggedOutput(PIECES, piece)
+    run_folder = plan.outcome_path and RunFolder.holding(plan.outcome_path)
+    for name, partial_sum in sums.items():
+        if run_folder and task.source.is_spread and isinstance(partial_sum, Sample):
+            partial_sum = SampleFile.write(partial_sum, run_folder)
+        yield name, pass_by_reference(partial_sum, plan.scope)
+    if run_folder:
+        run_folder.check_in_use()  # The task may have written predictions or rejected rows.
+
+
+def _sum_task_of_source(
+    blocks_and_listings: tuple[Any, Any], source: FileSource, plan: _RunPlan, models: Iterable[Any]
+) -> Iterator[Any]:
+    return _sum_task(Task(source, *blocks_and_listings), plan, models)
 
 
 class _SumRowsFn(BufferingDoFn):
@@ -234,10 +248,11 @@ class _SumRowsFn(BufferingDoFn):
             (window, key), row_sums = self._sums_by_window_and_key.popitem()
             sums = row_sums.sums()
             increment_row_counters(sums[READING].rows)
+            if self._plan.joins_sample:
+                for piece in detach_pieces(sums, key):
+                    yield TaggedOutput(PIECES, _at_end_of(window, piece))
             if self._plan.is_single_result:
-                for tag, element in self._plan.tagged_elements(sums):
-                    windowed = _at_end_of(window, element)
-                    yield TaggedOutput(tag, windowed) if tag else windowed
+                yield from (_at_end_of(window, named_sum) for named_sum in sums.items())
             else:
                 yield _at_end_of(window, (key, sums))
             if self._plan.trigger_counts_elements:
@@ -254,23 +269,15 @@ def _at_end_of(window: Any, element: Any) -> WindowedValue:
 
 def _count_combine_rounds(rows: beam.PCollection, source: FileSource | None) -> int:
     """Count the rounds of partial combines that come before the final one."""
-    if not _is_distributed(rows, source) or not rows.is_bounded:
-        return 0
-    if not fires_once(rows.windowing):  # The trigger would fire in each round.
-        return 0
-    if runs_on_dask(rows.pipeline):  # Dask adds up in a tree by itself.
+    if not _bounds_its_elements(rows, source):
         return 0
     return count_rounds(source.task_count if source else _ASSUMED_BUNDLES)
 
 
-def _combine_by_class(parsed: Any, combine: CombineInRounds, plan: _RunPlan) -> beam.PCollection:
+def _combine_by_class(sums: beam.PCollection, combine: CombineInRounds, plan: _RunPlan) -> beam.PCollection:
     """Add up each named sum under its own key, and gather the totals into one (None, SumsByName) element."""
-    parsed.sums.element_type = NAMED_SUM
-    named_totals = parsed.sums | "Combine by class" >> combine
-    totals = named_totals | Gather(may_be_empty=not plan.reads_files)
-    for name in plan.split_samples:
-        totals |= f"Fill the{name}" >> FillSample(name, named_totals, parsed[plan.sample_tag(name)])
-    return totals
+    sums.element_type = NAMED_SUM
+    return sums | "Combine by class" >> combine | Gather(may_be_empty=not plan.reads_files)
 
 
 def _combine_by_key(
@@ -349,6 +356,7 @@ def _audit_and_finish(
             yield plan.with_key(key, {"rows": row_counts(totals[READING].rows), "classes": {}})
         return
 
+    totals = SumsByName({name: part.read() if isinstance(part, SampleFile) else part for name, part in totals.items()})
     try:
         input_model = plan.model_for(SideInputs(models, fallback), window, key)
         ledger, result = finish(plan.the_pass, totals, input_model, plan.reads_files, plan.is_single_result)

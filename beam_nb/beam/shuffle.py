@@ -6,7 +6,6 @@ before a shuffle only within a bundle.
 
 import math
 import random
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -14,13 +13,11 @@ from apache_beam.pvalue import AsIter
 from apache_beam.typehints import Tuple
 
 from beam_nb.beam.combine import NaiveBayesCombineFn
-from beam_nb.learn.sample.outline import Outline
 from beam_nb.passes.protocol import Mergeable, SumsByName
 
 # Beam's type hints for the elements, by which it chooses ReferenceCoder.
 NAMED_SUM = Tuple[str, Mergeable]
 KEYED_SUM = Tuple[beam.typehints.Any, Mergeable]
-_NUMBERED_PIECE = Tuple[int, Mergeable]  # A piece of a sample, with the id of its holder or the number of its range.
 
 _MAX_FAN_IN = 16  # The most partial sums that one key gets in a round.
 _MEAN_FIRST_FAN_IN = 4  # The first round's keys are drawn at random, so their mean must stay well below the maximum.
@@ -92,56 +89,3 @@ class Gather(beam.PTransform):
             return gathered
         first_or_empty = beam.Map(lambda _, elements: next(iter(elements), (None, SumsByName())), AsIter(gathered))
         return named_totals.pipeline | beam.Create([None]) | "Or nothing" >> first_or_empty.with_output_types(KEYED_SUM)
-
-
-class FillSample(beam.PTransform):
-    """Replaces a sample's outline in the gathered totals by the sample itself.
-
-    Only the outline of each task's sample goes through the combine: hashes, labels and counts, without values. The
-    values wait in `pieces` until the outline among the `named_totals` says which rows stay. Only those are shuffled.
-    """
-
-    def __init__(self, name: str, named_totals: beam.PCollection, pieces: beam.PCollection) -> None:
-        super().__init__()
-        self._name = name
-        self._named_totals = named_totals
-        self._pieces = pieces
-        pieces.element_type = _NUMBERED_PIECE
-
-    def expand(self, gathered: beam.PCollection) -> beam.PCollection:
-        select_outline = beam.FlatMap(_select_by_name, self._name).with_output_types(Mergeable)
-        outline = self._named_totals | "Outline" >> select_outline
-        prune = beam.ParDo(_PruneFn(), AsIter(outline)).with_output_types(_NUMBERED_PIECE)
-        pieces_by_range = combine_per_key(self._pieces | "Prune" >> prune, "Combine by range")
-        pieces = pieces_by_range | "Pieces" >> beam.Values().with_output_types(Mergeable)
-        return gathered | "Fill" >> beam.Map(_fill_outline, self._name, AsIter(pieces)).with_output_types(KEYED_SUM)
-
-
-def _select_by_name(named_total: tuple[str, Any], selected_name: str) -> list[Any]:
-    name, total = named_total
-    return [total] if name == selected_name else []
-
-
-class _PruneFn(beam.DoFn):
-    """Keeps the rows of a piece that the outline selects, and keys them by their range of the whole sample."""
-
-    def start_bundle(self) -> None:
-        self._outlines: list[Outline] = []
-
-    def process(self, held_piece: tuple[int, Any], outlines: Iterable[Any]) -> Iterator[tuple[int, Any]]:
-        if not self._outlines:  # Cached, because a cluster would decode the side input again for each piece.
-            self._outlines = list(outlines)
-        holder, piece = held_piece
-        for outline in self._outlines:
-            yield from outline.share_of(holder, piece)
-
-
-def _fill_outline(keyed_totals: tuple[Any, Any], name: str, pieces: Iterable[Any]) -> tuple[Any, Any]:
-    """Put a sample in the place of its outline. A sample that lacks rows is left out, which the pass reports."""
-    key, original_totals = keyed_totals
-    totals = SumsByName(original_totals)  # A copy, since Beam's elements must not be changed.
-    if name in totals:
-        outline = totals.pop(name)
-        if sample := outline.filled(list(pieces)):
-            totals[name] = sample
-    return key, totals

@@ -110,7 +110,6 @@ class CountPass:
     counts_only: bool = False
     whole: bool = True  # whether the rows are the whole input, rather than one key or window of it
     purpose: str = "train"
-    samples = (SAMPLE_KEY,)
 
     def start(self, schema: Schema, model: None, threads: int) -> ClassCounter:
         return ClassCounter(schema, threads)

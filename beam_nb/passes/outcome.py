@@ -9,6 +9,7 @@ from collections import Counter
 from typing import Any
 
 from beam_nb.errors import InputError, RunError
+from beam_nb.passes.run_folder import RunFolder
 from beam_nb.read import storage
 from beam_nb.read.files.audit import AuditedBlock, Ledger
 from beam_nb.read.files.rows import Misaligned
@@ -20,6 +21,7 @@ FAILURES = tuple(_FAILURE_TYPES.values())  # the errors that are reported throug
 def _write(outcome: dict[str, Any], path: str) -> None:
     with storage.replacing(path, durable=False) as file:
         file.write(json.dumps(outcome).encode())
+    RunFolder.holding(path).check_in_use()
 
 
 def write_success(ledger: Ledger, report: dict[str, Any], path: str) -> None:

@@ -85,10 +85,7 @@ class Accumulator(Protocol):
 
 
 class Pass(Protocol):
-    """One reading of all the rows. `model` is the side input, or None if there is none.
-
-    If some of its sums are samples of the rows, the pass also has an attribute `samples`, which lists their keys.
-    """
+    """One reading of all the rows. `model` is the side input, or None if there is none."""
 
     @property
     def purpose(self) -> str:

@@ -40,28 +40,36 @@ def listening(port):
 class Engine(contextlib.ExitStack):
     """Some processes that are killed on exit. `flags` are the beam-nb flags that run a command on them."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, environment=os.environ):
         super().__init__()
         self.folder = folder
+        # No process asks a metadata server for credentials, and a worker pool's `python` is this one.
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self.environment = {**environment, "AWS_EC2_METADATA_DISABLED": "true", "PATH": path}
         self.flags = [f"--temp_location={folder}/temp"]
 
     def start(self, name, *command, **options):
         log = self.enter_context((self.folder / f"{name}.log").open("w"))
-        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder, **options)
+        process = subprocess.Popen(
+            command, stdout=log, stderr=log, cwd=self.folder, **{"env": self.environment, **options}
+        )
         self.callback(lambda: (process.kill(), process.wait()))
         return process
 
 
 class Prism(Engine):
-    """Prism has no workers of its own. It is given a pool, whose workers are processes apart from the launcher."""
+    """Prism has no workers of its own. It is given a pool, whose workers are processes apart from the launcher.
 
-    def __init__(self, folder):
-        super().__init__(folder)
+    With `use_process`, each job's worker is a process of its own, which can be killed without the pool.
+    """
+
+    def __init__(self, folder, environment=os.environ, use_process=False):
+        super().__init__(folder, environment)
         port = free_port()
         pool = "apache_beam.runners.worker.worker_pool_main"
         script = f"from {pool} import BeamFnExternalWorkerPoolServicer as Pool; "
-        script += f"Pool.start(port={port})[1].wait_for_termination()"
-        self.start("pool", sys.executable, "-c", script)
+        script += f"Pool.start(use_process={use_process}, port={port})[1].wait_for_termination()"
+        self.pool = self.start("pool", sys.executable, "-c", script)
         wait_for(lambda: listening(port), "the worker pool")
         self.flags += ["--runner=PrismRunner", f"--prism_location={ROOT}/.cache/prism"]
         self.flags += ["--environment_type=EXTERNAL", f"--environment_config=localhost:{port}"]
@@ -70,10 +78,10 @@ class Prism(Engine):
 class Dask(Engine):
     """A scheduler, and workers of one thread each. No nanny restarts a worker that dies."""
 
-    def __init__(self, folder, workers=2):
+    def __init__(self, folder, environment=os.environ, workers=2):
         from distributed import Client
 
-        super().__init__(folder)
+        super().__init__(folder, environment)
         self.address = f"tcp://127.0.0.1:{free_port()}"
         self.workers = []
         self.scheduler = self.start("scheduler", *self._command("scheduler"), f"--port={self.address.split(':')[2]}")

@@ -60,6 +60,11 @@ def test_loopback(flags):
     assert again["job_name"] != submitted["options"]["job_name"]
 
 
+def test_the_state_backend_is_passed_on(flags):
+    options = handed(SAMPLE, *flags, "--environment_type=LOOPBACK", "--state_backend", "rocksdb")["options"]
+    assert options["state_backend"] == "rocksdb"
+
+
 def test_external(flags, tmp_path):
     flags += ["--environment_type=EXTERNAL", "--environment_config=localhost:50000"]
     assert "--temp_location" in run("train", SAMPLE, *flags, status=2).stderr

@@ -26,6 +26,7 @@ from beam_nb.passes.cv.count_pass import CountFolds
 from beam_nb.passes.cv.plan import CvPlan, FoldSums
 from beam_nb.passes.cv.score_pass import ScoreFolds
 from beam_nb.passes.evaluate import ComparedModels, EvaluatePass
+from beam_nb.passes.run_folder import RunFolder
 from beam_nb.read import storage
 from beam_nb.read.features.keys import GroupKey
 from beam_nb.read.files.audit import Ledger
@@ -50,6 +51,12 @@ class JobResult(NamedTuple):
     ledger: Ledger
     result: dict[str, Any]  # as `--json` prints it
     paths: list[str]  # the model's file, or the parts of the predictions in order
+
+
+def _write_result(result: beam.PCollection, path: str) -> None:
+    """Write a pass's side output, a model or a Handover, to the run folder."""
+    written = result | WriteModel(path, durable=False)
+    written | "Check the run folder" >> beam.Map(lambda _: RunFolder.holding(path).check_in_use())
 
 
 def _replace_libsvm_columns(source: FileSource, **changes: Any) -> FileSource:
@@ -113,7 +120,7 @@ def train(launcher: Launcher, source: FileSource, settings: Settings, title: str
 
     def build(files: beam.PCollection) -> None:
         trained = files | Train(settings=settings)
-        trained.model | WriteModel(path, durable=False)
+        _write_result(trained.model, path)
 
     return JobResult(*launcher.run(title, _resolve_width(launcher, source), build), [path])
 
@@ -124,7 +131,7 @@ def count(launcher: Launcher, source: FileSource) -> tuple[JobResult, CountedRow
 
     def build(files: beam.PCollection) -> None:
         outputs = files | RunPass(CountPass(Settings(), counts_only=True))
-        outputs["model"] | WriteModel(path, durable=False)
+        _write_result(outputs["model"], path)
 
     done = JobResult(*launcher.run("Counting", _resolve_width(launcher, source), build), [])
     rows = CountsHandover.load(path).rows
@@ -215,7 +222,7 @@ def cross_validate(
 
     def build_counting(files: beam.PCollection) -> None:
         outputs = files | RunPass(CountFolds(plan, min_rows=folds.count if folds else 0))
-        outputs["model"] | WriteModel(sums_path, durable=False)
+        _write_result(outputs["model"], sums_path)
 
     wide_source = source.with_schema(plan.wide_schema)
     wide_source, _, counting_report = launcher.run("Summing the folds", wide_source, build_counting)
@@ -228,7 +235,7 @@ def cross_validate(
 
         def build(files: beam.PCollection) -> None:
             outputs = files | RunPass(the_pass, files.pipeline | ReadModel(sums_path, FoldSums.load))
-            outputs["model"] | WriteModel(model_path, durable=False)
+            _write_result(outputs["model"], model_path)
 
         scored_source, ledger, report = launcher.run("Scoring the folds", wide_source, build)
         if not tuning_report:

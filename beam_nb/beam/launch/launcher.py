@@ -1,4 +1,4 @@
-"""Runs a command's pipelines, and owns the run folder: a temporary folder in which they leave their results."""
+"""Runs a command's pipelines, and owns their run folder."""
 
 import contextlib
 import tempfile
@@ -13,7 +13,7 @@ from beam_nb.beam.launch.runners.base import JobRunner, JobWatcher
 from beam_nb.errors import RunError
 from beam_nb.model.file import load, save
 from beam_nb.passes.outcome import read_outcome
-from beam_nb.read import storage
+from beam_nb.passes.run_folder import RunFolder
 from beam_nb.read.files.audit import Ledger
 from beam_nb.read.files.rows import Misaligned
 from beam_nb.read.files.source import FileSource
@@ -26,23 +26,24 @@ ShowProgress = Callable[[str, int | None], contextlib.AbstractContextManager[Job
 class Launcher:
     """Runs the jobs of one command, one after another, on one runner and with one run folder."""
 
-    def __init__(self, runner: JobRunner, run_folder: str, show_progress: ShowProgress) -> None:
+    def __init__(self, runner: JobRunner, run_folder: RunFolder, show_progress: ShowProgress) -> None:
         self._runner = runner
         self._run_folder = run_folder
         self._show_progress = show_progress
         self._n_paths = 0
+        self._job_was_cut_short = False
 
     def new_path(self, name: str) -> str:
         """Return a new path in the run folder."""
         self._n_paths += 1
-        return storage.join(self._run_folder, f"{self._n_paths}-{name}")
+        return self._run_folder.path_of(f"{self._n_paths}-{name}")
 
     def share_model(self, model_path: str) -> str:
         """Return a path at which the workers can read a model.
 
         Remote workers get a copy without the sample, which nobody can change while the job runs.
         """
-        if not self._runner.is_remote or model_path.startswith(self._run_folder):
+        if not self._runner.is_remote or model_path.startswith(self._run_folder.path):
             return model_path
         copy_path = self.new_path("model.nb")
         save(load(model_path).without_sample(), copy_path, durable=False)
@@ -55,12 +56,18 @@ class Launcher:
         source = self._runner.size_tasks(replace(source, rejects=rejects_folder, outcome=outcome_path))
         local_bytes = None if self._runner.is_remote else source.survey.size
         with self._show_progress(title, local_bytes) as watcher:
+            self._job_was_cut_short = True
             self._runner.execute(source, lambda pipeline: apply_pass(pipeline | ReadFiles(source)), watcher)
+            self._job_was_cut_short = False
         try:
             ledger, report = read_outcome(outcome_path)
         except Misaligned:  # A block ended at a quoted line break, of which the preview showed none.
             return self.run(title, replace(source, exact=True), apply_pass)
         return source, ledger, report
+
+    def remove_run_folder(self) -> None:
+        with contextlib.suppress(OSError, RunError):
+            self._run_folder.remove(tasks_may_run=self._runner.is_remote and self._job_was_cut_short)
 
 
 @contextlib.contextmanager
@@ -68,10 +75,12 @@ def launching(runner: JobRunner, show_progress: ShowProgress, libraries: Sequenc
     """Give a Launcher, and remove its run folder afterwards. Workers need the `libraries` to read the input."""
     with (
         tempfile.TemporaryDirectory(prefix="beam-nb-", ignore_cleanup_errors=True) as scratch,
-        runner.prepare(scratch, libraries) as run_folder,
+        runner.prepare(scratch, libraries) as folder_path,
     ):
+        run_folder = RunFolder(folder_path)
+        run_folder.create()
+        launcher = Launcher(runner, run_folder, show_progress)
         try:
-            yield Launcher(runner, run_folder, show_progress)
+            yield launcher
         finally:
-            with contextlib.suppress(OSError, RunError):
-                storage.remove_folder(run_folder)
+            launcher.remove_run_folder()

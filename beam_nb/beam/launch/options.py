@@ -19,6 +19,8 @@ _FLINK_VALUE_FLAGS = (
     "--max_bundle_size",
     "--max_bundle_time_mills",
     "--number_of_execution_retries",
+    "--state_backend",
+    "--state_backend_storage_path",
 )
 _FLINK_SWITCHES = ("--disable_metrics", "--faster_copy", "--object_reuse")
 

@@ -2,6 +2,6 @@
 
 sample.py     which rows a sample holds, and how samples merge
 sampler.py    draws one thread's sample from its batches
-outline.py    takes a sample apart, so that it can cross a cluster in small elements
+outline.py    takes a sample apart, so that it can cross a user's pipeline in small elements
 id_sketch.py  sums the ids of all rows, to tell whether the same entities return in an update
 """

@@ -88,7 +88,6 @@ class CountFolds:
     plan: CvPlan
     min_rows: int
     purpose: str = "cv"
-    samples = (SAMPLE_KEY, _FINAL_SAMPLE_KEY)
 
     def start(self, schema: Schema, model: None, threads: int) -> _FoldCounter:
         return _FoldCounter(self.plan, schema, threads)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, BinaryIO
 
 import boto3
+from boto3.s3.transfer import TransferConfig
 from botocore import exceptions
 from botocore.config import Config
 from s3transfer.exceptions import RetriesExceededError
@@ -24,6 +25,8 @@ _NETWORK_ERRORS = (exceptions.ConnectionError, exceptions.HTTPClientError, Retri
 _TRANSIENT_STATUSES = (408, 429)  # Every status from 500 up is transient too.
 _MAX_RETRIES = 7  # With doubling delays from 0.05 s, they take about six seconds.
 _MAX_DELETIONS_PER_CALL = 1000  # This is S3's limit.
+# A killed upload in parts leaves its parts in the bucket, unseen. So a file as large as a sample goes in one request.
+_UPLOAD_SETTINGS = TransferConfig(multipart_threshold=512 << 20)
 
 
 @lru_cache(maxsize=4)
@@ -127,7 +130,7 @@ class S3(ObjectStore):
 
     def upload(self, file: BinaryIO, path: str) -> None:
         with _translating_errors(path):
-            self._client.upload_fileobj(file, *bucket_and_name(path))
+            self._client.upload_fileobj(file, *bucket_and_name(path), Config=_UPLOAD_SETTINGS)
 
     def generation(self, path: str) -> str:
         return self._head(path).get("ETag", "")

@@ -35,6 +35,10 @@ def runner_for(flags: Sequence[str]) -> JobRunner:
             from beam_nb.beam.launch.runners.flink import Flink
 
             return Flink(options, name)
+        case "prism":
+            from beam_nb.beam.launch.runners.prism import Prism
+
+            return Prism(options, name)
     from beam_nb.beam.launch.runners.cluster import Cluster
 
     return Cluster(options, name)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import threading
 from collections.abc import Iterator, Sequence
 
 import apache_beam as beam
@@ -19,8 +20,14 @@ from beam_nb.read.files.source import FileSource
 _LIBRARIES_OF_SCHEME = {"s3": S3_LIBRARIES, "hdfs": ("hdfs",), "azfs": ("azure-storage-blob", "azure-identity")}
 
 
+def _report_unless_log_reader(failure: threading.ExceptHookArgs) -> None:
+    """On Ctrl-C, Beam ends its job server under the thread that reads the job's log. That is no fault to report."""
+    if not failure.thread or failure.thread.name != "wait_until_finish_read":
+        threading.__excepthook__(failure)
+
+
 class Cluster(JobRunner):
-    """Stages beam-nb for the workers, submits each job, and cancels it on Ctrl-C. Flink and Dataflow refine this."""
+    """Stages beam-nb for the workers, submits each job, and cancels it on Ctrl-C. Its subclasses refine this."""
 
     def __init__(self, options: PipelineOptions, name: str) -> None:
         self._options = options
@@ -36,7 +43,7 @@ class Cluster(JobRunner):
             ) from error
 
     def _is_on_this_machine(self) -> bool:
-        return self._title == "Prism"
+        return False
 
     def _environment(self) -> str:
         """Return how workers are started: the user's choice, or else the runner's default."""
@@ -95,6 +102,7 @@ class Cluster(JobRunner):
         self._configure(options, source)
         pipeline = beam.Pipeline(options=options)
         build(pipeline)
+        threading.excepthook = _report_unless_log_reader
         result = None
         try:
             result = pipeline.run()
