@@ -42,6 +42,11 @@ class Job(local_job_service.BeamJob):
 
 
 class Server(local_job_service.LocalJobServicer):
+    def DescribePipelineOptions(self, request, context=None, timeout=None):
+        """Beam hands on only those of Flink's options that the job server describes. The real one has this one."""
+        option = beam_job_api_pb2.PipelineOptionDescriptor(name="state_backend")
+        return beam_job_api_pb2.DescribePipelineOptionsResponse(options=[option])
+
     def create_beam_job(self, preparation_id, job_name, pipeline, options):
         given = {name.split(":")[2]: value for name, value in options.items() if isinstance(value, str)}
         [environment] = pipeline.components.environments.values()
