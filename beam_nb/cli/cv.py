@@ -10,7 +10,7 @@ from beam_nb.cli.console import print_table
 from beam_nb.cli.flags import goal_of
 from beam_nb.cli.job import Job
 from beam_nb.cli.splits import describe_split, print_split
-from beam_nb.cli.tables import print_evaluation, print_segments
+from beam_nb.cli.tables import print_headline, print_metrics, print_segments
 from beam_nb.cli.train import training_input
 from beam_nb.errors import InputError, counted, printable
 from beam_nb.export.predictions.publish import check_outputs
@@ -69,7 +69,11 @@ def _print_trials(result: dict[str, Any]) -> None:
 
 def _print_folds(result: dict[str, Any]) -> None:
     scores = result["folds"]
-    metric = "precision at 1 " if "precision_at_1" in result else ""
+    metric = ""
+    if "precision_at_1" in result:
+        metric = "precision at 1 "
+    elif Decision.from_json(result):  # The headline above is then about another metric.
+        metric = "accuracy "
     print(
         f"{len(scores):,} folds, {metric}from {min(scores):.2%} to {max(scores):.2%}, "
         f"standard deviation {statistics.stdev(scores):.2%}."
@@ -84,9 +88,10 @@ def _print_folds(result: dict[str, Any]) -> None:
 def _print_result(result: dict[str, Any], model_path: str | None) -> None:
     if "trials" in result:
         _print_trials(result)
+    print_headline(result)
     _print_folds(result)
     print()
-    print_evaluation(result)
+    print_metrics(result)
     if model_path:
         temperature = result.get("temperature")
         calibrated = f" and calibrated with a temperature of {temperature:.3g}" if temperature else ""

@@ -7,37 +7,26 @@ from typing import Any
 from beam_nb.cli.console import print_table
 from beam_nb.cli.flags import goal_of
 from beam_nb.cli.job import ALARM_EXIT_STATUS, Job
-from beam_nb.cli.tables import print_evaluation, print_segments
+from beam_nb.cli.tables import print_headline, print_metrics, print_segments
 from beam_nb.errors import InputError
 from beam_nb.export.predictions.publish import check_outputs
+from beam_nb.judge.comparing import check_comparable
 from beam_nb.judge.goals import Goal
+from beam_nb.judge.headline import comparison_rows, comparison_sentence
 from beam_nb.model.file import load
 from beam_nb.passes.evaluate import EvaluatePass
 from beam_nb.read.files.source import FileSource
 from beam_nb.schema import Schema
 
-_COMPARED_METRICS = {"log_loss": "Log loss", "accuracy": "Accuracy", "macro_f1": "Macro F1", "roc_auc": "ROC AUC"}
-
 
 def _print_comparison(result: dict[str, Any]) -> None:
-    old = result["against"]
-    rows = [
-        [title, f"{result[metric]:.4f}", f"{old[metric]:.4f}"]
-        for metric, title in _COMPARED_METRICS.items()
-        if result.get(metric) is not None and old.get(metric) is not None
-    ]
-    print_table(["", "This model", "The old one"], rows)
-    interval = ""
-    if old["interval"] is not None:
-        low, high = old["interval"]
-        interval = f", with a 95% interval from {low:+.4f} to {high:+.4f}"
-    verdict = "is worse: all of that" if old["worse"] else "is not shown to be worse: not all of that"
-    print(f"\nThe log loss differs by {old['log_loss_difference']:+.4f}{interval}.")
-    print(f"This model {verdict} lies above the tolerance of {old['tolerance']:.4f}.")
+    print_table(["", "This model", "The old one", "Change (95% interval)", ""], comparison_rows(result))
+    print(f"\n{comparison_sentence(result)}")
 
 
 def _print_result(result: dict[str, Any], by: str | None) -> None:
-    print_evaluation(result)
+    print_headline(result)
+    print_metrics(result)
     if by:
         print_segments(by, [segment["value"] or "(missing)" for segment in result["by"]], result["by"])
     if "against" in result:
@@ -60,14 +49,13 @@ def _prepare_input(job: Job, schema: Schema) -> tuple[FileSource, tuple[str, Sch
     """Return the test files, and under --against the old model's path with its schema as adapted to these files."""
     arguments = job.arguments
     extra_columns = [arguments.by] if arguments.by else []  # which are read although the tested model may not use them
+    source = job.preview_files(arguments.files, "evaluate", schema)
     old_model = None
     if arguments.against:
         old_schema = job.preview_files(arguments.files, "evaluate", load(arguments.against).schema).schema
-        if old_schema.several_labels != schema.several_labels:
-            raise InputError("--against: only one of the models takes several labels a row.")
+        check_comparable(source.schema, old_schema)
         extra_columns += [column.name for column in old_schema.inputs if column.kind != "ignored"]
         old_model = (arguments.against, old_schema)
-    source = job.preview_files(arguments.files, "evaluate", schema)
     return replace(source, options=replace(source.options, keep=tuple(extra_columns))), old_model
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from beam_nb.cli.console import print_table
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.families import family_named
+from beam_nb.judge.headline import WORSE_THAN_SHARES, WORSE_THAN_SHARES_NOTE, goal_sentence, headline
 from beam_nb.judge.report.charts import (
     MAX_TABULATED_CLASSES,
     classes_to_tabulate,
@@ -125,12 +126,15 @@ def print_decision(fields: dict[str, Any]) -> None:
 def print_segments(heading: str, names: list[str], segments: list[dict[str, Any]]) -> None:
     """Print the metrics of each fold, or of each value of a column."""
     metrics = [metric for metric in _SEGMENT_METRICS if any(segment.get(metric) is not None for segment in segments)]
+    marks = [WORSE_THAN_SHARES if "worse_than_shares" in segment else "" for segment in segments[:_MAX_TABLE_ROWS]]
     rows = [
-        [name, *(_format_metric(segment, metric) for metric in metrics)]
-        for name, segment in zip(names[:_MAX_TABLE_ROWS], segments, strict=False)
+        [name, *(_format_metric(segment, metric) for metric in metrics), mark]
+        for name, segment, mark in zip(names, segments, marks, strict=False)
     ]
-    print_table([heading, *(_SEGMENT_METRICS[metric][0] for metric in metrics)], rows)
+    print_table([heading, *(_SEGMENT_METRICS[metric][0] for metric in metrics), ""], rows)
     print_omitted(len(rows), len(segments))
+    if any(marks):
+        print(WORSE_THAN_SHARES_NOTE)
 
 
 def _format_metric(segment: dict[str, Any], metric: str) -> str:
@@ -166,17 +170,14 @@ def _print_confusion(confusion: dict[str, dict[str, int]]) -> None:
 
 
 def _print_single_label_metrics(result: dict[str, Any]) -> None:
-    n_undecided = result.get("undecided")
-    if n_undecided:
-        n_decided = result["rows"] - n_undecided
-        of_others = f" Of the others, {result['correct'] / n_decided:.2%} are right." if n_decided else ""
-        print(f"No prediction for {counted(n_undecided, 'row')}, which count as wrong below.{of_others}")
     print(
         f"Accuracy {result['accuracy']:.2%}: {result['correct']:,} of {counted(result['rows'], 'test row')}. "
         f"Always guessing their commonest class gets {result['baseline']:.2%}."
     )
     auc = "" if result.get("roc_auc") is None else f", ROC AUC {result['roc_auc']:.4f}"
-    if len(result["classes"]) > 2:
+    if "undecided" in result:  # The confidence covers the undecided rows too, so the accuracy is no yardstick for it.
+        calibration = f"mean confidence {result['confidence']:.2%}"
+    elif len(result["classes"]) > 2:
         calibration = f"mean confidence {result['confidence']:.2%} against that accuracy"
     else:
         calibration = f"calibration error {result['calibration_error']:.4f}"
@@ -202,12 +203,20 @@ def _print_multilabel_metrics(result: dict[str, Any]) -> None:
     _print_class_metrics(result["classes"], "Label")
 
 
-def print_evaluation(result: dict[str, Any]) -> None:
+def print_headline(result: dict[str, Any]) -> None:
+    """Print an evaluation's decision rule and the figures by which that is judged, if it has a rule."""
+    figures = headline(result)
+    if not figures:
+        return
     print_decision(result)
-    if "cost" in result:
-        cost = f"{round(result['cost'], 2):,.12g}"
-        baseline_cost = f"{round(result['baseline_cost'], 2):,.12g}"
-        print(f"The mistakes cost {cost} in all. The best single answer for every row costs {baseline_cost}.")
+    for figure in figures:
+        print(figure.sentence)
+    if sentence := goal_sentence(result):
+        print(sentence)
+    print()
+
+
+def print_metrics(result: dict[str, Any]) -> None:
     if "confusion" in result:
         _print_single_label_metrics(result)
     else:

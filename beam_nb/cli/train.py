@@ -8,7 +8,7 @@ from typing import Any
 from beam_nb.cli.flags import flags_of_survey, goal_of
 from beam_nb.cli.job import Job
 from beam_nb.cli.splits import describe_split, print_split
-from beam_nb.cli.tables import print_evaluation, print_model
+from beam_nb.cli.tables import print_headline, print_metrics, print_model
 from beam_nb.errors import InputError, counted, printable, quoted, quoted_list
 from beam_nb.export.predictions.publish import check_outputs
 from beam_nb.judge.goals import Goal
@@ -115,4 +115,5 @@ def _print_summary(summary: dict[str, Any], arguments: Namespace) -> None:
     if "evaluation" in summary:
         print()
         print_split(summary["evaluation"])
-        print_evaluation(summary["evaluation"])
+        print_headline(summary["evaluation"])
+        print_metrics(summary["evaluation"])

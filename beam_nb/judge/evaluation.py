@@ -35,6 +35,7 @@ class TrueLabels(NamedTuple):
 class Verdict(NamedTuple):
     """How the model did on each of some rows. Every array has the shape (n_rows,)."""
 
+    truth: TrueLabels
     is_top_correct: np.ndarray  # whether the prediction is right; multilabel: whether the likeliest label is true
     is_exact_match: np.ndarray  # whether the prediction is right; multilabel: whether the whole set of labels is
     losses: np.ndarray  # log losses
@@ -137,6 +138,7 @@ def class_metrics(true_positives: int, n_predicted: int, support: int, expected_
         "recall": true_positives / max(support, 1),
         "f1": f1_score(true_positives, n_predicted, support),
         "support": support,
+        "predicted": n_predicted,
         "expected": expected_count,
     }
 

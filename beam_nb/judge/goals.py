@@ -1,19 +1,24 @@
-"""Finds the threshold that reaches the recall or precision that `--recall` or `--precision` asks for."""
+"""Finds the threshold that reaches the goal of `--recall` or `--precision`, and what new rows will get from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from beam_nb.errors import InputError, quoted
 from beam_nb.judge.evaluation import Verdict
-from beam_nb.judge.ranking import Ranking
+from beam_nb.judge.intervals import wilson_lower_bound
+from beam_nb.judge.ranking import OperatingPoints, Ranking
 from beam_nb.read.features.batch import Batch
 from beam_nb.score.decision import Decision
 from beam_nb.score.focus import focus_of
 from beam_nb.score.links import Scores
 
 _ROUNDING_ERROR = 1e-12
+# Each end of a goal's interval is Wilson's, for this many hits fewer or more. The threshold for a precision stops just
+# where a run of luck ends, so the plain interval can cover as little as 78% of the time. Chosen by simulation.
+_EXTRA_HITS = {"recall": 0.25, "precision": 0.5}
 
 
 @dataclass(frozen=True)
@@ -50,13 +55,19 @@ class Goal:
         log_odds = np.log(np.maximum(probabilities, 1e-300)) - np.log(np.maximum(1 - probabilities, 1e-17))
         return Ranking.of(log_odds, is_positive)
 
-    def threshold(self, ranking: Ranking) -> tuple[str | None, float]:
-        """Return the label and its threshold.
-
-        For a recall, that is the highest threshold that reaches it. For a precision, it is the threshold with the
-        greatest recall among those that reach it.
-        """
+    def reach(self, ranking: Ranking) -> dict[str, Any]:
+        """Return the "goal", the label and threshold that are "found" for it, and the "interval" of new rows."""
         points = ranking.operating_points()
+        threshold = self._threshold(points)
+        [point] = points.points_at(np.array([threshold]))
+        n_hits = int(points.true_positives[point])
+        n_trials = int(points.n_positives if self.measure == "recall" else points.n_flagged[point])
+        low = wilson_lower_bound(n_hits - _EXTRA_HITS[self.measure], n_trials)
+        high = 1 - wilson_lower_bound(n_trials - n_hits - _EXTRA_HITS[self.measure], n_trials)
+        return {"goal": asdict(self), "found": (self.label, threshold), "interval": [low, high]}
+
+    def _threshold(self, points: OperatingPoints) -> float:
+        """Return the highest threshold that reaches a recall, or of those that reach a precision the best in recall."""
         of_label = f"of {quoted(self.label)} " if self.label else ""
         if not points.n_positives:
             raise InputError(f"--{self.measure}: no test row is {of_label or 'right '}for a threshold to be found on.")
@@ -68,4 +79,4 @@ class Goal:
                 f"The highest is {points.precision[points.is_reachable].max():.3g}."
             )
         point = reaching[0] if self.measure == "recall" else reaching[points.recall[reaching].argmax()]
-        return self.label, points.threshold_of(int(point))
+        return points.threshold_of(int(point))

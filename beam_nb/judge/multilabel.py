@@ -151,7 +151,7 @@ class MultilabelEvaluator:
         total.n_predicted.update(self._sum_by_label(is_predicted))
         total.true_positives.update(self._sum_by_label(is_predicted & is_true))
         total.expected_counts.update(self._sum_by_label(probabilities))
-        return Verdict(is_true[all_rows, scores.best], is_exact_match, losses)
+        return Verdict(truth, is_true[all_rows, scores.best], is_exact_match, losses)
 
     def _sum_by_label(self, table: np.ndarray) -> dict[str, Any]:
         """Sum the columns of a table of shape (n_rows, n_labels), and leave out the zeros."""

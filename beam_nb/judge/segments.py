@@ -7,24 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_nb.judge.evaluation import MAX_PENDING_ROWS, Verdict
+from beam_nb.judge.evaluation import MAX_PENDING_ROWS, MIN_PROBABILITY, Verdict
 from beam_nb.judge.ranking import Ranking
 from beam_nb.score.links import Scores
 
 _MAX_RANKED_SEGMENTS = 1000  # With more segments, none gets a ROC AUC.
 _MAX_BUCKETS = 2048  # in the ranking of each segment
+_ROUNDING_ERROR = 1e-9  # of a mean log loss
 
 
 @dataclass(frozen=True, eq=False)
 class Segments:
     """Mergeable sums, by the name of the segment."""
 
-    sums: dict[Any, np.ndarray]  # (4,): rows, rows whose top label is correct, exact matches, log loss
+    sums: dict[Any, np.ndarray]  # (5,): rows, correct top labels, exact matches, log loss, that of the class shares
     rankings: dict[Any, Ranking]  # of the second class, if there are two
 
     @classmethod
     def total(cls, parts: Sequence["Segments"]) -> "Segments":
-        sums: dict[Any, np.ndarray] = defaultdict(lambda: np.zeros(4))
+        sums: dict[Any, np.ndarray] = defaultdict(lambda: np.zeros(5))
         rankings = defaultdict(list)
         for part in parts:
             for name, segment_sums in part.sums.items():
@@ -47,12 +48,14 @@ class Segments:
 
     def figures(self, name: Any, several_labels: bool) -> dict[str, Any]:
         """Return one segment's metrics, as JSON."""
-        n_rows, n_top_correct, n_exact_matches, loss = self.sums[name].tolist()
+        n_rows, n_top_correct, n_exact_matches, loss, loss_of_shares = self.sums[name].tolist()
         metrics = {"rows": int(n_rows), "accuracy": n_exact_matches / n_rows, "log_loss": loss / n_rows}
         if name in self.rankings:
             metrics["roc_auc"] = self.rankings[name].auc()
         if several_labels:
             metrics["precision_at_1"] = n_top_correct / n_rows
+        if loss - loss_of_shares > _ROUNDING_ERROR * n_rows:
+            metrics["worse_than_shares"] = True
         return metrics
 
 
@@ -61,13 +64,20 @@ class _PendingVerdicts(NamedTuple):
 
     segment_ids: np.ndarray
     verdict: Verdict
+    losses_of_shares: np.ndarray
     log_odds: np.ndarray | None  # of the second class, if a row has one of two classes
 
 
 class Segmenter:
-    """Gathers one thread's verdicts, and sums many batches at a time into Segments."""
+    """Gathers one thread's verdicts, and sums many batches at a time into Segments.
 
-    def __init__(self) -> None:
+    `class_shares` are the shares of the training rows that have each of the model's labels.
+    """
+
+    def __init__(self, class_shares: Sequence[float]) -> None:
+        shares = np.array([*class_shares, 0])  # UNKNOWN_CLASS, which is -1, selects the last.
+        self._loss_if_true = -np.log(np.maximum(shares, MIN_PROBABILITY))
+        self._loss_if_false = -np.log(np.maximum(1 - shares, MIN_PROBABILITY))
         self._names: Sequence[Any] = ()
         self._pending: list[_PendingVerdicts] = []
         self._n_pending = 0
@@ -78,10 +88,20 @@ class Segmenter:
         self._names = names
         is_binary = verdict.true_classes is not None and scores.ranks.shape[1] == 2
         log_odds = scores.ranks[:, 1] - scores.ranks[:, 0] if is_binary else None
-        self._pending.append(_PendingVerdicts(segment_ids, verdict, log_odds))
+        self._pending.append(_PendingVerdicts(segment_ids, verdict, self._losses_of_shares(verdict), log_odds))
         self._n_pending += len(segment_ids)
         if self._n_pending > MAX_PENDING_ROWS:
             self._sum_pending()
+
+    def _losses_of_shares(self, verdict: Verdict) -> np.ndarray:
+        """Return each row's log loss under a model that gives every row the class shares."""
+        if verdict.true_classes is not None:
+            return self._loss_if_true[verdict.true_classes]
+        name_ids = verdict.truth.name_ids
+        extra_losses = self._loss_if_true - self._loss_if_false
+        extra_losses[-1] = 0  # The log loss of several labels leaves out those that the model lacks.
+        entry_losses = extra_losses[verdict.truth.class_of_name[name_ids.ids]]
+        return self._loss_if_false.sum() + np.bincount(name_ids.row_of_entries(), entry_losses, len(verdict.losses))
 
     def segments(self) -> Segments:
         """Return the sums of all the rows so far."""
@@ -99,6 +119,7 @@ class Segmenter:
                 np.bincount(segment_ids, np.concatenate([verdict.is_top_correct for verdict in verdicts])),
                 np.bincount(segment_ids, np.concatenate([verdict.is_exact_match for verdict in verdicts])),
                 np.bincount(segment_ids, np.concatenate([verdict.losses for verdict in verdicts])),
+                np.bincount(segment_ids, np.concatenate([rows.losses_of_shares for rows in self._pending])),
             ]
         )
         sums_by_name = {self._names[segment]: sums[segment] for segment in np.flatnonzero(row_counts).tolist()}

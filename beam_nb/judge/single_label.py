@@ -292,7 +292,7 @@ class SingleLabelEvaluator:
         if self._keeps_mistakes and locate:
             self._keep_worst_mistakes(true_classes, scores, logits, confidences, locate)
         is_correct = (predicted == true_classes) & ~is_undecided
-        return Verdict(is_correct, is_correct, losses, true_classes)
+        return Verdict(truth, is_correct, is_correct, losses, true_classes)
 
     def _keep_worst_mistakes(
         self, true_classes: np.ndarray, scores: Scores, logits: np.ndarray, confidences: np.ndarray, locate: Locate

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from beam_nb.errors import InputError, InputWarning, RunError
-from beam_nb.judge.comparing import DEFAULT_TOLERANCE, LossDifferences
+from beam_nb.judge.comparing import Comparison, check_comparable
 from beam_nb.judge.evaluation import Evaluation
 from beam_nb.judge.goals import Goal
+from beam_nb.judge.intervals import PairedRatios
 from beam_nb.judge.judging import judge_for
 from beam_nb.judge.report.charts import classes_to_chart
 from beam_nb.judge.segments import Segmenter, Segments
@@ -36,6 +37,7 @@ _TRAINED_ON_TEST_FILE = (
     "{} was trained on a file that it is tested on here, so the scores flatter it. "
     "Test on other rows, or with train --holdout 0.2 or cv."
 )
+_LOST_DECISION = "The old model has a threshold or costs, and this one has neither, so it predicts the likeliest class."
 
 
 def prepare_model(model: ModelState, schema: Schema) -> None:
@@ -53,6 +55,13 @@ class ComparedModels(Handover):
     old: ModelState
     old_schema: Schema  # the old model's schema, adapted to the files that are read
 
+    def comparison(self, new_decision: Decision, schema: Schema, tolerance: float | None) -> Comparison:
+        """Choose what to compare the models by, given the new one's decision rule and the schema of the test rows."""
+        old = self.old.additive
+        old_decision = old.decision.among(old.labels, schema.several_labels)
+        fold_case = "fold" in (schema.case, self.old_schema.case)
+        return Comparison.of(new_decision, old_decision, old.class_counts, schema.several_labels, fold_case, tolerance)
+
 
 def _tested_model(side_input: ModelState | ComparedModels) -> ModelState:
     return side_input.new if isinstance(side_input, ComparedModels) else side_input
@@ -61,14 +70,16 @@ def _tested_model(side_input: ModelState | ComparedModels) -> ModelState:
 class _OldModelScorer:
     """Scores one thread's rows with the old model of a comparison, which may read other columns than the new one."""
 
-    def __init__(self, models: ComparedModels) -> None:
+    def __init__(self, models: ComparedModels, comparison: Comparison) -> None:
         old = models.old.additive
+        self.comparison = comparison
+        self._labels = old.labels
         self._encoder = Encoder(models.old_schema, "evaluate")
         self._session = old.session()
         self.judge = judge_for(old.link, old.labels, None, fold_case=old.schema.case == "fold")
 
     def add(self, batch: Batch, used: np.ndarray, locate: Locate) -> np.ndarray:
-        """Evaluate the used rows, and return the log loss of each row of the batch."""
+        """Evaluate the used rows, and return the comparison's measures for each row of the batch."""
         frame = replace(batch.frame, faults={})
         old_batch = self._encoder.encode(frame)
         for row in sorted(frame.faults):
@@ -77,10 +88,11 @@ class _OldModelScorer:
         assert old_batch.labels is not None
         if (old_batch.labels[used] < 0).any():
             raise InputError("--against: the old model takes some of these labels for gaps.")
-        losses = np.zeros(len(used))
+        measured = np.zeros((len(self.comparison.measures), 2, len(used)))
         for scores in self._session.scores(old_batch, used):
-            losses[scores.rows] = self.judge.add(old_batch, scores, locate).losses
-        return losses
+            verdict = self.judge.add(old_batch, scores, locate)
+            measured[:, :, scores.rows] = self.comparison.measure_rows(self._labels, scores, verdict)
+        return measured
 
 
 class _EvaluationScorer:
@@ -97,8 +109,11 @@ class _EvaluationScorer:
         self._judge = judge_for(additive.link, additive.labels, curve_labels, fold_case=schema.case == "fold")
         self._goal = request.goal and request.goal.among(model.class_counts, schema.several_labels)
         self._segment_reader = SegmentReader(request.by, schema, request.deciding.date_order) if request.by else None
-        self._segmenter = Segmenter()
-        self._old_scorer = _OldModelScorer(side_input) if isinstance(side_input, ComparedModels) else None
+        self._segmenter = Segmenter((additive.training.class_rows / additive.training.n_rows).tolist())
+        self._old_scorer = None
+        if isinstance(side_input, ComparedModels):
+            comparison = side_input.comparison(additive.decision, schema, request.tolerance)
+            self._old_scorer = _OldModelScorer(side_input, comparison)
         self._optional_sums = SumsByName()
 
     def _add_to_sum(self, name: str, part: Any) -> None:
@@ -108,15 +123,17 @@ class _EvaluationScorer:
         for batch, used, locate in batches:
             self._odd_cell_counter.count(batch, used, self._odd_cells)
             segment_ids = self._segment_reader.read(batch.frame) if self._segment_reader else None
-            old_losses = self._old_scorer.add(batch, used, locate) if self._old_scorer else None
+            old_measured = self._old_scorer.add(batch, used, locate) if self._old_scorer else None
             for scores in self._session.scores(batch, used):
                 verdict = self._judge.add(batch, scores, locate)
                 if self._goal:
                     self._add_to_sum("goal", self._goal.ranking(self._labels, batch, scores, verdict))
                 if self._segment_reader and segment_ids is not None:
                     self._segmenter.add(self._segment_reader.names, segment_ids[scores.rows], scores, verdict)
-                if old_losses is not None:
-                    self._add_to_sum("differences", LossDifferences.of(verdict.losses - old_losses[scores.rows]))
+                if self._old_scorer and old_measured is not None:
+                    measured = self._old_scorer.comparison.measure_rows(self._labels, scores, verdict)
+                    pairs = map(PairedRatios.of, measured, old_measured[:, :, scores.rows])
+                    self._add_to_sum("pairs", SumsByName({str(index): pair for index, pair in enumerate(pairs)}))
 
     def sums(self) -> SumsByName:
         sums = SumsByName({"scores": self._judge.evaluation(), "odd cells": self._odd_cells, **self._optional_sums})
@@ -178,7 +195,7 @@ class EvaluatePass:
     deciding: Options  # Their costs and thresholds replace the model's.
     detail: bool = False  # gathers the curves and mistakes of a report
     held_out: bool = False  # The rows were held out of the training input, so what is new in them gets no warning.
-    goal: Goal | None = None  # The result gives the threshold that reaches it as "found".
+    goal: Goal | None = None  # The result gives the threshold that reaches it as "found", and its "interval".
     by: str | None = None  # a column for each of whose values the metrics are given too
     tolerance: float | None = None  # of a comparison, in log loss
     purpose: str = "evaluate"
@@ -189,6 +206,7 @@ class EvaluatePass:
     def start(self, schema: Schema, model: ModelState | ComparedModels, threads: int) -> _EvaluationAccumulator:
         prepare_model(_tested_model(model), schema)
         if isinstance(model, ComparedModels):
+            check_comparable(schema, model.old_schema)
             prepare_model(model.old, model.old_schema)
         return _EvaluationAccumulator(partial(_EvaluationScorer, self, schema, model))
 
@@ -208,21 +226,26 @@ class EvaluatePass:
 
         report = evaluation.with_file_lines(ledger.first_lines).to_json(self.decision(tested), self.detail)
         if self.goal:
-            report["found"] = self.goal.among(tested.class_counts, schema.several_labels).threshold(sums["goal"])
+            report |= self.goal.among(tested.class_counts, schema.several_labels).reach(sums["goal"])
         if self.by:
             report["by"] = _metrics_by_value(sums["by"], schema)
         if isinstance(model, ComparedModels):
-            report["against"] = self._comparison(sums, model.old, report.get("positive_class"))
+            report["against"] = self._comparison(sums, schema, model, report.get("positive_class"))
         if self.held_out:
             return Result(report)
 
         warnings = [*sums["odd cells"].warnings(tested), *_leakage_warnings(model, ledger)]
         if label_warning:
             warnings.append(InputWarning(label_warning, target))
+        if isinstance(model, ComparedModels) and model.old.settings.decision and not self.decision(tested):
+            warnings.append(InputWarning(_LOST_DECISION))
         return Result(report, warnings=warnings)
 
-    def _comparison(self, sums: Mapping[str, Any], old: ModelState, positive_class: str | None) -> dict[str, Any]:
-        """Return the old model's metrics, with the test of whether the new model is worse."""
-        old_metrics = sums["old scores"].to_json(old.settings.decision, positive_class=positive_class)
-        tolerance = DEFAULT_TOLERANCE * old_metrics["log_loss"] if self.tolerance is None else self.tolerance
-        return old_metrics | sums["differences"].to_json(tolerance)
+    def _comparison(
+        self, sums: Mapping[str, Any], schema: Schema, models: ComparedModels, positive_class: str | None
+    ) -> dict[str, Any]:
+        """Return the old model's metrics, with the tests of whether the new model is worse."""
+        old_metrics = sums["old scores"].to_json(models.old.settings.decision, positive_class=positive_class)
+        comparison = models.comparison(self.decision(models.new), schema, self.tolerance)
+        pairs = [sums["pairs"][str(index)] for index in range(len(comparison.measures))]
+        return old_metrics | comparison.to_json(pairs)

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,8 @@ def test_a_goal_is_just_reached_and_training_stores_its_threshold(nb, folder, me
     )
     assert result["evaluation"]["threshold"]["label"] == "leave"
     assert 0.8 <= result["evaluation"]["classes"]["leave"][measure] < 0.81
+    low, high = result["evaluation"]["interval"]
+    assert 0.5 < low < 0.8 < high < 1
     assert nb.json("evaluate", folder / "test.csv", "--model", "m.nb")["confusion"] == result["evaluation"]["confusion"]
     record = nb.json("inspect", "m.nb")["made"]
     assert (record["version"], record["changes"]) == (beam_nb.__version__, 0)
@@ -77,6 +80,7 @@ def test_a_precision_among_many_classes_leaves_rows_undecided(nb):
     result = nb.json("cv", saved(three_classes(900), "a.csv"), "--folds", 3, "--precision", 0.9, "--model", "m.nb")
     decided = result["rows"] - result["undecided"]
     assert 0.9 <= result["correct"] / decided < 0.905
+    assert result["interval"][0] < 0.9 < result["interval"][1]
     assert result["decided"] == pytest.approx(decided / 900)
     assert beam_nb.load("m.nb").settings.decision.threshold == result["threshold"]["least"]
     assert "say of which class" in nb.error("evaluate", "a.csv", "--model", "m.nb", "--recall", 0.9)
@@ -128,6 +132,29 @@ def test_a_worse_model_is_stopped(nb, folder):
         in nb.ok("evaluate", "test.parquet", "--model", folder / "m.nb", "--against", "blind.nb").out
     )
     nb.ok("evaluate", "test.parquet", "--model", "blind.nb", "--against", folder / "m.nb", "--tolerance", 1)
+
+
+def test_a_lost_threshold_is_stopped_and_another_target_refused(nb, folder):
+    beam_nb.load(folder / "m.nb").deciding(threshold={"leave": 0.1}).save("old.nb")
+    comparing = "evaluate", folder / "test.csv", "--model", folder / "m.nb", "--against"
+    status, out, err = nb(*comparing, "old.nb", "--report", "r.html")
+    assert status == 3
+    assert "this one has neither" in err
+    for text in (out, Path("r.html").read_text()):
+        assert "This model is worse in recall," in text
+        assert "Precision of" in text
+    fit(saved(customers(100), "a.csv"), target="plan").save("plan.nb")
+    assert "predicts 'label' and the old one 'plan'" in nb.error(*comparing, "plan.nb")
+
+
+def test_a_period_that_is_worse_than_the_class_shares_is_marked(nb):
+    rows = customers(600).assign(day=np.arange(600))
+    rows.loc[450:, "label"] = rows.label[450:].map({"leave": "stay", "stay": "leave"})
+    rows.loc[450:, "label"] = rows.label.where(rows.age > 45, "stay")
+    out = nb.ok("cv", saved(rows, "a.csv"), "--time", "day", "--folds", 3, "--report", "r.html").out
+    [marked] = (line for line in out.splitlines() if "worse than the class shares" in line)
+    assert marked.startswith("450")
+    assert Path("r.html").read_text().count("worse than the class shares") == 1
 
 
 def test_a_rare_class_that_is_ranked_but_never_predicted_gets_advice(nb):

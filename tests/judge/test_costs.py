@@ -30,7 +30,11 @@ def table(name):
 
 @pytest.mark.parametrize(
     ("flags", "miss", "in_use"),
-    [([], 1, 0.5), (["--cost", "churn=4"], 4, 0.2), (["--cost", "churn=4", "--threshold", "churn=0.6"], 4, 0.6)],
+    [
+        (["--cost", "churn=1"], 1, 0.5),
+        (["--cost", "churn=4"], 4, 0.2),
+        (["--cost", "churn=4", "--threshold", "churn=0.6"], 4, 0.6),
+    ],
 )
 def test_the_threshold_in_use_and_the_cheapest(nb, scored, flags, miss, in_use):
     truth, probabilities = scored
@@ -43,10 +47,29 @@ def test_the_threshold_in_use_and_the_cheapest(nb, scored, flags, miss, in_use):
     assert used == [in_use, cost(in_use)]
     assert cheapest[1] == cost(cheapest[0]) == min(map(cost, [*probabilities, 1]))
     page = Path("r.html").read_text()
-    assert (f'id="cost">{cost(in_use):,}<' in page) == ("missed <b>churn</b> costs 4" in page) == bool(flags)
+    assert f'id="cost">{cost(in_use):,}<' in page
+    assert f"missed <b>churn</b> costs {miss}" in page
     curve = re.search(r'<polyline.*?points="(.*?)"', page.partition("Cost against threshold")[2])[1]
     across, down = np.array([point.split(",") for point in curve.split()], float).T
     assert np.corrcoef(down, [cost(x / 100) for x in across])[0, 1] < -0.9999
+
+
+@pytest.mark.parametrize("flags", [[], ["--recall", "churn=0.85"]])
+def test_without_costs_recalls_are_offered_and_nothing_is_cheapest(nb, scored, flags):
+    truth, probabilities = scored
+    out = nb.ok(*EVALUATE, *flags, "--report", "r.html").out
+    page = Path("r.html").read_text()
+    assert "cheapest" not in page.lower()
+    assert 'id="cost"' not in page
+    assert sum("in use" in row[0] for row in table("steps")) == 1
+    for threshold, found, missed, alarms, *_ in table("steps"):
+        flagged = probabilities >= float(threshold.split()[0])
+        counts = [(truth & flagged).sum(), (truth & ~flagged).sum(), (~truth & flagged).sum()]
+        assert [int(found), int(missed), int(alarms)] == counts
+        if flags and "in use" in threshold:
+            assert f"finds {found} of the {truth.sum()} rows" in page.partition('id="accuracy"')[0]
+            assert f"right about {found} of the {flagged.sum():,} rows" in out.partition("Accuracy")[0]
+            assert "On new rows like them, expect" in page
 
 
 def test_lift_and_targets(nb, scored):
@@ -73,8 +96,10 @@ def test_equal_scores_have_no_lift(nb, write):
 
 def test_undecided_rows_are_stated(nb):
     arguments = ROOT / "tests/models/orchard.csv", "--target", "kind", "--threshold", 0.7, "--report", "r.html"
-    undecided = nb.json("cv", *arguments)["undecided"]
+    result = nb.json("cv", *arguments)
+    undecided = result["undecided"]
     page = Path("r.html").read_text()
+    assert f'id="decided-accuracy">{result["correct"] / (result["rows"] - undecided):.1%}<' in page
     assert f'id="undecided">{undecided}<' in page
     assert "a probability of 0.7 or more" in page
     assert 'id="lift"' not in page

@@ -147,10 +147,12 @@ def _score_towards_goal(
     if not goal:
         return done
     label, threshold = done.result["found"]
+    goal_report = {key: done.result[key] for key in ("goal", "interval")}
     other_thresholds = []
     if done.source.schema.several_labels:  # Only then can several thresholds apply together.
         other_thresholds = [pair for pair in decision.thresholds if pair[0] != label]
-    return score(None, replace(decision, thresholds=(*other_thresholds, (label, threshold))))
+    done = score(None, replace(decision, thresholds=(*other_thresholds, (label, threshold))))
+    return done._replace(result=done.result | goal_report)
 
 
 def evaluate(

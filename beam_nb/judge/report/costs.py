@@ -1,20 +1,17 @@
-"""The report's aids for choosing a threshold between two classes: the cost curve, and the lift by deciles."""
+"""The report's aids for choosing a threshold between two classes: the cost curve, recall steps and lift."""
 
 from typing import Any
 
 import numpy as np
 
-from beam_nb.judge.ranking import Ranking
+from beam_nb.judge.ranking import OperatingPoints, Ranking
 from beam_nb.judge.report.charts import svg_points
 
 _DRAWN_THRESHOLDS = np.linspace(0, 1, 501)
 _N_DECILES = 10
+_RECALL_STEPS = (0.25, 0.5, 0.7, 0.8, 0.9, 0.95)
 _N_GRID_STEPS = 4  # of the template's plots
 _ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15)
-
-
-def format_cost(cost: float) -> str:
-    return f"{round(cost, 2):,.12g}" if cost >= 1 else f"{cost:.3g}"
 
 
 def _axis_top(highest: float) -> float:
@@ -24,15 +21,55 @@ def _axis_top(highest: float) -> float:
     return next(top for top in tops if top >= highest)
 
 
+def _negative_class(result: dict[str, Any], positive_class: str) -> str:
+    [negative_class] = (label for label in result["classes"] if label != positive_class)
+    return negative_class
+
+
+def _counts_in_use(
+    result: dict[str, Any], points: OperatingPoints, positive_class: str, threshold: float
+) -> tuple[int, int]:
+    """Return the true and the false positives of the threshold that the evaluation used."""
+    if result.get("temperature", 1) == 1:
+        confusion = result["confusion"]
+        negative_class = _negative_class(result, positive_class)
+        return confusion[positive_class][positive_class], confusion[negative_class][positive_class]
+    # The confusion matrix was counted before the temperature was known.
+    [point] = points.points_at(np.array([threshold]))
+    return points.true_positives[point], points.false_positives[point]
+
+
+def recall_steps(result: dict[str, Any], ranking: Ranking, positive_class: str) -> list[dict[str, Any]]:
+    """List the threshold in use among those that reach some round recalls, from the strictest to the loosest."""
+    points = ranking.operating_points(result.get("temperature", 1.0))
+    threshold_in_use = result["threshold"]["least"] if "threshold" in result else 0.5
+    counts_in_use = _counts_in_use(result, points, positive_class, threshold_in_use)
+    threshold_of_counts = {counts_in_use: threshold_in_use}
+    for recall in _RECALL_STEPS:
+        point = int(np.flatnonzero(points.is_reachable & (points.recall >= recall))[0])
+        counts = points.true_positives[point], points.false_positives[point]
+        threshold_of_counts.setdefault(counts, points.threshold_of(point))
+    return [
+        {
+            "in_use": (n_found, n_alarms) == counts_in_use,
+            "threshold": threshold,
+            "found": n_found,
+            "missed": points.n_positives - n_found,
+            "alarms": n_alarms,
+            "recall": n_found / points.n_positives,
+            "precision": n_found / max(n_found + n_alarms, 1),
+        }
+        for (n_found, n_alarms), threshold in sorted(threshold_of_counts.items())
+    ]
+
+
 def cost_chart(result: dict[str, Any], ranking: Ranking, positive_class: str) -> dict[str, Any]:
     """Chart the total cost against the positive class's threshold, and mark the threshold in use and the cheapest."""
-    [negative_class] = (label for label in result["classes"] if label != positive_class)
-    costs = result.get("costs", {})
+    costs = result["costs"]
     miss_cost = costs.get(positive_class, 1.0)
-    false_alarm_cost = costs.get(negative_class, 1.0)
+    false_alarm_cost = costs.get(_negative_class(result, positive_class), 1.0)
     n_positives = result["classes"][positive_class]["support"]
-    temperature = result.get("temperature", 1.0)
-    points = ranking.operating_points(temperature)
+    points = ranking.operating_points(result.get("temperature", 1.0))
     total_costs = miss_cost * (n_positives - points.true_positives) + false_alarm_cost * points.false_positives
     top = _axis_top(total_costs.max())
 
@@ -52,14 +89,7 @@ def cost_chart(result: dict[str, Any], ranking: Ranking, positive_class: str) ->
     # Without a threshold, the prediction changes where the two expected costs are equal.
     break_even = false_alarm_cost / (miss_cost + false_alarm_cost)
     threshold = result["threshold"]["least"] if "threshold" in result else break_even
-    if temperature == 1:
-        confusion = result["confusion"]
-        in_use = marker(
-            "In use", threshold, confusion[positive_class][positive_class], confusion[negative_class][positive_class]
-        )
-    else:  # The confusion matrix was counted before the temperature was known.
-        [point] = points.points_at(np.array([threshold]))
-        in_use = marker("In use", threshold, points.true_positives[point], points.false_positives[point])
+    in_use = marker("In use", threshold, *_counts_in_use(result, points, positive_class, threshold))
     best = int(np.where(points.is_reachable, total_costs, np.inf).argmin())
     cheapest = marker("Cheapest", points.threshold_of(best), points.true_positives[best], points.false_positives[best])
     return {

@@ -6,9 +6,10 @@ from typing import Any
 import jinja2
 
 from beam_nb.errors import printable
+from beam_nb.judge import headline
 from beam_nb.judge.ranking import Ranking
 from beam_nb.judge.report import charts
-from beam_nb.judge.report.costs import cost_chart, format_cost, lift_table
+from beam_nb.judge.report.costs import cost_chart, lift_table, recall_steps
 from beam_nb.judge.report.effect_charts import effect_chart, grid_chart
 from beam_nb.judge.report.insight import Subject, describe_columns, rank_features, rank_pairs
 from beam_nb.judge.splits import split_sentence
@@ -35,7 +36,7 @@ def _template(name: str) -> jinja2.Template:
         "percent": "{:.1%}".format,
         "commas": "{:,.0f}".format,
         "score": "{:.3f}".format,
-        "amount": format_cost,
+        "amount": headline.format_cost,
     }
     return environment.get_template(name)
 
@@ -58,7 +59,8 @@ def _evaluation_variables(
     result: dict[str, Any] | None, positive_class: str | None, several_labels: bool
 ) -> dict[str, Any]:
     """Return the template's variables for the sections on how the model did."""
-    variables: dict[str, Any] = {"result": result, "table_labels": None, "matrix": None, "costs": None, "lift": []}
+    variables: dict[str, Any] = {"result": result, "words": headline}
+    variables |= dict.fromkeys(["table_labels", "matrix", "costs", "steps", "lift"])
     if not result:
         return variables
     variables["table_labels"] = charts.classes_to_tabulate(result["classes"], _MAX_LISTED_CLASSES)
@@ -69,7 +71,10 @@ def _evaluation_variables(
         ranking = Ranking.from_json(result["detail"]["rankings"][positive_class])
         variables["lift"] = lift_table(ranking)
         if len(result["classes"]) == 2:  # A test row of a third class would have no known cost.
-            variables["costs"] = cost_chart(result, ranking, positive_class)
+            if "costs" in result:
+                variables["costs"] = cost_chart(result, ranking, positive_class)
+            else:
+                variables["steps"] = recall_steps(result, ranking, positive_class)
     return variables
 
 

@@ -120,7 +120,7 @@ class ScoreFolds:
         report["fold_scores"] = fold_scores
         if plan.goal:
             assert trial.ranking is not None
-            report["found"] = plan.goal.among(totals.class_counts, several_labels).threshold(trial.ranking)
+            report |= plan.goal.among(totals.class_counts, several_labels).reach(trial.ranking)
         if is_tuned:
             report["settings"] = plan.candidates[winner].to_json(plan.schema)
             report["trials"] = [

@@ -64,7 +64,7 @@ class _TrialRecorder:
         decision = plan.candidates[0].settings.decision.among(totals.labels, several_labels)
         self._decide = link.decider(decision, totals.labels)
         self._judge = judge_for(link, totals.labels, classes_to_chart(totals.class_counts) if plan.detail else None)
-        self._segmenter = Segmenter()
+        self._segmenter = Segmenter([totals.class_counts[label] / totals.n_rows for label in totals.labels])
         self._goal = plan.goal and plan.goal.among(totals.class_counts, several_labels)
         self._ranking: Ranking | None = None
         self._calibrates = plan.calibrates
