@@ -166,6 +166,7 @@ def _bounds_its_elements(rows: beam.PCollection, source: FileSource | None) -> b
         is_distributed
         and rows.is_bounded
         and fires_once(rows.windowing)  # A trigger would fire in each step.
+        and not rows.windowing.windowfn.is_merging()  # Prism splits a session that it is given in unequal parts.
         and not runs_on_dask(rows.pipeline)  # Dask adds up in a tree by itself.
     )
 
@@ -190,7 +191,7 @@ def _sum_task(task: Task, plan: _RunPlan, models: Iterable[Any] | None) -> Itera
             partial_sum = SampleFile.write(partial_sum, run_folder)
         yield name, pass_by_reference(partial_sum, plan.scope)
     if run_folder:
-        run_folder.check_in_use()  # The task may have written predictions or rejected rows.
+        run_folder.remove_if_abandoned()  # The task may have written predictions or rejected rows.
 
 
 def _sum_task_of_source(

@@ -6,8 +6,7 @@
                                            └─ totals ───────────────────────────────────────────┘
 
 The pieces wait in a join, and not for a side input. Flink can spill a join's state to disk, but it keeps whatever
-awaits a side input on the heap. A join also works for each key and window, including sessions, whose windows it merges
-again.
+awaits a side input on the heap. A join also works for each key and window.
 """
 
 from collections.abc import Iterator

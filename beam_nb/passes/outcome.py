@@ -21,7 +21,7 @@ FAILURES = tuple(_FAILURE_TYPES.values())  # the errors that are reported throug
 def _write(outcome: dict[str, Any], path: str) -> None:
     with storage.replacing(path, durable=False) as file:
         file.write(json.dumps(outcome).encode())
-    RunFolder.holding(path).check_in_use()
+    RunFolder.holding(path).remove_if_abandoned()
 
 
 def write_success(ledger: Ledger, report: dict[str, Any], path: str) -> None:

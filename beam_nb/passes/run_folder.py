@@ -53,13 +53,13 @@ class RunFolder:
             time.sleep(_LAST_UPLOAD_SECONDS)
             storage.remove_folder(self.path)
 
-    def check_in_use(self) -> None:
-        """Remove the folder and raise RunError if the launcher does not own it."""
-        if not storage.is_file(self.path_of(_MARKER_NAME)):
+    def is_in_use(self) -> bool:
+        return storage.is_file(self.path_of(_MARKER_NAME))
+
+    def remove_if_abandoned(self) -> None:
+        """Remove the folder if the launcher has done with it. A worker calls this after writing."""
+        if not self.is_in_use():
             storage.remove_folder(self.path)
-            raise RunError(
-                f"A worker does not find {printable(self.path)}. Can the workers and this machine both reach it?"
-            )
 
 
 @dataclass(frozen=True)
@@ -75,15 +75,18 @@ class SampleFile:
     @classmethod
     def write(cls, sample: Sample, folder: RunFolder) -> "SampleFile":
         name = f"sample-{uuid.uuid4().hex}"
-        folder.check_in_use()
-        try:
-            with storage.owner_only():
-                _SampleHandover(sample).save(folder.path_of(name), durable=False)
-        finally:
-            folder.check_in_use()
+        if folder.is_in_use():
+            try:
+                with storage.owner_only():
+                    _SampleHandover(sample).save(folder.path_of(name), durable=False)
+            finally:
+                folder.remove_if_abandoned()
         return cls(folder, name)
 
     def read(self) -> Sample:
+        if not self.folder.is_in_use():
+            path = printable(self.folder.path)
+            raise RunError(f"A worker does not find {path}. Can the workers and this machine both reach it?")
         return Handover.load(self.folder.path_of(self.name)).sample
 
     @classmethod

@@ -3,9 +3,12 @@
 import json
 import subprocess
 
+import apache_beam as beam
 import pytest
 from alike import assert_close, assert_parts_hold, assert_predicts_alike, assert_trains_alike, without_jobs
-from customers import customers, saved
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.testing.util import assert_that, equal_to
+from customers import customers, records, saved
 from engines import Engine, free_port, listening, program, run, wait_for
 from support import ROOT, assert_same_model
 
@@ -78,6 +81,17 @@ def test_update_and_forget(engine, write):
 def test_prism_with_no_other_flag():
     flags = "--runner", "PrismRunner", "--prism_location", ROOT / ".cache/prism"
     assert "4 of 4 test rows" in run("train", ROOT / "data/mllib.txt", "--plain", "--holdout", "0.2", *flags).stdout
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_session_on_prism_gives_one_model(plain):
+    rows = [(second + 500 * (second // 100), row) for second, row in enumerate(records(customers(300)))]
+    with beam.Pipeline("PrismRunner", PipelineOptions([f"--prism_location={ROOT}/.cache/prism"])) as pipeline:
+        timed = pipeline | beam.Create(rows) | beam.MapTuple(lambda at, row: beam.window.TimestampedValue(row, at))
+        sessions = timed | beam.WindowInto(beam.window.Sessions(10))
+        summaries = (sessions | beam_nb.Train("label", {"age": "auto"}, plain=plain)).summary
+        extents = summaries | beam.Map(lambda each, window=beam.DoFn.WindowParam: (window.start, each["rows"]["used"]))
+        assert_that(extents, equal_to([(0, 100), (600, 100), (1200, 100)]))
 
 
 def test_both_task_managers_parse(flink, large):

@@ -56,7 +56,7 @@ class JobResult(NamedTuple):
 def _write_result(result: beam.PCollection, path: str) -> None:
     """Write a pass's side output, a model or a Handover, to the run folder."""
     written = result | WriteModel(path, durable=False)
-    written | "Check the run folder" >> beam.Map(lambda _: RunFolder.holding(path).check_in_use())
+    written | "Check the run folder" >> beam.Map(lambda _: RunFolder.holding(path).remove_if_abandoned())
 
 
 def _replace_libsvm_columns(source: FileSource, **changes: Any) -> FileSource:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 import apache_beam as beam
+import grpc
 from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions, SetupOptions
 from apache_beam.runners.runner import PipelineResult, create_runner
 
@@ -20,9 +21,9 @@ from beam_nb.read.files.source import FileSource
 _LIBRARIES_OF_SCHEME = {"s3": S3_LIBRARIES, "hdfs": ("hdfs",), "azfs": ("azure-storage-blob", "azure-identity")}
 
 
-def _report_unless_log_reader(failure: threading.ExceptHookArgs) -> None:
-    """On Ctrl-C, Beam ends its job server under the thread that reads the job's log. That is no fault to report."""
-    if not failure.thread or failure.thread.name != "wait_until_finish_read":
+def _report_unless_disconnected(failure: threading.ExceptHookArgs) -> None:
+    """Beam's threads fail when the job server ends, as on Ctrl-C. The command says what became of the job."""
+    if not isinstance(failure.exc_value, grpc.RpcError):
         threading.__excepthook__(failure)
 
 
@@ -102,7 +103,7 @@ class Cluster(JobRunner):
         self._configure(options, source)
         pipeline = beam.Pipeline(options=options)
         build(pipeline)
-        threading.excepthook = _report_unless_log_reader
+        threading.excepthook = _report_unless_disconnected
         result = None
         try:
             result = pipeline.run()

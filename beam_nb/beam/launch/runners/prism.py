@@ -23,6 +23,6 @@ class Prism(Cluster):
             super().execute(source, build, watcher)
 
     def _cancel(self, result: PipelineResult | None) -> str:
-        if self._flag_values["job_endpoint"]:
-            return super()._cancel(result)
-        return "The job ran inside Prism, and ends with it."
+        """On Ctrl-C, Beam has ended its Prism before it could be asked."""
+        fate = super()._cancel(result)
+        return fate if self._flag_values["job_endpoint"] else "The job ran inside Prism, and ends with it."
