@@ -39,6 +39,12 @@ def warn(message: str, column: str | None = None) -> None:
     warnings.warn(InputWarning(message, column), stacklevel=3)
 
 
+def issue(input_warnings: Iterable[InputWarning]) -> None:
+    """Issue warnings that are made already."""
+    for warning in input_warnings:
+        warnings.warn(warning, stacklevel=3)
+
+
 def missing_extra(what: str, extra: str) -> InputError:
     """Return the error for a feature whose optional dependencies are not installed."""
     return InputError(f"{what} needs beam-nb's {extra} extra. In a checkout of beam-nb, run: pip install '.[{extra}]'")

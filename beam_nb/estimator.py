@@ -24,7 +24,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, issue
 from beam_nb.families import TOKEN_FAMILIES
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle import changes
@@ -32,6 +32,7 @@ from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.spelling_warnings import training_warnings
 from beam_nb.model.model import Model
 from beam_nb.options import Options, prior_text
+from beam_nb.passes.drift import DriftCounter, update_warnings
 from beam_nb.read.detect.columns import profiles_of, schema_of
 from beam_nb.read.detect.rows import preview_of_rows
 from beam_nb.read.features.spelling import Spelling
@@ -135,16 +136,18 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self._refuse_unknown_classes(y, schema)
 
         settings = self._make_settings()
-        counted_rows = self._count_rows(rows, y, row_weights, schema)
+        drift_counter = None if is_new_model else DriftCounter(self.model_.drift_baseline)
+        counted_rows = self._count_rows(rows, y, row_weights, schema, drift_counter)
         # A prior may name classes that have had no row so far, and that the model therefore lacks.
         seen_labels = {*counted_rows.labels, *([] if is_new_model else self.model_.labels)}
         settings = settings.without(set(self._labels) - seen_labels)
 
-        if is_new_model:
+        if not drift_counter:
             self.model_, sample = Model.trained(counted_rows, settings)
             for warning in training_warnings(self.model_, sample, self.model_.fit):
                 warnings.warn(warning, stacklevel=3)
         else:
+            issue(update_warnings(self.model_, drift_counter.sums))
             change = changes.update(self.model_, counted_rows, settings, again=True, new_classes=True, insist=True)
             self.model_ = change.model
         return self
@@ -190,7 +193,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         alpha = 1.0 if self.alpha is None else self.alpha
         return Settings(alpha, prior_text(prior), self.min_count, keep_sample=self.keep_sample)
 
-    def _count_rows(self, rows: Any, y: np.ndarray, row_weights: np.ndarray, schema: Schema) -> CountedRows:
+    def _count_rows(
+        self, rows: Any, y: np.ndarray, row_weights: np.ndarray, schema: Schema, drift_counter: DriftCounter | None
+    ) -> CountedRows:
         """Sum the rows by class. The row weights are a column only meanwhile, so the model never asks for one."""
         row_labels = self._row_labels(y)
         target_column = schema.columns[-1]
@@ -203,7 +208,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                 yield frame
 
         weighted_schema = replace(schema, columns=(*schema.columns, weight_column))
-        return replace(CountedRows.of_frames(labelled_frames(), weighted_schema), schema=schema)
+        watch = drift_counter.add if drift_counter else None
+        return replace(CountedRows.of_frames(labelled_frames(), weighted_schema, watch), schema=schema)
 
     def _row_labels(self, y: np.ndarray) -> pa.Array:
         """Return each row's label as the model knows it, or with several labels a row, the list of them."""

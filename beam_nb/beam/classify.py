@@ -27,7 +27,6 @@ from beam_nb.beam.on_dask import replace_beams_dask_runner
 from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.errors import InputError
 from beam_nb.export.predictions.output import Output
-from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.model.classifying import classify_rows, reject_all_rows
 from beam_nb.model.model import Model
 from beam_nb.options import Options
@@ -203,9 +202,8 @@ class _ClassifyFn(BufferingDoFn):
             bad_rows = reject_all_rows(rows, no_model_message(key))
         else:
             model = self._apply_decision_options(model)
-            odd_cells = OddCells()
-            predictions, bad_rows = classify_rows(model, rows, self._output, odd_cells)
-            for kind, column, count in odd_cells.by_column(model.schema):
+            predictions, bad_rows, odd_cells = classify_rows(model, rows, self._output)
+            for kind, column, count in odd_cells:
                 Metrics.counter("beam_nb", f"{kind}_{column}").inc(count)
         increment_row_counters({"classified": len(rows) - len(bad_rows), "misfit": len(bad_rows)})
         return predictions, bad_rows

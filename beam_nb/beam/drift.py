@@ -1,15 +1,17 @@
 """The Drift transform, which compares rows with those that a model was trained on."""
 
+from collections.abc import Iterable
+
 import apache_beam as beam
 
 from beam_nb.beam.files import source_of
 from beam_nb.beam.model_io import FilePath, as_models
 from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.beam.run_pass import RunPass
+from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.passes.drift import DriftPass
 
 _MIN_LARGE_BYTES = 128 << 20  # Files of at least this total size, or of an unknown size, are a large input.
-_LARGE_INPUT_STRIDE = 7  # One row in this many of a large input is inspected.
 
 
 class Drift(beam.PTransform):
@@ -18,16 +20,26 @@ class Drift(beam.PTransform):
     Args:
         model: A PCollection or a path, as in Classify.
         key: A column whose every value is compared with its own model, and gives a (key, dict) pair.
+        tolerance: A column also raises the alarm if it has moved with this effect on the log odds, or more.
+        ignore: Columns that raise no alarm.
 
     Example::
 
         rows | beam_nb.Drift("churn.nb") | beam.Filter(lambda found: found["drifted"]) | beam.Map(print)
     """
 
-    def __init__(self, model: beam.PCollection | FilePath, *, key: str | None = None) -> None:
+    def __init__(
+        self,
+        model: beam.PCollection | FilePath,
+        *,
+        key: str | None = None,
+        tolerance: float | None = None,
+        ignore: str | Iterable[str] = (),
+    ) -> None:
         super().__init__()
         self._model = model
         self._key = key
+        self._rule = AlarmRule.of(tolerance, ignore)
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         models = as_models(self._model, rows.pipeline)
@@ -36,5 +48,5 @@ class Drift(beam.PTransform):
             rows = files.read_for(models, None, handles_errors=False).good
         source = source_of(rows)
         is_large = source and (not source.survey.size or source.survey.size >= _MIN_LARGE_BYTES)
-        drift_pass = DriftPass(stride=_LARGE_INPUT_STRIDE if is_large else 1, detail=bool(source and source.detail))
+        drift_pass = DriftPass(self._rule, bool(is_large), detail=bool(source and source.detail))
         return (rows | RunPass(drift_pass, models, key=self._key))["report"]

@@ -188,6 +188,13 @@ def _define_evaluate(parser: _Parser) -> None:
 def _define_drift(parser: _Parser) -> None:
     _add_input_and_model_flags(parser)
     _add_report_flag(parser)
+    parser.add_argument(
+        "--tolerance",
+        type=_argument_type(number(float, 0, 1e9)),
+        metavar="EFFECT",
+        help="also raise the alarm for a column that has moved with this effect on the log odds",
+    )
+    parser.add_argument("--ignore", action="append", default=[], metavar="COL", help="raise no alarm for this column")
 
 
 def _define_predict(parser: _Parser) -> None:
@@ -284,7 +291,7 @@ _COMMANDS = {
     "evaluate": _Command("Score a model on labelled rows.", _define_evaluate, runs_pipeline=True),
     "predict": _Command("Classify rows: one line out for each row in.", _define_predict, runs_pipeline=True),
     "drift": _Command(
-        "Tell how far rows have moved from the training rows. They need no labels.", _define_drift, runs_pipeline=True
+        "Tell whether rows are unlike any in training. They need no labels.", _define_drift, runs_pipeline=True
     ),
     "inspect": _Command("Show what a model holds.", _define_inspect, runs_pipeline=False),
     "cv": _Command("Cross-validate, and with --tune compare settings, in two passes.", _define_cv, runs_pipeline=True),

@@ -91,7 +91,8 @@ def change_by_files(job: Job, make_plan: Callable[[Model, FileSource], FileUpdat
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
-        done, counted_rows = jobs.count(launcher, replace(source, held=plan.held))
+        model_to_update = path if isinstance(plan, FileUpdate) else None
+        done, counted_rows = jobs.count(launcher, replace(source, held=plan.held), model_to_update)
         job.report_outcome(done)
 
         def make_change(current_model: Model) -> Change[Model]:  # Another run may have changed the file meanwhile.

@@ -6,8 +6,9 @@ from typing import Any
 from beam_nb.cli.console import print_table
 from beam_nb.cli.job import ALARM_EXIT_STATUS, Job
 from beam_nb.cli.tables import print_omitted
-from beam_nb.errors import counted, quoted_list
+from beam_nb.errors import counted, quoted, quoted_list
 from beam_nb.export.predictions.publish import check_outputs
+from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.judge.report.charts import largest_classes
 from beam_nb.model.file import load
 
@@ -24,12 +25,19 @@ def _format_change(column: dict[str, Any], kind: str) -> str:
     return f"{share:.1%}" if training_share is None else f"{share:.1%} (was {training_share:.1%})"
 
 
+def _print_new_values(columns: list[dict[str, Any]]) -> None:
+    for column in [column for column in columns if column["new_values"]][:_MAX_TABLE_ROWS]:
+        values = ", ".join(f"{quoted(value, 30)} in {share:.0%}" for value, share in column["new_values"].items())
+        print(f"New in {quoted(column['name'])}: {values} of the rows.")
+
+
 def _print_moved_columns(columns: list[dict[str, Any]]) -> None:
     moved = [column for column in columns if column["moved"] or column["drifted"]]
     rows = [
         [
             column["name"],
             "drifted" if column["drifted"] else "no alarm",
+            f"{column['novel']:.1%}",
             f"{column['effect']:.2f}",
             f"{column['shift']:.1%}",
             *(_format_change(column, kind) for kind in ("missing", "unseen", "out_of_range")),
@@ -37,18 +45,22 @@ def _print_moved_columns(columns: list[dict[str, Any]]) -> None:
         for column in moved[:_MAX_TABLE_ROWS]
     ]
     if rows:
-        print_table(["Moved", "", "Effect on log odds", "Shift", "Missing", "Unseen", "Out of range"], rows, left=2)
+        headings = ["Moved", "", "Novel", "Effect on log odds", "Shift", "Missing", "Unseen", "Out of range"]
+        print_table(headings, rows, left=2)
     print_omitted(len(rows), len(moved))
 
 
 def _print_expectations(result: dict[str, Any]) -> None:
     shares = result["expected"]
     training_shares = result["expected_in_training"]
+    columns = {"Expected": shares, "In training": training_shares}
+    if labels := result.get("labels"):
+        columns["Labelled"] = {label: each["count"] / labels["rows"] for label, each in labels["classes"].items()}
     rows = [
-        [label, f"{shares[label]:.1%}", f"{training_shares[label]:.1%}"]
+        [label, *(f"{column[label]:.1%}" for column in columns.values())]
         for label in largest_classes(training_shares, _MAX_TABLE_ROWS)
     ]
-    print_table(["Class", "Expected", "In training"], rows)
+    print_table(["Class", *columns], rows)
     metric = "a precision at 1" if result["several_labels"] else "an accuracy"
     print(f"\nIf the labels still follow the old rule, expect {metric} of {result['expected_accuracy']:.1%}.")
     if result["drifted"]:
@@ -56,9 +68,16 @@ def _print_expectations(result: dict[str, Any]) -> None:
 
 
 def _print_drift(result: dict[str, Any]) -> None:
-    drifted = [column["name"] for column in result["columns"] if column["drifted"]]
-    verdict = f"Drift in {quoted_list(drifted)}" if drifted else "No drift"
+    labels = result.get("labels", {})
+    drifted = [column for column in result["columns"] if column["drifted"]]
+    places = [quoted_list(column["name"] for column in drifted), "the labels" if labels.get("drifted") else ""]
+    verdict = f"Drift in {' and '.join(filter(None, places))}" if result["drifted"] else "No drift"
     print(f"{verdict}, in {counted(result['rows'], 'row')}.")
+    for column in drifted[:_MAX_TABLE_ROWS]:
+        print(f"Column {quoted(column['name'])} {column['problem']}")
+    if labels.get("drifted"):
+        print(labels["problem"])
+    _print_new_values(result["columns"])
     _print_moved_columns(result["columns"])
     _print_expectations(result)
 
@@ -67,16 +86,18 @@ def run(arguments: Namespace) -> int:
     job = Job(arguments)
     check_outputs([arguments.rejects, arguments.report], [*arguments.files, arguments.model])
     model = load(arguments.model)
+    rule = AlarmRule.of(arguments.tolerance, arguments.ignore)
+    rule.ignored_features(model.schema)  # This refuses an unknown column.
     source = job.preview_files(arguments.files, "predict", model.schema, model.labels)
     del model  # The pipeline loads its own copy, as a side input.
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 
-        result = job.report_outcome(jobs.drift(launcher, source, arguments.model)).result
+        result = job.report_outcome(jobs.drift(launcher, source, arguments.model, rule)).result
     if arguments.report:
         from beam_nb.cli.reporting import short_names, write_drift_report
 
-        title = f"Drift in {short_names(arguments.files)}"
+        title = f"Drift check of {short_names(arguments.files)}"
         write_drift_report(arguments.report, title, result, list(job.console.warnings))
         job.console.note(f"Wrote the report {arguments.report}.")
         for column in result["columns"]:

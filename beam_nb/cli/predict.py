@@ -12,7 +12,7 @@ import numpy as np
 
 from beam_nb import limits
 from beam_nb.cli.job import Job
-from beam_nb.errors import InputError, counted
+from beam_nb.errors import InputError, counted, issue
 from beam_nb.export.predictions.answering import Answerer
 from beam_nb.export.predictions.escape import json_text
 from beam_nb.export.predictions.output import Output
@@ -20,7 +20,9 @@ from beam_nb.export.predictions.predictions import Predictions
 from beam_nb.export.predictions.publish import check_folder, check_outputs, publish_parts
 from beam_nb.export.predictions.sinks import join_parts, writing
 from beam_nb.export.predictions.workbook import check_columns, check_rows
-from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
+from beam_nb.judge.drift.counter import WARNING_STRIDE, CellCounter
+from beam_nb.judge.drift.sums import CellSums
+from beam_nb.judge.drift.warning import cell_warnings
 from beam_nb.model.file import load
 from beam_nb.model.model import Model
 from beam_nb.model.usual_columns import model_keys
@@ -185,8 +187,8 @@ def _predict_stdin(job: Job, model: Model, output: Output) -> int:
     labels = frozenset(model.labels[:1000])
     expected = Expected(job.options, schema, labelled=False, labels=labels, model_keys=model_keys(model))
     encoder = Encoder(schema, "predict")
-    odd_cell_counter = OddCellCounter(model)
-    odd_cells = OddCells()
+    cell_counter = CellCounter(model.drift_baseline, WARNING_STRIDE)
+    cells = CellSums.zeros(model.drift_baseline.layout)
     replies_to_every_line = output.format == "jsonl"
     n_predictions = 0
     with _open_destination(job.arguments.output) as file:
@@ -199,7 +201,7 @@ def _predict_stdin(job: Job, model: Model, output: Output) -> int:
             for frame in lines.frames():
                 batch = encoder.encode(frame)
                 batch.warn()
-                odd_cell_counter.count(batch, frame.good(), odd_cells)
+                cell_counter.add(batch, frame.good(), cells)
                 for good_rows, bad_row in _split_at_bad_rows(frame):
                     for columns in answerer.answers(batch, good_rows):
                         sink.write(columns)
@@ -207,7 +209,7 @@ def _predict_stdin(job: Job, model: Model, output: Output) -> int:
                     n_predictions += int(good_rows.sum())
                     if bad_row is not None:
                         bad_lines.reject(int(frame.lines[bad_row]) + 1, frame.faults[bad_row], frame.row_text(bad_row))
-    odd_cells.warn(model)
+    issue(cell_warnings(model.drift_baseline, cells))
     job.publish_rejects()
     if bad_lines.first_error:
         raise InputError(bad_lines.first_error)

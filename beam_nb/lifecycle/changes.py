@@ -21,7 +21,6 @@ from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
 from beam_nb.lifecycle.matching import align_features, merge_schemas, respell_categories
-from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.read.features.label_sets import unsplit_labels
 from beam_nb.read.features.token_list import TokenList
@@ -92,7 +91,6 @@ def update(
         return Change(model, [f"These rows were added already. {ADD_AGAIN}"])
     if not new_classes:
         _check_labels(model, rows)
-    OddCells.of_update(rows, model).warn(model)
     total = _sum(model, rows, (history or model.history).joined(rows.history))
     if total.sample or not model.fit:
         return _successor(model, type(model).trained(total, settings)[0])

@@ -1,7 +1,7 @@
 """The counts of some rows: the base of every model, and what an update adds to one or a forget removes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from beam_nb.errors import InputError, quoted
 from beam_nb.learn.sample.sample import Sample
 from beam_nb.learn.sample.sampler import Sampler, sample_of
 from beam_nb.lifecycle.history import History
-from beam_nb.read.features.batch import mark_usable_rows
+from beam_nb.read.features.batch import Batch, mark_usable_rows
 from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.features.label_sets import EVERY_ROW
 from beam_nb.read.files.audit import no_usable_rows, row_counts
@@ -61,8 +61,10 @@ class CountedRows:
         return self.totals.row_count
 
     @classmethod
-    def of_frames(cls, frames: Iterable[Frame], schema: Schema) -> "CountedRows":
-        """Count and sample rows that a program holds, without a pipeline."""
+    def of_frames(
+        cls, frames: Iterable[Frame], schema: Schema, watch: Callable[[Batch, np.ndarray], None] | None = None
+    ) -> "CountedRows":
+        """Count and sample rows that a program holds, without a pipeline. `watch` gets each batch and its used rows."""
         encoder = Encoder(schema, "train")
         builder = StatisticsBuilder(schema)
         accumulator = builder.thread_accumulator()
@@ -74,6 +76,8 @@ class CountedRows:
             batch.warn()
             used = mark_usable_rows(batch, rows, labelled=True)
             accumulator.add(batch, used)
+            if watch:
+                watch(batch, used)
             if sampler:
                 sampler.add(batch, used)
             rows["used"] += int(np.count_nonzero(used))

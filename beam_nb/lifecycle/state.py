@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, Self, TypeVar
 
 from beam_nb.errors import InputError
+from beam_nb.judge.drift.baseline import DriftBaseline
 from beam_nb.judge.report.insight import rank_pairs
 from beam_nb.learn.compiling import compile_fitted
 from beam_nb.learn.count_tables import CountTables
@@ -22,7 +23,7 @@ from beam_nb.learn.trees.learner import tree_count
 from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.record import Record
-from beam_nb.lifecycle.training_distribution import TrainingDistribution
+from beam_nb.lifecycle.training_distribution import drift_baseline
 from beam_nb.read.features.batch import EMPTY_LISTS
 from beam_nb.schema import FEATURE_KINDS
 from beam_nb.score.decision import Decision
@@ -110,10 +111,9 @@ class ModelState(CountedRows):
         return self.tables.index if self.fit else self.additive.index
 
     @cached_property
-    def training_distribution(self) -> TrainingDistribution:
-        return TrainingDistribution(
-            self, self.settings.min_count, lambda: self.additive, self.fit.unit if self.fit else None
-        )
+    def drift_baseline(self) -> DriftBaseline:
+        """What new rows are compared with."""
+        return drift_baseline(self, self.settings, self.additive, self.fit.unit if self.fit else None)
 
     def with_decision(self, decision: Decision) -> Self:
         """Return a model that shares this one's tables, and decides in another way."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow as pa
 from beam_nb.export.predictions.answering import Answerer
 from beam_nb.export.predictions.output import Output
 from beam_nb.export.predictions.predictions import Columns
-from beam_nb.lifecycle.odd_cells import OddCells
+from beam_nb.judge.drift.sums import CellSums
 from beam_nb.model.model import Model
 from beam_nb.passes.running import bad_elements
 from beam_nb.read.frames.arrow_types import take_rows
@@ -29,14 +29,19 @@ def name_in_output(input_name: str, extra_fields: Collection[str] = ()) -> str:
     return f"input_{input_name}" if is_taken else input_name
 
 
-def classify_rows(
-    model: Model, rows: Any, output: Output, odd_cells: OddCells
-) -> tuple[Iterable[tuple[int, Any]], list[BadElement]]:
-    """Classify a list of rows or an Arrow batch, and return the predictions and the bad rows.
+class Classified(NamedTuple):
+    """The outcome of classifying some rows."""
 
-    Each prediction comes with the position of its row in `rows`; a batch of predictions, with that of its first row.
-    `output` says whether to add "top" and "explanation". The odd cells of the good rows are added to `odd_cells`.
-    """
+    # Each prediction comes with the position of its row in the input; a batch of them, with that of its first row.
+    predictions: Iterable[tuple[int, Any]]
+    bad_rows: list[BadElement]
+    odd_cells: list[tuple[str, str, int]]  # of the good rows: a kind of odd cell, a column, and their number
+
+
+def classify_rows(model: Model, rows: Any, output: Output) -> Classified:
+    """Classify a list of rows or an Arrow batch. `output` says whether to add "top" and "explanation"."""
+    layout = model.drift_baseline.layout
+    cells = CellSums.zeros(layout)
     encoder, session = model.thread_scorer()
     answerer = None
     if output.explain or output.top:
@@ -54,7 +59,7 @@ def classify_rows(
     for frame in frames:
         batch = encoder.encode(frame)
         bad_rows += bad_elements(rows, frame.faults, frame.lines)
-        model.count_odd_cells(batch, odd_cells)
+        model.thread_cell_counter().add_every_cell(batch, frame.good(), cells)
         for scores in session.scores(batch, frame.good()):
             positions = frame.lines[scores.rows].tolist()
             true_labels = batch.truth(scores.rows)
@@ -63,7 +68,8 @@ def classify_rows(
                 extra_columns = answerer.predictions.reasons(scores, answerer.explanations(batch, scores))
             predictions = format_predictions(model, rows, positions, scores, true_labels, extra_columns)
             prediction_runs.append(zip(positions, predictions, strict=False))
-    return chain.from_iterable(prediction_runs), bad_rows
+    odd_cells = [(kind, model.schema.features[feature].name, count) for kind, feature, count in cells.odd_cells(layout)]
+    return Classified(chain.from_iterable(prediction_runs), bad_rows, odd_cells)
 
 
 def reject_all_rows(rows: Any, reason: str) -> list[BadElement]:

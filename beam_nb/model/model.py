@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, issue
+from beam_nb.judge.drift.counter import WARNING_STRIDE, CellCounter
+from beam_nb.judge.drift.sums import CellSums
+from beam_nb.judge.drift.warning import cell_warnings
 from beam_nb.lifecycle import archive, changes
 from beam_nb.lifecycle.counted_rows import CountedRows
-from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.model.usual_columns import model_keys
 from beam_nb.options import Options
+from beam_nb.passes.drift import DriftCounter, update_warnings
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.features.encoder import Encoder
+from beam_nb.read.frames.frame import Frame
 from beam_nb.read.misspelt_keys import KeyChecker
 from beam_nb.read.records import frames_of, is_table
 from beam_nb.score.links import Scores
@@ -72,13 +76,20 @@ class Model(ModelState):
         """Return this thread's encoder and scoring session."""
         if not hasattr(self._threads, "scorer"):
             self._threads.scorer = Encoder(self.schema, "predict"), self.additive.session()
-            self._threads.odd_cell_counter = OddCellCounter(self)
         return self._threads.scorer
 
+    def thread_cell_counter(self) -> CellCounter:
+        """Return this thread's counter of cells, for the warnings and the metrics."""
+        if not hasattr(self._threads, "cell_counter"):
+            self._threads.cell_counter = CellCounter(self.drift_baseline, WARNING_STRIDE)
+        return self._threads.cell_counter
+
     def _score_in_batches(self, rows: Any, read_labels: bool = False) -> Iterator[tuple[Batch, Scores]]:
-        """Yield each batch with the scores of its rows. Raise InputError at a bad row, and warn of odd cells."""
+        """Yield each batch with the scores of its rows. Raise InputError at a bad row, and warn of drift."""
         encoder, session = self.thread_scorer()
-        odd_cells = OddCells()
+        cell_counter = self.thread_cell_counter()
+        cell_counter.restart()
+        cells = CellSums.zeros(self.drift_baseline.layout)
         for frame in frames_of(rows, self.schema, self.additive.id_range, self.key_checker):
             batch = encoder.encode(frame, labels=read_labels)
             if read_labels and frame.faults:
@@ -87,14 +98,10 @@ class Model(ModelState):
             frame.raise_first_fault()
             batch.warn()
             is_good = frame.good()
-            self._threads.odd_cell_counter.count(batch, is_good, odd_cells)
+            cell_counter.add(batch, is_good, cells)
             for scores in session.scores(batch, is_good):
                 yield batch, scores
-        odd_cells.warn(self)
-
-    def count_odd_cells(self, batch: Batch, into: OddCells) -> None:
-        """Count exactly the missing, unseen and out-of-range values in a batch from this thread's encoder."""
-        self._threads.odd_cell_counter.count(batch, batch.frame.good(), into, exact=True)
+        issue(cell_warnings(self.drift_baseline, cells))
 
     def single_row_reader(self) -> tuple[SingleRowReader | None, Session]:
         """Return this thread's reader of single rows, if the model's columns allow one, and its scoring session."""
@@ -234,8 +241,8 @@ class Model(ModelState):
         """
         return _only_result(self.explain_many(_as_rows(row)), "explain")
 
-    def _count_rows(self, rows: Any) -> CountedRows:
-        return CountedRows.of_frames(frames_of(rows, self.schema, self.index.id_range), self.schema)
+    def _frames_of(self, rows: Any) -> Iterator[Frame]:
+        return frames_of(rows, self.schema, self.index.id_range)
 
     def merge(self, other: "Model", again: bool = False) -> "Model":
         """Return a model of the rows of this one and `other`, with this one's settings.
@@ -255,8 +262,11 @@ class Model(ModelState):
         Example:
             model = model.update([{"text": "free prize", "label": "spam"}])
         """
-        counted_rows = self._count_rows(rows)
-        return _warn_of_notes(changes.update(self, counted_rows, self.settings, again=again, new_classes=new_classes))
+        drift_counter = DriftCounter(self.drift_baseline)
+        counted_rows = CountedRows.of_frames(self._frames_of(rows), self.schema, drift_counter.add)
+        change = changes.update(self, counted_rows, self.settings, again=again, new_classes=new_classes)
+        issue(update_warnings(self, drift_counter.sums))
+        return _warn_of_notes(change)
 
     def forget(self, rows: Any, again: bool = False, batch: str | None = None) -> "Model":
         """Return a model without the labelled `rows`, or without the rows of another model.
@@ -266,7 +276,7 @@ class Model(ModelState):
         Example:
             model = model.forget([{"text": "free prize", "label": "spam"}], batch="request-17")
         """
-        counted_rows = rows if isinstance(rows, Model) else self._count_rows(rows)
+        counted_rows = rows if isinstance(rows, Model) else CountedRows.of_frames(self._frames_of(rows), self.schema)
         requests = [changes.named_request(batch)] if batch else []
         return _warn_of_notes(changes.forget(self, counted_rows, self.settings, again=again, requests=requests))
 

@@ -36,6 +36,6 @@ def _rows_by_feature(model: ModelState) -> dict[int, float]:
         column = schema.features[feature].column
         if column.kind != "category" and column.gaps and len(schema.feature_inputs) > 1:
             # Counts of tokens do not show how many rows lacked the key. Only a fitted model may know.
-            missing_share = model.training_distribution.baseline.missing_share(feature) if model.fit else None
+            missing_share = model.drift_baseline.missing_share(feature) if model.fit else None
             n_rows[feature] = 0 if missing_share is None else (1 - missing_share) * model.row_count
     return n_rows

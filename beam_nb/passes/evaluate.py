@@ -10,6 +10,9 @@ import numpy as np
 
 from beam_nb.errors import InputError, InputWarning, RunError
 from beam_nb.judge.comparing import Comparison, check_comparable
+from beam_nb.judge.drift.counter import WARNING_STRIDE, CellCounter
+from beam_nb.judge.drift.sums import CellSums
+from beam_nb.judge.drift.warning import cell_warnings
 from beam_nb.judge.evaluation import Evaluation
 from beam_nb.judge.goals import Goal
 from beam_nb.judge.intervals import PairedRatios
@@ -18,7 +21,6 @@ from beam_nb.judge.report.charts import classes_to_chart
 from beam_nb.judge.segments import Segmenter, Segments
 from beam_nb.lifecycle.counted_rows import check_case
 from beam_nb.lifecycle.history import History
-from beam_nb.lifecycle.odd_cells import OddCellCounter, OddCells
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.options import Options
 from beam_nb.passes.protocol import Handover, Result, SumsByName
@@ -103,8 +105,8 @@ class _EvaluationScorer:
         additive = model.additive.deciding(request.decision(model))
         self._labels = additive.labels
         self._session = additive.session()
-        self._odd_cell_counter = OddCellCounter(model)
-        self._odd_cells = OddCells()
+        self._cell_counter = CellCounter(model.drift_baseline, WARNING_STRIDE)
+        self._cells = CellSums.zeros(model.drift_baseline.layout)
         curve_labels = classes_to_chart(additive.class_counts) if request.detail else None
         self._judge = judge_for(additive.link, additive.labels, curve_labels, fold_case=schema.case == "fold")
         self._goal = request.goal and request.goal.among(model.class_counts, schema.several_labels)
@@ -120,8 +122,9 @@ class _EvaluationScorer:
         self._optional_sums = SumsByName.total([self._optional_sums, SumsByName({name: part})])
 
     def consume(self, batches: Iterator[UsedBatch], receipt: Receipt) -> None:
+        self._cell_counter.restart()
         for batch, used, locate in batches:
-            self._odd_cell_counter.count(batch, used, self._odd_cells)
+            self._cell_counter.add(batch, used, self._cells)
             segment_ids = self._segment_reader.read(batch.frame) if self._segment_reader else None
             old_measured = self._old_scorer.add(batch, used, locate) if self._old_scorer else None
             for scores in self._session.scores(batch, used):
@@ -136,7 +139,7 @@ class _EvaluationScorer:
                     self._add_to_sum("pairs", SumsByName({str(index): pair for index, pair in enumerate(pairs)}))
 
     def sums(self) -> SumsByName:
-        sums = SumsByName({"scores": self._judge.evaluation(), "odd cells": self._odd_cells, **self._optional_sums})
+        sums = SumsByName({"scores": self._judge.evaluation(), "cells": self._cells, **self._optional_sums})
         if self._segment_reader:
             sums["by"] = self._segmenter.segments()
         if self._old_scorer:
@@ -234,7 +237,7 @@ class EvaluatePass:
         if self.held_out:
             return Result(report)
 
-        warnings = [*sums["odd cells"].warnings(tested), *_leakage_warnings(model, ledger)]
+        warnings = [*cell_warnings(tested.drift_baseline, sums["cells"]), *_leakage_warnings(model, ledger)]
         if label_warning:
             warnings.append(InputWarning(label_warning, target))
         if isinstance(model, ComparedModels) and model.old.settings.decision and not self.decision(tested):

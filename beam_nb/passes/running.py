@@ -73,7 +73,7 @@ def sum_task(the_pass: Pass, task: Task, model: Any, bad_rows: list[BadRow] | No
     if not task.blocks:
         return SumsByName({READING: Reading(source.schema, listings=task.listings)})
     accumulator = the_pass.start(source.schema, model, source.threads)
-    sums_by_class = model is None and the_pass.purpose in ("train", "cv")
+    sums_by_class = the_pass.purpose == "train" or (the_pass.purpose == "cv" and model is None)
     new_consumer = ClassLimit(task).guard(accumulator.consumer) if sums_by_class else accumulator.consumer
     receipts = scan(source, task.blocks, new_consumer, bad_rows)
     if any(receipt.misaligned for receipt in receipts) and not source.exact and not source.is_spread:

@@ -9,7 +9,6 @@ from support import fit
 
 from beam_nb import InputError
 from beam_nb.export.predictions.output import Output
-from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.model.classifying import classify_rows
 from beam_nb.read.misspelt_keys import KeyChecker, ModelKeys
 
@@ -71,7 +70,7 @@ def test_python(model):
 
 
 def test_rows_of_classify_and_the_server(model):
-    _, bad_rows = classify_rows(model, [row for row, _ in CASES], Output("jsonl"), OddCells())
+    bad_rows = classify_rows(model, [row for row, _ in CASES], Output("jsonl")).bad_rows
     assert_refusals({position: reason for position, _, reason in bad_rows})
 
 

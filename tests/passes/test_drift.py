@@ -14,16 +14,18 @@ from customers import customers, records, saved
 from support import ROOT, fit
 
 import beam_nb
+from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.passes.drift import DriftPass
 from beam_nb.passes.running import RowSums, finish
 
 KINDS = {"fitted": {}, "boosted": {"boost": True}, "plain": {"plain": True}, "gaussian": {"family": "gaussian"}}
 
 
-def drift(model, rows):
-    sums = RowSums(DriftPass(), model.schema, model)
+def drift(model, rows, is_large=False, **rule):
+    the_pass = DriftPass(AlarmRule(**rule), is_large)
+    sums = RowSums(the_pass, model.schema, model)
     assert not sums.add(records(rows) if isinstance(rows, pd.DataFrame) else rows)
-    return finish(DriftPass(), sums.sums(), model, of_files=False)[1].report
+    return finish(the_pass, sums.sums(), model, of_files=False)[1].report
 
 
 def drifted(result):
@@ -37,7 +39,7 @@ def model(request, tmp_path_factory):
 
 def test_rows_like_the_training_rows_raise_no_alarm_however_few_or_often_repeated(model):
     for seed in range(1, 40):
-        assert not drifted(drift(model, customers(50 if seed > 2 else 4000, seed, text=True)))
+        assert not drift(model, customers(50 if seed > 2 else 4000, seed, text=True), tolerance=0.05)["drifted"]
     assert not drifted(drift(model, records(customers(60, 50, text=True)) * 300))
 
 
@@ -56,6 +58,94 @@ def test_a_broken_column_is_named_first(model, column, change, key):
     result = drift(model, change(customers(200, 1, text=True)))
     assert drifted(result) == [column] == [result["columns"][0]["name"]]
     assert result["columns"][0][key] > 0.4 > (result["columns"][0][f"{key}_in_training"] or 0)
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "words"),
+    [
+        ("note", lambda rows: rows.assign(note=rows.note.mask(rows.index % 3 == 0)), "is empty in 34%"),
+        ("age", lambda rows: rows.assign(age=rows.age.mask(rows.index % 3 == 0)), "is empty in 34%"),
+        ("age", lambda rows: rows.assign(age=30), "Is it stuck"),
+        ("plan", lambda rows: rows.assign(plan="basic"), "the value 'basic' in every row"),
+    ],
+)
+def test_partly_blank_and_stuck_columns(model, column, change, words):
+    [found] = [each for each in drift(model, change(customers(200, 1, text=True)))["columns"] if each["drifted"]]
+    assert found["name"] == column
+    assert words in found["problem"]
+
+
+def test_another_mix_is_an_alarm_only_under_a_tolerance(model):
+    older = customers(1500, 1, text=True).query("age > 50")
+    assert not drift(model, older)["drifted"]
+    assert "age" in drifted(drift(model, older, tolerance=0.05))
+    assert "age" not in drifted(drift(model, older, tolerance=0.05, ignore=("AGE",)))
+    with pytest.raises(beam_nb.InputError, match="no column 'agee'"):
+        drift(model, older, ignore=("agee",))
+
+
+def test_a_renamed_category_is_named_and_a_rare_value_is_not(model):
+    rows = customers(400, 1, text=True).replace({"plan": {"basic": "starter"}})
+    rows.loc[:1, "plan"] = "Ann's own"
+    new_values = {column["name"]: column["new_values"] for column in drift(model, rows)["columns"]}
+    assert new_values["plan"] == {"starter": pytest.approx(np.mean(rows.plan == "starter"))}
+
+
+@pytest.mark.parametrize(
+    ("labels", "reason"),
+    [
+        (lambda rows: "stay", "counts"),
+        (lambda rows: rows.label.str.upper() + "!", "counts"),
+        (lambda rows: np.where(rows.label == "stay", "leave", "stay"), "reversed"),
+    ],
+)
+def test_late_respelt_and_flipped_labels(model, labels, reason):
+    rows = customers(300, 1, text=True)
+    assert drift(model, rows)["labels"]["classes"]["leave"]["count"] == sum(rows.label == "leave")
+    assert "labels" not in drift(model, rows.assign(label=None))
+    result = drift(model, rows.assign(label=labels(rows)))
+    assert (result["drifted"], drifted(result), reason in result["labels"]["reasons"]) == (True, [], True)
+    assert not drift(model, rows.assign(label=labels(rows)), ignore=("label",))["drifted"]
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_an_update_warns_of_late_labels(tmp_path, plain):
+    model = fit(saved(customers(1000), tmp_path / "a.csv"), plain=plain)
+    with pytest.warns(beam_nb.InputWarning, match="Have all the labels come in"):
+        model.update(customers(100, 1).assign(label="stay"))
+
+
+@pytest.mark.parametrize("flags", [{}, {"plain": True}])
+def test_rounding_is_no_drift(tmp_path, flags):
+    rows = customers(2000).eval("rate = (age // 31) * 0.1 + 0.1").eval("dose = bill * 1.37").drop(columns="age")
+    rounded = rows.astype({"rate": np.float32}).round({"dose": 0})
+    rounded.to_parquet(tmp_path / "a.parquet")
+    for path, new_rows in ((saved(rows, tmp_path / "a.csv"), rounded), (tmp_path / "a.parquet", rows)):
+        model = fit(path, **flags)
+        result = drift(model, new_rows)
+        assert max(column["novel"] for column in result["columns"]) < 0.01
+        assert [column["out_of_range"] for column in result["columns"] if column["name"] == "rate"] == [0]
+        with warnings.catch_warnings(action="error"):
+            model.predict(new_rows)
+
+
+@pytest.mark.parametrize("period", [6, 7, 13])
+def test_rows_that_take_turns_are_inspected_evenly(tmp_path, period):
+    rows = customers(9000).assign(shift=[f"s{number % period}" for number in range(9000)])
+    rows["label"] = rows.label.mask(rows["shift"] == "s0", "leave")
+    model = fit(saved(rows, tmp_path / "a.csv"), plain=True)
+    assert not any(column["moved"] for column in drift(model, rows, is_large=True)["columns"])
+    with warnings.catch_warnings(action="error"):
+        model.predict(rows)
+
+
+def test_the_calendar_is_known_by_names_and_values(tmp_path):
+    rows = customers(3000).dropna(subset="age")
+    band = (rows.age // 20).astype(int)
+    rows = rows.drop(columns="age").assign(month=band + 1, when=np.array(["Monday", "Tue", "wed", "Thu"])[band])
+    model = fit(saved(rows.assign(hours_per_week=band), tmp_path / "a.csv"), plain=True)
+    assert drifted(drift(model, rows.assign(month=12, when="Sun", hours_per_week=40))) == ["hours_per_week"]
+    assert drifted(drift(model, rows.assign(month=None, hours_per_week=band))) == ["month"]
 
 
 @pytest.mark.parametrize("seed", range(5))

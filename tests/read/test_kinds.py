@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import tarfile
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -109,6 +110,7 @@ def test_names_that_are_all_new_are_read_by_their_characters(random, shape):
     table = table.assign(key=[word() + word() for _ in labels], mail=[f"{word()}@{y}.org" for y in labels], y=labels)
     model = fit(saved(table[:400].assign(x=random.random(400)), "csv"))
     assert [column.kind for column in model.schema.columns[:3]] == ["text", "id", "id"]
+    warnings.filterwarnings("ignore", "Column 'x' .* Is it stuck")  # The names alone must decide.
     assert accuracy(model, table[400:].assign(x=0.5)) > 0.95
     assert (
         NaiveBayesClassifier().fit(table[["name"]][:400], labels[:400]).score(table[["name"]][400:], labels[400:])

@@ -14,6 +14,7 @@ from beam_nb.beam.run_pass import RunPass
 from beam_nb.beam.train import Train
 from beam_nb.errors import InputError, counted, quoted
 from beam_nb.export.predictions.output import Output
+from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.judge.goals import Goal
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counted_rows import CountedRows
@@ -27,6 +28,7 @@ from beam_nb.passes.cv.plan import CvPlan, FoldSums
 from beam_nb.passes.cv.score_pass import ScoreFolds
 from beam_nb.passes.evaluate import ComparedModels, EvaluatePass
 from beam_nb.passes.run_folder import RunFolder
+from beam_nb.passes.update import UpdatePass
 from beam_nb.read import storage
 from beam_nb.read.features.keys import GroupKey
 from beam_nb.read.files.audit import Ledger
@@ -125,12 +127,16 @@ def train(launcher: Launcher, source: FileSource, settings: Settings, title: str
     return JobResult(*launcher.run(title, _resolve_width(launcher, source), build), [path])
 
 
-def count(launcher: Launcher, source: FileSource) -> tuple[JobResult, CountedRows]:
-    """Count and sample rows that are to be added to a model, or taken out of one."""
+def count(launcher: Launcher, source: FileSource, model_to_update: str | None) -> tuple[JobResult, CountedRows]:
+    """Count and sample rows that are to be added to the model at a path, or else taken out of some model."""
     path = launcher.new_path("counted")
+    shared_path = model_to_update and launcher.share_model(model_to_update)
 
     def build(files: beam.PCollection) -> None:
-        outputs = files | RunPass(CountPass(Settings(), counts_only=True))
+        if shared_path:
+            outputs = files | RunPass(UpdatePass(), files.pipeline | ReadModel(shared_path))
+        else:
+            outputs = files | RunPass(CountPass(Settings(), counts_only=True))
         _write_result(outputs["model"], path)
 
     done = JobResult(*launcher.run("Counting", _resolve_width(launcher, source), build), [])
@@ -186,8 +192,8 @@ def evaluate(
     return _score_towards_goal(requested.goal, decision, score)
 
 
-def drift(launcher: Launcher, source: FileSource, model_path: str) -> JobResult:
-    measure_drift = Drift(launcher.share_model(model_path))
+def drift(launcher: Launcher, source: FileSource, model_path: str, rule: AlarmRule) -> JobResult:
+    measure_drift = Drift(launcher.share_model(model_path), tolerance=rule.tolerance, ignore=rule.ignore)
     return JobResult(*launcher.run("Comparing", source, lambda files: files | measure_drift), [])
 
 

@@ -8,7 +8,6 @@ from beam_nb.cli.server import metrics
 from beam_nb.export.predictions.escape import json_text
 from beam_nb.export.predictions.output import Output
 from beam_nb.judge.report.insight import rank_pairs
-from beam_nb.lifecycle.odd_cells import OddCells
 from beam_nb.model.classifying import classify_rows, name_in_output
 from beam_nb.model.model import Model
 from beam_nb.read.features.spelling import Spelling
@@ -36,6 +35,7 @@ class Replier:
         self._reply_template = _reply_template(labels_as_json)
 
         model.additive.session()  # Compile the model before the first request.
+        model.thread_cell_counter()
         pairs = {"pairs": [figures for _, figures in rank_pairs(model.additive)]} if model.fit else {}
         self.description = json_text(model.summary() | pairs | {"made": vars(model.record)})
         for name in self._feature_names:  # A counter is listed, as 0, only once it has been looked up.
@@ -94,13 +94,12 @@ class Replier:
         """Yield the replies in the order of the rows, a batch at a time. The reply to a bad row has only `error`."""
         for start in range(0, len(rows), _ROWS_PER_BATCH):
             batch = rows[start : start + _ROWS_PER_BATCH]
-            odd_cells = OddCells()
-            predictions, bad_rows = classify_rows(self.model, batch, output, odd_cells)
+            predictions, bad_rows, odd_cells = classify_rows(self.model, batch, output)
             replies = {position: self._reply_of(prediction) for position, prediction in predictions}
             for position, row, reason in bad_rows:
                 replies[position] = {"error": reason if type(row) is dict else _NOT_AN_OBJECT}
-            metrics.ROWS.inc(odd_cells.rows)
-            for kind, column, count in odd_cells.by_column(self.model.schema):
+            metrics.ROWS.inc(len(batch) - len(bad_rows))
+            for kind, column, count in odd_cells:
                 if kind != "out_of_range":
                     metrics.cell_counter(kind, column).inc(count)
             yield [replies[position] for position in range(len(batch))]

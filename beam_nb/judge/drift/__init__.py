@@ -1,12 +1,19 @@
-"""Drift: whether each feature of some new rows is distributed as it was in training, and whether that matters.
+"""Drift: whether new rows lie where a model has had none, so that it may be wrong about them.
 
-A feature has *moved* if a two-sample likelihood-ratio test rejects that its distribution is unchanged. It has *drifted*
-if the move also changes the model's log odds enough to matter. The modules, in the order to read them:
+A feature has *moved* if its distribution has changed beyond chance. Real days are no random samples, so that happens
+all the time, and the model stays right. A feature has *drifted* if it matters to the model, and a good share of its
+values are *novel*. The modules, in the order to read them:
 
-    distributions.py  A feature's training distribution, as the shares of a few cells
+    distributions.py  A feature's training distribution, as the shares of some cells
     influence.py      What each value of a feature contributes to the model's log odds
-    baseline.py       Both of these for all the features: what new rows are compared with
-    sums.py           What is counted of the new rows
-    comparison.py     The statistics, with their formulas, and the rule
+    calendar.py       Which features follow the calendar, and so stand still or move on without any fault
+    baseline.py       All these for every feature: what new rows are compared with
+    layout.py         Numbers the cells of all the features
+    sums.py           What is counted of the new rows' cells
+    counter.py        Counts them, for `drift`, the warnings of other commands, and the metrics
+    comparison.py     How far a feature has moved
+    novelty.py        Whether it has drifted
+    labels.py         What the model expects of the new rows, and whether their labels bear that out
     columns.py        The result for each column, as `drift --json` gives it
+    warning.py        The same findings as sentences
 """

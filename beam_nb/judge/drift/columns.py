@@ -1,9 +1,12 @@
 """Turns the sums of the new rows into the "columns" of `drift --json`, and into the charts of its report."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.judge.drift.baseline import DriftBaseline
 from beam_nb.judge.drift.comparison import DriftTest, FeatureDrift, critical_value
 from beam_nb.judge.drift.distributions import (
@@ -16,10 +19,12 @@ from beam_nb.judge.drift.distributions import (
     GaussianDistribution,
     NumberDistribution,
 )
-from beam_nb.judge.drift.sums import DriftSums
+from beam_nb.judge.drift.novelty import novelty
+from beam_nb.judge.drift.sums import CellSums
+from beam_nb.judge.drift.warning import describe_problem
+from beam_nb.schema import Schema
 from beam_nb.score.axes import equal_bins, range_names, short_numbers
 
-_CALENDAR_PARTS = ("weekday", "month")  # One day's file has only one value of each.
 _MAX_CHART_BARS = 10
 
 
@@ -33,20 +38,19 @@ class _Observed(NamedTuple):
     variance: float
 
 
-def _observe(baseline: DriftBaseline, sums: DriftSums, distribution: Distribution) -> _Observed:
-    feature = distribution.feature
-    first_cell = baseline.first_cell[feature]
-    counts = sums.cell_counts[first_cell : first_cell + distribution.n_cells]
-    n_present = max(counts[:MISSING_CELL].sum(), 1)  # of a text or vector: tokens, not rows
+def _observe(baseline: DriftBaseline, sums: CellSums, distribution: Distribution) -> _Observed:
+    counts = sums.cell_counts[baseline.layout.cells_of(distribution.feature)]
+    if isinstance(distribution, NumberDistribution):
+        counts = np.bincount(distribution.fine.coarse_cells, counts, distribution.n_cells)
+    n_rows = sums.inspected_weight
+    n_present = counts[:MISSING_CELL].sum() or 1  # of a text or vector: tokens, not rows
     if isinstance(distribution, BagDistribution):
         shares = np.append(counts[:MISSING_CELL] / n_present, 0)
-        n_values = sums.n_inspected
+        moments = sums.moments(distribution.feature, n_rows)
     else:
-        shares = counts / sums.n_inspected
-        n_values = n_present
-    mean = sums.value_sums[feature] / n_values
-    variance = sums.square_sums[feature] / n_values - mean**2
-    return _Observed(shares, counts[MISSING_CELL] / sums.n_inspected, mean, variance)
+        shares = counts / n_rows
+        moments = sums.moments(distribution.feature, n_present)
+    return _Observed(shares, min(counts[MISSING_CELL] / n_rows, 1), *moments)
 
 
 def _compare(test: DriftTest, distribution: Distribution, observed: _Observed) -> FeatureDrift:
@@ -56,18 +60,6 @@ def _compare(test: DriftTest, distribution: Distribution, observed: _Observed) -
         new_std = max(observed.variance, 0) ** 0.5
         return test.compare_gaussian(distribution, observed.shares, distribution.mean + observed.mean, new_std)
     return test.compare_cells(distribution, observed.shares)
-
-
-def _only_alarming_cell(baseline: DriftBaseline, feature: int, observed: _Observed) -> int | None:
-    """Return the only cell that can raise an alarm for a feature that changes with time anyway, or None for any other.
-
-    A weekday or a month raises one only by going missing. A year raises one by going missing or by falling.
-    """
-    if baseline.model.schema.features[feature].column.part in _CALENDAR_PARTS:
-        return MISSING_CELL
-    if baseline.holds_years(feature):
-        return BELOW_RANGE_CELL if observed.shares[BELOW_RANGE_CELL] > observed.missing_share else MISSING_CELL
-    return None
 
 
 def _odd_cell_shares(baseline: DriftBaseline, distribution: Distribution, observed: _Observed) -> dict[str, Any]:
@@ -87,28 +79,80 @@ def _odd_cell_shares(baseline: DriftBaseline, distribution: Distribution, observ
     return shares
 
 
-def compare_columns(baseline: DriftBaseline, sums: DriftSums, with_charts: bool) -> list[dict[str, Any]]:
-    """Test every feature for drift, and list the results with the greatest effect first."""
+@dataclass(frozen=True)
+class AlarmRule:
+    """A user's changes to the rule for drift."""
+
+    tolerance: float | None = None  # A column also raises the alarm if it has moved with this effect or more.
+    ignore: tuple[str, ...] = ()  # columns that raise no alarm
+
+    @classmethod
+    def of(cls, tolerance: float | None, ignore: str | Iterable[str]) -> "AlarmRule":
+        if tolerance is not None and not tolerance >= 0:
+            raise InputError(f"tolerance: {tolerance!r} is not a number of 0 or more.")
+        return cls(tolerance, (ignore,) if isinstance(ignore, str) else tuple(ignore))
+
+    def ignores_labels(self, schema: Schema) -> bool:
+        return schema.key(schema.name_of_role("target") or "") in map(schema.key, self.ignore)
+
+    def ignored_features(self, schema: Schema) -> set[int]:
+        """Return the features that `ignore` names, by their own names or by those of their columns."""
+        ignored = set()
+        for name in self.ignore:
+            key = schema.key(name)
+            matches = {
+                number
+                for number, feature in enumerate(schema.features)
+                if key in map(schema.key, (feature.name, feature.column.input_name, feature.column.since))
+            }
+            if not matches and key not in (schema.key(column.name) for column in schema.columns):
+                known = quoted_list(column.name for column in schema.feature_inputs)
+                raise InputError(f"--ignore: the model has no column {quoted(name)}. It has {known}.")
+            ignored |= matches
+        return ignored
+
+
+def compare_columns(
+    baseline: DriftBaseline, sums: CellSums, rule: AlarmRule, with_charts: bool
+) -> list[dict[str, Any]]:
+    """Test every feature. List those that have drifted first, and otherwise the greatest effect first."""
     test = DriftTest(baseline, sums.effective_sample_size, sums.group_size)
-    threshold = critical_value(len(baseline.distributions))
+    threshold = critical_value(max(len(baseline.distributions), 1))
+    ignored = rule.ignored_features(baseline.model.schema)
     columns = []
-    for feature, distribution in sorted(baseline.distributions.items()):
+    for feature, distribution in enumerate(baseline.distributions):
         observed = _observe(baseline, sums, distribution)
-        drift = _compare(test, distribution, observed)
-        cell = _only_alarming_cell(baseline, feature, observed)
-        alarming = drift if cell is None else test.compare_one_cell(distribution, cell, observed.shares[cell])
+        move = _compare(test, distribution, observed)
+        has_moved = bool(move.log_likelihood_ratio > threshold)
+        found = novelty(baseline, sums, feature)
+        if feature in ignored:
+            problem = None
+        elif found.drifted:
+            problem = describe_problem(baseline, sums, feature, found)
+        elif has_moved and not baseline.calendar[feature] and _is_intolerable(baseline, feature, move, rule):
+            problem = f"has moved, with an effect of {move.effect:.2f} on the log odds."
+        else:
+            problem = None
         column = {
             "name": baseline.model.schema.features[feature].name,
             **_odd_cell_shares(baseline, distribution, observed),
-            "shift": float(drift.shift),
-            "effect": float(drift.effect),
-            "moved": bool(drift.log_likelihood_ratio > threshold),
-            "drifted": bool(alarming.log_likelihood_ratio > threshold and test.matters(distribution, alarming)),
+            "novel": min(found.share, 1.0),
+            "new_values": sums.new_values(feature),
+            "shift": float(move.shift),
+            "effect": float(move.effect),
+            "moved": has_moved,
+            "drifted": bool(problem),
+            "problem": problem,
         }
         if with_charts:
             column["chart"] = _chart(distribution, observed)
         columns.append(column)
-    return sorted(columns, key=lambda column: (-column["effect"], -column["shift"]))
+    return sorted(columns, key=lambda column: (not column["drifted"], -column["effect"], -column["shift"]))
+
+
+def _is_intolerable(baseline: DriftBaseline, feature: int, move: FeatureDrift, rule: AlarmRule) -> bool:
+    is_large = rule.tolerance is not None and move.effect >= rule.tolerance
+    return is_large and baseline.signal_std(feature) > 0
 
 
 def _chart(distribution: Distribution, observed: _Observed) -> dict[str, Any]:

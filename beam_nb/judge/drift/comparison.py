@@ -1,4 +1,4 @@
-"""The statistics that compare a feature's distribution in new rows with that in training, and drift's rule.
+"""The statistics that compare a feature's distribution in new rows with that in training.
 
 The test looks at several sets of cells. Let p and q be a set's share in training and in the new rows, and let m and n
 be the effective sample sizes of the two. There are three statistics:
@@ -34,12 +34,13 @@ from beam_nb.judge.drift.distributions import (
     NumberDistribution,
 )
 
-_MIN_EFFECT = 0.05  # in log odds; a smaller effect raises no alarm
 _MAX_INDEPENDENT_TOKENS = 3  # The tokens of one row are correlated, so they count as at most this many observations.
 _MIN_STD_RATIO = 3  # Long tails make a standard deviation swing, so it has changed only if it grew by this factor.
 # The range of a Gaussian feature is 6 standard deviations to each side. By Chebyshev's inequality, no distribution has
 # more than 1 / 36 of its values outside that.
 _MAX_TAIL_SHARE = 0.03
+
+Shares = np.ndarray | float  # of several sets, or of one
 
 
 class FeatureDrift(NamedTuple):
@@ -58,16 +59,16 @@ def critical_value(n_features: int) -> float:
     return float(np.log(1000 * n_features))
 
 
-def _bernoulli_divergence(shares: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+def _bernoulli_divergence(shares: Shares, pooled: Shares) -> np.ndarray:
     shares = np.clip(shares, 1e-15, 1 - 1e-15)
     return shares * np.log(shares / pooled) + (1 - shares) * np.log((1 - shares) / (1 - pooled))
 
 
-def _log_likelihood_ratio(old: np.ndarray, n_old: float, new: np.ndarray, n_new: float) -> float:
-    """Return the greatest log likelihood ratio of any set. `old` and `new` are the sets' shares, of shape (n_sets,)."""
+def log_likelihood_ratio(old: Shares, n_old: float, new: Shares, n_new: float) -> float:
+    """Return the greatest log likelihood ratio of any set. `old` and `new` are the sets' shares."""
     pooled = np.clip((old * n_old + new * n_new) / (n_old + n_new), 1e-15, 1 - 1e-15)
     ratios = n_old * _bernoulli_divergence(old, pooled) + n_new * _bernoulli_divergence(new, pooled)
-    return float(ratios.max(initial=0))
+    return float(np.max(ratios, initial=0))
 
 
 class DriftTest:
@@ -81,10 +82,6 @@ class DriftTest:
         self._influence = baseline.influence
         self._n_old = baseline.effective_sample_size(group_size)
         self._n_new = n_new
-
-    def matters(self, distribution: Distribution, drift: FeatureDrift) -> bool:
-        """Tell whether a change has enough effect, on a feature that the model makes more of than it would of noise."""
-        return drift.effect >= _MIN_EFFECT and not self._influence.is_noise(distribution)
 
     def compare_cells(self, distribution: Distribution, new_shares: np.ndarray) -> FeatureDrift:
         """Compare a histogram or a category.
@@ -105,7 +102,7 @@ class DriftTest:
             effect = float(np.hypot(effect, denoised_shift * self._influence.interaction_std(distribution.feature)))
         return FeatureDrift(
             shift=float(np.abs(new_sets - old_sets).max()),
-            log_likelihood_ratio=_log_likelihood_ratio(old_sets, self._n_old, new_sets, self._n_new),
+            log_likelihood_ratio=log_likelihood_ratio(old_sets, self._n_old, new_sets, self._n_new),
             effect=effect,
         )
 
@@ -174,7 +171,7 @@ class DriftTest:
         n_new_tokens = self._n_new * min(new_length, _MAX_INDEPENDENT_TOKENS) + 1e-9
         shift = float(np.abs(new_sets - old_sets).max())
         denoised_shift = float(self._denoised_changes(old_sets, new_sets).max())
-        ratio = _log_likelihood_ratio(old_sets, n_old_tokens, new_sets, n_new_tokens)
+        ratio = log_likelihood_ratio(old_sets, n_old_tokens, new_sets, n_new_tokens)
 
         if new_length < old_length / 2:
             shift = max(shift, 1 - new_length / old_length)
@@ -185,21 +182,8 @@ class DriftTest:
         effect = denoised_shift * self._influence.bag_std(distribution) if denoised_shift else 0.0
         return FeatureDrift(shift, ratio, effect)
 
-    def compare_one_cell(self, distribution: Distribution, cell: int, new_share: float) -> FeatureDrift:
-        """Compare as if one cell's share had become `new_share`, and the other cells had kept their proportions."""
-        if isinstance(distribution, BagDistribution):  # The cell is the missing one, and empty rows shorten the mean.
-            return self.compare_bag(distribution, distribution.shares, distribution.mean_length * (1 - new_share), 0)
-        new_shares = distribution.shares * (1 - new_share) / max(1 - distribution.shares[cell], 1e-12)
-        new_shares[cell] = new_share
-        if isinstance(distribution, GaussianDistribution):
-            new_mean = distribution.mean
-            if cell != MISSING_CELL:
-                new_mean = new_share * distribution.cell_values[cell] + (1 - new_share) * distribution.mean
-            return self.compare_gaussian(distribution, new_shares, new_mean, distribution.std)
-        return self.compare_cells(distribution, new_shares)
-
     def _ratio_of_one_set(self, old_share: float, new_share: float) -> float:
-        return _log_likelihood_ratio(np.array([old_share]), self._n_old, np.array([new_share]), self._n_new)
+        return log_likelihood_ratio(old_share, self._n_old, new_share, self._n_new)
 
     def _denoised_changes(self, old: np.ndarray, new: np.ndarray, n_standard_errors: float = 1) -> np.ndarray:
         """Soft-threshold the changes of some shares: max(|new - old| - n_standard_errors * standard error, 0)."""

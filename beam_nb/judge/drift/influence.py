@@ -141,14 +141,14 @@ class Influence:
     def _noise_variance(self) -> float:
         return (_TERM_NOISE * self._standard_error) ** 2
 
-    def is_noise(self, distribution: Distribution) -> bool:
-        """Tell whether a feature's contribution varies no more in training than that of a column of noise would."""
+    def signal_std(self, distribution: Distribution) -> float:
+        """Return the standard deviation of a feature's contribution, or 0 if that is below the noise floor."""
         if isinstance(distribution, BagDistribution):
             variance = self.bag_std(distribution) ** 2
         else:
             interaction_variance = self._interaction_variances.above_noise[distribution.feature]
             variance = self._direct_variance(distribution) + interaction_variance
-        return bool(variance <= self._noise_variance)
+        return float(variance**0.5) if variance > self._noise_variance else 0.0
 
     def _direct_variance(self, distribution: Distribution) -> float:
         """Return the variance of a number's or category's direct contribution, averaged over the classes."""

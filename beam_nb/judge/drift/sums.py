@@ -1,13 +1,22 @@
 """The mergeable sums that drift keeps of the new rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from beam_nb.judge.drift.layout import CellLayout
 from beam_nb.read import groups
+from beam_nb.read.features.token_list import TokenList
 
 _SKETCH_SIZE = 256
+_MAX_UNSEEN_VALUES = 100  # that are kept for each feature
+# An unseen value is named in a result if it is among the commonest, and has this many rows and this share of them.
+_MAX_NAMED_VALUES = 5
+_MIN_NAMED_ROWS = 5
+_MIN_NAMED_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,50 +57,79 @@ class DuplicateSketch:
         return float(copies.sum() / (copies / groups.copies_per_observation(copies, one_class)).sum())
 
 
-@dataclass(eq=False)
-class DriftSums:
-    """The sums of some new rows. In a large input, only one row in several is inspected."""
+_EMPTY_SKETCH = DuplicateSketch()
 
-    # Of all the rows:
-    n_rows: int
-    row_sketch: DuplicateSketch
-    group_sketch: DuplicateSketch
-    # Of the inspected rows:
-    n_inspected: int
-    cell_counts: np.ndarray  # (n_cells,), of all the features; for a text or vector, the missing cell counts empty rows
+
+@dataclass(eq=False)
+class CellSums:
+    """The cells of some new rows. In a long input, only one row in several is inspected, and stands for the others."""
+
+    cell_counts: np.ndarray  # by cell of the CellLayout; for a text or vector, the missing cell counts empty rows
     # Both (n_features,), of a Gaussian feature's distance from its training mean, or of a text's or vector's length:
     value_sums: np.ndarray
     square_sums: np.ndarray
-    expected_correct: float  # the sum of the probabilities that the predictions are right
-    probability_sums: np.ndarray  # (n_classes,)
+    n_rows: int = 0
+    n_inspected: int = 0
+    inspected_weight: float = 0.0  # the rows that the inspected ones stand for
+    unseen_values: dict[int, Counter[str]] = field(default_factory=dict)  # by feature, the commonest
+    row_sketch: DuplicateSketch = _EMPTY_SKETCH
+    group_sketch: DuplicateSketch = _EMPTY_SKETCH
 
     @classmethod
-    def zeros(cls, n_cells: int, n_features: int, n_classes: int) -> "DriftSums":
-        return cls(
-            n_rows=0,
-            row_sketch=DuplicateSketch(),
-            group_sketch=DuplicateSketch(),
-            n_inspected=0,
-            cell_counts=np.zeros(n_cells, np.int64),
-            value_sums=np.zeros(n_features),
-            square_sums=np.zeros(n_features),
-            expected_correct=0.0,
-            probability_sums=np.zeros(n_classes),
-        )
+    def zeros(cls, layout: CellLayout) -> "CellSums":
+        n_features = len(layout.missing_cell)
+        return cls(np.zeros(layout.n_cells), np.zeros(n_features), np.zeros(n_features))
 
     @classmethod
-    def total(cls, parts: Sequence["DriftSums"]) -> "DriftSums":
-        return cls(
-            n_rows=sum(part.n_rows for part in parts),
-            row_sketch=DuplicateSketch.total([part.row_sketch for part in parts]),
-            group_sketch=DuplicateSketch.total([part.group_sketch for part in parts]),
-            n_inspected=sum(part.n_inspected for part in parts),
+    def total(cls, parts: Sequence["CellSums"]) -> "CellSums":
+        total = cls(
             cell_counts=np.sum([part.cell_counts for part in parts], axis=0),
             value_sums=np.sum([part.value_sums for part in parts], axis=0),
             square_sums=np.sum([part.square_sums for part in parts], axis=0),
-            expected_correct=sum(part.expected_correct for part in parts),
-            probability_sums=np.sum([part.probability_sums for part in parts], axis=0),
+            n_rows=sum(part.n_rows for part in parts),
+            n_inspected=sum(part.n_inspected for part in parts),
+            inspected_weight=sum(part.inspected_weight for part in parts),
+            row_sketch=DuplicateSketch.total([part.row_sketch for part in parts]),
+            group_sketch=DuplicateSketch.total([part.group_sketch for part in parts]),
         )
+        for part in parts:
+            for feature, counts in part.unseen_values.items():
+                total._add_unseen_values(feature, counts)
+        return total
+
+    def add_unseen(self, tokens: TokenList, counts: np.ndarray) -> None:
+        for feature, text, count in zip(tokens.features.tolist(), tokens.texts(), counts.tolist(), strict=True):
+            self._add_unseen_values(feature, {text.strip(): count})
+
+    def _add_unseen_values(self, feature: int, counts: Mapping[str, Any]) -> None:
+        values = self.unseen_values.setdefault(feature, Counter())
+        values.update(counts)
+        if len(values) > 2 * _MAX_UNSEEN_VALUES:
+            self.unseen_values[feature] = Counter(dict(values.most_common(_MAX_UNSEEN_VALUES)))
+
+    def new_values(self, feature: int) -> dict[str, float]:
+        """Return the commonest unseen values with their shares. A value of few rows may be someone's own."""
+        row_weight = self.inspected_weight / self.n_inspected
+        min_count = max(_MIN_NAMED_ROWS * row_weight, _MIN_NAMED_SHARE * self.inspected_weight)
+        counts = sorted(self.unseen_values.get(feature, {}).items(), key=lambda item: (-item[1], item[0]))
+        named = [(value, count) for value, count in counts[:_MAX_NAMED_VALUES] if count >= min_count]
+        return {value: min(count / self.inspected_weight, 1.0) for value, count in named}
+
+    def moments(self, feature: int, n_values: float) -> tuple[float, float]:
+        """Return the mean and the variance of what `value_sums` holds for a feature."""
+        mean = self.value_sums[feature] / n_values
+        return mean, max(self.square_sums[feature] / n_values - mean**2, 0)
+
+    def odd_cells(self, layout: CellLayout) -> Iterator[tuple[str, int, int]]:
+        """Yield a kind of odd cell, a feature that has some, and their number, as metrics count them."""
+        counts_by_kind = {
+            "missing": self.cell_counts[layout.missing_cell],
+            "unseen": self.cell_counts[layout.unseen_cell] * layout.is_category,
+            "out_of_range": np.bincount(layout.feature_of_cell, self.cell_counts * layout.is_out_of_range),
+        }
+        for kind, counts in counts_by_kind.items():
+            for feature in np.flatnonzero(counts).tolist():
+                yield kind, feature, round(counts[feature])
 
     @property
     def group_size(self) -> float:

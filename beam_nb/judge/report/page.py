@@ -50,8 +50,10 @@ def render_drift_page(title: str, result: dict[str, Any], warnings: Sequence[str
         title=title,
         result=result,
         warnings=warnings,
-        moved=[column for column in result["columns"] if column["moved"] or column["drifted"]],
-        classes=[(name, old_shares[label], new_shares[label]) for label, name in short_names.items()],
+        drifted=[column for column in result["columns"] if column["drifted"]],
+        moved=[column for column in result["columns"] if column["moved"] and not column["drifted"]],
+        labels=result.get("labels"),
+        classes=[(name, label, old_shares[label], new_shares[label]) for label, name in short_names.items()],
     )
 
 
