@@ -101,7 +101,7 @@ class DriftPass:
     def finish(self, sums: Mapping[str, Any], ledger: Ledger, schema: Schema, model: ModelState) -> Result:
         n_rows = ledger.rows["used"]
         if not n_rows:
-            raise InputError("There are no rows to compare with the model's.")
+            raise InputError("There are no rows to compare with the model's. Check that the input is complete.")
         if CELLS not in sums or sums[CELLS].n_rows != n_rows:
             raise lost_work_error(f"the rows compared are not the {n_rows:,} that were read")
         baseline = model.drift_baseline

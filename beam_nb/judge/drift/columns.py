@@ -125,6 +125,9 @@ def compare_columns(
         move = _compare(test, distribution, observed)
         has_moved = bool(move.log_likelihood_ratio > threshold)
         found = novelty(baseline, sums, feature)
+        if isinstance(distribution, BagDistribution) and found.cause == "missing":  # Empty rows have no tokens to move.
+            effect = found.share * baseline.signal_std(feature)
+            move = move._replace(shift=max(move.shift, found.share), effect=max(move.effect, effect))
         if feature in ignored:
             problem = None
         elif found.drifted:
@@ -145,7 +148,7 @@ def compare_columns(
             "problem": problem,
         }
         if with_charts:
-            column["chart"] = _chart(distribution, observed)
+            column["chart"] = _chart(distribution, observed, column["missing_in_training"])
         columns.append(column)
     return sorted(columns, key=lambda column: (not column["drifted"], -column["effect"], -column["shift"]))
 
@@ -155,11 +158,13 @@ def _is_intolerable(baseline: DriftBaseline, feature: int, move: FeatureDrift, r
     return is_large and baseline.signal_std(feature) > 0
 
 
-def _chart(distribution: Distribution, observed: _Observed) -> dict[str, Any]:
+def _chart(distribution: Distribution, observed: _Observed, old_missing: float | None) -> dict[str, Any]:
     """Return the "cells" to draw, each as [name, old share, new share], and any old and new "means"."""
     if not isinstance(distribution, NumberDistribution):
         largest = np.argsort(-np.maximum(distribution.shares, observed.shares), kind="stable")[:_MAX_CHART_BARS]
         cells = [[distribution.cell_names[cell], distribution.shares[cell], observed.shares[cell]] for cell in largest]
+        if isinstance(distribution, BagDistribution):  # Its other cells are shares of the tokens, and not of the rows.
+            cells.insert(0, ["(empty rows)", old_missing or 0.0, observed.missing_share])
         return {"cells": cells}
     bar_of_cell, names = _join_bins(distribution)
     old_shares = np.bincount(bar_of_cell, distribution.shares)
