@@ -79,6 +79,7 @@ class Words:
     binary: bool = False  # a token counts at most once in a row
     hash_bits: int = 0  # tokens are hashed into 2^hash_bits buckets; 0 keeps the tokens themselves
     plain_quotes: bool = False  # curly quotes and apostrophes count as straight ones
+    hangul_syllables: bool = False  # the tokens of a text are followed by each of its Hangul syllables
 
 
 @dataclass(frozen=True)
@@ -279,11 +280,20 @@ class Schema:
         return replace(self, missing_numbers=words, missing_categories=words, missing_labels=labels)
 
     def for_fitting(self, tokens: str | None) -> "Schema":
-        """Return the schema of the fitted model, whose text keeps its symbols and counts a token once in a row."""
+        """Return the schema of the fitted model, whose text keeps its symbols and counts a token once in a row.
+
+        A Korean word carries its particles and endings, and is too short for character 4-grams to find its stem. So
+        the default tokeniser adds the syllables.
+        """
+        tokens = tokens or "symbols"
+        fields: dict[str, Any] = {
+            "tokens": tokens,
+            "binary": True,
+            "plain_quotes": True,
+            "hangul_syllables": tokens == "symbols",
+        }
         columns = [
-            replace(column, words=replace(column.words, tokens=tokens or "symbols", binary=True, plain_quotes=True))
-            if column.words
-            else column
+            replace(column, words=replace(column.words, **fields)) if column.words else column
             for column in self.columns
         ]
         return replace(self, columns=tuple(columns), fitted=True)

@@ -61,7 +61,7 @@ def fit(path, alpha=None, prior="smoothed", **options):
 
 
 def word_options(words):
-    return {name: value for name, value in vars(words).items() if name != "plain_quotes"}
+    return {name: value for name, value in vars(words).items() if name not in ("plain_quotes", "hangul_syllables")}
 
 
 def families(model):

@@ -9,6 +9,7 @@ import numpy as np
 
 from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.lifecycle.counted_rows import CountedRows
+from beam_nb.read.features._words import HANGUL_SYLLABLE
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.read.frames.zones import clock_name, share_a_clock
@@ -105,6 +106,30 @@ def _check_case_folding(*models: CountedRows) -> None:
         )
 
 
+def _may_have_hangul(model: CountedRows, feature: int) -> bool:
+    """Tell whether a text feature has counted any Hangul syllable. Hashed tokens may hide one."""
+    if model.schema.features[feature].column.counts_ids:
+        return True
+    tokens = model.totals.tokens
+    return any(map(HANGUL_SYLLABLE.search, tokens.where(tokens.features == feature).texts()))
+
+
+def _check_syllables(model: CountedRows, other: CountedRows, features: np.ndarray) -> None:
+    """Refuse a text whose Hangul syllables only one model counts, unless neither model has met any."""
+    for other_feature in other.schema.features_of("text"):
+        feature = features[other_feature]
+        column = model.schema.features[feature].column
+        other_words = other.schema.features[other_feature].column.words
+        assert column.words is not None and other_words is not None
+        if column.words.hangul_syllables == other_words.hangul_syllables:
+            continue
+        if _may_have_hangul(model, feature) or _may_have_hangul(other, other_feature):
+            raise InputError(
+                f"The models differ: in column {quoted(column.name)} only one counts Korean syllables, since the other "
+                "is from an older beam-nb. Train the older one again, or train the newer one with --like the older."
+            )
+
+
 def align_features(model: CountedRows, other: CountedRows) -> tuple[np.ndarray, np.ndarray]:
     """Map the features of `other` to those of `model`, which may be in another order. Refuse counts that do not match.
 
@@ -115,6 +140,7 @@ def align_features(model: CountedRows, other: CountedRows) -> tuple[np.ndarray, 
     _check_schemas(schema, other.schema)
     feature_of_key = {schema.key(feature.name): position for position, feature in enumerate(schema.features)}
     features = np.array([feature_of_key[schema.key(feature.name)] for feature in other.schema.features])
+    _check_syllables(model, other, features)
     slots = np.searchsorted(schema.numbers, features[list(other.schema.numbers)])
     return features, slots
 

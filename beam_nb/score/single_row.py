@@ -37,7 +37,7 @@ class _TextColumn:
     def __init__(self, model: AdditiveModel, feature: int, is_fitted: bool) -> None:
         words = model.schema.features[feature].column.words
         assert words is not None
-        self._tokenizer = Tokenizer(words.tokens, words.ngrams, 0, feature, words.plain_quotes)
+        self._tokenizer = Tokenizer(words.tokens, words.ngrams, 0, feature, words.plain_quotes, words.hangul_syllables)
         # A plain text is looked up in the model's vocabulary. A fitted one needs its unknown words too, for their
         # character grams, so its words are added to the batch's vocabulary.
         self._model_vocabulary = None if is_fitted else model.index.lookup[0]

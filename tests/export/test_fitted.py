@@ -39,6 +39,7 @@ TEXTS = [
     "İ ΟΔΟΣ",
 ]
 TEXTS += ["call\0now\tor\xa0txt_2\nu", "unheardofword calling {0}"]
+TEXTS += ["TV는 정말 좋아요! ㅋㅋ", "\u110c\u1169\u11c2\u110b\u1161 好吃좋\u0301아"]
 
 
 def trained(nb, path, *flags):
@@ -132,6 +133,12 @@ def test_text(nb, public, write, name, flags):
     path = json_lines(write, [{"label": label, "text": text} for label, text in rows[::2] + odd])
     model = trained(nb, path, "--column", "text=text", *flags)
     assert_pipeline_agrees(model, [text for _, text in rows[1::2]] + TEXTS)
+
+
+def test_korean_ngrams(nb, write):
+    path = write("a.csv", "text,label / 정말 좋아요,a / 좋아 ok,a / 정말 싫어요,b / 싫어 no,b")
+    model = trained(nb, path, "--column", "text=text", "--ngrams", "2")
+    assert_pipeline_agrees(model, ["좋아요 정말", "싫어", "ok 好 싫어요", *TEXTS])
 
 
 def test_a_list_is_not_read_as_its_printed_form(nb, write):

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 from support import fit
 
 import beam_nb
+from beam_nb.schema import Schema
 
 ORACLES = {"words": {}, "whitespace": {"tokenizer": str.split, "token_pattern": None}, "chars": {"analyzer": "char"}}
 ascii_texts = st.lists(
@@ -23,9 +25,9 @@ ascii_texts = st.lists(
 any_texts = st.text("aB1 .\n\xa0éÉßΣσЖ한²😀", max_size=30)
 
 
-def tokens_of(text, tokens="words", ngrams=1):
+def tokens_of(text, tokens="words", ngrams=1, **options):
     vocabulary = Vocabulary()
-    _, ids = Tokenizer(tokens, ngrams, 0, 0).tokenize(Cells.of([text.encode()]), 0, vocabulary)
+    _, ids = Tokenizer(tokens, ngrams, 0, 0, **options).tokenize(Cells.of([text.encode()]), 0, vocabulary)
     return vocabulary.take(ids).texts()
 
 
@@ -48,6 +50,70 @@ def test_scripts_without_spaces_give_characters_and_pairs():
     assert tokens_of("很好吃, ok好") == ["很", "好", "很好", "吃", "好吃", "ok", "好"]
     assert tokens_of("ดีมาก") == ["ดี", "ม", "ดีม", "า", "มา", "ก", "าก"]
     assert tokens_of("カ ナ") == ["カ", "ナ"]
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_hangul_syllables_follow_the_words(form):
+    text = unicodedata.normalize(form, "TV는 좋아요! ㅋㅋ")
+    words = ["tv는", "좋아요", "!", "ㅋㅋ"]
+    assert tokens_of(text, "symbols") == words
+    assert tokens_of(text, "symbols", hangul_syllables=True) == [*words, "는", "좋", "아", "요"]
+
+
+def test_other_scripts_and_list_items_get_no_syllables():
+    for text in ("café 好吃 हिन्दी", "\x1f좋아요\x1f싫어요"):
+        assert tokens_of(text, "symbols", hangul_syllables=True) == tokens_of(text, "symbols")
+
+
+KOREAN = "label,text\n" + "".join(
+    f"good,{thing} 좋아요\nbad,{thing} 싫어요\n" for thing in ("영화가", "음악이", "배우가", "노래가", "책이", "이거")
+)
+
+
+def train_text(nb, path, name, *flags):
+    nb.ok("train", path, "--model", name, *flags)
+    return beam_nb.load(name)
+
+
+def train_without_syllables(nb, path, name):
+    for_fitting = Schema.for_fitting
+
+    def without_syllables(schema, tokens):
+        schema = for_fitting(schema, tokens)
+        label, text = schema.columns
+        return replace(schema, columns=(label, replace(text, words=replace(text.words, hangul_syllables=False))))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Schema, "for_fitting", without_syllables)
+        return train_text(nb, path, name, "--column", "text=text")
+
+
+def test_a_korean_stem_is_known_under_a_new_ending(nb, write):
+    path = write("a.csv", KOREAN)
+    model = train_text(nb, path, "m.nb", "--column", "text=text")
+    texts = ["좋다", unicodedata.normalize("NFD", "싫다")]
+    assert list(model.predict(texts)) == ["good", "bad"]
+    row_by_row = model.predict_proba(texts)
+    np.testing.assert_allclose(row_by_row, model.predict_proba(texts * 500)[:2])
+    assert "좋" in nb.ok("predict", write("b.csv", "text / 좋다"), "--model", "m.nb", "--explain", "1").out
+    assert "좋" not in fit(path, family="multinomial", columns={"text": "text"}).totals.tokens.texts()
+
+
+def test_a_model_without_syllables_stays_so(nb, write):
+    path = write("a.csv", KOREAN)
+    train_without_syllables(nb, path, "old.nb")
+    nb.ok("train", path, "--like", "old.nb", "--model", "like.nb")
+    nb.ok("update", write("b.csv", KOREAN + "good,좋다\n"), "--model", "old.nb")
+    for name in ("old.nb", "like.nb"):
+        assert "좋" not in beam_nb.load(name).totals.tokens.texts()
+    with pytest.raises(beam_nb.InputError, match="only one counts Korean syllables"):
+        beam_nb.load("old.nb").merge(train_text(nb, path, "new.nb", "--column", "text=text"))
+
+
+def test_syllables_do_not_hinder_a_merge_without_korean(nb, write):
+    path = write("a.csv", "label,text / good,très bon / bad,très mauvais")
+    merged = train_without_syllables(nb, path, "old.nb").merge(train_text(nb, path, "new.nb", "--column", "text=text"))
+    assert list(merged.predict(["bon", "mauvais"])) == ["good", "bad"]
 
 
 @pytest.mark.parametrize(

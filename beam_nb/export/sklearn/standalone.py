@@ -788,6 +788,7 @@ class TokenReader(CellReader):
     # A letter of a script without spaces, which is a token by itself; None if the vocabulary has no such letter.
     unspaced_letter: re.Pattern[str] | None
     spaced_letter: re.Pattern[str]
+    syllable: re.Pattern[str] | None  # each match is a further token, after all the words; None adds no syllables
     quote_replacements: dict[int, str]
     takes_lists: bool  # whether a cell may be a list of tokens
 
@@ -809,7 +810,10 @@ class TokenReader(CellReader):
             return [text[start : start + size] for size in sizes for start in range(len(text) - size + 1)]
         if self.unspaced_letter and self.unspaced_letter.search(text):
             return self._split_unspaced(text, self.unspaced_letter)
-        return self._with_ngrams(self.token_pattern.findall(text))
+        return self._with_ngrams(self.token_pattern.findall(text) + self._syllables(text))
+
+    def _syllables(self, text: str) -> list[str]:
+        return self.syllable.findall(text) if self.syllable and not text.isascii() else []
 
     def _normalise(self, text: str) -> str:
         if not text.isascii():
@@ -839,6 +843,9 @@ class TokenReader(CellReader):
             is_adjacent = first.end() == second.start()
             touches = is_adjacent and unspaced_letter.match(second[0]) and not self.spaced_letter.match(first[0])
             separators.append("" if touches else " ")
+        syllables = self._syllables(text)
+        tokens += syllables
+        separators += [" "] * len(syllables)
         if self.max_ngram == 1 and self.mode == "words":
             neighbours = zip(pairwise(tokens), separators, strict=True)
             return tokens + [first + second for (first, second), separator in neighbours if not separator]

@@ -11,7 +11,7 @@ import numpy as np
 
 from beam_nb.export.sklearn.standalone import TEXT_EDGE, TextViewBlock, TokenCountBlock, TokenReader
 from beam_nb.export.terms import check_table_size, column_of, refusal
-from beam_nb.read.features._words import PLAIN_QUOTES, UNSPACED_RANGES
+from beam_nb.read.features._words import HANGUL_SYLLABLE, PLAIN_QUOTES, UNSPACED_RANGES
 from beam_nb.schema import Words
 from beam_nb.score.model import AdditiveModel
 from beam_nb.score.text import Text
@@ -56,6 +56,7 @@ def _token_reader(name: str, words: Words, vocabulary: list[str], takes_lists: b
         token_pattern=_token_pattern(words.tokens),
         unspaced_letter=re.compile(_UNSPACED_LETTER) if _has_unspaced_letters(vocabulary) else None,
         spaced_letter=re.compile(_SPACED_LETTER),
+        syllable=HANGUL_SYLLABLE if words.hangul_syllables else None,
         quote_replacements=PLAIN_QUOTES if words.plain_quotes else {},
         takes_lists=takes_lists,
     )

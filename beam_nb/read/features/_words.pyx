@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memmove
 
+import re
 import unicodedata
 
 import numpy as np
@@ -35,6 +36,7 @@ cdef enum:
     SPACE = 1 << 24
     UNSPACED = 1 << 25  # of a script that is written without spaces
     UNSTABLE = 1 << 26  # its normal form or its lower case depends on its neighbours
+    SYLLABLE = 1 << 27  # a Hangul syllable
 
 cdef enum Mode:
     WORDS, SYMBOLS, WHITESPACE, CHARS
@@ -49,6 +51,7 @@ UNSPACED_RANGES = (
     (0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3005, 0x3007), (0x3040, 0x30FF), (0x31F0, 0x31FF),
     (0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0xFF66, 0xFF9F), (0x20000, 0x3FFFF),
 )
+HANGUL_SYLLABLE = re.compile("[\uac00-\ud7a3]")
 
 
 cdef uint32_t compute_traits(uint32_t code) except 0 with gil:
@@ -64,6 +67,8 @@ cdef uint32_t compute_traits(uint32_t code) except 0 with gil:
         traits |= WORD
     if traits & WORD and any([first <= code <= last for first, last in UNSPACED_RANGES]):
         traits |= UNSPACED
+    if HANGUL_SYLLABLE.match(character):
+        traits |= SYLLABLE
     jamo = 0x1100 <= code < 0x1200  # Hangul letters, which compose into syllables
     sigma = code == 0x3A3  # its lower case differs at the end of a word
     if mark or jamo or sigma or len(lower) > 1 or unicodedata.normalize("NFC", character) != character:
@@ -120,12 +125,13 @@ cdef class Tokenizer:
     """Tokenizes one text column, for one thread.
 
     `tokens` is "words" (of two or more characters), "symbols" (all words, and each symbol), "whitespace" or "chars".
-    With `hash_bits`, a token is replaced by that many bits of its hash.
+    With `hash_bits`, a token is replaced by that many bits of its hash. With `hangul_syllables`, a text's tokens are
+    followed by each of its Hangul syllables, in order, so that neighbouring syllables form pairs as words do.
     """
 
     cdef Mode mode
     cdef int ngrams, avx2
-    cdef bint adds, plain_quotes
+    cdef bint adds, plain_quotes, hangul_syllables
     cdef uint32_t feature, hash_mask
     cdef Vocabulary vocabulary
     cdef nb_token queue[QUEUE + 64]
@@ -136,11 +142,15 @@ cdef class Tokenizer:
     cdef int32_t* ids  # the output, which has `count` ids so far
     cdef int64_t lowered_capacity, joined_capacity, id_capacity, joined_size, queued, count, n_recent
 
-    def __init__(self, str tokens, int ngrams, int hash_bits, uint32_t feature, bint plain_quotes=False):
+    def __init__(
+        self, str tokens, int ngrams, int hash_bits, uint32_t feature, bint plain_quotes=False,
+        bint hangul_syllables=False,
+    ):
         if not (1 <= ngrams <= MAX_NGRAMS and 0 <= hash_bits <= 31):
             raise ValueError("ngrams or hash_bits is out of range")
         self.mode = {"words": WORDS, "symbols": SYMBOLS, "whitespace": WHITESPACE, "chars": CHARS}[tokens]
         self.plain_quotes = plain_quotes
+        self.hangul_syllables = hangul_syllables
         self.ngrams = ngrams
         self.hash_mask = (<uint32_t>1 << hash_bits) - 1
         self.feature = feature
@@ -261,9 +271,11 @@ cdef class Tokenizer:
         cdef bint touching = False
         cdef bint joins, starts
         cdef uint32_t traits, code
+        cdef uint32_t all_traits = 0
         reserve(&self.lowered, &self.lowered_capacity, 3 * size + 128)
         while True:
             traits = next_traits(text, &at, size) if at < size else 0
+            all_traits |= traits
             code = traits & (KNOWN - 1)
             if self.plain_quotes and 0x2018 <= code <= 0x201f:
                 code = c"'" if code < 0x201c else c'"'
@@ -302,7 +314,20 @@ cdef class Tokenizer:
                 out += put_character(self.lowered + out, code)
                 length += 1
             if not traits:  # the end of the text
-                return 0
+                break
+        if self.hangul_syllables and all_traits & SYLLABLE and not is_list:
+            self.push_syllables(out)
+        return 0
+
+    cdef int push_syllables(self, int64_t size) except -1 nogil:
+        """Queue each Hangul syllable in the first `size` bytes of `lowered`."""
+        cdef int64_t at = 0
+        cdef int64_t start
+        while at < size:
+            start = at
+            if next_traits(self.lowered, &at, size) & SYLLABLE:
+                self.push(self.lowered + start, at - start, False)
+        return 0
 
     cdef int normalize_and_split(self, const uint8_t* text, int64_t size) except -1 with gil:
         """This is a method of its own, because a function that has Python variables takes the GIL on every call."""

@@ -150,7 +150,7 @@ class Encoder:
         feature = compound.feature
         if feature not in self._tokenizers:
             self._tokenizers[feature] = Tokenizer(
-                words.tokens, words.ngrams, words.hash_bits, feature, words.plain_quotes
+                words.tokens, words.ngrams, words.hash_bits, feature, words.plain_quotes, words.hangul_syllables
             )
         cells, grid_index = source.cells(compound.index_in_source)
         bag = Bag(*self._tokenizers[feature].tokenize(cells, grid_index, self._vocabulary))
