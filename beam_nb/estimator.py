@@ -34,6 +34,7 @@ from beam_nb.model.model import Model
 from beam_nb.options import Options, prior_text
 from beam_nb.passes.drift import DriftCounter, update_warnings
 from beam_nb.read.detect.columns import profiles_of, schema_of
+from beam_nb.read.detect.embeddings import with_embeddings
 from beam_nb.read.detect.rows import preview_of_rows
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.frames.arrow import ArrowColumn, Matrix
@@ -43,6 +44,7 @@ from beam_nb.read.records import arrow_table, cell_text, frames_of
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 
 _MAX_PREVIEW_ROWS = 20_000  # The rows of X that detection looks at. More would show rarer values, and take longer.
+_MAX_MATRIX_PREVIEW_ROWS = 1000  # These need only show the scale of each column.
 _MAX_TARGETS_CHECKED = 100  # The rows of y that are searched for lists of labels, only to give a helpful error.
 
 
@@ -242,6 +244,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
         target_column = Column(_unused_name("label", names), "target")
         schema = options.apply_model_type(replace(schema, columns=(*schema.columns, target_column)))
+        if isinstance(rows, np.ndarray):  # A table's embeddings were found by its detection.
+            preview = rows[:: 1 + len(rows) // _MAX_MATRIX_PREVIEW_ROWS].astype(float)
+            schema = with_embeddings(schema, dict(zip(names, preview.T, strict=True)))
         if not several_labels:
             return schema
         if not schema.fitted:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from beam_nb.errors import InputError, quoted
+from beam_nb.schema import EMBEDDING
 
 
 class Family(NamedTuple):
@@ -32,6 +33,7 @@ FAMILIES = {
     )
 }
 AUTO = Family("auto", histograms=True, needs_spread=True)  # chooses among FOR_MEASUREMENTS by the data
+_EMBEDDING = Family(EMBEDDING, smoothed=False)  # only a fitted model has it, and users do not name it
 
 # The default families, by what a column holds.
 FOR_COUNTS = "multinomial"  # text, LIBSVM pairs and lists of counts
@@ -46,6 +48,8 @@ def family_named(name: str) -> Family:
     """Return the family of this name, which may be "auto". Refuse an unknown name."""
     if name == AUTO.name:
         return AUTO
+    if name == EMBEDDING:
+        return _EMBEDDING
     if name not in FAMILIES:
         raise InputError(f"There is no family {quoted(name)}. The families are {', '.join(FAMILIES)}.")
     return FAMILIES[name]

@@ -319,7 +319,9 @@ class Options:
                 "--boost adds trees to the fitted model, so it cannot go with --plain, --alpha or --family."
             )
         schema = replace(schema, independent_rows=self.no_group, words_as_gaps=self.words_as_gaps)
-        return schema if self.asks_for_plain else replace(schema.for_fitting(self.tokens), boosted=self.boost)
+        if self.asks_for_plain:
+            return schema
+        return replace(schema.for_fitting(self.tokens), boosted=self.boost, smooths_by_minority=True)
 
     @property
     def dialect(self) -> Dialect:

@@ -17,6 +17,8 @@ SPLITTING_NOTES = ("--group", "--time")  # the column is left out because this f
 EMPTY = "empty"  # the column is left out because it has no values
 LIKE_A_CODE = "like a code"  # the column is used as numbers, but its name says that it may be a category
 
+EMBEDDING = "embedding"  # as `Column.family`: the fitted model takes these numbers together, in one linear term
+
 # Part of the model format: changing these would change the scores of stored models.
 # The category columns that a date gives, with their values.
 DATE_PARTS = {
@@ -127,6 +129,10 @@ class Column:
     since: str = ""  # for DAYS: the date column that they are counted from, or "" for 1970
 
     @property
+    def is_embedded(self) -> bool:
+        return self.kind == "number" and self.family == EMBEDDING
+
+    @property
     def is_birth_date(self) -> bool:
         return self.kind == "date" and bool(words_of_name(self.name) & _BIRTH_WORDS)
 
@@ -202,6 +208,7 @@ class Schema:
     independent_rows: bool = False  # under --no-group: not even the copies of a row are a group
     empty_lists: bool = True  # whether an empty list is a row with none of the labels, rather than an unlabelled one
     words_as_gaps: bool = False  # whether a cell such as "about 50" in a number column is missing, rather than bad
+    smooths_by_minority: bool = False  # whether a fitted category is smoothed more, the rarer the other classes are
 
     @cached_property
     def key(self) -> NameKeys:
@@ -260,6 +267,11 @@ class Schema:
     def numbers(self) -> tuple[int, ...]:
         """The indexes of the number features. A batch's matrix and a class's moments have them in this order."""
         return self.features_of("number")
+
+    @cached_property
+    def embedded_slots(self) -> list[int]:
+        """The positions, among the numbers, of the values of embeddings."""
+        return [slot for slot, feature in enumerate(self.numbers) if self.features[feature].column.is_embedded]
 
     def features_of(self, *kinds: str) -> tuple[int, ...]:
         """Return the indexes of the features of these kinds."""
@@ -330,6 +342,7 @@ class Schema:
             independent_rows=fields.get("independent_rows", False),
             empty_lists=fields.get("empty_lists", False),
             words_as_gaps=fields.get("words_as_gaps", False),
+            smooths_by_minority=fields.get("smooths_by_minority", False),
         )
 
 

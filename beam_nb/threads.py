@@ -16,6 +16,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def blas_has_threads() -> bool:
+    """Tell whether a matrix product spreads over the cores by itself. The command line turns that off."""
+    return os.environ.get("OPENBLAS_NUM_THREADS") != "1"
+
+
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], work: float) -> list[Result]:
     """Return the function's result for each item, in order, using all cores if there is enough work.
 

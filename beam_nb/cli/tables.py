@@ -13,6 +13,7 @@ from beam_nb.judge.report.charts import (
     commonest_confusions,
     largest_classes,
 )
+from beam_nb.schema import EMBEDDING
 from beam_nb.score.decision import Decision
 
 _MAX_TABLE_ROWS = 40
@@ -43,6 +44,8 @@ def _describe_form(column: dict[str, Any], is_fitted: bool) -> str:
     width = f", {counted(column['width'], 'value')}" if is_vector else ""
     if not is_fitted:
         return column["family"] + width + (", text" if column["kind"] == "text" else "")
+    if column["family"] == EMBEDDING:
+        return EMBEDDING + width
     holds_counts = is_vector and any(family_named(name).non_negative for name in column["family"].split("+"))
     if column["kind"] == "number" and not holds_counts:
         return f"curves{width}" if is_vector else "curve"

@@ -20,7 +20,9 @@ from beam_nb.schema import Column, Schema
 
 
 def has_histogram(schema: Schema, column: Column) -> bool:
-    """Tell whether a number column is binned. A fitted model bins every number outside a vector of counts."""
+    """Tell whether a number column is binned. A fitted model bins all but embeddings and vectors of counts."""
+    if column.is_embedded:
+        return False
     family = family_named(column.family)
     return family.histograms or (schema.fitted and not (column.width and family.non_negative))
 

@@ -138,9 +138,10 @@ class ThreadAccumulator:
 
         classes = np.where(used, self._class_of_label.take(labels), -1)
         ones = Numbers(np.ones((len(classes), 1)))
+        is_unweighted = batch.weights is None or (batch.weights == 1).all()  # Such rows are summed 30 times as fast.
         for sums, values in ((self._row_sums, ones), (self._number_sums, batch.numbers)):
             sums.reserve(len(self.token_buffers))
-            sums.add(values, classes, batch.weights)
+            sums.add(values, classes, None if is_unweighted else batch.weights)
         shared_ids = self._shared_ids.of(batch.vocabulary)
         for bag in batch.bags:
             self.token_buffers.add(*bag, shared_ids, len(builder.vocabulary), classes, batch.weights)

@@ -6,7 +6,7 @@ The plain model needs only the counts; see plain/. The fitted model is made in t
     count_tables.py    lays out the counts of all rows by feature
     predictors/        computes Naive Bayes statistics, such as log ratios, from those counts
     encoded_sample.py  expresses the sampled rows in the bins and tokens of those counts
-    learners.py        lists the learners: weights/, text/ and trees/. learner.py is their protocol.
+    learners.py        lists the learners: weights/, text/, linear/ and trees/. learner.py is their protocol.
     solver/            penalised logistic regression, on which the weights and the blend are fitted
     training.py        fits each learner, and blends them into a Fit
     compiling.py       turns a Fit into the AdditiveModel that scores rows

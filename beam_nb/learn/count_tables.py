@@ -84,7 +84,7 @@ class CountTables:
         slots: dict[int, list[int]] = {}
         for slot, feature in enumerate(self.schema.numbers):
             column = self.schema.features[feature].column
-            if not has_histogram(self.schema, column):
+            if not (has_histogram(self.schema, column) or column.is_embedded):
                 first_feature = first_features.setdefault(column.name, feature)
                 slots.setdefault(first_feature, []).append(slot)
         return slots
@@ -114,8 +114,20 @@ class CountTables:
         sums = self.counted[feature].sums
         return sums.table(sums.sums)
 
+    # Part of the model format: changing this would change the scores of stored models.
+    @property
+    def _category_pseudo_rows(self) -> float:
+        """The pseudo-rows of each value. They are so many that at least one of them is not of the largest class.
+
+        With fewer, a value that a rare class has never had would count heavily against it, however few its rows.
+        """
+        if not self.schema.smooths_by_minority or self.schema.several_labels or self.n_classes < 2:
+            return PSEUDO_ROWS
+        minority_size = np.sort(self.class_sizes)[:-1].sum()
+        return max(PSEUDO_ROWS, self.total_size / minority_size)
+
     def smoothed_counts(self, feature: int, unit: float) -> SmoothedCounts:
-        pseudo_rows = PSEUDO_ROWS if self.schema.features[feature].column.kind == "category" else None
+        pseudo_rows = self._category_pseudo_rows if self.schema.features[feature].column.kind == "category" else None
         return SmoothedCounts.from_table(self.token_counts(feature), unit, pseudo_rows)
 
     def text_views(self, feature: int) -> list[str]:

@@ -58,7 +58,8 @@ class EncodedSample:
         tables = self.tables
         categories = [tables.counted[feature].tokens for feature in tables.categories]
         finder = CellFinder([number.bins for number in tables.numbers.values()], categories, tables.index)
-        cells = finder.cells(Numbers(self.raw.numbers), [self.raw.bag], self._token_numbers, self.all_rows)
+        numbers = self.raw.numbers if tables.numbers else np.empty((self.n_rows, 0))  # which may be float32 embeddings
+        cells = finder.cells(Numbers(numbers), [self.raw.bag], self._token_numbers, self.all_rows)
         for column, tokens in zip(cells[len(tables.numbers) :], categories, strict=True):
             # A sample stores no token for a gap, so the finder took it for an unseen value. The last token is the gap.
             np.minimum(column, len(tokens) - 1, out=column)

@@ -34,7 +34,7 @@ class Update:
     @cached_property
     def sample(self) -> EncodedSample:
         """The new rows, encoded by the counts that include them."""
-        return EncodedSample(self.remapping.new, self.new_rows.usual_part())
+        return EncodedSample(self.remapping.new, self.new_rows.usual_part(self.remapping.new.schema))
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,8 @@ from beam_nb.learn.solver.losses import Loss
 _VALIDATION_SHARE = 1 / 4
 _LARGE_VALIDATION_SHARE = 1 / 7  # of a sample of more than _MANY_ROWS
 _MANY_ROWS = 20_000
+_MAX_ROWS_TO_CROSS_VALIDATE = 2000
+_N_FOLDS = 5
 
 
 class TrainingData:
@@ -28,7 +30,7 @@ class TrainingData:
     def __init__(self, tables: CountTables, sample: Sample) -> None:
         self.tables = tables
         self._whole_sample = sample
-        self.sample = EncodedSample(tables, sample.usual_part())
+        self.sample = EncodedSample(tables, sample.usual_part(tables.schema))
         self.word_pairs, self.texts = self.sample.count_texts({}, self.sample.unit)
 
     @cached_property
@@ -41,6 +43,21 @@ class TrainingData:
         """Mark the rows of either sample that are held out for the blend. Groups are held out whole."""
         share = _VALIDATION_SHARE if self.sample.n_rows <= _MANY_ROWS else _LARGE_VALIDATION_SHARE
         return sample.uniform_hash < share
+
+    @cached_property
+    def folds(self) -> np.ndarray | None:
+        """Each row's fold, if the sample is so small that a quick learner should score every row out of fold.
+
+        The rows are dealt class by class, or else group by group.
+        """
+        sample = self.sample
+        if sample.n_rows > _MAX_ROWS_TO_CROSS_VALIDATE:
+            return None
+        if sample.is_grouped:
+            return sample.groups % _N_FOLDS
+        folds = np.empty(sample.n_rows, int)
+        folds[np.argsort(sample.labels, kind="stable")] = sample.all_rows % _N_FOLDS
+        return folds
 
 
 class StoredArrays(Protocol):
@@ -57,22 +74,25 @@ class BlendPrior(NamedTuple):
     base_factor: float  # towards which the factor of the base learner is shrunk
     factor_penalty: float  # the ridge penalty on each factor
     offset_penalty: float  # the ridge penalty on the change to each class's offset
+    earlier_share: float = 1.0  # of their usual factors, towards which the earlier proposals are shrunk
 
 
 class Proposal(NamedTuple):
     """A learner's scores for validation rows that it was not fitted on, and the way to add it to a fit."""
 
-    rows: np.ndarray  # sorted positions in TrainingData.sample: its validation rows, or the first of them
+    rows: np.ndarray  # sorted positions in TrainingData.sample: its validation rows, the first of them, or all rows
     scores: np.ndarray  # (len(rows), n_classes), in log odds, without a prior
     usual_factor: float  # towards which its factor in the blend is shrunk
     prior: BlendPrior
     add_to: Callable[[Fit, float], Fit]  # adds its parameters, times the factor that the blend has found
+    unblended_factor: float = 0.0  # its factor if there are no rows to fit a blend on
 
 
 class Learner(ABC):
     """A learner whose scores are blended with the base learner's."""
 
     needs_boost = False  # it runs only under --boost
+    has_own_columns = False  # it learns from columns that the base learner leaves alone, so it runs on few rows too
 
     @abstractmethod
     def applies_to(self, tables: CountTables) -> bool:
@@ -91,6 +111,7 @@ class ValidationSet(NamedTuple):
     """The examples on which the blend is fitted, in the layout of the solver."""
 
     loss: Loss
+    true_mix_loss: Loss  # with the rows weighted to the mix of classes in all the training rows
     rows: np.ndarray  # (n_examples,), each example's position in TrainingData.sample
     classes: np.ndarray  # (n_outputs, n_examples), the class of each score
     base_scores: np.ndarray  # (n_outputs, n_examples), the base learner's, without the prior

@@ -3,6 +3,7 @@
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.fit import Fit
 from beam_nb.learn.learner import BaseLearner, Learner, StoredArrays
+from beam_nb.learn.linear.learner import LinearLearner
 from beam_nb.learn.sample.id_sketch import IdSketch
 from beam_nb.learn.text.margins import MarginLearner
 from beam_nb.learn.trees.learner import TreeLearner
@@ -11,6 +12,7 @@ from beam_nb.learn.weights.learner import WeightLearner
 BASE_LEARNER: BaseLearner = WeightLearner()
 LEARNERS: list[Learner] = [
     MarginLearner(),
+    LinearLearner(),
     TreeLearner(),
 ]
 

@@ -7,6 +7,7 @@ logistic regression on the validation rows.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import Any
@@ -17,7 +18,7 @@ from beam_nb.learn._heap import release_free_memory
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import Fit
-from beam_nb.learn.learner import BaseProposal, Proposal, TrainingData
+from beam_nb.learn.learner import BaseProposal, Proposal, TrainingData, ValidationSet
 from beam_nb.learn.learners import BASE_LEARNER, LEARNERS
 from beam_nb.learn.sample.sample import Sample
 from beam_nb.learn.solver.losses import Coefficients
@@ -28,13 +29,32 @@ _MIN_ROWS_TO_BLEND = 100  # independent rows; with fewer, the factors would be f
 _LARGE_SAMPLE_BYTES = 16 << 20  # the pass that drew a larger sample has freed hundreds of megabytes
 
 
+def _with_proposals(fit: Fit, proposals: Sequence[Proposal], factors: np.ndarray) -> Fit:
+    for proposal, factor in zip(proposals, factors, strict=True):
+        if factor > 0:
+            fit = proposal.add_to(fit, factor)
+    return fit
+
+
+def _best_offsets(validation: ValidationSet, scores: np.ndarray, penalty: float) -> np.ndarray:
+    """Return the offsets that calibrate some scores for the true mix of classes."""
+    loss = validation.true_mix_loss
+    fixed_scores = scores if loss.fixed_scores is None else scores + loss.fixed_scores
+    zeros = Coefficients(np.zeros((0, len(scores))), np.zeros(loss.n_classes))
+    no_predictors = scores[:, None][:, :0]
+    return fit_coefficients(
+        no_predictors, replace(loss, fixed_scores=fixed_scores), zeros, Penalties.uniform(0, 0), zeros, penalty
+    ).offsets
+
+
 def _blend(base: BaseProposal, proposals: Sequence[Proposal]) -> tuple[Fit, np.ndarray]:
     """Return the blended fit, and the factor of each proposal."""
     if not proposals:
         return Fit(base.part), np.zeros(0)
     validation = base.validation_set(min((proposal.rows for proposal in proposals), key=len))
     if validation is None:
-        return Fit(base.part), np.zeros(len(proposals))
+        factors = np.array([proposal.unblended_factor for proposal in proposals])
+        return _with_proposals(Fit(base.part), proposals, factors), factors
 
     scores = [validation.base_scores]
     for proposal in proposals:
@@ -43,16 +63,18 @@ def _blend(base: BaseProposal, proposals: Sequence[Proposal]) -> tuple[Fit, np.n
 
     prior = proposals[-1].prior
     usual_factors = np.array([prior.base_factor, *(proposal.usual_factor for proposal in proposals)])
+    usual_factors[1:-1] *= prior.earlier_share
     centre = Coefficients(usual_factors[:, None].repeat(len(predictors), axis=1), np.zeros(validation.loss.n_classes))
     penalties = Penalties.uniform(len(usual_factors), prior.factor_penalty)
     blend = fit_coefficients(predictors, validation.loss, centre, penalties, centre, prior.offset_penalty)
 
-    fit = Fit(base.blended(float(blend.weights[0, 0]), blend.offsets))
+    # The base learner's own offsets were fitted on all the rows. Whatever more these rows ask of it is due to chance,
+    # and the blend's offsets have the same error.
+    chance_offsets = _best_offsets(validation, validation.base_scores, prior.offset_penalty)
+    offsets = _best_offsets(validation, blend.weighted_sums(predictors), prior.offset_penalty) - chance_offsets
+    fit = Fit(base.blended(float(blend.weights[0, 0]), offsets))
     factors = blend.weights[1:, 0]
-    for proposal, factor in zip(proposals, factors, strict=True):
-        if factor > 0:
-            fit = proposal.add_to(fit, factor)
-    return fit, factors
+    return _with_proposals(fit, proposals, factors), factors
 
 
 def first_fits(tables: CountTables, sample: Sample) -> tuple[list[Fit], EncodedSample]:
@@ -66,7 +88,9 @@ def first_fits(tables: CountTables, sample: Sample) -> tuple[list[Fit], EncodedS
 def _fit_learners(data: TrainingData) -> list[Fit]:
     tables = data.tables
     can_blend = data.sample.effective_size >= _MIN_ROWS_TO_BLEND
-    learners = [learner for learner in LEARNERS if can_blend and learner.applies_to(tables)]
+    learners = [
+        learner for learner in LEARNERS if (can_blend or learner.has_own_columns) and learner.applies_to(tables)
+    ]
 
     jobs: list[Callable[[], Any]] = [partial(BASE_LEARNER.propose, data)]
     jobs += [partial(learner.propose, data) for learner in learners if not learner.needs_boost]

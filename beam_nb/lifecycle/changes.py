@@ -237,7 +237,7 @@ def forget(
         return _successor(model, type(model).trained(rest, settings)[0], forgets=True)
 
     tables = CountTables(schema, totals, settings.min_count)
-    sample = EncodedSample(model.tables, _aligned_sample(model, part).usual_part()) if part.sample else None
+    sample = EncodedSample(model.tables, _aligned_sample(model, part).usual_part(model.schema)) if part.sample else None
     fit, notes = model.fit.without_rows(Forgetting(Remapping(model.tables, tables), sample, part.row_count))
     if len(fit.parts) < len(model.fit.parts):  # what --boost added was dropped
         rest.schema = replace(schema, boosted=False)

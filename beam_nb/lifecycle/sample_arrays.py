@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.learn.learner import StoredArrays
-from beam_nb.learn.sample.sample import GROUP_ROWS, NO_ROWS, ROW_BITS, RowCounts, Sample, run_starts
+from beam_nb.learn.sample.sample import (
+    GROUP_ROWS,
+    NO_ROWS,
+    ROW_BITS,
+    RowCounts,
+    Sample,
+    drawn_size,
+    number_type,
+    run_starts,
+)
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.read.features.batch import Bag
 from beam_nb.read.features.token_list import TokenList, narrow_integers
@@ -54,11 +63,11 @@ def read_sample(arrays: StoredArrays, counts: CountedRows) -> Sample:
         integers("labels", np.int32),
         integers("copies", np.int64),
         arrays["weights"].astype(float),
-        np.ascontiguousarray(arrays["numbers"], float),
+        np.ascontiguousarray(arrays["numbers"], number_type(counts.schema)),
         bag,
         tokens,
         remainders=remainders,
-        is_large=counts.schema.boosted,
+        size=drawn_size(counts.schema),
     )
     n_rows = len(offsets) - 1
     if not (

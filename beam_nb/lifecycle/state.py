@@ -138,7 +138,8 @@ class ModelState(CountedRows):
     def _column_summaries(self) -> list[dict[str, Any]]:
         """Describe each input column by its family, or by the reason why it is ignored."""
         families = [
-            None if feature.column.kind == "number" else feature.column.family for feature in self.schema.features
+            None if feature.column.kind == "number" and not feature.column.is_embedded else feature.column.family
+            for feature in self.schema.features
         ]
         for term in self.plain_numbers():  # a constant number column has no term, and so no family
             for feature in term.features:

@@ -21,7 +21,7 @@ from beam_nb.judge.drift.distributions import (
     TokenDistribution,
     allowed_odd_share,
 )
-from beam_nb.learn.sample.sample import ROWS
+from beam_nb.learn.sample.sample import USUAL_SIZE
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.tokens import counted_tokens
 from beam_nb.lifecycle.counted_rows import CountedRows
@@ -129,7 +129,7 @@ def drift_baseline(
     prior = None
     if not counts.schema.several_labels:
         prior = np.exp(settings.log_prior(model.labels, model.training.class_weights))
-    return DriftBaseline(model, distributions, counts.row_count, rows_per_observation, ROWS, prior)
+    return DriftBaseline(model, distributions, counts.row_count, rows_per_observation, USUAL_SIZE.n_rows, prior)
 
 
 class _Distributions:

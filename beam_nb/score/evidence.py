@@ -35,6 +35,7 @@ class Evidence:
     normal: tuple[np.ndarray, np.ndarray] | None = None  # a Gaussian column's means and standard deviations, by class
     ordered: bool = False  # the values are shown in their own order, not the commonest first
     ranges: bool = False  # the values are adjoining intervals
+    measured_bits: float | None = None  # the information of a column that has no values to tabulate, as an embedding
 
     @classmethod
     def of(cls, column: str, form: str, names: Sequence[str], counts: ClassTable, **fields: Any) -> "Evidence":
@@ -62,6 +63,8 @@ class Evidence:
         The posterior is leave-one-out, so a column whose values are all different scores 0. A Gaussian column's counts
         are expectations, and need no such correction.
         """
+        if self.measured_bits is not None:
+            return min(self.measured_bits, entropy(class_rows))
         counts = self.counts.values.astype(float)
         class_entropy = entropy(class_rows)
         if not len(counts) or not class_entropy:
@@ -80,7 +83,7 @@ class Evidence:
     def entropy_share(self, class_rows: np.ndarray) -> float:
         """Return the share of the class entropy that the column removes, or 0 where that estimate is unreliable."""
         class_entropy = entropy(class_rows)
-        if self.many or class_rows.sum() < _MIN_ROWS or not class_entropy:
+        if self.many or self.measured_bits is not None or class_rows.sum() < _MIN_ROWS or not class_entropy:
             return 0.0
         return self.information(class_rows) / class_entropy
 

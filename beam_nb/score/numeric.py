@@ -107,6 +107,12 @@ class Numeric(Term):
     def names(self, schema: Schema) -> list[str]:
         return [schema.features[feature].name for feature in self.features]
 
+    def joint_name(self, schema: Schema) -> str:
+        """Name all its columns together."""
+        first = schema.features[self.features[0]].column.name
+        last = schema.features[self.features[-1]].column.name
+        return first if first == last else f"{first} to {last}"
+
     @property
     def is_gaussian(self) -> bool:
         """A SQUARE formula is the log of a normal density."""
@@ -127,12 +133,9 @@ class Numeric(Term):
         moments = self.moments
         names = self.names(schema)
         if self.counts is not None:
-            first = schema.features[self.features[0]].column.name
-            last = schema.features[self.features[-1]].column.name
-            vector_name = first if first == last else f"{first} to {last}"
             counts = self.counts.scaled(rows_per_weight)
             scores = ClassTable.of(self.formula.first)
-            yield Evidence.of(vector_name, self.form, names, counts, scores=scores, many=True)
+            yield Evidence.of(self.joint_name(schema), self.form, names, counts, scores=scores, many=True)
         elif self.is_gaussian:
             rows = rows_per_weight * moments.weight
             deviations = np.sqrt(self.variances)

@@ -8,11 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
-from support import assembled, assert_same_model, source_of, summed
+from support import assembled, assert_same_model, limit_the_sample, source_of, summed
 
 import beam_nb
 from beam_nb import InputError, NaiveBayesClassifier
-from beam_nb.learn.sample import sample
 from beam_nb.learn.trees import boosting
 from beam_nb.learn.trees.learner import TreesPart
 
@@ -56,7 +55,7 @@ def test_on_noise_trees_do_no_harm():
 
 
 def test_the_trees_depend_on_no_order_and_no_number_of_cores(tmp_path, monkeypatch):
-    monkeypatch.setattr(sample, "ROWS", 500)  # so that the trees have a larger sample than the weights
+    limit_the_sample(monkeypatch, 500)  # so that the trees have a larger sample than the weights
     monkeypatch.setattr(boosting, "_MIN_WORK_FOR_THREADS", 0)
     monkeypatch.setattr(boosting, "_MAX_TREES", 20)
     rows, y = table(1500, 0)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
-from support import assembled, assert_same_model, fit, source_of, summed
+from support import assembled, assert_same_model, fit, limit_the_sample, source_of, summed
 
 from beam_nb import load
 from beam_nb.learn.sample import sample
@@ -84,7 +84,7 @@ def test_rows_that_repeat_by_chance_are_split_singly(nb):
 
 
 def test_large_groups_are_bounded_in_the_same_way_in_any_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(sample, "ROWS", 400)
+    limit_the_sample(monkeypatch, 400)
     monkeypatch.setattr(sample, "GROUP_ROWS", 10)
     table = customers(3000).assign(who=np.arange(3000) % 5)
     table.to_csv(tmp_path / "a.csv", index=False)

@@ -9,10 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from support import limit_the_sample
 
 import beam_nb
 from beam_nb import NaiveBayesClassifier
-from beam_nb.learn.sample import sample, sampler
 from beam_nb.learn.solver.lbfgs import minimise
 from beam_nb.learn.weights import softmax_design
 
@@ -24,8 +24,7 @@ def fitted(X, y, **more):
 @pytest.fixture
 def small_sample(monkeypatch):
     """A sample of 2,000 rows, so that a small table is already too long for it."""
-    for module in (sample, sampler):
-        monkeypatch.setattr(module, "ROWS", 2000)
+    limit_the_sample(monkeypatch, 2000)
 
 
 def test_the_optimiser_agrees_with_scipy_at_a_bound():
@@ -149,3 +148,22 @@ def test_a_shard_of_one_class_has_no_say_in_merged_weights():
     assert losses[1] < 1.05 * losses[0]
     with pytest.raises(ValueError, match="--keep-sample"):
         zeros.merge(ones)
+
+
+def test_a_sample_is_shared_evenly_and_a_small_class_is_whole(monkeypatch):
+    limit_the_sample(monkeypatch, 1000)
+    labels = np.repeat(["large", "middle", "rare"], [4000, 3000, 200])
+    values = np.random.default_rng(0).random((len(labels), 1))
+    drawn = NaiveBayesClassifier(keep_sample=True).fit(values, labels).model_.sample
+    assert np.bincount(drawn.labels).tolist() == [400, 400, 200]
+
+
+def test_a_value_that_a_rare_class_never_had_is_weak_evidence():
+    random = np.random.default_rng(0)
+    shops = random.integers(300, size=30_000)
+    is_fraud = random.random(len(shops)) < np.where(shops < 30, 0.03, 0.003)
+    rows = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "label": is_fraud})
+    model = NaiveBayesClassifier(columns={"shop": "categorical"}).fit(rows[["shop"]], is_fraud)
+    risks = model.predict_proba(pd.DataFrame({"shop": [f"s{shop}" for shop in range(300)]}))[:, 1]
+    assert risks[:30].mean() > 3 * risks[30:].mean()
+    assert risks.min() > 0.001

@@ -11,10 +11,9 @@ import pytest
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features._words import Tokenizer
 from sklearn.metrics import log_loss
-from support import assembled, source_of, summed, word_pair_keys
+from support import assembled, limit_the_sample, source_of, summed, word_pair_keys
 
 import beam_nb
-from beam_nb.learn.sample import sample, sampler
 from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.score.views import EDGE
@@ -47,8 +46,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("sample_rows", [500, 50_000])
 def test_order_blocks_and_spelling_do_not_matter(monkeypatch, sample_rows):
-    for module in (sample, sampler):
-        monkeypatch.setattr(module, "ROWS", sample_rows)
+    limit_the_sample(monkeypatch, sample_rows)
     rows = pd.concat([customers(3000), customers(3000)[:400]])
     whole = trained(rows, "a.csv")
     shuffled = rows.sample(frac=1, random_state=0)

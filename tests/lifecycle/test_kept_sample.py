@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
-from support import word_pair_keys
+from support import limit_the_sample, word_pair_keys
 
 import beam_nb
 from beam_nb import InputError
 from beam_nb.beam import model_io
-from beam_nb.learn.sample import sample
 from beam_nb.score.views import EDGE
 
 WORDS = np.array(["late", "fast", "broken", "fine", "refund", "thanks", "again", "never"])
@@ -68,7 +67,7 @@ def test_any_order_of_changes_equals_retraining(train, several_labels):
 
 
 def test_past_the_samples_size_changes_stay_near_retraining(train, monkeypatch):
-    monkeypatch.setattr(sample, "ROWS", 6000)
+    limit_the_sample(monkeypatch, 6000)
     days = [tickets(7500, seed) for seed in range(3)]
     model = train(days[0], "--keep-sample").update(days[1]).update(days[2]).forget(days[0])
     assert not model.sample.is_whole

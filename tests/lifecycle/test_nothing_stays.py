@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from stores import STORED_FLAGS, STORED_SIZES, marked_sales
+from support import limit_the_sample
 
 import beam_nb
 from beam_nb.learn.sample import sample
@@ -33,7 +34,7 @@ def trained(nb, table):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_planted_values_are_gone_after_any_changes(nb, monkeypatch, seed):
-    monkeypatch.setattr(sample, "ROWS", 200)
+    limit_the_sample(monkeypatch, 200)
     monkeypatch.setattr(sample, "GROUP_ROWS", 10)
     rng = np.random.default_rng(seed)
     table = marked_sales(rng.integers(1, 150, size=[3, 8, 30][seed % 3]))

@@ -42,6 +42,7 @@ KINDS = {
     "many": ("csv", "many", MIXED, ""),
     "vector": ("libsvm", "y", ["features"], ""),
     "list": ("jsonl", "y", ["v"], ""),
+    "embedding": ("jsonl", "y", ["embedding", "note"], ""),
     "labels": ("jsonl", "tags", [*MIXED, "v"], ""),
     "labels-threshold": ("jsonl", "tags", [*MIXED, "v"], "--cost d=3 --threshold a=0.9"),
     "many-labels": ("jsonl", "many_tags", ["x", "c", "note"], ""),
@@ -83,6 +84,7 @@ def make_row(rng):
     # The trees' targets depend on three columns together. The noise stops the boosting early, so the files stay small.
     is_flipped = rng.random() < 0.25
     parity = ["even", "odd"][((x is None or x > 1) + (c == "p" and side == "left") + is_flipped) % 2]
+    noise = random.Random(str(at))
     return {
         "x": x,
         "z": z,
@@ -93,6 +95,7 @@ def make_row(rng):
         "booked": str(at.date() - timedelta(days=rng.randrange(10 + 20 * index))),
         "note": " ".join(rng.choices(WORDS[y] + WORDS[rng.choice("abc")], k=rng.randrange(3, 8))),
         "v": vector,
+        "embedding": [round(noise.gauss(position % 3 == index, 2), 1) for position in range(32)],
         "features": {str(position): count for position, count in enumerate(vector, 1) if count},
         "customer": f"customer-{y}{rng.randrange(20)}",
         "row_weight": rng.choice([0.5, 1, 2.5]),

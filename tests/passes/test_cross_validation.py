@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from beam_nb.read.features._deal import assign_folds
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
-from support import ROOT, assert_same_model, csv_text, families, fit
+from support import ROOT, assert_same_model, csv_text, families, fit, limit_the_sample
 from test_reference_sets import RELABEL, split
 
 import beam_nb
@@ -81,7 +81,7 @@ def exclusive_or(write):
 
 @pytest.mark.parametrize(("flags", "sampled"), [([], 50_000), (["--tune"], 250)], ids=str)
 def test_the_fitted_model_of_all_rows_is_that_of_train(nb, write, monkeypatch, flags, sampled):
-    monkeypatch.setattr("beam_nb.learn.sample.sample.ROWS", sampled)
+    limit_the_sample(monkeypatch, sampled)
     arguments = exclusive_or(write)
     out = nb.ok("cv", *arguments, "--folds", "3", *flags, "--model", "won.nb").out
     assert "Wrote won.nb, trained on all rows." in out

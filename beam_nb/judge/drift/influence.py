@@ -19,6 +19,7 @@ from beam_nb.judge.drift.distributions import (
     TokenDistribution,
 )
 from beam_nb.score.forest import Forest
+from beam_nb.score.linear import Linear
 from beam_nb.score.lookup import Lookup
 from beam_nb.score.model import AdditiveModel
 from beam_nb.score.numeric import Numeric
@@ -143,7 +144,11 @@ class Influence:
 
     def signal_std(self, distribution: Distribution) -> float:
         """Return the standard deviation of a feature's contribution, or 0 if that is below the noise floor."""
-        if isinstance(distribution, BagDistribution):
+        term = self.direct_terms.get(distribution.feature)
+        if isinstance(term, Linear):  # Its values break together, so each that it uses matters as much as all do.
+            is_used = term.formula.first[:, term.features.index(distribution.feature)].any()
+            variance = term.size**2 if is_used else 0.0
+        elif isinstance(distribution, BagDistribution):
             variance = self.bag_std(distribution) ** 2
         else:
             interaction_variance = self._interaction_variances.above_noise[distribution.feature]

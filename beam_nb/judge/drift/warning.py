@@ -63,7 +63,8 @@ def describe_problem(baseline: DriftBaseline, sums: CellSums, feature: int, foun
     if found.cause == "stuck":
         if isinstance(distribution, NumberDistribution):
             return "keeps to one small part of its training range. Is it stuck, or has its unit changed?"
-        return f"has the value {quoted(distribution.cell_names[shares.argmax()])} in every row, although it varied in training."
+        value = quoted(distribution.cell_names[shares.argmax()])
+        return f"has the value {value} in every row, although it varied in training."
     return f"has values that were very rare in training in {found.share:.0%} of the rows or more."
 
 

@@ -74,6 +74,8 @@ def number_factors(
     for slot in range(len(schema.numbers)) if slots is None else slots:
         feature = schema.numbers[slot]
         column = schema.features[feature].column
+        if column.is_embedded:
+            continue
         family = family_named(column.family)
         if family is AUTO:
             family = family_named("bernoulli" if is_binary[slot] else default_family)

@@ -57,7 +57,7 @@ class Outline(Selection):
             narrow_integers(pieces),
             piece_ids,
             remainders=selection.remainders,
-            is_large=selection.is_large,
+            size=selection.size,
             id_sketch=selection.id_sketch,
         )
 

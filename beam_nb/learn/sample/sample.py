@@ -3,7 +3,8 @@
 Which rows it holds depends only on the rows, so samples merge in any order, like any other sum. A row's hash is of its
 features alone, so a table of few distinct rows is held whole, however long it is. If the row belongs to a group, the
 upper half of its hash is the group's, so a group's rows are sampled together; of a very large group, the later rows are
-only counted. Each class also keeps some rows of its own with the smallest hashes, so that a rare class is not lost.
+only counted. The classes get even shares of the sample, so that every row of a rare class is learnt from. As in a
+case-control study, the learners take the sample's own class shares for their prior, and the model has the true one.
 
 Rows that may have several labels are all of one class here. Their labels are the tokens of one extra feature, which
 comes after the schema's last.
@@ -20,19 +21,42 @@ from beam_nb.learn.sample.id_sketch import IdSketch
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import Bag, compact_ids, offsets_of
 from beam_nb.read.features.token_list import TokenList
+from beam_nb.schema import Schema
 
-# The size of a sample. A larger one gives better weights, but takes longer to fit and to send.
-ROWS = 50_000
-_BYTES = 32 << 20
-LARGE_ROWS = 1_000_000  # under --boost, since trees gain much more from rows
-_LARGE_BYTES = 256 << 20
-_CLASS_ROWS = 1000  # that each class keeps, however rare it is
-_CLASS_SHARE = 0.4  # of the sample's size: the most that those rows may add, over all classes
+
+class SampleSize(NamedTuple):
+    """The most that a sample holds, apart from its random share. A larger one takes longer to fit and to send."""
+
+    n_rows: int
+    n_bytes: int
+
+
+USUAL_SIZE = SampleSize(50_000, 32 << 20)
+_EMBEDDINGS_SIZE = SampleSize(50_000, 256 << 20)  # The usual bytes would hold only 5,000 rows of 768 values.
+_BOOSTED_SIZE = SampleSize(1_000_000, 256 << 20)  # Trees gain much more from rows.
+# Rows of this share of the size are taken whatever their class. Among thousands of classes, an even share would leave
+# the largest, which have most of the rows to predict, only a few.
+_RANDOM_SHARE = 0.4
 GROUP_ROWS = 200  # of one group and class that are kept; more, if the groups are too few to fill the sample
+_COPIED_AT_ONCE = 1 << 16  # numbers, so that their temporary copy stays in the cache
 
 # Part of the model format: a model that keeps its sample stores these hashes.
 ROW_BITS = 32  # the lower bits of a hash, which are the row's own even if it has a group
 NO_LIMIT = np.uint64(2**64 - 1)  # the hash limit of a class all of whose rows are in the sample
+
+
+def usual_size(schema: Schema) -> SampleSize:
+    """Return the size of the sample that all learners but the trees are fitted on."""
+    return _EMBEDDINGS_SIZE if schema.embedded_slots else USUAL_SIZE
+
+
+def drawn_size(schema: Schema) -> SampleSize:
+    return _BOOSTED_SIZE if schema.boosted else usual_size(schema)
+
+
+def number_type(schema: Schema) -> type:
+    """Return the type of a sample's numbers. Embeddings are fitted as float32, which halves their room."""
+    return np.float32 if 0 < len(schema.embedded_slots) == len(schema.numbers) else np.float64
 
 
 def run_starts(*keys: np.ndarray) -> np.ndarray:
@@ -43,25 +67,32 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
     return is_start
 
 
-def choose_rows(labels: np.ndarray, costs: np.ndarray, n_classes: int, budget: int) -> tuple[np.ndarray, np.ndarray]:
-    """Take rows from the start until their costs reach the budget, and further rows until each class has its own share.
+def _even_share(class_costs: np.ndarray, budget: int) -> int:
+    """Return the least share s with Σ min(cost of a class, s) ≥ budget. Small classes leave theirs to the rest."""
+    sorted_costs = np.sort(class_costs)
+    left_over = budget - (np.cumsum(sorted_costs) - sorted_costs)
+    n_sharing = np.arange(len(sorted_costs), 0, -1)
+    return int((-(-left_over // n_sharing)).max())
 
-    The rows are in the order of their hashes, and a row of the usual size costs 1. Return the mask of the chosen rows,
+
+def choose_rows(labels: np.ndarray, costs: np.ndarray, n_classes: int, budget: int) -> tuple[np.ndarray, np.ndarray]:
+    """Share the budget evenly among the classes, each of which takes its first rows. Also take the first rows of all.
+
+    The rows are in the order of their hashes, and their costs are whole numbers. Return the mask of the chosen rows,
     and for each class the last position at which its rows are chosen, or -1 if all are.
     """
     cumulative_costs = np.cumsum(costs)
     if not len(costs) or cumulative_costs[-1] < budget:
         return np.ones(len(labels), bool), np.full(n_classes, -1)
-    last_positions = np.full(n_classes, cumulative_costs.searchsorted(budget))
-    class_budget = min(_CLASS_ROWS, int(_CLASS_SHARE * budget) // n_classes)
-    if class_budget:
-        by_class = np.argsort(labels, kind="stable")
-        class_offsets = offsets_of(np.bincount(labels, minlength=n_classes))
-        costs_before = np.append(0, np.cumsum(np.ceil(costs[by_class])))
-        class_ends = costs_before.searchsorted(costs_before[class_offsets[:-1]] + class_budget)
-        fills_its_budget = class_ends <= class_offsets[1:]
-        last_of_class = by_class.take(class_ends - 1, mode="clip")
-        last_positions = np.where(fills_its_budget, np.maximum(last_positions, last_of_class), -1)
+    by_class = np.argsort(labels, kind="stable")
+    class_offsets = offsets_of(np.bincount(labels, minlength=n_classes))
+    costs_before = offsets_of(costs[by_class])
+    share = _even_share(np.diff(costs_before[class_offsets]), budget)
+    class_ends = costs_before.searchsorted(costs_before[class_offsets[:-1]] + share)
+    fills_its_share = class_ends <= class_offsets[1:]
+    last_of_class = by_class.take(class_ends - 1, mode="clip")
+    last_of_all = cumulative_costs.searchsorted(_RANDOM_SHARE * budget)
+    last_positions = np.where(fills_its_share, np.maximum(last_of_class, last_of_all), -1)
     return np.arange(len(labels)) <= (last_positions % len(labels))[labels], last_positions
 
 
@@ -97,7 +128,7 @@ class Selection:
     row_weights: np.ndarray  # summed over the copies
     # One for each large group and class. It counts that group's rows whose hashes are above its own, and has no values.
     remainders: RowCounts = field(default=NO_ROWS, kw_only=True)
-    is_large: bool = field(default=False, kw_only=True)  # it has the size for --boost
+    size: SampleSize = field(default=USUAL_SIZE, kw_only=True)
     id_sketch: IdSketch | None = field(default=None, kw_only=True)  # of all the rows that the sample was drawn from
 
     @property
@@ -212,15 +243,15 @@ def merge_selections(
     `new_names` renames each part's labels, and drops the rows of a label whose new name is None. Return the selection,
     and the position of each of its rows in the parts laid end to end.
     """
-    is_large = all(part.is_large for part in parts)
-    max_rows = LARGE_ROWS if is_large else ROWS
-    max_bytes = _LARGE_BYTES if is_large else _BYTES
+    size = min(part.size for part in parts)
     row_bytes = np.concatenate([part.row_bytes() for part in parts], dtype=np.int64)
-    costs = np.maximum(row_bytes * (max_rows / max_bytes), 1)
-    summed, rows = _sum_rows(parts, new_names or [part.label_names for part in parts], costs, room=max_rows)
+    min_cost = size.n_bytes // size.n_rows
+    costs = np.maximum(row_bytes, min_cost)
+    budget = min_cost * size.n_rows
+    summed, rows = _sum_rows(parts, new_names or [part.label_names for part in parts], costs, room=budget)
 
     # Keep as many as there is room for, and lower the limits to match.
-    is_kept, last_positions = choose_rows(summed.labels, costs[rows], len(summed.label_names), max_rows)
+    is_kept, last_positions = choose_rows(summed.labels, costs[rows], len(summed.label_names), budget)
     limits = np.minimum(summed.limits, np.append(summed.hashes, NO_LIMIT)[last_positions])
     is_kept |= summed.hashes == limits[summed.labels]  # the same features under another label tie with the last row
     selection = Selection(
@@ -228,7 +259,7 @@ def merge_selections(
         limits,
         *summed.counts.take(np.flatnonzero(is_kept)),
         remainders=_within(limits, summed.remainders),
-        is_large=is_large,
+        size=size,
         id_sketch=IdSketch.total([part.id_sketch for part in parts]),
     )
     return selection, rows[is_kept]
@@ -265,7 +296,7 @@ def subtract_selection(whole: Selection, part: Selection) -> tuple[Selection, np
     lowered = np.append(np.uint64(0), counts.hashes)[counts.hashes.searchsorted(limits, "right")]
     limits = np.where(limits == NO_LIMIT, limits, lowered)
     rest, order = add(Selection(difference.label_names, limits, *counts, remainders=_within(limits, remainders)))
-    return replace(rest, is_large=whole.is_large), rows[kept][order]
+    return replace(rest, size=whole.size), rows[kept][order]
 
 
 class RowValues(Protocol):
@@ -284,13 +315,14 @@ def take_from_parts(parts: Sequence[RowValues], rows: np.ndarray) -> tuple[np.nd
 
     Return their numbers, a bag from each part, and the order that puts the rows of those bags, stacked, as in `rows`.
     """
-    numbers = np.empty((len(rows), parts[0].numbers.shape[1]))
+    numbers = np.empty((len(rows), parts[0].numbers.shape[1]), parts[0].numbers.dtype)
     order = np.argsort(rows)
     part_offsets = offsets_of(np.array([len(part.numbers) for part in parts]))
     positions_by_part = np.split(order, rows[order].searchsorted(part_offsets[1:-1]))
     bags = []
     for part, offset, positions in zip(parts, part_offsets[:-1], positions_by_part, strict=True):
-        numbers[positions] = part.numbers[rows[positions] - offset]
+        for chunk in np.array_split(positions, 1 + len(positions) * numbers.shape[1] // _COPIED_AT_ONCE):
+            numbers[chunk] = part.numbers[rows[chunk] - offset]
         bags.append(part.bag.take(rows[positions] - offset))
     return numbers, bags, np.argsort(order)
 
@@ -329,7 +361,7 @@ class Sample(Selection):
             bag,
             tokens,
             remainders=selection.remainders,
-            is_large=selection.is_large,
+            size=selection.size,
             id_sketch=selection.id_sketch,
         )
 
@@ -341,7 +373,7 @@ class Sample(Selection):
 
     def row_bytes(self) -> np.ndarray:
         bytes_per_token = 4 if self.bag.values is None else 12
-        return 8 * self.numbers.shape[1] + np.diff(self.bag.offsets) * bytes_per_token
+        return self.numbers.itemsize * self.numbers.shape[1] + np.diff(self.bag.offsets) * bytes_per_token
 
     @property
     def nbytes(self) -> int:
@@ -352,9 +384,10 @@ class Sample(Selection):
         """Whether no row was left out for its hash."""
         return bool((self.limits == NO_LIMIT).all()) and not len(self.remainders.hashes)
 
-    def usual_part(self) -> "Sample":
+    def usual_part(self, schema: Schema) -> "Sample":
         """Return the sample that would have been drawn without --boost."""
-        return Sample.total([replace(self, is_large=False)]) if self.is_large else self
+        size = usual_size(schema)
+        return Sample.total([replace(self, size=size)]) if self.size > size else self
 
     def without(self, other: "Sample", labels: Collection[str]) -> "Sample | None":
         """Take the rows of another sample out, after which only these `labels` remain. See `subtract_selection`."""

@@ -8,12 +8,12 @@ import numpy as np
 
 from beam_nb.learn.sample.id_sketch import IdSketch, label_scores
 from beam_nb.learn.sample.sample import (
-    LARGE_ROWS,
     NO_LIMIT,
     ROW_BITS,
-    ROWS,
     Sample,
+    drawn_size,
     merge_selections,
+    number_type,
     run_starts,
     take_from_parts,
 )
@@ -26,8 +26,9 @@ from beam_nb.read.features.token_list import TokenList
 from beam_nb.schema import Schema
 from beam_nb.threads import parallel_map
 
-# Candidates are thinned when they pass either limit. Thinning more often saves memory and costs time.
-_MAX_CANDIDATE_BYTES = 24 << 20
+# Candidates are thinned when they pass the sample's size or either limit.
+# Thinning more often saves memory and costs time.
+_MAX_CANDIDATE_BYTES = 96 << 20
 _MAX_CANDIDATE_PARTS = 512
 
 # Part of the model format: a model that keeps its sample stores these hashes.
@@ -56,7 +57,8 @@ class Sampler:
         ]
         self._id_sketch: IdSketch | None = None
         self._label_scores = np.zeros(0)
-        self._is_large = schema.boosted
+        self._size = drawn_size(schema)
+        self._number_type = number_type(schema)
         self._n_features = len(schema.features)
         self._has_values = bool(schema.features_of("sparse"))
         self._vocabulary = Vocabulary()  # of the batches that the candidates came from, as are the next three
@@ -133,10 +135,10 @@ class Sampler:
                 labels=labels,
                 copies=copies,
                 row_weights=row_weights,
-                numbers=batch.numbers.table(rows),
+                numbers=batch.numbers.table(rows).astype(self._number_type, copy=False),
                 bag=self._bag(batch, rows),
                 tokens=_NO_TOKENS,
-                is_large=self._is_large,
+                size=self._size,
             )
         )
 
@@ -144,8 +146,8 @@ class Sampler:
         self._candidates.append(part)
         self._n_new_rows += len(part.hashes)
         self._n_new_bytes += part.nbytes
-        max_rows = LARGE_ROWS if self._is_large else ROWS
-        max_bytes = _MAX_CANDIDATE_BYTES * (4 if self._is_large else 1)
+        max_rows = self._size.n_rows
+        max_bytes = min(self._size.n_bytes, _MAX_CANDIDATE_BYTES)
         if self._n_new_rows > max_rows or self._n_new_bytes > max_bytes or len(self._candidates) > _MAX_CANDIDATE_PARTS:
             self._thin()
 

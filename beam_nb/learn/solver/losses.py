@@ -81,6 +81,10 @@ class Loss(ABC):
     def subset(self, examples: np.ndarray) -> Self:
         """Return the loss of only these examples."""
 
+    def reweighted(self, class_sizes: np.ndarray, whole: Self) -> Self:
+        """Undo an uneven sampling of the classes. The examples are some of `whole`, a sample of `class_sizes`."""
+        return self
+
     @property
     @abstractmethod
     def n_classes(self) -> int:
@@ -156,6 +160,12 @@ class SoftmaxLoss(Loss):
             row_weights=self.row_weights[examples],
             fixed_scores=self._fixed_scores_of(examples),
         )
+
+    def reweighted(self, class_sizes: np.ndarray, whole: Self) -> Self:
+        factors = class_sizes / np.bincount(whole.true_classes, whole.row_weights, self.n_classes)
+        factors /= factors.min()
+        row_weights = self.row_weights * factors[self.true_classes]
+        return replace(self, row_weights=row_weights, log_prior=self.log_prior + np.log(factors))
 
     def sum_by_class(self, values: np.ndarray) -> np.ndarray:
         return values.sum(axis=1)

@@ -108,7 +108,7 @@ class MarginLearner(Learner):
         return bool(tables.texts)
 
     def propose(self, data: TrainingData) -> Proposal:
-        """Fit twice: without the validation rows, to score those, and on all the rows, for the model."""
+        """Fit without each set of held-out rows, to score those, and on all the rows, for the model."""
         sample = data.sample
         first_label = data.tables.first_label
         tokens_per_row = 5 * len(sample.raw.bag.ids) / sample.n_rows + 20  # roughly, over all three views
@@ -124,14 +124,19 @@ class MarginLearner(Learner):
             order = np.concatenate([random.permutation(training_rows) for _ in range(n_epochs)])
             return matrix.fit(truths, aggressiveness, order)
 
-        is_validation = data.is_validation(sample)[rows]
-        row_sets = [np.flatnonzero(~is_validation), np.arange(len(rows))]
-        validation_margins, margins = parallel_map(fit_on, row_sets, work=matrix.n_entries * n_epochs)
-        validation_rows = np.flatnonzero(is_validation)
-        scores = matrix.scores(validation_rows, validation_margins)[:, :n_labels]
+        if data.folds is None:
+            held_out_sets = [data.is_validation(sample)[rows]]
+        else:
+            held_out_sets = [data.folds[rows] == fold for fold in np.unique(data.folds[rows])]
+        row_sets = [*(np.flatnonzero(~is_held_out) for is_held_out in held_out_sets), np.arange(len(rows))]
+        *held_out_margins, margins = parallel_map(fit_on, row_sets, work=matrix.n_entries * n_epochs)
+        scores = np.zeros((len(rows), n_labels))
+        for is_held_out, their_margins in zip(held_out_sets, held_out_margins, strict=True):
+            scores[is_held_out] = matrix.scores(np.flatnonzero(is_held_out), their_margins)[:, :n_labels]
+        validation_rows = np.flatnonzero(np.any(held_out_sets, axis=0))
         return Proposal(
             rows=validation_rows,
-            scores=np.pad(scores, ((0, 0), (first_label, 0))),
+            scores=np.pad(scores[validation_rows], ((0, 0), (first_label, 0))),
             usual_factor=_USUAL_FACTOR,
             prior=_BLEND_PRIOR,
             add_to=partial(_add_to_fit, views, data.texts, margins[:-1, :n_labels], first_label),

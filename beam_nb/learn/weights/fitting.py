@@ -184,8 +184,10 @@ def _fit(sample: EncodedSample, start: Parameters, texts: Mapping[int, TextCount
     if design.is_empty and is_update:  # only the pairs' counts change
         recounted = (old._replace(counts=new.counts) for old, new in zip(start.pairs, pairs, strict=True))
         return FitResult(replace(start, pairs=tuple(recounted)))
-    if design.is_empty:
+    if design.loss.degrees_of_freedom < 1:
         return FitResult(start.cautious(tables))
+    if design.is_empty:  # there is no column to weigh, but the blend needs the rows' loss
+        return FitResult(start, design, design.coefficients_of(start))
 
     design.loss = replace(design.loss, fixed_scores=correction_scores(design, sample, start, texts))
     if not is_update:

@@ -64,7 +64,8 @@ def parameters_of(fit: Fit) -> Parameters:
 
 
 class _WeightsProposal:
-    def __init__(self, result: FitResult) -> None:
+    def __init__(self, result: FitResult, class_sizes: np.ndarray) -> None:
+        self._class_sizes = class_sizes
         self._result = result
         self.part = WeightsPart(result.parameters)
 
@@ -79,8 +80,9 @@ class _WeightsProposal:
         predictors = design.predictors[:, :, examples]
         zeros = Coefficients(np.zeros_like(coefficients.weights), np.zeros_like(coefficients.offsets))
         scores = loss.scores(predictors, coefficients) - loss.scores(predictors, zeros)
-        classes = np.broadcast_to(design.score_classes, design.predictors[:, 0].shape)[:, examples]
-        return ValidationSet(loss, design.rows[examples], classes, scores)
+        classes = np.broadcast_to(design.score_classes, (len(predictors), len(design.rows)))[:, examples]
+        true_mix_loss = loss.reweighted(self._class_sizes[design.classes], design.loss)
+        return ValidationSet(loss, true_mix_loss, design.rows[examples], classes, scores)
 
     def blended(self, factor: float, offsets: np.ndarray) -> WeightsPart:
         assert self._result.design is not None
@@ -92,7 +94,7 @@ class _WeightsProposal:
 
 class WeightLearner(BaseLearner):
     def propose(self, data: TrainingData) -> _WeightsProposal:
-        return _WeightsProposal(fit_from_scratch(data.sample, data.word_pairs, data.texts))
+        return _WeightsProposal(fit_from_scratch(data.sample, data.word_pairs, data.texts), data.tables.class_sizes)
 
     def read(self, arrays: StoredArrays, tables: CountTables) -> WeightsPart:
         return WeightsPart(read_parameters(arrays, tables))

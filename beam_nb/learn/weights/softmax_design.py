@@ -83,7 +83,7 @@ def _choose_classes_and_rows(sample: EncodedSample, n_predictors: int) -> tuple[
     products_per_row = tokens_per_row * min(tables.n_classes, MAX_CLASSES_WITH_OWN_WEIGHTS) + 1
     max_rows = min(max_scores // max(len(classes), 1), max(_MIN_ROWS, int(_MAX_TOKEN_PRODUCTS / products_per_row)))
     rows = np.flatnonzero(is_usable & np.isin(sample.labels, classes))
-    is_kept, _ = choose_rows(classes.searchsorted(sample.labels[rows]), np.ones(len(rows)), len(classes), max_rows)
+    is_kept, _ = choose_rows(classes.searchsorted(sample.labels[rows]), np.ones(len(rows), int), len(classes), max_rows)
     return classes, rows[is_kept].astype(np.int32)
 
 

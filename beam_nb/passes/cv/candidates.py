@@ -54,7 +54,7 @@ def _values_to_try(default: Any, alternatives: Collection[Any], is_tuned: bool) 
 
 def _fitted_candidates(schema: Schema, settings: Settings) -> list[Candidate]:
     """Try the fitted model with and without trees, if there are columns that trees can split."""
-    has_table = any(feature.column.kind in ("number", "category") for feature in schema.features)
+    has_table = len(schema.features_of("number", "category")) > len(schema.embedded_slots)
     boosting = _values_to_try(schema.boosted, (False, True), has_table)
     return [Candidate(settings, fitted=True, boosted=boosted) for boosted in boosting]
 

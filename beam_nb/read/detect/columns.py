@@ -8,6 +8,7 @@ import numpy as np
 from beam_nb.errors import InputError, printable, quoted, warn
 from beam_nb.options import Options
 from beam_nb.read.detect.dates import detect_date_column, parse_part_name, with_days_between, with_parts
+from beam_nb.read.detect.embeddings import with_embeddings
 from beam_nb.read.detect.facts import ColumnFacts, gather_facts
 from beam_nb.read.detect.gaps import with_missing_markers
 from beam_nb.read.detect.grouping import with_groups
@@ -97,6 +98,9 @@ def schema_of(preview: TablePreview, options: Options, whole: bool, labelled: bo
         facts.profile if column.kind == "number" else facts.raw_profile
         for facts, column in zip(table, columns, strict=True)
     ]
+    if labelled is not False:
+        numbers = {profile.name: profile.numbers for profile in profiles}
+        schema = with_embeddings(schema, numbers, {facts.name for facts in table if facts.has_fractional_lists})
     schema = _with_notation(schema, profiles, options)
     schema = with_missing_markers(schema, profiles, options.missing)
     schema = _with_date_parts(schema, date_parts)

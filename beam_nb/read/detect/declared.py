@@ -6,6 +6,7 @@ from beam_nb.errors import InputError, quoted
 from beam_nb.families import COUNTING_FAMILIES, FAMILIES
 from beam_nb.options import Declaration, Options
 from beam_nb.read.detect.dates import parse_part_name, with_days_between, with_parts
+from beam_nb.read.detect.embeddings import with_embeddings
 from beam_nb.read.detect.family_choice import text_column
 from beam_nb.read.detect.profile import Profile
 from beam_nb.read.detect.target import label_separator
@@ -46,7 +47,7 @@ def declared_schema(columns: Mapping[str, Declaration], options: Options, target
         raise InputError("There is no column to learn from.")
     if options.missing is not None:
         schema = schema.with_missing(options.missing)
-    return with_days_between(options.apply_model_type(schema), options)
+    return with_days_between(with_embeddings(options.apply_model_type(schema), {}), options)
 
 
 def _declared_column(name: str, declaration: Declaration, options: Options, n_counting_columns: int) -> Column:

@@ -17,6 +17,7 @@ _LIST_ITEM = re.compile(r"[^\x00- ,\[\]]+")
 _NUMBER_ITEM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\?|nan", re.IGNORECASE)
 # These two bound the time that a column of long lists takes to detect.
 _MAX_LISTS_EXAMINED = 200
+_FRACTION = re.compile(r"\.0*[1-9]")
 _MAX_ITEMS_EXAMINED = 20  # of each list
 
 
@@ -48,6 +49,12 @@ class ColumnFacts:
     def family(self) -> str:
         """The family that the user asks for: by --column, or else by --family. It may be "auto"."""
         return _requested_family(self.flag, self.options)
+
+    @property
+    def has_fractional_lists(self) -> bool:
+        """Whether its lists of numbers have fractions, and the user has not said what they are."""
+        cells = islice(self.profile.words, _MAX_LISTS_EXAMINED) if self.list_width and not self.flag else ()
+        return any(map(_FRACTION.search, cells))
 
     @property
     def holds_vectors(self) -> bool:

@@ -154,6 +154,12 @@ class ArrowColumn(Source):
         )
 
 
+def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
+    """Return consecutive positions as a slice, through which NumPy copies several times as fast."""
+    is_run = len(positions) and (np.diff(positions) == 1).all()
+    return slice(positions[0], positions[-1] + 1) if is_run else positions
+
+
 class Matrix(Source):
     """Holds columns of doubles, with NaN for what is missing."""
 
@@ -167,7 +173,7 @@ class Matrix(Source):
     def numbers(
         self, indexes: np.ndarray, slots: np.ndarray, out: np.ndarray, style: NumberStyle
     ) -> Iterator[tuple[int, int]]:
-        out[:, slots] = self.values[:, indexes]
+        out[:, _as_slice(slots)] = self.values[:, _as_slice(indexes)]
         yield from ()
 
     def arrow(self, index: int) -> pa.Array:

@@ -198,6 +198,8 @@ class TypedFormat(BinaryFormat):
         n_parts = table.n_parts if is_whole else min(table.n_parts, table.max_preview_parts)
         parts = [index * (table.n_parts - 1) // max(n_parts - 1, 1) for index in range(n_parts)]
         max_rows = _PREVIEW_CELLS // _PREVIEW_PARTS // max(len(column_keys), 1)
+        if "list" in table.kinds.values():  # A list may be hundreds of cells, which only the size of a row shows.
+            max_rows = min(max_rows, budget * table.n_rows // max(file.size * n_parts, 1))
         max_rows = min(max(max_rows, _MIN_PREVIEW_FRAME_ROWS), _MAX_PREVIEW_FRAME_ROWS)
         frames: list[Frame] = []
         for part in parts:
