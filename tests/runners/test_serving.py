@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from customers import customers, records, saved
-from support import ROOT, fit, libsvm_text
+from support import fit, libsvm_text
 
 from beam_nb.cli import serve
 
@@ -42,8 +42,9 @@ class Server:
             str(self.port),
             *flags,
         ]
+        environment = os.environ | {"BEAM_NB_TOKEN": "s3cret"}
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, cwd=ROOT, env=os.environ | {"BEAM_NB_TOKEN": "s3cret"}, stderr=log)
+            self.process = subprocess.Popen(command, cwd=model.parent, env=environment, stderr=log)
         self.until(lambda: self.ask("/health")[0] == 200)
 
     def until(self, condition):
@@ -321,7 +322,5 @@ def test_workers_share_their_counts_and_finish_their_requests_when_stopped(tmp_p
 def test_an_open_host_needs_a_token_and_a_model_must_exist(nb, monkeypatch):
     monkeypatch.delenv("BEAM_NB_TOKEN", raising=False)
     assert "BEAM_NB_TOKEN" in nb.error("serve", "absent.nb", "--host", "0.0.0.0")
-    ran = subprocess.run(
-        [sys.executable, "-m", "beam_nb", "serve", "absent.nb"], cwd=ROOT, capture_output=True, text=True
-    )
+    ran = subprocess.run([sys.executable, "-m", "beam_nb", "serve", "absent.nb"], capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (2, "beam-nb: absent.nb: No such file.\n")
