@@ -9,10 +9,14 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+from beam_nb.cli import arguments as cli_arguments
 from beam_nb.cli.main import run
 
 # As the program does, before NumPy is imported: idle BLAS threads spin, and take a core from the other test process.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# The tests start the program many times. With this set, each start would compile every edited module anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 gc.set_threshold(200_000)
 
@@ -70,6 +74,35 @@ def signatures_are_read_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(core, "get_function_args_defaults", arguments)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def state_is_looked_for_once():
+    """Beam searches DoFns for state and timers a hundred times a pipeline. Only their methods decide the answer."""
+    from apache_beam.transforms import userstate
+
+    search = userstate.get_dofn_specs
+    found = {}
+
+    def specs(do_fn):
+        delegates = type(do_fn).__getattribute__ is not object.__getattribute__
+        if delegates or any(type(value) is MethodType for value in getattr(do_fn, "__dict__", {}).values()):
+            return search(do_fn)  # Its class does not tell which methods it has.
+        if type(do_fn) not in found:
+            found[type(do_fn)] = search(do_fn)
+        return tuple(map(set, found[type(do_fn)]))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(userstate, "get_dofn_specs", specs)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def parsers_are_built_once():
+    """The program builds the parsers of all its commands once a process, and the tests run thousands in one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cli_arguments, "_build_parsers", functools.cache(cli_arguments._build_parsers))
         yield
 
 
