@@ -6,6 +6,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from support import ROOT
@@ -31,11 +32,28 @@ def test_links_lead_somewhere():
                 assert anchor in anchors, f"{page.name}: {link}"
 
 
+@pytest.fixture(scope="module")
+def warm_program():
+    """A shell command that runs `beam-nb` without importing Beam each time."""
+    script = ROOT / "tests/warm_start.py"
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "ARROW_DEFAULT_MEMORY_POOL": "system"}
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own paths may be too long for a socket
+        command = [sys.executable, script, "listen", f"{folder}/socket"]
+        with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as listener:
+            try:
+                assert listener.stdout.readline() == b"ready\n"
+                yield f'python "{script}" run "{folder}/socket"'
+            finally:
+                listener.terminate()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_print_what_the_page_says(page, tmp_path, request):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     shutil.copytree(ROOT / "pipelines", tmp_path / "pipelines")
-    shell_functions = f'python() {{ "{sys.executable}" "$@"; }}\nbeam-nb() {{ python -m beam_nb "$@"; }}\n'
+    # The README's commands start from nothing, as a user's do.
+    program = "python -m beam_nb" if page.name == "README.md" else request.getfixturevalue("warm_program")
+    shell_functions = f'python() {{ "{sys.executable}" "$@"; }}\nbeam-nb() {{ {program} "$@"; }}\n'
     for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
         if block.startswith(("make ", "pip ")):
             continue  # these blocks install the package or run this test suite
