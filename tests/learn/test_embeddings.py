@@ -98,11 +98,47 @@ def test_lists_columns_and_arrays_give_one_model(tmp_path):
 
 def test_ordinary_wide_tables_and_counts_keep_their_terms(tmp_path):
     values, labels = vectors(60, 0, width=300)
-    for matrix, options in ((values * 1.1 ** np.arange(300), {}), (values.round(), {}), (values, {"boost": True})):
+    for matrix, options in (
+        (values * 1.1 ** np.arange(300), {}),
+        (np.abs(values).round(), {}),
+        (values, {"boost": True}),
+    ):
         assert not NaiveBayesClassifier(**options).fit(matrix, labels).model_.schema.embedded_slots
     for lists, is_embedded in ((np.abs(values).round(), False), (np.abs(values), True)):
         rows = pd.DataFrame({"vector": list(lists), "label": labels})
         assert bool(trained(rows, tmp_path / "a.parquet").schema.embedded_slots) == is_embedded
+
+
+def test_quantised_and_dead_values_belong_to_the_embedding():
+    values, labels = vectors(60, 0, width=300)
+    assert len(NaiveBayesClassifier().fit((10 * values).astype(np.int8), labels).model_.schema.embedded_slots) == 300
+    values[:, 100] *= 1e-30
+    model = NaiveBayesClassifier().fit(values, labels).model_
+    assert len(model.schema.embedded_slots) == 300
+    assert not model.additive.terms[0].formula.first[:, 100].any()
+
+
+def test_a_missing_embedding_leaves_the_class_shares(tmp_path):
+    rows = table(900, 0)
+    rows = rows[(rows.label == "c0") | (rows.index < 200)]
+    model = trained(rows, tmp_path / "a.parquet")
+    shares = rows.label.value_counts(normalize=True).sort_index()
+    np.testing.assert_allclose(model.predict_proba([{"vector": None}])[0], shares, atol=0.02)
+
+
+def test_drift_tells_another_embedding_model_from_another_mix_of_classes(nb, tmp_path):
+    offsets = np.random.default_rng(0).normal(size=WIDTH).astype(np.float32)
+    old, new = (rows.assign(vector=[row + offsets for row in rows.vector]) for rows in (table(600, 0), TEST[:600]))
+    model = trained(old, tmp_path / "a.parquet")
+    model.save("m.nb")
+    shuffled = new.assign(vector=[row[::-1] for row in new.vector])
+    blank = new.assign(vector=new.vector.where(new.index % 2 == 0, None))
+    for rows, has_drifted in ((new[:12], False), (new[new.label == "c0"], False), (shuffled, True), (blank, True)):
+        rows[["vector"]].to_parquet("new.parquet")
+        [column] = json.loads(nb("drift", "new.parquet", "--model", "m.nb", "--json").out)["columns"]
+        assert (column["name"], column["drifted"]) == ("vector", has_drifted)
+    with pytest.warns(beam_nb.InputWarning, match="another embedding model"):
+        model.predict(shuffled)
 
 
 def test_one_row_of_each_class_is_enough(tmp_path):

@@ -5,6 +5,7 @@ all the time, and the model stays right. A feature has *drifted* if it matters t
 values are *novel*. The modules, in the order to read them:
 
     distributions.py  A feature's training distribution, as the shares of some cells
+    embeddings.py     The test of an embedding as a whole
     influence.py      What each value of a feature contributes to the model's log odds
     calendar.py       Which features follow the calendar, and so stand still or move on without any fault
     baseline.py       All these for every feature: what new rows are compared with

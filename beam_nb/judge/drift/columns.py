@@ -19,6 +19,7 @@ from beam_nb.judge.drift.distributions import (
     GaussianDistribution,
     NumberDistribution,
 )
+from beam_nb.judge.drift.embeddings import Embedding, embeddings
 from beam_nb.judge.drift.novelty import novelty
 from beam_nb.judge.drift.sums import CellSums
 from beam_nb.judge.drift.warning import describe_problem
@@ -119,7 +120,7 @@ def compare_columns(
     test = DriftTest(baseline, sums.effective_sample_size, sums.group_size)
     threshold = critical_value(max(len(baseline.distributions), 1))
     ignored = rule.ignored_features(baseline.model.schema)
-    columns = []
+    columns = {}
     for feature, distribution in enumerate(baseline.distributions):
         observed = _observe(baseline, sums, distribution)
         move = _compare(test, distribution, observed)
@@ -149,8 +150,25 @@ def compare_columns(
         }
         if with_charts:
             column["chart"] = _chart(distribution, observed, column["missing_in_training"])
-        columns.append(column)
-    return sorted(columns, key=lambda column: (not column["drifted"], -column["effect"], -column["shift"]))
+        columns[feature] = column
+    for embedding in embeddings(baseline, sums):
+        if ignored.issuperset(embedding.features):
+            embedding = embedding._replace(problem=None)
+        columns[embedding.features[0]] = _as_one_column(embedding, list(map(columns.pop, embedding.features)))
+    return sorted(columns.values(), key=_rank)
+
+
+def _rank(column: dict[str, Any]) -> tuple[bool, float, float]:
+    return not column["drifted"], -column["effect"], -column["shift"]
+
+
+def _as_one_column(embedding: Embedding, values: list[dict[str, Any]]) -> dict[str, Any]:
+    """Let an embedding's worst value stand for it. That keeps its own name if only a few values have drifted."""
+    worst = min(values, key=_rank)
+    if worst["drifted"]:
+        is_widespread = 2 * sum(value["drifted"] for value in values) > len(values)
+        return worst | {"name": embedding.name} if is_widespread else worst
+    return worst | {"name": embedding.name, "drifted": bool(embedding.problem), "problem": embedding.problem}
 
 
 def _is_intolerable(baseline: DriftBaseline, feature: int, move: FeatureDrift, rule: AlarmRule) -> bool:

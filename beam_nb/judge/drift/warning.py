@@ -16,6 +16,7 @@ from beam_nb.judge.drift.distributions import (
     NumberDistribution,
     TokenDistribution,
 )
+from beam_nb.judge.drift.embeddings import embeddings
 from beam_nb.judge.drift.novelty import Novelty, novelty, suspects
 from beam_nb.judge.drift.sums import CellSums
 
@@ -37,6 +38,9 @@ def cell_warnings(baseline: DriftBaseline, sums: CellSums) -> list[InputWarning]
         if found.drifted and not (found.cause in ("stuck", "rare") and 0 < len(sums.row_sketch.hashes) < _MIN_ROWS):
             problem = describe_problem(baseline, sums, feature, found)
             messages.setdefault(name, f"Column {quoted(name)} {problem} `beam-nb drift` tells more.")
+    for name, _, stray_problem in embeddings(baseline, sums) if sums.n_rows >= _MIN_ROWS else ():
+        if stray_problem:
+            messages.setdefault(name, f"Column {quoted(name)} {stray_problem}")
     return [InputWarning(message, name) for name, message in messages.items()]
 
 

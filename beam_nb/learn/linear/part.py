@@ -13,7 +13,6 @@ from beam_nb.learn.learner import StoredArrays
 from beam_nb.learn.linear.regression import Examples, Regression, Scaling, fit_regression
 from beam_nb.learn.remapping import Remapping
 from beam_nb.learn.sample.sample import choose_rows
-from beam_nb.learn.settings import Settings
 from beam_nb.score.kernels._score import LINEAR
 from beam_nb.score.linear import Linear
 from beam_nb.score.numeric import Formula
@@ -105,19 +104,19 @@ class LinearPart(Part):
     def terms(self, tables: CountTables) -> Iterator[Term]:
         slots = tables.schema.embedded_slots
         coefficients = self.figures.factor * self.weights.astype(float)
+        # Each value that is present brings its share of the offsets, so a missing embedding adds nothing.
+        scaling = Scaling.of(tables)
+        offsets = self.figures.factor * self._regression(scaling).offsets
+        constant = offsets[:, None] / len(slots) - coefficients * scaling.means
         yield Linear(
             features=[tables.schema.numbers[slot] for slot in slots],
             form="embedding",
             slots=slots,
-            formula=Formula(LINEAR, coefficients, constant=-coefficients * Scaling.of(tables).means),
+            formula=Formula(LINEAR, coefficients, constant=constant),
             moments=tables.totals.moments[tables.first_label :, slots],
             size=self.figures.size,
             bits=self.figures.bits,
         )
-
-    def intercept(self, tables: CountTables, settings: Settings) -> np.ndarray:
-        """The term is centred, so that a gap counts as the mean value. This is the score of that mean."""
-        return self.figures.factor * self._regression(Scaling.of(tables)).offsets
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {

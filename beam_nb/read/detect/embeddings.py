@@ -13,18 +13,28 @@ _MIN_DISTINCT_VALUES = 10
 _MAX_SPREAD_RATIO = 10  # between a column's interquartile range and the median one
 
 
+def _spread_of(values: np.ndarray) -> float:
+    """Return the interquartile range of a column of many values that are no counts, and 0 for any other column."""
+    distinct = np.unique(values[np.isfinite(values)])
+    has_many_values = len(distinct) >= min(_MIN_DISTINCT_VALUES, max(len(values) / 2, 2))
+    if not (has_many_values and ((distinct % 1).any() or distinct[0] < 0)):
+        return 0.0
+    return float(np.ptp(np.quantile(distinct, [0.25, 0.75])))
+
+
 def _alike_columns(values_by_name: Mapping[str, np.ndarray]) -> set[str]:
-    """Name the columns of many fractional values that are on one scale, if there are hundreds of them."""
-    spreads = {}
-    for name, values in values_by_name.items():
-        distinct = np.unique(values[np.isfinite(values)])
-        if len(distinct) >= min(_MIN_DISTINCT_VALUES, max(len(values) / 2, 2)) and (distinct % 1).any():
-            spreads[name] = float(np.ptp(np.quantile(distinct, [0.25, 0.75])))
-    median = np.median([*spreads.values(), 0])
-    alike = {
-        name for name, spread in spreads.items() if 1 / _MAX_SPREAD_RATIO < spread / (median or 1) < _MAX_SPREAD_RATIO
-    }
-    return alike if len(alike) >= _MIN_COLUMNS else set()
+    """Name the columns that are on one scale, if there are hundreds, and the dead values that lie among them."""
+    spreads = np.array(list(map(_spread_of, values_by_name.values())))
+    if np.count_nonzero(spreads) < _MIN_COLUMNS:
+        return set()
+    median = np.median(spreads[spreads > 0])
+    alike = np.flatnonzero((spreads > median / _MAX_SPREAD_RATIO) & (spreads < median * _MAX_SPREAD_RATIO))
+    if len(alike) < _MIN_COLUMNS:
+        return set()
+    names = list(values_by_name)
+    is_tiny = [np.nanmax(np.abs(values), initial=0) <= median / _MAX_SPREAD_RATIO for values in values_by_name.values()]
+    dead = [index for index in range(alike[0], alike[-1]) if is_tiny[index]]
+    return {names[index] for index in (*alike, *dead)}
 
 
 def with_embeddings(
