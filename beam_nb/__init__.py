@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from beam_nb.estimator import NaiveBayesClassifier as NaiveBayesClassifier
     from beam_nb.model.file import load as load
     from beam_nb.model.model import Model as Model
+    from beam_nb.model.training import train as train
 
 __version__ = "0.4.0.dev0"
 
@@ -45,6 +46,7 @@ _MODULE_OF_NAME = {
     "NaiveBayesCombineFn": "beam.combine",
     "Statistics": "counts.statistics",
     "NaiveBayesHandler": "beam.handler",
+    "train": "model.training",
     "load": "model.file",
     "Model": "model.model",
     "NaiveBayesClassifier": "estimator",

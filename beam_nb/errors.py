@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 
 # Control characters, line and paragraph separators, bidirectional overrides, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,15 +35,19 @@ class InputWarning(UserWarning):
         return {"column": self.column, "message": str(self)}
 
 
+# Each InputWarning passes through this function before it is issued. See keywords.py.
+warning_hook = ContextVar[Callable[[InputWarning], InputWarning]]("warning_hook", default=lambda warning: warning)
+
+
 def warn(message: str, column: str | None = None) -> None:
     """Issue an InputWarning. The command line prints each one once, and puts it into --json and the report."""
-    warnings.warn(InputWarning(message, column), stacklevel=3)
+    warnings.warn(warning_hook.get()(InputWarning(message, column)), stacklevel=3)
 
 
 def issue(input_warnings: Iterable[InputWarning]) -> None:
     """Issue warnings that are made already."""
     for warning in input_warnings:
-        warnings.warn(warning, stacklevel=3)
+        warnings.warn(warning_hook.get()(warning), stacklevel=3)
 
 
 def missing_extra(what: str, extra: str) -> InputError:

@@ -4,14 +4,15 @@ Users' pickles name this module and the class, and hold the instance's attribute
 `model_`, `_labels` and scikit-learn's own. None of them may be renamed.
 """
 
-import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
@@ -26,11 +27,14 @@ from sklearn.utils.validation import (
 
 from beam_nb.errors import InputError, issue
 from beam_nb.families import TOKEN_FAMILIES
+from beam_nb.keywords import naming_keywords
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle import changes
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.spelling_warnings import training_warnings
+from beam_nb.model.importances import variances_by_column, variances_by_id
 from beam_nb.model.model import Model
+from beam_nb.model.types import Rows
 from beam_nb.options import Options, prior_text
 from beam_nb.passes.drift import DriftCounter, update_warnings
 from beam_nb.read.detect.columns import profiles_of, schema_of
@@ -45,6 +49,7 @@ from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 
 _MAX_PREVIEW_ROWS = 20_000  # The rows of X that detection looks at. More would show rarer values, and take longer.
 _MAX_MATRIX_PREVIEW_ROWS = 1000  # These need only show the scale of each column.
+_GIVEN_AS_GROUPS = "given as groups"  # the note of the column that stands for `fit(groups=)`
 _MAX_TARGETS_CHECKED = 100  # The rows of y that are searched for lists of labels, only to give a helpful error.
 
 
@@ -52,8 +57,13 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     """A classifier of DataFrames with numbers, categories, text, dates and gaps, or of texts, arrays and sparse data.
 
     The parameters are the command line's flags. `columns` maps names, or c1, c2, ... for an array, to a family,
-    "text", "date" or "ignore". After fitting, `model_` is a beam_nb model, which can explain rows and be saved.
+    "text", "date" or "ignore". `cost` maps classes to what it costs to miss one, which `predict` then heeds. After
+    fitting, `model_` is a beam_nb model, which can explain rows and be saved.
     """
+
+    # With scikit-learn's metadata routing, the groups that a search or a pipeline is given reach the estimator.
+    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__partial_fit: ClassVar = {"groups": True}
 
     classes_: np.ndarray
     model_: Model
@@ -75,6 +85,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         boost: bool = False,
         group: str | None = None,
         no_group: bool = False,
+        cost: Mapping[Any, float] | None = None,
     ) -> None:
         self.family = family
         self.columns = columns
@@ -90,6 +101,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self.boost = boost
         self.group = group
         self.no_group = no_group
+        self.cost = cost
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Give a pickle the defaults of any parameters that were added after it was made."""
@@ -107,14 +119,27 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
     # Fitting.
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayesClassifier":
-        return self._learn(X, y, sample_weight, classes=None, is_all_data=True)
+    def fit(
+        self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> "NaiveBayesClassifier":
+        """Train a model. `groups` gives each row's customer, patient or other entity, as the column of --group does."""
+        return self._learn(X, y, sample_weight, groups, classes=None, is_all_data=True)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> "NaiveBayesClassifier":
+    def partial_fit(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> "NaiveBayesClassifier":
         """Add rows. The first call fixes the columns' kinds, and must name all `classes` unless y has them all."""
-        return self._learn(X, y, sample_weight, classes, is_all_data=False)
+        return self._learn(X, y, sample_weight, groups, classes, is_all_data=False)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, is_all_data: bool) -> "NaiveBayesClassifier":
+    @naming_keywords
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, classes: Any, is_all_data: bool
+    ) -> "NaiveBayesClassifier":
         """Count the rows, and either train a new model on them or add them to the existing model."""
         is_new_model = is_all_data or not hasattr(self, "model_")
         options = self._validate_parameters()
@@ -130,24 +155,24 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
         if is_new_model:
             classes = _classes_of(y, classes)
-            schema = self._make_schema(rows, y, classes, options, is_all_data)
+            schema = self._make_schema(rows, y, classes, options, is_all_data, has_groups=groups is not None)
             self.classes_ = classes
             self._labels = _model_labels(label_names if y.ndim == 2 and label_names else classes.tolist(), schema)
         else:
             schema = self.model_.schema
         self._refuse_unknown_classes(y, schema)
 
+        group_column = self._validate_groups(groups, len(y), schema)
         settings = self._make_settings()
         drift_counter = None if is_new_model else DriftCounter(self.model_.drift_baseline)
-        counted_rows = self._count_rows(rows, y, row_weights, schema, drift_counter)
+        counted_rows = self._count_rows(rows, y, row_weights, group_column, schema, drift_counter)
         # A prior may name classes that have had no row so far, and that the model therefore lacks.
         seen_labels = {*counted_rows.labels, *([] if is_new_model else self.model_.labels)}
         settings = settings.without(set(self._labels) - seen_labels)
 
         if not drift_counter:
             self.model_, sample = Model.trained(counted_rows, settings)
-            for warning in training_warnings(self.model_, sample, self.model_.fit):
-                warnings.warn(warning, stacklevel=3)
+            issue(training_warnings(self.model_, sample, self.model_.fit))
         else:
             issue(update_warnings(self.model_, drift_counter.sums))
             change = changes.update(self.model_, counted_rows, settings, again=True, new_classes=True, insist=True)
@@ -184,6 +209,17 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         if several_labels != schema.several_labels or not np.isin(classes_in_y, self.classes_).all():
             raise InputError("y holds a class that the first call to partial_fit was not told of in `classes`.")
 
+    def _validate_groups(self, groups: Any, n_rows: int, schema: Schema) -> pa.Array | None:
+        if (groups is not None) != any(column.note == _GIVEN_AS_GROUPS for column in schema.columns):
+            raise InputError("Give groups to every call of partial_fit, or to none.")
+        if groups is None:
+            return None
+        groups = column_or_1d(np.asarray(groups, None if hasattr(groups, "dtype") else object))
+        check_consistent_length(np.empty(n_rows), groups)
+        if groups.dtype.kind == "O":  # They may be of mixed types.
+            return pa.array([cell_text(group, Column("", "category")) for group in groups], pa.string())
+        return pa.array(groups, from_pandas=True)
+
     def _make_settings(self) -> Settings:
         prior = self.prior
         if isinstance(prior, Mapping):  # Its keys are classes, and the model needs their labels.
@@ -193,10 +229,24 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                     raise InputError(f"prior has no share for the class {class_value!r}.")
             prior = {label: prior[class_value] for label, class_value in zip(self._labels, classes, strict=True)}
         alpha = 1.0 if self.alpha is None else self.alpha
-        return Settings(alpha, prior_text(prior), self.min_count, keep_sample=self.keep_sample)
+        settings = Settings(alpha, prior_text(prior), self.min_count, keep_sample=self.keep_sample)
+        return settings.updated(Options.of(cost=self._cost_by_label()))
+
+    def _cost_by_label(self) -> dict[str, float]:
+        label_of = dict(zip(self.classes_.tolist(), self._labels, strict=True))
+        for class_value in self.cost or ():
+            if class_value not in label_of:
+                raise InputError(f"cost names {class_value!r}, which is not one of the classes in y.")
+        return {label_of[class_value]: cost for class_value, cost in (self.cost or {}).items()}
 
     def _count_rows(
-        self, rows: Any, y: np.ndarray, row_weights: np.ndarray, schema: Schema, drift_counter: DriftCounter | None
+        self,
+        rows: Any,
+        y: np.ndarray,
+        row_weights: np.ndarray,
+        groups: pa.Array | None,
+        schema: Schema,
+        drift_counter: DriftCounter | None,
     ) -> CountedRows:
         """Sum the rows by class. The row weights are a column only meanwhile, so the model never asks for one."""
         row_labels = self._row_labels(y)
@@ -207,6 +257,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             for frame in frames_of(_drop_ignored_columns(rows, schema), schema, range(1, self.n_features_in_ + 1)):
                 frame.names = ((target_column.name,), (weight_column.name,), *frame.names)
                 frame.sources[:0] = [ArrowColumn(row_labels.take(frame.lines)), Matrix(row_weights[frame.lines, None])]
+                if groups is not None:
+                    frame.names += ((schema.group,),)
+                    frame.sources.append(ArrowColumn(groups.take(frame.lines)))
                 yield frame
 
         weighted_schema = replace(schema, columns=(*schema.columns, weight_column))
@@ -225,16 +278,19 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     # Choosing the columns' kinds.
 
     def _make_schema(
-        self, rows: Any, y: np.ndarray, classes: np.ndarray, options: Options, is_all_data: bool
+        self, rows: Any, y: np.ndarray, classes: np.ndarray, options: Options, is_all_data: bool, has_groups: bool
     ) -> Schema:
-        """Return the schema of X's columns, followed by a target column."""
+        """Return the schema of X's columns, followed by any column of groups, and by a target column."""
+        if has_groups and (options.group or options.no_group):
+            raise InputError("With groups, leave out the parameters group and no_group.")
         several_labels = y.ndim == 2
         class_indices = y.argmax(axis=1) if several_labels else classes.searchsorted(y)
         names = self._column_names(rows.shape[1])
         if options.group and not isinstance(rows, pa.Table):
             raise InputError("group names a column of a DataFrame, and X is a matrix.")
         if isinstance(rows, pa.Table):
-            schema = _detect_schema(rows, class_indices, options, is_all_data)
+            detecting = replace(options, no_group=True) if has_groups else options
+            schema = _detect_schema(rows, class_indices, detecting, is_all_data)
         elif _is_sparse(rows) and not self.columns and self.family in ("auto", *TOKEN_FAMILIES):
             # The whole matrix is one vector of counts, as a LIBSVM row is.
             family = "multinomial" if self.family == "auto" else self.family
@@ -242,6 +298,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         else:
             schema = self._schema_of_matrix(names)
 
+        if has_groups:
+            group_column = Column(_unused_name("group", names), "ignored", note=_GIVEN_AS_GROUPS)
+            schema = replace(schema, columns=(*schema.columns, group_column), group=group_column.name)
         target_column = Column(_unused_name("label", names), "target")
         schema = options.apply_model_type(replace(schema, columns=(*schema.columns, target_column)))
         if isinstance(rows, np.ndarray):  # A table's embeddings were found by its detection.
@@ -297,12 +356,28 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             return list(self.feature_names_in_)
         return [f"c{number}" for number in range(1, n_columns + 1)]
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The standard deviation of each column's contribution to the log odds in training, scaled to add up to 1."""
+        check_is_fitted(self)
+        schema = self.model_.schema
+        names = self._column_names(self.n_features_in_)
+        if schema.columns[0].last_id:  # X is a sparse matrix, which is one vector.
+            variances = variances_by_id(self.model_)
+        else:
+            by_key = defaultdict[str, float](float)
+            for name, variance in variances_by_column(self.model_).items():
+                by_key[schema.key(name if name in names else name.partition(".")[0])] += variance  # "a.b" is nested
+            variances = np.array([by_key[schema.key(name)] for name in names], float)
+        deviations = np.sqrt(variances)
+        return deviations / (deviations.sum() or 1)
+
     # Predicting.
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """Return each row's class; or, if y had a column for each label, such a matrix of 0 and 1."""
         rows = self._rows_to_score(X)
-        predictions = self.model_.predict(rows)
+        predictions: list[Any] = self.model_.predict(rows)
         class_index = self._class_index_of_label()
         if not self.model_.schema.several_labels:
             return self.classes_[[class_index[label] for label in predictions]]
@@ -311,11 +386,11 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             row_indicators[[class_index[label] for label in row_labels]] = 1
         return indicators
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         rows = self._rows_to_score(X)
         return self._in_order_of_classes(self.model_.predict_proba(rows), unseen_class_value=0.0)
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Rows) -> np.ndarray:
         """Return the logarithms of the probabilities, which stay finite where a probability would underflow to 0."""
         check_is_fitted(self)
         if self.model_.schema.several_labels:
@@ -327,7 +402,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
                 log_probabilities[is_undefined] = np.log(self.predict_proba(X)[is_undefined])
         return log_probabilities
 
-    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+    def predict_joint_log_proba(self, X: Rows) -> np.ndarray:
         rows = self._rows_to_score(X)
         return self._in_order_of_classes(self.model_.predict_joint(rows), unseen_class_value=-np.inf)
 
@@ -414,10 +489,10 @@ def _detect_schema(table: pa.Table, class_indices: np.ndarray, options: Options,
 
 def _drop_ignored_columns(rows: Any, schema: Schema) -> Any:
     """Drop a matrix's ignored columns, since a model reads a matrix by position and expects only its features."""
-    is_feature = [column.kind in FEATURE_KINDS for column in schema.columns if column.kind not in ("target", "weight")]
-    if isinstance(rows, pa.Table) or all(is_feature):
+    if isinstance(rows, pa.Table):
         return rows
-    return rows[:, np.flatnonzero(is_feature)]
+    is_feature = [column.kind in FEATURE_KINDS for column in schema.columns[: rows.shape[1]]]
+    return rows if all(is_feature) or schema.columns[0].pairs else rows[:, np.flatnonzero(is_feature)]
 
 
 def _unused_name(name: str, taken_names: list[str]) -> str:

@@ -111,7 +111,8 @@ def _stopped_lightgbm(train: Path, test: Path) -> Score:
     model.fit(features[~is_held], numbers[~is_held], **held, callbacks=[early_stopping(50, verbose=False)])
     seconds = time.perf_counter() - start
     features, labels = read_split(test)
-    return _score(model.predict_proba(_categorised(features)), classes[model.classes_], labels, seconds)
+    probabilities = np.asarray(model.predict_proba(_categorised(features)))
+    return _score(probabilities, classes[model.classes_], labels, seconds)
 
 
 def _catboost(train: Path, test: Path) -> Score:

@@ -2,15 +2,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from customers import customers
 from scipy.sparse import csr_matrix
+from sklearn import clone, config_context
 from sklearn.datasets import load_iris
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import assert_same_counts
 
+import beam_nb
 from beam_nb import NaiveBayesClassifier
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -132,3 +135,63 @@ def test_intervals_of_pd_cut_are_categories():
     frame = pd.DataFrame({"age": pd.cut([1, 15, np.nan, 18], [0, 10, 20]), "n": [1.5, 2, 3, 4]})
     fitted = NaiveBayesClassifier().fit(frame, list("abbb"))
     assert {"(0, 10]", "(10, 20]"} <= set(fitted.model_.to_arrow()["value"].to_pylist())
+
+
+def visits(n_patients=60):
+    """Each patient comes six times, with one label and nearly the same height."""
+    random = np.random.default_rng(0)
+    patient = np.repeat(np.arange(n_patients), 6)
+    height = random.normal(170, 10, n_patients)
+    is_ill = random.logistic(size=n_patients) < (height - 170) / 10
+    X = pd.DataFrame({"height": height[patient].round(1), "pulse": random.normal(70, 5, len(patient)).round(1)})
+    return X, np.where(is_ill[patient], "ill", "well"), patient
+
+
+def test_groups_equal_the_flag_also_in_a_pipeline_and_a_search(nb):
+    X, y, patient = visits()
+    X.assign(mrn=patient, label=y).to_csv("a.csv", index=False)
+    nb.ok("train", "a.csv", "--group", "mrn", "--model", "m.nb")
+    expected = beam_nb.load("m.nb").predict_proba(X)
+    assert np.abs(NaiveBayesClassifier().fit(X, y).predict_proba(X) - expected).max() > 0.1
+
+    pipeline = Pipeline([("nb", NaiveBayesClassifier())])
+    fitted = [clone(pipeline).fit(X, y, nb__groups=patient), NaiveBayesClassifier().fit(X, y, groups=list(patient))]
+    with config_context(enable_metadata_routing=True):
+        fitted.append(GridSearchCV(pipeline, {"nb__min_count": [1]}, cv=GroupKFold(2)).fit(X, y, groups=patient))
+    for estimator in fitted:
+        np.testing.assert_allclose(estimator.predict_proba(X), expected, atol=1e-7)
+    of_matrix = NaiveBayesClassifier().fit(X.to_numpy(), y, groups=patient)
+    np.testing.assert_allclose(of_matrix.predict_proba(X.to_numpy()), expected, atol=1e-7)
+    of_matrix.partial_fit(X.to_numpy(), y, groups=patient + 100)
+    with pytest.raises(ValueError, match="groups to every call"):
+        of_matrix.partial_fit(X.to_numpy(), y)
+
+
+def test_a_cost_moves_the_threshold():
+    X, y, _ = visits()
+    estimator = NaiveBayesClassifier(cost={True: 4}).fit(X, y == "ill")
+    np.testing.assert_array_equal(estimator.predict(X), estimator.predict_proba(X)[:, 1] > 0.2)
+    with pytest.raises(ValueError, match="cost names 'ill'"):
+        NaiveBayesClassifier(cost={"ill": 4}).fit(X, y == "ill")
+
+
+@pytest.mark.parametrize("options", [{}, {"boost": True}, {"plain": True}, {"family": "gaussian"}])
+def test_importances_rank_the_columns_as_the_labels_were_made(options):
+    rows = customers(1500, dates=True).assign(constant=1)
+    X = rows.drop(columns="label")
+    importances = pd.Series(NaiveBayesClassifier(**options).fit(X, rows.label).feature_importances_, X.columns)
+    assert importances.sum() == pytest.approx(1)
+    reads_dates = not options.keys() & {"plain", "family"}
+    telling = ["age", "plan", "called"] if reads_dates else ["age", "plan"]
+    assert importances[telling].min() > 1.5 * importances[["shoe", "colour", "constant"]].max()
+
+
+@pytest.mark.parametrize("width", [30, 300])
+def test_importances_have_one_entry_for_each_column_of_a_matrix(width):
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=600)
+    X = random.poisson(0.5, (600, width)) if width < 100 else random.normal(size=(600, width))
+    X[:, 7] += 2 * y
+    estimator = NaiveBayesClassifier().fit(csr_matrix(X) if width < 100 else X, y)
+    assert estimator.feature_importances_.shape == (width,)
+    assert estimator.feature_importances_.argmax() == 7

@@ -9,9 +9,7 @@ from beam_nb.beam.model_io import FilePath, as_models
 from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.beam.run_pass import RunPass
 from beam_nb.judge.drift.columns import AlarmRule
-from beam_nb.passes.drift import DriftPass
-
-_MIN_LARGE_BYTES = 128 << 20  # Files of at least this total size, or of an unknown size, are a large input.
+from beam_nb.passes.drift import DriftPass, is_large_input
 
 
 class Drift(beam.PTransform):
@@ -47,6 +45,6 @@ class Drift(beam.PTransform):
         if files:  # The rows come straight from ReadRows, so the files are read with the model's schema.
             rows = files.read_for(models, None, handles_errors=False).good
         source = source_of(rows)
-        is_large = source and (not source.survey.size or source.survey.size >= _MIN_LARGE_BYTES)
+        is_large = source and is_large_input(source.survey.size)
         drift_pass = DriftPass(self._rule, bool(is_large), detail=bool(source and source.detail))
         return (rows | RunPass(drift_pass, models, key=self._key))["report"]

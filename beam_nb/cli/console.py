@@ -12,6 +12,7 @@ from beam_nb.cli.progress import JobProgress, showing_progress
 from beam_nb.errors import InputWarning, printable
 
 _MAX_CELL_CHARACTERS = 100
+_MAX_NAMED_FILES = 3
 _BOLD = "\x1b[1m"
 _END_BOLD = "\x1b[0m"
 
@@ -36,6 +37,12 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: in
     if sys.stdout.isatty():
         lines[0] = f"{_BOLD}{lines[0]}{_END_BOLD}"
     print("", *lines, sep="\n")
+
+
+def short_names(paths: Sequence[str]) -> str:
+    """Name some files for a title. A page gets passed on, so it does not say in which folders they are."""
+    names = ", ".join(path.rstrip("/").rpartition("/")[2] for path in paths[:_MAX_NAMED_FILES])
+    return f"{names} and more" if len(paths) > _MAX_NAMED_FILES else names
 
 
 def _shorten(cell: str) -> str:

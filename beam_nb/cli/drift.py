@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from beam_nb.cli.console import print_table
+from beam_nb.cli.console import print_table, short_names
 from beam_nb.cli.job import ALARM_EXIT_STATUS, Job
 from beam_nb.cli.tables import print_omitted
 from beam_nb.errors import counted, quoted, quoted_list
@@ -11,6 +11,7 @@ from beam_nb.export.predictions.publish import check_outputs
 from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.judge.report.charts import largest_classes
 from beam_nb.model.file import load
+from beam_nb.model.reports import drift_page, save_page
 
 _MAX_TABLE_ROWS = 20
 _MIN_PRINTED_SHARE = 0.0005  # Less would be printed as 0.0%.
@@ -95,10 +96,8 @@ def run(arguments: Namespace) -> int:
 
         result = job.report_outcome(jobs.drift(launcher, source, arguments.model, rule)).result
     if arguments.report:
-        from beam_nb.cli.reporting import short_names, write_drift_report
-
         title = f"Drift check of {short_names(arguments.files)}"
-        write_drift_report(arguments.report, title, result, list(job.console.warnings))
+        save_page(drift_page(title, result, list(job.console.warnings)), arguments.report)
         job.console.note(f"Wrote the report {arguments.report}.")
         for column in result["columns"]:
             del column["chart"]  # It is no part of --json.

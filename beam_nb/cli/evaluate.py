@@ -14,7 +14,7 @@ from beam_nb.judge.comparing import check_comparable
 from beam_nb.judge.goals import Goal
 from beam_nb.judge.headline import comparison_rows, comparison_sentence
 from beam_nb.model.file import load
-from beam_nb.passes.evaluate import EvaluatePass
+from beam_nb.passes.evaluate import EvaluatePass, extra_columns
 from beam_nb.read.files.source import FileSource
 from beam_nb.schema import Schema
 
@@ -48,15 +48,13 @@ def _check_model(job: Job, goal: Goal | None) -> Schema:
 def _prepare_input(job: Job, schema: Schema) -> tuple[FileSource, tuple[str, Schema] | None]:
     """Return the test files, and under --against the old model's path with its schema as adapted to these files."""
     arguments = job.arguments
-    extra_columns = [arguments.by] if arguments.by else []  # which are read although the tested model may not use them
     source = job.preview_files(arguments.files, "evaluate", schema)
-    old_model = None
+    old_schema = None
     if arguments.against:
         old_schema = job.preview_files(arguments.files, "evaluate", load(arguments.against).schema).schema
         check_comparable(source.schema, old_schema)
-        extra_columns += [column.name for column in old_schema.inputs if column.kind != "ignored"]
-        old_model = (arguments.against, old_schema)
-    return replace(source, options=replace(source.options, keep=tuple(extra_columns))), old_model
+    options = replace(source.options, keep=extra_columns(arguments.by, old_schema))
+    return replace(source, options=options), (arguments.against, old_schema) if old_schema else None
 
 
 def run(arguments: Namespace) -> int:

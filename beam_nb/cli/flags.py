@@ -3,10 +3,8 @@
 import shlex
 from argparse import Namespace
 
-from beam_nb.errors import InputError
 from beam_nb.judge.goals import Goal
 from beam_nb.options import OPTIONS, QUOTE_ALIASES, Options
-from beam_nb.read.features.spelling import tidy
 from beam_nb.read.files.preview.survey import Survey
 from beam_nb.read.frames.frame import ITEM
 
@@ -22,10 +20,8 @@ def goal_of(arguments: Namespace) -> Goal | None:
     """Return what --recall or --precision asks for."""
     for measure in ("recall", "precision"):
         if flag_value := getattr(arguments, measure):
-            if arguments.threshold:
-                raise InputError(f"--{measure} finds the threshold, so it cannot go with --threshold.")
             label, minimum = flag_value
-            return Goal(measure, label and tidy(label), minimum)
+            return Goal.of(measure, label, minimum, has_threshold=bool(arguments.threshold))
     return None
 
 

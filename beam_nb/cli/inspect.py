@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from beam_nb.cli.console import print_json, print_table
+from beam_nb.cli.console import print_json, print_table, short_names
 from beam_nb.cli.tables import count_training_rows, print_decision, print_model
 from beam_nb.errors import counted, printable, quoted
 from beam_nb.export.predictions.publish import check_outputs
@@ -12,6 +12,7 @@ from beam_nb.judge.report.insight import describe_columns, rank_features
 from beam_nb.model.describing import subject_of
 from beam_nb.model.file import load
 from beam_nb.model.parameters import parameters
+from beam_nb.model.reports import model_page, save_page
 from beam_nb.read import storage
 
 _MAX_CLASSES = 20
@@ -116,11 +117,9 @@ def _print_description(description: dict[str, Any]) -> None:
 def run(arguments: Namespace) -> None:
     model = load(arguments.model)
     if arguments.report:
-        from beam_nb.cli.reporting import short_names, write_report
-
         check_outputs([arguments.report], [arguments.model])
         with storage.as_private_as([arguments.model]):
-            write_report(arguments.report, model, short_names([arguments.model]), None)
+            save_page(model_page(model, short_names([arguments.model]), None, ()), arguments.report)
     if arguments.parameters:
         print_json(parameters(model))
         return

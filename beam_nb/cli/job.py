@@ -8,11 +8,13 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from beam_nb.beam_internals import import_beam_lightly
-from beam_nb.cli.console import Console
+from beam_nb.cli.console import Console, short_names
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import InputError, counted, quoted, quoted_list, warn
 from beam_nb.model.file import load
+from beam_nb.model.reports import model_page, save_page
 from beam_nb.read import storage
+from beam_nb.read.files.audit import skipped_row_notes
 from beam_nb.read.files.part_files import part_path
 from beam_nb.read.files.preview.survey import Survey, survey
 from beam_nb.read.files.source import FileSource
@@ -25,14 +27,6 @@ if TYPE_CHECKING:
     from beam_nb.beam.launch.runners.base import JobRunner
 
 ALARM_EXIT_STATUS = 3  # The exit status of a command that ran well, and found drift or a worse model.
-
-# For each of the ledger's counts of skipped rows, the words that follow "left out N rows".
-_SKIPPED_ROW_WORDS = {
-    "unlabelled": "without a label",
-    "weightless": "of weight 0",
-    "totals": "of totals",
-    "headers": "repeating the header",
-}
 
 Reject = tuple[str, int, str, str]  # A bad row's file, its line number, the reason, and the row's text.
 
@@ -123,11 +117,8 @@ class Job:
 
     def _note_skipped_rows(self, done: "JobResult") -> None:
         files = ", ".join(done.source.patterns)[:200]
-        for reason, words in _SKIPPED_ROW_WORDS.items():
-            if count := done.ledger.rows[reason]:
-                if reason == "unlabelled" and done.source.schema.several_labels:
-                    words += ". Write [] for a row that truly has none"
-                self.console.note(f"{files}: left out {counted(count, 'row')} {words}.")
+        for note in skipped_row_notes(done.ledger.rows, done.source.schema.several_labels):
+            self.console.note(f"{files}: {note}")
         n_ungrouped = done.ledger.rows["ungrouped"]
         if self.options.group and n_ungrouped:
             self.console.note(
@@ -185,10 +176,8 @@ class Job:
         """
         if not self.arguments.report:
             return
-        from beam_nb.cli.reporting import short_names, write_report
-
         title = title.format(short_names(self.arguments.files))
-        write_report(self.arguments.report, load(model), title, result, list(self.console.warnings))
+        save_page(model_page(load(model), title, result, list(self.console.warnings)), self.arguments.report)
         if result:
             result.pop("detail", None)
         self.console.note(f"Wrote the report {self.arguments.report}.")

@@ -11,10 +11,12 @@ from beam_nb.judge.evaluation import Verdict
 from beam_nb.judge.intervals import wilson_lower_bound
 from beam_nb.judge.ranking import OperatingPoints, Ranking
 from beam_nb.read.features.batch import Batch
+from beam_nb.read.features.spelling import tidy
 from beam_nb.score.decision import Decision
 from beam_nb.score.focus import focus_of
 from beam_nb.score.links import Scores
 
+GOAL_KEYS = ("goal", "interval")  # of the first scoring's report, which go into the second's
 _ROUNDING_ERROR = 1e-12
 # Each end of a goal's interval is Wilson's, for this many hits fewer or more. The threshold for a precision stops just
 # where a run of luck ends, so the plain interval can cover as little as 78% of the time. Chosen by simulation.
@@ -28,6 +30,15 @@ class Goal:
     measure: str  # "recall" or "precision"
     label: str | None  # None means the precision over all the rows that get a prediction.
     minimum: float
+
+    @classmethod
+    def of(cls, measure: str, label: Any, minimum: float, has_threshold: bool) -> "Goal":
+        """Check a goal as the user gave it. `has_threshold` says that a threshold was given too."""
+        if has_threshold:
+            raise InputError(f"--{measure} finds the threshold, so it cannot go with --threshold.")
+        if not 0 < minimum <= 1:
+            raise InputError(f"--{measure} must be above 0 and up to 1, such as 0.8.")
+        return cls(measure, None if label is None else tidy(str(label)), minimum)
 
     def among(self, class_counts: Mapping[str, int], several_labels: bool) -> "Goal":
         """Return the goal with its label spelt as the model spells it. Of two classes, the default is the positive."""
@@ -80,3 +91,11 @@ class Goal:
             )
         point = reaching[0] if self.measure == "recall" else reaching[points.recall[reaching].argmax()]
         return points.threshold_of(int(point))
+
+
+def decision_found(report: Mapping[str, Any], decision: Decision, several_labels: bool) -> Decision:
+    """Return a decision with the threshold that a first scoring has found. A second scoring applies it."""
+    label, threshold = report["found"]
+    # Several thresholds can apply together only if a row has several labels.
+    other_thresholds = [pair for pair in decision.thresholds if several_labels and pair[0] != label]
+    return replace(decision, thresholds=(*other_thresholds, (label, threshold)))

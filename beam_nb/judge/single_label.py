@@ -100,7 +100,7 @@ class SingleLabelEvaluation(Evaluation):
     def with_file_lines(self, first_lines: Mapping[tuple[int, int], int]) -> Self:
         mistakes = []
         for mistake in self.mistakes:
-            line = mistake.place.line + first_lines[mistake.place.block]
+            line = mistake.place.line + first_lines.get(mistake.place.block, 0)
             mistakes.append(mistake._replace(place=mistake.place._replace(line=line)))
         return replace(self, mistakes=tuple(mistakes))
 

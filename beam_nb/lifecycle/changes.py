@@ -25,9 +25,8 @@ from beam_nb.lifecycle.state import AnyModel, ModelState
 from beam_nb.read.features.label_sets import unsplit_labels
 from beam_nb.read.features.token_list import TokenList
 
-ADD_AGAIN = "Give --again (in Python, again=True) to add the same rows once more."
-FORGET_AGAIN = "Give --again (in Python, again=True) to take the same rows out once more."
-_NEW_CLASSES = "--new-classes (in Python, new_classes=True)"
+ADD_AGAIN = "Give --again to add the same rows once more."
+FORGET_AGAIN = "Give --again to take the same rows out once more."
 
 
 class Change(NamedTuple, Generic[AnyModel]):
@@ -63,12 +62,12 @@ def _check_labels(model: CountedRows, rows: CountedRows) -> None:
     """Refuse new labels that are probably known ones, spelt or separated in another way."""
     new_labels = sorted(set(rows.labels) - set(model.labels))
     if model.schema.several_labels and (problem := unsplit_labels(new_labels, model.labels)):
-        raise InputError(f"{problem} If it is one new label, give {_NEW_CLASSES}.")
+        raise InputError(f"{problem} If it is one new label, give --new-classes.")
     if rows.labels and {label.lower() for label in model.labels}.isdisjoint(label.lower() for label in rows.labels):
         raise InputError(
             f"The model knows none of these labels.\n  the rows have: {quoted_list(rows.labels)}\n"
             f"  the model has: {quoted_list(model.labels)}\n"
-            f"Map one spelling to the other with --relabel OLD=NEW, or give {_NEW_CLASSES} if they are new classes."
+            "Map one spelling to the other with --relabel OLD=NEW, or give --new-classes if they are new classes."
         )
 
 

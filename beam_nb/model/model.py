@@ -5,20 +5,26 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beam_nb.errors import InputError, issue
+from beam_nb.errors import InputError, issue, quoted
+from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.judge.drift.counter import WARNING_STRIDE, CellCounter
 from beam_nb.judge.drift.sums import CellSums
 from beam_nb.judge.drift.warning import cell_warnings
+from beam_nb.keywords import naming_keywords, with_keywords
 from beam_nb.lifecycle import archive, changes
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.state import ModelState
+from beam_nb.model.exporting import export
+from beam_nb.model.reports import Findings, in_frame, model_page, save_page
+from beam_nb.model.types import ExportTarget, FilePath, Prediction, Probabilities, Row, Rows, RowsOrPaths
 from beam_nb.model.usual_columns import model_keys
 from beam_nb.options import Options
 from beam_nb.passes.drift import DriftCounter, update_warnings
+from beam_nb.passes.evaluate import EvaluatePass
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.frames.frame import Frame
@@ -27,6 +33,11 @@ from beam_nb.read.records import frames_of, is_table
 from beam_nb.score.links import Scores
 from beam_nb.score.scoring import Session
 from beam_nb.score.single_row import SingleRowReader
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from beam_nb.passes.contributions import ColumnContributions
 
 _MAX_ROWS_SCORED_SINGLY = 8  # With more rows, making a batch is as quick as scoring each row by itself.
 _MAX_CACHED_MODELS = 2
@@ -54,7 +65,8 @@ class Model(ModelState):
     """A trained classifier. It never changes once made, and may be used from any number of threads.
 
     Where a method takes `rows`, they are a list of dicts, an Arrow table, a DataFrame, an array or a sparse matrix.
-    A model of one text column also takes a list of strings.
+    A model of one text column also takes a list of strings. `evaluate`, `drift` and `contributions` also take a path,
+    or a list of `Path`s. A notebook shows a model as its report.
 
     Example:
         model = beam_nb.load("sms.nb")
@@ -63,6 +75,12 @@ class Model(ModelState):
 
     def __repr__(self) -> str:
         return f"<beam_nb model: {len(self.labels):,} classes, {self.row_count:,} rows>"
+
+    def _page(self) -> str:
+        return model_page(self, f"A model of {quoted(self.schema.name_of_role('target') or '')}", None, ())
+
+    def _repr_html_(self) -> str:
+        return in_frame(self._page())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle_cached, (self.token, self.created_at, archive.to_bytes(self))
@@ -131,7 +149,8 @@ class Model(ModelState):
                 return scores_by_row  # type: ignore[return-value]
         return (scores for _, scores in self._score_in_batches(rows))
 
-    def deciding(self, cost: Mapping[str, float] | None = None, threshold: Any = None) -> "Model":
+    @naming_keywords
+    def deciding(self, cost: Mapping[Any, float] | None = None, threshold: Probabilities | None = None) -> "Model":
         """Return this model with a `cost` for missing each class, or a `threshold`, as the flags of those names give.
 
         Example:
@@ -140,7 +159,8 @@ class Model(ModelState):
         """
         return self.with_decision(self.settings.decision.updated(Options.of(cost=cost, threshold=threshold)))
 
-    def predict(self, rows: Any) -> list[Any]:
+    @naming_keywords
+    def predict(self, rows: Rows) -> list[Prediction]:
         """Return the label of each of the `rows`: the likeliest, unless the model has costs or a threshold.
 
         A row that falls short of a threshold for all classes gets None. A model of several labels a row gives a list
@@ -151,18 +171,18 @@ class Model(ModelState):
         """
         return [prediction for scores in self._score(rows) for prediction in self.predictions_of(scores)]
 
-    def predictions_of(self, scores: Scores) -> list[Any]:
+    def predictions_of(self, scores: Scores) -> list[Prediction]:
         """Return what `predict` gives for rows that are scored already."""
         if scores.chosen is None:
             return self._labels_or_none[scores.best].tolist()
-        return scores.chosen_labels().named(self._labels_or_none)
+        return [*scores.chosen_labels().named(self._labels_or_none)]
 
     @cached_property
     def _labels_or_none(self) -> np.ndarray:
         """The labels by class index. The None at the end is what the index of an undecided row, -1, selects."""
         return np.array([*self.labels, None], object)
 
-    def predict_one(self, row: Any) -> Any:
+    def predict_one(self, row: Row) -> Prediction:
         """Return the label of one `row`: a dict or another row with names, a list of values or a text.
 
         Example:
@@ -172,7 +192,8 @@ class Model(ModelState):
             return self.predictions_of(scores)[0]
         return _only_result(self.predict(_as_rows(row)), "predict_one")
 
-    def predict_proba(self, rows: Any) -> np.ndarray:
+    @naming_keywords
+    def predict_proba(self, rows: Rows) -> np.ndarray:
         """Return the probabilities of the `rows`, of shape (n_rows, n_classes), in the order of `labels`.
 
         Example:
@@ -180,7 +201,8 @@ class Model(ModelState):
         """
         return self._stack(scores.probabilities for scores in self._score(rows))
 
-    def predict_joint(self, rows: Any) -> np.ndarray:
+    @naming_keywords
+    def predict_joint(self, rows: Rows) -> np.ndarray:
         """Return log P(class) + log P(row given class) of the `rows`, in the same shape as `predict_proba`."""
         return self._stack(scores.joint for scores in self._score(rows))
 
@@ -188,7 +210,8 @@ class Model(ModelState):
         """Concatenate tables of shape (n_rows, n_classes), of which there may be none."""
         return np.concatenate([np.zeros((0, len(self.labels))), *tables])
 
-    def classify(self, rows: Any) -> list[dict[str, Any]]:
+    @naming_keywords
+    def classify(self, rows: Rows) -> list[dict[str, Any]]:
         """Return a dict for each of the `rows`, as `predict --json --proba` does. A row with a label keeps it.
 
         Example:
@@ -212,7 +235,8 @@ class Model(ModelState):
             predictions += batch_predictions
         return predictions
 
-    def explain_many(self, rows: Any, most: int | None = None) -> list[dict[str, Any]]:
+    @naming_keywords
+    def explain_many(self, rows: Rows, most: int | None = None) -> list[dict[str, Any]]:
         """Explain each of the `rows` as `explain` does, with only the `most` largest contributions, if that is given.
 
         Example:
@@ -228,7 +252,7 @@ class Model(ModelState):
             explanations += explainer.explain(encoded_rows, scores, most).records().to_pylist()
         return explanations
 
-    def explain(self, row: Any) -> dict[str, Any]:
+    def explain(self, row: Row) -> dict[str, Any]:
         """Say why one `row` gets its class.
 
         Each of the `features` has its contribution under "weight". The contributions and the `prior` add up to
@@ -241,9 +265,65 @@ class Model(ModelState):
         """
         return _only_result(self.explain_many(_as_rows(row)), "explain")
 
+    @naming_keywords
+    def contributions(self, rows: RowsOrPaths, **options: Any) -> "ColumnContributions":
+        """Return what each column adds to the scores of the `rows`, with the fields of `shap.Explanation`.
+
+        With two classes, `values` has shape (n_rows, n_columns), and adds up with `base_values` to the log odds of the
+        second class. Otherwise it has shape (n_rows, n_columns, n_classes), and adds up to each class's score.
+        `options` are the flags for reading.
+
+        Example:
+            shap.plots.beeswarm(shap.Explanation(**vars(model.contributions(test))))
+        """
+        from beam_nb.model import checking  # It imports PyArrow and the readers of files, which are slow to import.
+
+        return checking.contributions(self, rows, Options.of(**options))
+
+    @naming_keywords
+    def evaluate(
+        self,
+        rows: RowsOrPaths,
+        *,
+        by: str | None = None,
+        against: "Model | None" = None,
+        tolerance: float | None = None,
+        recall: Probabilities | None = None,
+        precision: Probabilities | None = None,
+        **options: Any,
+    ) -> Findings:
+        """Test the model on labelled `rows`. Return the dict of `evaluate --json`, which also has `save_report(path)`.
+
+        The keywords are the command's flags. `options` are those for reading, and `cost` and `threshold`.
+
+        Example:
+            model.evaluate(test, by="region")["accuracy"]  # 0.86
+            model.evaluate(test, recall={"yes": 0.8}).save_report("scores.html")
+        """
+        from beam_nb.model import checking
+
+        request = EvaluatePass(Options.of(**options), by=by, tolerance=tolerance)
+        return checking.evaluate(self, rows, request, against, {"recall": recall, "precision": precision})
+
+    @naming_keywords
+    def drift(
+        self, rows: RowsOrPaths, *, tolerance: float | None = None, ignore: str | Iterable[str] = (), **options: Any
+    ) -> Findings:
+        """Compare `rows` with the training rows. Return the dict of `drift --json`, which also has `save_report(path)`.
+
+        The keywords are the command's flags.
+
+        Example:
+            model.drift(today)["drifted"]  # False
+        """
+        from beam_nb.model import checking
+
+        return checking.drift(self, rows, AlarmRule.of(tolerance, ignore), Options.of(**options))
+
     def _frames_of(self, rows: Any) -> Iterator[Frame]:
         return frames_of(rows, self.schema, self.index.id_range)
 
+    @naming_keywords
     def merge(self, other: "Model", again: bool = False) -> "Model":
         """Return a model of the rows of this one and `other`, with this one's settings.
 
@@ -254,7 +334,8 @@ class Model(ModelState):
         """
         return _warn_of_notes(changes.merge(self, other, self.settings, again=again))
 
-    def update(self, rows: Any, again: bool = False, new_classes: bool = False) -> "Model":
+    @naming_keywords
+    def update(self, rows: Rows, again: bool = False, new_classes: bool = False) -> "Model":
         """Return a model with the labelled `rows` added. The same rows are not added twice, unless `again` is true.
 
         Rows whose labels are all new to the model are refused as misspelt, unless `new_classes` is true.
@@ -268,7 +349,8 @@ class Model(ModelState):
         issue(update_warnings(self, drift_counter.sums))
         return _warn_of_notes(change)
 
-    def forget(self, rows: Any, again: bool = False, batch: str | None = None) -> "Model":
+    @naming_keywords
+    def forget(self, rows: "Rows | Model", again: bool = False, batch: str | None = None) -> "Model":
         """Return a model without the labelled `rows`, or without the rows of another model.
 
         Each call is a new request, unless `batch` gives it the name of an earlier one and `again` is false.
@@ -280,21 +362,42 @@ class Model(ModelState):
         requests = [changes.named_request(batch)] if batch else []
         return _warn_of_notes(changes.forget(self, counted_rows, self.settings, again=again, requests=requests))
 
-    def to_arrow(self) -> Any:
+    def to_arrow(self) -> "pa.Table":
         """Return the statistics as an Arrow table, with a row for each feature and each class in which it occurs."""
         from beam_nb.model.table import statistics_table  # PyArrow is slow to import.
 
         return statistics_table(self.schema, self.totals)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the model to `path`, on the local disk or any Beam file system."""
         archive.save(self, path)
+
+    def save_report(self, path: FilePath) -> None:
+        """Write the page of `inspect --report`."""
+        save_page(self._page(), path)
+
+    @naming_keywords
+    def export(
+        self,
+        path: FilePath,
+        to: ExportTarget,
+        *,
+        table: str | None = None,
+        dialect: str | None = None,
+        proba: bool = False,
+    ) -> dict[str, Any]:
+        """Write the model for another system, and return the dict of `export --json`. The keywords are for SQL.
+
+        Example:
+            model.export("churn.onnx", to="onnx")
+        """
+        return export(self, os.fspath(path), to, table, dialect, proba)
 
 
 def _warn_of_notes(change: changes.Change[Model]) -> Model:
     """Give each note on what a change skipped as a warning, and return the changed model."""
     for note in change.notes:
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(with_keywords(note), stacklevel=4)
     return change.model
 
 

@@ -27,6 +27,12 @@ from beam_nb.schema import Schema
 # The keys of the sums. In an update, the other keys are labels, which are trimmed and so cannot collide with these.
 CELLS = " cells"
 SCORES = " scores"
+_MIN_LARGE_BYTES = 128 << 20
+
+
+def is_large_input(n_bytes: int | None) -> bool:
+    """Tell whether it is ample to inspect some of the rows. An input of unknown size is taken for large."""
+    return n_bytes is None or n_bytes >= _MIN_LARGE_BYTES
 
 
 class DriftCounter:
@@ -90,7 +96,7 @@ class DriftPass:
     """Compares rows with those that a model was trained on, and gives the dict of `drift --json`."""
 
     rule: AlarmRule = AlarmRule()  # noqa: RUF009
-    is_large: bool = False  # It is ample to inspect some of the rows.
+    is_large: bool = False  # See is_large_input.
     detail: bool = False  # adds the charts of a report
     purpose: str = "predict"
 

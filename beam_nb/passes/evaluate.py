@@ -49,6 +49,12 @@ def prepare_model(model: ModelState, schema: Schema) -> None:
     model.additive.session()
 
 
+def extra_columns(by: str | None, old_schema: Schema | None) -> tuple[str, ...]:
+    """Name the columns that an evaluation reads although the tested model may not use them."""
+    old_inputs = [column.name for column in old_schema.inputs if column.kind != "ignored"] if old_schema else []
+    return (by, *old_inputs) if by else tuple(old_inputs)
+
+
 @dataclass(frozen=True)
 class ComparedModels(Handover):
     """The side input of `evaluate --against`: the two models to compare."""

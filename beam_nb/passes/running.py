@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.files.audit import BadRow, Ledger, Listing, Receipt, audit, lost_work_error, no_usable_rows
 from beam_nb.read.files.scan import UsedBatch, scan
 from beam_nb.read.files.source import Task
+from beam_nb.read.frames.frame import Frame
 from beam_nb.read.frames.place import RowPlace
 from beam_nb.read.records import fields_of, frame_of_records, frames_of, is_arrow
 from beam_nb.schema import Schema, name_key
@@ -100,21 +102,39 @@ def bad_elements(rows: Any, faults: dict[int, str], lines: np.ndarray) -> Iterat
         yield position, element, reason
 
 
-def _locate_in_memory(row: int) -> RowPlace:
-    return RowPlace(_IN_MEMORY_BLOCK, "", row, "")
+def _locate_in_memory(frame: Frame, row: int) -> RowPlace:
+    return RowPlace(_IN_MEMORY_BLOCK, "", int(frame.lines[row]) + 1, "")
 
 
-class RowSums:
-    """Runs a pass on rows that a program holds, one list or Arrow batch at a time."""
+class FrameSums:
+    """Runs a pass on the frames of rows that a program holds, in one thread."""
 
-    def __init__(self, the_pass: Pass, schema: Schema, model: Any, key: Any = None) -> None:
-        self.key = key
+    def __init__(self, the_pass: Pass, schema: Schema, model: Any) -> None:
         self._schema = schema
         self._needs_labels = the_pass.purpose != "predict"
         self._encoder = Encoder(schema, the_pass.purpose)
         self._accumulator = the_pass.start(schema, model, 1)
         self._consume = self._accumulator.consumer()
         self._receipt = Receipt(_IN_MEMORY_BLOCK)
+
+    def add_frame(self, frame: Frame) -> None:
+        """Add the good rows to the sums. The others are then in the frame's `faults`."""
+        batch = self._encoder.encode(frame)
+        self._receipt.warnings.update(batch.warnings)
+        used = mark_usable_rows(batch, self._receipt.rows, self._needs_labels)
+        self._receipt.rows["used"] += int(np.count_nonzero(used))
+        self._consume(iter([UsedBatch(batch, used, partial(_locate_in_memory, frame))]), self._receipt)
+
+    def sums(self) -> SumsByName:
+        return SumsByName([*self._accumulator.sums(), (READING, Reading(self._schema, [self._receipt]))])
+
+
+class RowSums(FrameSums):
+    """Runs a pass on a bundle's rows, one list or Arrow batch at a time, and notes the columns that they lack."""
+
+    def __init__(self, the_pass: Pass, schema: Schema, model: Any, key: Any = None) -> None:
+        super().__init__(the_pass, schema, model)
+        self.key = key
         # The names of the columns that no good row has had so far, by their normalised names.
         self._absent_columns = {name_key(feature.column.name): feature.column.name for feature in schema.features}
 
@@ -123,12 +143,8 @@ class RowSums:
         bad_rows: list[tuple[int, Any, str]] = []
         frames = frames_of(rows, self._schema) if is_arrow(rows) else [frame_of_records(rows, self._schema)]
         for frame in frames:
-            batch = self._encoder.encode(frame)
+            self.add_frame(frame)
             bad_rows += bad_elements(rows, frame.faults, frame.lines)
-            self._receipt.warnings.update(batch.warnings)
-            used = mark_usable_rows(batch, self._receipt.rows, self._needs_labels)
-            self._receipt.rows["used"] += int(np.count_nonzero(used))
-            self._consume(iter([UsedBatch(batch, used, _locate_in_memory)]), self._receipt)
         if self._absent_columns and len(bad_rows) < len(rows):
             self._note_present_columns(rows, {position for position, _, _ in bad_rows})
         return bad_rows
@@ -148,9 +164,8 @@ class RowSums:
         }
 
     def sums(self) -> SumsByName:
-        absent_columns = frozenset(self._absent_columns.values())
-        sums = SumsByName(self._accumulator.sums())
-        sums[READING] = Reading(self._schema, [self._receipt], absent_columns=absent_columns, key=self.key)
+        sums = super().sums()
+        sums[READING] = replace(sums[READING], absent_columns=frozenset(self._absent_columns.values()), key=self.key)
         return sums
 
 

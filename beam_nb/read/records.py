@@ -86,6 +86,18 @@ def cell_text(value: Any, column: Column, first_id: int = 1, decimal: str = ".")
     return "" if text in ("nan", "<NA>", "NaT") else text
 
 
+def collected(rows: Any, schema: Schema | None) -> Any:
+    """Return any rows in memory as an Arrow table or batch, a CSR matrix, an array or a list."""
+    if is_arrow(rows) or isinstance(rows, np.ndarray):
+        return rows
+    if hasattr(rows, "columns"):
+        has_names = any(isinstance(name, str) for name in rows.columns)
+        return arrow_table(rows, schema) if has_names else rows.to_numpy()
+    if isinstance(rows, Mapping | str):
+        raise InputError("Pass a list of rows, even of one.")
+    return rows.tocsr() if _is_sparse_matrix(rows) else list(rows)
+
+
 def frames_of(
     rows: Any, schema: Schema, id_range: range = range(1, 1), key_checker: KeyChecker | None = None
 ) -> Iterator[Frame]:
@@ -93,19 +105,10 @@ def frames_of(
 
     Rows that are to be scored come with their model's `key_checker`.
     """
-    is_dataframe = hasattr(rows, "columns") and not is_arrow(rows)
-    if is_dataframe:
-        has_names = any(isinstance(name, str) for name in rows.columns)
-        rows = arrow_table(rows, schema) if has_names else rows.to_numpy()
+    rows = collected(rows, schema)
     if is_arrow(rows):
         yield from _arrow_frames(rows, schema, id_range.start)
         return
-    if isinstance(rows, Mapping | str):
-        raise InputError("Pass a list of rows, even of one.")
-    if _is_sparse_matrix(rows):
-        rows = rows.tocsr()
-    elif not isinstance(rows, np.ndarray):
-        rows = list(rows)
 
     columns = schema.feature_inputs
     example = _example_row(rows)

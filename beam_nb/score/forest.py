@@ -14,7 +14,7 @@ from beam_nb.score.columns import ColumnReader
 from beam_nb.score.evidence import Evidence
 from beam_nb.score.index import TokenIndex, Tokens
 from beam_nb.score.kernels._forest import add_trees, cells_to_bins, path_changes
-from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer
+from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer, in_turn
 
 # Part of the model format, and fixed in the kernels too.
 DEPTH = 8
@@ -89,9 +89,9 @@ class ForestScorer(TermScorer):
         by_input = path_changes(self._bins(cells), self._trees.splits, self._means, best - first, against - first)
         by_column = np.zeros((len(best), len(cells)))
         np.add.at(by_column.T, self._positions, by_input.T)
-        yield Contributions(
-            np.repeat(np.arange(len(best)), len(cells)), by_column.ravel(), partial(self._describe, rows, cells)
-        )
+        row_of_entry = np.repeat(np.arange(len(best)), len(cells))
+        features = in_turn(len(best), list(self._reader.position_of))
+        yield Contributions(row_of_entry, by_column.ravel(), partial(self._describe, rows, cells), features)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -22,7 +22,10 @@ class LinearScorer(NumericScorer):
         for term in self._terms:
             values = rows.batch.numbers.table(rows.positions).take(term.slots, axis=1)
             contributions = np.nansum(difference(partial(term.formula.of, values), best, against), axis=1)
-            yield Contributions(np.arange(len(values)), contributions, partial(_describe, term))
+            yield Contributions(np.arange(len(values)), contributions, partial(_describe, term), term.features.copy)
+
+    def feature_contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
+        return super().contributions(rows, best, against)
 
 
 def _describe(term: Numeric, entries: np.ndarray, schema: Schema) -> tuple[Any, Any]:

@@ -16,7 +16,7 @@ from beam_nb.score.index import TokenIndex, Tokens
 from beam_nb.score.kernels._cells import LookupTable
 from beam_nb.score.links import Link
 from beam_nb.score.tables import ClassTable
-from beam_nb.score.term import BatchRows, Contributions, Effect, Term, TermScorer, Training, difference
+from beam_nb.score.term import BatchRows, Contributions, Effect, Term, TermScorer, Training, difference, in_turn
 
 _SHOWN_RANGES = 8  # a fitted number's bins are merged into at most this many for `inspect` and the report
 
@@ -88,7 +88,8 @@ class LookupScorer(TermScorer):
         cells = np.stack(cells_by_term, axis=1) + self._starts  # (n_rows, n_terms)
         values = difference(lambda classes: self._scores[cells, classes[:, None]], best, against)
         row_of_entry = np.repeat(np.arange(len(best)), len(self._terms))
-        yield Contributions(row_of_entry, values.reshape(-1), partial(self._describe, rows, column_cells))
+        features = in_turn(len(best), *([term.features[end] for term in self._terms] for end in (0, -1)))
+        yield Contributions(row_of_entry, values.reshape(-1), partial(self._describe, rows, column_cells), features)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -13,7 +13,7 @@ from beam_nb.score.evidence import Evidence
 from beam_nb.score.index import TokenIndex
 from beam_nb.score.kernels._score import LINEAR, PRESENCE, SQUARE, NumberTable
 from beam_nb.score.tables import ClassTable
-from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer, difference
+from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer, difference, in_turn
 
 
 class Formula(NamedTuple):
@@ -90,7 +90,8 @@ class NumericScorer(TermScorer):
             contributions = difference(partial(term.formula.of, values), best, against)
             np.copyto(contributions, 0, where=np.isnan(values))
             row_of_entry = np.repeat(np.arange(len(values)), len(term.slots))
-            yield Contributions(row_of_entry, contributions.reshape(-1), partial(_describe, term.features, values))
+            describe = partial(_describe, term.features, values)
+            yield Contributions(row_of_entry, contributions.reshape(-1), describe, in_turn(len(values), term.features))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -50,6 +50,10 @@ class Scorer:
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> list[Contributions]:
         return [piece for scorer in self._term_scorers for piece in scorer.contributions(rows, best, against)]
 
+    def feature_contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
+        for scorer in self._term_scorers:
+            yield from scorer.feature_contributions(rows, best, against)
+
 
 class Session:
     """Scores batches for one thread, and caches the model's numbers for the tokens that this thread has seen."""

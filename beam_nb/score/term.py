@@ -40,6 +40,18 @@ class Contributions(NamedTuple):
     # Gives the column names and the cell values of some entries, as Arrow arrays or lists. Few entries are shown, so
     # only those are turned into text.
     describe: Callable[[np.ndarray, Schema], tuple[Any, Any]]
+    # Gives the features that share the entries equally. Each is one feature for all entries, or an array by entry.
+    features: Callable[[], Sequence[np.ndarray | int]]
+
+
+def only(feature: int) -> Callable[[], Sequence[int]]:
+    """Return `Contributions.features` for entries that are all of one feature."""
+    return lambda: [feature]
+
+
+def in_turn(n_rows: int, *features: Sequence[int]) -> Callable[[], Sequence[np.ndarray]]:
+    """Return `Contributions.features` for entries that go through the same features in every row."""
+    return lambda: [np.tile(each, n_rows) for each in features]
 
 
 def difference(score_of: Callable[[np.ndarray], np.ndarray], best: np.ndarray, against: np.ndarray) -> np.ndarray:
@@ -63,6 +75,10 @@ class TermScorer(ABC):
     @abstractmethod
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         """Split each row's score for its `best` class, minus that for its `against` class, into contributions."""
+
+    def feature_contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
+        """Return the contributions, split as finely by feature as they can be."""
+        return self.contributions(rows, best, against)
 
 
 class Training(NamedTuple):

@@ -17,7 +17,7 @@ from beam_nb.score.kernels._grams import distinct_per_row, grams_of
 from beam_nb.score.kernels._text import TextReader
 from beam_nb.score.links import Link
 from beam_nb.score.tables import ClassTable, kernel_of
-from beam_nb.score.term import MISSING, BatchRows, Contributions, Effect, Term, TermScorer, Training, variance_of
+from beam_nb.score.term import MISSING, BatchRows, Contributions, Effect, Term, TermScorer, Training, only, variance_of
 from beam_nb.score.tokens import token_texts
 from beam_nb.score.views import EDGE, GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews
 from beam_nb.threads import parallel_map
@@ -76,6 +76,7 @@ class TextScorer(TermScorer):
             sequences = self._sequences(views.words.feature, rows)
             bag = sequences.bag
             describe = partial(_describe, views.words.feature, sequences)
+            features = only(views.words.feature)
             by_word = np.zeros(len(bag.ids))
             for view, tokens, origins, _ in views.tokens_of(sequences):
                 row_of_entry = tokens.row_of_entries()
@@ -83,11 +84,13 @@ class TextScorer(TermScorer):
                 weights *= views.scales(np.diff(tokens.offsets))[row_of_entry]
                 if view == WORD_PAIRS:
                     padded = np.insert(bag.ids, bag.offsets, -1)
-                    yield Contributions(row_of_entry, weights, partial(describe, padded[origins], padded[origins + 1]))
+                    describe_pairs = partial(describe, padded[origins], padded[origins + 1])
+                    yield Contributions(row_of_entry, weights, describe_pairs, features)
                 else:
                     by_word += np.bincount(origins, weights, len(by_word))
             words = np.flatnonzero(by_word)
-            yield Contributions(bag.row_of_entries()[words], by_word[words], partial(describe, bag.ids[words], None))
+            describe_words = partial(describe, bag.ids[words], None)
+            yield Contributions(bag.row_of_entries()[words], by_word[words], describe_words, features)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

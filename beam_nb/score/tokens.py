@@ -14,7 +14,7 @@ from beam_nb.score.evidence import Evidence
 from beam_nb.score.index import TokenIndex, Tokens
 from beam_nb.score.kernels._score import known_amounts
 from beam_nb.score.tables import ClassTable, kernel_of
-from beam_nb.score.term import MISSING, BatchRows, Contributions, Term, TermScorer, difference
+from beam_nb.score.term import MISSING, BatchRows, Contributions, Term, TermScorer, difference, only
 
 ABSENT = "(terms that are absent)"  # how an explanation shows the constant of a Bernoulli model's absent tokens
 
@@ -33,6 +33,11 @@ def _describe_tokens(batch: Batch, ids: np.ndarray, entries: np.ndarray, schema:
     features, inverse = compact_ids(tokens.features, len(schema.features))
     names = take_texts([schema.features[feature].name for feature in features.tolist()], inverse)
     return names, trim_texts(token_texts(tokens, schema.features[features[0]].column.counts_ids), MISSING)
+
+
+def _features_of_tokens(batch: Batch, ids: np.ndarray) -> list[np.ndarray]:
+    distinct_ids, inverse = compact_ids(ids, len(batch.vocabulary))
+    return [batch.vocabulary.take(distinct_ids).features[inverse]]
 
 
 def _describe_absence(feature: int, entries: np.ndarray, schema: Schema) -> tuple[list[str], list[str]]:
@@ -66,10 +71,11 @@ class TokenScorer(TermScorer):
         for bag in self._bags(rows.batch):
             row_of_entry, ids, amounts = known_amounts(*bag, rows.known, rows.positions)
             values = amounts * self.kernel.differences(rows.known[ids], best[row_of_entry], against[row_of_entry])
-            yield Contributions(row_of_entry, values, partial(_describe_tokens, rows.batch, ids))
+            features = partial(_features_of_tokens, rows.batch, ids)
+            yield Contributions(row_of_entry, values, partial(_describe_tokens, rows.batch, ids), features)
         for feature, absent in self._absent.items():
             values = difference(absent.take, best, against)
-            yield Contributions(np.arange(len(best)), values, partial(_describe_absence, feature))
+            yield Contributions(np.arange(len(best)), values, partial(_describe_absence, feature), only(feature))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

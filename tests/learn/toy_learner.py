@@ -38,7 +38,7 @@ class ParityScorer(TermScorer):
         def describe(entries, schema):
             return ["parity"] * len(entries), [("even", "odd")[cell] for cell in cells[entries]]
 
-        yield Contributions(np.arange(len(cells)), log_odds, describe)
+        yield Contributions(np.arange(len(cells)), log_odds, describe, self._term.features.copy)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -36,7 +36,7 @@ class ComparisonScorer(TermScorer):
         def describe(entries, schema):
             return [self._term.name(schema)] * len(entries), [SIDES[side] for side in sides[entries]]
 
-        yield Contributions(np.arange(len(sides)), contributions, describe)
+        yield Contributions(np.arange(len(sides)), contributions, describe, self._term.features.copy)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

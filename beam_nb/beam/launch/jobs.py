@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from beam_nb import limits
 from beam_nb.beam.drift import Drift
 from beam_nb.beam.launch.launcher import Launcher
 from beam_nb.beam.model_io import ReadModel, WriteModel
@@ -15,7 +14,7 @@ from beam_nb.beam.train import Train
 from beam_nb.errors import InputError, counted, quoted
 from beam_nb.export.predictions.output import Output
 from beam_nb.judge.drift.columns import AlarmRule
-from beam_nb.judge.goals import Goal
+from beam_nb.judge.goals import GOAL_KEYS, Goal, decision_found
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.model.file import load
@@ -29,6 +28,7 @@ from beam_nb.passes.cv.score_pass import ScoreFolds
 from beam_nb.passes.evaluate import ComparedModels, EvaluatePass
 from beam_nb.passes.run_folder import RunFolder
 from beam_nb.passes.update import UpdatePass
+from beam_nb.passes.width import with_width
 from beam_nb.read import storage
 from beam_nb.read.features.keys import GroupKey
 from beam_nb.read.files.audit import Ledger
@@ -61,25 +61,11 @@ def _write_result(result: beam.PCollection, path: str) -> None:
     written | "Check the run folder" >> beam.Map(lambda _: RunFolder.holding(path).remove_if_abandoned())
 
 
-def _replace_libsvm_columns(source: FileSource, **changes: Any) -> FileSource:
-    columns = tuple(replace(column, **changes) if column.pairs else column for column in source.schema.columns)
-    return source.with_schema(replace(source.schema, columns=columns))
-
-
 def _resolve_width(launcher: Launcher, source: FileSource) -> FileSource:
-    """If a family takes each LIBSVM id as a column, find the largest id, by training a sparse model first."""
-    if not source.needs_width:
-        return source
-    sparse_source = _replace_libsvm_columns(source, kind="sparse", family="bernoulli")
-    sparse_source = replace(sparse_source, purpose="train", split=None)
-    trained = train(launcher, sparse_source, Settings(), "Finding the largest id")
-    width = load(trained.paths[0]).index.id_range.stop
-    if width > limits.MAX_COLUMNS + 1:
-        raise InputError(
-            f"This family takes each id as a column, and there are {width - 1:,}: the limit is {limits.MAX_COLUMNS:,}. "
-            "Use --family multinomial, bernoulli or complement."
-        )
-    return _replace_libsvm_columns(source, width=width)
+    def train_sparse_model(sparse_source: FileSource) -> Model:
+        return load(train(launcher, sparse_source, Settings(), "Finding the largest id").paths[0])
+
+    return with_width(source, train_sparse_model)
 
 
 def _too_few_keys(column: str, by_group: bool, n_keys: int, n_parts: int) -> InputError:
@@ -152,12 +138,8 @@ def _score_towards_goal(
     done = score(goal, decision)
     if not goal:
         return done
-    label, threshold = done.result["found"]
-    goal_report = {key: done.result[key] for key in ("goal", "interval")}
-    other_thresholds = []
-    if done.source.schema.several_labels:  # Only then can several thresholds apply together.
-        other_thresholds = [pair for pair in decision.thresholds if pair[0] != label]
-    done = score(None, replace(decision, thresholds=(*other_thresholds, (label, threshold))))
+    goal_report = {key: done.result[key] for key in GOAL_KEYS}
+    done = score(None, decision_found(done.result, decision, done.source.schema.several_labels))
     return done._replace(result=done.result | goal_report)
 
 

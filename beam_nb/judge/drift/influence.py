@@ -5,7 +5,7 @@ through *interactions*, the pairs and the trees, of which only the standard devi
 too, only the standard deviation is used.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -154,6 +154,28 @@ class Influence:
             interaction_variance = self._interaction_variances.above_noise[distribution.feature]
             variance = self._direct_variance(distribution) + interaction_variance
         return float(variance**0.5) if variance > self._noise_variance else 0.0
+
+    def variances(self, distributions: Sequence[Distribution]) -> np.ndarray:
+        """Return the variance of every feature's contribution, noise included. A pair counts for both its columns."""
+        variances = np.array(
+            [
+                self.bag_std(each) ** 2 if isinstance(each, BagDistribution) else self._direct_variance(each)
+                for each in distributions
+            ]
+        )
+        for term in self._model.terms:
+            if isinstance(term, Linear):  # Its values are correlated, so they share the variance that was measured.
+                variances[term.features] *= term.size**2 / max(variances[term.features].sum(), 1e-300)
+        return variances + self._interaction_variances.total
+
+    def id_variances(self, distribution: Distribution) -> np.ndarray:
+        """Return the variance of the contribution of each id in a sparse vector's range, taking counts as Poisson."""
+        term = self.direct_terms[distribution.feature]
+        assert isinstance(term, TokenTerm) and isinstance(distribution, BagDistribution) and term.tokens.ids is not None
+        log_odds = self._to_log_odds(term.scores()[0].dense()[self._classes])
+        by_token = self.class_shares @ log_odds**2 * distribution.token_counts / self._n_rows
+        seen_ids = term.tokens.keys.numbers() - term.tokens.ids.start
+        return np.bincount(seen_ids, by_token[: len(seen_ids)], len(term.tokens.ids))
 
     def _direct_variance(self, distribution: Distribution) -> float:
         """Return the variance of a number's or category's direct contribution, averaged over the classes."""

@@ -27,32 +27,53 @@ from beam_nb.read.frames.frame import Frame, Source, TextColumns
 from beam_nb.read.records import cell_text, is_arrow, is_beam_timestamp, is_sparse_vector
 from beam_nb.schema import Column, Dialect, NameKeys, Schema, name_key
 
+# Of a table in memory. A larger preview shows rarer values, and takes longer.
+_MAX_PREVIEW_ROWS = 50_000
+_MAX_PREVIEW_BYTES = 16 << 20
+_N_RUNS = 16
 _LIBSVM_PAIR = re.compile(r"(\d+|qid):[-+]?\.?\d[-+.\deE]*")
 _TIME_OF_DAY = re.compile(r"[0-2]?\d:[0-5]\d")
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-def schema_of_rows(rows: Sequence[Any], options: Options, share: float) -> Schema:
+def schema_of_rows(rows: Sequence[Any], options: Options, share: float, only_declared: bool = True) -> Schema:
     """Detect the schema of dicts, Beam rows or Arrow batches, which are this `share` of all the input's rows.
 
-    If `options.columns` names any columns, they are the only features.
+    With `only_declared`, any columns that `options.columns` names are the only features.
     """
     preview = preview_of_rows(rows, options, share)
     whole = share == 1
     if not preview.n_rows:
-        if options.columns:
+        if options.columns and only_declared:
             return declared_schema(dict(options.columns), options)
         raise InputError("There are no rows. A row must be a dict, a Beam row, a named tuple or an Arrow batch.")
     exact_names: dict[str, Any] = {
         role: preview.names[find_column(name, preview.names, role)] for role, name in options.roles.items()
     }
     options = replace(options, **exact_names)
-    if options.columns:
+    if options.columns and only_declared:
         _check_declared_columns_exist(preview.names, options, whole)
         return _schema_of_declared_columns(preview, options)
     schema = schema_of(preview, options, whole, labelled=True)
     schema = _with_optional_keys(schema, preview)
     return _with_widths_of_pairs(schema, preview, options)
+
+
+def schema_of_table(table: Any, options: Options) -> Schema:
+    """Detect the schema of a whole Arrow table or list of rows, as a command does that of a file.
+
+    A large table is previewed in evenly spaced runs, since neighbouring rows are the likeliest to show groups.
+    """
+    n_rows = len(table)
+    n_bytes = table.get_total_buffer_size() if is_arrow(table) else len(str(table[:_N_RUNS])) * n_rows // _N_RUNS
+    n_previewed = min(_MAX_PREVIEW_ROWS, _MAX_PREVIEW_BYTES * n_rows // max(n_bytes, 1))
+    run_length = n_previewed // _N_RUNS + 1
+    runs = [table]
+    if run_length * _N_RUNS < n_rows:
+        starts = np.linspace(0, n_rows - run_length, _N_RUNS).astype(int)
+        runs = [table[start : start + run_length] for start in starts.tolist()]
+    rows = runs if is_arrow(table) else [row for run in runs for row in run]
+    return schema_of_rows(rows, options, sum(map(len, runs)) / max(n_rows, 1), only_declared=False)
 
 
 def preview_of_rows(rows: Sequence[Any], options: Options, share: float = 1.0) -> TablePreview:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from beam_nb.errors import InputError, RunError, printable, quoted
+from beam_nb.errors import InputError, RunError, counted, printable, quoted
 from beam_nb.read.files.identity import GUESSABLE_LINES, HEAD_BYTES, NO_ANCHORS, Anchors, FileRecord, digest_of
 from beam_nb.read.files.rows import Misaligned
 
@@ -117,6 +117,20 @@ def label_checksum(counts: Mapping[str, int]) -> int:
 def row_counts(rows: Mapping[str, int]) -> dict[str, int]:
     """Return counts of rows in the order for reports: the standard ones first, and then any others that are not 0."""
     return dict.fromkeys(_STANDARD_ROW_COUNTS, 0) | dict(sorted((name, count) for name, count in rows.items() if count))
+
+
+def skipped_row_notes(rows: Mapping[str, int], several_labels: bool) -> Iterator[str]:
+    """Say how many rows were left out for each reason, other than being bad."""
+    advice = ". Write [] for a row that truly has none" if several_labels else ""
+    words_of_reason = {
+        "unlabelled": f"without a label{advice}",
+        "weightless": "of weight 0",
+        "totals": "of totals",
+        "headers": "repeating the header",
+    }
+    for reason, words in words_of_reason.items():
+        if count := rows.get(reason):
+            yield f"left out {counted(count, 'row')} {words}."
 
 
 def no_usable_rows(rows: Mapping[str, int], target: str | None = None) -> InputError:

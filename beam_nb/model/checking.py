@@ -1,0 +1,92 @@
+"""Runs the passes behind a model's `evaluate`, `drift` and `contributions`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from beam_nb.errors import InputError, quoted
+from beam_nb.judge.comparing import check_comparable
+from beam_nb.judge.drift.columns import AlarmRule
+from beam_nb.judge.goals import GOAL_KEYS, Goal, decision_found
+from beam_nb.keywords import recording_warnings
+from beam_nb.lifecycle.state import ModelState
+from beam_nb.model.reports import Findings, drift_page, model_page
+from beam_nb.model.types import Probabilities, RowsOrPaths
+from beam_nb.model.usual_columns import model_keys
+from beam_nb.options import Options
+from beam_nb.passes.contributions import ColumnContributions, ContributionsPass
+from beam_nb.passes.drift import DriftPass, is_large_input
+from beam_nb.passes.evaluate import ComparedModels, EvaluatePass, extra_columns
+from beam_nb.passes.local import LocalFiles, LocalInput, LocalRows, paths_in
+from beam_nb.read.detect.adapting import adapt_schema
+from beam_nb.read.misspelt_keys import KeyChecker
+from beam_nb.read.records import collected
+
+
+def _input_for(
+    model: ModelState, rows: RowsOrPaths, options: Options, purpose: str, extra_names: Sequence[str] = ()
+) -> LocalInput:
+    if paths := paths_in(rows, needs_labels=purpose == "evaluate"):
+        labels = model.labels if purpose == "predict" else ()
+        return LocalFiles(paths, options, purpose, model.schema, labels, extra_names)
+    schema = adapt_schema(model.schema, options)
+    return LocalRows(collected(rows, schema), schema, model.index.id_range, KeyChecker(model_keys(model)), extra_names)
+
+
+def _goal_of(goals: Mapping[str, Probabilities | None], options: Options) -> Goal | None:
+    """Return the goal that `recall` or `precision` gives, which is a number or a dict of one label."""
+    given = [
+        (measure, label, minimum)
+        for measure, goal in goals.items()
+        if goal is not None
+        for label, minimum in (goal.items() if isinstance(goal, Mapping) else [(None, goal)])
+    ]
+    if len(given) > 1:
+        raise InputError("Give one recall or precision, for one class.")
+    return Goal.of(*given[0], has_threshold=bool(options.threshold)) if given else None
+
+
+def evaluate(
+    model: ModelState,
+    rows: RowsOrPaths,
+    request: EvaluatePass,
+    old: ModelState | None,
+    goals: Mapping[str, Probabilities | None],
+) -> Findings:
+    options = request.deciding
+    if request.tolerance is not None and not old:
+        raise InputError("--tolerance is for --against.")
+    goal = _goal_of(goals, options)
+    decision = request.decision(model)
+    if not paths_in(rows, needs_labels=True):
+        rows = collected(rows, model.schema)  # They are read more than once, and may be an iterator.
+    with recording_warnings() as warnings:
+        old_schema = _input_for(old, rows, options, "evaluate").schema if old else None
+        test_input = _input_for(model, rows, options, "evaluate", extra_columns(request.by, old_schema))
+        side_input: ModelState | ComparedModels = model
+        if old and old_schema:
+            check_comparable(test_input.schema, old_schema)
+            side_input = ComparedModels(model, old, old_schema)
+        goal_report = {}
+        if goal:
+            search = test_input.run(replace(request, goal=goal), side_input).report
+            goal_report = {key: search[key] for key in GOAL_KEYS}
+            thresholds = decision_found(search, decision, model.schema.several_labels).thresholds
+            request = replace(request, deciding=replace(options, threshold=thresholds))
+        report = test_input.run(replace(request, detail=True), side_input).report | goal_report
+    title = f"Evaluation of the model of {quoted(model.schema.name_of_role('target') or '')}"
+    without_detail = {key: value for key, value in report.items() if key != "detail"}
+    return Findings.of(without_detail, warnings, partial(model_page, model, title, report))
+
+
+def drift(model: ModelState, rows: RowsOrPaths, rule: AlarmRule, options: Options) -> Findings:
+    rule.ignored_features(model.schema)  # This refuses an unknown column.
+    with recording_warnings() as warnings:
+        new_input = _input_for(model, rows, options, "predict")
+        report = new_input.run(DriftPass(rule, is_large_input(new_input.n_bytes), detail=True), model).report
+    columns = [{key: value for key, value in column.items() if key != "chart"} for column in report["columns"]]
+    return Findings.of(report | {"columns": columns}, warnings, partial(drift_page, "Drift check", report))
+
+
+def contributions(model: ModelState, rows: RowsOrPaths, options: Options) -> ColumnContributions:
+    return _input_for(model, rows, options, "predict").run(ContributionsPass(), model).model
