@@ -13,45 +13,21 @@ import numpy as np
 
 from beam_nb.families import family_named
 from beam_nb.read.features._vocabulary import Vocabulary
-from beam_nb.read.features._words import Tokenizer
 from beam_nb.read.features.batch import Bag, Batch
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.features.token_list import TokenList
 from beam_nb.read.frames._typed import Numbers
 from beam_nb.read.frames.frame import Frame
 from beam_nb.read.misspelt_keys import KeyChecker
+from beam_nb.schema import DAYS
 from beam_nb.score.model import AdditiveModel
+from beam_nb.score.single_cells import MAX_CACHED, BagCell, Cell, DateCell, DayCount, ListCell, TextCell, VectorCell
 from beam_nb.score.term import BatchRows
 from beam_nb.score.text import Text
 
 # What a key of the dict is. A lookalike is an unused key that resembles the name of a column.
-_NUMBER, _CATEGORY, _TEXT, _UNUSED, _LOOKALIKE = range(5)
-_MAX_TEXT_TOKENS = 1 << 14  # a longer text takes the slow path
-_MAX_CACHED = 1 << 17  # bounds each cache: a column's values, the unused keys, and the words
+_NUMBER, _CATEGORY, _COMPOUND, _UNUSED, _LOOKALIKE = range(5)
 _SCALARS = {str, int, float, bool, type(None)}
-
-
-class _TextColumn:
-    """Tokenizes one text feature into a preallocated bag of one row."""
-
-    def __init__(self, model: AdditiveModel, feature: int, is_fitted: bool) -> None:
-        words = model.schema.features[feature].column.words
-        assert words is not None
-        self._tokenizer = Tokenizer(words.tokens, words.ngrams, 0, feature, words.plain_quotes, words.hangul_syllables)
-        # A plain text is looked up in the model's vocabulary. A fitted one needs its unknown words too, for their
-        # character grams, so its words are added to the batch's vocabulary.
-        self._model_vocabulary = None if is_fitted else model.index.lookup[0]
-        self._distinct = words.binary and not is_fitted
-        self.bag = Bag(np.zeros(2, np.int64), np.zeros(_MAX_TEXT_TOKENS, np.int32))
-        self.offsets = self.bag.offsets.data  # offsets[1] is the number of tokens
-
-    def read(self, text: str, vocabulary: Vocabulary) -> bool:
-        """Fill the bag, and tell whether the text fitted into it."""
-        adds = self._model_vocabulary is None
-        self.offsets[1] = self._tokenizer.of_text(
-            text, vocabulary if adds else self._model_vocabulary, adds, self._distinct, self.bag.ids
-        )
-        return self.offsets[1] >= 0
 
 
 class SingleRowReader:
@@ -79,30 +55,64 @@ class SingleRowReader:
         self._missing_tokens = np.array(missing_tokens, np.int32).data
         self._category_caches: list[dict[Any, tuple[int, bool]]] = [{} for _ in self._categories]
 
-        fitted = {term.features[0] for term in model.terms if isinstance(term, Text)}
-        self._texts = {
-            feature: _TextColumn(model, feature, feature in fitted) for feature in schema.features_of("text")
-        }
-        self._only_text = schema.features[0].name if len(schema.features) == 1 and self._texts else None
-
-        # A destination is a kind, and a position among the numbers, the categories or the texts.
-        by_feature = {feature: (_TEXT, feature) for feature in self._texts}
-        by_feature |= {feature: (_NUMBER, slot) for slot, feature in enumerate(schema.numbers)}
-        by_feature |= {feature: (_CATEGORY, position) for position, feature in enumerate(self._categories)}
-        self._destinations = {schema.features[feature].name: value for feature, value in by_feature.items()}
-        self._column_keys = set(map(schema.key, self._destinations))
-
         bags = [Bag.even(tokens, 1)] if len(tokens) else []
-        bags += [text.bag for feature, text in self._texts.items() if feature not in fitted]
         batch = Batch(Frame((), [], np.zeros(1, np.int64)), Numbers(matrix), bags, Vocabulary(), [], None)
-        batch.texts = {feature: (-1, self._texts[feature].bag) for feature in fitted}
         self._rows = BatchRows(batch, None, np.zeros(1, np.int32))
+        self._bag_cells = self._make_bag_cells(model, batch)
+        date_cells = self._make_date_cells()
+        self._day_counts = [
+            DayCount(slot, date_cells.get(column.since), date_cells[column.source], schema.counts_hours(column))
+            for slot, column in enumerate(schema.features[feature].column for feature in schema.numbers)
+            if column.part == DAYS
+        ]
+        cell_of_name: dict[str, Cell] = {schema.features[cell.feature].name: cell for cell in self._bag_cells}
+        cell_of_name |= date_cells
+        cell_of_name |= self._make_list_cells(matrix[0])
+        self._compounds = list(cell_of_name.values())
+        is_one_text = len(schema.features) == 1 and schema.features[0].column.kind == "text"
+        self._only_text = schema.features[0].name if is_one_text else None
+
+        # A destination is a kind, and a position among the numbers, the categories or the compound cells.
+        self._destinations = {name: (_COMPOUND, position) for position, name in enumerate(cell_of_name)}
+        for kind, features in ((_NUMBER, schema.numbers), (_CATEGORY, self._categories)):
+            for position, column in enumerate(schema.features[feature].column for feature in features):
+                if not (column.part or column.width):
+                    self._destinations[column.name] = kind, position
+        self._column_keys = {schema.key(name) for name in self._destinations}
+        self._column_keys |= {schema.key(feature.name) for feature in schema.features}
+
+    def _make_bag_cells(self, model: AdditiveModel, batch: Batch) -> list[BagCell]:
+        """Make the readers of the texts and the sparse vectors, and put their bags into the batch."""
+        fitted = {term.features[0] for term in model.terms if isinstance(term, Text)}
+        cells: list[BagCell] = [VectorCell(model, feature) for feature in model.schema.features_of("sparse")]
+        cells += [TextCell(model, feature, batch, feature in fitted) for feature in model.schema.features_of("text")]
+        batch.bags += [cell.bag for cell in cells if cell.feature not in fitted]
+        batch.texts = {cell.feature: (-1, cell.bag) for cell in cells if cell.feature in fitted}
+        return cells
+
+    def _make_date_cells(self) -> dict[str, DateCell]:
+        schema = self._schema
+        columns = [schema.features[feature].column for feature in self._categories]
+        cells = {}
+        for date in (column for column in schema.inputs if column.kind == "date"):
+            parts = {column.part: position for position, column in enumerate(columns) if column.source == date.name}
+            cells[date.name] = DateCell(date, schema, parts, self._read_category)
+        return cells
+
+    def _make_list_cells(self, numbers: np.ndarray) -> dict[str, ListCell]:
+        schema = self._schema
+        cells: dict[str, ListCell] = {}
+        for slot, column in enumerate(schema.features[feature].column for feature in schema.numbers):
+            if column.width and column.name not in cells:
+                own_numbers = numbers[slot : slot + column.width]
+                cells[column.name] = ListCell(own_numbers, self._min_by_slot[slot], schema.missing_values)
+        return cells
 
     @classmethod
     def of(cls, model: AdditiveModel, key_checker: KeyChecker) -> "SingleRowReader | None":
-        """Return a reader, or None if the model has dates, vectors, lists or hashed words."""
+        """Return a reader, or None if the model takes a list's items as categories, or LIBSVM ids as columns."""
         columns = {feature.column for feature in model.schema.features}
-        if any(column.part or column.width or column.counts_ids for column in columns):
+        if any(column.width and (column.pairs or column.kind != "number") for column in columns):
             return None
         return cls(model, key_checker)
 
@@ -114,7 +124,7 @@ class SingleRowReader:
 
     def missing(self) -> list[int]:
         """List the features that the latest row lacks."""
-        features = [feature for feature, text in self._texts.items() if not text.offsets[1]]
+        features = [cell.feature for cell in self._bag_cells if not cell.offsets[1]]
         if math.isnan(sum(self._numbers)):
             numbers = zip(self._schema.numbers, self._numbers, strict=True)
             features += [feature for feature, value in numbers if value != value]
@@ -129,7 +139,7 @@ class SingleRowReader:
         """Cache an unknown key as unused. Return None if it may be an alias of a column, or if the cache is full."""
         if type(name) is not str or self._schema.key(name) in self._column_keys:
             return None
-        if len(self._destinations) > _MAX_CACHED:
+        if len(self._destinations) > MAX_CACHED:
             return None
         kind = _LOOKALIKE if self._key_checker.lookalikes(name) else _UNUSED
         self._destinations[name] = kind, 0
@@ -142,7 +152,7 @@ class SingleRowReader:
         cache = self._category_caches[position]
         cached = cache.get(value)
         if cached is None:
-            if len(cache) > _MAX_CACHED:
+            if len(cache) > MAX_CACHED:
                 cache.clear()
             cached = cache[value] = self._look_up(position, str(value))
         self._tokens[position], is_unseen = cached
@@ -158,15 +168,12 @@ class SingleRowReader:
             return None
 
         # Start from a row in which everything is missing.
-        batch = self._rows.batch
         numbers = self._numbers
         numbers[:] = self._missing_numbers
         self._tokens[:] = self._missing_tokens
         self.unseen.clear()
-        for text in self._texts.values():
-            text.offsets[1] = 0
-            if len(batch.vocabulary) > _MAX_CACHED:
-                batch.vocabulary = Vocabulary()
+        for cell in self._compounds:
+            cell.clear()
 
         has_feature = False
         for name, value in row.items():
@@ -192,6 +199,8 @@ class SingleRowReader:
             elif kind == _CATEGORY:
                 if not self._read_category(position, value):
                     return None
-            elif type(value) is not str or not self._texts[position].read(value, batch.vocabulary):
+            elif not self._compounds[position].read(value):
                 return None
+        for day_count in self._day_counts:
+            numbers[day_count.slot] = day_count.value()
         return self._rows if has_feature else None

@@ -389,8 +389,8 @@ cdef class Tokenizer:
     def of_text(self, str text, Vocabulary vocabulary, bint add, bint distinct, int32_t[::1] out):
         """Write one text's ids to `out`, and return how many there are, or -1 if they do not fit.
 
-        Without `add`, an unknown token gets -1. With `distinct`, the ids are sorted and each is kept once. This does
-        not support hashed tokens.
+        Without `add`, an unknown token gets -1. With `distinct`, the ids are sorted and each is kept once. A hashed
+        token's id is its hash, and is not looked up.
         """
         cdef bytes padded = text.encode(errors="replace") + PADDING
         cdef int64_t count = 0

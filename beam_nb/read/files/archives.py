@@ -14,9 +14,10 @@ from typing import IO, Any, BinaryIO, cast
 
 from beam_nb.errors import InputError, last_line
 from beam_nb.read import storage
+from beam_nb.read.files.containers import is_read_by_seeking
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}  # These mark an Excel or OpenDocument file.
-_RANDOM_ACCESS_SIGNATURES = (b"PAR1", b"PK\x03\x04")  # Parquet files and workbooks
+_SIGNATURE_BYTES = 16
 
 
 @contextlib.contextmanager
@@ -80,9 +81,9 @@ def open_member(path: str, modified: int, name: str) -> BinaryIO:
     """
     with _reporting_damage():
         member = _ArchiveMember(_open_archive(path, modified).open(name))
-    signature = member.read(4)
+    signature = member.read(_SIGNATURE_BYTES)
     member.seek(0)
-    if signature not in _RANDOM_ACCESS_SIGNATURES:
+    if not is_read_by_seeking(signature):
         return cast(BinaryIO, member)
     temporary = tempfile.TemporaryFile()  # noqa: SIM115
     shutil.copyfileobj(member, temporary)

@@ -52,6 +52,11 @@ _UNSUPPORTED_SIGNATURES = {
 }
 
 
+def is_read_by_seeking(head: bytes) -> bool:
+    """Tell whether a file with these first bytes is a workbook or of a typed format, which are not read in order."""
+    return container_of(head) in ("xlsx", *_TYPED_FORMAT_TITLES)
+
+
 def refuse_other_binaries(head: bytes) -> None:
     """Raise an error that names the kind of file, if what should be text starts like a known binary format."""
     if title := _TYPED_FORMAT_TITLES.get(container_of(head) or ""):

@@ -468,6 +468,8 @@ cdef bint is_missing(DateCursor* cursor, const char* words) noexcept nogil:
 
 
 cdef void parse_cell(DateCursor* cursor, int order, const char* missing) noexcept nogil:
+    cursor.form = cursor.days = cursor.clock = 0
+    cursor.offset = _NO_OFFSET
     skip_blanks(cursor)
     cdef const uint8_t* start = cursor.at
     cdef bint bracket = take(cursor, c'[')
@@ -499,10 +501,17 @@ def read_dates(Cells cells, int64_t index, int order, bytes missing):
         for row in range(cells.rows):
             cursor.at = cell_start(cells, row, index)
             cursor.end = cursor.at + cell_size(cells, row, index)
-            cursor.form = cursor.days = cursor.clock = 0
-            cursor.offset = _NO_OFFSET
             parse_cell(&cursor, order, words)
             moment_view[row] = cursor.days * 86400 * SECOND + cursor.clock
             form_view[row] = cursor.form
             offset_view[row] = cursor.offset
     return moments, forms, offsets
+
+
+def read_date(bytes text, int order, bytes missing):
+    """Return the microseconds, the flags and the offset of one cell, as `read_dates` does for many."""
+    cdef DateCursor cursor
+    cursor.at = text
+    cursor.end = cursor.at + len(text)
+    parse_cell(&cursor, order, missing)
+    return cursor.days * 86400 * SECOND + cursor.clock, cursor.form, cursor.offset

@@ -1,6 +1,6 @@
 """Parsed dates and times, and the conventions by which they are parsed. zones.py says what a column's clock is."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.read.frames._cells import Cells, pack_words
-from beam_nb.read.frames._dates import CLOCK, DAY, DAY_FIRST, MONTH_FIRST, NO_OFFSET, YEAR_FIRST, read_dates
+from beam_nb.read.frames._dates import CLOCK, DAY, DAY_FIRST, MONTH_FIRST, NO_OFFSET, YEAR_FIRST, read_date, read_dates
 from beam_nb.read.frames.zones import MINUTE, local_offsets, offsets_in
 from beam_nb.schema import Column, Schema
 
@@ -98,6 +98,19 @@ class DateStyle:
 
     def read(self, cells: Cells, index: int) -> Dates:
         return self.normalize(Dates(*read_dates(cells, index, *self._kernel_arguments)))
+
+    @cached_property
+    def _usual_offsets(self) -> Container[int]:
+        """The UTC offsets with which a cell needs no conversion."""
+        if self.zone:
+            return {NO_OFFSET}
+        return {NO_OFFSET, *local_offsets(self.offsets)} if self.offsets else range(NO_OFFSET, -NO_OFFSET)
+
+    def read_one(self, text: str) -> tuple[int, int] | None:
+        """Return one cell's moment and flags, or None if `normalize` would have to change it."""
+        moment, form, offset = read_date(text.encode(errors="replace"), *self._kernel_arguments)
+        is_marker = len(self._missing_moments) and moment in self._missing_moments
+        return (moment, form) if offset in self._usual_offsets and not is_marker else None
 
     def read_texts(self, texts: Sequence[str]) -> Dates:
         return self.read(Cells.of([text.encode(errors="replace") for text in texts]), 0)
