@@ -214,6 +214,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("Give groups to every call of partial_fit, or to none.")
         if groups is None:
             return None
+        if isinstance(groups, str):
+            raise InputError("groups has a value for each row. To name a column of X, give the parameter group.")
         groups = column_or_1d(np.asarray(groups, None if hasattr(groups, "dtype") else object))
         check_consistent_length(np.empty(n_rows), groups)
         if groups.dtype.kind == "O":  # They may be of mixed types.
@@ -233,6 +235,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return settings.updated(Options.of(cost=self._cost_by_label()))
 
     def _cost_by_label(self) -> dict[str, float]:
+        if not isinstance(self.cost, Mapping | None):
+            raise InputError("cost is a dict from classes to what it costs to miss them, such as {1: 4}.")
         label_of = dict(zip(self.classes_.tolist(), self._labels, strict=True))
         for class_value in self.cost or ():
             if class_value not in label_of:

@@ -33,19 +33,20 @@ _PARTS = re.compile(
 )
 
 
-def _is_value(word: str, option: Option | None, is_last: bool) -> bool:
+def _accepts(option: Option, word: str) -> bool:
+    try:
+        option.parse(word)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_value(word: str, option: Option | None, text_after: str) -> bool:
     """Tell whether the word after a flag is its value, as in "--case fold", or prose, as in "--group names the"."""
-    if is_last or not word.isalpha() or word.isupper():
+    is_in_mid_sentence = re.match(r" \S", text_after)
+    if not is_in_mid_sentence or not word.isalpha() or word.isupper():
         return True
-    return (
-        option is not None and word in re.split(r"[|, ]", f"{option.metavar} {option.help}") and _parses(word, option)
-    )
-
-
-def _parses(word: str, option: Option) -> bool:
-    with contextlib.suppress(ValueError):
-        return option.parse is not str and not isinstance(option.parse(word), tuple)
-    return False
+    return option is not None and _accepts(option, word) and not _accepts(option, "anything")
 
 
 def _literal(text: str) -> str:
@@ -61,11 +62,11 @@ def _reworded(match: re.Match[str]) -> str:
     if keyword in _SWITCHES or (option and not option.metavar):
         return f"{keyword}=True{following_text}"
     value = match["quoted"]
-    next_character = match.string[match.end() : match.end() + 1]
-    if match["word"] and _is_value(match["word"], option, is_last=next_character in ("", ".", ",", ";", ")")):
+    text_after = match.string[match.end() :]
+    if match["word"] and _is_value(match["word"], option, text_after):
         value = match["word"]
     if value is None:
-        return f"{keyword}{'' if next_character == ':' else '='}{following_text}"
+        return f"{keyword}{'' if text_after.startswith(':') else '='}{following_text}"
     name, equals, item = value.rpartition("=")
     return (
         f'{keyword}={{"{name}": {_literal(item)}}}'

@@ -68,6 +68,18 @@ def number(number_type: type, minimum: float, maximum: float, description: str |
     return parse
 
 
+def _parse_switch(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError("True or False")
+    return bool(value)
+
+
+def _parse_column_name(value: Any) -> str:
+    if not isinstance(value, str | int):
+        raise ValueError("the name of a column")
+    return str(value)
+
+
 def _parse_family(name: str, *other_choices: str) -> str:
     return one_of("auto", *FAMILIES, *other_choices)(name)
 
@@ -112,6 +124,8 @@ def _parse_word_list(given: str | Iterable[str]) -> tuple[str, ...]:
 
 def _items(given: Any) -> Iterable[Any]:
     """Return the items of a repeatable option: a mapping's pairs, or else the texts or pairs as they are given."""
+    if not isinstance(given, Iterable):
+        raise ValueError("a dict")
     return given.items() if isinstance(given, Mapping) else given
 
 
@@ -135,7 +149,8 @@ def _parse_columns(given: Any) -> tuple[tuple[str, Declaration], ...]:
         try:
             _parse_family(declaration if isinstance(declaration, str) else declaration[0], *kinds)
         except ValueError as error:
-            raise ValueError(f"NAME=F, with F {error}") from error
+            form = "NAME=F, with F" if is_from_flag else "a dict whose values are each"
+            raise ValueError(f"{form} {error}") from error
         columns.append((str(name), declaration if isinstance(declaration, str) else tuple(declaration)))
     return tuple(columns)
 
@@ -197,7 +212,11 @@ class Options:
     """What the user has said. None leaves a choice to detection, to an earlier model or to the default."""
 
     target: str | None = _option(
-        None, READING, "COL", "the label column: a name, a number from 1 or last; or @folder, @stem or @suffix", str
+        None,
+        READING,
+        "COL",
+        "the label column: a name, a number from 1 or last; or @folder, @stem or @suffix",
+        _parse_column_name,
     )
     format: str | None = _option(None, READING, "NAME", "such as csv, jsonl, libsvm, fasttext or lines", str)
     separator: str | None = _option(None, READING, "CHAR", "one character, or tab, space or none", _parse_separator)
@@ -219,7 +238,9 @@ class Options:
         _parse_word_list,
         repeatable=True,
     )
-    words_as_gaps: bool = _option(False, READING, None, "in a number column, any cell but a number is missing", bool)
+    words_as_gaps: bool = _option(
+        False, READING, None, "in a number column, any cell but a number is missing", _parse_switch
+    )
     case: str | None = _option(
         None, READING, "fold|keep", "whether Spam and spam are one class", one_of("fold", "keep")
     )
@@ -236,14 +257,14 @@ class Options:
     columns: tuple[tuple[str, Declaration], ...] = _option(
         (), MODEL, "NAME=F", "a family, text, date or ignore; repeatable", _parse_columns, "--column", repeatable=True
     )
-    plain: bool = _option(False, MODEL, None, "textbook Naive Bayes, without fitted weights", bool)
-    boost: bool = _option(False, MODEL, None, "add trees, for columns that act together", bool)
+    plain: bool = _option(False, MODEL, None, "textbook Naive Bayes, without fitted weights", _parse_switch)
+    boost: bool = _option(False, MODEL, None, "add trees, for columns that act together", _parse_switch)
     alpha: float | None = _option(None, MODEL, "A", "the plain model's smoothing (default: 1)", number(float, 0, 1e99))
     prior: str | None = _option(
         None, MODEL, "P", "smoothed (default), empirical, uniform, a pseudo-count, or spam=0.1,ham=0.9", prior_text
     )
     keep_sample: bool = _option(
-        False, MODEL, None, "keep some training rows in the model, so that changes equal retraining", bool
+        False, MODEL, None, "keep some training rows in the model, so that changes equal retraining", _parse_switch
     )
     weight: str | None = _option(None, MODEL, "COL", "a column of row weights", str)
 
@@ -251,7 +272,7 @@ class Options:
         None, TEXT, "KIND", "symbols (default), words (plain's default), whitespace or chars", one_of(*_TOKENISERS)
     )
     ngrams: int | None = _option(None, TEXT, "N", "count runs of up to N tokens too", number(int, 1, 8))
-    binary: bool = _option(False, TEXT, None, "count a term once in a row", bool)
+    binary: bool = _option(False, TEXT, None, "count a term once in a row", _parse_switch)
     min_count: int | None = _option(None, TEXT, "N", "leave out terms met fewer than N times", number(int, 1, 2**52))
     hash_bits: int | None = _option(
         None, TEXT, "N", "hash terms into 2^N buckets, for endless vocabularies", number(int, 0, 31)
@@ -278,7 +299,7 @@ class Options:
     group: str | None = _option(
         None, "", "COL", "each of this column's values is one piece of evidence, and stays on one side of a test", str
     )
-    no_group: bool = _option(False, "", None, "take the rows as independent, whatever repeats", bool)
+    no_group: bool = _option(False, "", None, "take the rows as independent, whatever repeats", _parse_switch)
     time: str | None = _option(None, "", "COL", "test on later rows, by this column of dates or numbers", str)
     keep: tuple[str, ...] = _option((), "", "COL", "copy these columns, or all", _parse_word_list, repeatable=True)
 
@@ -290,7 +311,7 @@ class Options:
             try:
                 object.__setattr__(self, name, option.parse(value))  # the dataclass is frozen
             except ValueError as error:
-                raise InputError(f"{name}: {printable(repr(value))} is not {error}.") from error
+                raise InputError(f"{name}: {printable(repr(value)[:80])} is not {error}.") from error
         if self.quote and self.quote == self.separator:
             raise InputError(f"--quote and --separator are both {self.quote}. Give two different marks.")
         if self.group and self.no_group:

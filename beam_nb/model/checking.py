@@ -54,6 +54,10 @@ def evaluate(
     goals: Mapping[str, Probabilities | None],
 ) -> Findings:
     options = request.deciding
+    if old is not None and not isinstance(old, ModelState):
+        raise InputError("against is a model. Open a file with beam_nb.load.")
+    if request.by is not None and not isinstance(request.by, str):
+        raise InputError("by is the name of one column.")
     if request.tolerance is not None and not old:
         raise InputError("--tolerance is for --against.")
     goal = _goal_of(goals, options)

@@ -294,7 +294,8 @@ class Model(ModelState):
     ) -> Findings:
         """Test the model on labelled `rows`. Return the dict of `evaluate --json`, which also has `save_report(path)`.
 
-        The keywords are the command's flags. `options` are those for reading, and `cost` and `threshold`.
+        The keywords are the command's flags, and `against` is a model. With `recall` or `precision`, the scores are
+        those at the threshold that is found. `options` are the flags for reading, and `cost` and `threshold`.
 
         Example:
             model.evaluate(test, by="region")["accuracy"]  # 0.86

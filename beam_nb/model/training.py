@@ -1,9 +1,11 @@
 """`beam_nb.train`, which runs the training pass in this process."""
 
+import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from beam_nb.errors import InputError
+from beam_nb.errors import InputError, quoted_list
 from beam_nb.keywords import naming_keywords
 from beam_nb.learn.settings import Settings
 from beam_nb.model.model import Model
@@ -13,6 +15,8 @@ from beam_nb.passes.count import CountPass
 from beam_nb.passes.local import LocalFiles, LocalInput, LocalRows, paths_in
 from beam_nb.read.detect.rows import schema_of_table
 from beam_nb.read.records import collected, is_arrow
+
+_NO_WORD = re.compile(r"-?\d+(\.\d+)?|true|false", re.IGNORECASE)  # a label that a DataFrame has as a number or a bool
 
 
 @naming_keywords
@@ -30,6 +34,8 @@ def train(
     Example:
         model = beam_nb.train(customers, "churned", boost=True)
     """
+    if hasattr(target, "__len__") and not isinstance(target, str):
+        raise InputError("target is the name of a column. For X and y, use beam_nb.NaiveBayesClassifier.")
     given = Options.of(target=target, columns=columns, **options)
     settings = Settings().updated(given)
     training_input: LocalInput
@@ -40,4 +46,11 @@ def train(
         if not (is_arrow(table) or isinstance(table, list)):
             raise InputError("These rows have no named columns. For X and y, use beam_nb.NaiveBayesClassifier.")
         training_input = LocalRows(table, schema_of_table(table, given))
-    return training_input.run(CountPass(settings, Model)).model
+    model: Model = training_input.run(CountPass(settings, Model)).model
+    if all(_NO_WORD.fullmatch(label) for label in model.labels):
+        warnings.warn(
+            f"The model's labels are text, in this order: {quoted_list(model.labels)}. `predict` returns them so, and "
+            "`predict_proba` has a column for each. NaiveBayesClassifier keeps the type and order of y's classes.",
+            stacklevel=3,
+        )
+    return model

@@ -90,11 +90,14 @@ def collected(rows: Any, schema: Schema | None) -> Any:
     """Return any rows in memory as an Arrow table or batch, a CSR matrix, an array or a list."""
     if is_arrow(rows) or isinstance(rows, np.ndarray):
         return rows
+    if hasattr(rows, "collect_schema") and not hasattr(rows, "shape"):
+        raise InputError("A LazyFrame has no rows yet. Pass the result of its collect().")
     if hasattr(rows, "columns"):
         has_names = any(isinstance(name, str) for name in rows.columns)
         return arrow_table(rows, schema) if has_names else rows.to_numpy()
     if isinstance(rows, Mapping | str):
-        raise InputError("Pass a list of rows, even of one.")
+        advice = "Read a file into a DataFrame" if isinstance(rows, str) else "Make a DataFrame of a dict of columns"
+        raise InputError(f"Pass a list of rows, even of one. {advice} first.")
     return rows.tocsr() if _is_sparse_matrix(rows) else list(rows)
 
 

@@ -220,8 +220,28 @@ def test_errors_and_warnings_name_keywords(model):
             "The model's value 'a --plain one' needs train --like.",
             "The model's value 'a --plain one' needs train --like.",
         ),
+        ("  --target state    'a', 'b'", """  target="state"    'a', 'b'"""),
         ("Name it with --target. Or use --rejects FILE.", "Name it with target=. Or use --rejects FILE."),
     ],
 )
 def test_flags_become_keywords(message, expected):
     assert with_keywords(message) == expected
+
+
+def test_a_newcomers_mistakes_are_named(model):
+    rows = customers(50)
+    mistakes = {
+        "For X and y": lambda: beam_nb.train(rows, rows.label),
+        "'no' is not True or False": lambda: beam_nb.train(rows, "label", boost="no"),
+        "cost: 4 is not a dict": lambda: beam_nb.train(rows, "label", cost=4),
+        "values are each one of": lambda: beam_nb.train(rows, "label", {"plan": "category"}),
+        r"There are no rows\.$": lambda: beam_nb.train(rows[:0], "label"),
+        r"collect\(\)": lambda: model.drift(pl.from_pandas(rows).lazy()),
+        "beam_nb.load": lambda: model.evaluate(rows, against="old.nb"),
+        "one column": lambda: model.evaluate(rows, by=["plan", "colour"]),
+    }
+    for message, mistake in mistakes.items():
+        with pytest.raises(InputError, match=message):
+            mistake()
+    with pytest.warns(UserWarning, match="labels are text, in this order: '10', '2'"):
+        beam_nb.train(rows.assign(label=np.where(rows.label == "stay", 2, 10)), "label")

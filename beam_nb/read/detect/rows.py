@@ -46,6 +46,8 @@ def schema_of_rows(rows: Sequence[Any], options: Options, share: float, only_dec
     if not preview.n_rows:
         if options.columns and only_declared:
             return declared_schema(dict(options.columns), options)
+        if all(map(is_arrow, rows)):
+            raise InputError("There are no rows.")
         raise InputError("There are no rows. A row must be a dict, a Beam row, a named tuple or an Arrow batch.")
     exact_names: dict[str, Any] = {
         role: preview.names[find_column(name, preview.names, role)] for role, name in options.roles.items()
