@@ -1,6 +1,8 @@
 """The package's exceptions and warnings, and helpers that put the user's text safely into a message."""
 
+import os
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
@@ -39,15 +41,26 @@ class InputWarning(UserWarning):
 warning_hook = ContextVar[Callable[[InputWarning], InputWarning]]("warning_hook", default=lambda warning: warning)
 
 
+def warn_caller(warning: Warning | str) -> None:
+    """Issue a warning from the line at which the package was called, however deep in it the cause was found."""
+    package_folder = os.path.dirname(__file__) + os.sep
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package_folder):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(warning, stacklevel=level)
+
+
 def warn(message: str, column: str | None = None) -> None:
     """Issue an InputWarning. The command line prints each one once, and puts it into --json and the report."""
-    warnings.warn(warning_hook.get()(InputWarning(message, column)), stacklevel=3)
+    issue([InputWarning(message, column)])
 
 
 def issue(input_warnings: Iterable[InputWarning]) -> None:
     """Issue warnings that are made already."""
     for warning in input_warnings:
-        warnings.warn(warning_hook.get()(warning), stacklevel=3)
+        warn_caller(warning_hook.get()(warning))
 
 
 def missing_extra(what: str, extra: str) -> InputError:

@@ -6,12 +6,13 @@ from beam_nb.cli.console import Console
 from beam_nb.cli.flags import options_of
 from beam_nb.errors import printable
 from beam_nb.export.predictions.publish import check_outputs
-from beam_nb.model.exporting import export
+from beam_nb.model.exporting import check_export_options, export
 from beam_nb.model.file import load
 from beam_nb.read import storage
 
 
 def run(arguments: Namespace) -> None:
+    check_export_options(arguments.to, arguments.table, arguments.dialect, arguments.proba)
     console = Console(arguments)
     model = load(arguments.model)
     model = model.with_decision(model.settings.decision.updated(options_of(arguments)))

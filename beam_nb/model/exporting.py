@@ -9,7 +9,7 @@ from beam_nb.lifecycle import archive
 from beam_nb.lifecycle.state import ModelState
 
 
-def _check_options(to: str, table: str | None, dialect: str | None, proba: bool) -> None:
+def check_export_options(to: str, table: str | None, dialect: str | None, proba: bool) -> None:
     if to not in TARGETS:
         raise InputError(f"--to: {quoted(str(to))} is not one of {', '.join(TARGETS)}.")
     if dialect and dialect not in SQL_DIALECTS:
@@ -24,7 +24,7 @@ def export(
     model: ModelState, path: str, to: str, table: str | None, dialect: str | None, proba: bool
 ) -> dict[str, Any]:
     """Write the export, and return the dict of `export --json`."""
-    _check_options(to, table, dialect, proba)
+    check_export_options(to, table, dialect, proba)
     report = {"to": to, "output": path, "labels": model.labels}
     if to == "nb":
         archive.save(model.without_sample(), path)

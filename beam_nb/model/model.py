@@ -2,14 +2,13 @@
 
 import io
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beam_nb.errors import InputError, issue, quoted
+from beam_nb.errors import InputError, issue, quoted, warn_caller
 from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.judge.drift.counter import WARNING_STRIDE, CellCounter
 from beam_nb.judge.drift.sums import CellSums
@@ -398,7 +397,7 @@ class Model(ModelState):
 def _warn_of_notes(change: changes.Change[Model]) -> Model:
     """Give each note on what a change skipped as a warning, and return the changed model."""
     for note in change.notes:
-        warnings.warn(with_keywords(note), stacklevel=4)
+        warn_caller(with_keywords(note))
     return change.model
 
 

@@ -1,11 +1,10 @@
 """`beam_nb.train`, which runs the training pass in this process."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from beam_nb.errors import InputError, quoted_list
+from beam_nb.errors import InputError, quoted_list, warn_caller
 from beam_nb.keywords import naming_keywords
 from beam_nb.learn.settings import Settings
 from beam_nb.model.model import Model
@@ -48,9 +47,8 @@ def train(
         training_input = LocalRows(table, schema_of_table(table, given))
     model: Model = training_input.run(CountPass(settings, Model)).model
     if all(_NO_WORD.fullmatch(label) for label in model.labels):
-        warnings.warn(
+        warn_caller(
             f"The model's labels are text, in this order: {quoted_list(model.labels)}. `predict` returns them so, and "
-            "`predict_proba` has a column for each. NaiveBayesClassifier keeps the type and order of y's classes.",
-            stacklevel=3,
+            "`predict_proba` has a column for each. NaiveBayesClassifier keeps the type and order of y's classes."
         )
     return model

@@ -1,7 +1,6 @@
 """Runs a pass in this process, on all its cores and without Beam. The input is files, or rows in memory."""
 
 import os
-import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.errors import issue
+from beam_nb.errors import issue, warn_caller
 from beam_nb.learn.settings import Settings
 from beam_nb.options import Options
 from beam_nb.passes.count import CountPass
@@ -53,7 +52,7 @@ class LocalInput(ABC):
         ledger, result = finish(the_pass, sums, side_input, of_files=isinstance(self, LocalFiles))
         issue(result.warnings)
         for note in skipped_row_notes(ledger.rows, self.schema.several_labels):
-            warnings.warn(f"The input: {note}", stacklevel=2)
+            warn_caller(note[0].upper() + note[1:])
         return result
 
 

@@ -78,7 +78,7 @@ def test_commands_describe_refuse_and_drop_trees(nb):
     for target in ("sql", "sklearn", "spark"):
         assert "the model's trees" in nb.error("export", "m.nb", "--to", target, "--output", "out")
     assert "cannot go with --plain" in nb.error("train", "a.csv", "--boost", "--plain", "--model", "p.nb")
-    with pytest.raises(InputError, match="--boost --keep-sample"):
+    with pytest.raises(InputError, match="boost=True keep_sample=True"):
         beam_nb.load("m.nb").update(rows[700:])
     with pytest.warns(UserWarning, match="they are dropped"):
         assert beam_nb.load("m.nb").forget(rows[:10]).summary()["trees"] == 0

@@ -146,7 +146,7 @@ def test_a_shard_of_one_class_has_no_say_in_merged_weights():
     zeros, ones = (fitted(X[own & (part == 1)], y[own & (part == 1)]).model_ for own in of_class)
     losses = [log_loss(y[part == 2], m.predict_proba(X[part == 2])) for m in (mixed, zeros.merge(mixed).merge(ones))]
     assert losses[1] < 1.05 * losses[0]
-    with pytest.raises(ValueError, match="--keep-sample"):
+    with pytest.raises(ValueError, match="keep_sample=True"):
         zeros.merge(ones)
 
 

@@ -117,9 +117,9 @@ def test_without_it_a_new_class_is_learnt_and_two_lone_classes_are_refused(train
     two, expected = train(pd.concat([a, b])), loss(train(table))
     assert loss(two.update(c, new_classes=True)) < 1.25 * expected
     assert loss(two.merge(train(c))) < 1.25 * expected
-    with pytest.raises(InputError, match="--keep-sample"):
+    with pytest.raises(InputError, match="keep_sample=True"):
         train(a).update(b, new_classes=True)
-    with pytest.raises(InputError, match="--keep-sample"):
+    with pytest.raises(InputError, match="keep_sample=True"):
         train(a).merge(train(b))
     with pytest.warns(UserWarning, match="cautious"):
         grown = train(pd.concat([a, c[:2]])).update(c[2:])

@@ -9,6 +9,7 @@ from sklearn.datasets import load_iris, load_wine
 from support import ROOT
 
 from beam_nb import InputWarning, NaiveBayesClassifier
+from beam_nb.keywords import with_keywords
 
 N_ROWS = 600
 RANDOM = np.random.default_rng(0)
@@ -59,7 +60,8 @@ def test_the_estimator_warns_of_a_leak_as_the_command_does(nb, kind):
     assert expected in str(warning.message)
     assert (warning.category, warning.filename) == (InputWarning, __file__)
     table.assign(y=labels).to_csv("a.csv", index=False)
-    assert nb.json("train", "a.csv", "--target=y", "--model=m.nb")["warnings"] == [warning.message.to_json()]
+    [of_command] = nb.json("train", "a.csv", "--target=y", "--model=m.nb")["warnings"]
+    assert of_command | {"message": with_keywords(of_command["message"])} == warning.message.to_json()
 
 
 def test_the_estimator_warns_of_an_array_and_of_a_typo():

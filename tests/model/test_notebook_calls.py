@@ -104,7 +104,7 @@ def test_a_libsvm_file_of_gaussians_is_as_wide_as_its_largest_id(tmp_path):
 def test_rows_without_a_label_are_left_out_with_a_warning(model):
     rows = customers(50, 1)
     rows.loc[:2, "label"] = None
-    with pytest.warns(UserWarning, match="left out 3 rows without a label"):
+    with pytest.warns(UserWarning, match="Left out 3 rows without a label"):
         assert model.evaluate(rows)["rows"] == 47
 
 
