@@ -86,7 +86,8 @@ class Explainer:
         model = self._model
         pieces = model.scorer.contributions(rows, best, against)
         row_of_entry = np.concatenate([np.zeros(0, np.int64), *(piece.rows for piece in pieces)])
-        contributions = _concatenate_values(pieces) / model.link.temperature
+        contributions = _concatenate_values(pieces)
+        contributions /= model.link.temperature
 
         def sum_by_row(values: np.ndarray) -> np.ndarray:
             return np.bincount(row_of_entry, values, len(best)).astype(float)
@@ -98,19 +99,20 @@ class Explainer:
             rules_out = (np.abs(row_order) > 1e-9) & (orders * row_order > 1e-18)
             contributions = np.where(rules_out, np.copysign(np.inf, row_order), contributions)
         priors = difference(model.intercept.take, best, against) / model.link.temperature
-        log_odds = priors + sum_by_row(contributions)
 
         shown = _largest_entries(row_of_entry, contributions, most, self._supporting)
         columns, values = self._describe(pieces, shown)
         shown_contributions = contributions[shown]
         contributions[shown] = 0  # the rest are summed as `others`
+        others = sum_by_row(contributions)
+        log_odds = priors + others + np.bincount(row_of_entry[shown], shown_contributions, len(best))
         predictions = self._labels.take(best)
         return Explanations(
             prediction=predictions,
             against=concatenate_texts("not ", predictions) if against[0] == NOTHING else self._labels.take(against),
             log_odds=log_odds,
             prior=priors,
-            others=sum_by_row(contributions),
+            others=others,
             sizes=np.bincount(row_of_entry[shown], minlength=len(best)),
             columns=columns,
             values=values,

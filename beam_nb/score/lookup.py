@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from beam_nb.score.index import TokenIndex, Tokens
 from beam_nb.score.kernels._cells import LookupTable
 from beam_nb.score.links import Link
 from beam_nb.score.tables import ClassTable
-from beam_nb.score.term import BatchRows, Contributions, Effect, Term, TermScorer, Training, difference, in_turn
+from beam_nb.score.term import BatchRows, Contributions, Effect, Term, TermScorer, Training, in_turn
 
 _SHOWN_RANGES = 8  # a fitted number's bins are merged into at most this many for `inspect` and the report
 
@@ -48,17 +48,9 @@ class LookupScorer(TermScorer):
     def __init__(self, terms: Sequence["Lookup"], index: TokenIndex) -> None:
         self._terms = terms
         self._reader = ColumnReader((axis.column for term in terms for axis in term.axes), index)
-        self._starts = offsets_of(np.array([term.scores.shape[1] for term in terms]))[:-1]
-        structs, maps = _kernel_layout(terms, self._starts.tolist(), self._reader.position_of)
-        self._kernel = LookupTable(structs, maps, self._stack_scores())
-
-    def _stack_scores(self) -> np.ndarray:
-        return np.concatenate([term.scores.T for term in self._terms])
-
-    @cached_property
-    def _scores(self) -> np.ndarray:
-        """A second copy of the kernel's table, which only explanations need."""
-        return self._stack_scores()
+        starts = offsets_of(np.array([term.scores.shape[1] for term in terms]))[:-1]
+        structs, maps = _kernel_layout(terms, starts.tolist(), self._reader.position_of)
+        self._kernel = LookupTable(structs, maps, np.concatenate([term.scores.T for term in terms]))
 
     def add(self, rows: BatchRows, out: np.ndarray) -> None:
         self._kernel.add(self._reader.cells(rows), out)
@@ -81,12 +73,7 @@ class LookupScorer(TermScorer):
 
     def contributions(self, rows: BatchRows, best: np.ndarray, against: np.ndarray) -> Iterator[Contributions]:
         column_cells = self._reader.cells(rows)
-        position_of = self._reader.position_of
-        cells_by_term = [
-            term.cell_of([column_cells[position_of[axis.feature]] for axis in term.axes]) for term in self._terms
-        ]
-        cells = np.stack(cells_by_term, axis=1) + self._starts  # (n_rows, n_terms)
-        values = difference(lambda classes: self._scores[cells, classes[:, None]], best, against)
+        values = self._kernel.differences(column_cells, best, against)
         row_of_entry = np.repeat(np.arange(len(best)), len(self._terms))
         features = in_turn(len(best), *([term.features[end] for term in self._terms] for end in (0, -1)))
         yield Contributions(row_of_entry, values.reshape(-1), partial(self._describe, rows, column_cells), features)
@@ -114,13 +101,6 @@ class Lookup(Term):
         """Its bins, if it is the table of one number."""
         column = self.axes[0].column
         return column if len(self.axes) == 1 and isinstance(column, Bins) else None
-
-    def cell_of(self, column_cells: Sequence[np.ndarray]) -> np.ndarray:
-        """Return the table's cells, given those of each axis's column."""
-        if len(self.axes) == 1:
-            return column_cells[0]
-        first, second = (axis.cells.take(cells) for axis, cells in zip(self.axes, column_cells, strict=True))
-        return first * len(self.axes[1]) + second
 
     def joined(self, max_runs: int) -> tuple[np.ndarray, ClassTable, np.ndarray]:
         """Merge a number's bins into runs of about equal row weight.

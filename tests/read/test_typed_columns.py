@@ -4,6 +4,7 @@ import gzip
 import subprocess
 import sys
 import threading
+import zipfile
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from beam_nb.read.frames._typed import TYPES, Numbers
+from pyarrow import feather, orc
 from support import assert_same_counts, fit
 
 from beam_nb.errors import InputError
@@ -128,3 +130,16 @@ def test_nanoseconds_inside_lists_and_maps_without_pandas(tmp_path):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
     assert done.stdout.count("2023-11-16 02:00:00.123456789") == 12
+
+
+@pytest.mark.parametrize("write_table", [orc.write_table, feather.write_feather, pq.write_table])
+def test_a_typed_file_in_a_zip_is_inflated_only_forwards(tmp_path, monkeypatch, write_table):
+    """Each seek in a member would inflate it again from its start, which takes quadratic time."""
+    write_table(pa.table({"label": ["a", "b"] * 50, "x": range(100, 0, -1), "c": ["p", "q"] * 50}), tmp_path / "rows")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(tmp_path / "rows", "rows")
+    targets = set()
+    seek = zipfile.ZipExtFile.seek
+    monkeypatch.setattr(zipfile.ZipExtFile, "seek", lambda file, *target: targets.add(target) or seek(file, *target))
+    assert fit(tmp_path / "a.zip", plain=True).row_count == 100
+    assert targets == {(0, 0)}

@@ -23,6 +23,10 @@ cdef extern from "beam_nb/score/kernels/cells.h" nogil:
     int nb_add_lookups(int avx2, const nb_lookups* lookups, const int32_t* cells, int64_t count, double* out)
 
 
+cdef enum:  # the fields of nb_lookup
+    _START, _FIRST, _SECOND, _FIRST_MAP, _SECOND_MAP
+
+
 cdef class ColumnCells:
     """Finds the cells of some number columns, followed by some category columns.
 
@@ -92,3 +96,24 @@ cdef class LookupTable:
         """Add the terms' scores to `out`, given cells of shape (n_columns, n_rows)."""
         with nogil:
             nb_add_lookups(self.avx2, &self.lookups, &cells[0, 0], cells.shape[1], &out[0, 0])
+
+    def differences(self, const int32_t[:, ::1] cells, const int32_t[::1] best, const int32_t[::1] against):
+        """Return each term's score for a row's `best` class minus that for `against`, with shape (n_rows, n_terms).
+
+        A class below 0 scores 0.
+        """
+        cdef const int64_t[:, ::1] terms = self.arrays[0]
+        cdef double[:, ::1] out = np.empty((cells.shape[1], terms.shape[0]))
+        cdef const int32_t* maps = self.lookups.maps
+        cdef const double* scores
+        cdef int64_t row, term, cell
+        with nogil:
+            for row in range(cells.shape[1]):
+                for term in range(terms.shape[0]):
+                    cell = cells[terms[term, _FIRST], row]
+                    if terms[term, _SECOND] >= 0:
+                        cell = maps[terms[term, _FIRST_MAP] + cell]
+                        cell += maps[terms[term, _SECOND_MAP] + cells[terms[term, _SECOND], row]]
+                    scores = self.lookups.table + (terms[term, _START] + cell) * self.lookups.stride
+                    out[row, term] = scores[best[row]] - (scores[against[row]] if against[row] >= 0 else 0)
+        return out.base
