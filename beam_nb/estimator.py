@@ -5,9 +5,8 @@ Users' pickles name this module and the class, and hold the instance's attribute
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,10 +14,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import (
     _check_sample_weight,
-    check_array,
     check_consistent_length,
     check_is_fitted,
     column_or_1d,
@@ -26,6 +23,16 @@ from sklearn.utils.validation import (
 )
 
 from beam_nb.errors import InputError, issue
+from beam_nb.estimator_inputs import (
+    classes_of,
+    detect_schema,
+    drop_ignored_columns,
+    is_sequence_of_texts,
+    is_sparse,
+    model_labels,
+    unused_name,
+    validate_target,
+)
 from beam_nb.families import TOKEN_FAMILIES
 from beam_nb.keywords import naming_keywords
 from beam_nb.learn.settings import Settings
@@ -37,20 +44,14 @@ from beam_nb.model.model import Model
 from beam_nb.model.types import Rows
 from beam_nb.options import Options, prior_text
 from beam_nb.passes.drift import DriftCounter, update_warnings
-from beam_nb.read.detect.columns import profiles_of, schema_of
 from beam_nb.read.detect.embeddings import with_embeddings
-from beam_nb.read.detect.rows import preview_of_rows
-from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.frames.arrow import ArrowColumn, Matrix
-from beam_nb.read.frames.arrow_types import take_rows
 from beam_nb.read.frames.frame import ITEM, Frame
 from beam_nb.read.records import arrow_table, cell_text, frames_of
-from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
+from beam_nb.schema import Column, Schema
 
-_MAX_PREVIEW_ROWS = 20_000  # The rows of X that detection looks at. More would show rarer values, and take longer.
 _MAX_MATRIX_PREVIEW_ROWS = 1000  # These need only show the scale of each column.
 _GIVEN_AS_GROUPS = "given as groups"  # the note of the column that stands for `fit(groups=)`
-_MAX_TARGETS_CHECKED = 100  # The rows of y that are searched for lists of labels, only to give a helpful error.
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
@@ -147,17 +148,17 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rows = self._validate_rows(X, reset=is_new_model)
         label_names = list(getattr(y, "columns", ()))  # A DataFrame of several labels names them.
-        y = _validate_target(y, n_rows=rows.shape[0])
+        y = validate_target(y, n_rows=rows.shape[0])
         self._refuse_negative_counts(rows)
         row_weights = _check_sample_weight(
             sample_weight, np.empty((len(y), 0)), dtype=np.float64, ensure_non_negative=True
         )
 
         if is_new_model:
-            classes = _classes_of(y, classes)
+            classes = classes_of(y, classes)
             schema = self._make_schema(rows, y, classes, options, is_all_data, has_groups=groups is not None)
             self.classes_ = classes
-            self._labels = _model_labels(label_names if y.ndim == 2 and label_names else classes.tolist(), schema)
+            self._labels = model_labels(label_names if y.ndim == 2 and label_names else classes.tolist(), schema)
         else:
             schema = self.model_.schema
         self._refuse_unknown_classes(y, schema)
@@ -255,10 +256,10 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         """Sum the rows by class. The row weights are a column only meanwhile, so the model never asks for one."""
         row_labels = self._row_labels(y)
         target_column = schema.columns[-1]
-        weight_column = Column(_unused_name("weight", [column.name for column in schema.columns]), "weight")
+        weight_column = Column(unused_name("weight", [column.name for column in schema.columns]), "weight")
 
         def labelled_frames() -> Iterator[Frame]:
-            for frame in frames_of(_drop_ignored_columns(rows, schema), schema, range(1, self.n_features_in_ + 1)):
+            for frame in frames_of(drop_ignored_columns(rows, schema), schema, range(1, self.n_features_in_ + 1)):
                 frame.names = ((target_column.name,), (weight_column.name,), *frame.names)
                 frame.sources[:0] = [ArrowColumn(row_labels.take(frame.lines)), Matrix(row_weights[frame.lines, None])]
                 if groups is not None:
@@ -294,8 +295,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("group names a column of a DataFrame, and X is a matrix.")
         if isinstance(rows, pa.Table):
             detecting = replace(options, no_group=True) if has_groups else options
-            schema = _detect_schema(rows, class_indices, detecting, is_all_data)
-        elif _is_sparse(rows) and not self.columns and self.family in ("auto", *TOKEN_FAMILIES):
+            schema = detect_schema(rows, class_indices, detecting, is_all_data)
+        elif is_sparse(rows) and not self.columns and self.family in ("auto", *TOKEN_FAMILIES):
             # The whole matrix is one vector of counts, as a LIBSVM row is.
             family = "multinomial" if self.family == "auto" else self.family
             schema = Schema((Column("features", "sparse", family, pairs=True, last_id=len(names)),))
@@ -303,9 +304,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
             schema = self._schema_of_matrix(names)
 
         if has_groups:
-            group_column = Column(_unused_name("group", names), "ignored", note=_GIVEN_AS_GROUPS)
+            group_column = Column(unused_name("group", names), "ignored", note=_GIVEN_AS_GROUPS)
             schema = replace(schema, columns=(*schema.columns, group_column), group=group_column.name)
-        target_column = Column(_unused_name("label", names), "target")
+        target_column = Column(unused_name("label", names), "target")
         schema = options.apply_model_type(replace(schema, columns=(*schema.columns, target_column)))
         if isinstance(rows, np.ndarray):  # A table's embeddings were found by its detection.
             preview = rows[:: 1 + len(rows) // _MAX_MATRIX_PREVIEW_ROWS].astype(float)
@@ -332,13 +333,13 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
     def _validate_rows(self, X: Any, reset: bool) -> Any:
         """Validate X, and return it as a matrix of numbers, a sparse matrix, or an Arrow table."""
-        if hasattr(X, "columns") and not _is_sparse(X):
+        if hasattr(X, "columns") and not is_sparse(X):
             return self._validate_data_frame(X, reset)
-        if _is_sequence_of_texts(X):
+        if is_sequence_of_texts(X):
             X = np.array(list(X), object)[:, None]
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         is_numeric = X.dtype.kind in "biuf"
-        if is_numeric and (_is_sparse(X) or "date" not in dict(self.columns or {}).values()):
+        if is_numeric and (is_sparse(X) or "date" not in dict(self.columns or {}).values()):
             return X
 
         # Any other array becomes a table of text, whose cells are then parsed as those of a CSV file are.
@@ -412,7 +413,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
     def _rows_to_score(self, X: Any) -> Any:
         check_is_fitted(self)
-        return _drop_ignored_columns(self._validate_rows(X, reset=False), self.model_.schema)
+        return drop_ignored_columns(self._validate_rows(X, reset=False), self.model_.schema)
 
     def _class_index_of_label(self) -> dict[str, int]:
         """Return the index in `classes_` of each label."""
@@ -427,80 +428,3 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         by_class = np.full((len(table), len(self.classes_)), unseen_class_value)
         by_class[:, [class_index[label] for label in self.model_.labels]] = table
         return by_class
-
-
-def _is_sparse(data: Any) -> bool:
-    return hasattr(data, "tocsr")
-
-
-def _is_sequence_of_texts(X: Any) -> bool:
-    if _is_sparse(X) or not hasattr(X, "__iter__"):
-        return False
-    return any(isinstance(row, str) for row in islice(X, _MAX_PREVIEW_ROWS))
-
-
-def _validate_target(y: Any, n_rows: int) -> np.ndarray:
-    """Return y as classes of shape (n_rows,), or with several labels a row, as booleans of shape (n_rows, n_labels)."""
-    if isinstance(y, Iterable) and not _is_sparse(y) and any(map(_is_label_list, islice(y, _MAX_TARGETS_CHECKED))):
-        raise InputError(
-            "For several labels a row, y must have a column of 0 and 1 for each, as MultiLabelBinarizer gives."
-        )
-    y = check_array(y.toarray() if hasattr(y, "toarray") else y, ensure_2d=False, dtype=None, input_name="y")
-    y = y > 0 if is_multilabel(y) else column_or_1d(y, warn=True)
-    check_consistent_length(np.empty(n_rows), y)
-    check_classification_targets(y)
-    return y
-
-
-def _is_label_list(target: Any) -> bool:
-    """Tell whether one row's target lists several labels by name. A list of one is a row of a column vector."""
-    if not isinstance(target, set | list | tuple | np.ndarray):
-        return False
-    return any(isinstance(item, str) for item in target) and len(target) != 1
-
-
-def _classes_of(y: np.ndarray, given_classes: Any) -> np.ndarray:
-    """Return the sorted classes. With several labels a row, they are the indices of y's columns."""
-    if y.ndim == 2:
-        return np.arange(y.shape[1])
-    return np.unique(y if given_classes is None else given_classes)
-
-
-def _model_labels(class_names: list[Any], schema: Schema) -> list[str]:
-    """Return the text by which the model is to know each class.
-
-    If the model would take some name for a missing value, or two names for the same, the classes are numbered instead.
-    """
-    spelling = Spelling(schema)
-    labels = [spelling.label(cell_text(name, Column("", "target"))) for name in class_names]
-    are_distinct = len({str(label).lower() for label in labels}) == len(labels)
-    if None not in labels and are_distinct:
-        return [str(label) for label in labels]
-    return [f"{index:06d}" for index in range(len(labels))]
-
-
-def _detect_schema(table: pa.Table, class_indices: np.ndarray, options: Options, is_all_data: bool) -> Schema:
-    """Detect the columns' kinds from evenly spaced rows, as the command line does from its preview of a file."""
-    stride = 1 + len(table) // _MAX_PREVIEW_ROWS
-    preview_rows = take_rows(table, np.arange(0, len(table), stride)).combine_chunks()
-    preview = preview_of_rows([preview_rows], options, 1 / stride)
-    label_preview = preview_of_rows([pa.table({"label": class_indices[::stride]})], options)
-    [label_profile] = profiles_of(label_preview, Options())
-    declared_kinds = {field.name: "category" for field in table.schema if pa.types.is_dictionary(field.type)}
-    preview = replace(preview, kinds={**preview.kinds, **declared_kinds}, labels=label_profile)
-    return schema_of(preview, options, is_all_data and stride == 1, labelled=None)
-
-
-def _drop_ignored_columns(rows: Any, schema: Schema) -> Any:
-    """Drop a matrix's ignored columns, since a model reads a matrix by position and expects only its features."""
-    if isinstance(rows, pa.Table):
-        return rows
-    is_feature = [column.kind in FEATURE_KINDS for column in schema.columns[: rows.shape[1]]]
-    return rows if all(is_feature) or schema.columns[0].pairs else rows[:, np.flatnonzero(is_feature)]
-
-
-def _unused_name(name: str, taken_names: list[str]) -> str:
-    """Append underscores to a name until it differs from all the taken names."""
-    while name in map(name_key, taken_names):
-        name += "_"
-    return name
