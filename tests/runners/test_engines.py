@@ -125,10 +125,13 @@ def test_trees_drift_and_comparison(engine):
     saved(customers(1000, 1, text=True, dates=True).eval("age = age + 5"), "b.csv")
     assert_trains_alike(engine, "a.csv", "--boost")
     run("train", "a.csv", "--model=new.nb", "--column=age=ignore")
-    for arguments in (["drift"], ["evaluate", "--against=new.nb", "--by=plan", "--recall=leave=0.8"]):
+    for arguments in (
+        ["drift", "--tolerance=0.05"],
+        ["evaluate", "--against=new.nb", "--by=plan", "--recall=leave=0.8"],
+    ):
         here, there = (
             subprocess.run(program(*arguments, "b.csv", "--model=here.nb", "--json", *flags), capture_output=True)
             for flags in ([], engine.flags)
         )
-        assert here.returncode == there.returncode == (3 if arguments == ["drift"] else 0), there.stderr
+        assert here.returncode == there.returncode == (3 if arguments[0] == "drift" else 0), there.stderr
         assert_close(json.loads(here.stdout), json.loads(there.stdout))
