@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/beam-nb train data/penguins.csv --target species --holdout 0.2
 
 test: .venv/tools
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # The oldest scikit-learn and sqlglot that setup.py allows, ahead of the newest on the path.
 test-floors: .venv/tools .cache/floors/installed
