@@ -28,7 +28,6 @@ from beam_nb.estimator_inputs import (
     detect_schema,
     drop_ignored_columns,
     is_sequence_of_texts,
-    is_sparse,
     model_labels,
     unused_name,
     validate_target,
@@ -47,7 +46,7 @@ from beam_nb.passes.drift import DriftCounter, update_warnings
 from beam_nb.read.detect.embeddings import with_embeddings
 from beam_nb.read.frames.arrow import ArrowColumn, Matrix
 from beam_nb.read.frames.frame import ITEM, Frame
-from beam_nb.read.records import arrow_table, cell_text, frames_of
+from beam_nb.read.records import arrow_table, cell_text, frames_of, is_sparse_matrix
 from beam_nb.schema import Column, Schema
 
 _MAX_MATRIX_PREVIEW_ROWS = 1000  # These need only show the scale of each column.
@@ -296,7 +295,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(rows, pa.Table):
             detecting = replace(options, no_group=True) if has_groups else options
             schema = detect_schema(rows, class_indices, detecting, is_all_data)
-        elif is_sparse(rows) and not self.columns and self.family in ("auto", *TOKEN_FAMILIES):
+        elif is_sparse_matrix(rows) and not self.columns and self.family in ("auto", *TOKEN_FAMILIES):
             # The whole matrix is one vector of counts, as a LIBSVM row is.
             family = "multinomial" if self.family == "auto" else self.family
             schema = Schema((Column("features", "sparse", family, pairs=True, last_id=len(names)),))
@@ -333,13 +332,13 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
     def _validate_rows(self, X: Any, reset: bool) -> Any:
         """Validate X, and return it as a matrix of numbers, a sparse matrix, or an Arrow table."""
-        if hasattr(X, "columns") and not is_sparse(X):
+        if hasattr(X, "columns") and not is_sparse_matrix(X):
             return self._validate_data_frame(X, reset)
         if is_sequence_of_texts(X):
             X = np.array(list(X), object)[:, None]
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         is_numeric = X.dtype.kind in "biuf"
-        if is_numeric and (is_sparse(X) or "date" not in dict(self.columns or {}).values()):
+        if is_numeric and (is_sparse_matrix(X) or "date" not in dict(self.columns or {}).values()):
             return X
 
         # Any other array becomes a table of text, whose cells are then parsed as those of a CSV file are.

@@ -20,26 +20,26 @@ from beam_nb.read.detect.columns import profiles_of, schema_of
 from beam_nb.read.detect.rows import preview_of_rows
 from beam_nb.read.features.spelling import Spelling
 from beam_nb.read.frames.arrow_types import take_rows
-from beam_nb.read.records import cell_text
+from beam_nb.read.records import cell_text, is_sparse_matrix
 from beam_nb.schema import FEATURE_KINDS, Column, Schema, name_key
 
 _MAX_PREVIEW_ROWS = 20_000  # The rows of X that detection looks at. More would show rarer values, and take longer.
 _MAX_TARGETS_CHECKED = 100  # The rows of y that are searched for lists of labels, only to give a helpful error.
 
 
-def is_sparse(data: Any) -> bool:
-    return hasattr(data, "tocsr")
-
-
 def is_sequence_of_texts(X: Any) -> bool:
-    if is_sparse(X) or not hasattr(X, "__iter__"):
+    if is_sparse_matrix(X) or not hasattr(X, "__iter__"):
         return False
     return any(isinstance(row, str) for row in islice(X, _MAX_PREVIEW_ROWS))
 
 
 def validate_target(y: Any, n_rows: int) -> np.ndarray:
     """Return y as classes of shape (n_rows,), or with several labels a row, as booleans of shape (n_rows, n_labels)."""
-    if isinstance(y, Iterable) and not is_sparse(y) and any(map(_is_label_list, islice(y, _MAX_TARGETS_CHECKED))):
+    if (
+        isinstance(y, Iterable)
+        and not is_sparse_matrix(y)
+        and any(map(_is_label_list, islice(y, _MAX_TARGETS_CHECKED)))
+    ):
         raise InputError(
             "For several labels a row, y must have a column of 0 and 1 for each, as MultiLabelBinarizer gives."
         )

@@ -22,13 +22,14 @@ from apache_beam.metrics import Metrics
 from beam_nb.beam.as_rows import AsRows, Keep, parse_keep, schema_fields
 from beam_nb.beam.buffering import BufferingDoFn, RowBuffer, increment_row_counters, is_keyed, rows_by_key
 from beam_nb.beam.dead_letters import BAD, ErrorHandlingTransform, GoodAndBad
-from beam_nb.beam.model_io import FilePath, ModelPicker, as_models, as_side_input, no_model_message
+from beam_nb.beam.model_io import ModelPicker, as_models, as_side_input, no_model_message
 from beam_nb.beam.on_dask import replace_beams_dask_runner
 from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.errors import InputError
 from beam_nb.export.predictions.output import Output
 from beam_nb.model.classifying import classify_rows, reject_all_rows
 from beam_nb.model.model import Model
+from beam_nb.model.types import FilePath
 from beam_nb.options import Options
 from beam_nb.read.records import is_arrow
 from beam_nb.score.decision import Decision

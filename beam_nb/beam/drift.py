@@ -5,10 +5,11 @@ from collections.abc import Iterable
 import apache_beam as beam
 
 from beam_nb.beam.files import source_of
-from beam_nb.beam.model_io import FilePath, as_models
+from beam_nb.beam.model_io import as_models
 from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.beam.run_pass import RunPass
 from beam_nb.judge.drift.columns import AlarmRule
+from beam_nb.model.types import FilePath
 from beam_nb.passes.drift import DriftPass, is_large_input
 
 

@@ -12,13 +12,14 @@ from apache_beam.utils.windowed_value import WindowedValue
 from beam_nb.beam.buffering import BufferingDoFn, RowBuffer, key_text, rows_by_key
 from beam_nb.beam.combine import NaiveBayesCombineFn
 from beam_nb.beam.files import source_of
-from beam_nb.beam.model_io import FilePath, as_models
+from beam_nb.beam.model_io import as_models
 from beam_nb.beam.read_rows import FilesOfRows
 from beam_nb.beam.run_pass import RunPass
 from beam_nb.beam.shuffle import KEYED_SUM, combine_per_key
 from beam_nb.errors import InputError
 from beam_nb.judge.evaluation import Evaluation
 from beam_nb.judge.judging import evaluate_predictions
+from beam_nb.model.types import FilePath
 from beam_nb.options import Options
 from beam_nb.passes.evaluate import EvaluatePass
 from beam_nb.passes.protocol import Mergeable, total_of

@@ -18,9 +18,9 @@ from beam_nb.beam.on_dask import replace_beams_dask_runner
 from beam_nb.errors import InputError, printable
 from beam_nb.model.file import load, save
 from beam_nb.model.model import Model
+from beam_nb.model.types import FilePath
 from beam_nb.read import storage
 
-FilePath = str | os.PathLike[str]
 _KEY_PLACEHOLDER = "{key}"
 
 

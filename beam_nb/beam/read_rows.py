@@ -17,10 +17,11 @@ from apache_beam.pvalue import AsIter, TaggedOutput
 from beam_nb.beam.buffering import increment_row_counters
 from beam_nb.beam.dead_letters import BAD, ErrorHandlingTransform, GoodAndBad, dead_letter_of_file_row, reason_of
 from beam_nb.beam.files import CutIntoTasks, adapt_to_runner
-from beam_nb.beam.model_io import FilePath, as_models
+from beam_nb.beam.model_io import as_models
 from beam_nb.beam.on_dask import replace_beams_dask_runner
 from beam_nb.errors import InputError
 from beam_nb.model.model import Model
+from beam_nb.model.types import FilePath
 from beam_nb.options import Options
 from beam_nb.read import storage
 from beam_nb.read.files.audit import BadRow, Listing, Receipt, audit

@@ -3,34 +3,35 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from beam_nb.errors import InputError, quoted
-from beam_nb.judge.comparing import check_comparable
 from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.judge.goals import GOAL_KEYS, Goal, decision_found
 from beam_nb.keywords import recording_warnings
 from beam_nb.lifecycle.state import ModelState
 from beam_nb.model.reports import Findings, drift_page, model_page
 from beam_nb.model.types import Probabilities, RowsOrPaths
-from beam_nb.model.usual_columns import model_keys
 from beam_nb.options import Options
 from beam_nb.passes.contributions import ColumnContributions, ContributionsPass
 from beam_nb.passes.drift import DriftPass, is_large_input
 from beam_nb.passes.evaluate import ComparedModels, EvaluatePass, extra_columns
 from beam_nb.passes.local import LocalFiles, LocalInput, LocalRows, paths_in
 from beam_nb.read.detect.adapting import adapt_schema
-from beam_nb.read.misspelt_keys import KeyChecker
 from beam_nb.read.records import collected
+
+if TYPE_CHECKING:
+    from beam_nb.model.model import Model
 
 
 def _input_for(
-    model: ModelState, rows: RowsOrPaths, options: Options, purpose: str, extra_names: Sequence[str] = ()
+    model: "Model", rows: RowsOrPaths, options: Options, purpose: str, extra_names: Sequence[str] = ()
 ) -> LocalInput:
     if paths := paths_in(rows, needs_labels=purpose == "evaluate"):
         labels = model.labels if purpose == "predict" else ()
         return LocalFiles(paths, options, purpose, model.schema, labels, extra_names)
     schema = adapt_schema(model.schema, options)
-    return LocalRows(collected(rows, schema), schema, model.index.id_range, KeyChecker(model_keys(model)), extra_names)
+    return LocalRows(collected(rows, schema), schema, model.index.id_range, model.key_checker, extra_names)
 
 
 def _goal_of(goals: Mapping[str, Probabilities | None], options: Options) -> Goal | None:
@@ -47,10 +48,10 @@ def _goal_of(goals: Mapping[str, Probabilities | None], options: Options) -> Goa
 
 
 def evaluate(
-    model: ModelState,
+    model: "Model",
     rows: RowsOrPaths,
     request: EvaluatePass,
-    old: ModelState | None,
+    old: "Model | None",
     goals: Mapping[str, Probabilities | None],
 ) -> Findings:
     options = request.deciding
@@ -69,7 +70,6 @@ def evaluate(
         test_input = _input_for(model, rows, options, "evaluate", extra_columns(request.by, old_schema))
         side_input: ModelState | ComparedModels = model
         if old and old_schema:
-            check_comparable(test_input.schema, old_schema)
             side_input = ComparedModels(model, old, old_schema)
         goal_report = {}
         if goal:
@@ -83,7 +83,7 @@ def evaluate(
     return Findings.of(without_detail, warnings, partial(model_page, model, title, report))
 
 
-def drift(model: ModelState, rows: RowsOrPaths, rule: AlarmRule, options: Options) -> Findings:
+def drift(model: "Model", rows: RowsOrPaths, rule: AlarmRule, options: Options) -> Findings:
     rule.ignored_features(model.schema)  # This refuses an unknown column.
     with recording_warnings() as warnings:
         new_input = _input_for(model, rows, options, "predict")
@@ -92,5 +92,5 @@ def drift(model: ModelState, rows: RowsOrPaths, rule: AlarmRule, options: Option
     return Findings.of(report | {"columns": columns}, warnings, partial(drift_page, "Drift check", report))
 
 
-def contributions(model: ModelState, rows: RowsOrPaths, options: Options) -> ColumnContributions:
+def contributions(model: "Model", rows: RowsOrPaths, options: Options) -> ColumnContributions:
     return _input_for(model, rows, options, "predict").run(ContributionsPass(), model).model

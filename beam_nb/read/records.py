@@ -47,10 +47,10 @@ def is_table(value: Any) -> bool:
     """Tell whether a value holds rows, rather than being one: a table, a sparse matrix or an array of records."""
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None and value.ndim > 0
-    return _is_sparse_matrix(value) or (hasattr(value, "columns") and fields_of(value) is None)
+    return is_sparse_matrix(value) or (hasattr(value, "columns") and fields_of(value) is None)
 
 
-def _is_sparse_matrix(rows: Any) -> bool:
+def is_sparse_matrix(rows: Any) -> bool:
     return hasattr(rows, "tocsr")
 
 
@@ -98,7 +98,7 @@ def collected(rows: Any, schema: Schema | None) -> Any:
     if isinstance(rows, Mapping | str):
         advice = "Read a file into a DataFrame" if isinstance(rows, str) else "Make a DataFrame of a dict of columns"
         raise InputError(f"Pass a list of rows, even of one. {advice} first.")
-    return rows.tocsr() if _is_sparse_matrix(rows) else list(rows)
+    return rows.tocsr() if is_sparse_matrix(rows) else list(rows)
 
 
 def frames_of(
@@ -128,7 +128,7 @@ def frames_of(
 
 def _example_row(rows: Any) -> Any:
     """Return the row that shows what sort of rows these are: a list's first record, or else the first row, if any."""
-    if _is_sparse_matrix(rows) or not len(rows):
+    if is_sparse_matrix(rows) or not len(rows):
         return None
     if isinstance(rows, list):
         return next((row for row in rows if fields_of(row) is not None), rows[0])
@@ -318,7 +318,7 @@ def _vector_frames(matrix: Any, schema: Schema, id_range: range) -> Iterator[Fra
         raise InputError(
             f"The matrix must have {len(id_range):,} columns, for the ids {id_range.start} to {id_range.stop - 1}."
         )
-    if not _is_sparse_matrix(matrix):
+    if not is_sparse_matrix(matrix):
         records = [{name: {id_range[index]: row[index] for index in np.flatnonzero(row)}} for row in matrix]
         yield from _record_frames(records, schema, id_range.start)
         return
@@ -336,7 +336,7 @@ def _positional_frames(rows: Any, schema: Schema) -> Iterator[Frame]:
     """Yield the frames of rows that are bare values: one for each feature, in the model's order."""
     columns = schema.feature_inputs
     n_values = sum(column.width or 1 for column in columns)
-    is_sparse = _is_sparse_matrix(rows)
+    is_sparse = is_sparse_matrix(rows)
     n_rows = rows.shape[0] if is_sparse else len(rows)
     rows_per_frame = rows_for(len(schema.features))
     for first in range(0, n_rows, rows_per_frame):

@@ -37,7 +37,7 @@ def _stray_shift(shifts: np.ndarray, class_shifts: np.ndarray) -> float:
 
 def _has_strayed(baseline: DriftBaseline, sums: CellSums, term: Linear, positions: list[int]) -> bool:
     """Test the values at some positions of the term."""
-    used = [position for position in positions if term.formula.first[:, position].any()]
+    used = np.array(positions)[term.formula.first[:, positions].any(axis=0)]
     features = np.array(term.features)[used]
     if not len(features) or not baseline.signal_std(features[0]):
         return False

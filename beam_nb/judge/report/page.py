@@ -87,9 +87,8 @@ def _model_variables(subject: Subject, positive_class: str | None) -> dict[str, 
     rankings = rank_features(subject, columns)
     column_of_name = {column.evidence.column: column for column in columns}
     ranked_columns = [column_of_name[entry["column"]] for entry in rankings["information"]]
-    ranked_columns = [
-        column for column in ranked_columns if column.evidence.measured_bits is None
-    ]  # with values to chart
+    # An embedding has no values to chart.
+    ranked_columns = [column for column in ranked_columns if column.evidence.measured_bits is None]
     effect_columns = [column for column in ranked_columns if column.effect and not column.evidence.many]
     coloured_labels = charts.classes_to_chart(model.class_counts)
     coloured_classes = [model.labels.index(label) for label in coloured_labels]
