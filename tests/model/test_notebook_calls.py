@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from customers import customers, records
@@ -245,3 +246,12 @@ def test_a_newcomers_mistakes_are_named(model):
             mistake()
     with pytest.warns(UserWarning, match="labels are text, in this order: '10', '2'"):
         beam_nb.train(rows.assign(label=np.where(rows.label == "stay", 2, 10)), "label")
+
+
+def test_a_slice_of_a_large_table_is_previewed_whole():
+    """A slice shares its table's buffers, which must not be taken for its own size."""
+    is_ward_b = np.isin(np.arange(300) % 20, range(5, 15))  # Sixteen evenly spaced rows have none of these.
+    rows = customers(300).assign(ward=np.where(is_ward_b, "b", (np.arange(300) % 3).astype(str)), pad=0.0)
+    small = pa.Table.from_pandas(rows)
+    shared = small.set_column(small.num_columns - 1, "pad", pa.array(np.zeros(1 << 26))[:300])
+    assert beam_nb.train(shared, "label").schema == beam_nb.train(small, "label").schema

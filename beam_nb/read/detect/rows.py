@@ -23,6 +23,7 @@ from beam_nb.read.detect.declared import declared_schema
 from beam_nb.read.detect.profile import Profile
 from beam_nb.read.detect.target import MAX_NAMES_COMPARED, find_column, refuse_continuous_target
 from beam_nb.read.frames.arrow_batches import declared_kinds, leaves_of, source_of
+from beam_nb.read.frames.arrow_types import take_rows
 from beam_nb.read.frames.frame import Frame, Source, TextColumns
 from beam_nb.read.records import cell_text, is_arrow, is_beam_timestamp, is_sparse_vector
 from beam_nb.schema import Column, Dialect, NameKeys, Schema, name_key
@@ -31,6 +32,7 @@ from beam_nb.schema import Column, Dialect, NameKeys, Schema, name_key
 _MAX_PREVIEW_ROWS = 50_000
 _MAX_PREVIEW_BYTES = 16 << 20
 _N_RUNS = 16
+_MEASURED_ROWS = 1024
 _LIBSVM_PAIR = re.compile(r"(\d+|qid):[-+]?\.?\d[-+.\deE]*")
 _TIME_OF_DAY = re.compile(r"[0-2]?\d:[0-5]\d")
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -61,14 +63,24 @@ def schema_of_rows(rows: Sequence[Any], options: Options, share: float, only_dec
     return _with_widths_of_pairs(schema, preview, options)
 
 
+def _bytes_per_row(table: Any) -> float:
+    """Estimate the size of a row. An Arrow slice holds its whole table's buffers, so some rows are copied."""
+    if not len(table):
+        return 0
+    if not is_arrow(table):
+        return len(str(table[:_N_RUNS])) / _N_RUNS
+    copied = take_rows(table, np.arange(min(len(table), _MEASURED_ROWS)))
+    # The copy holds any dictionary whole, so either figure may be too high.
+    return min(rows.get_total_buffer_size() / len(rows) for rows in (table, copied))
+
+
 def schema_of_table(table: Any, options: Options) -> Schema:
     """Detect the schema of a whole Arrow table or list of rows, as a command does that of a file.
 
     A large table is previewed in evenly spaced runs, since neighbouring rows are the likeliest to show groups.
     """
     n_rows = len(table)
-    n_bytes = table.get_total_buffer_size() if is_arrow(table) else len(str(table[:_N_RUNS])) * n_rows // _N_RUNS
-    n_previewed = min(_MAX_PREVIEW_ROWS, _MAX_PREVIEW_BYTES * n_rows // max(n_bytes, 1))
+    n_previewed = min(_MAX_PREVIEW_ROWS, int(_MAX_PREVIEW_BYTES / max(_bytes_per_row(table), 1)))
     run_length = n_previewed // _N_RUNS + 1
     runs = [table]
     if run_length * _N_RUNS < n_rows:
