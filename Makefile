@@ -49,7 +49,6 @@ docs: .venv/tools
 	.venv-runners/bin/pip install --quiet '.[aws,dask,gcp,test]' 'apache-beam==$(BEAM)' -r tests/runners/requirements.txt
 	touch $@
 
-# What Beam's worker image has that matters to us, and no beam-nb.
 .cache/floors/installed: setup.py | .venv/tools
 	rm -rf $(@D)
 	$(BIN)/pip install --quiet --no-deps --target $(@D) $$(grep -oE '(scikit-learn|sqlglot)>=[0-9.]+' setup.py | tr '>' '=')
