@@ -6,7 +6,7 @@ from libc.string cimport memset
 import numpy as np
 
 from beam_nb.read.frames._cells cimport nb_has_avx2
-from beam_nb.read.frames._typed cimport Numbers, nb_column
+from beam_nb.read.frames._typed cimport NB_TILE, Numbers, nb_column
 from beam_nb.vocabulary cimport nb_free, nb_zeros
 
 
@@ -14,21 +14,21 @@ cdef extern from "beam_nb/counts/kernels/buckets.h" nogil:
     ctypedef struct nb_bucket_cache:
         uint64_t* entries
         int32_t* small_ids
-        const int32_t* slots
-        const uint8_t* shifts
+        const int64_t* shifts
         int64_t width, bits
+        uint64_t* scratch
     ctypedef struct nb_misses:
         int64_t* positions
         double* values
         int64_t count
     int NB_SLOT_BITS, NB_SMALL_VALUES
     uint64_t nb_bits_of(double value)
-    uint64_t nb_bucket_of(double value, int shift)
+    uint64_t nb_bucket_of(double value, int64_t shift)
     uint64_t nb_entry_of(uint64_t column, uint64_t bucket, int bits)
     uint64_t nb_tag_of(uint64_t bucket, int bits)
     int nb_find_buckets(
         int avx2, const nb_bucket_cache* cache, const nb_column* columns, int64_t first, int64_t count,
-        const int32_t* classes, int32_t* ids, nb_misses* misses,
+        const int32_t* classes, int32_t* ids, nb_misses* misses, double* scratch,
     )
 
 cdef uint64_t SIGN = <uint64_t>1 << 63
@@ -41,17 +41,19 @@ cdef class BucketCache:
 
     cdef nb_bucket_cache cache
     cdef const int32_t[::1] slots
-    cdef uint8_t[::1] shifts  # by column: the shift for which its entries are valid
+    cdef int64_t[::1] shifts  # by column: the shift for which its entries are valid
     cdef int32_t[::1] small_ids
+    cdef uint64_t[::1] scratch
 
     def __cinit__(self, slots, int64_t n_buckets):
         cdef int64_t bits = int(n_buckets).bit_length()
         cdef int64_t width = len(slots)
         self.slots = slots
-        self.shifts = np.zeros(width, np.uint8)
+        self.shifts = np.zeros(width, np.int64)
         self.small_ids = np.full(width * NB_SMALL_VALUES, -1, np.int32)
+        self.scratch = np.empty(3 * width, np.uint64)
         self.cache = nb_bucket_cache(
-            <uint64_t*>nb_zeros(8 * width << bits), &self.small_ids[0], &self.slots[0], &self.shifts[0], width, bits
+            <uint64_t*>nb_zeros(8 * width << bits), &self.small_ids[0], &self.shifts[0], width, bits, &self.scratch[0]
         )
         if not self.cache.entries:
             raise MemoryError
@@ -72,16 +74,20 @@ cdef class BucketCache:
         cdef int64_t[::1] positions = np.empty(size, np.int64)
         cdef double[::1] values = np.empty(size)
         cdef uint64_t[::1] keys = np.empty(size, np.uint64)
+        cdef double[::1] tile = np.empty(min(size, NB_TILE * width))
+        cdef uint8_t[::1] column_memory = np.empty(width * sizeof(nb_column), np.uint8)
+        cdef nb_column* columns = <nb_column*>&column_memory[0]
         cdef nb_misses misses = nb_misses(&positions[0], &values[0], 0)
         cdef uint64_t bits
         cdef int avx2 = nb_has_avx2()
         with nogil:
             for column in range(width):
+                columns[column] = numbers.columns[self.slots[column]]
                 if self.shifts[column] != shift_of_slot[self.slots[column]]:  # it was coarsened
                     self.shifts[column] = shift_of_slot[self.slots[column]]
                     memset(self.cache.entries + (column << self.cache.bits), 0, 8 << self.cache.bits)
             nb_find_buckets(
-                avx2, &self.cache, numbers.columns, first, classes.shape[0], &classes[0], &ids[0], &misses
+                avx2, &self.cache, columns, first, classes.shape[0], &classes[0], &ids[0], &misses, &tile[0]
             )
             # Part of the model format: changing this would change the scores of stored models.
             for n in range(misses.count):

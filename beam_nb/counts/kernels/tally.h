@@ -40,6 +40,7 @@ typedef struct {
     int64_t n_tokens; /* every id is below this */
 } nb_tally;
 
+#define NB_IDS_AHEAD 64 /* how far ahead in a log the counts are prefetched */
 #define NB_DENSE_RATIO 16 /* the dense counts take over once one id in this many has a count */
 
 static void nb_log_free(nb_log *log) {
@@ -167,6 +168,7 @@ static int nb_dense_add(nb_dense *dense, nb_log *log) {
     if (!span) return 1;
     for (int64_t i = 0; i < size; i++) {
         uint32_t id = ids[i];
+        if (i + NB_IDS_AHEAD < size) __builtin_prefetch(bytes + ids[i + NB_IDS_AHEAD], 1);
         if (__builtin_expect(id >= span, 0)) {
             ids[kept++] = id;
             continue;

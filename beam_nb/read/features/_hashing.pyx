@@ -1,30 +1,18 @@
 """Hashes rows by their parsed values. Each value adds to its row's hash, so the order of columns does not matter."""
 
-from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
 
 import numpy as np
 
-from beam_nb.read.frames._typed cimport NB_TILE, Numbers, nb_read, nb_tile_from, nb_span
+from beam_nb.read.frames._cells cimport nb_has_avx2
+from beam_nb.read.frames._typed cimport NB_TILE, Numbers, nb_as_rows, nb_tile_from, nb_span
 from beam_nb.vocabulary cimport nb_hash_bytes, prefetch
 
 
-cdef extern from "beam_nb/vocabulary.h" nogil:
-    uint64_t nb_fold(uint64_t a, uint64_t b)
-
-
-# Part of the model format: changing these would change the scores of stored models.
-cdef inline uint64_t mix(uint64_t value) noexcept nogil:
-    return nb_fold(nb_fold(value, 0x9e3779b97f4a7c15ULL), 0xd6e8feb86659fd93ULL)
-
-
-cdef inline uint64_t bits_of(double value) noexcept nogil:
-    """Return a double's bits, which are the same for 0 and -0, and for every NaN."""
-    cdef uint64_t bits
-    value = value + 0.0 if value == value else NAN
-    memcpy(&bits, &value, 8)
-    return bits
+cdef extern from "beam_nb/read/features/hashing.h" nogil:
+    uint64_t mix "nb_mix"(uint64_t value)
+    uint64_t bits_of "nb_canonical_bits"(double value)
+    uint64_t nb_hash_row(int avx2, const double* values, const uint64_t* salts, int64_t width, uint64_t* scratch)
 
 
 def token_hashes(tokens, const uint64_t[::1] salts):
@@ -49,22 +37,18 @@ def number_hashes(Numbers numbers, const uint64_t[::1] salts):
     A row without numbers does not hash to 0, since the lowest hash would be in every sample.
     """
     cdef uint64_t[::1] out = np.empty(numbers.rows, np.uint64)
-    cdef double values[NB_TILE]
-    cdef uint64_t totals[NB_TILE]
+    cdef double[::1] scratch = np.empty(min(NB_TILE, numbers.rows) * numbers.width)
+    cdef uint64_t[::1] bits = np.empty(numbers.width, np.uint64)
     cdef nb_span rows = nb_tile_from(0, numbers.rows)
-    cdef int64_t i, slot
-    cdef uint64_t salt
+    cdef const double* values
+    cdef int64_t width = numbers.width
+    cdef int64_t i
+    cdef int avx2 = nb_has_avx2()
     with nogil:
         while rows.count > 0:
+            values = nb_as_rows(numbers.columns, width, rows, &scratch[0])
             for i in range(rows.count):
-                totals[i] = 0x9e3779b97f4a7c15ULL
-            for slot in range(numbers.width):
-                nb_read(numbers.columns + slot, rows, values)
-                salt = salts[slot]
-                for i in range(rows.count):
-                    totals[i] += nb_fold(bits_of(values[i]) ^ 0xd6e8feb86659fd93ULL, salt)
-            for i in range(rows.count):
-                out[rows.first + i] = mix(totals[i])
+                out[rows.first + i] = nb_hash_row(avx2, values + i * width, &salts[0], width, &bits[0])
             rows = nb_tile_from(rows.first + NB_TILE, numbers.rows)
     return out.base
 

@@ -13,9 +13,9 @@ cdef extern from "beam_nb/read/frames/typed.h" nogil:
         NB_UINT8, NB_DOUBLE, NB_TILE, NB_HAS_NEGATIVES, NB_HAS_HUGE, NB_IS_NARROW
     nb_span nb_tile_from(int64_t first, int64_t end)
     void nb_read(const nb_column* column, nb_span rows, double* out)
+    const double* nb_as_rows(const nb_column* columns, int64_t width, nb_span rows, double* scratch)
     int nb_to_rows(
-        int avx2, const nb_column* columns, int64_t width, const int32_t* positions, int64_t count, double* out,
-        int64_t out_stride,
+        int avx2, const nb_column* columns, int64_t width, const int32_t* positions, int64_t count, double* out
     )
     int nb_scan_column(int avx2, const nb_column* column, int64_t count, uint8_t* narrow, int64_t* highest)
     void nb_mark_nulls(const nb_column* column, int64_t count, int32_t* codes, int32_t mark)

@@ -107,5 +107,5 @@ cdef class Numbers:
         cdef double[:, ::1] out = np.empty((positions.shape[0], width))
         cdef int avx2 = nb_has_avx2()
         with nogil:
-            nb_to_rows(avx2, self.columns + first_slot, width, &positions[0], positions.shape[0], &out[0, 0], width)
+            nb_to_rows(avx2, self.columns + first_slot, width, &positions[0], positions.shape[0], &out[0, 0])
         return out.base

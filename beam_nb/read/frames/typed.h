@@ -85,23 +85,40 @@ NB_INLINE void nb_read(const nb_column *column, nb_span rows, double *restrict o
     }
 }
 
-/* Writes the rows at `positions` of `width` columns as rows of doubles, which start `out_stride` apart. */
-NB_INLINE int nb_to_rows_body(int avx2, const nb_column *columns, int64_t width, const int32_t *positions,
-                              int64_t count, double *out, int64_t out_stride) {
+/* Writes a tile of `width` columns as rows of doubles. */
+NB_INLINE void nb_lay_out(const nb_column *columns, int64_t width, nb_span rows, double *out) {
     double tile[NB_TILE];
-    for (int64_t done = 0; done < count; done += NB_TILE) {
-        nb_span rows = nb_tile_at(positions + done, count - done);
-        for (int64_t slot = 0; slot < width; slot++) {
-            nb_read(columns + slot, rows, tile);
-            for (int64_t i = 0; i < rows.count; i++) out[(done + i) * out_stride + slot] = tile[i];
-        }
+    for (int64_t slot = 0; slot < width; slot++) {
+        nb_read(columns + slot, rows, tile);
+        for (int64_t i = 0; i < rows.count; i++) out[i * width + slot] = tile[i];
     }
+}
+
+/* Returns a tile of consecutive rows as rows of doubles: in place if the columns are a whole row-major matrix, and
+   otherwise in `scratch`, which has room for them. */
+NB_INLINE const double *nb_as_rows(const nb_column *columns, int64_t width, nb_span rows, double *scratch) {
+    const double *matrix = width ? columns[0].values : scratch;
+    int is_matrix = 1;
+    for (int64_t slot = 0; slot < width; slot++) {
+        nb_column column = columns[slot];
+        is_matrix &= column.type == NB_DOUBLE && !column.valid;
+        is_matrix &= column.stride == width && column.values == matrix + slot;
+    }
+    if (is_matrix) return matrix + rows.first * width;
+    nb_lay_out(columns, width, rows, scratch);
+    return scratch;
+}
+
+/* Writes the rows at `positions` of `width` columns as rows of doubles. */
+NB_INLINE int nb_to_rows_body(int avx2, const nb_column *columns, int64_t width, const int32_t *positions,
+                              int64_t count, double *out) {
+    for (int64_t done = 0; done < count; done += NB_TILE)
+        nb_lay_out(columns, width, nb_tile_at(positions + done, count - done), out + done * width);
     return 0;
 }
 NB_BOTH_PATHS(int, nb_to_rows,
-              (const nb_column *columns, int64_t width, const int32_t *positions, int64_t count, double *out,
-               int64_t out_stride),
-              (columns, width, positions, count, out, out_stride))
+              (const nb_column *columns, int64_t width, const int32_t *positions, int64_t count, double *out),
+              (columns, width, positions, count, out))
 
 enum {
     NB_HAS_NEGATIVES = 1,
