@@ -1,4 +1,4 @@
-"""Hands memory that the counting pass has freed back to the system, so that the fit does not add to the peak."""
+"""Hands freed memory back to the system. The heaps of finished threads would otherwise keep it."""
 
 cdef extern from "beam_nb/memory.h" nogil:
     void nb_trim()

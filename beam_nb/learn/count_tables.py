@@ -45,6 +45,7 @@ class CountTables:
             for counted in counted_tokens(schema, totals, min_count)
         }
         self.index = TokenIndex(schema, [counted.tokens for counted in self.counted.values()])
+        self._words: dict[int, ClassTable] = {}
         self._grams: dict[int, tuple[Vocabulary, ClassTable]] = {}
 
     @cached_property
@@ -133,16 +134,22 @@ class CountTables:
     def text_views(self, feature: int) -> list[str]:
         return view_names(self.schema.features[feature].column.words)
 
+    def _word_counts(self, feature: int) -> ClassTable:
+        """Return a text's counts by word and class, widened once for both its words and its grams."""
+        if feature not in self._words:
+            self._words[feature] = self.token_counts(feature).widened()
+        return self._words[feature]
+
     def grams(self, feature: int) -> tuple[Vocabulary, ClassTable]:
         """Return a text's character grams and their counts."""
         if feature not in self._grams:
-            self._grams[feature] = count_grams(self.counted[feature].tokens.keys, self.token_counts(feature))
+            self._grams[feature] = count_grams(self.counted[feature].tokens.keys, self._word_counts(feature))
         return self._grams[feature]
 
     def text_counts(self, feature: int, unit: float, word_pairs: KeyedValues, min_pair_count: float = 0) -> TextCounts:
         """Return a text's counts in each of its views, given the counts of its word pairs."""
         views = self.text_views(feature)
-        counts = {WORDS: self.smoothed_counts(feature, unit)}
+        counts = {WORDS: SmoothedCounts.from_table(self._word_counts(feature), unit)}
         pair_keys = None
         if WORD_PAIRS in views:
             pair_keys = word_pairs.distinct_keys()

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from beam_nb.learn._heap import release_free_memory
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import BasePart, Fit, Part
@@ -22,6 +23,7 @@ _LARGE_VALIDATION_SHARE = 1 / 7  # of a sample of more than _MANY_ROWS
 _MANY_ROWS = 20_000
 _MAX_ROWS_TO_CROSS_VALIDATE = 2000
 _N_FOLDS = 5
+_LARGE_SAMPLE_BYTES = 16 << 20  # Each stage of work on a larger sample frees hundreds of megabytes.
 
 
 class TrainingData:
@@ -30,8 +32,15 @@ class TrainingData:
     def __init__(self, tables: CountTables, sample: Sample) -> None:
         self.tables = tables
         self._whole_sample = sample
+        self.release_free_memory()
         self.sample = EncodedSample(tables, sample.usual_part(tables.schema))
         self.word_pairs, self.texts = self.sample.count_texts({}, self.sample.unit)
+        self.release_free_memory()
+
+    def release_free_memory(self) -> None:
+        """Hand back to the system what the last stage has freed, so that the next does not add to the peak."""
+        if self._whole_sample.nbytes > _LARGE_SAMPLE_BYTES:
+            release_free_memory()
 
     @cached_property
     def large_sample(self) -> EncodedSample:

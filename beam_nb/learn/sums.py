@@ -13,9 +13,6 @@ from beam_nb.score.tables import ClassTable
 
 Values = np.ndarray | float
 
-# np.bincount copies its arguments into 64-bit arrays, so it is given this many entries at a time.
-_BINCOUNT_CHUNK = 1 << 17
-
 # Part of the model format: changing this would change the scores of stored models.
 _ROUNDING_TOLERANCE = 1e-13  # relative to the number that is subtracted from
 
@@ -128,15 +125,11 @@ class TokenSums:
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
         """Sum one value per entry into shape (n_classes,)."""
-        totals = np.zeros(len(self.class_weights))
-        for start in range(0, len(values), _BINCOUNT_CHUNK):
-            chunk = slice(start, start + _BINCOUNT_CHUNK)
-            totals += np.bincount(self.classes[chunk], values[chunk], len(totals))
-        return totals
+        return self.sum_table.by_class(values)
 
     def by_token(self, values: np.ndarray) -> np.ndarray:
         """Sum one value per entry into shape (n_tokens,)."""
-        return np.bincount(self.token_of_entries(), values, len(self.sum_table))
+        return self.sum_table.by_cell(values)
 
     def keep_tokens(self, token_mask: np.ndarray) -> "TokenSums":
         """Shrink the vocabulary to the marked tokens."""

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from beam_nb.learn._heap import release_free_memory
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import Fit
@@ -26,7 +25,6 @@ from beam_nb.learn.solver.regression import Penalties, fit_coefficients
 from beam_nb.threads import parallel_map
 
 _MIN_ROWS_TO_BLEND = 100  # independent rows; with fewer, the factors would be fitted to noise
-_LARGE_SAMPLE_BYTES = 16 << 20  # the pass that drew a larger sample has freed hundreds of megabytes
 
 
 def _with_proposals(fit: Fit, proposals: Sequence[Proposal], factors: np.ndarray) -> Fit:
@@ -68,8 +66,8 @@ def _blend(base: BaseProposal, proposals: Sequence[Proposal]) -> tuple[Fit, np.n
     penalties = Penalties.uniform(len(usual_factors), prior.factor_penalty)
     blend = fit_coefficients(predictors, validation.loss, centre, penalties, centre, prior.offset_penalty)
 
-    # The base learner's own offsets were fitted on all the rows. Whatever more these rows ask of it is due to chance,
-    # and the blend's offsets have the same error.
+    # The base learner's own offsets were fitted on all the rows. Any change that the validation rows call for is
+    # therefore noise, which the blend's offsets share, so it is subtracted from them.
     chance_offsets = _best_offsets(validation, validation.base_scores, prior.offset_penalty)
     offsets = _best_offsets(validation, blend.weighted_sums(predictors), prior.offset_penalty) - chance_offsets
     fit = Fit(base.blended(float(blend.weights[0, 0]), offsets))
@@ -79,8 +77,6 @@ def _blend(base: BaseProposal, proposals: Sequence[Proposal]) -> tuple[Fit, np.n
 
 def first_fits(tables: CountTables, sample: Sample) -> tuple[list[Fit], EncodedSample]:
     """Train from scratch. Return the default fit and then, under --boost, the boosted one; and the encoded sample."""
-    if sample.nbytes > _LARGE_SAMPLE_BYTES:
-        release_free_memory()
     data = TrainingData(tables, sample)
     return [fit.with_ids(sample.id_sketch) for fit in _fit_learners(data)], data.sample
 

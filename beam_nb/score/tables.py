@@ -6,8 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from beam_nb.read.features._runs import find_in_runs
 from beam_nb.read.features.batch import offsets_of, select_runs
 from beam_nb.score.kernels._score import TokenTable
+
+# np.bincount copies its arguments into 64-bit arrays, so it is given this many entries at a time.
+_BINCOUNT_CHUNK = 1 << 17
 
 
 def positions_in(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
@@ -46,12 +50,27 @@ class ClassTable:
     @cached_property
     def totals(self) -> np.ndarray:
         """For a table of counts, each cell's count over all rows."""
-        if self.all_rows is not None:
-            return self.all_rows
-        totals = np.zeros(len(self))
+        return self.by_cell(self.values) if self.all_rows is None else self.all_rows
+
+    def by_cell(self, values: np.ndarray) -> np.ndarray:
+        """Sum one value per entry into shape (n_cells,)."""
+        sums = np.zeros(len(self))
         filled = np.flatnonzero(np.diff(self.offsets))
-        totals[filled] = np.add.reduceat(self.values, self.offsets[filled], dtype=float)
-        return totals
+        sums[filled] = np.add.reduceat(values, self.offsets[filled], dtype=float)
+        return sums
+
+    def by_class(self, values: np.ndarray) -> np.ndarray:
+        """Sum one value per entry into shape (n_classes,)."""
+        sums = np.zeros(self.n_classes)
+        for start in range(0, len(values), _BINCOUNT_CHUNK):
+            chunk = slice(start, start + _BINCOUNT_CHUNK)
+            sums += np.bincount(self.classes[chunk], values[chunk], self.n_classes)
+        return sums
+
+    def widened(self) -> "ClassTable":
+        """Return the table with the types that the kernels take. A model stores its counts in narrower ones."""
+        classes = self.classes.astype(np.int32, copy=False)
+        return replace(self, classes=classes, values=np.ascontiguousarray(self.values, np.float64))
 
     def scaled(self, factor: float) -> "ClassTable":
         all_rows = None if self.all_rows is None else self.all_rows * factor
@@ -77,11 +96,11 @@ class ClassTable:
 
     def entries_at(self, classes: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Return the position of the entry for classes[i] and cells[i], or -1, for each i."""
-        distinct, ranks = np.unique(cells, return_inverse=True)
-        offsets, entries = select_runs(self.offsets, distinct)
-        keys = np.repeat(np.arange(len(distinct)), np.diff(offsets)) * self.n_classes + self.classes[entries]
-        order = np.argsort(keys, kind="stable")
-        return np.append(entries[order], -1)[positions_in(keys[order], ranks * self.n_classes + classes)]
+        order = np.argsort(cells, kind="stable")
+        queries = (np.asarray(array, np.int64)[order] for array in (cells, classes))
+        entries = np.empty(len(order), np.int64)
+        entries[order] = find_in_runs(self.offsets, self.classes.astype(np.int32, copy=False), self.n_classes, *queries)
+        return entries
 
     def plus(self, classes: np.ndarray, cells: np.ndarray, values: np.ndarray) -> "ClassTable":
         """Add values[i] at (classes[i], cells[i]). The pairs must be distinct, and sorted by cell.
@@ -119,13 +138,15 @@ def kernel_of(tables: Sequence[ClassTable], with_full_rows: bool = True) -> Toke
     """Compile tables for scoring, with their cells numbered end to end."""
     if len(tables) == 1:  # a single table may be huge, so it is not copied
         offsets = tables[0].offsets
+        classes = tables[0].classes
         values = tables[0].values
     else:
         offsets = offsets_of(np.concatenate([np.diff(table.offsets) for table in tables]))
+        classes = np.concatenate([table.classes for table in tables])
         values = np.concatenate([table.values for table in tables])
     return TokenTable(
         offsets=offsets,
-        entry_classes=np.concatenate([table.classes for table in tables], dtype=np.int32, casting="unsafe"),
+        entry_classes=classes.astype(np.int32, copy=False),
         deltas=values,
         features=np.repeat(np.arange(len(tables), dtype=np.int32), [len(table) for table in tables]),
         common=np.concatenate([np.zeros(len(table)) + table.common for table in tables]),

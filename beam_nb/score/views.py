@@ -61,8 +61,8 @@ class TextViews:
         views = {WORDS: self.words, WORD_PAIRS: self.pair_keys, GRAMS: self.grams}
         return [name for name, tokens in views.items() if tokens is not None]
 
-    def tokens_of(self, texts: Sequences) -> Iterator[ViewTokens]:
-        """Yield the known tokens of some texts in each view."""
+    def tokens_of(self, texts: Sequences, with_details: bool = True) -> Iterator[ViewTokens]:
+        """Yield the known tokens of some texts in each view. Without details, the grams get only their bag."""
         bag = texts.bag
         offsets, ids, origins = distinct_per_row(bag.offsets, texts.numbers[bag.ids], len(self.words))
         yield ViewTokens(WORDS, Bag(offsets, ids), origins)
@@ -74,7 +74,9 @@ class TextViews:
         if self.grams is not None:  # even an unknown word may have known grams
             distinct_words = distinct_per_row(bag.offsets, bag.ids, len(texts.words))
             grams_of_words = grams_of(texts.words, self.grams, False)
-            offsets, ids, origins, repeats = distinct_parts_per_row(*distinct_words, *grams_of_words, len(self.grams))
+            offsets, ids, origins, repeats = distinct_parts_per_row(
+                *distinct_words, *grams_of_words, len(self.grams), with_details
+            )
             yield ViewTokens(GRAMS, Bag(offsets, ids), origins, repeats)
 
     def scales(self, n_known: np.ndarray | float) -> np.ndarray:

@@ -31,10 +31,11 @@ def leave_one_out(
     cdef signed char[::1] is_known = np.zeros(ids.shape[0], np.int8)
 
     # What the current group has added to the counts. These are all 0 between groups.
-    cdef double[::1] added_to_entry = np.zeros(entry_counts.shape[0])
+    cdef bint has_groups = group_offsets.shape[0] < row_offsets.shape[0]  # without them, two arrays are not needed
+    cdef double[::1] added_to_entry = np.zeros(entry_counts.shape[0] * has_groups)
     cdef double[::1] added_to_token = np.zeros(token_totals.shape[0])
     cdef double[::1] added_to_class = np.zeros(class_totals.shape[0])
-    cdef int64_t[::1] entries_to_clear = np.zeros(ids.shape[0], np.int64)
+    cdef int64_t[::1] entries_to_clear = np.zeros(ids.shape[0] * has_groups, np.int64)
 
     cdef int64_t group, first_row, end_row, row, i, entry, k, token, last = ids.shape[0] - 1
     cdef double value, amount, total, log_denominator, vote, count, inverse_share

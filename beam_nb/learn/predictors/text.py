@@ -42,14 +42,13 @@ def count_grams(words: TokenList, word_counts: ClassTable) -> tuple[Vocabulary, 
     """Return the words' character grams, and each gram's counts by class."""
     grams = Vocabulary()
     gram_offsets, words_of_grams = words_by_gram(*grams_of(words, grams, True), len(grams))
-    classes = word_counts.classes.astype(np.int32, copy=False)
-    values = np.ascontiguousarray(word_counts.values, np.float64)
+    counts = word_counts.widened()
 
     def sum_chunk(bounds: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         offsets = gram_offsets[bounds[0] : bounds[1] + 1]
-        return pool_entries(offsets, words_of_grams, word_counts.offsets, classes, values, word_counts.n_classes)
+        return pool_entries(offsets, words_of_grams, counts.offsets, counts.classes, counts.values, counts.n_classes)
 
     inner_bounds = gram_offsets.searchsorted(np.arange(_CHUNK_SIZE, len(words_of_grams), _CHUNK_SIZE))
     chunks = parallel_map(sum_chunk, pairwise([0, *inner_bounds, len(grams)]), work=4 * len(words_of_grams))
     entries_per_gram, gram_classes, sums = map(np.concatenate, zip(*chunks, strict=True))
-    return grams, ClassTable(offsets_of(entries_per_gram), gram_classes, sums, word_counts.n_classes)
+    return grams, ClassTable(offsets_of(entries_per_gram), gram_classes, sums, counts.n_classes)

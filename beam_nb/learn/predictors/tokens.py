@@ -46,10 +46,11 @@ class SmoothedCounts(ClassTable):
         cls, counts: ClassTable, unit: float, pseudo_rows: float | None = None, min_count: float = 0
     ) -> "SmoothedCounts":
         """Smooth each token by `pseudo_rows` rows in all; by default, by half a row for each class."""
+        counts = counts.widened()
         return cls(
             counts.offsets,
-            counts.classes.astype(np.int32, copy=False),
-            np.ascontiguousarray(counts.values, np.float64),
+            counts.classes,
+            counts.values,
             counts.n_classes,
             pseudo_count=(pseudo_rows or _PSEUDO_ROWS_PER_CLASS * counts.n_classes) * unit,
             unit=unit,
@@ -59,7 +60,7 @@ class SmoothedCounts(ClassTable):
     @cached_property
     def class_totals(self) -> np.ndarray:
         """Each class's count of all tokens, plus one row."""
-        return np.bincount(self.classes, self.values, self.n_classes) + self.unit
+        return self.by_class(self.values) + self.unit
 
     @cached_property
     def inverse_pseudo_counts(self) -> np.ndarray:

@@ -53,7 +53,7 @@ def _prepare(
     n_tokens_so_far = 0
     for feature, text in texts.items():
         max_tokens = _MAX_FITTED_MARGINS // (sample.tables.n_classes * len(texts) * len(text.counts))
-        for name, bag, _, _ in text.views.tokens_of(sample.texts(feature, rows)):
+        for name, bag, _, _ in text.views.tokens_of(sample.texts(feature, rows), with_details=False):
             frequencies = count_ids(bag.ids, len(text.counts[name]))
             n_kept = min(int(np.count_nonzero(frequencies)), max_tokens)
             kept = np.argsort(-frequencies, kind="stable")[:n_kept]  # the commonest are adjacent, and share the cache
@@ -82,7 +82,9 @@ def _add_to_fit(
     They are multiplied by the blend's `factor`, and divided by the text's scale, which scoring multiplies in again.
     """
     idf = np.concatenate([view.idf for view in views])
-    sizes = (np.abs(margins) * (factor / idf).astype(np.float32)[:, None]).ravel()
+    sizes = np.abs(margins)
+    sizes *= (factor / idf).astype(np.float32)[:, None]
+    sizes = sizes.ravel()
     entries = np.flatnonzero(sizes > _MIN_STORED_MARGIN)
     if len(entries) > _MAX_STORED_MARGINS:
         cutoff = np.partition(sizes[entries], -_MAX_STORED_MARGINS)[-_MAX_STORED_MARGINS]
@@ -114,6 +116,7 @@ class MarginLearner(Learner):
         tokens_per_row = 5 * len(sample.raw.bag.ids) / sample.n_rows + 20  # roughly, over all three views
         rows = sample.all_rows[: max(1, int(_MAX_PRODUCTS / (data.tables.n_classes * tokens_per_row)))]
         views, matrix = _prepare(sample, data.texts, rows)
+        data.release_free_memory()
         truths = np.ascontiguousarray(sample.truths(rows)[:, first_label:])
         n_labels = truths.shape[1]
         aggressiveness = _AGGRESSIVENESS * sample.row_weights[rows] / sample.unit

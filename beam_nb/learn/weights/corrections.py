@@ -106,9 +106,8 @@ def _solve(loss: SoftmaxLoss, scores: np.ndarray, blocks: Sequence[_Block], offs
             add_to_scores(block.rows, block.offsets, block.classes, values, new_scores)
         loss_value, score_gradients = loss(np.ascontiguousarray(new_scores.T))
         penalty_gradient = penalties * point
-        return loss_value + penalty_gradient @ point / 2, sum_by_parameter(
-            score_gradients, squared=False
-        ) + penalty_gradient
+        gradient = sum_by_parameter(score_gradients, squared=False) + penalty_gradient
+        return loss_value + penalty_gradient @ point / 2, gradient
 
     probabilities = softmax(scores)
     hessian_diagonal = (
@@ -152,7 +151,7 @@ def correction_scores(
     classes, class_positions = np.unique(design.score_classes, return_inverse=True)
     bags = {(feature, TOKENS): sample.vectors(feature, rows) for feature in sample.tables.vectors}
     for feature, text in texts.items():
-        for tokens in text.views.tokens_of(sample.texts(feature, rows)):
+        for tokens in text.views.tokens_of(sample.texts(feature, rows), with_details=False):
             lengths = np.diff(tokens.bag.offsets)
             bags[feature, tokens.name] = tokens.bag._replace(values=np.repeat(text.views.scales(lengths), lengths))
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.families import family_named
+from beam_nb.learn._heap import release_free_memory
 from beam_nb.learn.plain.compiling import uses_prior
 from beam_nb.passes.cv.candidates import Candidate
 from beam_nb.passes.cv.models import FoldCompiler
@@ -165,6 +166,7 @@ class CompiledFolds:
         return vocabularies
 
     def _compile_fold(self, sums: FoldSums, fold: str) -> _CompiledFold:
+        release_free_memory()  # Fitting or compiling the last fold may have freed hundreds of megabytes.
         compiler = FoldCompiler(self.plan, sums, self.totals, fold, token_kinds=("category",))
         classes = np.flatnonzero([label not in compiler.absent_labels for label in self.totals.labels])
         intercepts = self._log_priors(compiler)

@@ -68,18 +68,42 @@ def count_ids(const int32_t[::1] ids, int64_t n_ids):
     return counts.base.astype(np.int64)
 
 
-def map_ids(const int64_t[::1] offsets, const int32_t[::1] ids, const int32_t[::1] numbers):
-    """Replace each id of a CSR layout by numbers[id], and drop those that become -1. Return the new offsets and ids."""
+def map_ids(const int64_t[::1] offsets, int32_t[::1] ids, const int32_t[::1] numbers):
+    """Replace each id of a CSR layout by numbers[id], in place, and drop those that become -1.
+
+    Return the new offsets and ids.
+    """
     cdef int64_t[::1] new_offsets = np.zeros(offsets.shape[0], np.int64)
-    cdef int32_t[::1] out = np.empty(ids.shape[0] + 1, np.int32)
     cdef int64_t count = 0
     cdef int64_t run, at
+    cdef int32_t number
     with nogil:
         for at in range(ids.shape[0]):
-            out[at] = numbers[ids[at]]
+            ids[at] = numbers[ids[at]]
         for run in range(offsets.shape[0] - 1):
             for at in range(offsets[run], offsets[run + 1]):
-                out[count] = out[at]
-                count += out[at] >= 0
+                ids[count] = number = ids[at]
+                count += number >= 0
             new_offsets[run + 1] = count
-    return new_offsets.base, out.base[:count]
+    return new_offsets.base, ids.base[:count]
+
+
+def find_in_runs(
+    const int64_t[::1] offsets, const int32_t[::1] ids, int64_t n_ids, const int64_t[::1] runs,
+    const int64_t[::1] wanted,
+):
+    """Return the position in `ids` at which runs[i] has the id wanted[i], or -1, for each i.
+
+    `runs` should be sorted, since a run is read once for each stretch of `runs` that names it.
+    """
+    cdef int64_t[::1] out = np.empty(runs.shape[0], np.int64)
+    cdef int64_t[::1] position_of = np.full(n_ids, -1, np.int64)  # by id: in the latest run that had it
+    cdef int64_t i, at
+    with nogil:
+        for i in range(runs.shape[0]):
+            if not i or runs[i] != runs[i - 1]:
+                for at in range(offsets[runs[i]], offsets[runs[i] + 1]):
+                    position_of[ids[at]] = at
+            at = position_of[wanted[i]]
+            out[i] = at if offsets[runs[i]] <= at < offsets[runs[i] + 1] else -1
+    return out.base

@@ -106,12 +106,12 @@ def distinct_per_row(const int64_t[::1] offsets, const int32_t[::1] ids, int64_t
 
 def distinct_parts_per_row(
     const int64_t[::1] offsets, const int32_t[::1] ids, const int32_t[::1] origin_of,
-    const int64_t[::1] part_offsets, const int32_t[::1] parts, int64_t n_parts,
+    const int64_t[::1] part_offsets, const int32_t[::1] parts, int64_t n_parts, bint with_details,
 ):
     """Replace each id by its parts, such as a word by its grams, and keep each part once in a row.
 
     Parts are below `n_parts`, and -1 is dropped. Return the new offsets, the parts, the `origin_of` the entry that
-    first had each part, and how often the row had it.
+    first had each part, and how often the row had it. The last two are empty unless `with_details`.
     """
     cdef int64_t count = 0
     cdef int64_t max_entries = 0
@@ -122,8 +122,8 @@ def distinct_parts_per_row(
             max_entries += part_offsets[ids[at] + 1] - part_offsets[ids[at]]
     cdef int64_t[::1] ends = np.zeros(offsets.shape[0], np.int64)
     cdef int32_t[::1] kept = np.empty(max_entries, np.int32)
-    cdef int32_t[::1] origins = np.empty(max_entries, np.int32)
-    cdef int32_t[::1] repeats = np.empty(max_entries, np.int32)
+    cdef int32_t[::1] origins = np.empty(max_entries * with_details, np.int32)
+    cdef int32_t[::1] repeats = np.empty(max_entries * with_details, np.int32)
     cdef int32_t[::1] latest = np.zeros(n_parts, np.int32)  # by part: 1 + its latest position in `kept`
     cdef int32_t part
     with nogil:
@@ -133,14 +133,17 @@ def distinct_parts_per_row(
                 prefetch(&parts[part_offsets[ids[min(at + 8, last)]]])
                 for i in range(part_offsets[ids[at]], part_offsets[ids[at] + 1]):
                     part = parts[i]
-                    if part >= 0 and latest[part] > ends[row]:
-                        repeats[latest[part] - 1] += 1
-                    elif part >= 0:
+                    if part < 0:
+                        continue
+                    if latest[part] <= ends[row]:
                         kept[count] = part
-                        origins[count] = origin_of[at]
-                        repeats[count] = 1
+                        if with_details:
+                            origins[count] = origin_of[at]
+                            repeats[count] = 1
                         count += 1
                         latest[part] = count
+                    elif with_details:
+                        repeats[latest[part] - 1] += 1
             ends[row + 1] = count
     return ends.base, kept.base[:count], origins.base[:count], repeats.base[:count]
 
