@@ -19,12 +19,12 @@ class Drift(beam.PTransform):
     Args:
         model: A PCollection or a path, as in Classify.
         key: A column whose every value is compared with its own model, and gives a (key, dict) pair.
-        tolerance: A column also raises the alarm if it has moved with this effect on the log odds, or more.
+        tolerance: Also raise the alarm for a column whose shift changes the log odds by at least this much.
         ignore: Columns that raise no alarm.
 
     Example::
 
-        rows | beam_nb.Drift("churn.nb") | beam.Filter(lambda found: found["drifted"]) | beam.Map(print)
+        rows | beam_nb.Drift("churn.nb") | beam.Filter(lambda report: report["drifted"]) | beam.Map(print)
     """
 
     def __init__(
@@ -46,6 +46,6 @@ class Drift(beam.PTransform):
         if files:  # The rows come straight from ReadRows, so the files are read with the model's schema.
             rows = files.read_for(models, None, handles_errors=False).good
         source = source_of(rows)
-        is_large = source and is_large_input(source.survey.size)
-        drift_pass = DriftPass(self._rule, bool(is_large), detail=bool(source and source.detail))
+        is_large = source is not None and is_large_input(source.survey.size)
+        drift_pass = DriftPass(self._rule, is_large, detail=bool(source and source.detail))
         return (rows | RunPass(drift_pass, models, key=self._key))["report"]

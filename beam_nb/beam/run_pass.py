@@ -112,10 +112,11 @@ class RunPass(beam.PTransform):
         if source:
             elements = rows | CutIntoTasks(source.is_spread)
             parse_and_sum = beam.FlatMap(_sum_task, plan, models)
-            if models is not None and _bounds_its_elements(rows, source):
-                # The tasks wait for the model on Flink's heap, so they shed their copies of the source and its schema.
+            if models is not None and _needs_small_elements(rows, source):
+                # Flink keeps all the tasks on its heap until the model arrives. Each holds a copy of the source, whose
+                # schema may be wide. So the copies are dropped, and the source comes once, as a side input.
                 elements |= "Shed the source" >> beam.Map(lambda task: (task.blocks, task.listings))
-                parse_and_sum = beam.FlatMap(_sum_task_of_source, AsSingleton(rows), plan, models)
+                parse_and_sum = beam.FlatMap(_rebuild_and_sum_task, AsSingleton(rows), plan, models)
         else:
             elements = rows
             parse_and_sum = beam.ParDo(_SumRowsFn(plan), models, fallback, self._schema)
@@ -141,10 +142,10 @@ class RunPass(beam.PTransform):
         return {"report": results.report, "model": model, BAD: parsed[BAD]}
 
     def _make_plan(self, rows: beam.PCollection, source: FileSource | None) -> _RunPlan:
-        if source:
-            needs_join = source.schema.fitted and not source.outcome
-        else:
-            needs_join = not isinstance(self._schema, Schema) or self._schema.fitted
+        has_run_folder = bool(source and source.outcome)
+        schema = source.schema if source else self._schema
+        may_be_fitted = not isinstance(schema, Schema) or schema.fitted  # A detected schema is known only at run time.
+        may_draw_sample = self._pass.purpose == "train" and may_be_fitted
         return _RunPlan(
             self._pass,
             picker=None if self._model is None else ModelPicker(self._model, self._fallback),
@@ -155,12 +156,15 @@ class RunPass(beam.PTransform):
             reads_files=source is not None,
             trigger_counts_elements="element_count" in str(rows.windowing.triggerfn.to_runner_api(None)),
             outcome_path=source.outcome if source else None,
-            joins_sample=self._pass.purpose == "train" and needs_join and _bounds_its_elements(rows, source),
+            joins_sample=may_draw_sample and not has_run_folder and _needs_small_elements(rows, source),
         )
 
 
-def _bounds_its_elements(rows: beam.PCollection, source: FileSource | None) -> bool:
-    """Tell whether the sums pass through a cluster's shuffle, and can do so in several steps of bounded size."""
+def _needs_small_elements(rows: beam.PCollection, source: FileSource | None) -> bool:
+    """Tell whether the sums cross a cluster's shuffle, so that they are combined in rounds of small elements.
+
+    The answer is also False for the inputs and runners on which several rounds would go wrong or gain nothing.
+    """
     is_distributed = source.is_spread if source else not scope_of(rows.pipeline)
     return (
         is_distributed
@@ -185,7 +189,7 @@ def _sum_task(task: Task, plan: _RunPlan, models: Iterable[Any] | None) -> Itera
     if plan.joins_sample:
         for piece in detach_pieces(sums, None):
             yield TaggedOutput(PIECES, piece)
-    run_folder = plan.outcome_path and RunFolder.holding(plan.outcome_path)
+    run_folder = RunFolder.holding(plan.outcome_path) if plan.outcome_path else None
     for name, partial_sum in sums.items():
         if run_folder and task.source.is_spread and isinstance(partial_sum, Sample):
             partial_sum = SampleFile.write(partial_sum, run_folder)
@@ -194,9 +198,10 @@ def _sum_task(task: Task, plan: _RunPlan, models: Iterable[Any] | None) -> Itera
         run_folder.remove_if_abandoned()  # The task may have written predictions or rejected rows.
 
 
-def _sum_task_of_source(
+def _rebuild_and_sum_task(
     blocks_and_listings: tuple[Any, Any], source: FileSource, plan: _RunPlan, models: Iterable[Any]
 ) -> Iterator[Any]:
+    """Sum a task that came without its source."""
     return _sum_task(Task(source, *blocks_and_listings), plan, models)
 
 
@@ -270,7 +275,7 @@ def _at_end_of(window: Any, element: Any) -> WindowedValue:
 
 def _count_combine_rounds(rows: beam.PCollection, source: FileSource | None) -> int:
     """Count the rounds of partial combines that come before the final one."""
-    if not _bounds_its_elements(rows, source):
+    if not _needs_small_elements(rows, source):
         return 0
     return count_rounds(source.task_count if source else _ASSUMED_BUNDLES)
 
@@ -288,14 +293,17 @@ def _combine_by_key(
     sums.element_type = KEYED_SUM
     if plan.the_pass.purpose == "train":
         if rows.is_bounded:
-            sums | _CheckNames()
+            sums | _CheckTrainingInput()
         if not fires_once(rows.windowing):
             sums |= "Accumulate" >> _AccumulateFirings().with_output_types(KEYED_SUM)
     return sums | "Combine by key" >> combine
 
 
-class _CheckNames(beam.PTransform):
-    """Fails if the input as a whole has no row to learn from, or lacks a declared column. One window or key may."""
+class _CheckTrainingInput(beam.PTransform):
+    """Fails if the input as a whole has no row to learn from, or lacks a declared column.
+
+    Neither is an error in a single window or key, so the check needs the total over them all.
+    """
 
     def expand(self, sums: beam.PCollection) -> beam.PCollection:
         readings = sums | beam.FlatMap(_readings).with_output_types(Mergeable) | beam.WindowInto(GlobalWindows())

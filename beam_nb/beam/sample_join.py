@@ -1,5 +1,8 @@
 """Carries the sample through a user's own pipeline, which has no run folder, in small elements.
 
+Each bundle splits its sample into an *outline*, which says which rows it holds, and *pieces* of those rows' values
+(learn/sample/outline.py). Only the outlines are combined. The merged outline then requests its rows from each piece.
+
     bundle ──┬─ outline ── CombinePerKey ──┬─ requests ─┐
              │                             │            ├─ join by piece ── the rows that stay ─┐
              └─ pieces ─────────────────── │ ───────────┘                                       ├─ join by key ── sample
@@ -27,7 +30,7 @@ def detach_pieces(sums: SumsByName, key: str | None) -> list[tuple[Any, Any]]:
     """Replace the sample among one bundle's sums by its outline, and return its pieces as elements for FillSample."""
     if SAMPLE_KEY not in sums:
         return []
-    block_keys = [receipt.key for receipt in sums[READING].receipts]
+    block_keys = [receipt.key for receipt in sums[READING].receipts]  # The pieces' ids are derived from these.
     sums[SAMPLE_KEY], pieces = take_apart(sums[SAMPLE_KEY], block_keys)
     return [((key, piece_id), piece) for piece_id, piece in pieces.items()]
 
@@ -49,13 +52,17 @@ class FillSample(beam.PTransform):
 
 
 def _request_rows(key: Any, totals: SumsByName) -> Iterator[tuple[Any, Any]]:
+    """Yield ((key, piece id), row keys) for each piece from which the merged outline needs rows."""
     if SAMPLE_KEY in totals:
         for piece_id, row_keys in totals[SAMPLE_KEY].keys_by_piece():
             yield (key, piece_id), row_keys
 
 
 def _prune(key_and_piece_id: tuple[Any, int], joined: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield the requested rows of a piece. If several bundles made a piece of this id, they are equal."""
+    """Yield the requested rows of a piece.
+
+    A piece has one request or none. Pieces of the same id are equal, so only the first is used.
+    """
     key, _ = key_and_piece_id
     requests, pieces = joined
     for row_keys, piece in zip(requests, pieces, strict=False):

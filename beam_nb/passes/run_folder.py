@@ -37,7 +37,10 @@ class RunFolder:
         return storage.join(self.path, name)
 
     def create(self) -> None:
-        """Make the folder. On a disk only its owner may enter, and also the group that shares a setgid parent."""
+        """Make the folder and its marker.
+
+        On a disk, only its owner may enter. If the parent is a setgid folder, its group may too, as the umask allows.
+        """
         if not storage.is_remote(self.path):
             parent = os.path.dirname(self.path)
             os.makedirs(parent, exist_ok=True)
@@ -46,10 +49,11 @@ class RunFolder:
         with storage.replacing(self.path_of(_MARKER_NAME), durable=False):
             pass
 
-    def remove(self, tasks_may_run: bool) -> None:
+    def remove(self, tasks_may_still_run: bool) -> None:
+        """Remove the marker and then the folder. After an unfinished job, an object store is cleared twice."""
         storage.store_of(self.path).delete([self.path_of(_MARKER_NAME)])
         storage.remove_folder(self.path)
-        if tasks_may_run and storage.is_remote(self.path):
+        if tasks_may_still_run and storage.is_remote(self.path):
             time.sleep(_LAST_UPLOAD_SECONDS)
             storage.remove_folder(self.path)
 
@@ -57,7 +61,7 @@ class RunFolder:
         return storage.is_file(self.path_of(_MARKER_NAME))
 
     def remove_if_abandoned(self) -> None:
-        """Remove the folder if the launcher has done with it. A worker calls this after writing."""
+        """Remove the folder if the launcher has removed its marker. A worker calls this after writing."""
         if not self.is_in_use():
             storage.remove_folder(self.path)
 
@@ -74,6 +78,7 @@ class SampleFile:
 
     @classmethod
     def write(cls, sample: Sample, folder: RunFolder) -> "SampleFile":
+        """Write a sample to a new file. If the folder's marker is gone, write nothing, so that `read` fails."""
         name = f"sample-{uuid.uuid4().hex}"
         if folder.is_in_use():
             try:
@@ -100,4 +105,6 @@ class SampleFile:
 
 @dataclass(frozen=True)
 class _SampleHandover(Handover):
+    """The content of a sample's file."""
+
     sample: Sample

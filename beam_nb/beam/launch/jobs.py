@@ -58,10 +58,13 @@ class JobResult(NamedTuple):
 def _write_result(result: beam.PCollection, path: str) -> None:
     """Write a pass's side output, a model or a Handover, to the run folder."""
     written = result | WriteModel(path, durable=False)
+    # The command may have been stopped meanwhile, and then the file must not stay.
     written | "Check the run folder" >> beam.Map(lambda _: RunFolder.holding(path).remove_if_abandoned())
 
 
 def _resolve_width(launcher: Launcher, source: FileSource) -> FileSource:
+    """Find the number of LIBSVM ids by a pass of its own, if the source needs it."""
+
     def train_sparse_model(sparse_source: FileSource) -> Model:
         return load(train(launcher, sparse_source, Settings(), "Finding the largest id").paths[0])
 
@@ -155,11 +158,11 @@ def evaluate(
     load_side_input: Callable[[str], Any] = load
     if old:
         old_path, old_schema = old
-        side_input_path = launcher.new_path("rivals")
+        side_input_path = launcher.new_path("compared-models")
         load_side_input = ComparedModels.load
-        rivals = ComparedModels(load(model_path).without_sample(), load(old_path).without_sample(), old_schema)
-        rivals.save(side_input_path, durable=False)
-        del rivals  # The pass loads its own copies of the models.
+        compared = ComparedModels(load(model_path).without_sample(), load(old_path).without_sample(), old_schema)
+        compared.save(side_input_path, durable=False)
+        del compared  # The pass loads its own copies of the models.
 
     def score(goal: Goal | None, decision: Decision) -> JobResult:
         options = replace(source.options, threshold=decision.thresholds) if requested.goal else source.options
@@ -233,8 +236,10 @@ def cross_validate(
         return JobResult(scored_source, ledger, report | counting_report | tuning_report, [model_path])
 
     done = _score_towards_goal(goal, candidates[0].settings.decision, score)
+    # These two keys are for the launcher, and are no part of --json. "found" is a goal's label and threshold.
     done.result.pop("found", None)
-    return CrossValidation(done, replace(plan, winner=done.result.pop("winner")), sums_path)
+    winner = done.result.pop("winner")
+    return CrossValidation(done, replace(plan, winner=winner), sums_path)
 
 
 def predict_folds(launcher: Launcher, validation: CrossValidation, output: Output) -> JobResult:

@@ -31,7 +31,7 @@ class Launcher:
         self._run_folder = run_folder
         self._show_progress = show_progress
         self._n_paths = 0
-        self._job_was_cut_short = False
+        self._has_unfinished_job = False  # It stays True if a job fails or is interrupted.
 
     def new_path(self, name: str) -> str:
         """Return a new path in the run folder."""
@@ -56,9 +56,9 @@ class Launcher:
         source = self._runner.size_tasks(replace(source, rejects=rejects_folder, outcome=outcome_path))
         local_bytes = None if self._runner.is_remote else source.survey.size
         with self._show_progress(title, local_bytes) as watcher:
-            self._job_was_cut_short = True
+            self._has_unfinished_job = True
             self._runner.execute(source, lambda pipeline: apply_pass(pipeline | ReadFiles(source)), watcher)
-            self._job_was_cut_short = False
+            self._has_unfinished_job = False
         try:
             ledger, report = read_outcome(outcome_path)
         except Misaligned:  # A block ended at a quoted line break, of which the preview showed none.
@@ -67,7 +67,7 @@ class Launcher:
 
     def remove_run_folder(self) -> None:
         with contextlib.suppress(OSError, RunError):
-            self._run_folder.remove(tasks_may_run=self._runner.is_remote and self._job_was_cut_short)
+            self._run_folder.remove(tasks_may_still_run=self._runner.is_remote and self._has_unfinished_job)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from importlib import metadata
 from pathlib import Path
 
 import beam_nb
-from beam_nb.beam.launch.worker_setup import CARRIED_FOLDER, KERNELS, PORTABLE_LIBRARY
+from beam_nb.beam.launch.worker_setup import CARRIED_FOLDER, KERNELS_FOLDER, PORTABLE_LIBRARY
 from beam_nb.release import source_files
 
 # These are always carried, because a file that the launcher has not previewed may need any of them.
@@ -46,7 +46,10 @@ def _runs_on_workers(library: metadata.Distribution) -> bool:
 
 
 def _distribution_for_workers(name: str, scratch: str) -> metadata.Distribution | None:
-    """Return a library as x86-64 Linux runs it: this machine's copy if that will do, or else one that pip fetches."""
+    """Return a library's build for x86-64 Linux: this machine's copy if that will do, or else one that pip fetches.
+
+    Return None if pip fails. The package then goes without that library.
+    """
     installed = metadata.distribution(name)
     if name == PORTABLE_LIBRARY or _runs_on_workers(installed):
         return installed
@@ -62,18 +65,22 @@ def _distribution_for_workers(name: str, scratch: str) -> metadata.Distribution 
 def _library_files(name: str, scratch: str) -> dict[str, bytes]:
     """Return a library's files by their paths in the package. Its metadata stays out: a wheel may have only its own."""
     library = _distribution_for_workers(name, scratch)
-    return {
-        f"{CARRIED_FOLDER}/{name}/{path}": Path(path.locate()).read_bytes()
-        for path in (library.files if library else None) or ()
-        if not path.parts[0].endswith(("..", ".dist-info")) and path.suffix != ".pyc"
-    }
+    if library is None:
+        return {}
+    files = {}
+    for path in library.files or ():
+        top_folder = path.parts[0]
+        is_script = top_folder == ".."  # Scripts are installed outside site-packages.
+        if not (is_script or top_folder.endswith(".dist-info") or path.suffix == ".pyc"):
+            files[f"{CARRIED_FOLDER}/{name}/{path}"] = Path(path.locate()).read_bytes()
+    return files
 
 
 def _kernel_files() -> dict[str, bytes]:
     """Return the compiled kernels that this Python runs, by their paths in the package."""
     folder = Path(beam_nb.__file__).parent
     paths = folder.rglob(f"*{sysconfig.get_config_var('EXT_SUFFIX')}")
-    return {f"{CARRIED_FOLDER}/{KERNELS}/{path.relative_to(folder.parent)}": path.read_bytes() for path in paths}
+    return {f"{CARRIED_FOLDER}/{KERNELS_FOLDER}/{path.relative_to(folder.parent)}": path.read_bytes() for path in paths}
 
 
 def write_source_package(scratch: str, libraries: Collection[str] = ()) -> str:
@@ -93,11 +100,11 @@ def write_source_package(scratch: str, libraries: Collection[str] = ()) -> str:
     files["setup.py"] = setup_py.encode()
     files["pyproject.toml"] = _PYPROJECT_TOML.encode()
 
-    name = f"beam_nb-{beam_nb.__version__}"
-    path = f"{scratch}/{name}.tar.gz"
+    package_name = f"beam_nb-{beam_nb.__version__}"
+    path = f"{scratch}/{package_name}.tar.gz"
     with tarfile.open(path, "w:gz", compresslevel=1) as archive:
         for member, data in sorted(files.items()):
-            info = tarfile.TarInfo(f"{name}/{member}")
+            info = tarfile.TarInfo(f"{package_name}/{member}")
             info.size = len(data)
             info.mtime = _MEMBER_MTIME
             archive.addfile(info, io.BytesIO(data))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 CARRIED_FOLDER = "carried"  # It has a subfolder for each library, and one for the compiled kernels.
-KERNELS = "kernels"
+KERNELS_FOLDER = "kernels"
 PORTABLE_LIBRARY = "chardet"  # It runs without its compiled modules, so any platform's copy will do.
 _BUILD_FOLDER = "build/lib"  # Whatever lies here is installed.
 
@@ -29,7 +29,7 @@ def _can_load(binary: Path) -> bool:
     return True
 
 
-def _use_carried(name: str) -> bool:
+def _add_if_usable(name: str) -> bool:
     """Add a carried folder to the installation if it runs here, and tell whether it does."""
     folder = Path(CARRIED_FOLDER, name)
     is_usable = folder.exists() and (name == PORTABLE_LIBRARY or all(map(_can_load, folder.rglob("*.so"))))
@@ -46,11 +46,15 @@ def install(version: str, carried: list[str], requirements: dict[str, str]) -> N
     """
     from setuptools import find_packages, setup
 
-    present = [name for name in carried if any(metadata.distributions(name=name)) or _use_carried(name)]
+    present = set()
+    for name in carried:
+        is_installed = any(metadata.distributions(name=name))
+        if is_installed or _add_if_usable(name):
+            present.add(name)
     package: dict[str, Any]
-    if _use_carried(KERNELS):
+    if _add_if_usable(KERNELS_FOLDER):
         package = {"name": "beam-nb", "packages": find_packages(), "package_data": {"": ["*.pyx", "*.pxd", "*.h"]}}
-    else:
+    else:  # Compile the kernels here.
         package = runpy.run_path("beam_nb/kernel_build.py")["package"]()
     package["options"] = {**package.get("options", {}), "build": {"build_lib": _BUILD_FOLDER}}
     setup(

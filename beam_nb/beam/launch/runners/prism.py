@@ -9,7 +9,7 @@ from beam_nb.read.files.source import FileSource
 
 
 class Prism(Cluster):
-    """Prism retries no task, and fails the job if a worker dies (apache/beam#28193). So such a job is run once more."""
+    """Runs a job a second time if a worker dies, because Prism itself retries no task (apache/beam#28193)."""
 
     def _is_on_this_machine(self) -> bool:
         return True
@@ -23,6 +23,6 @@ class Prism(Cluster):
             super().execute(source, build, watcher)
 
     def _cancel(self, result: PipelineResult | None) -> str:
-        """On Ctrl-C, Beam has ended its Prism before it could be asked."""
+        """Cancel the job. If Beam started Prism, Ctrl-C has already ended both, and the cancel is bound to fail."""
         fate = super()._cancel(result)
         return fate if self._flag_values["job_endpoint"] else "The job ran inside Prism, and ends with it."
