@@ -30,7 +30,8 @@ import beam_nb
 ROWS_PER_ELEMENT = 1024  # Workers share the table out in pieces of this size, each of which is one Parquet row group.
 TEXTS_PER_CALL = 32  # The model's memory grows with this, times the square of the tokens in a text.
 DEFAULT_MAX_TOKENS = 512  # A longer text is truncated, unless the model's sentence_bert_config.json has its own limit.
-POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls"}  # by their keys in a model's settings
+# The supported poolings, by their keys in a model's 1_Pooling/config.json.
+POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls"}
 
 
 def read_settings(path: Path) -> Any:
@@ -41,7 +42,7 @@ def pooling_of(folder: Path) -> str:
     """Return how the model's settings say to combine the vectors of a text's tokens. Without settings, by the mean."""
     settings = read_settings(folder / "1_Pooling/config.json")
     modes = [key for key, is_on in settings.items() if key.startswith("pooling_mode") and is_on]
-    if len(modes) > 1 or not POOLINGS.keys() >= set(modes):
+    if len(modes) > 1 or any(mode not in POOLINGS for mode in modes):
         raise ValueError(f"The model asks for {' and '.join(modes)}, but only mean and cls pooling are supported.")
     return POOLINGS[modes[0]] if modes else "mean"
 
@@ -67,14 +68,15 @@ class SentenceEncoder:
         self._tokenizer = tokenizer.compile()
 
     def embed(self, texts: list[str]) -> np.ndarray:
-        """Return vectors of length 1, of shape (n_texts, n_dimensions)."""
+        """Return vectors of unit L2 norm, of shape (n_texts, n_dimensions)."""
         encodings = self._tokenizer.encode_batch(texts)
         ids = np.array([encoding.ids for encoding in encodings], np.int64)
         mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         feed = {node.name: inputs[node.name] for node in self._session.get_inputs()}
-        by_token = self._session.run(None, feed)[0]  # (n_texts, n_tokens, n_dimensions)
-        pooled = by_token[:, 0] if self._pooling == "cls" else (by_token * mask[:, :, None]).sum(axis=1)
+        token_vectors = self._session.run(None, feed)[0]  # (n_texts, n_tokens, n_dimensions)
+        # Mean pooling needs only the sum, since the result is normalised.
+        pooled = token_vectors[:, 0] if self._pooling == "cls" else (token_vectors * mask[:, :, None]).sum(axis=1)
         return (pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32)
 
 
@@ -103,8 +105,9 @@ class EmbeddingHandler(ModelHandler):
         by_length = sorted((row for row, text in enumerate(texts) if text), key=lambda row: len(texts[row]))
         vectors: dict[int, np.ndarray] = {}
         for start in range(0, len(by_length), TEXTS_PER_CALL):
-            chosen = by_length[start : start + TEXTS_PER_CALL]
-            vectors.update(zip(chosen, model.embed([self._args.prefix + texts[row] for row in chosen]), strict=True))
+            call_rows = by_length[start : start + TEXTS_PER_CALL]
+            call_texts = [self._args.prefix + texts[row] for row in call_rows]
+            vectors.update(zip(call_rows, model.embed(call_texts), strict=True))
         return pa.array([vectors.get(row) for row in range(len(texts))], pa.list_(pa.float32()))
 
 

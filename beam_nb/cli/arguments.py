@@ -125,7 +125,7 @@ def _add_evaluation_flags(parser: _Parser) -> None:
         "--precision",
         type=_argument_type(_parse_goal),
         metavar="[LABEL=]P",
-        help="find the threshold at which this share is right",
+        help="find the threshold at which this share of the predictions is right",
     )
 
 
@@ -139,7 +139,7 @@ def _add_prediction_flags(parser: _Parser, output_help: str) -> None:
     _add_options(parser, "keep")
     parser.add_argument("--proba", action="store_true", help="add the probability of every class")
     parser.add_argument(
-        "--explain", type=_integer_type(1, 10**9), default=0, metavar="N", help="add the N features that weighed most"
+        "--explain", type=_integer_type(1, 10**9), default=0, metavar="N", help="add the N largest contributions"
     )
 
 
@@ -180,7 +180,7 @@ def _define_evaluate(parser: _Parser) -> None:
         "--tolerance",
         type=_argument_type(number(float, 0, 1e9)),
         metavar="LOSS",
-        help="how much more log loss is not yet worse (default: 1%% of the old model's)",
+        help="the rise in log loss that --against accepts (default: 1%% of the old model's)",
     )
     _add_section(parser, DECIDING)
 
@@ -192,7 +192,7 @@ def _define_drift(parser: _Parser) -> None:
         "--tolerance",
         type=_argument_type(number(float, 0, 1e9)),
         metavar="EFFECT",
-        help="also raise the alarm for a column that has moved with this effect on the log odds",
+        help="also raise the alarm for a column whose shift changes the log odds by this much",
     )
     parser.add_argument("--ignore", action="append", default=[], metavar="COL", help="raise no alarm for this column")
 

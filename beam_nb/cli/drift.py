@@ -27,7 +27,8 @@ def _format_change(column: dict[str, Any], kind: str) -> str:
 
 
 def _print_new_values(columns: list[dict[str, Any]]) -> None:
-    for column in [column for column in columns if column["new_values"]][:_MAX_TABLE_ROWS]:
+    with_new_values = [column for column in columns if column["new_values"]]
+    for column in with_new_values[:_MAX_TABLE_ROWS]:
         values = ", ".join(f"{quoted(value, 30)} in {share:.0%}" for value, share in column["new_values"].items())
         print(f"New in {quoted(column['name'])}: {values} of the rows.")
 
@@ -52,9 +53,9 @@ def _print_moved_columns(columns: list[dict[str, Any]]) -> None:
 
 
 def _print_expectations(result: dict[str, Any]) -> None:
-    shares = result["expected"]
+    """Print the class shares and the accuracy that the model's own probabilities imply for these rows."""
     training_shares = result["expected_in_training"]
-    columns = {"Expected": shares, "In training": training_shares}
+    columns = {"Expected": result["expected"], "In training": training_shares}
     if labels := result.get("labels"):
         columns["Labelled"] = {label: each["count"] / labels["rows"] for label, each in labels["classes"].items()}
     rows = [
@@ -71,8 +72,12 @@ def _print_expectations(result: dict[str, Any]) -> None:
 def _print_drift(result: dict[str, Any]) -> None:
     labels = result.get("labels", {})
     drifted = [column for column in result["columns"] if column["drifted"]]
-    places = [quoted_list(column["name"] for column in drifted), "the labels" if labels.get("drifted") else ""]
-    verdict = f"Drift in {' and '.join(filter(None, places))}" if result["drifted"] else "No drift"
+    drifted_parts = []
+    if drifted:
+        drifted_parts.append(quoted_list(column["name"] for column in drifted))
+    if labels.get("drifted"):
+        drifted_parts.append("the labels")
+    verdict = f"Drift in {' and '.join(drifted_parts)}" if result["drifted"] else "No drift"
     print(f"{verdict}, in {counted(result['rows'], 'row')}.")
     for column in drifted[:_MAX_TABLE_ROWS]:
         print(f"Column {quoted(column['name'])} {column['problem']}")

@@ -54,7 +54,8 @@ def _prepare_input(job: Job, schema: Schema) -> tuple[FileSource, tuple[str, Sch
         old_schema = job.preview_files(arguments.files, "evaluate", load(arguments.against).schema).schema
         check_comparable(source.schema, old_schema)
     options = replace(source.options, keep=extra_columns(arguments.by, old_schema))
-    return replace(source, options=options), (arguments.against, old_schema) if old_schema else None
+    old_model = (arguments.against, old_schema) if old_schema else None
+    return replace(source, options=options), old_model
 
 
 def run(arguments: Namespace) -> int:
@@ -64,7 +65,8 @@ def run(arguments: Namespace) -> int:
         raise InputError("--tolerance is for --against.")
     model_paths = [arguments.model, arguments.against] if arguments.against else [arguments.model]
     check_outputs([arguments.rejects, arguments.report], [*arguments.files, *model_paths])
-    source, old_model = _prepare_input(job, _check_model(job, goal))
+    schema = _check_model(job, goal)
+    source, old_model = _prepare_input(job, schema)
     with job.launcher() as launcher:
         from beam_nb.beam.launch import jobs
 

@@ -49,6 +49,7 @@ _FORMAT_OF_EXTENSION = {
     "parquet": "parquet",
     "xlsx": "xlsx",
 }
+_MAX_EXPECTED_LABELS = 1000  # How many of the model's labels are given to the detection of stdin's layout.
 
 
 def run(arguments: Namespace) -> None:
@@ -184,7 +185,7 @@ class _BadLineHandler:
 def _predict_stdin(job: Job, model: Model, output: Output) -> int:
     """Write and flush the predictions for the lines of stdin as they arrive, and return their number."""
     schema = adapt_schema(model.schema, job.options)
-    labels = frozenset(model.labels[:1000])
+    labels = frozenset(model.labels[:_MAX_EXPECTED_LABELS])
     expected = Expected(job.options, schema, labelled=False, labels=labels, model_keys=model_keys(model))
     encoder = Encoder(schema, "predict")
     cell_counter = CellCounter(model.drift_baseline, WARNING_STRIDE)

@@ -42,11 +42,10 @@ _CHUNK_TIMEOUT_SECONDS = 5  # For the next chunk of a body.
 _BODY_TIMEOUT_SECONDS = 60  # For the whole body.
 _MAX_SHORT_BODY_BYTES = 1 << 14  # A longer body is parsed and scored in a thread, so that other requests go on.
 _THREADS_PER_POOL = 2  # There is one pool for long bodies, and one for short bodies that need a batch.
-_EXTRA_NUMBERS_PER_ROW = (
-    10  # Against the limit on a reply's size, a row counts as its probabilities and this many more.
-)
+# Against the limit on a reply's size, a row counts as its probabilities and this many more numbers.
+_EXTRA_NUMBERS_PER_ROW = 10
 _GZIP_MAGIC = b"\x1f\x8b"
-_PLAIN_OUTPUT = Output("jsonl")  # What a request without a query gets.
+_DEFAULT_OUTPUT = Output("jsonl")  # What a request without a query gets.
 _LOG = logging.getLogger("uvicorn.error")
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -64,9 +63,10 @@ def _body_too_large() -> HTTPException:
     return HTTPException(413, f"The body is over the limit of {limits.MAX_BODY_BYTES >> 20} MB.")
 
 
-async def body_of(request: Request) -> bytes:
+async def _receive_body(request: Request) -> bytes:
     """Receive a request's body, within the limits on its size and its time."""
-    if BODY_HAS_ARRIVED not in request.scope and int(request.headers.get("content-length", 0)) > limits.MAX_BODY_BYTES:
+    is_still_arriving = BODY_HAS_ARRIVED not in request.scope  # A body that has arrived is only measured below.
+    if is_still_arriving and int(request.headers.get("content-length", 0)) > limits.MAX_BODY_BYTES:
         raise _body_too_large()
     chunks = []
     size = 0
@@ -202,8 +202,8 @@ def application() -> Starlette:
     long_body_pool = anyio.CapacityLimiter(_THREADS_PER_POOL)
 
     async def predict(request: Request) -> Response:
-        output = _output_of_query(request) if request.scope["query_string"] else _PLAIN_OUTPUT
-        body = await body_of(request)
+        output = _output_of_query(request) if request.scope["query_string"] else _DEFAULT_OUTPUT
+        body = await _receive_body(request)
         if content_encodings := request.headers.getlist("content-encoding"):
             pool = long_body_pool if len(body) > _MAX_SHORT_BODY_BYTES else short_body_pool
             body = await anyio.to_thread.run_sync(_decode_body, body, content_encodings, limiter=pool)
@@ -213,7 +213,7 @@ def application() -> Starlette:
                 lambda: _answer(replier, _parse_body(body), output), limiter=long_body_pool
             )
         rows = _parse_body(body)
-        if output is _PLAIN_OUTPUT and (reply := replier.quick_reply(rows)):
+        if output is _DEFAULT_OUTPUT and (reply := replier.quick_reply(rows)):
             return _json_response(reply)
         return await anyio.to_thread.run_sync(_answer, replier, rows, output, limiter=short_body_pool)
 

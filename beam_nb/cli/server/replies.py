@@ -34,7 +34,8 @@ class Replier:
         self._predictions_as_json = [*labels_as_json, "null"]  # The index of an undecided row, -1, selects null.
         self._reply_template = _reply_template(labels_as_json)
 
-        model.additive.session()  # Compile the model before the first request.
+        # Compile the model and derive its drift baseline now, so that the first request does not wait for them.
+        model.additive.session()
         model.thread_cell_counter()
         pairs = {"pairs": [figures for _, figures in rank_pairs(model.additive)]} if model.fit else {}
         self.description = json_text(model.summary() | pairs | {"made": vars(model.record)})

@@ -1,4 +1,7 @@
-"""Runs an application under Uvicorn, with limits on a request's head and on idle connections."""
+"""Runs an application under Uvicorn, with limits on idle connections and on a request's head.
+
+The *head* of a request is its request line and its headers.
+"""
 
 import asyncio
 from typing import Any
