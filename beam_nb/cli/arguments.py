@@ -253,13 +253,15 @@ def _define_inspect(parser: _Parser) -> None:
     _add_report_flag(parser)
 
 
+def _resolve_dialect_alias(name: str) -> str:
+    return "postgres" if name == "postgresql" else name
+
+
 def _define_export(parser: _Parser) -> None:
     parser.add_argument("model", metavar="M")
     parser.add_argument("--to", required=True, choices=TARGETS)
     parser.add_argument("--output", required=True, metavar="PATH")
-    parser.add_argument(
-        "--dialect", type=lambda name: name.removesuffix("ql"), choices=SQL_DIALECTS, help="(default: duckdb)"
-    )
+    parser.add_argument("--dialect", type=_resolve_dialect_alias, choices=SQL_DIALECTS, help="(default: duckdb)")
     parser.add_argument("--table", metavar="NAME", help="the table to score (default: data)")
     parser.add_argument("--proba", action="store_true", help="make the SQL give the probability of every class")
     _add_section(parser, DECIDING)

@@ -144,6 +144,12 @@ def test_every_flag_of_an_options_file_reaches_beam(runner):
     assert (options.beam_flags, options.files) == (flags, ["a.csv"])
 
 
+def test_a_dialect_is_refused_as_it_was_typed_and_postgresql_is_an_alias(nb):
+    exporting = ["export", "m.nb", "--to", "sql", "--output", "m.sql", "--dialect"]
+    assert "'mysql'" in nb.error(*exporting, "mysql")
+    assert parse([*exporting, "postgresql"]).dialect == "postgres"
+
+
 def test_measurements_with_gaps_are_not_offered_as_labels(nb):
     message = nb.error("train", ROOT / "data/penguins.csv", "--holdout", "0.2")
     assert [line.split()[1] for line in message.splitlines()[1:]] == ["species", "island", "sex", "year"]
