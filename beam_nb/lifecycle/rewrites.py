@@ -2,9 +2,13 @@
 
 No digest recognises such a file. One sign is that it holds the anchors of a counted file. Another is that files which
 the model counted have *departed* from the folder in which new files have appeared.
+
+A record is *unclaimed* if no file of the input equals it or has grown from it; see known_files.py. A record knows its
+file's name only by a hash of the *stem*, the part before the first dot.
 """
 
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from beam_nb.errors import InputError, counted, printable, quoted_list, warn
@@ -16,6 +20,7 @@ from beam_nb.read.files.layout import File
 from beam_nb.read.files.preview.layouts import name_file_in_error
 from beam_nb.read.files.preview.survey import MAX_PREVIEWED_FILES
 from beam_nb.read.files.source import FileSource
+from beam_nb.read.storage.store import Entry
 
 _RETRAIN = "Retrain on the folder, or give --again if the rows are new."
 
@@ -34,6 +39,17 @@ def _parent(path: str) -> str:
 
 def _base_name(path: str) -> str:
     return path.rpartition("/")[2]
+
+
+def _stem(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _by_folder(files: Sequence[File]) -> dict[str, list[File]]:
+    files_by_folder = defaultdict(list)
+    for file in files:
+        files_by_folder[_parent(file.path)].append(file)
+    return files_by_folder
 
 
 def _refuse_rewritten_tables(source: FileSource, new_files: Sequence[File], unclaimed: Collection[FileRecord]) -> None:
@@ -104,14 +120,11 @@ def _find_departed(
     new_files: Sequence[File], records: Sequence[FileRecord], unclaimed: Collection[FileRecord]
 ) -> list[FileRecord]:
     """Return the records that have departed from the folders of the new files. Refuse a partition that lost all."""
-    new_files_by_folder = defaultdict(list)
-    for file in new_files:
-        new_files_by_folder[_parent(file.path)].append(file)
     records_by_folder = defaultdict(list)
     for record in records:
         records_by_folder[_folder_hash_of(record)].append(record)
     all_departed = []
-    for folder, files in new_files_by_folder.items():
+    for folder, files in _by_folder(new_files).items():
         folder_records = records_by_folder[folder_hash(files[0].path)]
         departed = _departed_from(folder, files, [record for record in folder_records if record in unclaimed])
         is_partition = "=" in _base_name(folder)
@@ -124,8 +137,47 @@ def _find_departed(
     return all_departed
 
 
+def _namesakes(files: Sequence[File]) -> list[Entry]:
+    """List the files, in the one folder that holds all of these, that have the stem of any of them."""
+    if files[0].archive:
+        return []
+    folder_prefix = files[0].path.removesuffix(_base_name(files[0].path))
+    store = storage.store_of(files[0].path)
+    stems = {_stem(_base_name(file.path)) for file in files}
+    if storage.is_remote(files[0].path):  # One listing saves a request for each file. On a disk it would be recursive.
+        entries = store.entries(folder_prefix + os.path.commonprefix(list(stems)))
+        return [entry for entry in entries if _stem(entry.path.removeprefix(folder_prefix)) in stems]
+    names = [name for name in store.names_in(folder_prefix or ".") if _stem(name) in stems]
+    return [entry for name in names if (entry := store.status(folder_prefix + name))]
+
+
+def _find_overwritten(
+    source: FileSource, new_files: Sequence[File], records: Sequence[FileRecord], unclaimed: Collection[FileRecord]
+) -> list[File]:
+    """Return the new files that may have replaced a counted file of their folder and stem.
+
+    `sales.feb.csv` has the stem of `sales.jan.csv`, but has not replaced it if that is still there, with its old size.
+    """
+    unclaimed_places = {record.place for record in unclaimed}
+    # A plain text file that the user names is left out. It is most often each day's export under one name, and if it
+    # had only grown, its digest would have shown that. The others may hold the old rows in another order.
+    suspects = [
+        file
+        for file in new_files
+        if location_hash(file) in unclaimed_places and not (file.path in source.patterns and source.can_resume(file))
+    ]
+    new_paths = {file.path for file in new_files}
+    n_lost = Counter((record.place, record.size) for record in records)
+    for files in _by_folder(suspects).values():
+        place_of_stem = {_stem(_base_name(file.path)): location_hash(file) for file in files}
+        old_files = [entry for entry in _namesakes(files) if entry.path not in new_paths]
+        n_lost.subtract((place_of_stem.get(_stem(_base_name(entry.path)), 0), entry.size) for entry in old_files)
+    lost_places = {record.place for record in unclaimed if n_lost[record.place, record.size] > 0}
+    return [file for file in suspects if location_hash(file) in lost_places]
+
+
 class RewriteCheck:
-    """Compares the `files` that an update reads with the model's `records`, of which none has claimed the `unclaimed`.
+    """Compares the `files` that an update reads with the model's `records`, some of which are `unclaimed`.
 
     `held` says, by stamp, how much is skipped of each file that has grown. The other files are new.
     Making it refuses the clear cases, before any row is read. `check_row_count` judges the others afterwards.
@@ -145,15 +197,7 @@ class RewriteCheck:
         self._new_in_folders = [file for file in new_files if file.path not in source.patterns]
         self.departed = _find_departed(self._new_in_folders, records, unclaimed)
         _refuse_edited_files(source, files, held, records, unclaimed)
-        unclaimed_places = {record.place for record in unclaimed}
-        # A plain text file that the user names is left out. It is most often each day's export under one name, and if
-        # it had only grown, its digest would have shown that. The others may hold the old rows in another order.
-        self._overwritten_paths = [
-            file.path
-            for file in new_files
-            if location_hash(file) in unclaimed_places
-            and not (file.path in source.patterns and source.can_resume(file))
-        ]
+        self._overwritten_paths = [file.path for file in _find_overwritten(source, new_files, records, unclaimed)]
 
     def check_row_count(self, n_new_rows: int) -> None:
         """Refuse the update if it looks like a compaction, and warn if it may be a rewrite."""

@@ -121,6 +121,15 @@ def test_daily_exports_of_few_possible_rows_are_added(nb, n_values, order):
         assert used(nb, "update" if day > 1 else "train", name) == 400 * day
 
 
+def test_names_that_agree_up_to_a_dot_are_different_files(nb):
+    def warns_of_an_earlier_file(rows, name):
+        return "an earlier file" in str(nb.json("update", save(rows, name), "--model=m.nb")["warnings"])
+
+    train(nb, table(30), "sales.jan.parquet")
+    assert not warns_of_an_earlier_file(table(31, 1), "sales.feb.parquet")
+    assert warns_of_an_earlier_file(table(30)[::-1], "sales.jan.parquet")
+
+
 def test_files_that_share_a_few_rows_are_added(nb):
     rows = table(200)
     train(nb, rows)
