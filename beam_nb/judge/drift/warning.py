@@ -11,6 +11,7 @@ from beam_nb.judge.drift.baseline import DriftBaseline
 from beam_nb.judge.drift.distributions import (
     ABOVE_RANGE_CELL,
     BELOW_RANGE_CELL,
+    MISSING_CELL,
     UNSEEN_CELL,
     BagDistribution,
     NumberDistribution,
@@ -52,7 +53,7 @@ def describe_problem(baseline: DriftBaseline, sums: CellSums, feature: int, foun
     if found.cause == "missing":
         training_share = baseline.missing_share(feature)
         comparison = "" if training_share is None else f", against {training_share:.0%} in training"
-        return f"is empty in {shares[-1]:.0%} of the rows{comparison}."
+        return f"is empty in {shares[MISSING_CELL]:.0%} of the rows{comparison}."
     if found.cause == "out_of_range":
         low = distribution.cell_names[BELOW_RANGE_CELL].removeprefix("under ")
         high = distribution.cell_names[ABOVE_RANGE_CELL].removeprefix("over ")
@@ -67,8 +68,9 @@ def describe_problem(baseline: DriftBaseline, sums: CellSums, feature: int, foun
     if found.cause == "stuck":
         if isinstance(distribution, NumberDistribution):
             return "keeps to one small part of its training range. Is it stuck, or has its unit changed?"
-        value = quoted(distribution.cell_names[shares.argmax()])
-        return f"has the value {value} in every row, although it varied in training."
+        value = quoted(distribution.cell_names[shares[:MISSING_CELL].argmax()])
+        rows = "every row that is not empty" if shares[MISSING_CELL] else "every row"
+        return f"has the value {value} in {rows}, although it varied in training."
     return f"has values that were very rare in training in {found.share:.0%} of the rows or more."
 
 
