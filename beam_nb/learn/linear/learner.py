@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_nb.learn.count_tables import CountTables
+from beam_nb.learn.encoded_sample import EncodedSample
 from beam_nb.learn.fit import Fit
 from beam_nb.learn.learner import BlendPrior, Learner, Proposal, StoredArrays, TrainingData
 from beam_nb.learn.linear.part import LinearPart, examples_of, rows_to_fit
@@ -14,6 +15,7 @@ from beam_nb.learn.solver.lbfgs import minimise
 
 _PENALTIES = (10.0, 1.0, 0.1, 0.01)  # They are tried in turn, for as long as the validation loss falls.
 _SCALE_PENALTY = 1.0  # on the logarithm of the scale
+_FACTOR_BESIDE_TEXT = 0.8  # the usual factor in the blend, if a text column may say the same as the embedding
 _BLEND_PRIOR = BlendPrior(base_factor=0.2, factor_penalty=6.0, offset_penalty=10.0, earlier_share=0.0)
 
 
@@ -24,6 +26,15 @@ class _Split(NamedTuple):
     held_out: np.ndarray | slice
 
 
+class _ValidationPlan(NamedTuple):
+    """Which rows become examples, and how they are split."""
+
+    rows: np.ndarray  # (n_examples,): each example's position in the sample
+    splits: list[_Split]
+    held_out: np.ndarray  # the positions of all the splits' held-out examples, split by split
+    can_blend: bool  # whether the other learners hold out the same rows, as the blend requires
+
+
 class _Candidate(NamedTuple):
     """The outcome of one penalty."""
 
@@ -32,6 +43,32 @@ class _Candidate(NamedTuple):
     scores: np.ndarray  # (n_labels, n_held_out_rows), times the scale
     scale: float  # A strong penalty finds good directions, but leaves the scores too timid.
     loss: float
+
+
+def _plan_validation(data: TrainingData) -> _ValidationPlan:
+    """Cross-validate a small sample, and hold out the validation rows of any other."""
+    sample = data.sample
+    folds = data.folds
+    if folds is not None and folds.min() < folds.max():
+        splits = [_Split(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+        return _ValidationPlan(sample.all_rows, splits, np.argsort(folds, kind="stable"), can_blend=True)
+
+    is_validation = data.is_validation(sample)
+    is_two_sided = bool(is_validation.any() and not is_validation.all())
+    if not is_two_sided:  # A few large groups can all fall on one side.
+        is_validation = _every_fourth_group(sample)
+    chosen = rows_to_fit(sample)
+    training_rows = chosen[~is_validation[chosen]]
+    # The validation rows go last, so that neither part needs a copy.
+    rows = np.concatenate([training_rows, np.flatnonzero(is_validation)])
+    n_training = len(training_rows)
+    split = _Split(slice(n_training), slice(n_training, None))
+    return _ValidationPlan(rows, [split], np.arange(n_training, len(rows)), can_blend=is_two_sided)
+
+
+def _every_fourth_group(sample: EncodedSample) -> np.ndarray:
+    """Mark the rows of every fourth group, or every fourth row if there is only one group."""
+    return (sample.groups if sample.groups.any() else sample.all_rows) % 4 == 0
 
 
 def _best_scale(held_out: Examples, scores: np.ndarray) -> tuple[float, float]:
@@ -67,6 +104,8 @@ def _best_candidate(examples: Examples, splits: Sequence[_Split], held_out: Exam
 
 
 class LinearLearner(Learner):
+    """Learns from the embedded values, which the base learner leaves alone."""
+
     has_own_columns = True
 
     def applies_to(self, tables: CountTables) -> bool:
@@ -74,19 +113,7 @@ class LinearLearner(Learner):
 
     def propose(self, data: TrainingData) -> Proposal:
         tables = data.tables
-        is_validation = data.is_validation(data.sample)
-        rows = rows_to_fit(data.sample)
-        splits: list[_Split]
-        folds = data.folds
-        if folds is not None:
-            rows = data.sample.all_rows
-            splits = [_Split(np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in np.unique(folds)]
-            held_out = np.argsort(folds, kind="stable")
-        else:  # The validation rows go last, so that neither part needs a copy.
-            n_training = np.count_nonzero(~is_validation[rows])
-            rows = np.concatenate([rows[~is_validation[rows]], np.flatnonzero(is_validation)])
-            splits = [_Split(slice(n_training), slice(n_training, None))]
-            held_out = np.arange(n_training, len(rows))
+        rows, splits, held_out, can_blend = _plan_validation(data)
         scaling = Scaling.of(tables)
         examples = examples_of(data.sample, scaling, rows)
         held_out_examples = examples.take(held_out)
@@ -97,9 +124,9 @@ class LinearLearner(Learner):
         def add_to(fit: Fit, factor: float) -> Fit:
             return fit.plus(part.scaled(factor))
 
-        order = np.argsort(rows[held_out])
+        order = np.argsort(rows[held_out]) if can_blend else np.zeros(0, np.intp)
         scores = np.pad(best.scores.T[order], ((0, 0), (tables.first_label, 0)))
-        usual_factor = 0.8 if tables.texts else 1.0
+        usual_factor = _FACTOR_BESIDE_TEXT if tables.texts else 1.0
         return Proposal(rows[held_out][order], scores, usual_factor, _BLEND_PRIOR, add_to, unblended_factor=1.0)
 
     def read(self, arrays: StoredArrays, tables: CountTables) -> LinearPart | None:
