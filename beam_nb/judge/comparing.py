@@ -93,7 +93,7 @@ class Comparison:
     measures: tuple[Measure, ...]  # The first is the log loss.
     costs: Mapping[str, float]
     fold_case: bool
-    loss_tolerance: float | None  # in place of the relative one
+    loss_tolerance: float | None  # absolute; None means the relative tolerance
 
     @classmethod
     def of(

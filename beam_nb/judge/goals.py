@@ -16,10 +16,12 @@ from beam_nb.score.decision import Decision
 from beam_nb.score.focus import focus_of
 from beam_nb.score.links import Scores
 
-GOAL_KEYS = ("goal", "interval")  # of the first scoring's report, which go into the second's
+# With a goal, the rows are scored twice: to find the threshold, and to apply it. These keys of the first report are
+# copied into the second.
+GOAL_KEYS = ("goal", "interval")
 _ROUNDING_ERROR = 1e-12
-# Each end of a goal's interval is Wilson's, for this many hits fewer or more. The threshold for a precision stops just
-# where a run of luck ends, so the plain interval can cover as little as 78% of the time. Chosen by simulation.
+# A goal's interval is Wilson's, widened at each end by this many hits. A threshold is chosen where the rows happen to
+# look best, so the plain interval of a precision can cover as little as 78% of the time. Chosen by simulation.
 _EXTRA_HITS = {"recall": 0.25, "precision": 0.5}
 
 

@@ -18,9 +18,13 @@ _ROUNDING_ERROR = 1e-9  # of a mean log loss
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Mergeable sums, by the name of the segment."""
+    """Mergeable sums, by the name of the segment.
 
-    sums: dict[Any, np.ndarray]  # (5,): rows, correct top labels, exact matches, log loss, that of the class shares
+    The five sums are of the rows, the correct top labels, the exact matches, the model's log loss, and the log loss of
+    a baseline that gives every row the class shares of training.
+    """
+
+    sums: dict[Any, np.ndarray]  # (5,)
     rankings: dict[Any, Ranking]  # of the second class, if there are two
 
     @classmethod

@@ -107,7 +107,7 @@ def update(
 
 
 def _share_of_second(first: CountedRows, second: CountedRows) -> float:
-    """Return the second model's say in the merged weights: its share of the rows, or none if it has only one class."""
+    """Return the second model's share in the average of the weights: that of its rows, or 0 if it has one class."""
     first_has_learnt = len(first.totals.labels) > 1
     second_has_learnt = len(second.totals.labels) > 1
     if first_has_learnt != second_has_learnt:
@@ -117,8 +117,7 @@ def _share_of_second(first: CountedRows, second: CountedRows) -> float:
 
 def _is_later_state(later: History, earlier: History) -> bool:
     """Tell whether one model has every input of another, and has served at least as many requests to forget."""
-    later_requests, earlier_requests = (sum(map(len, history.requests.values())) for history in (later, earlier))
-    return bool(earlier.inputs()) and earlier.inputs() <= later.inputs() and earlier_requests <= later_requests
+    return bool(earlier.inputs()) and earlier.inputs() <= later.inputs() and earlier.n_requests <= later.n_requests
 
 
 def _remapped_fit(model: ModelState, total: CountedRows, tables: CountTables) -> Fit:
@@ -176,9 +175,8 @@ def _totals_without(model: ModelState, part: CountedRows) -> Totals:
         return f"{value} of column {quoted(feature.name)}"
 
     theirs = _aligned_totals(model, part)
-    respelt = add_totals(
-        [replace(theirs, tokens=respell_categories(model, theirs.tokens))]
-    )  # adding sorts the tokens again
+    respelt = replace(theirs, tokens=respell_categories(model, theirs.tokens))
+    respelt = add_totals([respelt])  # Adding sorts the tokens again.
     totals = subtract_totals(model.totals, respelt, name_of_slot, name_of_token)
     if schema.several_labels:
         check_labels_held(totals)

@@ -64,7 +64,11 @@ class CountedRows:
     def of_frames(
         cls, frames: Iterable[Frame], schema: Schema, watch: Callable[[Batch, np.ndarray], None] | None = None
     ) -> "CountedRows":
-        """Count and sample rows that a program holds, without a pipeline. `watch` gets each batch and its used rows."""
+        """Count and sample rows that a program holds, in this thread. `watch` gets each batch and its used rows.
+
+        The result is that of running passes/count.py on the frames, but no receipts are kept, since no work can be
+        lost, and warnings are issued at once.
+        """
         encoder = Encoder(schema, "train")
         builder = StatisticsBuilder(schema)
         accumulator = builder.thread_accumulator()

@@ -43,6 +43,10 @@ class History:
     def of_batch(cls, totals: Totals) -> "History":
         return cls(batches=frozenset([totals.digest()]))
 
+    @property
+    def n_requests(self) -> int:
+        return sum(map(len, self.requests.values()))
+
     def inputs(self) -> Counter[object]:
         """Count the files and batches by their digests. A file whose digest was erased goes by its stamp."""
         return Counter([*(record.digest or record.stamp for record in self.files), *self.batches])

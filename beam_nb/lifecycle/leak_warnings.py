@@ -27,6 +27,8 @@ from beam_nb.score.evidence import MIN_LEAK_SHARE, Evidence
 from beam_nb.score.tables import ClassTable
 
 _MAX_CELLS = 1 << 20  # classes times columns, for the search among numbers
+_MIN_MAJORITY_SHARE = 0.9  # of a number's rows, in the largest class of their bucket; with less, no cuts can leak
+_MAX_WITHIN_CLASS_VARIANCE = 0.4  # as a share of all; Gaussians that overlap more cannot leak, and are slow to tabulate
 _MIN_CLASS_ROWS = 30  # for a column to be said to mark one class
 _PAIRED_COLUMNS = 6  # the most informative columns, all of whose pairs are tried
 _MAX_RANKED_COLUMNS = 200  # among which those are sought; more would slow the training of wide tables
@@ -40,12 +42,12 @@ _MAX_RESIDUAL_RATIO = 0.2  # of the entropy that a pair leaves to what its bette
 _MAX_SUM_OF_SHARES = 1.2  # of two columns alone; independent columns reach at most 1, and two copies of a column 2
 
 
-def _leak(name: str, what: str) -> InputWarning:
+def _leak_warning(name: str, what: str) -> InputWarning:
     flag = shlex.quote(f"{name}=ignore")
     return InputWarning(f"{what}. Unless that is known before the label is, leave it out with --column {flag}.", name)
 
 
-def _table(name: str, counts: np.ndarray) -> Evidence:
+def _evidence_of(name: str, counts: np.ndarray) -> Evidence:
     return Evidence.of(name, "", [], ClassTable.of(counts))
 
 
@@ -54,25 +56,26 @@ def _gives_away_label(evidence: Evidence, model: CountedRows, min_share: float =
     return evidence.entropy_share(rows.weight / rows.weight.sum() * rows.count.sum()) >= min_share
 
 
-def _numbers(model: CountedRows, fit: Fit | None) -> Iterator[Evidence]:
+def _number_evidence(model: CountedRows, fit: Fit | None) -> Iterator[Evidence]:
     """Describe each number column by its best cuts, or without a histogram by its family's own form."""
     schema = model.schema
     totals = model.totals
     has_histogram = np.zeros(len(schema.numbers), bool)
     rows_per_weight = totals.rows.count.sum() / totals.rows.weight.sum()
-    unit = max(fit.unit, 1 / rows_per_weight) if fit else 1 / rows_per_weight  # cuts could part single groups
+    # The row weight of one independent row. With a smaller unit, the cuts could isolate single groups.
+    unit = max(fit.unit, 1 / rows_per_weight) if fit else 1 / rows_per_weight
     for slot, feature in enumerate(schema.numbers):
         histogram = totals.histograms.column(slot)
         has_histogram[slot] = len(histogram.low) > 0
-        # If most rows share their value with other classes' rows, no cuts can part the classes.
-        unmixed = np.maximum.reduceat(histogram.weights, histogram.offsets[:-1]).sum() if has_histogram[slot] else 0
-        if unmixed > 0.9 * histogram.weights.sum():
+        if not has_histogram[slot]:
+            continue
+        majority_weight = np.maximum.reduceat(histogram.weights, histogram.offsets[:-1]).sum()
+        if majority_weight > _MIN_MAJORITY_SHARE * histogram.weights.sum():
             counts = mdl_bins(replace(histogram, weights=histogram.weights / unit), len(totals.labels))[1]
-            yield _table(schema.features[feature].name, counts * unit * rows_per_weight)
+            yield _evidence_of(schema.features[feature].name, counts * unit * rows_per_weight)
     within_classes = (totals.moments.variance * totals.moments.weight).sum(axis=0)
     overall = totals.moments.total()
-    # Tabulating curves is slow, and those that overlap cannot part the classes.
-    is_apart = within_classes < 0.4 * overall.variance * overall.weight
+    is_apart = within_classes < _MAX_WITHIN_CLASS_VARIANCE * overall.variance * overall.weight
     slots = [
         slot
         for slot in np.flatnonzero(~has_histogram).tolist()
@@ -82,10 +85,10 @@ def _numbers(model: CountedRows, fit: Fit | None) -> Iterator[Evidence]:
         yield from term.evidence(schema, rows_per_weight)
 
 
-def _columns(model: CountedRows, fit: Fit | None) -> Iterator[Evidence]:
+def _column_evidence(model: CountedRows, fit: Fit | None) -> Iterator[Evidence]:
     """Describe each number and category column."""
     if model.totals.moments.count.size <= _MAX_CELLS:
-        yield from _numbers(model, fit)
+        yield from _number_evidence(model, fit)
     for feature, sums, counts in token_sums(model.totals, model.schema.features_of("category")):
         yield Evidence.of(model.schema.features[feature].name, "", [], sums.table(counts))
 
@@ -99,7 +102,9 @@ def _states(model: CountedRows, sample: EncodedSample | None) -> Iterator[tuple[
     for slot in np.flatnonzero(moments.count.sum(axis=0) < rows.sum()).tolist():
         yield schema.features[schema.numbers[slot]].name, "filled", moments.count[:, slot]
     is_all_zero = (moments.count > 0) & (moments.sum == 0) & (moments.variance == 0)
-    for slot in np.flatnonzero((is_all_zero.sum(axis=0) == 1) & (moments.others.sum(axis=0) > rows.sum() / 4)).tolist():
+    is_zero_in_one_class = is_all_zero.sum(axis=0) == 1
+    is_an_amount = moments.others.sum(axis=0) > rows.sum() / 4  # Many values are neither 0 nor 1.
+    for slot in np.flatnonzero(is_zero_in_one_class & is_an_amount).tolist():
         if not schema.features[schema.numbers[slot]].column.width and (moments.sum[:, slot] >= 0).all():
             zeros = (moments.weight - moments.positive_weight)[:, slot] * rows / totals.rows.weight
             yield schema.features[schema.numbers[slot]].name, "0", np.maximum(zeros, 0)
@@ -108,7 +113,8 @@ def _states(model: CountedRows, sample: EncodedSample | None) -> Iterator[tuple[
     for feature in schema.features_of("text") if sample else ():
         assert sample is not None
         has_words = np.diff(sample.texts(feature, sample.all_rows).bag.offsets) > 0
-        filled, sampled = (np.bincount(sample.labels, sample.raw.copies * marks, len(rows)) for marks in (has_words, 1))
+        filled = np.bincount(sample.labels, sample.raw.copies * has_words, len(rows))
+        sampled = np.bincount(sample.labels, sample.raw.copies, len(rows))
         yield schema.features[feature].name, "filled", rows * filled / np.maximum(sampled, 1)
 
 
@@ -119,14 +125,14 @@ def _state_leak(model: CountedRows, name: str, state: str, in_state: np.ndarray)
     allows_exceptions = state == "filled" and counts.sum(axis=0).min() >= _MIN_FILLED_OR_EMPTY_ROWS
     min_share = _MIN_FILLED_SHARE if allows_exceptions else MIN_LEAK_SHARE
     # With more classes, a state can explain most of the entropy and still tell only one class from the rest.
-    if _gives_away_label(_table(name, counts), model, min_share if len(rows) == 2 else MIN_LEAK_SHARE):
+    if _gives_away_label(_evidence_of(name, counts), model, min_share if len(rows) == 2 else MIN_LEAK_SHARE):
         return f"Whether column {quoted(name)} is {state} all but gives away the label"
     for side, description in enumerate([state, "empty"] if state == "filled" else [state]):
         marked = int(counts[:, side].argmax())
         if rows[marked] < _MIN_CLASS_ROWS or 2 * counts[marked, side] <= rows[marked]:
             continue
         against_rest = np.stack([counts[marked], counts.sum(axis=0) - counts[marked]])
-        share = _table(name, against_rest).entropy_share(against_rest.sum(axis=1))
+        share = _evidence_of(name, against_rest).entropy_share(against_rest.sum(axis=1))
         if share >= min_share:
             extent = "just" if share >= MIN_LEAK_SHARE else "mostly"
             label = quoted(model.labels[marked])
@@ -176,7 +182,7 @@ def _leaking_pair(sample: EncodedSample, fit: Fit) -> tuple[int, ...] | None:
     class_rows = np.bincount(sample.labels, sample.raw.copies, sample.tables.n_classes)
 
     def share_explained(*columns: np.ndarray) -> float:
-        return _table("", _class_counts(sample, *columns)).entropy_share(class_rows)
+        return _evidence_of("", _class_counts(sample, *columns)).entropy_share(class_rows)
 
     axis_of = cache(sample.tables.pair_axis)
 
@@ -202,19 +208,19 @@ def _leaking_pair(sample: EncodedSample, fit: Fit) -> tuple[int, ...] | None:
 
 
 def leak_warnings(model: CountedRows, sample: EncodedSample | None, fit: Fit | None) -> list[InputWarning]:
-    """Pairs of columns are looked at if there is a `sample`, and the model has other columns too."""
-    columns = sum(column.width or 1 for column in model.schema.feature_inputs)
-    if columns < 2 or model.schema.several_labels:
+    """Warn of each leaking column. If there is none, pairs are tried, given a `sample` and more than two columns."""
+    n_columns = sum(column.width or 1 for column in model.schema.feature_inputs)
+    if n_columns < 2 or model.schema.several_labels:
         return []
     leaks = {}  # by column, since the parts of a date share its gaps
-    for evidence in _columns(model, fit):
+    for evidence in _column_evidence(model, fit):
         if _gives_away_label(evidence, model):
             leaks[evidence.column] = f"Column {quoted(evidence.column)} all but gives away the label"
-    for name, state, marked in _states(model, sample):
-        if (state == "filled" or name not in leaks) and (leak := _state_leak(model, name, state, marked)):
+    for name, state, in_state in _states(model, sample):
+        if (state == "filled" or name not in leaks) and (leak := _state_leak(model, name, state, in_state)):
             leaks[name] = leak
-    tries_pairs = not leaks and columns > 2 and len(model.labels) <= MAX_CLASSES_WITH_OWN_WEIGHTS
+    tries_pairs = not leaks and n_columns > 2 and len(model.labels) <= MAX_CLASSES_WITH_OWN_WEIGHTS
     if tries_pairs and sample and fit and (pair := _leaking_pair(sample, fit)):
         first, second = (model.schema.features[feature].name for feature in pair)
         leaks[first] = f"Together, columns {quoted(first)} and {quoted(second)} all but give away the label"
-    return [_leak(name, what) for name, what in leaks.items()]
+    return [_leak_warning(name, what) for name, what in leaks.items()]

@@ -145,7 +145,7 @@ def _namesakes(files: Sequence[File]) -> list[Entry]:
     store = storage.store_of(files[0].path)
     stems = {_stem(_base_name(file.path)) for file in files}
     if storage.is_remote(files[0].path):  # One listing saves a request for each file. On a disk it would be recursive.
-        entries = store.entries(folder_prefix + os.path.commonprefix(list(stems)))
+        entries = store.entries(folder_prefix + os.path.commonprefix(list(stems)))  # noqa: RUF071
         return [entry for entry in entries if _stem(entry.path.removeprefix(folder_prefix)) in stems]
     names = [name for name in store.names_in(folder_prefix or ".") if _stem(name) in stems]
     return [entry for name in names if (entry := store.status(folder_prefix + name))]

@@ -21,6 +21,7 @@ from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 
 def write_sample(sample: Sample, labels: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """Return the sample's arrays. Its classes are stored as positions in the model's sorted `labels`."""
     arrays = {
         "classes": np.searchsorted(np.array(labels, object), np.array(sample.label_names, object)),
         "limits": sample.limits,
@@ -89,11 +90,11 @@ def read_sample(arrays: StoredArrays, counts: CountedRows) -> Sample:
 
 
 def sample_of_format_3(sample: Sample, was_changed: bool) -> Sample:
-    """Give a sample of format 3 its remainders.
+    """Give a sample of format 3 its remainders, which count the rows of large groups that are not kept.
 
-    There, the last kept row of a large group and class also counted the group's later rows, as if they were its copies.
-    Its own copies are unknown, so it joins the remainder. Forgetting may have moved it forward in its group. In a
-    changed model, the remainder therefore starts at the first row that has more copies than is usual in the group.
+    In format 3, the last kept row of a large group and class also counted the group's later rows, as if they were its
+    copies. Its own copies are unknown, so it joins the remainder. Forgetting may have moved it forward in its group. In
+    a changed model, the remainder therefore starts at the first row that has more copies than is usual in the group.
     """
     order = np.lexsort((sample.hashes, sample.labels))
     starts = np.flatnonzero(run_starts(sample.labels[order], sample.hashes[order] >> ROW_BITS))

@@ -31,7 +31,7 @@ from beam_nb.score.index import TokenIndex
 from beam_nb.score.model import AdditiveModel
 from beam_nb.score.term import Term
 
-_MAX_STRAY_EMPTY_SHARE = 0.01  # this few empty lists of labels are taken for slips, not for rows that have no label
+_MAX_STRAY_EMPTY_SHARE = 0.01  # Up to this share, empty lists of labels are taken for mistakes in the data.
 
 
 def check_settings(counts: CountedRows, settings: Settings) -> Settings:
@@ -132,7 +132,8 @@ class ModelState(CountedRows):
             return self
         other = type(self)(self, replace(self.settings, keep_sample=False), self.fit, self.tables)
         other.record = self.record
-        other.token, other.created_at = f"{self.token} without its sample", self.created_at
+        other.token = f"{self.token} without its sample"
+        other.created_at = self.created_at
         return other
 
     def _column_summaries(self) -> list[dict[str, Any]]:

@@ -31,7 +31,7 @@ from beam_nb.score.index import Tokens
 from beam_nb.score.model import AdditiveModel
 from beam_nb.score.term import MISSING
 
-_MAX_BINS = 32  # of a number; half of such a bin is allowed under half of the new rows
+_MAX_BINS = 32  # of a number; each half of a bin is then allowed 30 / 64 of the new rows, so a pile-up in one shows
 _RANGE_MARGIN = 0.1  # A value that lies beyond the range by less than this share of its width is no novelty yet.
 _ROUNDING = 1e-6  # the relative error of a float32, and of its shortest decimal form
 _MAX_COMMON_TOKENS = 200  # that get a cell of their own
@@ -91,7 +91,9 @@ def _fine_cells(buckets: _Buckets, coarse: Bins, n_rows: int) -> tuple[FineCells
     """Cut a number's bins into the cells in which new rows are counted. Return them with their allowed shares.
 
     The cells are the halves of each bin, the spaces between them, and a margin beyond each end of the range. A half
-    reaches half a step beyond its own values, since they may have been rounded to that step.
+    reaches half a step beyond its own values, since they may have been rounded to that step. The order is:
+
+        far below | margin | the halves and spaces within the range | margin | far above | missing
     """
     bin_of_bucket = coarse.cuts.searchsorted(buckets.middles)
     rows_by_bin = np.bincount(bin_of_bucket, buckets.row_counts)
@@ -113,8 +115,8 @@ def _fine_cells(buckets: _Buckets, coarse: Bins, n_rows: int) -> tuple[FineCells
     cell_counts[MISSING_CELL] = max(n_rows - buckets.row_counts.sum(), 0)
     shares = cell_counts / n_rows
     allowed = MAX_SHARE_RATIO * np.maximum(shares, 1 / n_rows)  # Any cell might have had the next row.
-    allowed[[0, -2]] = 1 / n_rows
-    if margin:  # The margins are as the bins beside them.
+    allowed[[0, -2]] = 1 / n_rows  # the cells beyond the margins
+    if margin:  # Each margin is allowed as much as the cell just inside it.
         allowed[[1, -3]] = allowed[[2, -4]]
     allowed[MISSING_CELL] = allowed_odd_share(shares[MISSING_CELL])
     return FineCells(replace(coarse, cuts=cuts), shares, coarse_cells), allowed
@@ -177,9 +179,8 @@ class _Distributions:
         shares = cell_counts / cell_counts.sum()
         names = [f"under {short_numbers([low])[0]}", *inner.names(), f"over {short_numbers([high])[0]}", MISSING]
         lower_cut = np.nextafter(low - _ROUNDING * abs(low), -np.inf)
-        bins = Bins(
-            feature, slot, np.concatenate([[lower_cut], inner.cuts, [high + _ROUNDING * abs(high)]]), (low, high)
-        )
+        upper_cut = high + _ROUNDING * abs(high)
+        bins = Bins(feature, slot, np.concatenate([[lower_cut], inner.cuts, [upper_cut]]), (low, high))
         cell_values = np.concatenate([[low], inner.means, [high]])
         if is_gaussian:
             allowed = np.array([_MAX_TAIL_SHARE, 1, _MAX_TAIL_SHARE, allowed_odd_share(shares[-1])])

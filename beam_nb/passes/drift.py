@@ -31,7 +31,7 @@ _MIN_LARGE_BYTES = 128 << 20
 
 
 def is_large_input(n_bytes: int | None) -> bool:
-    """Tell whether it is ample to inspect some of the rows. An input of unknown size is taken for large."""
+    """Tell whether an input is so large that a sample of its rows will do. One of unknown size counts as large."""
     return n_bytes is None or n_bytes >= _MIN_LARGE_BYTES
 
 

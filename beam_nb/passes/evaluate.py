@@ -201,7 +201,7 @@ def _leakage_warnings(side_input: ModelState | ComparedModels, ledger: Ledger) -
 class EvaluatePass:
     """Evaluates the model of the side input, or compares its two models."""
 
-    deciding: Options  # Their costs and thresholds replace the model's.
+    deciding: Options  # Any costs and thresholds in these options replace the model's.
     detail: bool = False  # gathers the curves and mistakes of a report
     held_out: bool = False  # The rows were held out of the training input, so what is new in them gets no warning.
     goal: Goal | None = None  # The result gives the threshold that reaches it as "found", and its "interval".

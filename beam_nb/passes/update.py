@@ -35,7 +35,7 @@ class _UpdateAccumulator:
 
 @dataclass(frozen=True)
 class UpdatePass:
-    """Gives a CountsHandover. The side input is the model as it was when the update began."""
+    """Counts the rows into a CountsHandover. The side input is the model as it was when the update began."""
 
     purpose: str = "train"
 

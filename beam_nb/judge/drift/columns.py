@@ -125,14 +125,14 @@ def compare_columns(
         observed = _observe(baseline, sums, distribution)
         move = _compare(test, distribution, observed)
         has_moved = bool(move.log_likelihood_ratio > threshold)
-        found = novelty(baseline, sums, feature)
-        if isinstance(distribution, BagDistribution) and found.cause == "missing":  # Empty rows have no tokens to move.
-            effect = found.share * baseline.signal_std(feature)
-            move = move._replace(shift=max(move.shift, found.share), effect=max(move.effect, effect))
+        novel = novelty(baseline, sums, feature)
+        if isinstance(distribution, BagDistribution) and novel.cause == "missing":  # Empty rows have no tokens to move.
+            effect = novel.share * baseline.signal_std(feature)
+            move = move._replace(shift=max(move.shift, novel.share), effect=max(move.effect, effect))
         if feature in ignored:
             problem = None
-        elif found.drifted:
-            problem = describe_problem(baseline, sums, feature, found)
+        elif novel.drifted:
+            problem = describe_problem(baseline, sums, feature, novel)
         elif has_moved and not baseline.calendar[feature] and _is_intolerable(baseline, feature, move, rule):
             problem = f"has moved, with an effect of {move.effect:.2f} on the log odds."
         else:
@@ -140,7 +140,7 @@ def compare_columns(
         column = {
             "name": baseline.model.schema.features[feature].name,
             **_odd_cell_shares(baseline, distribution, observed),
-            "novel": min(found.share, 1.0),
+            "novel": min(novel.share, 1.0),
             "new_values": sums.new_values(feature),
             "shift": float(move.shift),
             "effect": float(move.effect),

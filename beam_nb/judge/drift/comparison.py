@@ -37,7 +37,7 @@ from beam_nb.judge.drift.distributions import (
 _MAX_INDEPENDENT_TOKENS = 3  # The tokens of one row are correlated, so they count as at most this many observations.
 _MIN_STD_RATIO = 3  # Long tails make a standard deviation swing, so it has changed only if it grew by this factor.
 # The range of a Gaussian feature is 6 standard deviations to each side. By Chebyshev's inequality, no distribution has
-# more than 1 / 36 of its values outside that.
+# more than 1 / 36 of its values outside that, which is rounded up here.
 _MAX_TAIL_SHARE = 0.03
 
 Shares = np.ndarray | float  # of several sets, or of one

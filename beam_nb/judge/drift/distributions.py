@@ -32,7 +32,7 @@ NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / _N_QUANTILES) f
 
 
 def allowed_odd_share(training_share: float) -> float:
-    """Return the share of gaps, or of unseen values, that is not yet novel."""
+    """Return the share of gaps, or of unseen values, that is not yet novel: that of 5 times the odds in training."""
     return _MAX_ODDS_RATIO * training_share / (1 + (_MAX_ODDS_RATIO - 1) * training_share)
 
 

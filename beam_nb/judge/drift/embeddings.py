@@ -29,7 +29,10 @@ class Embedding(NamedTuple):
 
 
 def _stray_shift(shifts: np.ndarray, class_shifts: np.ndarray) -> float:
-    """`shifts` has shape (n_values,), and `class_shifts` (n_classes, n_values), with the largest class first."""
+    """Regress the move of the mean on the classes' means, and return the mean squared residual.
+
+    `shifts` has shape (n_values,), and `class_shifts` (n_classes, n_values), with the largest class first.
+    """
     directions = class_shifts[: len(shifts) // 2].T  # With as many classes as values, any move would be explained.
     residuals = shifts - directions @ np.linalg.lstsq(directions, shifts)[0]
     return float(np.mean(residuals**2))
@@ -66,6 +69,6 @@ def embeddings(baseline: DriftBaseline, sums: CellSums) -> Iterator[Embedding]:
             column = features[feature].column
             positions_by_list[column.name if column.width else ""].append(position)
         for name, positions in positions_by_list.items():
-            own = [term.features[position] for position in positions]
+            members = [term.features[position] for position in positions]
             problem = _PROBLEM if _has_strayed(baseline, sums, term, positions) else None
-            yield Embedding(name or f"{features[own[0]].name} to {features[own[-1]].name}", own, problem)
+            yield Embedding(name or f"{features[members[0]].name} to {features[members[-1]].name}", members, problem)

@@ -145,7 +145,7 @@ class Influence:
     def signal_std(self, distribution: Distribution) -> float:
         """Return the standard deviation of a feature's contribution, or 0 if that is below the noise floor."""
         term = self.direct_terms.get(distribution.feature)
-        if isinstance(term, Linear):  # Its values break together, so each that it uses matters as much as all do.
+        if isinstance(term, Linear):  # An embedding breaks as a whole, so each used value gets the whole effect.
             is_used = term.formula.first[:, term.features.index(distribution.feature)].any()
             variance = term.size**2 if is_used else 0.0
         elif isinstance(distribution, BagDistribution):

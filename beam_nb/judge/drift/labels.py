@@ -5,8 +5,8 @@ only if, beyond chance, one of these holds:
 
 - The commonest label has 8 times the odds that were expected, as when the other labels have not come in yet.
 - The labels go against the probabilities, as when they are flipped: the covariance of the two is negative.
-- The log loss is over three times what the probabilities promise, and 0.2 above it. A plain model is overconfident, so
-  this test is for fitted models alone.
+- The log loss is over three times the *promised* loss, and 0.2 above it. That is the entropy of the probabilities,
+  which a calibrated model would get. A plain model is overconfident, so this test is for fitted models alone.
 
 A column that has drifted spoils the probabilities. Then only the first test is made, so that the labels are not blamed.
 """
@@ -42,8 +42,8 @@ class ScoreSums:
     unknown_labels: Counter[str] = field(default_factory=Counter)
     n_labelled: int = 0
     losses: np.ndarray = field(default_factory=lambda: np.zeros(3))  # the loss, the promised loss, their difference²
-    true_probabilities: float = 0.0  # of each row's own labels
-    squared_probabilities: float = 0.0
+    true_probabilities: float = 0.0  # the probabilities of each row's own labels
+    squared_probabilities: float = 0.0  # over all classes
     # Of all the inspected rows:
     n_rows: int = 0
     expected_correct: float = 0.0  # the probabilities that the predictions are right
@@ -83,7 +83,10 @@ class ScoreCounter:
                 self._add_labelled(batch, scores.rows[is_labelled], probabilities[is_labelled], sums)
 
     def _corrected(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
-        """Return the probabilities under the rows' own prior, and the predictions; of several labels, the likeliest."""
+        """Undo the effect of row weights and --prior on the probabilities, and return those with the predictions.
+
+        The prediction of a multilabel row is its likeliest label.
+        """
         if self._several_labels:
             return scores.probabilities, scores.probabilities.argmax(axis=1)
         probabilities = scores.probabilities * self._prior_ratios
@@ -129,7 +132,7 @@ def compare_labels(
     baseline: DriftBaseline, sums: ScoreSums, cells: CellSums, has_broken_column: bool
 ) -> dict[str, Any]:
     """Return the "labels" of `drift --json`."""
-    scale = cells.n_rows / sums.n_rows
+    scale = cells.n_rows / sums.n_rows  # the rows that each inspected one stands for
     n_independent = cells.effective_sample_size * sums.n_labelled / sums.n_rows
     classes = {
         label: {"count": round(scale * count), "expected": scale * expected}
@@ -162,18 +165,22 @@ def _is_one_sided(baseline: DriftBaseline, sums: ScoreSums, n_independent: float
     model = baseline.model
     shares = sums.label_counts / sums.n_labelled
     expected_shares = sums.expected_counts / sums.n_labelled
+    n_old = baseline.effective_sample_size(group_size=1)
     if model.schema.several_labels:
-        share, expected = 1 - shares.mean(), 1 - expected_shares.mean()
-        n_independent *= len(shares)
+        share = 1 - shares.mean()
+        expected = 1 - expected_shares.mean()
+        n_independent *= len(shares)  # Each label of a row counts as an observation.
+        n_old *= len(shares)
     elif sums.unknown_labels.total() > sums.label_counts.max():
-        share, expected = 1 - shares.sum(), 0.0
+        share = 1 - shares.sum()
+        expected = 0.0
     else:
         commonest = shares.argmax()
-        share, expected = shares[commonest], expected_shares[commonest]
+        share = shares[commonest]
+        expected = expected_shares[commonest]
         if not is_calibrated:  # The expectation may be far off, so training's share will do as well.
             expected = max(expected, baseline.class_shares[commonest])
     is_far = share * (1 - expected) > _MAX_ODDS_RATIO * expected * (1 - share)
-    n_old = baseline.effective_sample_size(1) * (len(shares) if model.schema.several_labels else 1)
     return bool(is_far) and log_likelihood_ratio(expected, n_old, share, n_independent) > critical_value(1)
 
 
@@ -188,6 +195,7 @@ def _is_reversed(sums: ScoreSums, n_independent: float) -> bool:
 
 
 def _loses_too_much(sums: ScoreSums, n_independent: float) -> bool:
+    """Test the mean of the rows' loss minus their promised loss, by a z-test."""
     loss, promised_loss, mean_square = sums.losses / sums.n_labelled
     excess = loss - promised_loss
     is_far = loss > _MAX_LOSS_RATIO * promised_loss and excess > _MIN_EXCESS_LOSS

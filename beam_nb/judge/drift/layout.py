@@ -49,7 +49,7 @@ class CellLayout:
             coarse_cells = number.fine.coarse_cells
             is_outside = (coarse_cells == BELOW_RANGE_CELL) | (coarse_cells == number.n_cells + ABOVE_RANGE_CELL)
             self.is_out_of_range[self.cells_of(number.feature)] = is_outside
-        self.has_unseen_names = np.zeros(self.n_cells, bool)  # The cell takes unseen values that are no mere ids.
+        self.has_unseen_names = np.zeros(self.n_cells, bool)  # It counts unseen categories or words, not ids.
         # The spare entry lets the id -1, of an unknown token, index this even if the model has no tokens.
         self.cell_of_model_token = np.zeros(sum(map(len, model.index.tokens.values())) + 1, np.int32)
         for each in distributions:

@@ -108,7 +108,7 @@ class CellSums:
             self.unseen_values[feature] = Counter(dict(values.most_common(_MAX_UNSEEN_VALUES)))
 
     def new_values(self, feature: int) -> dict[str, float]:
-        """Return the commonest unseen values with their shares. A value of few rows may be someone's own."""
+        """Return the commonest unseen values with their shares. A rare one is left out, since it may be personal."""
         row_weight = self.inspected_weight / self.n_inspected
         min_count = max(_MIN_NAMED_ROWS * row_weight, _MIN_NAMED_SHARE * self.inspected_weight)
         counts = sorted(self.unseen_values.get(feature, {}).items(), key=lambda item: (-item[1], item[0]))

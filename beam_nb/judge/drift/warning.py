@@ -34,10 +34,11 @@ def cell_warnings(baseline: DriftBaseline, sums: CellSums) -> list[InputWarning]
     messages = {features[feature].name: message for feature, message in _unseen_category_messages(baseline, sums)}
     for feature in suspects(baseline, sums) if sums.n_rows >= _MIN_ROWS else ():
         name = features[feature].column.input_name
-        found = novelty(baseline, sums, feature)
+        novel = novelty(baseline, sums, feature)
         # Copies of a few rows are bound to be stuck at their own values.
-        if found.drifted and not (found.cause in ("stuck", "rare") and 0 < len(sums.row_sketch.hashes) < _MIN_ROWS):
-            problem = describe_problem(baseline, sums, feature, found)
+        is_due_to_copies = novel.cause in ("stuck", "rare") and 0 < len(sums.row_sketch.hashes) < _MIN_ROWS
+        if novel.drifted and not is_due_to_copies:
+            problem = describe_problem(baseline, sums, feature, novel)
             messages.setdefault(name, f"Column {quoted(name)} {problem} `beam-nb drift` tells more.")
     for name, _, stray_problem in embeddings(baseline, sums) if sums.n_rows >= _MIN_ROWS else ():
         if stray_problem:
@@ -45,33 +46,33 @@ def cell_warnings(baseline: DriftBaseline, sums: CellSums) -> list[InputWarning]
     return [InputWarning(message, name) for name, message in messages.items()]
 
 
-def describe_problem(baseline: DriftBaseline, sums: CellSums, feature: int, found: Novelty) -> str:
+def describe_problem(baseline: DriftBaseline, sums: CellSums, feature: int, novel: Novelty) -> str:
     """Say what is novel in a feature, as the rest of a sentence that begins with its name."""
     distribution = baseline.distributions[feature]
     cells = baseline.layout.cells_of(feature)
     shares = sums.cell_counts[cells] / sums.inspected_weight
-    if found.cause == "missing":
+    if novel.cause == "missing":
         training_share = baseline.missing_share(feature)
         comparison = "" if training_share is None else f", against {training_share:.0%} in training"
         return f"is empty in {shares[MISSING_CELL]:.0%} of the rows{comparison}."
-    if found.cause == "out_of_range":
+    if novel.cause == "out_of_range":
         low = distribution.cell_names[BELOW_RANGE_CELL].removeprefix("under ")
         high = distribution.cell_names[ABOVE_RANGE_CELL].removeprefix("over ")
         share = shares[baseline.layout.is_out_of_range[cells]].sum()
         return f"lies outside its training range, {low} to {high}, in {share:.0%} of the rows. Has its unit changed?"
-    if found.cause == "unseen":
+    if novel.cause == "unseen":
         examples = quoted_list(list(sums.new_values(feature))[:_N_EXAMPLES])
         such_as = f", such as {examples}" if examples else ""
         if isinstance(distribution, BagDistribution):
             return f"has many words that the model never saw{such_as}."
         return f"has a value that the model never saw in {shares[UNSEEN_CELL]:.0%} of the rows{such_as}."
-    if found.cause == "stuck":
+    if novel.cause == "stuck":
         if isinstance(distribution, NumberDistribution):
             return "keeps to one small part of its training range. Is it stuck, or has its unit changed?"
         value = quoted(distribution.cell_names[shares[:MISSING_CELL].argmax()])
         rows = "every row that is not empty" if shares[MISSING_CELL] else "every row"
         return f"has the value {value} in {rows}, although it varied in training."
-    return f"has values that were very rare in training in {found.share:.0%} of the rows or more."
+    return f"has values that were very rare in training in {novel.share:.0%} of the rows or more."
 
 
 def _unseen_category_messages(baseline: DriftBaseline, sums: CellSums) -> Iterator[tuple[int, str]]:

@@ -41,7 +41,7 @@ class _Candidate(NamedTuple):
     penalty: float
     regressions: list[Regression]  # one for each split
     scores: np.ndarray  # (n_labels, n_held_out_rows), times the scale
-    scale: float  # A strong penalty finds good directions, but leaves the scores too timid.
+    scale: float  # undoes the shrinkage of a strong penalty, which finds good directions but is underconfident
     loss: float
 
 

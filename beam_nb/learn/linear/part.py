@@ -25,6 +25,7 @@ _MIN_STAND_INS = 10  # for each earlier class, in an update
 
 
 def rows_to_fit(sample: EncodedSample) -> np.ndarray:
+    """Return the positions of as many sampled rows as the limits on time and memory allow."""
     n_classes = sample.tables.n_classes
     max_scores = min(_MAX_SCORES, _MAX_PRODUCTS // len(sample.tables.schema.embedded_slots))
     is_chosen, _ = choose_rows(sample.labels, np.ones(sample.n_rows, int), n_classes, max(max_scores // n_classes, 1))
@@ -38,6 +39,7 @@ def _prior(label_sizes: np.ndarray, total_size: float, several_labels: bool) -> 
 
 
 def examples_of(sample: EncodedSample, scaling: Scaling, rows: np.ndarray) -> Examples:
+    """Turn some sampled rows into the regression's scaled inputs, targets and row weights."""
     tables = sample.tables
     label_sizes = tables.class_sizes[tables.first_label :] / sample.unit
     return Examples(
@@ -80,7 +82,7 @@ class LinearPart(Part):
         held_out: Examples,
         scores: np.ndarray,
     ) -> "LinearPart":
-        """`scores` are those of the `held_out` examples, times the factor."""
+        """Measure a regression's effect and information. `scores` are those of `held_out`, times the factor."""
         prior = np.broadcast_to(held_out.prior, scores.shape)
         gain = held_out.loss(prior)[0] - held_out.loss(scores + prior)[0]
         bits = max(gain, 0) / held_out.row_weights.sum() / np.log(2)
@@ -90,10 +92,12 @@ class LinearPart(Part):
 
     @classmethod
     def _unscaled(cls, regression: Regression, scaling: Scaling, figures: _Figures) -> "LinearPart":
+        """Express a regression on scaled inputs in the units of the raw values."""
         weights = (regression.weights * scaling.factors).astype(np.float32)
         return cls(weights, regression.offsets - weights @ scaling.means, figures)
 
     def _regression(self, scaling: Scaling) -> Regression:
+        """Undo `_unscaled`, for a scaling that may have changed since."""
         weights = np.divide(self.weights, scaling.factors, out=np.zeros(self.weights.shape), where=scaling.factors > 0)
         return Regression(weights, self.offsets + self.weights @ scaling.means)
 
@@ -136,7 +140,7 @@ class LinearPart(Part):
     def remapped(self, remapping: Remapping) -> "LinearPart":
         old = remapping.old
         new_features = remapping.features[[old.schema.numbers[slot] for slot in old.schema.embedded_slots]]
-        table = np.vstack([self.weights.T[np.argsort(new_features)], self.offsets])
+        table = np.vstack([self.weights.T[np.argsort(new_features)], self.offsets])  # (n_values + 1, n_labels)
         by_class = remapping.by_class(np.pad(table, ((0, 0), (old.first_label, 0))), 0)[:, old.first_label :]
         return replace(self, weights=by_class[:-1].T.astype(np.float32), offsets=by_class[-1])
 
@@ -162,9 +166,11 @@ class LinearPart(Part):
         if other is None:
             return self
         figures = _Figures(*((1 - share) * np.array(self.figures) + share * np.array(other.figures)).tolist())
-        says = np.array([[1 - share], [share]]) * [part.weights.any(axis=1) for part in (self, other)]
-        says /= np.maximum(says.sum(axis=0), 1e-300)
-        ours, theirs = says * np.array([[self.figures.factor], [other.figures.factor]]) / figures.factor
+        knows_label = [part.weights.any(axis=1) for part in (self, other)]
+        shares = np.array([[1 - share], [share]]) * knows_label  # (2, n_labels)
+        shares /= np.maximum(shares.sum(axis=0), 1e-300)
+        # Each part's own factor moves into its weights, and the merged factor moves out.
+        ours, theirs = shares * np.array([[self.figures.factor], [other.figures.factor]]) / figures.factor
         weights = ours[:, None] * self.weights + theirs[:, None] * other.weights
         return LinearPart(weights.astype(np.float32), ours * self.offsets + theirs * other.offsets, figures)
 
@@ -173,10 +179,11 @@ class LinearPart(Part):
 
 
 def _stand_ins(new_rows: Examples, old: Regression, scaling: Scaling, update: Update) -> Examples:
-    """Make rows like the earlier ones, labelled by the old regression.
+    """Synthesise rows that stand in for the earlier training rows, with the old regression's probabilities as targets.
 
     Each is an earlier class's mean, plus a new row's deviation from the mean of its own class.
     """
+    unit = update.sample.unit
     earlier = update.remapping.old
     tables = update.remapping.new
     first = tables.first_label
@@ -188,13 +195,13 @@ def _stand_ins(new_rows: Examples, old: Regression, scaling: Scaling, update: Up
     n_each = max(_MIN_STAND_INS, len(new_rows.inputs) // len(earlier_labels))
     labels = np.repeat(earlier_labels, n_each)
     donors = np.random.default_rng(0).permutation(len(labels)) % len(new_rows.inputs)
-    inputs = class_means[labels] + new_rows.inputs[donors] - class_means[new_rows.targets.argmax(axis=0)[donors]]
-    row_weights = earlier_sizes[labels] / earlier_sizes.sum() * earlier.total_size / update.sample.unit / n_each
+    donor_labels = new_rows.targets.argmax(axis=0)[donors]
+    inputs = class_means[labels] + new_rows.inputs[donors] - class_means[donor_labels]
+    row_weights = earlier_sizes[labels] / earlier_sizes.sum() * earlier.total_size / unit / n_each
     # The new rows may be only a sample of the update, and the stand-ins must keep their proportion to them.
-    row_weights *= new_rows.row_weights.sum() * update.sample.unit / (tables.total_size - earlier.total_size)
+    row_weights *= new_rows.row_weights.sum() * unit / (tables.total_size - earlier.total_size)
 
-    unit = update.sample.unit
     scores = old.scores(inputs) + _prior(earlier_sizes / unit, earlier.total_size / unit, new_rows.several_labels)
-    scores[earlier_sizes == 0] = -1e3
+    scores[earlier_sizes == 0] = -1e3  # No earlier row had a new class.
     targets = new_rows.probabilities(scores).astype(np.float32)
     return new_rows._replace(inputs=inputs, targets=targets, row_weights=row_weights)

@@ -21,7 +21,7 @@ _MAX_STEPS = 100
 _MIN_SPREAD_RATIO = 1e-3  # to the median standard deviation; a value that varies less holds only rounding errors
 _CHUNK_ROWS = 256  # that are scaled at once
 _CHUNK_VALUES = 1 << 19  # of the inputs, that are multiplied at once
-_N_RUNS = 4  # of chunks, which threads can share
+_N_RUNS = 4  # The chunks are dealt into this many lists, each of which is one job for a thread.
 
 
 class Scaling(NamedTuple):
@@ -128,6 +128,7 @@ def fit_regression(
     step = max(_CHUNK_VALUES // n_values, 1)
     chunks = [examples.take(slice(first, first + step)) for first in range(0, len(examples.inputs), step)]
     runs = [chunks[first::_N_RUNS] for first in range(min(_N_RUNS, len(chunks)))]
+    # Claiming no work keeps parallel_map in one thread, which leaves the cores to BLAS.
     work = 0 if blas_has_threads() or len(runs) < 2 else examples.inputs.size
 
     def loss_of_run(regression: Regression, run: list[Examples]) -> tuple[float, np.ndarray]:
