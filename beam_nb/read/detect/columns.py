@@ -56,11 +56,10 @@ def profiles_of(preview: TablePreview, options: Options) -> list[Profile]:
     for name in preview.unnamed:
         profiles[key(name)].is_unnamed = True
     missing = ALWAYS_MISSING if options.missing is None else options.missing
-    for frame, rows in zip(preview.frames, preview.row_numbers(), strict=True):
+    for frame, row_numbers in zip(preview.frames, preview.row_numbers(), strict=True):
         for name, source, index in frame.columns():
             if profile := profiles.get(key(name)):
-                profile.add(frame, source, index, missing)
-                profile.place(frame, rows)
+                profile.add(frame, source, index, row_numbers, missing)
     for profile in profiles.values():
         profile.n_rows = preview.n_rows or profile.n_rows
         profile.preview_share = preview.share

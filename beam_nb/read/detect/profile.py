@@ -32,14 +32,11 @@ class EncodedCells(NamedTuple):
 class _FrameColumn(NamedTuple):
     """Where a column lies in one frame."""
 
+    frame: Frame
     source: Source
     position: int  # among the source's columns
     is_good: np.ndarray  # (n_rows,) marks the rows that are data and have no fault
-
-
-class _PlacedFrame(NamedTuple):
-    frame: Frame
-    rows: np.ndarray  # (n_rows,) the number of each of its rows in the whole preview
+    row_numbers: np.ndarray  # (n_rows,) the number of each of the frame's rows in the whole preview
 
 
 class Profile:
@@ -63,24 +60,25 @@ class Profile:
         self._has_zero_padding = False
         self._numbers_by_frame: list[np.ndarray] = []
         self._frame_columns: list[_FrameColumn] = []
-        self._frames: list[_PlacedFrame] = []
 
     @classmethod
     def of_column(cls, name: str, frames: Iterable[Frame], missing: tuple[str, ...]) -> "Profile":
         """Profile one column, in those of the frames that have it."""
         profile = cls(name)
+        first_row = 0
         for frame in frames:
             if location := frame.find(name):
-                profile.add(frame, *location, missing)
+                profile.add(frame, *location, np.arange(first_row, first_row + frame.rows), missing)
+            first_row += frame.rows
         return profile
 
-    def add(self, frame: Frame, source: Source, index: int, missing: tuple[str, ...]) -> None:
-        """Add the cells of a frame's column, which is column `index` of `source`."""
+    def add(self, frame: Frame, source: Source, index: int, row_numbers: np.ndarray, missing: tuple[str, ...]) -> None:
+        """Add a frame's column, which is column `index` of `source`. `row_numbers` place its rows in the preview."""
         is_good = frame.good()
         self.n_rows += int(is_good.sum())
         if not frame.rows:
             return
-        self._frame_columns.append(_FrameColumn(source, index, is_good))
+        self._frame_columns.append(_FrameColumn(frame, source, index, is_good, row_numbers))
         if self.declared_kind == "dates" and (zone := source.zone(index)):
             self.zones.add(zone)
         if self.declared_kind in _UNPARSED_KINDS:
@@ -95,16 +93,11 @@ class Profile:
         self._numbers_by_frame.append(values[is_number, 0])
         self._note_notation(cells, position, is_number, frame.decimal)
 
-    def place(self, frame: Frame, rows: np.ndarray) -> None:
-        """Note the number, in the whole preview, of each row of a frame that was added."""
-        self._frames.append(_PlacedFrame(frame, rows))
-
     def by_row(self, read: Callable[[Frame], np.ndarray], n_rows: int) -> np.ndarray:
         """Read a number for each row of the preview. A bad row, and one that lacks this column, gets NaN."""
         values = np.full(n_rows, np.nan)
-        for frame, rows in self._frames:
-            if frame.rows:
-                values[rows] = np.where(frame.good(), read(frame), np.nan)
+        for column in self._frame_columns:
+            values[column.row_numbers] = np.where(column.is_good, read(column.frame), np.nan)
         return values
 
     def _note_notation(self, cells: Cells, position: int, is_number: np.ndarray, decimal: str) -> None:
@@ -149,20 +142,20 @@ class Profile:
     def date_texts(self) -> Counter[str]:
         """The cells as text, for a column that is declared to hold dates."""
         texts = Counter[str]()
-        for source, index, is_good in self._frame_columns:
-            texts.update(_count_texts(*source.cells(index), is_good))
+        for column in self._frame_columns:
+            texts.update(_count_texts(*column.source.cells(column.position), column.is_good))
         return texts
 
     @cached_property
     def cells_by_frame(self) -> list[EncodedCells]:
         """The cells of each frame, in row order."""
         encoded = []
-        for source, index, is_good in self._frame_columns:
-            cells, position = source.cells(index)
+        for column in self._frame_columns:
+            cells, position = column.source.cells(column.position)
             vocabulary = Vocabulary()
             ids = vocabulary.add_cells(cells, _ONE_COLUMN + position, _ONE_COLUMN)
             texts = [text.strip() for text in vocabulary.since(0).texts()]
-            encoded.append(EncodedCells(texts, ids[is_good]))
+            encoded.append(EncodedCells(texts, ids[column.is_good]))
         return encoded
 
     def cells_beside(self, other: "Profile") -> list[tuple[EncodedCells, EncodedCells]]:
@@ -176,7 +169,7 @@ class Profile:
     @cached_property
     def pairs_by_frame(self) -> list[Pairs]:
         """The cells of each frame, parsed as LIBSVM's id:value pairs."""
-        return [source.pairs(index) for source, index, _ in self._frame_columns]
+        return [column.source.pairs(column.position) for column in self._frame_columns]
 
     @cached_property
     def numbers(self) -> np.ndarray:
