@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -246,6 +247,15 @@ def test_a_newcomers_mistakes_are_named(model):
             mistake()
     with pytest.warns(UserWarning, match="labels are text, in this order: '10', '2'"):
         beam_nb.train(rows.assign(label=np.where(rows.label == "stay", 2, 10)), "label")
+
+
+@pytest.mark.parametrize("as_table", [list, pd.DataFrame, lambda rows: pd.DataFrame(rows).astype({"wait": "m8[ns]"})])
+@pytest.mark.parametrize("step", [timedelta(seconds=25), timedelta(minutes=25), timedelta(days=2)])
+def test_durations_are_left_out_with_a_warning_and_never_read_as_dates(as_table, step):
+    rows = [{"wait": n * step, "size": n % 7, "label": "ab"[n % 2]} for n in range(40)]
+    with pytest.warns(InputWarning, match="Column 'wait' holds durations"):
+        model = beam_nb.train(as_table(rows), "label")
+    assert [feature.name for feature in model.schema.features] == ["size"]
 
 
 def test_a_slice_of_a_large_table_is_previewed_whole():

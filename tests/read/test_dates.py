@@ -126,7 +126,8 @@ def test_zones_pure_dates_and_times_alone_agree_between_csv_and_parquet(tmp_path
     rows["at"] = rows["at"].dt.tz_localize("UTC").dt.tz_convert("America/New_York")
     rows.drop(columns="span").to_csv(tmp_path / "a.csv", index=False)
     rows.to_parquet(tmp_path / "a.parquet")
-    model = fit(tmp_path / "a.parquet")
+    with pytest.warns(InputWarning, match="'span' holds durations"):
+        model = fit(tmp_path / "a.parquet")
     assert list(families(model)) == [*PARTS, "day.weekday", "day.month", "time.hour", "span", "day.days_since_at"]
     assert_same_model(model, fit(tmp_path / "a.csv"))
 

@@ -6,6 +6,7 @@ import logging
 import os
 import random
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +65,7 @@ CASES = {
     rules.flagged_text: Case(table("xyxy"), "text", options=Options(columns={"v": "text"})),
     rules.readable_dates: Case(table(DAYS), "date"),
     rules.declared_dates: Case(typed(DAYS), "ignored", "dates", Options(plain=True)),
+    rules.declared_durations: Case(typed([day - DAYS[0] for day in DAYS]), "ignored", "durations"),
     rules.declared_bytes: Case(typed([b"\xff", b"\xfe"]), "ignored", "bytes"),
     rules.declared_map_union_or_interval: Case(
         typed(pa.array([{"a": 1}, {"b": 2}], pa.map_(pa.string(), pa.int8()))), "ignored", "a map"
@@ -128,7 +130,8 @@ def decide(case, caplog):
 @pytest.mark.parametrize("rule", RULES, ids=name_of)
 def test_each_rule_decides_its_case(rule, caplog):
     assert rule in CASES, "Add a case for this rule to CASES."
-    column, deciding_rule = decide(CASES[rule], caplog)
+    with pytest.warns(InputWarning, match="durations") if rule is rules.declared_durations else nullcontext():
+        column, deciding_rule = decide(CASES[rule], caplog)
     assert (deciding_rule, column.kind, column.note) == (rule.__name__, CASES[rule].kind, CASES[rule].note)
 
 

@@ -1,5 +1,6 @@
 """Detects a table's schema from its preview and the options. `schema_of` lists the steps; `rules.py` has the rules."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from beam_nb.read.detect.profile import Profile
 from beam_nb.read.detect.rules import apply_table_rules, decide_column, has_features
 from beam_nb.read.detect.target import assign_roles, boolean_labels, find_column, label_separator
 from beam_nb.read.frames.frame import Frame
-from beam_nb.schema import ALWAYS_MISSING, Column, Dialect, NameKeys, Schema
+from beam_nb.schema import ALWAYS_MISSING, DURATIONS, Column, Dialect, NameKeys, Schema
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def schema_of(preview: TablePreview, options: Options, whole: bool, labelled: bo
     table = _gather_table_facts(preview, options, whole, labelled)
     columns = [decide_column(facts) for facts in table]
     columns, date_parts = _complete_dates(table, columns, options)
-    _warn_of_useful_ids(table, columns)
+    _warn_of_useful_columns_left_out(table, columns)
     columns = apply_table_rules(table, columns)
     if labelled:
         _require_features(columns)
@@ -148,11 +149,17 @@ def _complete_dates(
     return completed, date_parts
 
 
-def _warn_of_useful_ids(table: Sequence[ColumnFacts], columns: Sequence[Column]) -> None:
+def _warn_of_useful_columns_left_out(table: Sequence[ColumnFacts], columns: Sequence[Column]) -> None:
     for facts, column in zip(table, columns, strict=True):
         is_guessed_id = column.kind == "id" and not (facts.role or facts.declared_kind)
         if is_guessed_id and facts.for_model:
             warn_if_id_may_be_useful(facts.profile)
+        if column.note == DURATIONS and facts.for_model:
+            warn(
+                f"Column {quoted(column.name)} holds durations, and is left out. To learn from it, convert it to "
+                f"numbers, such as seconds. Otherwise give --column {printable(shlex.quote(column.name))}=ignore.",
+                column.name,
+            )
 
 
 def _require_features(columns: Sequence[Column]) -> None:

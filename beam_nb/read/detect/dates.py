@@ -94,7 +94,7 @@ def gap_words_among_dates(profile: Profile) -> Counter[str]:
 
 def _candidate_cells(profile: Profile, with_all_numbers: bool = False) -> Counter[str]:
     """Count the cells that could be dates. Numbers are among them if they look like dates, or `with_all_numbers`."""
-    if profile.declared_kind == "dates":
+    if profile.declared_kind in ("dates", "durations"):  # --column NAME=date may name either
         return profile.date_texts
     if with_all_numbers or _are_numbers_dates(profile):
         return profile.words + _number_texts(profile.numbers)

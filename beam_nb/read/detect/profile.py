@@ -19,7 +19,8 @@ UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Tha
 _ONE_COLUMN = np.zeros(1, np.int32)
 _THOUSANDS_GROUP = {".": re.compile(rb",\d{3}"), ",": re.compile(rb"\.\d{3}")}  # by decimal mark
 _CURRENCY_SIGNS = "$€£¥₹₩₽"
-_UNPARSED_KINDS = ("sparse", "text", "id", "bytes", "dates")  # declared kinds whose cells are not tried as numbers
+# The declared kinds whose cells are not tried as numbers.
+_UNPARSED_KINDS = ("sparse", "text", "id", "bytes", "dates", "durations")
 
 
 class EncodedCells(NamedTuple):
@@ -79,6 +80,8 @@ class Profile:
         if not frame.rows:
             return
         self._frame_columns.append(_FrameColumn(frame, source, index, is_good, row_numbers))
+        if self.declared_kind == "dates" and str(source.arrow(index).type).startswith("duration"):
+            self.declared_kind = "durations"  # `declared_kinds` calls all of Arrow's temporal types dates.
         if self.declared_kind == "dates" and (zone := source.zone(index)):
             self.zones.add(zone)
         if self.declared_kind in _UNPARSED_KINDS:
@@ -140,7 +143,7 @@ class Profile:
 
     @cached_property
     def date_texts(self) -> Counter[str]:
-        """The cells as text, for a column that is declared to hold dates."""
+        """The cells as text, for a column that is declared to hold dates or durations."""
         texts = Counter[str]()
         for column in self._frame_columns:
             texts.update(_count_texts(*column.source.cells(column.position), column.is_good))

@@ -35,7 +35,8 @@ _N_RUNS = 16
 _MEASURED_ROWS = 1024
 _LIBSVM_PAIR = re.compile(r"(\d+|qid):[-+]?\.?\d[-+.\deE]*")
 _TIME_OF_DAY = re.compile(r"[0-2]?\d:[0-5]\d")
-_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_DATE_TYPES = (datetime.date, datetime.time, np.datetime64)
+_DURATION_TYPES = (datetime.timedelta, np.timedelta64)
 
 
 def schema_of_rows(rows: Sequence[Any], options: Options, share: float, only_declared: bool = True) -> Schema:
@@ -202,11 +203,13 @@ def _kind_declared_by_types(values: Sequence[Any]) -> str:
         return "sparse"
     if any(map(_is_date_or_time, one_of_each_type)):
         return "dates"
+    if any(isinstance(value, _DURATION_TYPES) for value in one_of_each_type):
+        return "durations"
     return "bytes" if any(isinstance(value, bytes) for value in one_of_each_type) else ""
 
 
 def _is_date_or_time(value: Any) -> bool:
-    return (isinstance(value, _TIME_TYPES) and str(value) != "NaT") or is_beam_timestamp(value)
+    return (isinstance(value, _DATE_TYPES) and str(value) != "NaT") or is_beam_timestamp(value)
 
 
 def _write_as_cells(name: str, values: Sequence[Any], kind: str, decimal: str) -> list[str]:

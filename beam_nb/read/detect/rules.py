@@ -28,7 +28,7 @@ from beam_nb.families import FOR_CATEGORIES, FOR_COUNTS
 from beam_nb.read.detect import by_labels, dates, ids
 from beam_nb.read.detect.facts import ColumnFacts, averages_words, has_typed_lists, numeric_shape
 from beam_nb.read.detect.family_choice import assign_family
-from beam_nb.schema import EMPTY, FEATURE_KINDS, LIKE_A_CODE, SPLITTING_NOTES, Column
+from beam_nb.schema import DURATIONS, EMPTY, FEATURE_KINDS, LIKE_A_CODE, SPLITTING_NOTES, Column
 
 ColumnRule = Callable[[ColumnFacts], Column | None]
 TableRule = Callable[[Sequence[ColumnFacts], Sequence[Column]], dict[int, Column]]  # returns its changes, by index
@@ -146,8 +146,14 @@ def readable_dates(facts: ColumnFacts) -> Column | None:
 
 @unless_flagged
 def declared_dates(facts: ColumnFacts) -> Column | None:
-    """Typed dates that `readable_dates` did not take, and durations, would only be memorised."""
+    """Typed dates that `readable_dates` did not take would only be memorised."""
     return _left_out(facts, "dates") if facts.declared_kind == "dates" else None
+
+
+@unless_flagged
+def declared_durations(facts: ColumnFacts) -> Column | None:
+    """A typed duration is a count of its type's unit, which may differ in the rows to be scored."""
+    return _left_out(facts, DURATIONS) if facts.declared_kind == "durations" else None
 
 
 @unless_flagged
@@ -442,6 +448,7 @@ COLUMN_RULES: tuple[ColumnRule, ...] = (
     readable_dates,
     # What the file format declares, and cells that hold several features
     declared_dates,  # left out: dates
+    declared_durations,  # left out: durations
     declared_bytes,  # left out: bytes
     declared_map_union_or_interval,  # left out: a map, a union, an interval
     declared_id,  # left out: an id
