@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from beam_nb.errors import InputError, quoted
+from beam_nb.errors import InputError, quoted, quoted_list
 from beam_nb.judge.drift.columns import AlarmRule
 from beam_nb.judge.goals import GOAL_KEYS, Goal, decision_found
 from beam_nb.keywords import recording_warnings
@@ -18,20 +18,35 @@ from beam_nb.passes.drift import DriftPass, is_large_input
 from beam_nb.passes.evaluate import ComparedModels, EvaluatePass, extra_columns
 from beam_nb.passes.local import LocalFiles, LocalInput, LocalRows, paths_in
 from beam_nb.read.detect.adapting import adapt_schema
-from beam_nb.read.records import collected
+from beam_nb.read.records import collected, keys_of_records
+from beam_nb.schema import Column, Schema
 
 if TYPE_CHECKING:
     from beam_nb.model.model import Model
 
 
 def _input_for(
-    model: "Model", rows: RowsOrPaths, options: Options, purpose: str, extra_names: Sequence[str] = ()
+    model: "Model", rows: RowsOrPaths, options: Options, purpose: str, extras: Sequence[Column] = ()
 ) -> LocalInput:
     if paths := paths_in(rows, needs_labels=purpose == "evaluate"):
         labels = model.labels if purpose == "predict" else ()
-        return LocalFiles(paths, options, purpose, model.schema, labels, extra_names)
+        return LocalFiles(paths, options, purpose, model.schema, labels, extras)
     schema = adapt_schema(model.schema, options)
-    return LocalRows(collected(rows, schema), schema, model.index.id_range, model.key_checker, extra_names)
+    return LocalRows(collected(rows, schema), schema, model.index.id_range, model.key_checker, extras)
+
+
+def _extra_columns(by: str | None, old_schema: Schema | None) -> list[Column]:
+    """Return the columns that an evaluation reads besides the model's. The old model's keep their kinds."""
+    old_columns = {column.name: column for column in old_schema.inputs} if old_schema else {}
+    return [old_columns.get(name, Column(name, "ignored")) for name in extra_columns(by, old_schema)]
+
+
+def _require_key(by: str, records: list[Any], schema: Schema) -> None:
+    """Refuse a `by` that no record has. An absent key is a missing value, so the pass would not notice."""
+    if schema.key(by) in map(schema.key, keys_of_records(records)):
+        return
+    if keys := dict.fromkeys(keys_of_records(records)):
+        raise InputError(f"--by: there is no column {quoted(by)}. The columns are {quoted_list(keys)}.")
 
 
 def _goal_of(goals: Mapping[str, Probabilities | None], options: Options) -> Goal | None:
@@ -54,6 +69,7 @@ def evaluate(
     old: "Model | None",
     goals: Mapping[str, Probabilities | None],
 ) -> Findings:
+    """Evaluate the model. With a goal, a first pass finds the threshold, and a second gives the scores at it."""
     options = request.deciding
     if old is not None and not isinstance(old, ModelState):
         raise InputError("against is a model. Open a file with beam_nb.load.")
@@ -65,9 +81,11 @@ def evaluate(
     decision = request.decision(model)
     if not paths_in(rows, needs_labels=True):
         rows = collected(rows, model.schema)  # They are read more than once, and may be an iterator.
+        if request.by and isinstance(rows, list):
+            _require_key(request.by, rows, model.schema)
     with recording_warnings() as warnings:
         old_schema = _input_for(old, rows, options, "evaluate").schema if old else None
-        test_input = _input_for(model, rows, options, "evaluate", extra_columns(request.by, old_schema))
+        test_input = _input_for(model, rows, options, "evaluate", _extra_columns(request.by, old_schema))
         side_input: ModelState | ComparedModels = model
         if old and old_schema:
             side_input = ComparedModels(model, old, old_schema)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -38,7 +39,10 @@ def paths_in(rows: Any, needs_labels: bool) -> tuple[str, ...]:
 
 
 class LocalInput(ABC):
-    """Some rows, and the schema by which they are read. Any number of passes can be run on them."""
+    """Some rows, and the schema by which they are read. Any number of passes can be run on them.
+
+    Both subclasses take `extra_columns`, which a pass is to find in the frames although the schema may not read them.
+    """
 
     schema: Schema
     n_bytes: int | None  # None if there were too many files to list
@@ -66,10 +70,11 @@ class LocalFiles(LocalInput):
         purpose: str,
         schema: Schema | None = None,
         labels: Sequence[str] = (),
-        extra_columns: Sequence[str] = (),
+        extra_columns: Sequence[Column] = (),
     ) -> None:
         file_survey = survey(patterns, options, purpose, schema, labels)
-        source = FileSource(patterns, replace(options, keep=tuple(extra_columns)), file_survey, purpose)
+        extra_names = tuple(column.name for column in extra_columns)
+        source = FileSource(patterns, replace(options, keep=extra_names), file_survey, purpose)
         self._source = with_width(source.on_threads(cores()), _train_sparse_model)
         self.schema = self._source.schema
         self.n_bytes = file_survey.size
@@ -84,6 +89,7 @@ def _sum_files(the_pass: Pass, source: FileSource, side_input: Any) -> SumsByNam
 
 
 def _train_sparse_model(source: FileSource) -> Any:
+    """Run the pass from which `with_width` learns the largest LIBSVM id."""
     count_pass = CountPass(Settings())
     _, result = finish(count_pass, _sum_files(count_pass, source, None), None, of_files=True)
     return result.model
@@ -98,19 +104,21 @@ class LocalRows(LocalInput):
         schema: Schema,
         id_range: range = range(1, 1),
         key_checker: KeyChecker | None = None,
-        extra_columns: Sequence[str] = (),
+        extra_columns: Sequence[Column] = (),
     ) -> None:
         self.schema = schema
-        self.n_bytes = 8 * len(schema.features) * (rows.shape[0] if hasattr(rows, "shape") else len(rows))
-        self._rows = rows
-        self._frame_arguments = (_also_gathering(schema, extra_columns), id_range, key_checker)
+        n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+        self.n_bytes = 8 * len(schema.features) * n_rows  # as if every cell were a double
+        self._make_frames = partial(frames_of, rows, schema, id_range, key_checker, tuple(extra_columns))
 
     def _sums(self, the_pass: Pass, side_input: Any) -> SumsByName:
-        frames = list(frames_of(self._rows, *self._frame_arguments))
-        bounds = np.linspace(0, len(frames), max(min(cores(), len(frames)), 1) + 1).astype(int)
+        """Give each thread a run of consecutive frames, and add up the runs' sums in the order of the rows."""
+        frames = list(self._make_frames())
+        n_runs = max(min(cores(), len(frames)), 1)
+        bounds = np.linspace(0, len(frames), n_runs + 1).astype(int)
         runs = [deque(frames[start:end]) for start, end in pairwise(bounds)]
         del frames  # A frame keeps what was parsed of it, so each is let go once it is summed.
-        # They are all made before the threads start, since the first builds the model's tables.
+        # The sums are all made before the threads start, since the first builds the model's tables.
         sums_by_run = [FrameSums(the_pass, self.schema, side_input) for _ in runs]
 
         def sum_run(run_and_sums: tuple[deque[Frame], FrameSums]) -> SumsByName:
@@ -122,14 +130,3 @@ class LocalRows(LocalInput):
             return sums.sums()
 
         return SumsByName.total(parallel_map(sum_run, zip(runs, sums_by_run, strict=True), self.n_bytes or 0))
-
-
-def _also_gathering(schema: Schema, names: Sequence[str]) -> Schema:
-    """Return a schema under which the frames of dicts also hold the named columns, which the model may not read."""
-    unread = {schema.key(name): name for name in names}
-    columns = []
-    for column in schema.columns:
-        is_wanted = unread.pop(schema.key(column.name), None) and column.kind in ("ignored", "id")
-        columns.append(Column(column.name, "fold") if is_wanted else column)
-    columns += [Column(name, "fold") for name in unread.values()]  # This kind is gathered, and is no feature.
-    return replace(schema, columns=tuple(columns)) if names else schema

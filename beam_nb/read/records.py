@@ -19,14 +19,15 @@ from beam_nb.schema import Column, Schema
 class _GatherPlan(NamedTuple):
     """How records are read for one schema."""
 
-    schema: Schema  # held so that its id, which is the key in the cache, cannot be reused
+    schema: Schema  # held so that its id, which is in the cache's key, cannot be reused
     columns: list[Column]  # those that are read
     make_gatherer: Callable[[Callable[[str], tuple[str, ...]] | None], Gatherer]  # takes `KeyChecker.lookalikes`
     non_identifiers: list[str]  # the feature columns whose names a named tuple's fields cannot have
 
 
 _MAX_CACHED_PLANS = 64
-_plan_cache: dict[int, _GatherPlan] = {}  # by the schema's id, since hashing a schema is slow
+# By the schema's id, since hashing a schema is slow, and by the extra columns.
+_plan_cache: dict[tuple[int, tuple[Column, ...]], _GatherPlan] = {}
 
 
 def is_arrow(rows: Any) -> bool:
@@ -102,11 +103,16 @@ def collected(rows: Any, schema: Schema | None) -> Any:
 
 
 def frames_of(
-    rows: Any, schema: Schema, id_range: range = range(1, 1), key_checker: KeyChecker | None = None
+    rows: Any,
+    schema: Schema,
+    id_range: range = range(1, 1),
+    key_checker: KeyChecker | None = None,
+    extra_columns: tuple[Column, ...] = (),
 ) -> Iterator[Frame]:
     """Yield the frames of any rows in memory. For a LIBSVM model, a matrix's columns are the ids in `id_range`.
 
-    Rows that are to be scored come with their model's `key_checker`.
+    Rows that are to be scored come with their model's `key_checker`. The frames of a table hold all its columns. Those
+    of records hold only the columns that the schema reads, and the `extra_columns`.
     """
     rows = collected(rows, schema)
     if is_arrow(rows):
@@ -116,7 +122,7 @@ def frames_of(
     columns = schema.feature_inputs
     example = _example_row(rows)
     if fields_of(example) is not None:
-        yield from _record_frames(rows, schema, id_range.start, key_checker)
+        yield from _record_frames(rows, schema, id_range.start, key_checker, extra_columns)
     elif len(columns) == 1 and isinstance(example, str | datetime.date | datetime.time | np.datetime64):
         records = [{columns[0].name: value} for value in rows]  # bare values of the model's only column
         yield from _record_frames(records, schema, id_range.start)
@@ -139,14 +145,19 @@ def _example_row(rows: Any) -> Any:
 
 
 def frame_of_records(
-    rows: Sequence[Any], schema: Schema, first: int = 0, first_id: int = 1, key_checker: KeyChecker | None = None
+    rows: Sequence[Any],
+    schema: Schema,
+    first: int = 0,
+    first_id: int = 1,
+    key_checker: KeyChecker | None = None,
+    extra_columns: tuple[Column, ...] = (),
 ) -> Frame:
     """Make one frame of records, whose lines are numbered from `first`. `first_id` is as for `cell_text`.
 
     A key that a row lacks is a missing cell. An element that is not a row of this schema gets a fault, and so does a
     row that the `key_checker` refuses.
     """
-    plan = _gather_plan(schema)
+    plan = _gather_plan(schema, extra_columns)
     gatherer = plan.make_gatherer(key_checker.lookalikes if key_checker else None)
     values, unreadable, with_lookalikes = gatherer.gather(rows)
     if key_checker and not key_checker.has_usual_columns:  # Sparse rows may well have none of the features.
@@ -175,33 +186,48 @@ def _flat_keys(fields: dict[Any, Any], prefix: str = "", depth: int = 0) -> list
     return keys
 
 
+def keys_of_records(rows: Sequence[Any]) -> Iterator[str]:
+    """Yield the keys of each record in turn, with nested ones as `a.b`. Other rows have none."""
+    for row in rows:
+        yield from _flat_keys(fields_of(row) or {})
+
+
 def _record_frames(
-    rows: Sequence[Any], schema: Schema, first_id: int, key_checker: KeyChecker | None = None
+    rows: Sequence[Any],
+    schema: Schema,
+    first_id: int,
+    key_checker: KeyChecker | None = None,
+    extra_columns: tuple[Column, ...] = (),
 ) -> Iterator[Frame]:
     rows_per_frame = rows_for(len(schema.features))
     for first in range(0, len(rows), rows_per_frame):
-        yield frame_of_records(rows[first : first + rows_per_frame], schema, first, first_id, key_checker)
+        chunk = rows[first : first + rows_per_frame]
+        yield frame_of_records(chunk, schema, first, first_id, key_checker, extra_columns)
 
 
-def _gather_plan(schema: Schema) -> _GatherPlan:
-    if plan := _plan_cache.get(id(schema)):
+def _gather_plan(schema: Schema, extra_columns: tuple[Column, ...]) -> _GatherPlan:
+    cache_key = id(schema), extra_columns
+    if plan := _plan_cache.get(cache_key):
         return plan
     key_of = lru_cache(maxsize=1 << 16)(schema.key)
     column_by_key = {key_of(column.name): column for column in schema.inputs}
-    keys_to_read = [
-        key
+    columns_to_read = {
+        key: column
         for key, column in column_by_key.items()
         if column.kind not in ("ignored", "id") or column.name in schema.entity_ids
-    ]
-    position_by_key = dict.fromkeys(column_by_key, -1) | {key: position for position, key in enumerate(keys_to_read)}
+    }
+    for column in extra_columns:
+        column_by_key.setdefault(key_of(column.name), column)
+        columns_to_read.setdefault(key_of(column.name), column)
+    position_by_key = dict.fromkeys(column_by_key, -1) | {key: position for position, key in enumerate(columns_to_read)}
     feature_keys = {key_of(column.name) for column in schema.feature_inputs}
     name_by_key = {key: column.name for key, column in column_by_key.items()}
-    make_gatherer = partial(Gatherer, position_by_key, feature_keys, name_by_key, len(keys_to_read), key_of)
+    make_gatherer = partial(Gatherer, position_by_key, feature_keys, name_by_key, len(columns_to_read), key_of)
     non_identifiers = [column.name for column in schema.feature_inputs if not _can_name_a_field(column.name)]
-    plan = _GatherPlan(schema, [column_by_key[key] for key in keys_to_read], make_gatherer, non_identifiers)
+    plan = _GatherPlan(schema, list(columns_to_read.values()), make_gatherer, non_identifiers)
     if len(_plan_cache) >= _MAX_CACHED_PLANS:
         _plan_cache.clear()
-    _plan_cache[id(schema)] = plan
+    _plan_cache[cache_key] = plan
     return plan
 
 
@@ -289,7 +315,7 @@ def arrow_table(table: Any, schema: Schema | None) -> Any:
             arrays.append(pa.array(series, from_pandas=True))
         except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, or dicts of pairs
             column = column_by_key.get(schema.key(str(name)))
-            if column is None:
+            if column is None or column.kind == "ignored":  # Another model, under `against`, may read it.
                 column = Column("", "ignored", pairs=any(map(is_sparse_vector, series)))
             arrays.append(pa.array([cell_text(value, column) for value in series], pa.string()))
     return pa.table(arrays, list(map(str, table.columns)))

@@ -85,6 +85,14 @@ def test_a_comparison_and_a_goal_equal_the_commands(nb, model):
     assert call_page == command_page
 
 
+@pytest.mark.parametrize("as_table", [list, pd.DataFrame])
+def test_the_old_model_reads_a_sparse_vector_that_the_new_one_ignores(as_table):
+    rows = [{"size": n % 7, "words": {1 + (n % 4 > 1): 2, 3: 1}, "label": "ab"[n % 5 > 2]} for n in range(40)]
+    old = beam_nb.train(rows, "label", plain=True)
+    new = beam_nb.train(rows, "label", {"words": "ignore"}, plain=True)
+    assert new.evaluate(as_table(rows), against=old)["against"]["log_loss"] == old.evaluate(rows)["log_loss"]
+
+
 def test_threads_keep_the_rows_in_order(model, monkeypatch):
     rows = customers(500)
     whole = model.contributions(rows)
@@ -240,6 +248,7 @@ def test_a_newcomers_mistakes_are_named(model):
         r"There are no rows\.$": lambda: beam_nb.train(rows[:0], "label"),
         r"collect\(\)": lambda: model.drift(pl.from_pandas(rows).lazy()),
         "beam_nb.load": lambda: model.evaluate(rows, against="old.nb"),
+        "by: there is no column 'paln'": lambda: model.evaluate(records(rows), by="paln"),
         "one column": lambda: model.evaluate(rows, by=["plan", "colour"]),
     }
     for message, mistake in mistakes.items():
