@@ -371,7 +371,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         else:
             by_key = defaultdict[str, float](float)
             for name, variance in variances_by_column(self.model_).items():
-                by_key[schema.key(name if name in names else name.partition(".")[0])] += variance  # "a.b" is nested
+                outer_name = name if name in names else name.partition(".")[0]  # The field a.b lies in X's column a.
+                by_key[schema.key(outer_name)] += variance
             variances = np.array([by_key[schema.key(name)] for name in names], float)
         deviations = np.sqrt(variances)
         return deviations / (deviations.sum() or 1)

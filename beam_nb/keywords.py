@@ -15,7 +15,8 @@ from beam_nb.options import OPTIONS, Option
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
 
-_SWITCHES = ("again", "new_classes", "proba")  # These and the next are keywords of single methods, and no Options.
+# The keywords that belong to single methods, and so are not in OPTIONS: those without a value, and those with one.
+_SWITCHES = ("again", "new_classes", "proba")
 _WITH_VALUES = ("against", "by", "dialect", "ignore", "precision", "recall", "table", "to", "tolerance")
 _MAPPINGS = ("columns", "cost", "relabel", "threshold", "precision", "recall")  # whose flags take NAME=VALUE
 _KEYWORD_OF_FLAG = {
@@ -46,7 +47,9 @@ def _is_value(word: str, option: Option | None, text_after: str) -> bool:
     is_in_mid_sentence = re.match(r" \S", text_after)
     if not is_in_mid_sentence or not word.isalpha() or word.isupper():
         return True
-    return option is not None and _accepts(option, word) and not _accepts(option, "anything")
+    if option is None or _accepts(option, "anything"):  # Without fixed choices, any word could be prose.
+        return False
+    return _accepts(option, word)
 
 
 def _literal(text: str) -> str:

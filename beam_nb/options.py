@@ -1,6 +1,6 @@
 """Everything that a user can say about the input and the model, declared and validated once.
 
-Each field is a flag of the command line and a keyword of the transforms and the estimator.
+Each field is a flag of the command line and a keyword in Python. The estimator has only some of them as parameters.
 """
 
 import codecs

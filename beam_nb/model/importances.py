@@ -13,8 +13,12 @@ def variances_by_column(model: ModelState) -> dict[str, float]:
     by_feature = baseline.influence.variances(baseline.distributions)
     variances = defaultdict[str, float](float)
     for feature, variance in zip(model.schema.features, by_feature, strict=True):
-        for name in (feature.column.input_name, feature.column.since or feature.column.input_name):
-            variances[name] += variance / 2
+        column = feature.column
+        if column.since:  # The days between two dates are shared equally by both.
+            variances[column.input_name] += variance / 2
+            variances[column.since] += variance / 2
+        else:
+            variances[column.input_name] += variance
     return variances
 
 

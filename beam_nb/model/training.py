@@ -15,7 +15,7 @@ from beam_nb.passes.local import LocalFiles, LocalInput, LocalRows, paths_in
 from beam_nb.read.detect.rows import schema_of_table
 from beam_nb.read.records import collected, is_arrow
 
-_NO_WORD = re.compile(r"-?\d+(\.\d+)?|true|false", re.IGNORECASE)  # a label that a DataFrame has as a number or a bool
+_NUMBER_OR_BOOLEAN = re.compile(r"-?\d+(\.\d+)?|true|false", re.IGNORECASE)
 
 
 @naming_keywords
@@ -46,7 +46,7 @@ def train(
             raise InputError("These rows have no named columns. For X and y, use beam_nb.NaiveBayesClassifier.")
         training_input = LocalRows(table, schema_of_table(table, given))
     model: Model = training_input.run(CountPass(settings, Model)).model
-    if all(_NO_WORD.fullmatch(label) for label in model.labels):
+    if all(_NUMBER_OR_BOOLEAN.fullmatch(label) for label in model.labels):
         warn_caller(
             f"The model's labels are text, in this order: {quoted_list(model.labels)}. `predict` returns them so, and "
             "`predict_proba` has a column for each. NaiveBayesClassifier keeps the type and order of y's classes."

@@ -67,10 +67,10 @@ class Handover:
 
 
 class Result(NamedTuple):
-    """The result of a pass: a report as `--json` prints it, and optionally a model or a Handover."""
+    """The result of a pass: a report as `--json` prints it, whatever else it made, and its warnings."""
 
     report: dict[str, Any]
-    model: Any = None
+    model: Any = None  # a model, a Handover or ColumnContributions
     warnings: Sequence[InputWarning] = ()
 
 

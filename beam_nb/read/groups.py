@@ -16,9 +16,10 @@ from beam_nb.schema import Schema
 
 MIN_Z_SCORE = 3  # the standard errors by which every test must beat chance
 _MIN_KAPPA = 0.03  # rows that agree less than this can hardly flatter a model, however significant their agreement
-_NOTABLE_SHARE = 0.01  # of a table's rows, or of its possible rows
-_LARGE_SHARE = 0.25
-_MANY_ROWS = 30
+_LARGE_KAPPA = 0.25  # an id is ruled out as a group once its kappa is shown to be below this
+_NOTABLE_SHARE = 0.01  # of a table's rows, or of its possible rows; a smaller share is disregarded
+_LARGE_SHARE = 0.25  # of some rows; the tests below take this much as a clear difference
+_MANY_ROWS = 30  # fewer rows than this show nothing by their number alone
 _DOMINANT_RATIO = 10  # of a dominant value's rows to the usual value's
 
 
@@ -35,7 +36,8 @@ class Likeness(NamedTuple):
     def of(cls, ids: np.ndarray, values: np.ndarray) -> "Likeness":
         """Measure the agreement in one column. Both arrays hold a code for each row, from 0 up.
 
-        Each row whose id repeats counts once, by the share of that id's other rows that have its value.
+        Each row whose id repeats counts once, by the share of that id's other rows that have its value. The
+        mean of those shares is the observed agreement, and kappa = (observed - expected) / (1 - expected).
         """
         id_sizes = np.bincount(ids)
         is_repeated = id_sizes[ids] > 1
@@ -45,8 +47,10 @@ class Likeness(NamedTuple):
         value_sizes = np.bincount(values)
         if np.count_nonzero(value_sizes) < 2:
             return cls()
+        # These are the filled cells of the contingency table of ids by values.
         cells, cell_sizes = np.unique(ids * len(value_sizes) + values, return_counts=True)
-        observed = (cell_sizes * (cell_sizes - 1) / (id_sizes[cells // len(value_sizes)] - 1)).sum() / n_rows
+        id_of_cell = cells // len(value_sizes)
+        observed = (cell_sizes * (cell_sizes - 1) / (id_sizes[id_of_cell] - 1)).sum() / n_rows
         expected = value_sizes @ (value_sizes - 1.0) / (n_rows * (n_rows - 1.0))
 
         shares = value_sizes / n_rows
@@ -69,7 +73,7 @@ class Likeness(NamedTuple):
     @property
     def is_ruled_out(self) -> bool:
         """Whether there are enough repeats to show that the rows are not alike."""
-        return self.kappa + MIN_Z_SCORE * self.standard_error < _LARGE_SHARE and not self.is_evident
+        return self.kappa + MIN_Z_SCORE * self.standard_error < _LARGE_KAPPA and not self.is_evident
 
 
 def are_one_entity(columns: Iterable[np.ndarray], rows: np.ndarray) -> bool:
@@ -77,9 +81,11 @@ def are_one_entity(columns: Iterable[np.ndarray], rows: np.ndarray) -> bool:
     kappas = []
     for codes in columns:
         shares = np.bincount(codes[codes >= 0]) / len(codes)
-        own_shares = np.bincount(codes[rows][codes[rows] >= 0]) / len(rows)
-        if shares @ shares < 1:
-            kappas.append((own_shares @ own_shares - shares @ shares) / (1 - shares @ shares))
+        shares_in_rows = np.bincount(codes[rows][codes[rows] >= 0]) / len(rows)
+        expected = shares @ shares
+        observed = shares_in_rows @ shares_in_rows
+        if expected < 1:
+            kappas.append((observed - expected) / (1 - expected))
     return bool(kappas) and bool(np.mean(kappas) > 1 / 2)
 
 
@@ -160,7 +166,8 @@ def _split_by_class(copies: np.ndarray, labels: np.ndarray) -> Sequence[np.ndarr
 def are_made(copies: np.ndarray, labels: np.ndarray, few_possible_rows: bool, share: float = 1.0) -> bool:
     """Tell whether someone copied rows. Distinct row r has the class labels[r], and came copies[r] times.
 
-    The counts are from this `share` of the input. Where there is too little to test, even repeats are taken for made.
+    The counts are from this `share` of the input. Where there is too little to test, rows that repeat
+    evenly are taken for copied.
     """
     if breaks_log_convexity(copies):
         return True

@@ -59,8 +59,8 @@ def _within_typos(first: str, second: str, max_typos: int) -> bool:
 def _resembles(key_words: list[str], column_words: list[str]) -> bool:
     """Tell whether two names differ only in case, in separators, or by typos.
 
-    The words that both start or end with are left out, so that min_temperature is as far from max_temperature as min
-    is from max.
+    Their common first and last words are left out, so that min_temperature is as far from max_temperature as min is
+    from max.
     """
     if "".join(key_words) == "".join(column_words):
         return bool(key_words)

@@ -46,17 +46,19 @@ def _numeral_patterns(codes: dict[str, int]) -> Iterator[tuple[int, str]]:
 def _patterns_by_code(model: AdditiveModel, tokens: Tokens, codes: dict[str, int]) -> dict[int, str]:
     """Return the pattern of each category's spellings. Full-width forms that training did not have are left out."""
     gap_code = len(tokens) - 1 if tokens.has_gap else None
+    unseen_code = len(tokens)
     alternatives = defaultdict(set)
     for spelling, code in codes.items():
-        is_foreseen_form = narrow(spelling) != spelling and spelling not in tokens.variants
-        if is_foreseen_form or (spelling and code == len(tokens)):  # the empty text stays, so that there is a pattern
+        is_unseen_full_width = narrow(spelling) != spelling and spelling not in tokens.variants
+        # The empty text stays even if it is unseen, so that there is always a pattern.
+        if is_unseen_full_width or (spelling and code == unseen_code):
             continue
         ignores_case = model.schema.case != "keep" or code == gap_code
         text = spelling.lower() if ignores_case and spelling.isascii() else spelling
         pattern = "[ \xa0]".join(map(re.escape, re.split("[ \xa0]", text)))
         alternatives[code].add(f"(?i:{pattern})" if ignores_case else pattern)
     for code, pattern in _numeral_patterns(codes):
-        if code not in (gap_code, len(tokens)):
+        if code not in (gap_code, unseen_code):
             alternatives[code].add(pattern)
     return {code: "|".join(sorted(patterns)) for code, patterns in alternatives.items()}
 

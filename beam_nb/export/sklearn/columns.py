@@ -93,15 +93,14 @@ class Readers:
                 steps_per_day=24 if schema.counts_hours(column) else 1,
             )
         family = family_named(column.family)
+        is_binary = family.presence_only or column.name in schema.binary_columns
         return NumberReader(
             name=schema.features[feature].name,
             decimal_mark=schema.dialect.decimal or ".",
             units=schema.units,
             gap_words=_ascii_lower(schema.missing_numbers),
             gap_values=schema.missing_values,
-            truth_words=_TRUTH_VALUES
-            if family.presence_only or column.name in schema.binary_columns
-            else _BOOLEAN_VALUES,
+            truth_words=_TRUTH_VALUES if is_binary else _BOOLEAN_VALUES,
             non_negative=family.non_negative,
             words_as_gaps=schema.words_as_gaps,
         )

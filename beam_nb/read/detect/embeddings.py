@@ -14,7 +14,7 @@ _MAX_SPREAD_RATIO = 10  # between a column's interquartile range and the median 
 
 
 def _spread_of(values: np.ndarray) -> float:
-    """Return the interquartile range of a column of many values that are no counts, and 0 for any other column."""
+    """Return the interquartile range of the distinct values, or 0 if they are few or could be counts."""
     distinct = np.unique(values[np.isfinite(values)])
     has_many_values = len(distinct) >= min(_MIN_DISTINCT_VALUES, max(len(values) / 2, 2))
     if not (has_many_values and ((distinct % 1).any() or distinct[0] < 0)):
@@ -23,7 +23,7 @@ def _spread_of(values: np.ndarray) -> float:
 
 
 def _alike_columns(values_by_name: Mapping[str, np.ndarray]) -> set[str]:
-    """Name the columns that are on one scale, if there are hundreds, and the dead values that lie among them."""
+    """Name the columns that are on one scale, if there are hundreds, and any among them that are always near 0."""
     spreads = np.array(list(map(_spread_of, values_by_name.values())))
     if np.count_nonzero(spreads) < _MIN_COLUMNS:
         return set()
@@ -33,8 +33,8 @@ def _alike_columns(values_by_name: Mapping[str, np.ndarray]) -> set[str]:
         return set()
     names = list(values_by_name)
     is_tiny = [np.nanmax(np.abs(values), initial=0) <= median / _MAX_SPREAD_RATIO for values in values_by_name.values()]
-    dead = [index for index in range(alike[0], alike[-1]) if is_tiny[index]]
-    return {names[index] for index in (*alike, *dead)}
+    near_zero = [index for index in range(alike[0], alike[-1]) if is_tiny[index]]
+    return {names[index] for index in (*alike, *near_zero)}
 
 
 def with_embeddings(

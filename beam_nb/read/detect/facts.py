@@ -15,9 +15,9 @@ from beam_nb.read.frames.frame import ITEM
 
 _LIST_ITEM = re.compile(r"[^\x00- ,\[\]]+")
 _NUMBER_ITEM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\?|nan", re.IGNORECASE)
+_FRACTION = re.compile(r"\.0*[1-9]")
 # These two bound the time that a column of long lists takes to detect.
 _MAX_LISTS_EXAMINED = 200
-_FRACTION = re.compile(r"\.0*[1-9]")
 _MAX_ITEMS_EXAMINED = 20  # of each list
 
 

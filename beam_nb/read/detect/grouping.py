@@ -22,7 +22,7 @@ class _Candidate(NamedTuple):
     """An id that is no feature, and how alike the rows of each of its values are."""
 
     profile: Profile
-    placeholders: tuple[int, ...] = ()
+    placeholders: tuple[int, ...] = ()  # short hashes of its values that are no entities, such as the customer 0
     is_category: bool = False
     repeated_share: float = 0.0  # of the preview's rows, that share their value with another
     in_labels: Likeness = Likeness()
@@ -97,15 +97,16 @@ def _measure(profile: Profile, table: _Table) -> _Candidate:
     names_entities = has_entity_name(profile.name)
 
     def is_placeholder(value: int) -> bool:
-        own_rows = rows[ids == value]
-        return not (
-            names_entities and are_one_entity([table.labels], own_rows) and are_one_entity(table.features, own_rows)
-        )
+        if not names_entities:
+            return True
+        value_rows = rows[ids == value]
+        return not (are_one_entity([table.labels], value_rows) and are_one_entity(table.features, value_rows))
 
     placeholders = GroupKey.short_hashes(distinct[list(filter(is_placeholder, dominant))])
     is_usual = ~np.isin(ids, dominant)
     rows = rows[is_usual]
     ids = ids[is_usual]
+    # Likeness takes codes from 0, so adding 1 makes a gap a value like any other.
     return _Candidate(
         profile,
         placeholders=tuple(placeholders.tolist()),

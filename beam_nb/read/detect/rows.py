@@ -31,8 +31,10 @@ from beam_nb.schema import Column, Dialect, NameKeys, Schema, name_key
 # Of a table in memory. A larger preview shows rarer values, and takes longer.
 _MAX_PREVIEW_ROWS = 50_000
 _MAX_PREVIEW_BYTES = 16 << 20
-_N_RUNS = 16
-_MEASURED_ROWS = 1024
+_N_RUNS = 16  # of consecutive rows, in the preview of a large table
+# The size of a row is estimated from this many rows.
+_MEASURED_ARROW_ROWS = 1024
+_MEASURED_RECORDS = 16
 _LIBSVM_PAIR = re.compile(r"(\d+|qid):[-+]?\.?\d[-+.\deE]*")
 _TIME_OF_DAY = re.compile(r"[0-2]?\d:[0-5]\d")
 _DATE_TYPES = (datetime.date, datetime.time, np.datetime64)
@@ -69,8 +71,8 @@ def _bytes_per_row(table: Any) -> float:
     if not len(table):
         return 0
     if not is_arrow(table):
-        return len(str(table[:_N_RUNS])) / _N_RUNS
-    copied = take_rows(table, np.arange(min(len(table), _MEASURED_ROWS)))
+        return len(str(table[:_MEASURED_RECORDS])) / _MEASURED_RECORDS
+    copied = take_rows(table, np.arange(min(len(table), _MEASURED_ARROW_ROWS)))
     # The copy holds any dictionary whole, so either figure may be too high.
     return min(rows.get_total_buffer_size() / len(rows) for rows in (table, copied))
 

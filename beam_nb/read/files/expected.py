@@ -9,9 +9,8 @@ from beam_nb.read.files.layout import DeclaredField
 from beam_nb.read.misspelt_keys import ModelKeys
 from beam_nb.schema import Schema, name_key
 
-_NOT_A_NAME = re.compile(
-    r"c?\d+|last|@.*"
-)  # A flag may also give a column by its position, or as @folder and the like.
+# A flag may also give a column by its position, or as @folder and the like.
+_NOT_A_NAME = re.compile(r"c?\d+|last|@.*")
 
 
 @dataclass(frozen=True)

@@ -61,10 +61,13 @@ def table_layout(text: bytes, layout: Layout, expected: Expected) -> Layout:
     start = int(grid.rows.starts[first_row])
     if keeps_empty_rows and (header is not None or first_row == 0):
         start = _rewind_over_empty_rows(text, start, trial.separator, quote)
+    n_unnamed_at_end = next(
+        (count for count, name in enumerate(reversed(layout.names)) if name not in layout.unnamed), 0
+    )
     layout = replace(
         layout,
         dialect=replace(layout.dialect, separator=trial.separator, header=header is not None),
-        optional=next((count for count, name in enumerate(reversed(layout.names)) if name not in layout.unnamed), 0),
+        optional=n_unnamed_at_end,
         start=layout.start + start,
         skipped=layout.skipped + len(text[:start].splitlines()),
         multiline=quote.encode() in text and _has_multiline_rows(grid),

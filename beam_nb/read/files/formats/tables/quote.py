@@ -65,7 +65,7 @@ def _is_enclosed(cell: str, mark: str) -> bool:
     return len(cell) > 1 and cell[0] == cell[-1] == mark
 
 
-def _is_quoted_by_rule(cells: list[str]) -> bool:
+def _is_quoted_consistently(cells: list[str]) -> bool:
     """Tell whether single quotes enclose all the cells, or else just those that have a space, as Weka writes them."""
     enclosed = [cell for cell in cells if _is_enclosed(cell, "'")]
     bare = [cell for cell in cells if not _is_enclosed(cell, "'")]
@@ -105,7 +105,7 @@ def _single_quotes_enclose_column(trials: QuoteTrials) -> str | None:
     """Some writers quote cells that hold no separator. They do so throughout a column, whose header may be bare."""
     if trials.n_bad_lines("'") > trials.n_bad_lines('"') or trials.encloses_a_cell('"'):
         return None
-    return "'" if any(_is_quoted_by_rule(cells[1:]) for cells in trials.raw_columns) else None
+    return "'" if any(_is_quoted_consistently(cells[1:]) for cells in trials.raw_columns) else None
 
 
 QUOTE_RULES: list[Callable[[QuoteTrials], str | None]] = [
