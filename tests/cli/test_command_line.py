@@ -65,6 +65,15 @@ def test_outputs_never_replace_inputs(nb, write):
     assert data.read_bytes() == SAMPLE.read_bytes()
 
 
+def test_outputs_never_replace_an_archive_of_inputs(nb, tmp_path):
+    archive = tmp_path / "a.zip"
+    with zipfile.ZipFile(archive, "w") as file:
+        file.write(SAMPLE, "a.csv")
+    before = archive.read_bytes()
+    assert "one of the inputs" in nb.error("train", archive, "--model", archive)
+    assert archive.read_bytes() == before
+
+
 def test_unlabelled_rows_are_counted(nb, write):
     result = nb.ok("train", write("a.txt", "a,1 0 / ?,1 1 / ,2 2 / b,0 1"), "--model", "m.nb", "--json")
     assert json.loads(result.out)["rows"] == {"read": 4, "used": 2, "held_out": 0, "unlabelled": 2, "rejected": 0}

@@ -5,10 +5,11 @@ import os
 import re
 import uuid
 from collections.abc import Sequence
+from itertools import chain
 
 from beam_nb.errors import InputError, printable
 from beam_nb.read import storage
-from beam_nb.read.files.listing import list_files
+from beam_nb.read.files.listing import matching_files
 
 # The files that a run leaves in a folder of predictions, or that a failed run may have left.
 _PART_FILE_NAME = re.compile(r"_SUCCESS|part-\d+\.(csv|jsonl|parquet)|\.beam-nb-\w+\.tmp")
@@ -25,7 +26,8 @@ def same_file(first: str, second: str) -> bool:
 def _is_input(path: str, patterns: Sequence[str]) -> bool:
     # Comparing sizes first spares a system call for each of many input files.
     size = None if storage.is_remote(path) else os.path.getsize(path)
-    return any(size in (None, file.size) and same_file(path, file.path) for file in list_files(patterns))
+    inputs = chain.from_iterable(map(matching_files, patterns))
+    return any(size in (None, input_size) and same_file(path, input_path) for input_path, input_size, _ in inputs)
 
 
 def _check_writable(path: str, may_be_folder: bool) -> None:

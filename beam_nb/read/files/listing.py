@@ -108,8 +108,8 @@ def _remote_files(pattern: str) -> Iterator[_Entry]:
             yield entry
 
 
-def _matching_files(pattern: str) -> Iterator[_Entry]:
-    """Yield each file that a path, folder or glob names, in a fixed order."""
+def matching_files(pattern: str) -> Iterator[_Entry]:
+    """Yield the path, size and time of each file that a path, folder or glob names, in a fixed order."""
     try:
         list_matches = _remote_files if storage.is_remote(pattern) else _local_files
         yield from list_matches(pattern)
@@ -121,7 +121,7 @@ def _current_files(pattern: str, lakes: Lakes) -> Iterator[_Entry]:
     """Yield the files that a pattern names, but of a Delta table only those of the version that is being read."""
     current_by_table: dict[str, frozenset[str]] = {}
     unseen: set[str] = set()
-    for entry in _matching_files(pattern):
+    for entry in matching_files(pattern):
         path = entry[0]
         if table := lakes.table_of(path):
             if table.folder not in current_by_table:
