@@ -19,6 +19,9 @@ cdef enum:
     PAGE_WORDS = 512
     PAGE_BYTES = 8 * PAGE_WORDS
 
+cdef enum:
+    MIN_BYTES_WITHOUT_GIL = 1 << 17  # Summing fewer takes less time than waiting to get the GIL back.
+
 cdef uint64_t PRIME = (<uint64_t>1 << 61) - 1
 cdef uint64_t WORD_KEYS[PAGE_WORDS]
 
@@ -49,23 +52,31 @@ cdef inline uint64_t page_sum(const uint8_t* page, int64_t n_words, const uint64
     return <uint64_t>((even + odd) % PRIME)
 
 
-def byte_sum(const uint8_t[::1] data, int64_t offset):
-    """Return the sum of `data`, which lies at `offset` in its file. Sums are added modulo MODULUS."""
+cdef uint64_t sum_of(const uint8_t[::1] data, int64_t offset) noexcept nogil:
     cdef uint8_t padded[PAGE_BYTES]
     cdef int64_t at = 0, offset_in_page, size, n_words
     cdef uint64_t total = 0, page_total, page_key
+    while at < data.shape[0]:
+        offset_in_page = (offset + at) % PAGE_BYTES
+        size = min(PAGE_BYTES - offset_in_page, data.shape[0] - at)
+        if size == PAGE_BYTES:
+            page_total = page_sum(&data[at], PAGE_WORDS, WORD_KEYS)
+        else:  # A partial page is padded with zeros, which add nothing.
+            n_words = (offset_in_page + size + 15) // 16 * 2
+            memset(padded, 0, 8 * n_words)
+            memcpy(padded + offset_in_page, &data[at], size)
+            page_total = page_sum(padded, n_words, WORD_KEYS)
+        page_key = key_of(PAGE_WORDS + (offset + at) // PAGE_BYTES)
+        total = <uint64_t>((total + <uint128>page_total * page_key) % PRIME)
+        at += size
+    return total
+
+
+def byte_sum(const uint8_t[::1] data, int64_t offset):
+    """Return the sum of `data`, which lies at `offset` in its file. Sums are added modulo MODULUS."""
+    cdef uint64_t total
+    if data.shape[0] < MIN_BYTES_WITHOUT_GIL:
+        return sum_of(data, offset)
     with nogil:
-        while at < data.shape[0]:
-            offset_in_page = (offset + at) % PAGE_BYTES
-            size = min(PAGE_BYTES - offset_in_page, data.shape[0] - at)
-            if size == PAGE_BYTES:
-                page_total = page_sum(&data[at], PAGE_WORDS, WORD_KEYS)
-            else:  # A partial page is padded with zeros, which add nothing.
-                n_words = (offset_in_page + size + 15) // 16 * 2
-                memset(padded, 0, 8 * n_words)
-                memcpy(padded + offset_in_page, &data[at], size)
-                page_total = page_sum(padded, n_words, WORD_KEYS)
-            page_key = key_of(PAGE_WORDS + (offset + at) // PAGE_BYTES)
-            total = <uint64_t>((total + <uint128>page_total * page_key) % PRIME)
-            at += size
+        total = sum_of(data, offset)
     return total
