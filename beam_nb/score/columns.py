@@ -48,7 +48,7 @@ class ColumnReader:
         is_number = column < len(self._bins)
         slots = np.array([bins.slot for bins in self._bins], int)
         numbers = np.zeros(len(row))
-        numbers[is_number] = rows.batch.numbers.table(rows.positions)[row[is_number], slots[column[is_number]]]
+        numbers[is_number] = rows.batch.numbers.at(rows.positions[row[is_number]], slots[column[is_number]])
         all_names, offsets = self._category_names
         names = all_names.take(np.where(is_number, 0, offsets[column] + cells[column, row]))
         return where(is_number & ~np.isnan(numbers), format_numbers(numbers), names)

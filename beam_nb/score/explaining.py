@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from beam_nb.read.frames.texts import concatenate_texts
 from beam_nb.score.explanations import Explanations, RowExplanations
-from beam_nb.score.kernels._heaviest import heaviest_few
+from beam_nb.score.kernels._heaviest import heaviest_few, sum_by_row
 from beam_nb.score.links import Scores
 from beam_nb.score.model import AdditiveModel
 from beam_nb.score.term import NOTHING, BatchRows, Contributions, difference
@@ -88,14 +88,10 @@ class Explainer:
         row_of_entry = np.concatenate([np.zeros(0, np.int64), *(piece.rows for piece in pieces)])
         contributions = _concatenate_values(pieces)
         contributions /= model.link.temperature
-
-        def sum_by_row(values: np.ndarray) -> np.ndarray:
-            return np.bincount(row_of_entry, values, len(best)).astype(float)
-
         if model.vanishing_scorer:
             # With alpha = 0, a row's features may rule one of the two classes out. Those that do contribute infinity.
             orders = _concatenate_values(model.vanishing_scorer.contributions(rows, best, against))
-            row_order = sum_by_row(orders)[row_of_entry]
+            row_order = sum_by_row(row_of_entry, orders, len(best))[row_of_entry]
             rules_out = (np.abs(row_order) > 1e-9) & (orders * row_order > 1e-18)
             contributions = np.where(rules_out, np.copysign(np.inf, row_order), contributions)
         priors = difference(model.intercept.take, best, against) / model.link.temperature
@@ -104,8 +100,8 @@ class Explainer:
         columns, values = self._describe(pieces, shown)
         shown_contributions = contributions[shown]
         contributions[shown] = 0  # the rest are summed as `others`
-        others = sum_by_row(contributions)
-        log_odds = priors + others + np.bincount(row_of_entry[shown], shown_contributions, len(best))
+        others = sum_by_row(row_of_entry, contributions, len(best))
+        log_odds = priors + others + sum_by_row(row_of_entry[shown], shown_contributions, len(best))
         predictions = self._labels.take(best)
         return Explanations(
             prediction=predictions,

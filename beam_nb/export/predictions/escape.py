@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_nb.errors import printable
+from beam_nb.export.predictions._bytes import distinct_bytes
 from beam_nb.read.frames.arrow_types import convert_leaves, holds_type, python_values
 from beam_nb.read.frames.texts import concatenate_texts
 
@@ -19,9 +20,8 @@ _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{
 # The starts that make a spreadsheet run a cell as a formula. A signed number is harmless, and is left as it is.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^\s*[-+]?(\d+([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?%?\s*$"
-# Any cell that could need escaping in CSV matches this, so a column with no match is written as it is.
-_MAY_NEED_CSV_ESCAPE = r"[^ !#-*.-<>?A-~]|^$"
-_NEEDS_CSV_QUOTES = '[",;\t\r\n]'  # with the semicolon and the tab, at which a spreadsheet may split too
+_NEEDS_CSV_QUOTES = '",;\t\r\n'  # with the semicolon and the tab, at which a spreadsheet may split too
+_PRINTABLE_ASCII = frozenset(range(0x20, 0x7F))
 _NEEDS_JSON_ESCAPE = rf"{_CONTROL}|[\t\r\n\\\x{{2028}}\x{{2029}}]"
 _UNESCAPED_BY_JSON_DUMPS = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # Arrow writes dates of the years -32767 to 32767. This many days around 1970 are within them, in any time zone.
@@ -106,18 +106,36 @@ def _escape_controls(text: str) -> str:
     return re.sub("[^\t\r\n]+", lambda match: printable(match[0]), text)
 
 
+def _bytes_in(texts: pa.Array) -> set[int]:
+    """Return the bytes that occur in an array of strings. Those of a slice may include its neighbours'."""
+    return distinct_bytes(np.frombuffer(texts.buffers()[2] or b"", np.uint8))
+
+
+def _disarm_formulas(texts: pa.Array) -> pa.Array:
+    starts_as_formula = pc.match_substring_regex(texts, _FORMULA)
+    if not starts_as_formula.true_count:
+        return texts
+    is_formula = pc.and_not(starts_as_formula, pc.match_substring_regex(texts, _NUMBER))
+    return pc.if_else(is_formula, concatenate_texts("'", texts), texts)
+
+
 def as_csv(array: pa.Array) -> pa.Array:
     """Return each value as a CSV field. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if pa.types.is_dictionary(array.type):
         return as_csv(array.dictionary).take(array.indices).fill_null("")
     texts = as_text(array).fill_null("")
-    if _is_number(array) or not pc.match_substring_regex(texts, _MAY_NEED_CSV_ESCAPE).true_count:
+    if _is_number(array):
         return texts
-    texts = _rewrite_rare(texts, pc.match_substring_regex(texts, _CONTROL), _escape_controls, usual=texts)
-    is_formula = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
-    texts = pc.if_else(is_formula, concatenate_texts("'", texts), texts)
+    # A search of every cell is slow, so each is made only if the column has a byte that it could match.
+    occurring = _bytes_in(texts)
+    if not occurring <= _PRINTABLE_ASCII:
+        texts = _rewrite_rare(texts, pc.match_substring_regex(texts, _CONTROL), _escape_controls, usual=texts)
+    if not occurring <= _PRINTABLE_ASCII.difference(b"=+-@"):
+        texts = _disarm_formulas(texts)
+    if occurring.isdisjoint(_NEEDS_CSV_QUOTES.encode()):
+        return texts
     in_quotes = concatenate_texts('"', pc.replace_substring(texts, '"', '""'), '"')
-    return pc.if_else(pc.match_substring_regex(texts, _NEEDS_CSV_QUOTES), in_quotes, texts)
+    return pc.if_else(pc.match_substring_regex(texts, f"[{_NEEDS_CSV_QUOTES}]"), in_quotes, texts)
 
 
 def _has_plain_leaves(data_type: pa.DataType) -> bool:

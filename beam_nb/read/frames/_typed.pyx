@@ -96,6 +96,15 @@ cdef class Numbers:
         self.columns[slot].values = <const uint8_t*>typed.column.values + first * typed.itemsize
         self.columns[slot].first_bit += first
 
+    def at(self, const int32_t[::1] rows, const int64_t[::1] slots):
+        """Return the number at rows[i] and slots[i] for each i, with NaN for a missing value."""
+        cdef double[::1] out = np.empty(rows.shape[0])
+        cdef int64_t i
+        with nogil:
+            for i in range(rows.shape[0]):
+                nb_read(self.columns + slots[i], nb_span(rows[i], 1, NULL), &out[i])
+        return out.base
+
     def table(self, rows=None, int64_t first_slot=0, end_slot=None):
         """Copy some rows, or all, into a new array of shape (n_rows, n_slots), with NaN for missing values."""
         if rows is None:

@@ -1,4 +1,4 @@
-"""Selects the few largest contributions of each row, by insertion, without sorting the rest."""
+"""Selects the few largest contributions of each row by insertion, without sorting the rest, and sums the others."""
 
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
@@ -26,13 +26,30 @@ def heaviest_few(
             magnitude = fabs(values[i])
             memcpy(&new_key, &magnitude, 8)  # the bits of a magnitude sort as it does
             new_key |= <uint64_t>(supporting and values[i] > 0) << 63
-            rank = count
+            if new_key <= key[row, count - 1]:
+                continue
+            rank = count - 1
             while rank and new_key > key[row, rank - 1]:
+                key[row, rank] = key[row, rank - 1]
+                entry[row, rank] = entry[row, rank - 1]
                 rank -= 1
-                if rank + 1 < count:
-                    key[row, rank + 1] = key[row, rank]
-                    entry[row, rank + 1] = entry[row, rank]
-            if rank < count:
-                key[row, rank] = new_key
-                entry[row, rank] = i
+            key[row, rank] = new_key
+            entry[row, rank] = i
     return entries[keys > 0].view(np.int64)
+
+
+def sum_by_row(const int64_t[::1] row_of_entry, const double[::1] values, int64_t n_rows):
+    """Return np.bincount(row_of_entry, values, n_rows). The sum of a run of one row's entries stays in a register."""
+    cdef double[::1] sums = np.zeros(n_rows)
+    cdef int64_t i = 0
+    cdef int64_t row
+    cdef double total
+    with nogil:
+        while i < values.shape[0]:
+            row = row_of_entry[i]
+            total = sums[row]
+            while i < values.shape[0] and row_of_entry[i] == row:
+                total += values[i]
+                i += 1
+            sums[row] = total
+    return sums.base

@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 import numpy as np
 
 from beam_nb.read.frames._cells cimport nb_has_avx2
+from beam_nb.vocabulary cimport prefetch
 
 
 cdef extern from "beam_nb/score/kernels/score.h" nogil:
@@ -23,6 +24,9 @@ cdef extern from "beam_nb/score/kernels/score.h" nogil:
         int avx2, const nb_number_table* table, const double* rows, int64_t width, const int32_t* positions,
         int64_t count, double* x, double* present, double* out,
     )
+
+cdef enum:
+    TOKENS_AHEAD = 32
 
 LINEAR = NB_LINEAR
 PRESENCE = NB_PRESENCE
@@ -143,10 +147,18 @@ cdef class TokenTable:
         cdef double[::1] out = result
         cdef const nb_token_table* table = &self.table
         cdef const double* base
-        cdef int64_t i, at, start, end
+        cdef int64_t last = tokens.shape[0] - 1
+        cdef int64_t i, at, ahead, start, end
         cdef int32_t first, second, sign
         with nogil:
             for i in range(tokens.shape[0]):
+                # The table may be far larger than the cache, so offsets and then scores are fetched ahead.
+                prefetch(table.offsets + tokens[min(i + 2 * TOKENS_AHEAD, last)])
+                ahead = min(i + TOKENS_AHEAD, last)
+                start = table.offsets[tokens[ahead]]
+                prefetch(table.deltas + start + first_classes[ahead])
+                prefetch(table.deltas + start + second_classes[ahead])
+
                 first = first_classes[i]
                 second = second_classes[i]
                 start = table.offsets[tokens[i]]
