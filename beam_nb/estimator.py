@@ -37,7 +37,7 @@ from beam_nb.keywords import naming_keywords
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle import changes
 from beam_nb.lifecycle.counted_rows import CountedRows
-from beam_nb.lifecycle.spelling_warnings import training_warnings
+from beam_nb.lifecycle.training_warnings import training_warnings
 from beam_nb.model.importances import variances_by_column, variances_by_id
 from beam_nb.model.model import Model
 from beam_nb.model.types import Rows

@@ -272,10 +272,10 @@ class Options:
         None, TEXT, "KIND", "symbols (default), words (plain's default), whitespace or chars", one_of(*_TOKENISERS)
     )
     ngrams: int | None = _option(None, TEXT, "N", "count runs of up to N tokens too", number(int, 1, 8))
-    binary: bool = _option(False, TEXT, None, "count a term once in a row", _parse_switch)
-    min_count: int | None = _option(None, TEXT, "N", "leave out terms met fewer than N times", number(int, 1, 2**52))
+    binary: bool = _option(False, TEXT, None, "count a token once in a row", _parse_switch)
+    min_count: int | None = _option(None, TEXT, "N", "leave out tokens met fewer than N times", number(int, 1, 2**52))
     hash_bits: int | None = _option(
-        None, TEXT, "N", "hash terms into 2^N buckets, for endless vocabularies", number(int, 0, 31)
+        None, TEXT, "N", "hash tokens into 2^N buckets, for endless vocabularies", number(int, 0, 31)
     )
 
     cost: tuple[tuple[str, float], ...] = _option(

@@ -31,6 +31,7 @@ DAYS = "days"  # the one part of a date that is a number: the days since another
 ALWAYS_MISSING = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 TRUE_WORDS = ("true", "yes", "t", "y", "1")
 FALSE_WORDS = ("false", "no", "f", "n", "0")
+CURRENCY_SIGNS = "$€£¥₹₩₽"  # A number may carry any of these.
 _WORD_IN_NAME = re.compile(r"(?:UU|GU)?IDs?(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "dob", "born", "dateofbirth"}
 # In a column's name, these words mean that a year is when something originated, and not the time of the row.

@@ -8,7 +8,15 @@ from typing import Any
 
 import beam_nb
 
-_HIDDEN = {"thread_cell_counter", "predictions_of", "single_row_reader", "expand", "to_json", "from_json"}
+_HIDDEN = {
+    "thread_scorer",
+    "thread_cell_counter",
+    "predictions_of",
+    "single_row_reader",
+    "expand",
+    "to_json",
+    "from_json",
+}
 
 
 def _signature(function: Any) -> str:

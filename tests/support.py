@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from beam_nb.learn.sample import sample
+from beam_nb.learn.sample import selection
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.weights.learner import parameters_of
 from beam_nb.model.model import Model
@@ -62,7 +62,7 @@ def fit(path, alpha=None, prior="smoothed", **options):
 
 
 def limit_the_sample(monkeypatch, n_rows):
-    monkeypatch.setattr(sample, "USUAL_SIZE", sample.USUAL_SIZE._replace(n_rows=n_rows))
+    monkeypatch.setattr(selection, "USUAL_SIZE", selection.USUAL_SIZE._replace(n_rows=n_rows))
 
 
 def word_options(words):

@@ -200,7 +200,7 @@ def _define_drift(parser: _Parser) -> None:
 def _define_predict(parser: _Parser) -> None:
     _add_input_and_model_flags(parser)
     _add_prediction_flags(parser, ", in place of stdout")
-    parser.add_argument("--joint", action="store_true", help="add log P(class) + log P(row given class)")
+    parser.add_argument("--joint", action="store_true", help="add each class's score before it becomes a probability")
     parser.add_argument(
         "--top",
         type=_integer_type(1, 10**9),
@@ -217,7 +217,7 @@ def _define_cv(parser: _Parser) -> None:
     parser.set_defaults(joint=False, top=0)
     _add_reading_flags(parser)
     _add_model_flags(parser)
-    parser.add_argument("--model", metavar="M", help="write the winner here, trained on all rows")
+    parser.add_argument("--model", metavar="M", help="write the model here, trained on all rows")
     folding = parser.add_mutually_exclusive_group()
     folding.add_argument("--folds", type=_integer_type(2, 100_000), default=10, metavar="K", help="(default: 10)")
     _add_options(folding, "fold")

@@ -31,7 +31,7 @@ from beam_nb.read.detect.adapting import adapt_schema
 from beam_nb.read.features.encoder import Encoder
 from beam_nb.read.files import stdin
 from beam_nb.read.files.counting import count_rows
-from beam_nb.read.files.expected import Expected
+from beam_nb.read.files.expected import MAX_EXPECTED_LABELS, Expected
 from beam_nb.read.files.layout import Layout
 from beam_nb.read.files.preview.layouts import name_file_in_error
 from beam_nb.read.files.source import FileSource
@@ -49,7 +49,6 @@ _FORMAT_OF_EXTENSION = {
     "parquet": "parquet",
     "xlsx": "xlsx",
 }
-_MAX_EXPECTED_LABELS = 1000  # How many of the model's labels are given to the detection of stdin's layout.
 
 
 def run(arguments: Namespace) -> None:
@@ -185,7 +184,7 @@ class _BadLineHandler:
 def _predict_stdin(job: Job, model: Model, output: Output) -> int:
     """Write and flush the predictions for the lines of stdin as they arrive, and return their number."""
     schema = adapt_schema(model.schema, job.options)
-    labels = frozenset(model.labels[:_MAX_EXPECTED_LABELS])
+    labels = frozenset(model.labels[:MAX_EXPECTED_LABELS])
     expected = Expected(job.options, schema, labelled=False, labels=labels, model_keys=model_keys(model))
     encoder = Encoder(schema, "predict")
     cell_counter = CellCounter(model.drift_baseline, WARNING_STRIDE)

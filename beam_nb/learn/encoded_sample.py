@@ -11,8 +11,9 @@ import numpy as np
 from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.predictors.keyed_values import KeyedValues
 from beam_nb.learn.predictors.text import TextCounts
-from beam_nb.learn.predictors.word_pairs import MIN_GROUPS, WordPairs
-from beam_nb.learn.sample.sample import ROW_BITS, Sample, run_starts
+from beam_nb.learn.predictors.word_pairs import MIN_SUPPORT, WordPairs
+from beam_nb.learn.sample.sample import Sample
+from beam_nb.learn.sample.selection import ROW_BITS, run_starts
 from beam_nb.read import groups
 from beam_nb.read.features._deal import hashes_to_uniform
 from beam_nb.read.features.batch import Bag, compact_ids, offsets_of
@@ -152,14 +153,14 @@ class EncodedSample:
             if WORD_PAIRS in self.tables.text_views(feature):
                 pairs = word_pairs[feature] = self._add_word_pairs(feature, pairs)
             # Under leave-one-out, a pair is unknown if it would have been pruned without the row's own group.
-            too_few_groups = pairs.groups.values.min(initial=MIN_GROUPS) - 0.5
+            too_little_support = pairs.support.values.min(initial=MIN_SUPPORT) - 0.5
             group_weights = np.bincount(self.groups, self.row_weights) if self.is_grouped else self.left_out_weights
-            min_pair_count = float(too_few_groups * np.median(group_weights))
+            min_pair_count = float(too_little_support * np.median(group_weights))
             text_counts[feature] = self.tables.text_counts(feature, unit, pairs.counts, min_pair_count)
         return word_pairs, text_counts
 
     def _add_word_pairs(self, feature: int, earlier: WordPairs) -> WordPairs:
-        min_occurrences = 1 if len(earlier.groups) else MIN_GROUPS  # even a rare pair adds to one that is already kept
+        min_occurrences = 1 if len(earlier.support) else MIN_SUPPORT  # even a rare pair adds to one that is kept
         jobs: list[Callable[[], Any]] = [partial(self.count_word_pairs, feature, min_occurrences)]
         if GRAMS in self.tables.text_views(feature):
             jobs.append(partial(self.tables.grams, feature))  # are needed next, so another core fills their cache
@@ -194,7 +195,7 @@ class EncodedSample:
         raw = self.raw
         if self.tables.schema.independent_rows or raw.copies.max() == 1:
             return False
-        return groups.are_made(raw.copies, raw.labels, self._has_few_possible_rows)
+        return groups.are_copied(raw.copies, raw.labels, self._has_few_possible_rows)
 
     @cached_property
     def _independent_weights(self) -> np.ndarray:

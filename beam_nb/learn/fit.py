@@ -29,7 +29,7 @@ class Update:
     new_rows: Sample
     share: float  # of all the rows, that the new ones make up
     insist: bool  # add them even if that leaves classes for which nothing could be fitted
-    alike_pairs: float | None = None  # of an earlier and a new row of one entity; None if that is unknown
+    alike_pairs: float | None = None  # how many pairs of an earlier and a new row are of one entity, if known
 
     @cached_property
     def sample(self) -> EncodedSample:
@@ -122,7 +122,7 @@ class Fit:
         return next((part for part in self.parts if isinstance(part, kind)), None)
 
     def plus(self, part: Part) -> "Fit":
-        return Fit(self.base, (*self.additions, part))
+        return replace(self, additions=(*self.additions, part))
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: array for part in self.parts for name, array in part.arrays().items()}

@@ -5,16 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.learn.learner import StoredArrays
-from beam_nb.learn.sample.sample import (
-    GROUP_ROWS,
-    NO_ROWS,
-    ROW_BITS,
-    RowCounts,
-    Sample,
-    drawn_size,
-    number_type,
-    run_starts,
-)
+from beam_nb.learn.sample.sample import Sample, number_type
+from beam_nb.learn.sample.selection import GROUP_ROWS, NO_ROWS, ROW_BITS, RowCounts, drawn_size, run_starts
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.read.features.batch import Bag
 from beam_nb.read.features.token_list import TokenList, narrow_integers

@@ -21,7 +21,7 @@ from beam_nb.judge.drift.distributions import (
     TokenDistribution,
     allowed_odd_share,
 )
-from beam_nb.learn.sample.sample import USUAL_SIZE
+from beam_nb.learn.sample.selection import USUAL_SIZE
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.tokens import counted_tokens
 from beam_nb.lifecycle.counted_rows import CountedRows

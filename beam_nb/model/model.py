@@ -202,7 +202,10 @@ class Model(ModelState):
 
     @naming_keywords
     def predict_joint(self, rows: Rows) -> np.ndarray:
-        """Return log P(class) + log P(row given class) of the `rows`, in the same shape as `predict_proba`."""
+        """Return each class's score before it becomes a probability, in the same shape as `predict_proba`.
+
+        For a plain model, that is log P(class) + log P(row given class).
+        """
         return self._stack(scores.joint for scores in self._score(rows))
 
     def _stack(self, tables: Iterable[np.ndarray]) -> np.ndarray:
@@ -327,7 +330,7 @@ class Model(ModelState):
     def merge(self, other: "Model", again: bool = False) -> "Model":
         """Return a model of the rows of this one and `other`, with this one's settings.
 
-        Rows that are in both are not added twice, unless `again` is true.
+        An input that both models counted is skipped or refused, unless `again` is true.
 
         Example:
             both = monday.merge(tuesday)

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from beam_nb.errors import InputWarning
-from beam_nb.lifecycle.spelling_warnings import training_warnings
 from beam_nb.lifecycle.state import ModelState
+from beam_nb.lifecycle.training_warnings import training_warnings
 from beam_nb.model.types import FilePath
 from beam_nb.read import storage
 

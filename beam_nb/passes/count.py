@@ -14,8 +14,8 @@ from beam_nb.learn.sample.sampler import Sampler, sample_of
 from beam_nb.learn.settings import Settings
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
-from beam_nb.lifecycle.spelling_warnings import training_warnings
 from beam_nb.lifecycle.state import ModelState
+from beam_nb.lifecycle.training_warnings import training_warnings
 from beam_nb.passes.protocol import Handover, Result
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.files.audit import Ledger, Receipt, label_checksum, lost_work_error, no_usable_rows, row_counts

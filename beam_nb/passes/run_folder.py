@@ -30,7 +30,7 @@ class RunFolder:
 
     @classmethod
     def holding(cls, path: str) -> "RunFolder":
-        """Return the run folder in which a file lies."""
+        """Return the run folder of a path that `path_of` gave. Any other folder would pass for an abandoned one."""
         return cls(path.rpartition("/")[0])
 
     def path_of(self, name: str) -> str:

@@ -4,7 +4,7 @@ Rows repeat in two ways, and there are three tests:
 
     `Likeness`      the rows of one value of an id are a group if they agree with each other beyond chance
     `is_dominant`   a value or a row that holds much of the table is no group, and its rows are independent
-    `are_made`      equal rows are a group only if someone copied them, and not if they recur in the population
+    `are_copied`    equal rows are a group only if someone copied them, and not if they recur in the population
 """
 
 from collections.abc import Iterable, Sequence
@@ -163,7 +163,7 @@ def _split_by_class(copies: np.ndarray, labels: np.ndarray) -> Sequence[np.ndarr
     return np.split(copies[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1])
 
 
-def are_made(copies: np.ndarray, labels: np.ndarray, few_possible_rows: bool, share: float = 1.0) -> bool:
+def are_copied(copies: np.ndarray, labels: np.ndarray, few_possible_rows: bool, share: float = 1.0) -> bool:
     """Tell whether someone copied rows. Distinct row r has the class labels[r], and came copies[r] times.
 
     The counts are from this `share` of the input. Where there is too little to test, rows that repeat

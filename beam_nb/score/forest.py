@@ -14,7 +14,7 @@ from beam_nb.score.columns import ColumnReader
 from beam_nb.score.evidence import Evidence
 from beam_nb.score.index import TokenIndex, Tokens
 from beam_nb.score.kernels._forest import add_trees, cells_to_bins, path_changes
-from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer, in_turn
+from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer, same_features_in_each_row
 
 # Part of the model format, and fixed in the kernels too.
 DEPTH = 8
@@ -90,7 +90,7 @@ class ForestScorer(TermScorer):
         by_column = np.zeros((len(best), len(cells)))
         np.add.at(by_column.T, self._positions, by_input.T)
         row_of_entry = np.repeat(np.arange(len(best)), len(cells))
-        features = in_turn(len(best), list(self._reader.position_of))
+        features = same_features_in_each_row(len(best), list(self._reader.position_of))
         yield Contributions(row_of_entry, by_column.ravel(), partial(self._describe, rows, cells), features)
 
 

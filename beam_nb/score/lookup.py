@@ -16,7 +16,7 @@ from beam_nb.score.index import TokenIndex, Tokens
 from beam_nb.score.kernels._cells import LookupTable
 from beam_nb.score.links import Link
 from beam_nb.score.tables import ClassTable
-from beam_nb.score.term import BatchRows, Contributions, Effect, Term, TermScorer, Training, in_turn
+from beam_nb.score.term import BatchRows, Contributions, Effect, Term, TermScorer, Training, same_features_in_each_row
 
 _SHOWN_RANGES = 8  # a fitted number's bins are merged into at most this many for `inspect` and the report
 
@@ -75,7 +75,9 @@ class LookupScorer(TermScorer):
         column_cells = self._reader.cells(rows)
         values = self._kernel.differences(column_cells, best, against)
         row_of_entry = np.repeat(np.arange(len(best)), len(self._terms))
-        features = in_turn(len(best), *([term.features[end] for term in self._terms] for end in (0, -1)))
+        features = same_features_in_each_row(
+            len(best), *([term.features[end] for term in self._terms] for end in (0, -1))
+        )
         yield Contributions(row_of_entry, values.reshape(-1), partial(self._describe, rows, column_cells), features)
 
 

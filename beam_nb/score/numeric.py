@@ -13,7 +13,7 @@ from beam_nb.score.evidence import Evidence
 from beam_nb.score.index import TokenIndex
 from beam_nb.score.kernels._score import LINEAR, PRESENCE, SQUARE, NumberTable
 from beam_nb.score.tables import ClassTable
-from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer, difference, in_turn
+from beam_nb.score.term import BatchRows, Contributions, Term, TermScorer, difference, same_features_in_each_row
 
 
 class Formula(NamedTuple):
@@ -91,7 +91,9 @@ class NumericScorer(TermScorer):
             np.copyto(contributions, 0, where=np.isnan(values))
             row_of_entry = np.repeat(np.arange(len(values)), len(term.slots))
             describe = partial(_describe, term.features, values)
-            yield Contributions(row_of_entry, contributions.reshape(-1), describe, in_turn(len(values), term.features))
+            yield Contributions(
+                row_of_entry, contributions.reshape(-1), describe, same_features_in_each_row(len(values), term.features)
+            )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -119,6 +119,8 @@ class VectorCell(BagCell):
             return False
         if min(value) < 0 or max(value) >= limits.FEATURE_ID_BOUND:
             return False
+        if max(amounts) > _MAX_MAGNITUDE:  # A huge int would make the sum raise.
+            return False
         if not (min(amounts) > 0 and sum(amounts) <= _MAX_MAGNITUDE):  # A NaN fails too, since the sum is then NaN.
             return False
         assert self.bag.values is not None

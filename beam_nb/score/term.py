@@ -44,12 +44,12 @@ class Contributions(NamedTuple):
     features: Callable[[], Sequence[np.ndarray | int]]
 
 
-def only(feature: int) -> Callable[[], Sequence[int]]:
+def one_feature(feature: int) -> Callable[[], Sequence[int]]:
     """Return `Contributions.features` for entries that are all of one feature."""
     return lambda: [feature]
 
 
-def in_turn(n_rows: int, *features: Sequence[int]) -> Callable[[], Sequence[np.ndarray]]:
+def same_features_in_each_row(n_rows: int, *features: Sequence[int]) -> Callable[[], Sequence[np.ndarray]]:
     """Return `Contributions.features` for entries that go through the same features in every row."""
     return lambda: [np.tile(each, n_rows) for each in features]
 

@@ -17,7 +17,17 @@ from beam_nb.score.kernels._grams import distinct_per_row, grams_of
 from beam_nb.score.kernels._text import TextReader
 from beam_nb.score.links import Link
 from beam_nb.score.tables import ClassTable, kernel_of
-from beam_nb.score.term import MISSING, BatchRows, Contributions, Effect, Term, TermScorer, Training, only, variance_of
+from beam_nb.score.term import (
+    MISSING,
+    BatchRows,
+    Contributions,
+    Effect,
+    Term,
+    TermScorer,
+    Training,
+    one_feature,
+    variance_of,
+)
 from beam_nb.score.tokens import token_texts
 from beam_nb.score.views import EDGE, GRAMS, WORD_PAIRS, WORDS, Sequences, TextViews
 from beam_nb.threads import parallel_map
@@ -76,7 +86,7 @@ class TextScorer(TermScorer):
             sequences = self._sequences(views.words.feature, rows)
             bag = sequences.bag
             describe = partial(_describe, views.words.feature, sequences)
-            features = only(views.words.feature)
+            features = one_feature(views.words.feature)
             by_word = np.zeros(len(bag.ids))
             for view, tokens, origins, _ in views.tokens_of(sequences):
                 row_of_entry = tokens.row_of_entries()

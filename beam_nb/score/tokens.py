@@ -14,7 +14,7 @@ from beam_nb.score.evidence import Evidence
 from beam_nb.score.index import TokenIndex, Tokens
 from beam_nb.score.kernels._score import known_amounts
 from beam_nb.score.tables import ClassTable, kernel_of
-from beam_nb.score.term import MISSING, BatchRows, Contributions, Term, TermScorer, difference, only
+from beam_nb.score.term import MISSING, BatchRows, Contributions, Term, TermScorer, difference, one_feature
 
 ABSENT = "(terms that are absent)"  # how an explanation shows the constant of a Bernoulli model's absent tokens
 
@@ -75,7 +75,7 @@ class TokenScorer(TermScorer):
             yield Contributions(row_of_entry, values, partial(_describe_tokens, rows.batch, ids), features)
         for feature, absent in self._absent.items():
             values = difference(absent.take, best, against)
-            yield Contributions(np.arange(len(best)), values, partial(_describe_absence, feature), only(feature))
+            yield Contributions(np.arange(len(best)), values, partial(_describe_absence, feature), one_feature(feature))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

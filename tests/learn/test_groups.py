@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 from support import assembled, assert_same_model, fit, limit_the_sample, source_of, summed
 
 from beam_nb import load
-from beam_nb.learn.sample import sample
+from beam_nb.learn.sample import selection
 
 
 def customers(n_rows, seed=0, signal=1.0):
@@ -85,7 +85,7 @@ def test_rows_that_repeat_by_chance_are_split_singly(nb):
 
 def test_large_groups_are_bounded_in_the_same_way_in_any_order(tmp_path, monkeypatch):
     limit_the_sample(monkeypatch, 400)
-    monkeypatch.setattr(sample, "GROUP_ROWS", 10)
+    monkeypatch.setattr(selection, "GROUP_ROWS", 10)
     table = customers(3000).assign(who=np.arange(3000) % 5)
     table.to_csv(tmp_path / "a.csv", index=False)
     table[::-1].to_csv(tmp_path / "b.csv", index=False)

@@ -9,7 +9,7 @@ from stores import STORED_FLAGS, STORED_SIZES, marked_sales
 from support import limit_the_sample
 
 import beam_nb
-from beam_nb.learn.sample import sample
+from beam_nb.learn.sample import selection
 
 STORED = Path(__file__).parents[1] / "models" / "large-groups"  # written by 362376e
 
@@ -35,7 +35,7 @@ def trained(nb, table):
 @pytest.mark.parametrize("seed", range(6))
 def test_planted_values_are_gone_after_any_changes(nb, monkeypatch, seed):
     limit_the_sample(monkeypatch, 200)
-    monkeypatch.setattr(sample, "GROUP_ROWS", 10)
+    monkeypatch.setattr(selection, "GROUP_ROWS", 10)
     rng = np.random.default_rng(seed)
     table = marked_sales(rng.integers(1, 150, size=[3, 8, 30][seed % 3]))
     steps = rng.choice(4, len(table), p=rng.dirichlet([3] * 4))
@@ -45,7 +45,7 @@ def test_planted_values_are_gone_after_any_changes(nb, monkeypatch, seed):
     model = model.forget(table[steps == 0]).update(table[steps == 3]).forget(table[steps == 1])
     model.save("m.nb")
     assert values_left("m.nb", table[steps < 2]) == []
-    if (model.sample.limits == sample.NO_LIMIT).all():
+    if (model.sample.limits == selection.NO_LIMIT).all():
         assert_counts_every_row(beam_nb.load("m.nb"))
 
 

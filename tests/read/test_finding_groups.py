@@ -107,9 +107,9 @@ def test_an_id_of_unrelated_rows_or_of_a_few_common_kinds_is_no_group(tmp_path):
     assert schema_of(tmp_path, log).group == ""
 
 
-def are_made(rows, labels):
+def are_copied(rows, labels):
     distinct, copies = np.unique(np.c_[rows, labels], axis=0, return_counts=True)
-    return groups.are_made(copies, distinct[:, 1], few_possible_rows=False)
+    return groups.are_copied(copies, distinct[:, 1], few_possible_rows=False)
 
 
 @pytest.mark.parametrize("exponent", [0, 0.5, 0.8, 1.2])
@@ -120,15 +120,15 @@ def test_draws_from_a_population_are_not_copies_until_they_are_doubled(exponent,
         rng = np.random.default_rng(seed)
         rows = rng.choice(2000, n_rows, p=shares / shares.sum())
         labels = rng.choice(3, 2000, p=[0.7, 0.25, 0.05])[rows]
-        assert not are_made(rows, labels)
-        assert are_made(np.tile(rows, 2), np.tile(labels, 2))
+        assert not are_copied(rows, labels)
+        assert are_copied(np.tile(rows, 2), np.tile(labels, 2))
 
 
 @pytest.mark.parametrize(("n_rare", "n_drawn"), [(15, 2000), (200, 2000), (500, 1000)])
 def test_oversampling_is_copying(n_rare, n_drawn):
     rare = -1 - np.random.default_rng(0).integers(n_rare, size=n_drawn)
     rows = np.append(np.arange(2000), rare)
-    assert are_made(rows, rows < 0)
+    assert are_copied(rows, rows < 0)
 
 
 @pytest.mark.parametrize("n_columns", [2, 4, 7])

@@ -6,7 +6,7 @@ import pytest
 from support import fit
 
 from beam_nb.errors import InputError
-from beam_nb.lifecycle.spelling_warnings import training_warnings
+from beam_nb.lifecycle.training_warnings import training_warnings
 from beam_nb.read.detect.measures import trailing_minus_cells
 
 

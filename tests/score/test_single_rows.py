@@ -94,3 +94,9 @@ def test_vectors_and_lists(name):
         numbers = np.arange(column.width) % 3
         values = [numbers.tolist(), (numbers / 2).tolist(), numbers / 4, [None, *numbers[1:].tolist()], []]
     assert_singly_as_in_a_batch(model, [{column.name: value} for value in (*values, None)], n_slow=2)
+
+
+def test_a_vector_value_too_large_for_a_float_is_refused():
+    model = beam_nb.load(ROOT / "tests/models/format-4/vector.nb")
+    with pytest.raises(beam_nb.InputError):
+        model.predict_one({model.schema.features[0].column.name: {1: 10**400, 2: 1.0}})

@@ -9,10 +9,9 @@ from beam_nb.export.spellings import TO_FULL_WIDTH, finite_gap_values
 from beam_nb.export.sql.nodes import Node, sql_call, sql_case, sql_integer, sql_number, sql_replace_patterns, sql_text
 from beam_nb.export.sql.query import Query
 from beam_nb.families import family_named
-from beam_nb.schema import FALSE_WORDS, TRUE_WORDS, Schema
+from beam_nb.schema import CURRENCY_SIGNS, FALSE_WORDS, TRUE_WORDS, Schema
 
 _CENSORING_STEP = 0.01  # <35 and >90 lie this share beyond their limits; a limit of 0 counts as 1 here
-_CURRENCY_SIGNS = "$€£¥₹₩₽"
 _NO_BREAK_SPACES = "\xa0\u2009\u202f"
 # Cells that are no numbers although `_number_pattern` lets them through: those with two signs, or with one bracket.
 _MALFORMED = "^(?:[^0-9]*(?:[-+−][^0-9]*[-+−]|[(][^0-9]*[-−]).*|[^0-9]*[(][^)]*|[^(]*[)])$"
@@ -37,7 +36,7 @@ def _number_pattern(schema: Schema) -> str:
     point = schema.dialect.decimal or "."
     marks = _thousands_marks(point)
     blanks = f"[ {_NO_BREAK_SPACES}]*"
-    unit = _any_of({*_CURRENCY_SIGNS, *map(str.lower, schema.units)})
+    unit = _any_of({*CURRENCY_SIGNS, *map(str.lower, schema.units)})
     limit = "(?:[<>]=|[≤≥≦≧]|([<>]))?"
     first_group = "(?:[1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9])"
     whole = f"{first_group}(?:[{marks}][0-9]{{2}})*(?:[{marks}][0-9]{{3}})+|[0-9]+"

@@ -12,7 +12,7 @@ from beam_nb.learn.fit import Forgetting, Forgotten, Part, Update
 from beam_nb.learn.learner import StoredArrays
 from beam_nb.learn.linear.regression import Examples, Regression, Scaling, fit_regression
 from beam_nb.learn.remapping import Remapping
-from beam_nb.learn.sample.sample import choose_rows
+from beam_nb.learn.sample.selection import choose_rows
 from beam_nb.score.kernels._score import LINEAR
 from beam_nb.score.linear import Linear
 from beam_nb.score.numeric import Formula

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_nb.learn.sample.sample import run_starts
+from beam_nb.learn.sample.selection import run_starts
 
 
 @dataclass(frozen=True, eq=False)

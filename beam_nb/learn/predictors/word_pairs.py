@@ -14,13 +14,13 @@ import numpy as np
 
 from beam_nb.counts.kernels._key_ids import KeyIds
 from beam_nb.learn.predictors.keyed_values import NO_VALUES, KeyedValues
-from beam_nb.learn.sample.sample import run_starts
+from beam_nb.learn.sample.selection import run_starts
 from beam_nb.read.features.batch import Bag
 from beam_nb.score.kernels._grams import distinct_per_row
 from beam_nb.score.tables import positions_in
 from beam_nb.score.views import EDGE, Sequences
 
-MIN_GROUPS = 3  # that must have a pair for it to be kept, and in as many contexts
+MIN_SUPPORT = 3  # of a pair that is kept
 _MAX_PAIRS = 500_000  # of one text column, which bounds the size of the model
 _EMPTY_TEXT = EDGE << 32 | EDGE  # the key of an empty text's only pair
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
@@ -46,7 +46,7 @@ def _context_hashes(texts: Sequences, groups: np.ndarray, positions: np.ndarray)
 
     Numbers, punctuation and rare words are skipped, since copies of one message often differ in those.
     """
-    is_context = _count_groups(texts.bag, groups, len(texts.words)) >= MIN_GROUPS
+    is_context = _count_groups(texts.bag, groups, len(texts.words)) >= MIN_SUPPORT
     is_context[is_context] = [not _is_number_or_punctuation(word) for word in texts.words.where(is_context).texts()]
     numbers = np.where(is_context, texts.numbers, -1).astype(np.int32)
     words = np.insert(numbers[texts.bag.ids], texts.bag.offsets, EDGE)  # pair i is words[i], words[i + 1]
@@ -83,7 +83,7 @@ class WordPairs(NamedTuple):
     """The pairs of one text column."""
 
     counts: KeyedValues = NO_VALUES  # by pair and class: the count of the rows that have the pair
-    groups: KeyedValues = NO_VALUES  # by pair, all under class 0: the support
+    support: KeyedValues = NO_VALUES  # by pair, all under class 0
 
     @classmethod
     def from_texts(
@@ -111,12 +111,12 @@ class WordPairs(NamedTuple):
         return cls(replace(counts, keys=keys[counts.keys]), _by_pair(keys, support))
 
     def _enough_support(self) -> KeyedValues:
-        return self.groups.where(self.groups.values >= MIN_GROUPS)
+        return self.support.where(self.support.values >= MIN_SUPPORT)
 
     def _spare_support(self) -> KeyedValues:
         """Return the support by which each kept pair passes the most that would be too little."""
         support = self._enough_support()
-        return replace(support, values=support.values - (MIN_GROUPS - 1))
+        return replace(support, values=support.values - (MIN_SUPPORT - 1))
 
     def pruned(self) -> "WordPairs":
         """Keep the pairs that have enough support; and if those are too many, the ones with the most."""
@@ -132,7 +132,7 @@ class WordPairs(NamedTuple):
         The sides may share groups and contexts, so only their spare support adds up.
         """
         spare = self._spare_support() + other._spare_support()
-        return WordPairs(self.counts + other.counts, replace(spare, values=spare.values + (MIN_GROUPS - 1))).pruned()
+        return WordPairs(self.counts + other.counts, replace(spare, values=spare.values + (MIN_SUPPORT - 1))).pruned()
 
     def totals(self, keys: np.ndarray) -> np.ndarray:
         """Return the count of each of these pairs over all classes, or 0 for one that is not kept."""
@@ -143,6 +143,6 @@ class WordPairs(NamedTuple):
         """Subtract the counts. The contexts are not stored, so a pair's support shrinks in proportion to its count."""
         counts = self.counts + other.counts * -1
         rest = WordPairs(counts.where(counts.values > 1e-9 * other.counts.values.max(initial=0)))
-        keys = self.groups.keys
-        support = np.round(self.groups.values * rest.totals(keys) / self.totals(keys), 6)
-        return rest._replace(groups=_by_pair(keys, support)).pruned()
+        keys = self.support.keys
+        support = np.round(self.support.values * rest.totals(keys) / self.totals(keys), 6)
+        return rest._replace(support=_by_pair(keys, support)).pruned()

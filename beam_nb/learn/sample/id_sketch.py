@@ -19,12 +19,13 @@ _MIN_IDS_PER_BUCKET = 2  # in a stored sketch; a bucket of one id would confirm 
 
 
 def label_scores(names: Sequence[str]) -> np.ndarray:
+    """Return each label's pseudo-random score, a whole number below 4,096. Part of the model format."""
     return np.array([zlib.crc32(name.encode(errors="replace")) >> 20 for name in names], float)
 
 
 @dataclass(frozen=True, eq=False)
 class IdSketch:
-    """All its sums are whole numbers, so they do not depend on the order of the rows."""
+    """A sketch of some rows' ids. All its sums are whole numbers, so they do not depend on the order of the rows."""
 
     buckets: np.ndarray  # (2, n_buckets): the sums of the signs, and of the signs times the scores
     moments: np.ndarray  # (3,): the number of ids that were added, and the sums of their scores and squared scores
@@ -39,6 +40,7 @@ class IdSketch:
 
     @classmethod
     def total(cls, parts: Sequence["IdSketch | None"]) -> "IdSketch | None":
+        """Add sketches up, at the width of the narrowest. Return None if there are none."""
         sketches = [part for part in parts if part]
         if not sketches:
             return None
@@ -51,7 +53,8 @@ class IdSketch:
 
     @classmethod
     def from_arrays(cls, buckets: np.ndarray, moments: np.ndarray) -> "IdSketch":
-        if buckets.ndim != 2 or len(buckets) != 2 or _N_BUCKETS % max(buckets.shape[1], 3) or moments.shape != (3,):
+        folded_shapes = [(2, _N_BUCKETS >> n_folds) for n_folds in range(_N_BUCKETS.bit_length() - 2)]
+        if buckets.shape not in folded_shapes or moments.shape != (3,):
             raise ValueError("its sketch of ids has the wrong shape")
         return cls(buckets.astype(np.int64), moments.astype(np.int64))
 
@@ -63,6 +66,7 @@ class IdSketch:
         return self.buckets.shape[1]
 
     def _folded(self, width: int) -> "IdSketch":
+        """Add up the buckets whose positions are equal modulo `width`."""
         return IdSketch(self.buckets.reshape(2, -1, width).sum(axis=1), self.moments)
 
     def for_storing(self) -> "IdSketch | None":
@@ -85,9 +89,9 @@ class IdSketch:
         return (n_rows * signed_scores - total * signs) / scaled_variance**0.5
 
     def alike_pairs(self, other: "IdSketch") -> float:
-        """Estimate the pairs of a row from each side that share an id, times the correlation of such rows' labels.
+        """Estimate the number of pairs of a row from each side that share an id.
 
-        Return 0 unless that is clearly positive.
+        Each pair counts as much as the labels of such rows are correlated. Return 0 unless the sum is clearly positive.
         """
         width = min(self.width, other.width)
         ours = self._standardised(width)

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_nb.counts.entries import compact_sums
-from beam_nb.learn.sample.sample import Sample, Selection, gather_values, merge_selections, row_keys
+from beam_nb.learn.sample.sample import Sample, gather_values
+from beam_nb.learn.sample.selection import Selection, merge_selections, row_keys
 from beam_nb.read.features.batch import Bag
 from beam_nb.read.features.token_list import TokenList, narrow_integers
 
 _PIECE_BYTES = 2 << 20  # of the values in one piece, to which their tokens add
 _BYTES_PER_KEY = 8
+_BYTES_PER_OUTLINED_ROW = 16  # roughly: a hash and five narrow integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +37,15 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class Outline(Selection):
-    """Each row's values are taken from one piece, however many bundles met the row."""
+    """A selection that knows where its rows' values lie. Each row names one piece, however many bundles met it."""
 
-    sizes: np.ndarray
+    sizes: np.ndarray  # by row: the bytes of its values
     pieces: np.ndarray  # by row: a position in `piece_ids`
     piece_ids: np.ndarray
 
     @classmethod
     def of(cls, selection: Selection, sizes: np.ndarray, piece_of_row: np.ndarray) -> "Outline":
-        """Narrow the arrays, so that a row takes about 14 bytes."""
+        """Make an outline, with its arrays in the narrowest types that hold them."""
         whole_weights = compact_sums(selection.row_weights, np.zeros(0))
         piece_ids, pieces = np.unique(piece_of_row, return_inverse=True)
         return cls(
@@ -73,7 +75,7 @@ class Outline(Selection):
 
     @property
     def nbytes(self) -> int:
-        return 16 * len(self.hashes)
+        return _BYTES_PER_OUTLINED_ROW * len(self.hashes)
 
     def keys_by_piece(self) -> Iterator[tuple[int, np.ndarray]]:
         """Yield the id of each piece that holds rows of the outline, and the keys of those rows."""
@@ -91,7 +93,10 @@ class Outline(Selection):
 
 
 def take_apart(sample: Sample, task: object) -> tuple[Outline, dict[int, Piece]]:
-    """Return a task's outline, and its pieces by their ids. A second try of the task gets the same ids."""
+    """Return a sample's outline, and its pieces by their ids.
+
+    The ids depend on the sample and on the repr of `task`, so a second try of the same task gets the same ids.
+    """
     content = repr(task).encode() + sample.hashes.tobytes() + sample.labels.tobytes() + sample.copies.tobytes()
     content += repr(sample.label_names).encode()
     first_id = int.from_bytes(hashlib.blake2b(content, digest_size=7).digest())  # Beam encodes only signed 64 bits

@@ -7,16 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from beam_nb.learn.sample.id_sketch import IdSketch, label_scores
-from beam_nb.learn.sample.sample import (
-    NO_LIMIT,
-    ROW_BITS,
-    Sample,
-    drawn_size,
-    merge_selections,
-    number_type,
-    run_starts,
-    take_from_parts,
-)
+from beam_nb.learn.sample.sample import Sample, number_type, take_from_parts
+from beam_nb.learn.sample.selection import NO_LIMIT, ROW_BITS, drawn_size, merge_selections, run_starts
 from beam_nb.read.features._hashing import add_tokens, token_hashes
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.features.batch import Bag, Batch, compact_ids
@@ -115,8 +107,8 @@ class Sampler:
             self._limits = np.append(self._limits, np.full(len(batch.label_names) - len(self._limits), NO_LIMIT))
 
         id_hashes = [key.read(batch.frame) for key in self._id_keys if batch.frame.find(key.name)]
-        for of_one_id in id_hashes:
-            self._sketch_ids(batch, used, of_one_id)
+        for column_hashes in id_hashes:
+            self._sketch_ids(batch, used, column_hashes)
         hashes = self._hashes(batch, id_hashes)
         rows = np.flatnonzero(used & (hashes <= self._limits[batch.labels]))
         if not len(rows):

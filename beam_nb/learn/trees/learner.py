@@ -11,7 +11,7 @@ from beam_nb.learn.count_tables import CountTables
 from beam_nb.learn.fit import Fit, Forgetting, Forgotten, Part
 from beam_nb.learn.learner import BlendPrior, Learner, Proposal, StoredArrays, TrainingData
 from beam_nb.learn.remapping import Remapping
-from beam_nb.learn.sample.sample import row_keys
+from beam_nb.learn.sample.selection import row_keys
 from beam_nb.learn.settings import Settings
 from beam_nb.learn.trees.boosting import grow_trees, output_count
 from beam_nb.score.forest import LEAVES, Forest, Trees

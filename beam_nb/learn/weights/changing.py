@@ -60,7 +60,10 @@ def _joint_unit(unit: float, other_unit: float, share: float, alike_pairs: float
 
 
 def _unit_if_entities_return(parameters: Parameters, update: Update) -> float | None:
-    """Return the unit after an update whose rows repeat earlier ones, or each other unnoticed; or else None."""
+    """Return the unit after an update in which entities come back, or None if they do not.
+
+    They may come back from the earlier rows, or within the new rows if the model has no group that accounts for it.
+    """
     tables = update.remapping.new
     new_ids = update.new_rows.id_sketch
     if update.alike_pairs is None or new_ids is None:

@@ -72,8 +72,8 @@ def _by_word_pair(remapping: Remapping, feature: int, values: KeyedValues, class
 
 def _word_pairs(remapping: Remapping, feature: int, word_pairs: WordPairs) -> WordPairs:
     counts = _by_word_pair(remapping, feature, word_pairs.counts, remapping.classes)
-    groups = _by_word_pair(remapping, feature, word_pairs.groups, np.zeros(1, np.int32))
-    return WordPairs(counts, groups).pruned()
+    support = _by_word_pair(remapping, feature, word_pairs.support, np.zeros(1, np.int32))
+    return WordPairs(counts, support).pruned()
 
 
 def _corrections(remapping: Remapping, feature: int, view: str, old: KeyedValues) -> KeyedValues:

@@ -11,7 +11,7 @@ from beam_nb.learn.predictors.left_out import LeftOutCounts
 from beam_nb.learn.predictors.numbers import BINS, GAUSSIAN, LINE, NUMBER_PREDICTORS, SMOOTHED_BINS
 from beam_nb.learn.predictors.text import TextCounts
 from beam_nb.learn.predictors.tokens import RATIO, TOKENS, VOTES, SmoothedCounts, TokenPredictors
-from beam_nb.learn.sample.sample import choose_rows
+from beam_nb.learn.sample.selection import choose_rows
 from beam_nb.learn.solver.losses import SoftmaxLoss
 from beam_nb.learn.solver.regression import Penalties
 from beam_nb.learn.weights.design import (

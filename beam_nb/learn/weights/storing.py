@@ -53,7 +53,7 @@ def write_parameters(parameters: Parameters) -> dict[str, np.ndarray]:
     keyed = {}
     for feature, word_pairs in sorted(parameters.word_pairs.items()):
         keyed[f"{feature}_pair_counts"] = word_pairs.counts
-        keyed[f"{feature}_pair_groups"] = word_pairs.groups
+        keyed[f"{feature}_pair_groups"] = word_pairs.support
         keyed[f"{feature}_pair_corrections"] = NO_VALUES  # format 3 has this wherever it has the counts
     for (feature, view), corrections in sorted(parameters.corrections.items()):
         if len(corrections):

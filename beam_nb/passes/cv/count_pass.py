@@ -18,8 +18,8 @@ from beam_nb.learn.sample.sampler import Sampler, sample_of
 from beam_nb.learn.training import first_fits
 from beam_nb.lifecycle.counted_rows import CountedRows
 from beam_nb.lifecycle.history import History
-from beam_nb.lifecycle.spelling_warnings import training_warnings
 from beam_nb.lifecycle.state import check_settings
+from beam_nb.lifecycle.training_warnings import training_warnings
 from beam_nb.passes.count import SAMPLE_KEY, ClassCounter, audited_totals
 from beam_nb.passes.cv.fold_totals import FoldTotals, JointLabeller, count_rows
 from beam_nb.passes.cv.plan import CvPlan, FoldSums

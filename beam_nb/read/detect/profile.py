@@ -12,13 +12,13 @@ import numpy as np
 from beam_nb.read.features._vocabulary import Vocabulary
 from beam_nb.read.frames._cells import Cells
 from beam_nb.read.frames.frame import Frame, NumberStyle, Pairs, Source
+from beam_nb.schema import CURRENCY_SIGNS
 
 UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, Japanese and Chinese characters
 
 # The kernels take arrays of column indexes. This one selects column 0, and `_ONE_COLUMN + i` selects column i.
 _ONE_COLUMN = np.zeros(1, np.int32)
 _THOUSANDS_GROUP = {".": re.compile(rb",\d{3}"), ",": re.compile(rb"\.\d{3}")}  # by decimal mark
-_CURRENCY_SIGNS = "$€£¥₹₩₽"
 # The declared kinds whose cells are not tried as numbers.
 _UNPARSED_KINDS = ("sparse", "text", "id", "bytes", "dates", "durations")
 
@@ -80,8 +80,6 @@ class Profile:
         if not frame.rows:
             return
         self._frame_columns.append(_FrameColumn(frame, source, index, is_good, row_numbers))
-        if self.declared_kind == "dates" and str(source.arrow(index).type).startswith("duration"):
-            self.declared_kind = "durations"  # `declared_kinds` calls all of Arrow's temporal types dates.
         if self.declared_kind == "dates" and (zone := source.zone(index)):
             self.zones.add(zone)
         if self.declared_kind in _UNPARSED_KINDS:
@@ -110,7 +108,7 @@ class Profile:
         self.has_thousands = self.has_thousands or bool(_THOUSANDS_GROUP[decimal].search(data[:-1].data))
         if is_number.any():
             text = data.tobytes()
-            self.currencies |= {sign for sign in _CURRENCY_SIGNS if sign.encode() in text}
+            self.currencies |= {sign for sign in CURRENCY_SIGNS if sign.encode() in text}
         starts = offsets[:-1][is_number]
         ends = offsets[1:][is_number]
         starts = starts + (data[starts] == ord(" "))  # skip one leading space

@@ -13,6 +13,9 @@ from beam_nb.schema import Schema, name_key
 _NOT_A_NAME = re.compile(r"c?\d+|last|@.*")
 
 
+MAX_EXPECTED_LABELS = 1000  # of a model's labels, which help to recognise the layout of a file
+
+
 @dataclass(frozen=True)
 class Expected:
     """What the flags, the model and the earlier files say about the next file. Detection starts from this."""

@@ -164,6 +164,8 @@ def _declared_kind(data_type: pa.DataType) -> str:
     data_type = value_type(data_type)
     if pa.types.is_map(data_type):
         return "map"
+    if pa.types.is_duration(data_type):
+        return "durations"
     if pa.types.is_temporal(data_type):
         return "dates"
     return "bytes" if data_type in (pa.binary(), pa.large_binary(), pa.binary_view()) else ""

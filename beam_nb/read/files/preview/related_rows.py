@@ -75,7 +75,7 @@ def copy_key(schema: Schema, rows: LabelledRows, preview_share: float) -> CopyKe
         return None
     labels = rows.labels[first_rows]
     few_possible_rows = groups.has_few_possible_rows(schema, rows.numbers[first_rows], rows.token_features)
-    if not groups.are_made(copies, labels, few_possible_rows, preview_share):
+    if not groups.are_copied(copies, labels, few_possible_rows, preview_share):
         return None
     is_common = groups.copies_per_observation(copies, labels) < copies
     return CopyKey("", (), sampled=len(first_rows), common=tuple(rows.hashes[first_rows[is_common]].tolist()))

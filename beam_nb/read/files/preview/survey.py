@@ -20,7 +20,7 @@ from beam_nb.read.detect.profile import Profile
 from beam_nb.read.detect.target import MAX_NAMES_COMPARED
 from beam_nb.read.features.binding import NEEDED, Binding
 from beam_nb.read.features.keys import GroupKey, TimeKey
-from beam_nb.read.files.expected import Expected
+from beam_nb.read.files.expected import MAX_EXPECTED_LABELS, Expected
 from beam_nb.read.files.formats import check_format, format_of
 from beam_nb.read.files.formats.avro_versions import merge_fields
 from beam_nb.read.files.formats.json_keys import is_nested_in
@@ -37,7 +37,6 @@ from beam_nb.schema import EMPTY, Column, NameKeys, Schema, name_key
 MAX_PREVIEWED_FILES = 32  # at most this many files are previewed, and they share one budget of bytes
 _MAX_LISTED_FILES = 20_000  # the previewed files are spread over this many; workers list the rest
 _MIN_BYTES_PER_FILE = 1 << 19  # a file's budget, however many files share the whole one
-_MAX_EXPECTED_LABELS = 1000  # of a model's labels, which help to recognise the layout of a file
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ def survey(
         labelled=purpose != "predict",
         learning=purpose in ("train", "cv"),
         splits=splits,
-        labels=frozenset(labels[:_MAX_EXPECTED_LABELS]),
+        labels=frozenset(labels[:MAX_EXPECTED_LABELS]),
     )
     state = SurveyState(patterns, purpose, expected, schema=schema or Schema(()))
     for step in SURVEY_STEPS:
