@@ -16,6 +16,7 @@ FEATURE_KINDS = ("number", "category", "text", "sparse")
 SPLITTING_NOTES = ("--group", "--time")  # the column is left out because this flag splits the rows by it
 EMPTY = "empty"  # the column is left out because it has no values
 DURATIONS = "durations"  # the column is left out because its type is a length of time
+INTERVAL = "an interval"  # likewise, if that length is in months, days and parts of a day
 LIKE_A_CODE = "like a code"  # the column is used as numbers, but its name says that it may be a category
 
 EMBEDDING = "embedding"  # as `Column.family`: the fitted model takes these numbers together, in one linear term

@@ -2,10 +2,11 @@ import csv
 import io
 import random
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
-from beam_nb.export.predictions.escape import as_csv
+from beam_nb.export.predictions.escape import as_csv, as_text
 
 PIECES = ["a", "1", " ", "=", "+", "-", "@", "＝", '"', ",", ";", "\t", "\n", "\r", "\x1b", "\u202e", "é"]
 
@@ -25,3 +26,12 @@ def test_a_field_does_not_depend_on_the_other_cells(seed):
 def test_a_harmless_cell_reads_back_unchanged(cell):
     [field] = as_csv(pa.array([cell])).to_pylist()
     assert list(csv.reader(io.StringIO(f"{field},end\n", newline=""))) == [[cell, "end"]]
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_duration_is_written_alike_in_every_unit(unit):
+    durations = pa.array([90_000, 1_500, -2_000, 0, None], pa.duration("ms")).cast(pa.duration(unit))
+    fields = as_csv(durations).to_pylist()
+    assert fields == ["PT90S", "PT1.5S", "PT-2S", "PT0S", ""]
+    assert list(map(pd.Timedelta, fields[:2])) == durations[:2].to_pylist()
+    assert as_text(pa.ListArray.from_arrays([0, 1], durations)).to_pylist() == ['["PT90S"]']

@@ -265,6 +265,8 @@ def test_durations_are_left_out_with_a_warning_and_never_read_as_dates(as_table,
     with pytest.warns(InputWarning, match="Column 'wait' holds durations"):
         model = beam_nb.train(as_table(rows), "label")
     assert [feature.name for feature in model.schema.features] == ["size"]
+    with pytest.raises(InputError, match="'wait' holds durations, whose unit differs"):
+        beam_nb.train(as_table(rows), "label", columns={"wait": "gaussian"})
 
 
 def test_a_slice_of_a_large_table_is_previewed_whole():

@@ -111,7 +111,8 @@ def test_durations_and_maps_are_left_out(tmp_path):
     wait = {"name": "wait", "type": {"type": "fixed", "name": "d", "size": 12, "logicalType": "duration"}}
     extra = {"name": "extra", "type": {"type": "map", "values": "int"}}
     rows = [row | {"wait": bytes([n] * 12), "extra": {"a": n}} for n, row in enumerate(ROWS)]
-    model = fit(write_avro(tmp_path / "a.avro", record(CALLS, wait, extra, LABEL), rows))
+    with pytest.warns(InputWarning, match="'wait' holds durations"):
+        model = fit(write_avro(tmp_path / "a.avro", record(CALLS, wait, extra, LABEL), rows))
     assert [feature.name for feature in model.schema.features] == ["calls"]
 
 

@@ -38,7 +38,9 @@ def test_parquet_intervals_are_left_out_and_kept_as_json(tmp_path, capsys):
         "{'n': i % 4, 'span': interval '1 month 2 seconds'} as trip from range(24) as numbers(i)"
     ).write_parquet(data)
     assert run(["train", data, "--target", "label", "--model", model]) == 0
-    assert capsys.readouterr().out.count("left out: an interval") == 3
+    printed = capsys.readouterr()
+    assert printed.out.count("left out: an interval") == 3
+    assert "'wait' holds durations" in printed.err
     assert run(["predict", data, "--model", model, "--keep", "all", "--output", output]) == 0
     first, second, *_ = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
     assert first["wait"] is None

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -90,8 +91,22 @@ def _spell_far_dates(array: pa.Array) -> pa.Array:
     return pc.replace_with_mask(near_texts, pa.array(is_far), pa.array(map(spell, ticks[is_far].tolist()), pa.string()))
 
 
+def _spell_durations(array: pa.Array) -> pa.Array:
+    """Return durations as ISO 8601 text in seconds, such as PT1.5S. Arrow would write bare counts of their unit."""
+    if not pa.types.is_duration(array.type):
+        return array
+    n_decimals = {"s": 0, "ms": 3, "us": 6, "ns": 9}[array.type.unit]
+
+    def spell(ticks: int | None) -> str | None:
+        return None if ticks is None else f"PT{Decimal(ticks).scaleb(-n_decimals).normalize():f}S"
+
+    return pa.array(map(spell, array.cast(pa.int64()).to_pylist()), pa.string())
+
+
 def as_text(array: pa.Array) -> pa.Array:
     """Convert any column to strings, with JSON for lists and records, and hexadecimal for bytes."""
+    if holds_type(array.type, pa.types.is_duration):
+        array = convert_leaves(array, _spell_durations)
     if holds_type(array.type, _is_date_or_timestamp):
         array = convert_leaves(array, _spell_far_dates)
     if pa.types.is_nested(array.type):

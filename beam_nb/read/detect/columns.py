@@ -18,7 +18,7 @@ from beam_nb.read.detect.profile import Profile
 from beam_nb.read.detect.rules import apply_table_rules, decide_column, has_features
 from beam_nb.read.detect.target import assign_roles, boolean_labels, find_column, label_separator
 from beam_nb.read.frames.frame import Frame
-from beam_nb.schema import ALWAYS_MISSING, DURATIONS, Column, Dialect, NameKeys, Schema
+from beam_nb.schema import ALWAYS_MISSING, DURATIONS, INTERVAL, Column, Dialect, NameKeys, Schema
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _warn_of_useful_columns_left_out(table: Sequence[ColumnFacts], columns: Sequ
         is_guessed_id = column.kind == "id" and not (facts.role or facts.declared_kind)
         if is_guessed_id and facts.for_model:
             warn_if_id_may_be_useful(facts.profile)
-        if column.note == DURATIONS and facts.for_model:
+        if column.note in (DURATIONS, INTERVAL) and facts.for_model:
             warn(
                 f"Column {quoted(column.name)} holds durations, and is left out. To learn from it, convert it to "
                 f"numbers, such as seconds. Otherwise give --column {printable(shlex.quote(column.name))}=ignore.",

@@ -24,11 +24,12 @@ from functools import wraps
 
 import numpy as np
 
+from beam_nb.errors import InputError, quoted
 from beam_nb.families import FOR_CATEGORIES, FOR_COUNTS
 from beam_nb.read.detect import by_labels, dates, ids
 from beam_nb.read.detect.facts import ColumnFacts, averages_words, has_typed_lists, numeric_shape
 from beam_nb.read.detect.family_choice import assign_family
-from beam_nb.schema import DURATIONS, EMPTY, FEATURE_KINDS, LIKE_A_CODE, SPLITTING_NOTES, Column
+from beam_nb.schema import DURATIONS, EMPTY, FEATURE_KINDS, INTERVAL, LIKE_A_CODE, SPLITTING_NOTES, Column
 
 ColumnRule = Callable[[ColumnFacts], Column | None]
 TableRule = Callable[[Sequence[ColumnFacts], Sequence[Column]], dict[int, Column]]  # returns its changes, by index
@@ -150,10 +151,16 @@ def declared_dates(facts: ColumnFacts) -> Column | None:
     return _left_out(facts, "dates") if facts.declared_kind == "dates" else None
 
 
-@unless_flagged
 def declared_durations(facts: ColumnFacts) -> Column | None:
     """A typed duration is a count of its type's unit, which may differ in the rows to be scored."""
-    return _left_out(facts, DURATIONS) if facts.declared_kind == "durations" else None
+    if facts.declared_kind != "durations":
+        return None
+    if facts.flag is not None:
+        raise InputError(
+            f"column {quoted(facts.name)} holds durations, whose unit differs between files, so it cannot be "
+            f"{facts.flag}. Convert it to numbers, such as seconds."
+        )
+    return _left_out(facts, DURATIONS)
 
 
 @unless_flagged
@@ -165,7 +172,7 @@ def declared_bytes(facts: ColumnFacts) -> Column | None:
 @unless_flagged
 def declared_map_union_or_interval(facts: ColumnFacts) -> Column | None:
     """A map has no fixed keys, a union has no one type, and an interval of months and days has no one length."""
-    reasons = {"map": "a map", "union": "a union", "interval": "an interval"}
+    reasons = {"map": "a map", "union": "a union", "interval": INTERVAL}
     return _left_out(facts, reasons[facts.declared_kind]) if facts.declared_kind in reasons else None
 
 
