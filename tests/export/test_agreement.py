@@ -15,7 +15,7 @@ from exports import plain
 from support import fit
 
 import beam_nb
-from beam_nb.cli.server.app import _PLAIN_OUTPUT, _answer
+from beam_nb.cli.server.app import _DEFAULT_OUTPUT, _answer
 from beam_nb.cli.server.replies import Replier
 from beam_nb.export.onnx import to_onnx
 from beam_nb.export.sklearn import to_sklearn
@@ -102,9 +102,9 @@ def by_server(model, rows, singly):
     """Answer as the handler of /predict does, once it has parsed the body."""
     replier = Replier(model)
     if singly:
-        replies = [json.loads(replier.quick_reply(row) or _answer(replier, row, _PLAIN_OUTPUT).body) for row in rows]
+        replies = [json.loads(replier.quick_reply(row) or _answer(replier, row, _DEFAULT_OUTPUT).body) for row in rows]
     else:
-        replies = json.loads(_answer(replier, rows, _PLAIN_OUTPUT).body)
+        replies = json.loads(_answer(replier, rows, _DEFAULT_OUTPUT).body)
     return [reply["probabilities"]["yes"] if "error" not in reply else np.nan for reply in replies]
 
 
