@@ -269,6 +269,17 @@ def test_durations_are_left_out_with_a_warning_and_never_read_as_dates(as_table,
         beam_nb.train(as_table(rows), "label", columns={"wait": "gaussian"})
 
 
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+def test_durations_are_refused_by_a_model_that_was_trained_on_their_seconds(unit, tmp_path):
+    seconds = pd.DataFrame({"wait": np.arange(40) * 2.5, "label": ["short"] * 20 + ["long"] * 20})
+    model = beam_nb.train(seconds, "label")
+    durations = seconds.assign(wait=pd.to_timedelta(seconds.wait, "s").dt.as_unit(unit))
+    durations.to_parquet(tmp_path / "waits.parquet")
+    for call, rows in ((model.predict, durations), (model.evaluate, tmp_path / "waits.parquet")):
+        with pytest.raises(InputError, match="'wait' holds durations, but the model reads it as numbers"):
+            call(rows)
+
+
 def test_a_slice_of_a_large_table_is_previewed_whole():
     """A slice shares its table's buffers, which must not be taken for its own size."""
     is_ward_b = np.isin(np.arange(300) % 20, range(5, 15))  # Sixteen evenly spaced rows have none of these.

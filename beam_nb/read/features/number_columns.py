@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from beam_nb.errors import printable, quoted, quoted_list
+from beam_nb.errors import InputError, printable, quoted, quoted_list
 from beam_nb.families import family_named
 from beam_nb.read.features.batch import Batch
 from beam_nb.read.frames._typed import Numbers
@@ -116,6 +116,11 @@ class NumberColumnReader:
                 return
             indexes = indexes[~is_lent]
             slots = slots[~is_lent]
+        if durations := source.duration_columns(indexes):
+            raise InputError(
+                f"column {quoted(name_of(durations[0]))} holds durations, but the model reads it as numbers. "
+                "Convert it to numbers in the unit of the training rows."
+            )
         parse = self._parse_with_words_as_gaps if self._schema.words_as_gaps else self._parse
         for row, index in parse(batch, source, indexes, slots):
             text = source.text(row, index).strip()

@@ -119,6 +119,9 @@ class ArrowColumn(Source):
     def zone(self, index: int) -> str:
         return getattr(self.array.type, "tz", None) or ""
 
+    def duration_columns(self, indexes: np.ndarray) -> list[int]:
+        return indexes.tolist() if pa.types.is_duration(self.array.type) else []
+
     def empty_lists(self, index: int) -> np.ndarray:
         if not is_list(self.array.type):
             return super().empty_lists(index)

@@ -112,6 +112,9 @@ class ArrowColumns(Source):
     def zone(self, index: int) -> str:
         return self._column(index).zone(0)
 
+    def duration_columns(self, indexes: np.ndarray) -> list[int]:
+        return [index for index in indexes.tolist() if self._column(index).duration_columns(index_array(0))]
+
     def empty_lists(self, index: int) -> np.ndarray:
         return self._column(index).empty_lists(0)
 

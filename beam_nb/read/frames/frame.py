@@ -161,6 +161,10 @@ class Source(ABC):
         """Return the time zone that the column's type names, if any."""
         return ""
 
+    def duration_columns(self, indexes: np.ndarray) -> list[int]:
+        """Return those of the columns whose type is a length of time. As text, they are bare counts of its unit."""
+        return []
+
     def empty_lists(self, index: int) -> np.ndarray:
         """Mark the cells that are lists of no items. As text they are empty, like missing values."""
         return np.zeros(self.rows, bool)
