@@ -66,7 +66,7 @@ def _file(workload: Workload, folder: Path) -> Path:
 
 
 def speed(workloads: list[Workload], folder: Path, scratch: Path) -> None:
-    print("| File | Model | One worker | Two workers | Speed |\n| --- | --- | ---: | ---: | ---: |")
+    print("| File | Model | One worker | Two workers | Speed-up |\n| --- | --- | ---: | ---: | ---: |")
     with _cluster(1) as one, _cluster(2) as two:
         for workload in workloads:
             file = _file(workload, folder)

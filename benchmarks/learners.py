@@ -78,7 +78,7 @@ def main() -> None:
     if options.train_peer:
         _train_peer(options.train_peer[0], *map(Path, options.train_peer[1:]))
         return
-    print("| File | beam-nb | Its accuracy | Peer | Its time | Its accuracy | Lead |")
+    print("| File | beam-nb | Its accuracy | Peer | Its time | Its accuracy | Speed-up |")
     print("| --- | ---: | ---: | --- | ---: | ---: | ---: |")
     program = [sys.executable, "-m", "beam_nb"]
     for name, peer in _PEERS.items():

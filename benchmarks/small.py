@@ -113,7 +113,7 @@ def _many_files(folder: Path) -> Iterator[Row]:
     train = [*PROGRAM, "train", "--plain", "--model", str(folder / "m.nb")]
     ours, opened, single = _in_turns([*train, str(many)], opening, [*train, str(one)], runs=3)
     yield (
-        f"Train on {FILES:,} files, less {opened:.2f} s to open them",
+        f"Train on {FILES:,} files, minus {opened:.2f} s to open them",
         ours - opened,
         "the same rows in one file",
         single,
