@@ -2,8 +2,10 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import apache_beam as beam
+import grpc
 import pytest
 from alike import assert_close, assert_parts_hold, assert_predicts_alike, assert_trains_alike, without_jobs
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -83,10 +85,22 @@ def test_prism_with_no_other_flag():
     assert "4 of 4 test rows" in run("train", ROOT / "data/mllib.txt", "--plain", "--holdout", "0.2", *flags).stdout
 
 
+def test_a_job_server_that_turns_the_job_down_is_quoted():
+    server = grpc.server(ThreadPoolExecutor(1))  # It has no services.
+    flags = "--runner=PrismRunner", f"--job_endpoint=127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    try:
+        failed = run("train", ROOT / "data/mllib.txt", "--model=m.nb", *flags, status=1)
+    finally:
+        server.stop(0)
+    assert "The Prism job could not be started: Method not found" in failed.stderr
+
+
 @pytest.mark.parametrize("plain", [True, False])
-def test_a_session_on_prism_gives_one_model(plain):
+def test_a_session_on_prism_gives_one_model(prism, plain):
     rows = [(second + 500 * (second // 100), row) for second, row in enumerate(records(customers(300)))]
-    with beam.Pipeline("PrismRunner", PipelineOptions([f"--prism_location={ROOT}/.cache/prism"])) as pipeline:
+    # Beam's own loopback pool picks a port that is free on ::1, which another engine may hold on 127.0.0.1.
+    with beam.Pipeline(options=PipelineOptions(prism.flags)) as pipeline:
         timed = pipeline | beam.Create(rows) | beam.MapTuple(lambda at, row: beam.window.TimestampedValue(row, at))
         sessions = timed | beam.WindowInto(beam.window.Sessions(10))
         summaries = (sessions | beam_nb.Train("label", {"age": "auto"}, plain=plain)).summary

@@ -27,6 +27,11 @@ def _report_unless_disconnected(failure: threading.ExceptHookArgs) -> None:
         threading.__excepthook__(failure)
 
 
+def _reason(error: Exception) -> str:
+    """Return why a job failed. The text of a gRPC error is a list of its fields, of which `details` is the reason."""
+    return last_line(RuntimeError(error.details()) if isinstance(error, grpc.Call) else error)
+
+
 class Cluster(JobRunner):
     """Stages beam-nb for the workers, submits each job, and cancels it on Ctrl-C. Its subclasses refine this."""
 
@@ -114,7 +119,7 @@ class Cluster(JobRunner):
             raise
         except Exception as error:
             failure = f"job {job_id(result)} failed" if result else "job could not be started"
-            raise RunError(f"The {self._title} {failure}: {last_line(error)}") from error
+            raise RunError(f"The {self._title} {failure}: {_reason(error)}") from error
 
     def _cancel(self, result: PipelineResult | None) -> str:
         """Cancel the job, and return a sentence that says what became of it."""
